@@ -1,0 +1,107 @@
+/* kedge_atomic_add, kedge_atomic_min and kedge_atomic_max(address, value), for integers of 32 and 64 bits, float and
+ * double, in a kernel's CPU and GPU entries alike. They are relaxed, and return the old value.
+ * kedge/kernel.h includes this file. */
+#ifndef KEDGE_ATOMIC_H
+#define KEDGE_ATOMIC_H
+
+#define KEDGE_ADD_(old, value) ((old) + (value))
+#define KEDGE_MIN_(old, value) ((value) < (old) ? (value) : (old))
+#define KEDGE_MAX_(old, value) ((value) > (old) ? (value) : (old))
+
+/* The body of an atomic on the host. It compares bits, so it ends on a NaN too. */
+#define KEDGE_HOST_ATOMIC_(type, combine)                                                          \
+  type old, next;                                                                                  \
+  __atomic_load(address, &old, __ATOMIC_RELAXED);                                                  \
+  do next = combine(old, value);                                                                   \
+  while (!__atomic_compare_exchange(address, &old, &next, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
+  return old
+
+#ifdef __cplusplus
+#include <string.h>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define KEDGE_ATOMIC_FUNCTION_ static __host__ __device__ inline
+
+/* The type that CUDA's own atomics take for T. */
+template <class T, bool wide = sizeof(T) == 8>
+using kedge_native_ = typename std::conditional<
+    std::is_floating_point<T>::value, T,
+    typename std::conditional<std::is_signed<T>::value, typename std::conditional<wide, long long, int>::type,
+                              typename std::conditional<wide, unsigned long long, unsigned>::type>::type>::type;
+
+template <class T> __device__ inline T kedge_gpu_add_(T *address, T value) { return atomicAdd(address, value); }
+__device__ inline long long kedge_gpu_add_(long long *address, long long value) {
+  return (long long)atomicAdd((unsigned long long *)address, (unsigned long long)value);
+}
+
+/* CUDA has no minimum or maximum of floats, so those compare and swap. */
+template <class Bits, class T> __device__ inline T kedge_gpu_extreme_(T *address, T value, bool least) {
+  Bits seen = *(volatile Bits *)address, wanted;
+  memcpy(&wanted, &value, sizeof value);
+  for (;;) {
+    T old;
+    memcpy(&old, &seen, sizeof old);
+    if (!(least ? value < old : value > old)) return old;
+    Bits found = atomicCAS((Bits *)address, seen, wanted);
+    if (found == seen) return old;
+    seen = found;
+  }
+}
+#define KEDGE_GPU_EXTREME_(name, native, least)                                                       \
+  template <class T> __device__ inline T name(T *address, T value) { return native(address, value); } \
+  __device__ inline float name(float *address, float value) {                                         \
+    return kedge_gpu_extreme_<unsigned>(address, value, least);                                       \
+  }                                                                                                   \
+  __device__ inline double name(double *address, double value) {                                      \
+    return kedge_gpu_extreme_<unsigned long long>(address, value, least);                             \
+  }
+KEDGE_GPU_EXTREME_(kedge_gpu_min_, atomicMin, true)
+KEDGE_GPU_EXTREME_(kedge_gpu_max_, atomicMax, false)
+#else
+#define KEDGE_ATOMIC_FUNCTION_ static inline
+#endif
+
+#ifdef __CUDA_ARCH__
+#define KEDGE_ATOMIC_BODY_(name, combine) \
+  return (T)kedge_gpu_##name##_((kedge_native_<T> *)address, (kedge_native_<T>)value)
+#else
+#define KEDGE_ATOMIC_BODY_(name, combine) KEDGE_HOST_ATOMIC_(T, combine)
+#endif
+#define KEDGE_ATOMIC_(name, combine)                                                                   \
+  template <class T>                                                                                   \
+  KEDGE_ATOMIC_FUNCTION_ T kedge_atomic_##name(T *address, typename std::common_type<T>::type value) { \
+    static_assert(sizeof(T) == 4 || sizeof(T) == 8, "atomics take 32 or 64 bits");                     \
+    KEDGE_ATOMIC_BODY_(name, combine);                                                                 \
+  }
+KEDGE_ATOMIC_(add, KEDGE_ADD_)
+KEDGE_ATOMIC_(min, KEDGE_MIN_)
+KEDGE_ATOMIC_(max, KEDGE_MAX_)
+
+#else
+/* NOLINTBEGIN(bugprone-macro-parentheses,readability-non-const-parameter): `type` is a type, and atomics write. */
+#define KEDGE_ATOMICS_(suffix, type)                                                                         \
+  static inline type kedge_add_##suffix(type *address, type value) { KEDGE_HOST_ATOMIC_(type, KEDGE_ADD_); } \
+  static inline type kedge_min_##suffix(type *address, type value) { KEDGE_HOST_ATOMIC_(type, KEDGE_MIN_); } \
+  static inline type kedge_max_##suffix(type *address, type value) { KEDGE_HOST_ATOMIC_(type, KEDGE_MAX_); }
+KEDGE_ATOMICS_(i_, int)
+KEDGE_ATOMICS_(u_, unsigned)
+KEDGE_ATOMICS_(l_, long)
+KEDGE_ATOMICS_(ul_, unsigned long)
+KEDGE_ATOMICS_(ll_, long long)
+KEDGE_ATOMICS_(ull_, unsigned long long)
+KEDGE_ATOMICS_(f_, float)
+KEDGE_ATOMICS_(d_, double)
+/* NOLINTEND(bugprone-macro-parentheses,readability-non-const-parameter) */
+
+/* clang-format off */
+#define KEDGE_ATOMIC_(name, address)                                                                                  \
+  _Generic(*(address), int: name##_i_, unsigned: name##_u_, long: name##_l_, unsigned long: name##_ul_,               \
+           long long: name##_ll_, unsigned long long: name##_ull_, float: name##_f_, double: name##_d_)
+/* clang-format on */
+#define kedge_atomic_add(address, value) KEDGE_ATOMIC_(kedge_add, address)(address, value)
+#define kedge_atomic_min(address, value) KEDGE_ATOMIC_(kedge_min, address)(address, value)
+#define kedge_atomic_max(address, value) KEDGE_ATOMIC_(kedge_max, address)(address, value)
+#endif
+
+#endif

@@ -1,0 +1,184 @@
+/* Two ways to name a kernel.
+ *
+ * KEDGE_KERNEL(name) is the `const kedge_kernel *` of a KEDGE_DEFINE_KERNEL, in C or CUDA C++.
+ * KEDGE_DECLARE_KERNEL(name) declares one defined in another file, so plain C can launch a .cu file's kernels.
+ * KEDGE_GLOBAL(function) is that of any unmodified __global__ function, template instances too (nvcc only).
+ * KEDGE_EXPORT_GLOBAL(name, function) defines `name` from a __global__ function, for KEDGE_DECLARE_KERNEL.
+ *
+ *   KEDGE_DEFINE_KERNEL(scale, (float *, x), (float, factor), (int, n)) {
+ *     int i = blockIdx.x * blockDim.x + threadIdx.x;
+ *     if (i < n) x[i] *= factor;
+ *   }
+ *
+ * The body is ordinary kernel code: blockIdx, threadIdx, blockDim and gridDim are parameters that shadow CUDA's.
+ * From it come a CPU entry and, under nvcc, a GPU entry.
+ * It takes up to 16 parameters. Functions that it calls are marked KEDGE_DEVICE_FUNCTION, and kedge_atomic_add, _min
+ * and _max work in every entry. The CPU entry runs a block's threads in turn, so a body that needs __syncthreads,
+ * shared memory or warp operations uses KEDGE_DEFINE_GPU_KERNEL, which has no CPU entry.
+ * A function that either body calls must be handed blockIdx and gridDim, since kedge may launch another grid than the
+ * node's; code that cannot promise this uses KEDGE_GLOBAL.
+ * All these macros record each parameter's kind (integer, float, pointer, const pointer) where the language tells. */
+#ifndef KEDGE_KERNEL_H
+#define KEDGE_KERNEL_H
+
+#include <kedge.h>
+#include <kedge/atomic.h>
+
+/* What the macros build into user code. Fields are only ever added at the end of kedge_generated_. ---------------- */
+
+typedef struct {
+  uint32_t size, alignment;
+  uint16_t kind;    /* a kedge_kind */
+  uint16_t written; /* a macro-defined kernel's pointer that is not const */
+} kedge_parameter_;
+
+/* A record is this head, then the kernel's parameters as the members of a struct. */
+typedef struct {
+  kedge_dim grid;
+  uint32_t first_block;
+} kedge_record_head_;
+
+typedef struct {
+  uint32_t struct_size, parameter_count;
+  const kedge_parameter_ *parameters;
+  void (*cpu_entry)(const void *record, kedge_dim block_index, kedge_dim block);
+  int (*find)(const void *entry, void **handle); /* the CUkernel of a GPU entry */
+  const void *gpu_entry;
+} kedge_generated_;
+
+/* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
+
+#define KEDGE_EACH_0_(f, kernel)
+#define KEDGE_EACH_1_(f, kernel, a) f a
+#define KEDGE_EACH_2_(f, kernel, a, ...) f a KEDGE_EACH_1_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_3_(f, kernel, a, ...) f a KEDGE_EACH_2_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_4_(f, kernel, a, ...) f a KEDGE_EACH_3_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_5_(f, kernel, a, ...) f a KEDGE_EACH_4_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_6_(f, kernel, a, ...) f a KEDGE_EACH_5_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_7_(f, kernel, a, ...) f a KEDGE_EACH_6_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_8_(f, kernel, a, ...) f a KEDGE_EACH_7_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_9_(f, kernel, a, ...) f a KEDGE_EACH_8_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_10_(f, kernel, a, ...) f a KEDGE_EACH_9_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_11_(f, kernel, a, ...) f a KEDGE_EACH_10_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_12_(f, kernel, a, ...) f a KEDGE_EACH_11_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_13_(f, kernel, a, ...) f a KEDGE_EACH_12_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_14_(f, kernel, a, ...) f a KEDGE_EACH_13_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_15_(f, kernel, a, ...) f a KEDGE_EACH_14_(f, kernel, __VA_ARGS__)
+#define KEDGE_EACH_16_(f, kernel, a, ...) f a KEDGE_EACH_15_(f, kernel, __VA_ARGS__)
+#define KEDGE_COUNT_(...) KEDGE_PICK_(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0, unused)
+#define KEDGE_PICK_(kernel, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, count, ...) count
+#define KEDGE_EACH_(f, ...) KEDGE_EACH_OF_(KEDGE_COUNT_(__VA_ARGS__), f, __VA_ARGS__)
+#define KEDGE_EACH_OF_(count, ...) KEDGE_EACH_NAMED_(count, __VA_ARGS__)
+#define KEDGE_EACH_NAMED_(count, ...) KEDGE_EACH_##count##_(__VA_ARGS__)
+#define KEDGE_FIRST_(first, ...) first
+#define KEDGE_REST_(...) KEDGE_AFTER_FIRST_(__VA_ARGS__)
+#define KEDGE_AFTER_FIRST_(first, ...) __VA_ARGS__
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these take types and declare names. */
+#define KEDGE_AS_PARAMETER_(type, name) , type name
+#define KEDGE_AS_ARGUMENT_(type, name) , name
+#define KEDGE_AS_MEMBER_(type, name) type name;
+#define KEDGE_FROM_RECORD_(type, name) , kedge_record_->name
+#define KEDGE_DESCRIBE_(type, name) {sizeof(type), __alignof__(type), KEDGE_KIND_OF_(type), KEDGE_WRITTEN_(type)},
+#define KEDGE_UNUSED_ __attribute__((unused))
+
+#ifdef __cplusplus
+template <class T> struct kedge_plain_ { typedef T type; };
+template <class T> struct kedge_plain_<T *__restrict__> { typedef T *type; };
+template <class T> using kedge_plain_t_ = typename kedge_plain_<typename std::remove_cv<T>::type>::type;
+template <class T> constexpr bool kedge_written_() {
+  return std::is_pointer<T>::value && !std::is_const<typename std::remove_pointer<T>::type>::value;
+}
+#define KEDGE_KIND_OF_(type) kedge_kind_<kedge_plain_t_<type>>()
+#define KEDGE_WRITTEN_(type) kedge_written_<kedge_plain_t_<type>>()
+#define KEDGE_DECLARE_KERNEL(name) extern "C" const kedge_kernel *name##_kedge_kernel(void)
+#else
+#define KEDGE_KIND_OF_(type) KEDGE_KIND_(*(type *)0)
+/* A conditional between two pointers has the qualifiers of both. */
+#define KEDGE_WRITTEN_(type)                                                                                       \
+  _Generic(1 ? KEDGE_POINTER_OR_(*(type *)0, (char *)0) : (void *)"", const void * : 0, const volatile void * : 0, \
+           default                                                                                                 \
+           : KEDGE_IS_(*(type *)0, (void *)0))
+#define KEDGE_DECLARE_KERNEL(name) const kedge_kernel *name##_kedge_kernel(void)
+#endif
+
+/* Entries ------------------------------------------------------------------------------------------------------- */
+
+#define KEDGE_BODY_(qualifiers, name, ...)                                                               \
+  qualifiers void name##_kedge_body(KEDGE_UNUSED_ kedge_dim blockIdx, KEDGE_UNUSED_ kedge_dim threadIdx, \
+                                    KEDGE_UNUSED_ kedge_dim blockDim,                                    \
+                                    KEDGE_UNUSED_ kedge_dim gridDim KEDGE_EACH_(KEDGE_AS_PARAMETER_, __VA_ARGS__))
+
+#define KEDGE_WITH_CPU_(name, ...)                                                                         \
+  static void name##_kedge_cpu(const void *record, kedge_dim block_index, kedge_dim block) {               \
+    const struct name##_kedge_record *kedge_record_ = (const struct name##_kedge_record *)record;          \
+    kedge_dim thread;                                                                                      \
+    for (thread.z = 0; thread.z < block.z; thread.z++)                                                     \
+      for (thread.y = 0; thread.y < block.y; thread.y++)                                                   \
+        for (thread.x = 0; thread.x < block.x; thread.x++)                                                 \
+          name##_kedge_body(block_index, thread, block,                                                    \
+                            kedge_record_->kedge_head_.grid KEDGE_EACH_(KEDGE_FROM_RECORD_, __VA_ARGS__)); \
+  }
+#define KEDGE_WITH_CPU_ENTRY_(name) name##_kedge_cpu
+#define KEDGE_WITHOUT_CPU_(name, ...)
+#define KEDGE_WITHOUT_CPU_ENTRY_(name) NULL
+
+#ifdef __CUDACC__
+#define KEDGE_DEVICE_FUNCTION static __host__ __device__ inline
+#define KEDGE_GPU_FUNCTION_ static __device__ inline
+
+static inline int kedge_find_(const void *entry, void **handle) { return cudaGetKernel((cudaKernel_t *)handle, entry); }
+template <class T> __device__ inline kedge_dim kedge_dim_(T v) { return {v.x, v.y, v.z}; }
+
+#define KEDGE_GPU_(name, ...)                                                                                  \
+  static __global__ void name##_kedge_gpu(KEDGE_REST_(unused KEDGE_EACH_(KEDGE_AS_PARAMETER_, __VA_ARGS__))) { \
+    name##_kedge_body(kedge_dim_(::blockIdx), kedge_dim_(::threadIdx), kedge_dim_(::blockDim),                 \
+                      kedge_dim_(::gridDim) KEDGE_EACH_(KEDGE_AS_ARGUMENT_, __VA_ARGS__));                     \
+  }
+#define KEDGE_GPU_ENTRIES_(name) kedge_find_, (const void *)name##_kedge_gpu
+
+template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
+  static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
+  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function};
+}
+#define KEDGE_GLOBAL(...)                                                                                           \
+  ([] {                                                                                                             \
+    static const kedge_generated_ kedge_entries_ = kedge_generate_(__VA_ARGS__);                                    \
+    static const kedge_kernel kedge_kernel_ = {sizeof(kedge_kernel), #__VA_ARGS__, NULL, 0, NULL, &kedge_entries_}; \
+    return &kedge_kernel_;                                                                                          \
+  }())
+#define KEDGE_EXPORT_GLOBAL(name, ...)                             \
+  KEDGE_DECLARE_KERNEL(name) { return KEDGE_GLOBAL(__VA_ARGS__); } \
+  KEDGE_DECLARE_KERNEL(name)
+#else
+#define KEDGE_DEVICE_FUNCTION static inline
+#define KEDGE_GPU_FUNCTION_ KEDGE_UNUSED_ static inline
+#define KEDGE_GPU_(name, ...)
+#define KEDGE_GPU_ENTRIES_(name) NULL, NULL
+#endif
+
+#define KEDGE_DEFINE_(qualifiers, cpu, name, ...) KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, __VA_ARGS__)
+#define KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, ...)                                                       \
+  KEDGE_BODY_(qualifiers, name, __VA_ARGS__);                                                                 \
+  struct name##_kedge_record {                                                                                \
+    kedge_record_head_ kedge_head_;                                                                           \
+    KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                                \
+  };                                                                                                          \
+  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_DECLARE_KERNEL(name);                         \
+  KEDGE_DECLARE_KERNEL(name) {                                                                                \
+    static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}};     \
+    static const kedge_generated_ entries = {sizeof(kedge_generated_), KEDGE_COUNT_(__VA_ARGS__), parameters, \
+                                             cpu##_ENTRY_(name), KEDGE_GPU_ENTRIES_(name)};                   \
+    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries};                \
+    return &kernel;                                                                                           \
+  }                                                                                                           \
+  KEDGE_BODY_(qualifiers, name, __VA_ARGS__)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define KEDGE_DEFINE_KERNEL(...) \
+  KEDGE_DEFINE_(KEDGE_DEVICE_FUNCTION, KEDGE_WITH_CPU, KEDGE_FIRST_(__VA_ARGS__, unused), __VA_ARGS__)
+#define KEDGE_DEFINE_GPU_KERNEL(...) \
+  KEDGE_DEFINE_(KEDGE_GPU_FUNCTION_, KEDGE_WITHOUT_CPU, KEDGE_FIRST_(__VA_ARGS__, unused), __VA_ARGS__)
+#define KEDGE_KERNEL(name) name##_kedge_kernel()
+
+#endif
