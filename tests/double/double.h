@@ -1,0 +1,61 @@
+/* A test double of the CUDA driver, built as libcuda.so.1, on which the real CUDA backend runs with no GPU.
+ *
+ * It executes streams and graphs on threads of its own, in a seeded random order among those that CUDA allows. A call
+ * that breaks a rule of the driver prints "cuda double: violation: ..." and aborts. Device memory is host memory.
+ *
+ * DOUBLE_DEVICES (1 to 16, default 4) and DOUBLE_SEED (default 1) are read by the first cuInit. In each group of four
+ * devices, 0 and 1 reach each other, 1 reaches 2 but not the reverse, and 3 has no peer.
+ *
+ * A program that calls the functions below links the target cuda_double; the backend then loads that same copy. */
+#ifndef DOUBLE_H
+#define DOUBLE_H
+
+#include <kedge.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* A lasting copy of a macro-defined kernel, whose `handle` is a CUkernel that runs its CPU entry. One kernel always
+ * gives the same copy. A kernel with no CPU entry is returned as it is. */
+const kedge_kernel *double_kernel(const kedge_kernel *);
+
+/* Makes the nth driver call from now (1: the next; 0: none), on any thread, return the CUresult `error` and do
+ * nothing. Calls that only give something back (destroy, free, unload, release, pop, end of capture, restoring the
+ * capture mode) or name an error are not counted, since no caller could make up for their failure. */
+void double_fail_call(uint64_t nth, int error);
+/* The same, counting only calls of this name, such as "cuMemAlloc". */
+void double_fail_named_call(const char *name, uint64_t nth, int error);
+/* The name of the call that was failed since the last of those two, or NULL if none was yet. */
+const char *double_failed_call(void);
+
+/* As if a kernel had touched a bad address: queued work is dropped, and every later call returns
+ * CUDA_ERROR_ILLEGAL_ADDRESS, for the rest of the process. A kernel may call this. */
+void double_raise_fault(void);
+
+/* Calls so far of one function, by its base name such as "cuGraphLaunch", or of all with NULL. */
+uint64_t double_calls(const char *name);
+
+typedef enum {
+  DOUBLE_DEVICE_MEMORY, /* allocations, not bytes */
+  DOUBLE_PINNED_MEMORY,
+  DOUBLE_STREAM,
+  DOUBLE_EVENT,
+  DOUBLE_GRAPH,
+  DOUBLE_EXEC,
+  DOUBLE_LIBRARY,
+  DOUBLE_CONTEXT, /* created ones, and primary ones that are retained */
+  DOUBLE_RETAIN,
+  DOUBLE_ANY /* all of the above */
+} double_object;
+
+/* How many were made and not yet given back. */
+size_t double_live(double_object);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif
