@@ -1,0 +1,2 @@
+add_executable(first first.c)
+target_link_libraries(first PRIVATE kedge::static)
