@@ -1,2 +1,31 @@
-add_executable(first first.c)
-target_link_libraries(first PRIVATE kedge::static)
+set(left_out "${CMAKE_CURRENT_BINARY_DIR}/left-out.txt") # for samples/run
+file(WRITE "${left_out}" "")
+
+# add_sample(NAME SUMMARY [NVCC] SOURCE...), on one line, since samples/run lists the samples from these lines.
+# A sample links the static library, so it runs wherever it is copied. NVCC: it is left out where there is no toolkit.
+function(add_sample name summary)
+  cmake_parse_arguments(PARSE_ARGV 2 sample NVCC "" "")
+  if(sample_NVCC AND NOT KEDGE_HAVE_CUDA)
+    message(STATUS "kedge: the sample ${name} needs nvcc, and is left out")
+    file(APPEND "${left_out}" "${name}\n")
+    return()
+  endif()
+  kedge_kernel_sources(${sample_UNPARSED_ARGUMENTS})
+  add_executable(${name} ${sample_UNPARSED_ARGUMENTS})
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE kedge::static)
+endfunction()
+
+add_sample(first "the README's program" first.c)
+add_sample(ordering "what overlaps, and what is ordered" ordering.cu)
+add_sample(vector_add "an unmodified __global__ function, timed (needs nvcc and a GPU)" NVCC vector_add.cu)
+add_sample(matrix_add "matrices with gaps between their rows" matrix_add.cu)
+add_sample(devices "lists the devices, and runs on one: devices [INDEX]" devices.cu)
+add_sample(edges "edge maps of a folder's JPEG and PNG images: edges [--serial] IN_DIR OUT_DIR" edges/kernels.cu)
+
+# A C compiler would give its kernel a CPU entry alone.
+if(KEDGE_HAVE_CUDA)
+  set_source_files_properties(first.c PROPERTIES LANGUAGE CUDA)
+endif()
+
+add_subdirectory(edges edges.dir) # the program takes the plain name

@@ -1,0 +1,28 @@
+/* Which images there are, and where their edge maps go. */
+#ifndef EDGES_FOLDER_H
+#define EDGES_FOLDER_H
+
+#include "image.h"
+#include "report.h"
+
+typedef struct {
+  char *input, *output;
+  image_size size;
+  image_problem problem; /* set by the step that fails */
+} job;
+
+typedef struct {
+  job *items;
+  size_t count;
+} job_list;
+
+/* Lists the images whose headers are good, by size and the largest first, and reports the others. Creates `out_dir`.
+ * Returns false, having said why, if nothing can be done with these folders. Free the list either way. */
+bool folder_list(const char *in_dir, const char *out_dir, job_list *, report *);
+
+/* Takes the jobs of one size from the front of a list. */
+job_list folder_take_size(job_list *rest);
+
+void folder_free(job_list *);
+
+#endif

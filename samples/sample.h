@@ -1,0 +1,54 @@
+/* What the samples share, so that each shows only its own point. */
+#ifndef SAMPLE_H
+#define SAMPLE_H
+
+#include <kedge.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { EXIT_NEEDS_GPU = 77 }; /* what test harnesses take for "skipped" */
+
+/* Ends the program if a call failed. */
+static inline void require(kedge_status status, const kedge_error *error) {
+  if (status == KEDGE_OK) return;
+  fprintf(stderr, "%s\n", error->message);
+  exit(EXIT_FAILURE);
+}
+
+static inline kedge_runtime *open_runtime(void) {
+  kedge_runtime *runtime = NULL;
+  kedge_error error;
+  require(kedge_runtime_open(NULL, &runtime, &error), &error);
+  return runtime;
+}
+
+static inline void *allocate(kedge_runtime *runtime, kedge_place place, size_t bytes) {
+  void *memory = NULL;
+  kedge_error error;
+  require(kedge_alloc(runtime, place, bytes, &memory, &error), &error);
+  return memory;
+}
+
+static inline kedge_device_info describe_device(const kedge_runtime *runtime, int index) {
+  kedge_device_info info = {.struct_size = sizeof(kedge_device_info)};
+  kedge_error error;
+  require(kedge_device_describe(runtime, KEDGE_DEVICE(index), &info, &error), &error);
+  return info;
+}
+
+/* Runs a graph once, and destroys it. */
+static inline void run_once(kedge_graph *graph, kedge_runtime *runtime) {
+  kedge_error error;
+  require(kedge_graph_run(graph, runtime, &error), &error);
+  kedge_graph_destroy(graph);
+}
+
+static inline unsigned blocks_for(size_t threads, unsigned block) { return (unsigned)((threads + block - 1) / block); }
+
+static inline double seconds_now(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+#endif

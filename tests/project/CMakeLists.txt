@@ -1,0 +1,32 @@
+# Tests of the project from outside: its samples, its installed files, and the rules that its sources keep.
+
+# The first Python on the PATH need not be the one that the system's packages serve.
+foreach(candidate python3 /usr/bin/python3)
+  execute_process(COMMAND ${candidate} -c "import numpy, PIL" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+  if(NOT failed)
+    set(python ${candidate})
+    break()
+  endif()
+endforeach()
+if(NOT python)
+  message(FATAL_ERROR "The tests need Python with NumPy and Pillow: use tests/run, or configure with -DKEDGE_TESTS=OFF")
+endif()
+
+# The label `project` marks tests of the build's products, which a sanitizer would change.
+function(add_script_test name label)
+  add_test(NAME ${label}.${name} COMMAND ${python} -B -m unittest -v test_${name}
+           WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(environment "KEDGE_BUILD=${PROJECT_BINARY_DIR}" "CMAKE=${CMAKE_COMMAND}" "CC=${CMAKE_C_COMPILER}"
+                  "CXX=${CMAKE_CXX_COMPILER}" "NVCC=${CMAKE_CUDA_COMPILER}" KEDGE_CHECK=1)
+  set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" TIMEOUT 600)
+endfunction()
+
+if(KEDGE_SAMPLES)
+  add_script_test(programs samples)
+  add_script_test(edges samples)
+endif()
+if(NOT KEDGE_SANITIZE)
+  foreach(name header install layout scripts symbols)
+    add_script_test(${name} project)
+  endforeach()
+endif()

@@ -1,0 +1,57 @@
+"""Each folder of the library includes only those below it."""
+import re
+import unittest
+
+from support import ROOT
+
+RUNTIME = ROOT / "runtime"
+MODEL = {"base", "model"}
+MAY_INCLUDE = {
+    "base": set(),
+    "model": {"base"},
+    "graph": MODEL,
+    "plan": MODEL | {"graph"},
+    "backend": MODEL,
+    "inspect": MODEL,
+    "exec": MODEL | {"graph", "plan", "backend", "inspect"},
+    "mpi": set(),
+}
+
+
+def sources(folder=""):
+    """Each file's path from runtime/, and its text without comments."""
+    paths = sorted((RUNTIME / folder).rglob("*.[ch]"))
+    assert paths, f"no sources in runtime/{folder}"
+    for path in paths:
+        code = re.sub(r"/\*.*?\*/", "", path.read_text(), flags=re.S)
+        yield path.relative_to(RUNTIME), code
+
+
+def includes(code):
+    return re.findall(r'^\s*#\s*include\s*["<](.+)[">]', code, flags=re.M)
+
+
+class Layout(unittest.TestCase):
+    def test_includes_follow_the_layers(self):
+        for path, code in sources():
+            allowed = MAY_INCLUDE[path.parts[0]] | {path.parts[0]}
+            for name in includes(code):
+                folder = name.split("/")[0]
+                with self.subTest(file=str(path), includes=name):
+                    self.assertNotEqual(folder, "..")
+                    if folder in MAY_INCLUDE:
+                        self.assertIn(folder, allowed)
+
+    def test_the_planner_has_no_thread_or_clock(self):
+        impure = {"uv.h", "pthread.h", "threads.h", "time.h", "sys/time.h"}
+        for path, code in sources("plan"):
+            with self.subTest(file=str(path)):
+                self.assertFalse(impure.intersection(includes(code)))
+
+    def test_only_the_cuda_backend_names_cuda(self):
+        cuda = r"<cuda\w*\.h>|\bCU[a-z]\w+|\bcu(?:da)?[A-Z]\w+"
+        for path, code in sources():
+            if path.parts[:2] != ("backend", "cuda"):
+                with self.subTest(file=str(path)):
+                    unquoted = re.sub(r'"(?:\\.|[^"\\\n])*"', "", code)
+                    self.assertEqual(re.findall(cuda, unquoted), [])

@@ -1,0 +1,48 @@
+"""The short samples check themselves; these tests check what they print."""
+import unittest
+
+from support import NVCC, backends, sample
+
+
+class Samples(unittest.TestCase):
+    def expect(self, name, *lines, env=None):
+        for backend in backends():
+            with self.subTest(backend=backend, env=env):
+                printed = sample(name, backend=backend, env=env).stdout
+                for line in lines:
+                    self.assertIn(line, printed)
+
+    def test_first(self):
+        self.expect("first", "z[999] = 2997\n")
+
+    def test_ordering_holds_under_any_schedule(self):
+        shuffles = [{"KEDGE_SHUFFLE": seed} for seed in "123"]
+        for env in [{}, {"KEDGE_WORKERS": "1"}, *shuffles]:
+            self.expect(
+                "ordering", "overlapped: kernel A and CPU work 1\n",
+                "-> kernel B -> kernel C -> CPU work 2 -> kernel D", env=env)
+
+    def test_matrix_add(self):
+        self.expect("matrix_add", "= [11 22]\n", "  [33 44]\n",
+                    "right, and the gaps are untouched")
+
+    def test_devices_lists_and_chooses(self):
+        self.expect("devices", "3 devices", "device 2: ", "peers",
+                    "12 squared is 144", env={"KEDGE_DEVICES": "0,0,0"})
+        chosen = sample("devices", "1", env={"KEDGE_DEVICES": "0,0"})
+        self.assertIn("chose device 1,", chosen.stdout)
+
+    def test_devices_refuses_one_that_is_not_there(self):
+        for text in "64", "-1", "0x", "":
+            refused = sample("devices", text, status=1)
+            self.assertIn(f'there is no device "{text}"', refused.stderr)
+
+    @unittest.skipUnless(NVCC, "needs nvcc")
+    def test_vector_add_says_that_it_needs_a_gpu(self):
+        self.assertIn("needs a GPU", sample("vector_add", status=77).stderr)
+
+    def test_vector_add(self):
+        if "cuda" not in backends():
+            self.skipTest("needs a GPU")
+        printed = sample("vector_add", backend="cuda").stdout
+        self.assertRegex(printed, r"run 5: [\d.]+ ms.*\n.*: 0 wrong\n")

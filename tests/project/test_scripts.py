@@ -1,0 +1,45 @@
+"""samples/run, on machines that are simulated by what the PATH holds."""
+import os
+import shutil
+
+from support import ROOT, InFolder, run, write
+
+SCRIPT = ROOT / "samples" / "run"
+NAMES = "first", "ordering", "vector_add", "matrix_add", "devices", "edges"
+
+
+class SamplesRun(InFolder):
+    def bare_machine(self, **commands):
+        """An environment with a shell's tools, these scripts, and no more."""
+        path = self.folder / "bin"
+        path.mkdir()
+        for tool in "bash", "cut", "dirname", "env", "grep", "sed":
+            (path / tool).symlink_to(shutil.which(tool))
+        for name, body in commands.items():
+            write(path / name, f"#!/bin/sh\n{body}\n").chmod(0o755)
+        return {"PATH": str(path), "CXX": "",
+                "KEDGE_BUILD": str(self.folder / "build")}
+
+    def test_help_and_unknown_names_list_the_samples(self):
+        unknown = run(SCRIPT, "edge", status=2).stderr
+        self.assertIn('no sample "edge"', unknown)
+        for listing in unknown, run(SCRIPT, "--help").stdout:
+            for name in NAMES:
+                self.assertRegex(listing, rf"\n  {name} +\w")
+
+    def test_without_apt_it_names_what_is_missing(self):
+        result = run(SCRIPT, env=self.bare_machine(cmake=""), status=1)
+        self.assertRegex(result.stderr,
+                         r"Install .*: g\+\+ ninja-build .*libuv1-dev")
+
+    def test_with_apt_it_installs_what_is_missing(self):
+        machine = self.bare_machine(**{
+            "apt-get": 'echo "apt-get $*"; [ "$1" = update ]',
+            "sudo": 'echo "as root:"; exec "$@"',
+            "pkg-config": '[ "$2" != stb ]',
+            "c++": "", "ninja": ""})
+        result = run(SCRIPT, env=machine, status=1)
+        self.assertRegex(result.stderr,
+                         r"apt-get install( -\S+)* cmake libstb-dev\n")
+        self.assertEqual("as root:" in result.stderr, os.geteuid() != 0)
+        self.assertIn("Could not install cmake libstb-dev", result.stderr)

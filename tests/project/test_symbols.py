@@ -1,0 +1,49 @@
+"""What the libraries export, need and keep."""
+import re
+import unittest
+
+from support import BUILD, CC, ROOT, run
+
+SHARED = BUILD / "runtime" / "libkedge.so"
+STATIC = BUILD / "runtime" / "libkedge.a"
+
+
+def symbols(*options):
+    lines = run("nm", "--format=posix", *options).stdout.splitlines()
+    return {re.split("[ @]", line)[0] for line in lines
+            if line and not line.endswith(":")}
+
+
+def declared_functions():
+    header = run(CC, "-E", "-P", ROOT / "include" / "kedge.h").stdout
+    return set(re.findall(r"\b(kedge_\w+)\((?!\*)", header))
+
+
+class Symbols(unittest.TestCase):
+    def test_both_libraries_export_the_header_and_no_more(self):
+        declared = declared_functions()
+        self.assertIn("kedge_plan_submit", declared)
+        self.assertEqual(symbols("-D", "--defined-only", SHARED), declared)
+        self.assertEqual(symbols("-g", "--defined-only", STATIC), declared)
+
+    def test_the_shared_library_is_versioned_and_needs_no_cuda(self):
+        dynamic = run("readelf", "-d", SHARED).stdout
+        self.assertRegex(dynamic, r"SONAME.*\[libkedge\.so\.\d+\]")
+        self.assertRegex(dynamic, r"NEEDED.*\[libuv\.")
+        self.assertNotRegex(dynamic, r"NEEDED.*\[libcu")
+
+    def test_there_is_no_mutable_global(self):
+        table = run("objdump", "-t", STATIC).stdout
+        data = re.findall(r" O (\S+)\s+\S+ (.*)", table)
+        self.assertTrue(data)
+        constant = ".rodata", ".data.rel.ro"
+        self.assertEqual([name for section, name in data
+                          if not section.startswith(constant)], [])
+
+    def test_the_library_never_exits_prints_or_takes_a_signal(self):
+        needed = symbols("-D", "--undefined-only", SHARED)
+        self.assertIn("free", needed)
+        rude = {"abort", "exit", "_exit", "__assert_fail", "stdout", "stderr",
+                "printf", "__printf_chk", "puts", "perror", "signal",
+                "sigaction"}
+        self.assertEqual(needed & rude, set())
