@@ -3,8 +3,9 @@
  * It executes streams and graphs on threads of its own, in a seeded random order among those that CUDA allows. A call
  * that breaks a rule of the driver prints "cuda double: violation: ..." and aborts. Device memory is host memory.
  *
- * DOUBLE_DEVICES (1 to 16, default 4) and DOUBLE_SEED (default 1) are read by the first cuInit. In each group of four
- * devices, 0 and 1 reach each other, 1 reaches 2 but not the reverse, and 3 has no peer.
+ * DOUBLE_DEVICES (0 to 16, default 4) and DOUBLE_SEED (default 1) are read by the first cuInit. In each group of four
+ * devices, 0 and 1 reach each other, 1 reaches 2 but not the reverse, and 3 has no peer. The seed fixes the draws
+ * but not the timing of threads, so it makes an order likely to recur, not certain.
  *
  * A program that calls the functions below links the target cuda_double; the backend then loads that same copy. */
 #ifndef DOUBLE_H
@@ -16,6 +17,8 @@
 extern "C" {
 #endif
 #pragma GCC visibility push(default)
+
+enum { DOUBLE_POISON = 0xDB }; /* every byte of fresh device or pinned memory */
 
 /* A lasting copy of a macro-defined kernel, whose `handle` is a CUkernel that runs its CPU entry. One kernel always
  * gives the same copy. A kernel with no CPU entry is returned as it is. */

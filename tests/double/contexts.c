@@ -1,0 +1,157 @@
+/* Contexts, each thread's stack of them, and peer access. */
+#include "driver.h"
+
+static context *primaries[MAX_DEVICES];
+
+/* The stack --------------------------------------------------------------------------------------------------- */
+
+static CUcontext stack_top(const caller *self) { return self->depth ? self->stack[self->depth - 1].context : NULL; }
+
+static void stack_add(caller *self, CUcontext added, bool pushed) {
+  REQUIRE(self->depth < COUNT_OF(self->stack), "%zu contexts were pushed and not popped", self->depth);
+  self->stack[self->depth].context = added;
+  self->stack[self->depth++].pushed = pushed;
+}
+
+void caller_require_balance(const caller *self) {
+  for (size_t i = 0; i < self->depth; i++) REQUIRE(!self->stack[i].pushed, "a context was pushed and not popped");
+}
+
+context *context_current(void) {
+  CUcontext top = stack_top(caller_self());
+  REQUIRE(top, "no context is current");
+  return object_of(CONTEXT, top);
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx) {
+  ENTER(CtxPushCurrent);
+  object_of(CONTEXT, ctx);
+  stack_add(caller_self(), ctx, true);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx) {
+  ENTER(CtxPopCurrent);
+  caller *self = caller_self();
+  REQUIRE(self->depth && self->stack[self->depth - 1].pushed, "this pop matches no push");
+  if (pctx) *pctx = stack_top(self);
+  self->depth--;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx) {
+  ENTER(CtxGetCurrent);
+  *pctx = stack_top(caller_self());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx) {
+  ENTER(CtxSetCurrent);
+  caller *self = caller_self();
+  bool pushed = self->depth && self->stack[--self->depth].pushed;
+  if (!ctx) return CUDA_SUCCESS;
+  object_of(CONTEXT, ctx);
+  stack_add(self, ctx, pushed);
+  return CUDA_SUCCESS;
+}
+
+/* Lifetimes --------------------------------------------------------------------------------------------------- */
+
+static context *context_new(CUdevice device) {
+  if (!object_count(CONTEXT)) engine_start();
+  context *made = object_new(CONTEXT, sizeof *made, NULL);
+  made->device = device;
+  made->legacy = (stream){.object.owner = made->object.handle, .blocking = true};
+  return made;
+}
+
+/* The driver would free what a context still owns, but not in a process whose host keeps that context. */
+static void context_delete(context *ended) {
+  objects_require_none(ended->object.handle);
+  object *function;
+  for (size_t cursor = 0; (function = object_next(FUNCTION, ended->object.handle, &cursor));) object_delete(function);
+  op_hold(&ended->legacy.tail, NULL);
+  list_clear(&ended->peers);
+  object_delete(&ended->object);
+  if (object_count(CONTEXT)) return;
+  objects_require_none(NULL);
+  caller_require_balance(caller_self());
+  engine_stop();
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
+  ENTER(DevicePrimaryCtxRetain);
+  if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
+  if (!primaries[dev]) primaries[dev] = context_new(dev);
+  *pctx = primaries[dev]->object.handle;
+  object_new(RETAIN, sizeof(object), *pctx);
+  return CUDA_SUCCESS;
+}
+
+static object *any_retain(const context *primary) { return object_next(RETAIN, primary->object.handle, &(size_t){0}); }
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
+  ENTER(DevicePrimaryCtxRelease);
+  if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
+  context *primary = primaries[dev];
+  REQUIRE(primary, "this release of device %d matches no retain", dev);
+  object_delete(any_retain(primary));
+  if (any_retain(primary)) return CUDA_SUCCESS;
+  primaries[dev] = NULL;
+  CUresult result = engine_drain(primary->object.handle);
+  if (!result) context_delete(primary);
+  return result;
+}
+
+CUresult cuCtxCreate(CUcontext *made, unsigned flags, CUdevice device) {
+  ENTER(CtxCreate);
+  if (flags & ~(unsigned)CU_CTX_FLAGS_MASK) return CUDA_ERROR_INVALID_VALUE;
+  if (!device_exists(device)) return CUDA_ERROR_INVALID_DEVICE;
+  *made = context_new(device)->object.handle;
+  stack_add(caller_self(), *made, true);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDestroy(CUcontext ctx) {
+  ENTER(CtxDestroy);
+  context *ended = object_of(CONTEXT, ctx);
+  REQUIRE(ended != primaries[ended->device], "a primary context is released, never destroyed");
+  caller *self = caller_self();
+  if (stack_top(self) == ctx) self->depth--;
+  CUresult result = engine_drain(ctx);
+  if (!result) context_delete(ended);
+  return result;
+}
+
+/* The current context ----------------------------------------------------------------------------------------- */
+
+CUresult cuCtxSynchronize(void) {
+  ENTER(CtxSynchronize);
+  return engine_drain(context_current()->object.handle);
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {
+  ENTER(CtxGetStreamPriorityRange);
+  context_current();
+  if (leastPriority) *leastPriority = 0;
+  if (greatestPriority) *greatestPriority = -5;
+  return CUDA_SUCCESS;
+}
+
+bool context_reaches(CUcontext from, CUcontext to) {
+  const context *user = object_of(CONTEXT, from);
+  const context *owner = object_of(CONTEXT, to);
+  return user->device == owner->device || list_find(&user->peers, to) < user->peers.count;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags) {
+  ENTER(CtxEnablePeerAccess);
+  context *user = context_current();
+  const context *owner = object_of(CONTEXT, peerContext);
+  if (Flags) return CUDA_ERROR_INVALID_VALUE;
+  if (user == owner) return CUDA_ERROR_INVALID_CONTEXT;
+  if (!device_reaches(user->device, owner->device)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+  if (context_reaches(user->object.handle, peerContext)) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+  list_add(&user->peers, peerContext);
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,190 @@
+/* Executes ops once those before them are done.
+ *
+ * Threads that took each op as it came would mostly keep the order of submission, and so hide a missing edge. Instead
+ * the engine lets ready ops gather for a moment, and one thread draws among them. A further thread steps in whenever an
+ * op takes long, so a kernel may spin on a gate while other streams go on. */
+#include "driver.h"
+
+enum { THREADS = 32, GATHER_NS = 100 * 1000, PATIENCE_NS = 500 * 1000 };
+
+struct op {
+  size_t references, unmet;
+  work *work;
+  CUcontext context;
+  list successors;
+  size_t queued_index;
+  uint64_t finished_at;
+  bool awaited;
+};
+
+/* The threads last as long as any context. A new crew may start while the old one is still being joined. */
+typedef struct {
+  uv_thread_t threads[THREADS];
+  size_t count, idle;
+  bool watching; /* one of them is waiting for `next_start` */
+  bool dismissed;
+  uv_cond_t wake;
+} crew;
+
+static crew *on_duty;
+static list queued, ready;
+static uint64_t next_start, random_state;
+static uv_cond_t finished;
+static bool seeded;
+
+/* Knuth's 64-bit linear congruential generator, of which only the high bits are good. */
+static size_t random_below(size_t bound) {
+  random_state = random_state * 6364136223846793005U + 1442695040888963407U;
+  return (random_state >> 33) % bound;
+}
+
+void engine_seed(uint64_t seed) {
+  if (!seeded && uv_cond_init(&finished)) abort();
+  seeded = true;
+  random_state = seed;
+}
+
+/* Ops --------------------------------------------------------------------------------------------------------- */
+
+static void op_release(op *held) {
+  if (held && --held->references == 0) free(held);
+}
+
+void op_hold(op **holder, op *optional) {
+  if (optional) optional->references++;
+  op_release(*holder);
+  *holder = optional;
+}
+
+uint64_t op_finished_at(const op *which) { return which->finished_at; }
+
+static void op_finish(op *done) {
+  done->finished_at = uv_hrtime();
+  for (size_t i = 0; i < done->successors.count; i++) {
+    op *successor = done->successors.items[i];
+    if (--successor->unmet == 0) list_add(&ready, successor);
+  }
+  list_clear(&done->successors);
+  ((op *)queued.items[queued.count - 1])->queued_index = done->queued_index;
+  list_take(&queued, done->queued_index);
+  if (done->awaited) uv_cond_broadcast(&finished);
+  if (done->work) work_release(done->work);
+  op_release(done);
+}
+
+CUresult op_wait(op *awaited) {
+  awaited->references++;
+  awaited->awaited = true;
+  while (!awaited->finished_at && !driver_fault()) uv_cond_wait(&finished, &driver_mutex);
+  op_release(awaited);
+  return driver_fault();
+}
+
+void engine_wake_waiters(void) {
+  if (seeded) uv_cond_broadcast(&finished);
+}
+
+/* Threads ----------------------------------------------------------------------------------------------------- */
+
+static void serve(void *);
+
+/* While an op is ready, some thread must be watching the clock for it. */
+static void post_watch(crew *team) {
+  if (!ready.count || team->watching || team->dismissed) return;
+  if (team->idle) uv_cond_signal(&team->wake);
+  else if (team->count < THREADS) {
+    if (uv_thread_create(&team->threads[team->count++], serve, team)) abort();
+    team->idle++;
+  }
+}
+
+/* Often the newest, so that one chain can run far ahead of another. */
+static op *draw(void) { return list_take(&ready, random_below(2) ? ready.count - 1 : random_below(ready.count)); }
+
+static void execute_one(crew *team) {
+  op *drawn = draw();
+  if (drawn->work && drawn->work->execute) {
+    next_start = uv_hrtime() + PATIENCE_NS;
+    team->idle--;
+    post_watch(team);
+    driver_unlock();
+    drawn->work->execute(drawn->work);
+    driver_lock();
+    team->idle++;
+    next_start = 0;
+  }
+  op_finish(drawn);
+}
+
+static void serve(void *argument) {
+  crew *team = argument;
+  driver_lock();
+  while (!team->dismissed) {
+    uint64_t now = uv_hrtime();
+    bool wanted = ready.count && !driver_fault();
+    if (wanted && now >= next_start) {
+      execute_one(team);
+    } else if (wanted && !team->watching) {
+      team->watching = true;
+      (void)uv_cond_timedwait(&team->wake, &driver_mutex, next_start - now);
+      team->watching = false;
+    } else {
+      uv_cond_wait(&team->wake, &driver_mutex);
+    }
+  }
+  driver_unlock();
+}
+
+void engine_start(void) {
+  on_duty = zeroed(sizeof *on_duty);
+  if (uv_cond_init(&on_duty->wake)) abort();
+}
+
+void engine_stop(void) {
+  crew *team = on_duty;
+  on_duty = NULL;
+  team->dismissed = true;
+  uv_cond_broadcast(&team->wake);
+  driver_unlock();
+  for (size_t i = 0; i < team->count; i++) uv_thread_join(&team->threads[i]);
+  driver_lock();
+  uv_cond_destroy(&team->wake);
+  free(team);
+}
+
+/* The queue --------------------------------------------------------------------------------------------------- */
+
+op *engine_add(work *optional, CUcontext owner, const list *after) {
+  op *added = zeroed(sizeof *added);
+  *added = (op){.references = 1, .work = optional, .context = owner, .queued_index = queued.count};
+  if (optional) optional->references++;
+  if (!queued.count) next_start = uv_hrtime() + GATHER_NS;
+  list_add(&queued, added);
+  for (size_t i = 0; i < after->count; i++) {
+    op *before = after->items[i];
+    if (!before || before->finished_at) continue;
+    list_add(&before->successors, added);
+    added->unmet++;
+  }
+  if (added->unmet) return added;
+  list_add(&ready, added);
+  post_watch(on_duty);
+  return added;
+}
+
+bool engine_uses(const void *handle) {
+  for (size_t i = 0; i < queued.count; i++) {
+    const work *queued_work = ((const op *)queued.items[i])->work;
+    if (queued_work && list_find(&queued_work->uses, handle) < queued_work->uses.count) return true;
+  }
+  return false;
+}
+
+CUresult engine_drain(CUcontext optional) {
+  list after = {0};
+  for (size_t i = 0; i < queued.count; i++)
+    if (!optional || ((const op *)queued.items[i])->context == optional) list_add(&after, queued.items[i]);
+  op *end = after.count ? engine_add(NULL, optional, &after) : NULL;
+  list_clear(&after);
+  return end ? op_wait(end) : CUDA_SUCCESS;
+}

@@ -1,0 +1,78 @@
+/* Events. Each holds the op of its latest record, and whatever waits for it binds to that op. */
+#include "driver.h"
+
+typedef struct {
+  object object; /* owned by its context */
+  op *latest;
+  bool timed;
+} event;
+
+static event *event_of(CUevent handle) { return object_of(EVENT, handle); }
+
+op **event_record_of(CUevent handle) { return &event_of(handle)->latest; }
+
+/* The driver takes such an event as complete, which turns a wait issued too early into a silent race. */
+op *event_latest(CUevent handle) {
+  op *latest = event_of(handle)->latest;
+  REQUIRE(latest, "the event was never recorded");
+  return latest;
+}
+
+work *work_of_event(work_kind kind, CUevent handle) {
+  event_of(handle);
+  work *made = work_new(kind, NULL);
+  made->event = handle;
+  return made;
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
+  ENTER(EventCreate);
+  event *made = object_new(EVENT, sizeof *made, context_current()->object.handle);
+  made->timed = !(Flags & CU_EVENT_DISABLE_TIMING);
+  *phEvent = made->object.handle;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent hEvent) {
+  ENTER(EventDestroy);
+  event *ended = event_of(hEvent);
+  op_hold(&ended->latest, NULL);
+  object_delete(&ended->object);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
+  ENTER(EventRecord);
+  stream *queue = stream_in_use(hStream);
+  REQUIRE(event_of(hEvent)->object.owner == queue->object.owner, "the event and the stream are of different contexts");
+  stream_submit(queue, work_of_event(WORK_RECORD, hEvent));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
+  ENTER(StreamWaitEvent);
+  if (Flags) return CUDA_ERROR_INVALID_VALUE;
+  stream_submit(stream_in_use(hStream), work_of_event(WORK_WAIT, hEvent));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent hEvent) {
+  ENTER(EventQuery);
+  return op_finished_at(event_latest(hEvent)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent hEvent) {
+  ENTER(EventSynchronize);
+  return op_wait(event_latest(hEvent));
+}
+
+CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
+  ENTER(EventElapsedTime);
+  REQUIRE(event_of(hStart)->timed && event_of(hEnd)->timed, "an event was made without timing");
+  REQUIRE(event_of(hStart)->object.owner == event_of(hEnd)->object.owner, "the events are of different contexts");
+  uint64_t start = op_finished_at(event_latest(hStart));
+  uint64_t end = op_finished_at(event_latest(hEnd));
+  if (!start || !end) return CUDA_ERROR_NOT_READY;
+  *pMilliseconds = (float)((double)(int64_t)(end - start) / 1e6);
+  return CUDA_SUCCESS;
+}

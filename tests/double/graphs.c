@@ -1,0 +1,181 @@
+/* Graphs and their execs. Dependencies are given only as nodes are added, so the order of adding is topological. */
+#include "driver.h"
+
+typedef struct {
+  object object;
+  list steps, nodes;
+} graph;
+
+typedef struct {
+  object object; /* owned by its graph */
+  size_t index;
+  size_t last_dependent; /* the index of the latest node that named it, or 0 */
+} node;
+
+typedef struct {
+  object object;
+  CUgraph source;
+  work *steps; /* child work of its own, which no op holds, so patches reach later launches only */
+  op *last_launch;
+} exec;
+
+/* Building ---------------------------------------------------------------------------------------------------- */
+
+CUgraph graph_new(void) { return ((graph *)object_new(GRAPH, sizeof(graph), NULL))->object.handle; }
+
+void graph_append(CUgraph handle, work *appended) {
+  list *steps = &((graph *)object_of(GRAPH, handle))->steps;
+  step *added = step_new(appended, steps->count ? 1 : 0);
+  if (steps->count) added->after[0] = steps->count - 1;
+  list_add(steps, added);
+}
+
+static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dependencies, size_t count, work *does) {
+  graph *owner = object_of(GRAPH, to);
+  node *made = object_new(NODE, sizeof *made, to);
+  made->index = owner->steps.count;
+  step *added = step_new(does, count);
+  for (size_t i = 0; i < count; i++) {
+    node *before = object_of(NODE, dependencies[i]);
+    REQUIRE(before->object.owner == to, "dependency %zu is a node of another graph", i);
+    REQUIRE(before->last_dependent != made->index, "dependency %zu is a duplicate", i);
+    before->last_dependent = made->index;
+    added->after[i] = before->index;
+  }
+  list_add(&owner->steps, added);
+  list_add(&owner->nodes, made);
+  *handle = made->object.handle;
+  return CUDA_SUCCESS;
+}
+
+static work *work_of_graph(CUgraph handle) { return work_of_steps(&((graph *)object_of(GRAPH, handle))->steps); }
+
+CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
+  ENTER(GraphCreate);
+  if (flags) return CUDA_ERROR_INVALID_VALUE;
+  *phGraph = graph_new();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph) {
+  ENTER_CLAIMING(GraphDestroy, hGraph);
+  graph *ended = object_of(GRAPH, hGraph);
+  for (size_t i = 0; i < ended->nodes.count; i++) object_delete(ended->nodes.items[i]);
+  list_clear(&ended->nodes);
+  steps_clear(&ended->steps);
+  object_delete(&ended->object);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                              size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
+  ENTER_CLAIMING(GraphAddKernelNode, hGraph);
+  work *launch;
+  CUresult result = kernel_of_launch(nodeParams, &launch);
+  return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, launch);
+}
+
+CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                              size_t numDependencies, const CUDA_MEMCPY3D *copyParams, CUcontext ctx) {
+  ENTER_CLAIMING(GraphAddMemcpyNode, hGraph);
+  work *copy;
+  CUresult result = copy_of_node(copyParams, ctx, &copy);
+  return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, copy);
+}
+
+CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                             size_t numDependencies) {
+  ENTER_CLAIMING(GraphAddEmptyNode, hGraph);
+  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_new(WORK_EMPTY, NULL));
+}
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                                   size_t numDependencies, CUevent event) {
+  ENTER_CLAIMING(GraphAddEventRecordNode, hGraph);
+  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_RECORD, event));
+}
+
+CUresult cuGraphAddEventWaitNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                                 size_t numDependencies, CUevent event) {
+  ENTER_CLAIMING(GraphAddEventWaitNode, hGraph);
+  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_WAIT, event));
+}
+
+CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                                  size_t numDependencies, CUgraph childGraph) {
+  ENTER_CLAIMING(GraphAddChildGraphNode, hGraph);
+  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_graph(childGraph));
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, const CUkernelNodeAttrValue *value) {
+  ENTER(GraphKernelNodeSetAttribute);
+  REQUIRE(attr == CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, "the double has no kernel node attribute %d", (int)attr);
+  const node *target = object_of(NODE, hNode);
+  const step *its = ((const graph *)object_of(GRAPH, target->object.owner))->steps.items[target->index];
+  return value && its->work->kind == WORK_KERNEL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Execs ------------------------------------------------------------------------------------------------------- */
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, unsigned long long flags) {
+  ENTER_CLAIMING(GraphInstantiateWithFlags, hGraph);
+  context_current();
+  if (flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) return CUDA_ERROR_INVALID_VALUE;
+  exec *made = object_new(EXEC, sizeof *made, NULL);
+  made->source = hGraph;
+  made->steps = work_of_graph(hGraph);
+  *phGraphExec = made->object.handle;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
+  ENTER_CLAIMING(GraphExecDestroy, hGraphExec);
+  exec *ended = object_of(EXEC, hGraphExec);
+  work_release(ended->steps);
+  op_hold(&ended->last_launch, NULL);
+  object_delete(&ended->object);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
+  ENTER_CLAIMING(GraphLaunch, hGraphExec);
+  exec *launched = object_of(EXEC, hGraphExec);
+  op_hold(&launched->last_launch, stream_issue(stream_in_use(hStream), launched->steps, launched->last_launch));
+  return CUDA_SUCCESS;
+}
+
+static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work *fresh) {
+  const exec *patched = object_of(EXEC, handle);
+  const node *target = object_of(NODE, node_handle);
+  REQUIRE(target->object.owner == patched->source && target->index < patched->steps->child.count,
+          "the node is not one that the exec was instantiated from");
+  step *its = patched->steps->child.items[target->index];
+  if (!work_may_replace(its->work, fresh)) {
+    work_release(fresh);
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  work_release(its->work);
+  its->work = fresh;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode,
+                                        const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
+  ENTER_CLAIMING(GraphExecKernelNodeSetParams, hGraphExec);
+  work *launch;
+  CUresult result = kernel_of_launch(nodeParams, &launch);
+  return result ? result : patch(hGraphExec, hNode, launch);
+}
+
+CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, const CUDA_MEMCPY3D *copyParams,
+                                        CUcontext ctx) {
+  ENTER_CLAIMING(GraphExecMemcpyNodeSetParams, hGraphExec);
+  work *copy;
+  CUresult result = copy_of_node(copyParams, ctx, &copy);
+  return result ? result : patch(hGraphExec, hNode, copy);
+}
+
+CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, CUgraph childGraph) {
+  ENTER_CLAIMING(GraphExecChildGraphNodeSetParams, hGraphExec);
+  return patch(hGraphExec, hNode, work_of_graph(childGraph));
+}

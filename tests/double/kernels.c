@@ -1,0 +1,229 @@
+/* Libraries, kernels and launches. Every kernel is the CPU entry of a macro-defined one. */
+#include "driver.h"
+
+enum { RECORD_ALIGNMENT = 128 };
+
+typedef struct {
+  object object;
+  char text[];
+} library_object;
+
+typedef struct {
+  object object; /* owned by its library, if it has one */
+  kedge_kernel copy;
+} kernel_object;
+
+typedef struct {
+  object object; /* owned by its context */
+  CUkernel kernel;
+  bool loaded;
+  int max_dynamic_shared;
+} function_object;
+
+static kernel_object *kernel_for(const kedge_kernel *original, CUlibrary owner) {
+  kernel_object *found;
+  for (size_t cursor = 0; (found = object_next(KERNEL, owner, &cursor));)
+    if (found->copy.generated == original->generated) return found;
+  found = object_new(KERNEL, sizeof *found, owner);
+  found->copy = *original;
+  found->copy.handle = found->object.handle;
+  return found;
+}
+
+const kedge_kernel *double_kernel(const kedge_kernel *original) {
+  const kedge_generated_ *code = original->generated;
+  if (!code || !code->cpu_entry) return original;
+  driver_lock();
+  const kedge_kernel *copy = &kernel_for(original, NULL)->copy;
+  driver_unlock();
+  return copy;
+}
+
+static function_object *function_for(CUkernel handle) {
+  CUcontext owner = context_current()->object.handle;
+  object_of(KERNEL, handle);
+  function_object *found;
+  for (size_t cursor = 0; (found = object_next(FUNCTION, owner, &cursor));)
+    if (found->kernel == handle) return found;
+  found = object_new(FUNCTION, sizeof *found, owner);
+  found->kernel = handle;
+  found->max_dynamic_shared = MAX_SHARED;
+  return found;
+}
+
+static const kernel_object *kernel_of(const function_object *instance) { return object_of(KERNEL, instance->kernel); }
+
+/* Where a parameter lies when they all follow `start` bytes; one past the last gives their end. */
+static size_t parameter_offset(const kedge_generated_ *code, size_t index, size_t start) {
+  size_t offset = start;
+  for (size_t i = 0; i < code->parameter_count; i++) {
+    size_t alignment = code->parameters[i].alignment;
+    offset = (offset + alignment - 1) / alignment * alignment;
+    if (i == index) break;
+    offset += code->parameters[i].size;
+  }
+  return offset;
+}
+
+/* Libraries --------------------------------------------------------------------------------------------------- */
+
+CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *jitOptions, void **jitOptionsValues,
+                           unsigned numJitOptions, CUlibraryOption *libraryOptions, void **libraryOptionValues,
+                           unsigned numLibraryOptions) {
+  ENTER(LibraryLoadData);
+  if (!code || (numJitOptions && !(jitOptions && jitOptionsValues)) ||
+      (numLibraryOptions && !(libraryOptions && libraryOptionValues)))
+    return CUDA_ERROR_INVALID_VALUE;
+  size_t size = strlen(code) + 1;
+  library_object *loaded = object_new(LIBRARY, sizeof *loaded + size, NULL);
+  memcpy(loaded->text, code, size);
+  *library = loaded->object.handle;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryUnload(CUlibrary library) {
+  ENTER(LibraryUnload);
+  object_delete(object_of(LIBRARY, library));
+  object *ended;
+  for (size_t cursor = 0; (ended = object_next(KERNEL, library, &cursor));) {
+    REQUIRE(!engine_uses(ended->handle), "queued work still uses a kernel of the library");
+    object_delete(ended);
+  }
+  return engine_drain(NULL);
+}
+
+CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name) {
+  ENTER(LibraryGetKernel);
+  const library_object *loaded = object_of(LIBRARY, library);
+  const kedge_kernel *builtin = builtin_named(name);
+  if (!builtin || !strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
+  *pKernel = kernel_for(builtin, library)->object.handle;
+  return CUDA_SUCCESS;
+}
+
+/* Functions --------------------------------------------------------------------------------------------------- */
+
+CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel) {
+  ENTER(KernelGetFunction);
+  if (handle_kind(kernel) != KERNEL) return CUDA_ERROR_INVALID_HANDLE;
+  *pFunc = function_for(kernel)->object.handle;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncLoad(CUfunction function) {
+  ENTER(FuncLoad);
+  ((function_object *)object_of(FUNCTION, function))->loaded = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOffset, size_t *paramSize) {
+  ENTER(FuncGetParamInfo);
+  const kedge_generated_ *code = kernel_of(object_of(FUNCTION, func))->copy.generated;
+  if (paramIndex >= code->parameter_count) return CUDA_ERROR_INVALID_VALUE;
+  *paramOffset = parameter_offset(code, paramIndex, 0);
+  if (paramSize) *paramSize = code->parameters[paramIndex].size;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc) {
+  ENTER(FuncGetAttribute);
+  const function_object *instance = object_of(FUNCTION, hfunc);
+  switch (attrib) {
+  case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *pi = MAX_THREADS; break;
+  case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *pi = 0; break;
+  case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *pi = instance->max_dynamic_shared; break;
+  default: violation("the double has no function attribute %d", (int)attrib);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int value) {
+  ENTER(FuncSetAttribute);
+  function_object *instance = object_of(FUNCTION, hfunc);
+  if (attrib != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 || value > MAX_SHARED_OPT_IN)
+    return CUDA_ERROR_INVALID_VALUE;
+  instance->max_dynamic_shared = value;
+  return CUDA_SUCCESS;
+}
+
+/* Launches ---------------------------------------------------------------------------------------------------- */
+
+static void kernel_execute(const work *launch) {
+  kedge_dim grid = ((const kedge_record_head_ *)launch->kernel.record)->grid;
+  kedge_dim index;
+  for (index.z = 0; index.z < grid.z; index.z++)
+    for (index.y = 0; index.y < grid.y; index.y++)
+      for (index.x = 0; index.x < grid.x; index.x++)
+        launch->kernel.code->cpu_entry(launch->kernel.record, index, launch->kernel.block);
+}
+
+static bool within(kedge_dim size, kedge_dim most) {
+  return size.x && size.y && size.z && size.x <= most.x && size.y <= most.y && size.z <= most.z;
+}
+
+static void use_pointer(work *launch, const char *name, size_t index, const void *argument) {
+  const void *pointer;
+  memcpy(&pointer, argument, sizeof pointer);
+  if (!pointer) return;
+  char what[160];
+  (void)snprintf(what, sizeof what, "argument %zu of kernel \"%s\"", index, name);
+  memory_require_reach(launch, memory_use(launch, pointer, 0, what), what);
+}
+
+static void fill_record(work *launch, const char *name, kedge_dim grid, void **arguments) {
+  const kedge_generated_ *code = launch->kernel.code;
+  size_t size = parameter_offset(code, code->parameter_count, sizeof(kedge_record_head_));
+  if (posix_memalign(&launch->kernel.record, RECORD_ALIGNMENT, size + RECORD_ALIGNMENT)) abort();
+  *(kedge_record_head_ *)launch->kernel.record = (kedge_record_head_){.grid = grid};
+  for (size_t i = 0; i < code->parameter_count; i++) {
+    char *member = (char *)launch->kernel.record + parameter_offset(code, i, sizeof(kedge_record_head_));
+    memcpy(member, arguments[i], code->parameters[i].size);
+    if (code->parameters[i].kind == KEDGE_KIND_POINTER) use_pointer(launch, name, i, member);
+  }
+}
+
+/* A CUkernel runs in the current context. A CUfunction that loads lazily might wait for running work. */
+static const function_object *function_to_launch(CUfunction handle) {
+  if (handle_kind(handle) == KERNEL) return function_for((CUkernel)handle);
+  const function_object *instance = object_of(FUNCTION, handle);
+  REQUIRE(instance->loaded, "the function was not loaded first, by cuFuncLoad");
+  return instance;
+}
+
+CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
+  REQUIRE(!given->extra, "the double takes arguments only by kernelParams");
+  const function_object *instance = function_to_launch(given->func);
+  const kernel_object *source = kernel_of(instance);
+  const kedge_generated_ *code = source->copy.generated;
+  kedge_dim grid = {given->gridDimX, given->gridDimY, given->gridDimZ};
+  kedge_dim block = {given->blockDimX, given->blockDimY, given->blockDimZ};
+  if (!within(grid, (kedge_dim){MAX_GRID_X, MAX_GRID_YZ, MAX_GRID_YZ}) ||
+      !within(block, (kedge_dim){MAX_THREADS, MAX_THREADS, MAX_BLOCK_Z}) || block.x * block.y * block.z > MAX_THREADS ||
+      given->sharedMemBytes > (unsigned)instance->max_dynamic_shared || (code->parameter_count && !given->kernelParams))
+    return CUDA_ERROR_INVALID_VALUE;
+  bool builtin = source->object.owner;
+  if (builtin) grid = block = (kedge_dim){1, 1, 1};
+  work *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
+  launch->execute = kernel_execute;
+  launch->kernel.code = code;
+  launch->kernel.block = block;
+  list_add(&launch->uses, instance->kernel);
+  list_add(&launch->uses, instance->object.handle);
+  fill_record(launch, source->copy.name, grid, given->kernelParams);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX,
+                        unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream,
+                        void **kernelParams, void **extra) {
+  ENTER(LaunchKernel);
+  stream *queue = stream_in_use(hStream);
+  CUDA_KERNEL_NODE_PARAMS given = {f,         gridDimX,       gridDimY,     gridDimZ, blockDimX, blockDimY,
+                                   blockDimZ, sharedMemBytes, kernelParams, extra,    NULL,      NULL};
+  work *launch;
+  CUresult result = kernel_of_launch(&given, &launch);
+  if (result) return result;
+  REQUIRE(launch->context == queue->object.owner, "the function and the stream are of different contexts");
+  stream_submit(queue, launch);
+  return CUDA_SUCCESS;
+}

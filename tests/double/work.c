@@ -1,0 +1,99 @@
+/* Work is what a stream or a graph node does. Issuing it makes ops for the engine. */
+#include "driver.h"
+
+work *work_new(work_kind kind, CUcontext owner) {
+  work *made = zeroed(sizeof *made);
+  made->references = 1;
+  made->kind = kind;
+  made->context = owner;
+  return made;
+}
+
+void work_release(work *held) {
+  if (--held->references) return;
+  if (held->kind == WORK_KERNEL) free(held->kernel.record);
+  if (held->kind == WORK_CHILD) steps_clear(&held->child);
+  list_clear(&held->uses);
+  free(held);
+}
+
+step *step_new(work *does, size_t after_count) {
+  step *made = zeroed(sizeof *made + after_count * sizeof *made->after);
+  made->work = does;
+  made->after_count = after_count;
+  return made;
+}
+
+work *work_of_steps(const list *steps) {
+  work *made = work_new(WORK_CHILD, NULL);
+  for (size_t i = 0; i < steps->count; i++) {
+    const step *original = steps->items[i];
+    step *copy = step_new(original->work, original->after_count);
+    copy->work->references++;
+    memcpy(copy->after, original->after, original->after_count * sizeof *copy->after);
+    list_add(&made->child, copy);
+  }
+  return made;
+}
+
+void steps_clear(list *steps) {
+  for (size_t i = 0; i < steps->count; i++) {
+    work_release(((step *)steps->items[i])->work);
+    free(steps->items[i]);
+  }
+  list_clear(steps);
+}
+
+/* Patching ---------------------------------------------------------------------------------------------------- */
+
+static bool same_memory(operand a, operand b) { return a.type == b.type && a.context == b.context; }
+
+static bool copy_may_replace(const work *old, const work *fresh) {
+  return old->copy.rows == 1 && fresh->copy.rows == 1 && same_memory(old->copy.from, fresh->copy.from) &&
+         same_memory(old->copy.to, fresh->copy.to);
+}
+
+static bool steps_may_replace(const list *old, const list *fresh) {
+  if (old->count != fresh->count) return false;
+  for (size_t i = 0; i < old->count; i++) {
+    const step *a = old->items[i];
+    const step *b = fresh->items[i];
+    if (a->after_count != b->after_count || memcmp(a->after, b->after, a->after_count * sizeof *a->after) != 0 ||
+        !work_may_replace(a->work, b->work))
+      return false;
+  }
+  return true;
+}
+
+bool work_may_replace(const work *old, const work *fresh) {
+  if (old->kind != fresh->kind || old->context != fresh->context) return false;
+  if (old->kind == WORK_COPY) return copy_may_replace(old, fresh);
+  return old->kind != WORK_CHILD || steps_may_replace(&old->child, &fresh->child);
+}
+
+/* Issuing ----------------------------------------------------------------------------------------------------- */
+
+/* Puts every step behind `start`, and adds its op to `ops`. */
+static void steps_issue(const list *steps, CUcontext launcher, op *start, list *ops) {
+  for (size_t i = 0; i < steps->count; i++) {
+    const step *next = steps->items[i];
+    list after = {0};
+    if (!next->after_count) list_add(&after, start);
+    for (size_t j = 0; j < next->after_count; j++) list_add(&after, ops->items[next->after[j]]);
+    list_add(ops, work_issue(next->work, launcher, &after));
+  }
+}
+
+op *work_issue(work *issued, CUcontext launcher, list *after) {
+  for (size_t i = 0; i < issued->uses.count; i++) object_of(handle_kind(issued->uses.items[i]), issued->uses.items[i]);
+  if (issued->kind == WORK_WAIT) list_add(after, event_latest(issued->event));
+  if (issued->kind == WORK_CHILD && issued->child.count) {
+    op *start = engine_add(NULL, launcher, after);
+    list_clear(after);
+    steps_issue(&issued->child, launcher, start, after);
+  }
+  op *end = engine_add(issued->execute ? issued : NULL, issued->context ? issued->context : launcher, after);
+  list_clear(after);
+  if (issued->kind == WORK_RECORD) op_hold(event_record_of(issued->event), end);
+  return end;
+}
