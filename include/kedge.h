@@ -390,9 +390,11 @@ template <class T> kedge_arg kedge_value_(const T &value) {
                 (__builtin_classify_type(x) < __builtin_classify_type((void *)0)) * KEDGE_KIND_INTEGER))
 #define KEDGE_DESC(type, ...) (&(const type){.struct_size = sizeof(type), __VA_ARGS__})
 #define KEDGE_LIST_(list, item, ...) ((list){(const item[]){__VA_ARGS__}, sizeof((item[]){__VA_ARGS__}) / sizeof(item)})
-#define KEDGE_VALUE(...)                                                                              \
-  kedge_typed(kedge_value((__typeof__(__VA_ARGS__)[]){__VA_ARGS__}, sizeof(__typeof__(__VA_ARGS__))), \
-              KEDGE_KIND_((__VA_ARGS__)))
+#define KEDGE_VALUE(...)                                                                                              \
+  kedge_typed(kedge_value((__typeof__(__VA_ARGS__)[]){__VA_ARGS__}, sizeof(__typeof__(__VA_ARGS__))), __extension__({ \
+                typedef __typeof__(__VA_ARGS__) kedge_type_;                                                          \
+                KEDGE_KIND_(*(kedge_type_ *)0);                                                                       \
+              }))
 #endif
 #define KEDGE_ARGS(...) KEDGE_LIST_(kedge_args, kedge_arg, __VA_ARGS__)
 #define KEDGE_NODES(...) KEDGE_LIST_(kedge_nodes, kedge_node, __VA_ARGS__)

@@ -128,7 +128,7 @@ template <class T> constexpr bool kedge_written_() {
 #define KEDGE_GPU_FUNCTION_ static __device__ inline
 
 static inline int kedge_find_(const void *entry, void **handle) { return cudaGetKernel((cudaKernel_t *)handle, entry); }
-template <class T> __device__ inline kedge_dim kedge_dim_(T v) { return {v.x, v.y, v.z}; }
+__device__ inline kedge_dim kedge_dim_(uint3 v) { return {v.x, v.y, v.z}; }
 
 #define KEDGE_GPU_(name, ...)                                                                                  \
   static __global__ void name##_kedge_gpu(KEDGE_REST_(unused KEDGE_EACH_(KEDGE_AS_PARAMETER_, __VA_ARGS__))) { \

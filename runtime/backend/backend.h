@@ -1,0 +1,97 @@
+/* What the executor asks of a backend. Streams, events and CUDA Graphs never cross this interface. Every operation is
+ * thread-safe. */
+#ifndef KEDGE_BACKEND_BACKEND_H
+#define KEDGE_BACKEND_BACKEND_H
+
+#include "model/program.h"
+
+typedef struct backend backend;
+typedef struct backend_slot backend_slot; /* a program's lanes, events and replays, for one run at a time */
+
+/* A point in device work that can be polled and waited for: a mark, which its slot owns, or a counted fence. */
+typedef struct {
+  atomic_int references;
+} backend_event;
+
+typedef struct {
+  const int *ordinals; /* NULL: the first `device_count`, and all if that is 0 */
+  int device_count, workers;
+  uint64_t shuffle_seed;
+  void (*notify)(void *context); /* a backend that knows when an event is reached says so, to save a poll's delay */
+  void *context;
+} backend_config;
+
+/* One segment of one run. */
+typedef struct {
+  uint32_t segment;
+  bool replay; /* nothing in it is skipped, and the plan has run before */
+  run_inputs inputs;
+  backend_slot *previous;      /* whose marks its carried launches are, or NULL */
+  backend_event *const *after; /* fences that all of it follows */
+  uint32_t after_count;
+
+  void *run;
+  bool (*admit)(void *run, uint32_t op); /* false: the operation is skipped, and only keeps its turn */
+  void (*fail)(void *run, uint32_t op, const kedge_error *);
+  kedge_status (*enqueue)(void *run, uint32_t op, void *stream, void *state, kedge_error *);
+} launch_request;
+
+/* Where a pointer lies. */
+typedef struct {
+  memory_id memory; /* MEMORY_PAGEABLE for what the backend does not know; MEMORY_NONE for a GPU that it does not use */
+  uintptr_t end;    /* of its allocation, unless it is pageable */
+} location;
+
+typedef struct {
+  void (*stop)(backend *);  /* ends its threads; no work is left, and none will come */
+  void (*close)(backend *); /* once it is stopped, and nothing of it is held */
+  kedge_status (*describe)(backend *, int device, kedge_device_info *, kedge_error *);
+  kedge_status (*alloc)(backend *, memory_id, size_t bytes, void **, kedge_error *);
+  void (*free)(backend *, memory_id, void *, size_t bytes);
+  location (*locate)(backend *, const void *);
+
+  /* The facts live in the arena, whose trap takes a failure. `needed_shared_bytes` is the most that a node asks for. */
+  void (*load)(backend *, const kedge_kernel *, size_t needed_shared_bytes, arena *, kernel_facts *);
+  kedge_status (*prepare)(backend *, const program *, backend_slot **, kedge_error *);
+  void (*release)(backend_slot *);
+
+  /* Blocking. `copy` is between a device and pageable memory, and only for the worker that it names. */
+  kedge_status (*copy)(backend *, int worker, region to, region from, kedge_error *);
+  kedge_status (*clear)(backend *, int device, void *, size_t bytes, kedge_error *);
+
+  /* One operation's failure goes to the request. After a failure of `launch` or `fence` itself the order is broken,
+   * and only `drain` restores it. */
+  kedge_status (*launch)(backend_slot *, const launch_request *, bool *replayed, kedge_error *);
+  /* Gives a fence after all that was launched on the slot and that no mark covers, or NULL if there is none. */
+  kedge_status (*fence)(backend_slot *, backend_event **, kedge_error *);
+  backend_event *(*mark)(backend_slot *, uint32_t event);
+  kedge_status (*poll)(backend *, backend_event *, kedge_error *); /* KEDGE_ERROR_TIMEOUT: not yet */
+  void (*recycle)(backend *, backend_event *fence);
+  void (*drain)(backend *); /* waits for all device work */
+} backend_ops;
+
+struct backend {
+  const backend_ops *ops;
+  kedge_backend kind;
+  machine machine; /* the facts that no graph changes */
+  int spin_us;     /* the default */
+};
+
+static inline void fence_retain(backend_event *fence) { atomic_fetch_add(&fence->references, 1); }
+
+static inline void fence_release(backend *backend, backend_event *fence) {
+  if (fence && atomic_fetch_sub(&fence->references, 1) == 1) backend->ops->recycle(backend, fence);
+}
+
+kedge_status cpu_open(const backend_config *, backend **, kedge_error *);
+kedge_status cuda_open(const backend_config *, backend **,
+                       kedge_error *); /* KEDGE_ERROR_UNSUPPORTED: there is no GPU */
+
+/* What the macros of kedge/kernel.h built into a kernel, whichever release they came from. All zero if nothing. */
+static inline kedge_generated_ kernel_generated(const kedge_kernel *kernel) {
+  kedge_generated_ known = {0};
+  if (kernel->generated) memcpy(&known, kernel->generated, MIN(sizeof known, *(const uint32_t *)kernel->generated));
+  return known;
+}
+
+#endif

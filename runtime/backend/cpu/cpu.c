@@ -1,0 +1,124 @@
+/* The CPU backend's devices, memory and kernels. */
+#include "backend/cpu/cpu.h"
+
+#include "backend/host.h"
+
+#include <stdlib.h>
+
+/* The limits of a GPU, so that a graph that is refused there is refused here. */
+enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 227 << 10, SPIN_US = 50 };
+
+static void cpu_stop(backend *base) { engine_stop(&cpu_of(base)->engine); }
+
+static void cpu_drain(backend *base) { engine_drain(&cpu_of(base)->engine); }
+
+static void cpu_close(backend *base) {
+  cpu_backend *cpu = cpu_of(base);
+  engine_destroy(&cpu->engine);
+  for (cpu_event *fence; (fence = cpu->spare_fences); free(fence)) cpu->spare_fences = fence->next;
+  free(cpu);
+}
+
+static kedge_status cpu_describe(backend *base, int device, kedge_device_info *info, kedge_error *error) {
+  (void)error;
+  cpu_backend *cpu = cpu_of(base);
+  (void)snprintf(info->name, sizeof info->name, "CPU");
+  info->ordinal = cpu->ordinals[device];
+  info->multiprocessors = (int)uv_available_parallelism();
+  info->memory = cpu->memory;
+  size_t allocated = atomic_load(&cpu->allocated[device]);
+  info->free_memory = cpu->memory - MIN(cpu->memory, allocated);
+  return KEDGE_OK;
+}
+
+static kedge_status cpu_alloc(backend *base, memory_id memory, size_t bytes, void **result, kedge_error *error) {
+  *result = bytes <= cpu_of(base)->memory ? aligned_alloc(REPLICA_ALIGNMENT, bytes) : NULL;
+  if (!*result) return error_no_memory(error);
+  atomic_fetch_add(&cpu_of(base)->allocated[memory], bytes);
+  return KEDGE_OK;
+}
+
+static void cpu_free(backend *base, memory_id memory, void *block, size_t bytes) {
+  atomic_fetch_sub(&cpu_of(base)->allocated[memory], bytes);
+  free(block);
+}
+
+/* Only kedge_alloc gives this backend's device memory, and the runtime knows those blocks. */
+static location cpu_locate(backend *base, const void *pointer) {
+  (void)base, (void)pointer;
+  return (location){.memory = MEMORY_PAGEABLE};
+}
+
+static void cpu_load(backend *base, const kedge_kernel *kernel, size_t needed_shared_bytes, arena *arena,
+                     kernel_facts *facts) {
+  (void)needed_shared_bytes;
+  kedge_generated_ generated = kernel_generated(kernel);
+  if (!generated.cpu_entry)
+    trap_fail(arena->trap, KEDGE_ERROR_UNSUPPORTED,
+              "it has no entry for the CPU backend: define it with KEDGE_DEFINE_KERNEL, or run on a GPU");
+  *facts = (kernel_facts){
+      .parameters = generated.parameters,
+      .parameter_count = generated.parameter_count,
+      .max_threads = MOST_THREADS,
+      .devices = machine_all_devices(&base->machine),
+      .loaded = arena_copy(arena, &generated, 1, sizeof generated),
+  };
+}
+
+static kedge_status cpu_copy(backend *base, int worker, region to, region from, kedge_error *error) {
+  (void)base, (void)worker, (void)error;
+  host_copy(to, from);
+  return KEDGE_OK;
+}
+
+static kedge_status cpu_clear(backend *base, int device, void *block, size_t bytes, kedge_error *error) {
+  (void)base, (void)device, (void)error;
+  memset(block, 0, bytes);
+  return KEDGE_OK;
+}
+
+static const backend_ops CPU_OPS = {
+    .stop = cpu_stop,
+    .close = cpu_close,
+    .describe = cpu_describe,
+    .alloc = cpu_alloc,
+    .free = cpu_free,
+    .locate = cpu_locate,
+    .load = cpu_load,
+    .prepare = cpu_prepare,
+    .release = cpu_release,
+    .copy = cpu_copy,
+    .clear = cpu_clear,
+    .launch = cpu_launch,
+    .fence = cpu_fence,
+    .mark = cpu_mark,
+    .poll = cpu_poll,
+    .recycle = cpu_recycle,
+    .drain = cpu_drain,
+};
+
+kedge_status cpu_open(const backend_config *config, backend **result, kedge_error *error) {
+  cpu_backend *cpu = calloc(1, sizeof *cpu);
+  if (!cpu) return error_no_memory(error);
+  cpu->base = (backend){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = SPIN_US};
+  machine *machine = &cpu->base.machine;
+  machine->device_count = MAX(config->device_count, 1);
+  machine->rates = (machine_rates)NVLINK_RATES;
+  machine->enqueues_on_host = true;
+  for (int i = 0; i < machine->device_count; i++) {
+    cpu->ordinals[i] = config->ordinals ? config->ordinals[i] : i;
+    machine->devices[i] = (device_facts){
+        .peers = machine_all_devices(machine) & ~bit((unsigned)i),
+        .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},
+        .max_block = {MOST_THREADS, MOST_THREADS, 64},
+        .max_shared_bytes = MOST_SHARED_BYTES,
+    };
+  }
+  uint64_t allowed = uv_get_constrained_memory(), total = uv_get_total_memory();
+  cpu->memory = allowed ? MIN(allowed, total) : total;
+
+  kedge_status status = engine_start(&cpu->engine, config, error);
+  if (status) free(cpu);
+  else *result = &cpu->base;
+  return status;
+}

@@ -1,0 +1,127 @@
+/* These are PTX, so that the library builds without nvcc and runs on any GPU that the driver knows. */
+#include "backend/cuda/builtins.h"
+
+enum { THREADS = 256, MOST_BLOCKS = 4096, TEXT_BYTES = 2048 };
+
+/* Visits each element of a rectangle. %1$s names the kernel, %2$d is the size of an element, %3$s the last parameter
+ * and %4$s what is done at %at, in column %x of row %y. */
+static const char FRAME[] =
+    ".version 7.0\n.target sm_50\n.address_size 64\n"
+    ".visible .entry %1$s(.param .u64 to, .param .u64 pitch, .param .u64 count, .param .u64 rows, .param .u64 fifth,\n"
+    "                     %3$s) {\n"
+    "  .reg .u64 %%to, %%pitch, %%count, %%end, %%fifth, %%sixth, %%i, %%step, %%x, %%y, %%at, %%from;\n"
+    "  .reg .u32 %%block, %%threads, %%thread, %%blocks;\n"
+    "  .reg .pred %%p;\n"
+    "  ld.param.u64 %%to, [to]; ld.param.u64 %%pitch, [pitch]; ld.param.u64 %%count, [count];\n"
+    "  ld.param.u64 %%end, [rows]; ld.param.u64 %%fifth, [fifth]; mul.lo.u64 %%end, %%end, %%count;\n"
+    "  mov.u32 %%block, %%ctaid.x; mov.u32 %%threads, %%ntid.x; mov.u32 %%thread, %%tid.x; mov.u32 %%blocks, "
+    "%%nctaid.x;\n"
+    "  cvt.u64.u32 %%i, %%thread; mad.wide.u32 %%i, %%block, %%threads, %%i; mul.wide.u32 %%step, %%blocks, "
+    "%%threads;\n"
+    "next:\n"
+    "  setp.ge.u64 %%p, %%i, %%end; @%%p ret;\n"
+    "  mov.u64 %%y, 0; setp.ge.u64 %%p, %%i, %%count; @%%p div.u64 %%y, %%i, %%count;\n"
+    "  mul.lo.u64 %%x, %%y, %%count; sub.u64 %%x, %%i, %%x;\n"
+    "  mad.lo.u64 %%at, %%y, %%pitch, %%to; mad.lo.u64 %%at, %%x, %2$d, %%at;\n"
+    "  { %4$s }\n"
+    "  add.u64 %%i, %%i, %%step; bra next;\n"
+    "}\n";
+
+/* `fifth` is the pattern's length. %1$s is the type of a word, and %2$d its size. */
+static const char FILL[] =
+    ".reg .b32 %%word; mov.u64 %%sixth, 0; setp.gt.u64 %%p, %%fifth, 1; @%%p rem.u64 %%sixth, %%x, %%fifth;\n"
+    "mov.u64 %%from, sixth; mad.lo.u64 %%from, %%sixth, %2$d, %%from;\n"
+    "ld.param.%1$s %%word, [%%from]; st.%1$s [%%at], %%word;";
+
+/* `fifth` and `sixth` are the partial result and its pitch. %3$s is the type in registers, and %4$s combines. */
+static const char FOLD[] = ".reg .%3$s %%old, %%new; ld.param.u64 %%sixth, [sixth];\n"
+                           "mad.lo.u64 %%from, %%y, %%sixth, %%fifth; mad.lo.u64 %%from, %%x, %2$d, %%from;\n"
+                           "ld.%1$s %%old, [%%at]; ld.%1$s %%new, [%%from]; %4$s st.%1$s [%%at], %%old;";
+
+static const char TYPES[][4] = {[KEDGE_U8] = "u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64", "f32", "f64"};
+
+static int fold_index(kedge_type type, kedge_reduction reduction) {
+  return BUILTIN_FOLDS + ((int)reduction - 1) * KEDGE_F64 + (int)type - 1;
+}
+
+/* The formats above number their arguments, which is POSIX and not ISO C. */
+static void print(char *text, size_t size, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(text, size, format, arguments);
+  va_end(arguments);
+}
+
+static void load(cuda_scope *scope, int index, const char *name, int size, const char *last_parameter,
+                 const char *body) {
+  char text[2 * TEXT_BYTES];
+  print(text, sizeof text, FRAME, name, size, last_parameter, body);
+  scope->cuda->devices[scope->device].builtins[index] =
+      cuda_load_function(scope, cuda_find_kernel(scope, text, strlen(text), name));
+}
+
+static void load_fill(cuda_scope *scope, int index, kedge_type word) {
+  char name[32], body[TEXT_BYTES], pattern[48];
+  if (scope->cuda->devices[scope->device].builtins[index]) return;
+  print(name, sizeof name, "kedge_fill_%s", TYPES[word]);
+  print(body, sizeof body, FILL, TYPES[word], (int)type_size(word));
+  print(pattern, sizeof pattern, ".param .align 4 .b8 sixth[%d]", MAX_FILL_BYTES);
+  load(scope, index, name, (int)type_size(word), pattern, body);
+}
+
+/* A minimum compares and selects, as the host's does, so that both treat NaN and -0 alike. */
+static void load_fold(cuda_scope *scope, kedge_type type, kedge_reduction reduction) {
+  static const char REDUCTIONS[][4] = {[KEDGE_REDUCE_SUM] = "sum", "min", "max"};
+  char name[32], body[TEXT_BYTES], combine[128];
+  if (scope->cuda->devices[scope->device].builtins[fold_index(type, reduction)]) return;
+  const char *wide = TYPES[type <= KEDGE_I8 ? type + 2 : type];
+  if (reduction == KEDGE_REDUCE_SUM) print(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide);
+  else
+    print(combine, sizeof combine, "setp.%s.%s %%p, %%new, %%old; selp.%s %%old, %%new, %%old, %%p;",
+          reduction == KEDGE_REDUCE_MIN ? "lt" : "gt", wide, wide);
+  print(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], TYPES[type]);
+  print(body, sizeof body, FOLD, TYPES[type], (int)type_size(type), wide, combine);
+  load(scope, fold_index(type, reduction), name, (int)type_size(type), ".param .u64 sixth", body);
+}
+
+void builtin_prepare(cuda_scope *scope, const program *program, const operation *op) {
+  const view_use *target = op_use(program, op, op->uses.count - 1);
+  cuda_use(scope, op->memory);
+  uv_mutex_lock(&scope->cuda->loading);
+  if (op->kind == OP_FOLD) {
+    load_fold(scope, program->declared.buffers.items[target->buffer].type, target->reduction);
+  } else {
+    load_fill(scope, BUILTIN_FILL_BYTES, KEDGE_U8);
+    load_fill(scope, BUILTIN_FILL_WORDS, KEDGE_U32);
+  }
+  uv_mutex_unlock(&scope->cuda->loading);
+}
+
+/* Repeats a short pattern to make a whole word of it, and says whether the fill can then go by words. */
+static bool widen(data_work *work) {
+  for (; work->pattern_size < sizeof(uint32_t) && sizeof(uint32_t) % work->pattern_size == 0; work->pattern_size *= 2)
+    memcpy(work->pattern + work->pattern_size, work->pattern, work->pattern_size);
+  return ((uintptr_t)work->to.data | work->to.pitch | work->to.row_bytes | work->pattern_size) % sizeof(uint32_t) == 0;
+}
+
+CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device *device, data_work *work, builtin_arguments *arguments) {
+  bool folds = work->kind == OP_FOLD, words = !folds && widen(work);
+  size_t size = folds ? type_size(work->type) : words ? sizeof(uint32_t) : 1, count = work->to.row_bytes / size;
+  *arguments = (builtin_arguments){.numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows,
+                                               folds ? (uintptr_t)work->from.data : work->pattern_size / size,
+                                               work->from.pitch}};
+  for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
+  if (!folds) arguments->pointers[5] = work->pattern;
+  return (CUDA_KERNEL_NODE_PARAMS){
+      .func = device->builtins[folds   ? fold_index(work->type, work->reduction)
+                               : words ? BUILTIN_FILL_WORDS
+                                       : BUILTIN_FILL_BYTES],
+      .gridDimX = (unsigned)MIN((count * work->to.rows + THREADS - 1) / THREADS, MOST_BLOCKS),
+      .gridDimY = 1,
+      .gridDimZ = 1,
+      .blockDimX = THREADS,
+      .blockDimY = 1,
+      .blockDimZ = 1,
+      .kernelParams = arguments->pointers,
+  };
+}

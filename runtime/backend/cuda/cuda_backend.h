@@ -1,0 +1,116 @@
+/* The CUDA backend's state, and the scope in which it calls the driver. */
+#ifndef KEDGE_BACKEND_CUDA_CUDA_BACKEND_H
+#define KEDGE_BACKEND_CUDA_CUDA_BACKEND_H
+
+#include "backend/backend.h"
+#include "backend/cuda/driver.h"
+
+typedef struct cuda_event {
+  backend_event base;
+  CUevent handle;
+  memory_id device;
+  atomic_bool recorded;
+  struct cuda_event *next;
+} cuda_event;
+
+typedef struct cuda_stream {
+  CUstream handle;
+  cuda_event *tail; /* recorded when another stream must follow this one */
+  memory_id device;
+  bool urgent;
+  struct cuda_stream *next;
+} cuda_stream;
+
+/* The built-in kernels: two fills, then a fold for each reduction and type. */
+enum {
+  BUILTIN_FILL_BYTES,
+  BUILTIN_FILL_WORDS,
+  BUILTIN_FOLDS,
+  BUILTIN_COUNT = BUILTIN_FOLDS + KEDGE_REDUCE_MAX * KEDGE_F64
+};
+
+typedef struct {
+  CUdevice handle;
+  CUcontext context;
+  int ordinal;
+  bool primary; /* a GPU named again gets a context of its own */
+  int urgent_priority;
+  size_t max_pitch;
+  cuda_event *spare_events; /* under the backend's lock, as is the next */
+  cuda_stream *spare_streams[2];
+  CUfunction builtins[BUILTIN_COUNT]; /* set under `loading`, before a program that uses one is prepared */
+} cuda_device;
+
+typedef struct {
+  backend base;
+  cuda_driver driver;
+  cuda_device devices[MAX_DEVICES];
+  atomic_int fault; /* the first fatal result */
+  uv_mutex_t lock;
+
+  uv_mutex_t loading; /* guards what is set up on first use; unlike `lock`, it is held over driver calls */
+  struct cuda_library *libraries;
+  struct cuda_staging *staging;
+  int workers;
+} cuda_backend;
+
+static inline cuda_backend *cuda_of(backend *base) { return (cuda_backend *)base; }
+
+/* Within a scope the thread has one context pushed, and may call the driver while another thread captures. The first
+ * failure is kept and later calls are not made, so code in a scope need not check each one. */
+typedef struct {
+  cuda_backend *cuda;
+  int device; /* whose context is current */
+  bool pushed, relaxed;
+  CUstreamCaptureMode callers_mode;
+  CUresult result;
+  const char *failed;
+} cuda_scope;
+
+cuda_scope cuda_enter(cuda_backend *, int device);
+void cuda_use(cuda_scope *, int device);
+void cuda_resume(cuda_scope *); /* after the user's code, which may have made another context current */
+kedge_status cuda_leave(cuda_scope *, kedge_error *);
+
+bool cuda_note(cuda_scope *, CUresult, const char *function);
+bool cuda_forgive(cuda_scope *,
+                  kedge_error *optional); /* takes back a failure that is not fatal; true if there was one */
+void *cuda_calloc(cuda_scope *, size_t count, size_t size);
+
+#define CUDA(scope, function, ...) \
+  (!(scope)->result && cuda_note(scope, (scope)->cuda->driver.function(__VA_ARGS__), #function))
+/* For giving things back, which must be tried whatever has failed. */
+#define CUDA_ANYWAY(scope, function, ...) ((void)(scope)->cuda->driver.function(__VA_ARGS__))
+
+/* streams.c: pools of streams and events. A take gives NULL if the scope fails. */
+cuda_event *cuda_take_event(cuda_scope *, int device);
+cuda_stream *cuda_take_stream(cuda_scope *, int device, bool urgent);
+void cuda_give_event(cuda_backend *, cuda_event *);
+void cuda_give_stream(cuda_backend *, cuda_stream *);
+void cuda_destroy_spares(cuda_scope *, int device);
+void cuda_record(cuda_scope *, cuda_event *, const cuda_stream *);
+void cuda_wait(cuda_scope *, const cuda_stream *, cuda_event *);
+void cuda_follow(cuda_scope *, const cuda_stream *, const cuda_stream *earlier);
+kedge_status cuda_poll(backend *, backend_event *, kedge_error *);
+void cuda_recycle(backend *, backend_event *);
+
+/* memory.c */
+kedge_status cuda_alloc(backend *, memory_id, size_t bytes, void **, kedge_error *);
+void cuda_free(backend *, memory_id, void *, size_t bytes);
+location cuda_locate(backend *, const void *);
+kedge_status cuda_clear(backend *, int device, void *, size_t bytes, kedge_error *);
+void cuda_copy_async(cuda_scope *, const cuda_stream *, region to, region from);
+CUDA_MEMCPY3D cuda_copy_node(region to, region from);
+
+/* staging.c */
+void cuda_prepare_staging(cuda_scope *);
+void cuda_destroy_staging(cuda_scope *);
+kedge_status cuda_copy(backend *, int worker, region to, region from, kedge_error *);
+
+/* kernels.c. A kernel's `loaded` is its CUfunction for each device. */
+void cuda_load(backend *, const kedge_kernel *, size_t needed_shared_bytes, arena *, kernel_facts *);
+CUkernel cuda_find_kernel(cuda_scope *, const void *image, size_t size, const char *name);
+CUfunction cuda_load_function(cuda_scope *, CUkernel);
+void cuda_unload_libraries(cuda_scope *);
+
+#endif

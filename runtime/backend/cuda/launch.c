@@ -1,0 +1,114 @@
+/* Issues a segment on streams: on a plan's first run, when a node is skipped, and whenever it cannot be replayed. */
+#include "backend/cuda/slot.h"
+
+void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
+  const program *program = state->program;
+  if (op->kind != OP_KERNEL) {
+    data_work_describe(&work->data, program, op, &state->request->inputs);
+    work->kernel = op->kind == OP_COPY
+                       ? (CUDA_KERNEL_NODE_PARAMS){0}
+                       : builtin_describe(&state->slot->cuda->devices[op->memory], &work->data, &work->builtin);
+    return;
+  }
+  const node_decl *node = op_node(program, op);
+  void **parameter = state->own->parameters;
+  record_write(program, node, &state->request->inputs, state->own->record);
+  FOR_RANGE (i, node->arguments)
+    if (program->declared.arguments.items[i].role == ROLE_PARAMETER)
+      *parameter++ = state->own->record + program->declared.arguments.items[i].offset;
+  work->kernel = (CUDA_KERNEL_NODE_PARAMS){
+      .func = ((const CUfunction *)program->kernels[node->kernel].loaded)[op->memory],
+      .gridDimX = node->grid.x,
+      .gridDimY = node->grid.y,
+      .gridDimZ = node->grid.z,
+      .blockDimX = node->block.x,
+      .blockDimY = node->block.y,
+      .blockDimZ = node->block.z,
+      .sharedMemBytes = node->shared_bytes,
+      .kernelParams = state->own->parameters,
+  };
+}
+
+void issuer_wait_to_enter(issuer *state, const cuda_stream *stream) {
+  const launch_request *request = state->request;
+  const cuda_slot *previous = (const cuda_slot *)request->previous;
+  for (uint32_t i = 0; i < request->after_count; i++) cuda_wait(&state->scope, stream, (cuda_event *)request->after[i]);
+  if (previous)
+    FOR_RANGE (i, state->planned->carried)
+      cuda_wait(&state->scope, stream, previous->events[linked_launch(state->program, i)->event]);
+}
+
+bool issuer_open_state(issuer *state, uint32_t op, const cuda_lane *on, void **value) {
+  uint32_t index = op_node(state->program, &state->program->ops.items[op])->state;
+  *value = NULL;
+  if (index == NONE) return true;
+  stream_state *own = &on->states[index];
+  const kedge_stream_state *declared = &state->program->declared.states.items[index];
+  int code = own->open ? 0 : declared->open(on->stream->handle, declared->user, &own->value);
+  if (!own->open) cuda_resume(&state->scope);
+  *value = own->value;
+  if ((own->open = !code)) return true;
+  kedge_error error;
+  error_set(&error, KEDGE_ERROR_CALLBACK, "opening its stream state failed with code %d", code);
+  error.code = code;
+  state->request->fail(state->request->run, op, &error);
+  return false;
+}
+
+static void issue_enqueue(issuer *state, uint32_t op, const cuda_lane *on) {
+  const launch_request *request = state->request;
+  kedge_error error;
+  void *value;
+  if (!issuer_open_state(state, op, on, &value)) return;
+  if (request->enqueue(request->run, op, on->stream->handle, value, &error)) request->fail(request->run, op, &error);
+  cuda_resume(&state->scope);
+}
+
+/* A launch that the driver refuses fails its own node, and keeps its turn. */
+static void issue_work(issuer *state, uint32_t op, const cuda_stream *stream) {
+  cuda_work work;
+  const CUDA_KERNEL_NODE_PARAMS *kernel = &work.kernel;
+  kedge_error error;
+  issuer_describe(state, &state->program->ops.items[op], &work);
+  if (!kernel->func) cuda_copy_async(&state->scope, stream, work.data.to, work.data.from);
+  else
+    (void)CUDA(&state->scope, LaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
+               kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ, kernel->sharedMemBytes, stream->handle,
+               kernel->kernelParams, NULL);
+  if (cuda_forgive(&state->scope, &error)) state->request->fail(state->request->run, op, &error);
+}
+
+static void issue(issuer *state, const launch *self) {
+  cuda_scope *scope = &state->scope;
+  cuda_lane *on = &state->slot->lanes[self->lane];
+  cuda_use(scope, self->device);
+  if (self->opens_lane) issuer_wait_to_enter(state, on->stream);
+  FOR_RANGE (i, self->waits) cuda_wait(scope, on->stream, state->slot->events[linked_launch(state->program, i)->event]);
+  for (uint32_t i = 0; i < self->members.count && !scope->result; i++) {
+    uint32_t op = launch_member(state->program, self, i);
+    op_kind kind = state->program->ops.items[op].kind;
+    if (!state->request->admit(state->request->run, op) || kind == OP_JOIN) continue;
+    if (kind == OP_ENQUEUE) issue_enqueue(state, op, on);
+    else issue_work(state, op, on->stream);
+  }
+  if (self->event != NONE) cuda_record(scope, state->slot->events[self->event], on->stream);
+  if (self->sink) atomic_store_explicit(&on->unfenced, true, memory_order_relaxed);
+}
+
+kedge_status cuda_launch(backend_slot *given, const launch_request *request, bool *replayed, kedge_error *error) {
+  cuda_slot *slot = (cuda_slot *)given;
+  const program *program = slot->program;
+  const segment *planned = &program->segments.items[request->segment];
+  issuer state = {cuda_enter(slot->cuda, program->lanes.items[planned->origin].device),
+                  slot,
+                  program,
+                  request,
+                  planned,
+                  &slot->segments[request->segment]};
+  if (planned->calls_user) uv_mutex_lock(&slot->libraries);
+  *replayed = request->replay && !state.scope.result && replay_launch(&state);
+  if (!*replayed)
+    FOR_RANGE (index, planned->launches) issue(&state, &program->launches.items[index]);
+  if (planned->calls_user) uv_mutex_unlock(&slot->libraries);
+  return cuda_leave(&state.scope, error);
+}

@@ -1,0 +1,97 @@
+/* Device and pinned memory: allocating, locating and copying it. */
+#include "backend/cuda/cuda_backend.h"
+
+static CUdeviceptr address_of(const void *pointer) { return (CUdeviceptr)(uintptr_t)pointer; }
+
+kedge_status cuda_alloc(backend *base, memory_id memory, size_t bytes, void **result, kedge_error *error) {
+  cuda_scope scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
+  CUdeviceptr address;
+  if (!memory_is_device(memory)) (void)CUDA(&scope, MemHostAlloc, result, bytes, CU_MEMHOSTALLOC_PORTABLE);
+  else if (CUDA(&scope, MemAlloc, &address, bytes)) memcpy(result, &address, sizeof address);
+  return cuda_leave(&scope, error);
+}
+
+void cuda_free(backend *base, memory_id memory, void *block, size_t bytes) {
+  (void)bytes;
+  cuda_scope scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
+  if (memory_is_device(memory)) CUDA_ANYWAY(&scope, MemFree, address_of(block));
+  else CUDA_ANYWAY(&scope, MemFreeHost, block);
+  cuda_leave(&scope, NULL);
+}
+
+/* Memory from a pool has no context, and then belongs to the first device on its GPU. */
+static memory_id device_of(const cuda_backend *cuda, CUcontext context, int ordinal) {
+  memory_id found = MEMORY_NONE;
+  for (int device = cuda->base.machine.device_count; device--;) {
+    if (cuda->devices[device].context == context) return (memory_id)device;
+    if (cuda->devices[device].ordinal == ordinal) found = (memory_id)device;
+  }
+  return found;
+}
+
+/* Managed memory counts as pageable: the host can touch it, and a copy from it may block. */
+location cuda_locate(backend *base, const void *pointer) {
+  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_CONTEXT,
+                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  unsigned type = 0, managed = 0;
+  CUcontext context = NULL;
+  int ordinal = -1;
+  CUdeviceptr start = 0;
+  size_t size = 0;
+  void *answers[] = {&type, &context, &ordinal, &managed, &start, &size};
+  cuda_scope scope = cuda_enter(cuda_of(base), 0);
+  (void)CUDA(&scope, PointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
+  if (cuda_leave(&scope, NULL)) return (location){.memory = MEMORY_NONE};
+  if (!type) return (location){.memory = MEMORY_PAGEABLE};
+  uintptr_t end = address_of(pointer) - start < size ? start + size : UINTPTR_MAX;
+  return (location){managed                      ? MEMORY_PAGEABLE
+                    : type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
+                                                 : device_of(cuda_of(base), context, ordinal),
+                    end};
+}
+
+kedge_status cuda_clear(backend *base, int device, void *block, size_t bytes, kedge_error *error) {
+  cuda_scope scope = cuda_enter(cuda_of(base), device);
+  cuda_stream *stream = cuda_take_stream(&scope, device, false);
+  if (stream && CUDA(&scope, MemsetD8Async, address_of(block), 0, bytes, stream->handle))
+    (void)CUDA(&scope, StreamSynchronize, stream->handle);
+  cuda_give_stream(scope.cuda, stream);
+  return cuda_leave(&scope, error);
+}
+
+/* The driver's three descriptions of a rectangular copy share these fields. */
+#define COPY_FIELDS(to, from)                                                                                         \
+  .srcMemoryType = memory_is_device((from).memory) ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,                       \
+  .srcHost = memory_is_device((from).memory) ? NULL : (from).data,                                                    \
+  .srcDevice = memory_is_device((from).memory) ? address_of((from).data) : 0,                                         \
+  .srcPitch = (from).rows > 1 ? (from).pitch : 0,                                                                     \
+  .dstMemoryType = memory_is_device((to).memory) ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST,                         \
+  .dstHost = memory_is_device((to).memory) ? NULL : (to).data,                                                        \
+  .dstDevice = memory_is_device((to).memory) ? address_of((to).data) : 0, .dstPitch = (to).rows > 1 ? (to).pitch : 0, \
+  .WidthInBytes = (to).row_bytes, .Height = (to).rows
+
+CUDA_MEMCPY3D cuda_copy_node(region to, region from) { return (CUDA_MEMCPY3D){COPY_FIELDS(to, from), .Depth = 1}; }
+
+void cuda_copy_async(cuda_scope *scope, const cuda_stream *stream, region to, region from) {
+  const cuda_device *devices = scope->cuda->devices;
+  bool peers = memory_is_device(to.memory) && memory_is_device(from.memory) && to.memory != from.memory;
+  CUcontext to_context = peers ? devices[to.memory].context : NULL,
+            from_context = peers ? devices[from.memory].context : NULL;
+  cuda_use(scope, stream->device);
+  if (to.rows > 1 && MAX(to.pitch, from.pitch) <= devices[stream->device].max_pitch) {
+    const CUDA_MEMCPY3D_PEER between = {COPY_FIELDS(to, from), .Depth = 1, .srcContext = from_context,
+                                        .dstContext = to_context};
+    const CUDA_MEMCPY2D within = {COPY_FIELDS(to, from)};
+    if (peers ? CUDA(scope, Memcpy3DPeerAsync, &between, stream->handle)
+              : CUDA(scope, Memcpy2DAsync, &within, stream->handle))
+      return;
+    if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_forgive(scope, NULL); /* some pitches only go row by row */
+  }
+  for (size_t y = 0; y < to.rows && !scope->result; y++) {
+    CUdeviceptr target = address_of(to.data + y * to.pitch), source = address_of(from.data + y * from.pitch);
+    if (peers)
+      (void)CUDA(scope, MemcpyPeerAsync, target, to_context, source, from_context, to.row_bytes, stream->handle);
+    else (void)CUDA(scope, MemcpyAsync, target, source, to.row_bytes, stream->handle);
+  }
+}

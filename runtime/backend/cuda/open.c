@@ -1,0 +1,164 @@
+/* Opens and closes the CUDA backend. It uses each GPU's primary context, and so shares pointers and streams with the
+ * host application. */
+#include "backend/cuda/slot.h"
+
+#include <stdlib.h>
+
+enum { SPIN_US = 1000 };
+
+static unsigned attribute(cuda_scope *scope, int device, CUdevice_attribute which) {
+  int value = 0;
+  (void)CUDA(scope, DeviceGetAttribute, &value, which, scope->cuda->devices[device].handle);
+  return (unsigned)value;
+}
+
+static void open_context(cuda_scope *scope, int device, int ordinal) {
+  cuda_device *own = &scope->cuda->devices[device];
+  own->ordinal = ordinal;
+  own->primary = true;
+  for (int other = 0; other < device; other++) own->primary &= scope->cuda->devices[other].ordinal != ordinal;
+  CUcontext context;
+  if (!CUDA(scope, DeviceGet, &own->handle, ordinal)) return;
+  if (own->primary ? !CUDA(scope, DevicePrimaryCtxRetain, &context, own->handle)
+                   : !CUDA(scope, CtxCreate, &context, 0, own->handle))
+    return;
+  own->context = context;
+  if (!own->primary) CUDA_ANYWAY(scope, CtxPopCurrent, &context);
+}
+
+/* Access is never disabled, since the host may rely on it too. */
+static bool reaches(cuda_scope *scope, const cuda_device *own, const cuda_device *peer) {
+  int possible = 0;
+  if (own->ordinal == peer->ordinal) return true;
+  if (!CUDA(scope, DeviceCanAccessPeer, &possible, own->handle, peer->handle) || !possible) return false;
+  if (CUDA(scope, CtxEnablePeerAccess, peer->context, 0)) return true;
+  CUresult result = scope->result;
+  if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED || result == CUDA_ERROR_TOO_MANY_PEERS ||
+      result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)
+    cuda_forgive(scope, NULL);
+  return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+}
+
+static void learn_device(cuda_scope *scope, int device) {
+  cuda_backend *cuda = scope->cuda;
+  device_facts *facts = &cuda->base.machine.devices[device];
+  cuda_use(scope, device);
+  facts->max_grid = (kedge_dim){attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
+                                attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
+                                attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)};
+  facts->max_block = (kedge_dim){attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X),
+                                 attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y),
+                                 attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)};
+  facts->max_shared_bytes = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  cuda->devices[device].max_pitch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
+  (void)CUDA(scope, CtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].urgent_priority);
+  for (int peer = 0; peer < cuda->base.machine.device_count; peer++)
+    if (peer != device && reaches(scope, &cuda->devices[device], &cuda->devices[peer]))
+      facts->peers |= bit((unsigned)peer);
+}
+
+static kedge_status choose_devices(cuda_backend *cuda, const backend_config *config, kedge_error *error) {
+  int present = 0;
+  CUresult result = cuda->driver.DeviceGetCount(&present);
+  if (result) return driver_error(&cuda->driver, result, "DeviceGetCount", error);
+  if (!present) return error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CUDA driver finds no GPU");
+  int count = cuda->base.machine.device_count = config->device_count ? config->device_count : MIN(present, MAX_DEVICES);
+  for (int i = 0; i < count; i++) {
+    int ordinal = config->ordinals ? config->ordinals[i] : i;
+    if (ordinal >= present)
+      return error_set(
+          error, KEDGE_ERROR_INVALID,
+          "there is no GPU %d, since this machine has %d: mend KEDGE_DEVICES, `ordinals` or `device_count`", ordinal,
+          present);
+  }
+  return KEDGE_OK;
+}
+
+static kedge_status open_devices(cuda_backend *cuda, const backend_config *config, kedge_error *error) {
+  cuda_scope scope = {.cuda = cuda}; /* there is no context to push yet */
+  for (int device = 0; device < cuda->base.machine.device_count; device++)
+    open_context(&scope, device, config->ordinals ? config->ordinals[device] : device);
+  if (!scope.result) scope = cuda_enter(cuda, 0);
+  for (int device = 0; device < cuda->base.machine.device_count; device++) learn_device(&scope, device);
+  return cuda_leave(&scope, error);
+}
+
+static void cuda_stop(backend *base) { (void)base; }
+
+static void cuda_close(backend *base) {
+  cuda_backend *cuda = cuda_of(base);
+  int opened = 0;
+  while (opened < MAX_DEVICES && cuda->devices[opened].context) opened++;
+  if (opened) {
+    cuda_scope scope = cuda_enter(cuda, 0);
+    cuda_destroy_staging(&scope);
+    cuda_unload_libraries(&scope);
+    for (int device = 0; device < opened; device++) cuda_destroy_spares(&scope, device);
+    cuda_leave(&scope, NULL);
+  }
+  while (opened--) {
+    if (cuda->devices[opened].primary) cuda->driver.DevicePrimaryCtxRelease(cuda->devices[opened].handle);
+    else cuda->driver.CtxDestroy(cuda->devices[opened].context);
+  }
+  uv_mutex_destroy(&cuda->loading);
+  uv_mutex_destroy(&cuda->lock);
+  free(cuda);
+}
+
+static kedge_status cuda_describe(backend *base, int device, kedge_device_info *info, kedge_error *error) {
+  cuda_scope scope = cuda_enter(cuda_of(base), device);
+  const cuda_device *own = &scope.cuda->devices[device];
+  (void)CUDA(&scope, DeviceGetName, info->name, sizeof info->name, own->handle);
+  (void)CUDA(&scope, MemGetInfo, &info->free_memory, &info->memory);
+  info->ordinal = own->ordinal;
+  info->capability_major = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  info->capability_minor = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  info->multiprocessors = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  info->driver_version = scope.cuda->driver.version;
+  info->toolkit_version = CUDA_VERSION;
+  return cuda_leave(&scope, error);
+}
+
+static void cuda_drain(backend *base) {
+  for (int device = 0; device < base->machine.device_count; device++) {
+    cuda_scope scope = cuda_enter(cuda_of(base), device);
+    if (!scope.result) cuda_note(&scope, scope.cuda->driver.CtxSynchronize(), "CtxSynchronize");
+    cuda_leave(&scope, NULL);
+  }
+}
+
+static const backend_ops CUDA_OPS = {
+    .stop = cuda_stop,
+    .close = cuda_close,
+    .describe = cuda_describe,
+    .alloc = cuda_alloc,
+    .free = cuda_free,
+    .locate = cuda_locate,
+    .load = cuda_load,
+    .prepare = cuda_prepare,
+    .release = cuda_release,
+    .copy = cuda_copy,
+    .clear = cuda_clear,
+    .launch = cuda_launch,
+    .fence = cuda_fence,
+    .mark = cuda_mark,
+    .poll = cuda_poll,
+    .recycle = cuda_recycle,
+    .drain = cuda_drain,
+};
+
+kedge_status cuda_open(const backend_config *config, backend **result, kedge_error *error) {
+  cuda_backend *cuda = calloc(1, sizeof *cuda);
+  if (!cuda) return error_no_memory(error);
+  cuda->base =
+      (backend){.ops = &CUDA_OPS, .kind = KEDGE_BACKEND_CUDA, .machine.rates = NVLINK_RATES, .spin_us = SPIN_US};
+  cuda->workers = config->workers;
+  uv_mutex_init(&cuda->lock);
+  uv_mutex_init(&cuda->loading);
+  kedge_status status = driver_load(&cuda->driver, error);
+  if (!status) status = choose_devices(cuda, config, error);
+  if (!status) status = open_devices(cuda, config, error);
+  if (status) cuda_close(&cuda->base);
+  else *result = &cuda->base;
+  return status;
+}

@@ -1,0 +1,233 @@
+/* Replays a segment as a CUDA Graph, which is built node by node and patched when a run's inputs differ. */
+#include "backend/cuda/slot.h"
+
+#include <stdlib.h>
+
+enum { MOST_SETBACKS = 16 };
+
+/* A launch whose arguments can change, and the inputs that the graph now has for it. */
+typedef struct patchable {
+  const launch *launch;
+  CUgraphNode node;
+  size_t size;
+  char *inputs;
+} patchable;
+
+void replay_discard(cuda_scope *scope, cuda_segment *own) {
+  if (own->exec) CUDA_ANYWAY(scope, GraphExecDestroy, own->exec);
+  if (own->graph) CUDA_ANYWAY(scope, GraphDestroy, own->graph);
+  while (own->patchable_count) free(own->patchables[--own->patchable_count].inputs);
+  free(own->patchables);
+  own->exec = NULL;
+  own->graph = NULL;
+  own->patchables = NULL;
+}
+
+/* Gives NULL if the node failed, or did what a capture forbids. Only the first is the node's failure. */
+static CUgraph capture(issuer *state, const launch *self) {
+  const launch_request *request = state->request;
+  cuda_scope *scope = &state->scope;
+  const cuda_lane *on = &state->slot->lanes[self->lane];
+  uint32_t op = launch_member(state->program, self, 0);
+  CUgraph captured = NULL;
+  kedge_error error;
+  void *value;
+  if (scope->result || !issuer_open_state(state, op, on, &value) ||
+      !CUDA(scope, StreamBeginCapture, on->stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED))
+    return NULL;
+  kedge_status status = request->enqueue(request->run, op, on->stream->handle, value, &error);
+  cuda_resume(scope);
+  if (!cuda_note(scope, scope->cuda->driver.StreamEndCapture(on->stream->handle, &captured), "StreamEndCapture"))
+    return NULL;
+  if (!status) return captured;
+  request->fail(request->run, op, &error);
+  CUDA_ANYWAY(scope, GraphDestroy, captured);
+  return NULL;
+}
+
+/* Building --------------------------------------------------------------------------------------------------------- */
+
+typedef struct {
+  issuer *issuer;
+  CUgraphNode *nodes;         /* each launch of the segment */
+  CUgraphNode *event_waits;   /* each event: the node that waits for it */
+  CUgraphNode *last_stateful; /* each lane */
+  CUgraphNode *needed;
+} builder;
+
+static size_t find_needed(builder *graph, const launch *self) {
+  issuer *state = graph->issuer;
+  size_t count = 0;
+  FOR_RANGE (i, self->needs) {
+    const launch *needed = linked_launch(state->program, i);
+    if (needed->segment == self->segment) {
+      graph->needed[count++] = graph->nodes[state->program->links.items[i] - state->planned->launches.first];
+      continue;
+    }
+    CUgraphNode *wait = &graph->event_waits[needed->event];
+    if (!*wait)
+      (void)CUDA(&state->scope, GraphAddEventWaitNode, wait, state->own->graph, NULL, 0,
+                 state->slot->events[needed->event]->handle);
+    graph->needed[count++] = *wait;
+  }
+  return count;
+}
+
+/* Nodes that share a stream state are chained, as they are on their lane. */
+static bool add_enqueue(builder *graph, const launch *self, size_t count, CUgraphNode *node) {
+  issuer *state = graph->issuer;
+  bool stateful = op_node(state->program, launch_op(state->program, self))->state != NONE;
+  CUgraphNode last = stateful ? graph->last_stateful[self->lane] : NULL;
+  for (size_t i = 0; i < count; i++)
+    if (graph->needed[i] == last) last = NULL;
+  if (last) graph->needed[count++] = last;
+  CUgraph captured = capture(state, self);
+  if (!captured) return false;
+  bool added = CUDA(&state->scope, GraphAddChildGraphNode, node, state->own->graph, graph->needed, count, captured);
+  CUDA_ANYWAY(&state->scope, GraphDestroy, captured);
+  if (stateful) graph->last_stateful[self->lane] = *node;
+  return added;
+}
+
+static bool add_work(builder *graph, const launch *self, CUgraphNode *node) {
+  issuer *state = graph->issuer;
+  cuda_scope *scope = &state->scope;
+  const operation *op = launch_op(state->program, self);
+  size_t count = find_needed(graph, self);
+  if (op->kind == OP_ENQUEUE) return add_enqueue(graph, self, count, node);
+  if (op->kind == OP_JOIN) return CUDA(scope, GraphAddEmptyNode, node, state->own->graph, graph->needed, count);
+  cuda_work work;
+  issuer_describe(state, op, &work);
+  if (work.kernel.func)
+    return CUDA(scope, GraphAddKernelNode, node, state->own->graph, graph->needed, count, &work.kernel);
+  const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
+  return CUDA(scope, GraphAddMemcpyNode, node, state->own->graph, graph->needed, count, &copy,
+              scope->cuda->devices[self->device].context);
+}
+
+static bool add_launch(builder *graph, uint32_t index) {
+  issuer *state = graph->issuer;
+  cuda_segment *own = state->own;
+  const launch *self = &state->program->launches.items[index];
+  CUgraphNode *node = &graph->nodes[index - state->planned->launches.first], mark;
+  cuda_use(&state->scope, self->device);
+  if (!add_work(graph, self, node)) return false;
+  if (self->marked)
+    (void)CUDA(&state->scope, GraphAddEventRecordNode, &mark, own->graph, node, 1,
+               state->slot->events[self->event]->handle);
+  if (self->varies) {
+    size_t size = inputs_write(state->program, launch_op(state->program, self), NULL, NULL);
+    char *inputs = cuda_calloc(&state->scope, size, 1);
+    if (inputs) inputs_write(state->program, launch_op(state->program, self), &state->request->inputs, inputs);
+    own->patchables[own->patchable_count++] = (patchable){self, *node, size, inputs};
+  }
+  return !state->scope.result;
+}
+
+static bool build(issuer *state) {
+  const program *program = state->program;
+  cuda_scope *scope = &state->scope;
+  cuda_segment *own = state->own;
+  range launches = state->planned->launches;
+  size_t most_needs = 0, varying = 0;
+  FOR_RANGE (index, launches)
+    most_needs = MAX(most_needs, program->launches.items[index].needs.count),
+    varying += program->launches.items[index].varies;
+  own->patchables = cuda_calloc(scope, varying, sizeof(patchable));
+  CUgraphNode *all = cuda_calloc(
+      scope, (size_t)launches.count + program->events.count + program->lanes.count + most_needs + 1, sizeof(void *));
+  if (!all) return false;
+
+  builder graph = {state, all, all + launches.count, all + launches.count + program->events.count,
+                   all + launches.count + program->events.count + program->lanes.count};
+  bool built = CUDA(scope, GraphCreate, &own->graph, 0);
+  FOR_RANGE (index, launches) built = built && add_launch(&graph, index);
+  free(all);
+  cuda_use(scope, program->lanes.items[state->planned->origin].device);
+  return built && CUDA(scope, GraphInstantiateWithFlags, &own->exec, own->graph, 0);
+}
+
+/* Patching --------------------------------------------------------------------------------------------------------- */
+
+static bool patch_node(issuer *state, const patchable *stale) {
+  cuda_scope *scope = &state->scope;
+  const operation *op = launch_op(state->program, stale->launch);
+  CUgraphExec exec = state->own->exec;
+  cuda_use(scope, stale->launch->device);
+  if (op->kind == OP_ENQUEUE) {
+    CUgraph captured = capture(state, stale->launch);
+    if (!captured) return false;
+    bool patched = CUDA(scope, GraphExecChildGraphNodeSetParams, exec, stale->node, captured);
+    CUDA_ANYWAY(scope, GraphDestroy, captured);
+    return patched;
+  }
+  cuda_work work;
+  issuer_describe(state, op, &work);
+  if (work.kernel.func) return CUDA(scope, GraphExecKernelNodeSetParams, exec, stale->node, &work.kernel);
+  const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
+  return copy.Height == 1 &&
+         CUDA(scope, GraphExecMemcpyNodeSetParams, exec, stale->node, &copy, scope->cuda->devices[op->memory].context);
+}
+
+static bool patch(issuer *state) {
+  for (patchable *each = state->own->patchables; each < state->own->patchables + state->own->patchable_count; each++) {
+    inputs_write(state->program, launch_op(state->program, each->launch), &state->request->inputs, state->own->record);
+    if (memcmp(each->inputs, state->own->record, each->size) == 0) continue;
+    memcpy(each->inputs, state->own->record, each->size);
+    if (!patch_node(state, each)) return false;
+  }
+  return true;
+}
+
+/* Launching -------------------------------------------------------------------------------------------------------- */
+
+/* Other segments use the same stream states, so the graph takes its turn on each library lane. */
+static void order_library_lanes(issuer *state, const cuda_stream *origin, bool launched) {
+  if (launched) cuda_record(&state->scope, origin->tail, origin);
+  FOR_RANGE (index, state->planned->launches) {
+    const launch *each = &state->program->launches.items[index];
+    const cuda_lane *on = &state->slot->lanes[each->lane];
+    if (!each->opens_lane || !on->states) continue;
+    if (launched) cuda_wait(&state->scope, on->stream, origin->tail);
+    else cuda_follow(&state->scope, origin, on->stream);
+  }
+}
+
+static void launch_graph(issuer *state) {
+  cuda_lane *origin = &state->slot->lanes[state->planned->origin];
+  bool shares_states =
+      state->planned->calls_user && state->program->declared.states.count && state->program->segments.count > 1;
+  issuer_wait_to_enter(state, origin->stream);
+  if (shares_states) order_library_lanes(state, origin->stream, false);
+  cuda_use(&state->scope, origin->stream->device);
+  (void)CUDA(&state->scope, GraphLaunch, state->own->exec, origin->stream->handle);
+  if (shares_states) order_library_lanes(state, origin->stream, true);
+  if (state->own->has_sink) atomic_store_explicit(&origin->unfenced, true, memory_order_relaxed);
+}
+
+static void note_marks_recorded(const issuer *state) {
+  FOR_RANGE (index, state->planned->launches)
+    if (state->program->launches.items[index].marked)
+      atomic_store(&state->slot->events[state->program->launches.items[index].event]->recorded, true);
+}
+
+/* Each setback doubles the runs until the next try, so a segment that can never be replayed costs next to nothing. */
+bool replay_launch(issuer *state) {
+  cuda_segment *own = state->own;
+  if (own->rest) {
+    own->rest--;
+    return false;
+  }
+  bool fresh = !own->exec;
+  if (fresh ? build(state) : patch(state)) {
+    launch_graph(state);
+    if (fresh && !state->scope.result) note_marks_recorded(state);
+    else if (state->scope.result) replay_discard(&state->scope, own);
+    return true;
+  }
+  cuda_forgive(&state->scope, NULL);
+  replay_discard(&state->scope, own);
+  own->rest = (1U << own->setbacks) - 1;
+  own->setbacks = MIN(own->setbacks + 1, MOST_SETBACKS);
+  return false;
+}

@@ -1,0 +1,114 @@
+#include "backend/cuda/slot.h"
+
+#include <stdlib.h>
+
+static cuda_slot *slot_of(backend_slot *slot) { return (cuda_slot *)slot; }
+
+static void prepare_segment(cuda_scope *scope, const program *program, const segment *planned, cuda_segment *own) {
+  size_t record_size = 0, parameter_count = 0;
+  FOR_RANGE (index, planned->launches) {
+    const launch *each = &program->launches.items[index];
+    const operation *op = launch_op(program, each);
+    own->has_sink |= each->sink;
+    if (each->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
+    if (op->kind == OP_FILL || op->kind == OP_FOLD) builtin_prepare(scope, program, op);
+    if (op->kind != OP_KERNEL) continue;
+    record_size = MAX(record_size, op_node(program, op)->record_size);
+    parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
+  }
+  own->record = cuda_calloc(scope, record_size, 1);
+  own->parameters = cuda_calloc(scope, parameter_count, sizeof(void *));
+}
+
+static bool needs_staging(const program *program) {
+  FOR_EACH (op, program->ops)
+    if (op->kind == OP_COPY && op->segment == NONE)
+      for (uint32_t i = 0; i < 2; i++)
+        if (memory_is_device(use_replica(program, op_use(program, op, i))->memory)) return true;
+  return false;
+}
+
+static void fill_slot(cuda_scope *scope, cuda_slot *slot) {
+  const program *program = slot->program;
+  slot->lanes = cuda_calloc(scope, program->lanes.count, sizeof(cuda_lane));
+  slot->events = cuda_calloc(scope, program->events.count, sizeof(void *));
+  slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment));
+  for (uint32_t i = 0; i < program->lanes.count && !scope->result; i++) {
+    const lane *planned = &program->lanes.items[i];
+    slot->lanes[i].stream = cuda_take_stream(scope, planned->device, false);
+    if (planned->kind == LANE_LIBRARY)
+      slot->lanes[i].states = cuda_calloc(scope, program->declared.states.count, sizeof(stream_state));
+  }
+  for (uint32_t i = 0; i < program->events.count && !scope->result; i++)
+    slot->events[i] = cuda_take_event(scope, program->events.items[i]);
+  for (uint32_t i = 0; i < program->segments.count && !scope->result; i++)
+    prepare_segment(scope, program, &program->segments.items[i], &slot->segments[i]);
+  if (needs_staging(program)) cuda_prepare_staging(scope);
+}
+
+kedge_status cuda_prepare(backend *base, const program *program, backend_slot **result, kedge_error *error) {
+  cuda_slot *slot = malloc(sizeof *slot);
+  if (!slot) return error_no_memory(error);
+  *slot = (cuda_slot){.cuda = cuda_of(base), .program = program};
+  uv_mutex_init(&slot->libraries);
+  cuda_scope scope = cuda_enter(slot->cuda, 0);
+  fill_slot(&scope, slot);
+  kedge_status status = cuda_leave(&scope, error);
+  if (status) cuda_release((backend_slot *)slot);
+  else *result = (backend_slot *)slot;
+  return status;
+}
+
+static void release_lane(cuda_scope *scope, const program *program, cuda_lane *own) {
+  for (uint32_t i = 0; own->states && i < program->declared.states.count; i++) {
+    if (!own->states[i].open || !program->declared.states.items[i].close) continue;
+    cuda_use(scope, own->stream->device);
+    program->declared.states.items[i].close(own->states[i].value);
+    cuda_resume(scope);
+  }
+  free(own->states);
+  cuda_give_stream(scope->cuda, own->stream);
+}
+
+void cuda_release(backend_slot *released) {
+  cuda_slot *slot = slot_of(released);
+  const program *program = slot->program;
+  cuda_scope scope = cuda_enter(slot->cuda, 0);
+  for (uint32_t i = 0; slot->segments && i < program->segments.count; i++) {
+    replay_discard(&scope, &slot->segments[i]);
+    free(slot->segments[i].record);
+    free(slot->segments[i].parameters);
+  }
+  /* Backwards, so that the pool gives the next plan the same streams in the same order. */
+  for (uint32_t i = program->lanes.count; slot->lanes && i--;) release_lane(&scope, program, &slot->lanes[i]);
+  for (uint32_t i = 0; slot->events && i < program->events.count; i++) cuda_give_event(slot->cuda, slot->events[i]);
+  cuda_leave(&scope, NULL);
+  uv_mutex_destroy(&slot->libraries);
+  free(slot->segments);
+  free(slot->events);
+  free(slot->lanes);
+  free(slot);
+}
+
+kedge_status cuda_fence(backend_slot *fenced, backend_event **result, kedge_error *error) {
+  cuda_slot *slot = slot_of(fenced);
+  cuda_lane *each = slot->lanes, *end = each + slot->program->lanes.count;
+  *result = NULL;
+  while (each < end && !atomic_exchange(&each->unfenced, false)) each++;
+  if (each == end) return KEDGE_OK;
+
+  const cuda_stream *gathering = each->stream;
+  cuda_scope scope = cuda_enter(slot->cuda, gathering->device);
+  while (++each < end)
+    if (atomic_exchange(&each->unfenced, false)) cuda_follow(&scope, gathering, each->stream);
+  cuda_event *fence = cuda_take_event(&scope, gathering->device);
+  if (fence) {
+    cuda_record(&scope, fence, gathering);
+    atomic_store(&fence->base.references, 1);
+  }
+  if (scope.result) cuda_give_event(slot->cuda, fence);
+  else *result = (backend_event *)fence;
+  return cuda_leave(&scope, error);
+}
+
+backend_event *cuda_mark(backend_slot *slot, uint32_t event) { return &slot_of(slot)->events[event]->base; }

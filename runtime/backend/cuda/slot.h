@@ -1,0 +1,77 @@
+/* A program on the GPU, for one run at a time. Different segments may be launched by different threads at once. */
+#ifndef KEDGE_BACKEND_CUDA_SLOT_H
+#define KEDGE_BACKEND_CUDA_SLOT_H
+
+#include "backend/cuda/builtins.h"
+
+typedef struct {
+  bool open;
+  void *value;
+} stream_state;
+
+typedef struct {
+  cuda_stream *stream;
+  atomic_bool unfenced; /* it has a sink that no fence follows yet */
+  stream_state *states; /* a library lane's, for each that the graph declares */
+} cuda_lane;
+
+typedef struct {
+  char *record;      /* room for any of its kernels' records, or for the inputs of any of its launches */
+  void **parameters; /* and for pointers into a record */
+  bool has_sink;
+
+  CUgraph graph; /* a patch names a node of it */
+  CUgraphExec exec;
+  struct patchable *patchables;
+  uint32_t patchable_count;
+  uint32_t setbacks, rest; /* after a replay could not be built or patched, it goes on streams for `rest` runs */
+} cuda_segment;
+
+typedef struct {
+  cuda_backend *cuda;
+  const program *program;
+  cuda_lane *lanes;
+  cuda_event **events;
+  cuda_segment *segments;
+  uv_mutex_t libraries; /* held by whoever uses the library lanes, so that a capture takes in nothing else */
+} cuda_slot;
+
+/* One segment of one run on its way to the driver. */
+typedef struct {
+  cuda_scope scope;
+  cuda_slot *slot;
+  const program *program;
+  const launch_request *request;
+  const segment *planned;
+  cuda_segment *own;
+} issuer;
+
+/* What an operation comes to, unless it is a join or an enqueue node. It points into itself and into the segment. */
+typedef struct {
+  CUDA_KERNEL_NODE_PARAMS kernel; /* no function: a copy */
+  data_work data;
+  builtin_arguments builtin;
+} cuda_work;
+
+static inline const launch *linked_launch(const program *program, uint32_t link) {
+  return &program->launches.items[program->links.items[link]];
+}
+
+/* slot.c */
+kedge_status cuda_prepare(backend *, const program *, backend_slot **, kedge_error *);
+void cuda_release(backend_slot *);
+kedge_status cuda_fence(backend_slot *, backend_event **, kedge_error *);
+backend_event *cuda_mark(backend_slot *, uint32_t event);
+
+/* launch.c */
+kedge_status cuda_launch(backend_slot *, const launch_request *, bool *replayed, kedge_error *);
+void issuer_describe(issuer *, const operation *, cuda_work *);
+void issuer_wait_to_enter(issuer *, const cuda_stream *);
+/* Opens the node's stream state if need be. Returns false after failing the node. */
+bool issuer_open_state(issuer *, uint32_t op, const cuda_lane *, void **state);
+
+/* replay.c */
+bool replay_launch(issuer *); /* false: nothing was launched, and the segment must go on streams */
+void replay_discard(cuda_scope *, cuda_segment *);
+
+#endif

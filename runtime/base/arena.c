@@ -1,0 +1,95 @@
+#include "base/arena.h"
+
+#include <stdlib.h>
+
+typedef struct arena_block {
+  _Alignas(max_align_t) struct arena_block *next;
+  struct arena_block *previous;
+} arena_block;
+
+static _Noreturn void run_out(arena *arena) {
+  error_no_memory(&arena->trap->error);
+  trap_spring(arena->trap);
+}
+
+static size_t block_size(arena *arena, size_t count, size_t size) {
+  size_t bytes;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX - sizeof(arena_block)) run_out(arena);
+  return sizeof(arena_block) + bytes;
+}
+
+/* Points the neighbours at a block that is new or has moved. */
+static void *relink(arena *arena, arena_block *block) {
+  if (block->next) block->next->previous = block;
+  if (block->previous) block->previous->next = block;
+  else arena->blocks = block;
+  return block + 1;
+}
+
+static void *adopt(arena *arena, arena_block *block) {
+  if (!block) run_out(arena);
+  *block = (arena_block){.next = arena->blocks};
+  return relink(arena, block);
+}
+
+void *arena_alloc(arena *arena, size_t count, size_t size) {
+  return adopt(arena, calloc(1, block_size(arena, count, size)));
+}
+
+static void *alloc_unset(arena *arena, size_t count, size_t size) {
+  return adopt(arena, malloc(block_size(arena, count, size)));
+}
+
+void *arena_copy(arena *arena, const void *items, size_t count, size_t size) {
+  return count ? memcpy(alloc_unset(arena, count, size), items, count * size) : NULL;
+}
+
+uint32_t *arena_indices(arena *arena, size_t count) {
+  return memset(alloc_unset(arena, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
+}
+
+void arena_clear(arena *arena) {
+  while (arena->blocks) {
+    arena_block *block = arena->blocks;
+    arena->blocks = block->next;
+    free(block);
+  }
+}
+
+void *array_grow(arena *arena, void *items, uint32_t *capacity, size_t needed, size_t size) {
+  if (needed >= NONE) trap_fail(arena->trap, KEDGE_ERROR_LIMIT, "the graph is too large: split it");
+  size_t count = MIN(MAX(needed, (size_t)*capacity * 2 + 8), NONE - 1);
+  if (items) {
+    arena_block *block = realloc((arena_block *)items - 1, block_size(arena, count, size));
+    if (!block) run_out(arena);
+    items = relink(arena, block);
+  } else {
+    items = alloc_unset(arena, count, size);
+  }
+  *capacity = (uint32_t)count;
+  return items;
+}
+
+static int compare_indices(const void *a, const void *b) {
+  uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
+  return (x > y) - (x < y);
+}
+
+void indices_sort_unique(indices *set) {
+  if (set->count < 2) return;
+  qsort(set->items, set->count, sizeof(uint32_t), compare_indices);
+  uint32_t kept = 1;
+  for (uint32_t i = 1; i < set->count; i++)
+    if (set->items[i] != set->items[kept - 1]) set->items[kept++] = set->items[i];
+  set->count = kept;
+}
+
+uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value) {
+  uint32_t low = 0;
+  while (low < count) {
+    uint32_t middle = low + (count - low) / 2;
+    if (sorted[middle] < value) low = middle + 1;
+    else count = middle;
+  }
+  return low;
+}

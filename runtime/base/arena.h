@@ -1,0 +1,80 @@
+/* Arenas and arrays. An arena frees all its blocks at once, and springs its trap when memory runs out. */
+#ifndef KEDGE_BASE_ARENA_H
+#define KEDGE_BASE_ARENA_H
+
+#include "base/error.h"
+
+#include <string.h>
+
+#define NONE UINT32_MAX /* no index */
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
+static inline size_t align_up(size_t size, size_t alignment) { return (size + alignment - 1) & ~(alignment - 1); }
+static inline uint64_t bit(unsigned index) { return (uint64_t)1 << index; }
+
+typedef struct {
+  trap *trap;
+  struct arena_block *blocks;
+} arena;
+
+void *arena_alloc(arena *, size_t count, size_t size); /* zeroed */
+void *arena_copy(arena *, const void *, size_t count, size_t size);
+uint32_t *arena_indices(arena *, size_t count); /* each NONE */
+void arena_clear(arena *);
+
+#define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
+
+/* All zero is an empty array. Growing one moves its items. */
+#define ARRAY(type)           \
+  struct {                    \
+    type *items;              \
+    uint32_t count, capacity; \
+  }
+typedef ARRAY(uint32_t) indices;
+
+void *array_grow(arena *, void *items, uint32_t *capacity, size_t needed, size_t size);
+
+#define ARRAY_ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
+#define ARRAY_RESERVE(arena, array, more)                                                                           \
+  ((size_t)(array).count + (more) > (array).capacity                                                                \
+       ? (void)((array).items = array_grow(arena, (array).items, &(array).capacity, (size_t)(array).count + (more), \
+                                           ARRAY_ITEM_SIZE(array)))                                                 \
+       : (void)0)
+/* Gives the new item's index. */
+#define ARRAY_PUSH(arena, array, ...) \
+  (ARRAY_RESERVE(arena, array, 1), (array).items[(array).count] = (__VA_ARGS__), (array).count++)
+#define ARRAY_COPY(arena, array)                                                            \
+  ((array).items = arena_copy(arena, (array).items, (array).count, ARRAY_ITEM_SIZE(array)), \
+   (array).capacity = (array).count)
+
+/* Consecutive items of some array. */
+typedef struct {
+  uint32_t first, count;
+} range;
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare their first argument. */
+#define FOR_RANGE(index, range) \
+  for (uint32_t index = (range).first, index##_end = index + (range).count; index < index##_end; index++)
+/* The array must not grow meanwhile. */
+#define FOR_EACH(item, array)                                                                              \
+  for (__typeof__(*(array).items) *item = (array).items, *item##_end = item ? item + (array).count : item; \
+       item != item##_end; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Lists of indices that share their tails, so that a copy is free. NONE is the empty list. */
+typedef struct {
+  uint32_t head, tail;
+} list_cell;
+typedef ARRAY(list_cell) list_cells;
+
+static inline uint32_t list_push(arena *arena, list_cells *cells, uint32_t head, uint32_t tail) {
+  return ARRAY_PUSH(arena, *cells, (list_cell){head, tail});
+}
+
+void indices_sort_unique(indices *);
+uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value); /* how many are below it */
+
+#endif

@@ -1,0 +1,12 @@
+/* Public structs that start with `struct_size`, and may be shorter or longer than this release's. */
+#ifndef KEDGE_BASE_DESC_H
+#define KEDGE_BASE_DESC_H
+
+#include "base/error.h"
+
+/* Fields that the user's lacks become zero, as all do when it is NULL. A set field that ours lacks is refused. */
+kedge_status desc_read(void *ours, size_t size, const void *theirs, const char *type, kedge_error *);
+/* Writes as much as the user's holds, and zeroes what ours lacks. */
+kedge_status desc_write(void *theirs, const void *ours, size_t size, const char *type, kedge_error *);
+
+#endif

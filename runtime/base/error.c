@@ -1,0 +1,88 @@
+#include "base/error.h"
+
+#include <string.h>
+
+const char *kedge_status_name(kedge_status status) {
+#define NAME(status) \
+  case status: return #status
+  switch (status) {
+    NAME(KEDGE_OK);
+    NAME(KEDGE_ERROR_INVALID);
+    NAME(KEDGE_ERROR_CYCLE);
+    NAME(KEDGE_ERROR_LIMIT);
+    NAME(KEDGE_ERROR_NO_MEMORY);
+    NAME(KEDGE_ERROR_UNSUPPORTED);
+    NAME(KEDGE_ERROR_DRIVER);
+    NAME(KEDGE_ERROR_DEVICE_LOST);
+    NAME(KEDGE_ERROR_CALLBACK);
+    NAME(KEDGE_ERROR_CHECK);
+    NAME(KEDGE_ERROR_CANCELLED);
+    NAME(KEDGE_ERROR_TIMEOUT);
+    NAME(KEDGE_ERROR_DEADLOCK);
+    NAME(KEDGE_ERROR_IO);
+  }
+#undef NAME
+  return "unknown status";
+}
+
+kedge_status error_vset(kedge_error *error, kedge_status status, const char *format, va_list arguments) {
+  if (!error) return status;
+  error_clear(error);
+  error->status = status;
+  (void)vsnprintf(error->message, sizeof error->message, format, arguments);
+  return status;
+}
+
+kedge_status error_set(kedge_error *error, kedge_status status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  error_vset(error, status, format, arguments);
+  va_end(arguments);
+  return status;
+}
+
+kedge_status error_copy(kedge_error *error, const kedge_error *from) {
+  if (from->status == KEDGE_OK) return error_clear(error);
+  if (error) *error = *from;
+  return from->status;
+}
+
+kedge_status error_clear(kedge_error *error) {
+  if (error) memset(error, 0, offsetof(kedge_error, message) + 1);
+  return KEDGE_OK;
+}
+
+kedge_status error_no_memory(kedge_error *error) {
+  return error_set(error, KEDGE_ERROR_NO_MEMORY, "out of host memory");
+}
+
+kedge_status trap_call(trap *trap, void (*body)(void *), void *context) {
+  if (setjmp(trap->exit)) return trap->error.status;
+  body(context);
+  return KEDGE_OK;
+}
+
+void trap_fail(trap *trap, kedge_status status, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  error_vset(&trap->error, status, format, arguments);
+  va_end(arguments);
+  trap_spring(trap);
+}
+
+void trap_spring(trap *trap) { longjmp(trap->exit, 1); }
+
+label label_of(const char *noun, const char *name, uint32_t index) {
+  enum { LONGEST = 80 };
+  label result;
+  const char *space = *noun ? " " : "";
+  if (!name || !*name) {
+    (void)snprintf(result.text, sizeof result.text, "%s%s#%u", noun, space, index);
+    return result;
+  }
+  int length = (int)strnlen(name, LONGEST);
+  while (length > LONGEST - 4 && (name[length] & 0xc0) == 0x80) length--; /* keep UTF-8 characters whole */
+  (void)snprintf(result.text, sizeof result.text, "%s%s\"%.*s%s\"", noun, space, length, name,
+                 name[length] ? "..." : "");
+  return result;
+}

@@ -1,0 +1,151 @@
+/* The recursion here is as deep as a treap, which is logarithmic. */
+#include "base/rect_map.h"
+
+#include "base/table.h"
+
+#define AT(index) (&maps->pieces.items[index])
+
+static bool before(rect a, rect b) { return a.y0 < b.y0 || (a.y0 == b.y0 && a.x0 < b.x0); }
+static bool meets(const rect *a, const rect *b) {
+  return a->y0 < b->y1 && b->y0 < a->y1 && a->x0 < b->x1 && b->x0 < a->x1;
+}
+static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); }
+
+static uint32_t refresh(rect_maps *maps, uint32_t index) {
+  piece *node = AT(index);
+  rect box = node->area;
+  for (int side = 0; side < 2; side++)
+    if (node->child[side] != NONE) box = rect_around(box, AT(node->child[side])->box);
+  node->box = box;
+  return index;
+}
+
+static uint32_t new_piece(rect_maps *maps, rect area, piece_value value) {
+  piece fresh = {area, value, {NONE, NONE}, area};
+  uint32_t index = maps->unused;
+  if (index == NONE) return ARRAY_PUSH(maps->arena, maps->pieces, fresh);
+  maps->unused = AT(index)->child[0];
+  *AT(index) = fresh;
+  return index;
+}
+
+/* Parts a tree into the pieces before `key` and the rest. */
+static void part(rect_maps *maps, uint32_t tree, rect key, uint32_t *low, uint32_t *high) {
+  if (tree == NONE) {
+    *low = *high = NONE;
+    return;
+  }
+  if (before(AT(tree)->area, key)) {
+    *low = tree;
+    part(maps, AT(tree)->child[1], key, &AT(tree)->child[1], high);
+  } else {
+    *high = tree;
+    part(maps, AT(tree)->child[0], key, low, &AT(tree)->child[0]);
+  }
+  refresh(maps, tree);
+}
+
+static uint32_t join(rect_maps *maps, uint32_t low, uint32_t high) {
+  if (low == NONE || high == NONE) return low == NONE ? high : low;
+  if (priority(low) > priority(high)) {
+    AT(low)->child[1] = join(maps, AT(low)->child[1], high);
+    return refresh(maps, low);
+  }
+  AT(high)->child[0] = join(maps, low, AT(high)->child[0]);
+  return refresh(maps, high);
+}
+
+static void insert(rect_maps *maps, uint32_t *link, uint32_t index) {
+  piece *fresh = AT(index);
+  uint32_t rank = priority(index);
+  while (*link != NONE && priority(*link) > rank) {
+    piece *node = AT(*link);
+    node->box = rect_around(node->box, fresh->area);
+    link = &node->child[before(node->area, fresh->area)];
+  }
+  part(maps, *link, fresh->area, &fresh->child[0], &fresh->child[1]);
+  *link = refresh(maps, index);
+}
+
+static uint32_t erase(rect_maps *maps, uint32_t tree, uint32_t index) {
+  piece *node = AT(tree);
+  if (tree == index) {
+    uint32_t rest = join(maps, node->child[0], node->child[1]);
+    node->child[0] = maps->unused;
+    maps->unused = index;
+    return rest;
+  }
+  int side = before(node->area, AT(index)->area);
+  node->child[side] = erase(maps, node->child[side], index);
+  return refresh(maps, tree);
+}
+
+static uint32_t *root_of(rect_maps *maps, uint32_t map) {
+  while (maps->roots.count <= map) ARRAY_PUSH(maps->arena, maps->roots, NONE);
+  uint32_t *root = &maps->roots.items[map];
+  if (*root == NONE) *root = new_piece(maps, (rect){0, SIZE_MAX, 0, SIZE_MAX}, (piece_value){NONE, NONE});
+  return root;
+}
+
+/* The piece keeps the part with its corner, and so its place in the tree. The other parts become offcuts. */
+static void cut_piece(rect_maps *maps, uint32_t index, rect area) {
+  rect whole = AT(index)->area, in = rect_common(whole, area);
+  const rect parts[] = {
+      {whole.x0, whole.x1, whole.y0, in.y0}, {whole.x0, in.x0, in.y0, in.y1},       in,
+      {in.x1, whole.x1, in.y0, in.y1},       {whole.x0, whole.x1, in.y1, whole.y1},
+  };
+  bool first = true;
+  for (size_t i = 0; i < COUNT_OF(parts); i++) {
+    if (rect_empty(parts[i])) continue;
+    uint32_t made = first ? index : new_piece(maps, parts[i], AT(index)->value);
+    if (first) AT(index)->area = parts[i];
+    else ARRAY_PUSH(maps->arena, maps->offcuts, made);
+    if (i == 2) ARRAY_PUSH(maps->arena, maps->found, made);
+    first = false;
+  }
+}
+
+static void search(rect_maps *maps, uint32_t tree, const rect *area, bool cut) {
+  uint32_t offcuts = maps->offcuts.count, low = AT(tree)->child[0], high = AT(tree)->child[1];
+  if (low != NONE && meets(&AT(low)->box, area)) search(maps, low, area, cut);
+  if (meets(&AT(tree)->area, area)) {
+    if (cut && !rect_contains(*area, AT(tree)->area)) cut_piece(maps, tree, *area);
+    else ARRAY_PUSH(maps->arena, maps->found, tree);
+  }
+  if (high != NONE && meets(&AT(high)->box, area)) search(maps, high, area, cut);
+  if (maps->offcuts.count != offcuts) refresh(maps, tree);
+}
+
+void rect_maps_init(rect_maps *maps, arena *arena) { *maps = (rect_maps){.arena = arena, .unused = NONE}; }
+
+void rect_map_find(rect_maps *maps, uint32_t map, rect area) {
+  maps->found.count = 0;
+  search(maps, *root_of(maps, map), &area, false);
+}
+
+piece *rect_map_corner(rect_maps *maps, uint32_t map, rect area) {
+  rect_map_find(maps, map, (rect){area.x0, area.x0 + 1, area.y0, area.y0 + 1});
+  return rect_map_found(maps, 0);
+}
+
+void rect_map_cut(rect_maps *maps, uint32_t map, rect area) {
+  uint32_t *root = root_of(maps, map);
+  maps->found.count = maps->offcuts.count = 0;
+  search(maps, *root, &area, true);
+  FOR_EACH (offcut, maps->offcuts) insert(maps, root, *offcut);
+}
+
+void rect_map_merge(rect_maps *maps, uint32_t map, rect area, piece_value value) {
+  if (maps->found.count == 1) {
+    rect_map_found(maps, 0)->value = value;
+    return;
+  }
+  uint32_t *root = &maps->roots.items[map];
+  FOR_EACH (index, maps->found) *root = erase(maps, *root, *index);
+  insert(maps, root, new_piece(maps, area, value));
+}
+
+void rect_map_assign(rect_maps *maps, uint32_t map, rect area, piece_value value) {
+  rect_map_cut(maps, map, area);
+  rect_map_merge(maps, map, area, value);
+}

@@ -1,0 +1,27 @@
+/* A hash table of indices into an array that its user keeps, and whose items its user compares. */
+#ifndef KEDGE_BASE_TABLE_H
+#define KEDGE_BASE_TABLE_H
+
+#include "base/arena.h"
+
+typedef struct {
+  struct table_entry *entries;
+  uint32_t count, capacity;
+} table;
+
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
+  hash = (hash ^ value) * 0x9e3779b97f4a7c15U + 0x632be59bd9b4e019U;
+  hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93U;
+  return hash ^ hash >> 29;
+}
+
+/* Steps a seeded sequence, and gives a number below `bound`. */
+static inline uint32_t random_below(uint64_t *state, uint32_t bound) {
+  return (uint32_t)(hash_mix(++*state, 0) % bound);
+}
+
+void table_add(table *, arena *, uint64_t hash, uint32_t index);
+/* Gives the next index that may have been added under `hash`, or NONE. `probe` starts at 0. */
+uint32_t table_next(const table *, uint64_t hash, uint32_t *probe);
+
+#endif

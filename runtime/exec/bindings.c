@@ -1,0 +1,84 @@
+/* What a submit brings, checked and copied into its run: params, and homes for the external buffers. */
+#include "exec/run.h"
+
+#define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
+
+static kedge_status refuse_params(const program *program, size_t size, kedge_error *error) {
+  const declaration *declared = &program->declared;
+  for (uint32_t node = 0; node < declared->nodes.count; node++)
+    FOR_RANGE (i, declared->nodes.items[node].arguments) {
+      const argument *given = &declared->arguments.items[i];
+      if (given->kind != ARGUMENT_PARAM || given->source + given->size <= size) continue;
+      REFUSE("%s reads bytes [%u, %u) of the run's params, which has %zu: set `params` and `params_size`",
+             node_label(declared, node).text, given->source, given->source + given->size, size);
+      if (error) error->node = node_handle(declared, node);
+      return KEDGE_ERROR_INVALID;
+    }
+  return KEDGE_ERROR_INVALID;
+}
+
+/* Its position among the plan's externals, or NONE. */
+static uint32_t find_external(const kedge_plan *plan, uint32_t buffer) {
+  uint32_t rank = indices_rank(plan->externals.items, plan->externals.count, buffer);
+  return rank < plan->externals.count && plan->externals.items[rank] == buffer ? rank : NONE;
+}
+
+static bool serves(memory_id found, memory_id declared) {
+  return found == declared || (found == MEMORY_PINNED && declared == MEMORY_PAGEABLE);
+}
+
+static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, size_t number, kedge_error *error) {
+  const kedge_plan *plan = run->plan;
+  const declaration *declared = &plan->program.declared;
+  uint32_t index = binding->buffer.buffer;
+  if (binding->buffer.graph != declared->id || index >= declared->buffers.count)
+    return REFUSE("binding %zu is for no buffer of the plan's graph: it is from another graph, or no view", number);
+  const buffer_decl *buffer = &declared->buffers.items[index];
+  if (buffer->kind != BUFFER_EXTERNAL)
+    return REFUSE("binding %zu is for %s, which is not external", number, buffer_label(declared, index).text);
+  if (!buffer->count) return KEDGE_OK;
+
+  home_span *home = &run->bound.items[find_external(plan, index)];
+  if (home->begin) return REFUSE("%s is bound twice", buffer_label(declared, index).text);
+  if (binding->buffer.count != buffer->count || binding->buffer.rows != buffer->rows)
+    return REFUSE("%s is bound by a part of it: give the whole view", buffer_label(declared, index).text);
+  if (!binding->home) return REFUSE("%s is bound to a NULL home", buffer_label(declared, index).text);
+  if (binding->bytes < buffer_extent(buffer))
+    return REFUSE("%s needs %zu bytes, but its binding has %zu", buffer_label(declared, index).text,
+                  buffer_extent(buffer), binding->bytes);
+  if (buffer->type && (uintptr_t)binding->home % buffer->element_size)
+    return REFUSE("%s: its binding is not aligned to its elements of %zu bytes", buffer_label(declared, index).text,
+                  buffer->element_size);
+
+  *home = home_span_of(declared, index, binding->home, plan->written[index]);
+  kedge_status status = home_locate(plan->runtime, declared, home, error);
+  memory_id wanted = plan->program.replicas.items[buffer->homes.first].memory;
+  if (status || serves(home->memory, wanted)) return status;
+  return REFUSE("%s has its place in %s, but its binding lies in %s: bind a home there, or change its `place`",
+                buffer_label(declared, index).text, memory_label(wanted).text, memory_label(home->memory).text);
+}
+
+kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
+  const kedge_plan *plan = run->plan;
+  const declaration *declared = &plan->program.declared;
+  size_t params_size = desc->params ? desc->params_size : 0;
+  if (params_size < plan->program.params_size) return refuse_params(&plan->program, params_size, error);
+  if (desc->params) memcpy(run->params, desc->params, plan->program.params_size);
+
+  if (desc->binding_count && !desc->bindings) return REFUSE("the %zu bindings are at NULL", desc->binding_count);
+  FOR_EACH (home, run->bound) home->begin = 0;
+  kedge_status status = KEDGE_OK;
+  for (size_t i = 0; i < desc->binding_count && !status; i++)
+    status = take_binding(run, &desc->bindings[i], i + 1, error);
+  for (uint32_t i = 0; i < run->bound.count && !status; i++)
+    if (!run->bound.items[i].begin)
+      status = REFUSE("%s has no binding: give each external buffer a home in `bindings`",
+                      buffer_label(declared, plan->externals.items[i]).text);
+  if (status) return status;
+
+  homes_sort(run->bound);
+  if ((status = homes_refuse_conflict(declared, run->bound, run->bound, error)) ||
+      (status = homes_refuse_conflict(declared, run->bound, plan->homes, error)))
+    return status;
+  return homes_check_alive(plan->runtime, declared, plan->homes, error);
+}

@@ -1,0 +1,30 @@
+/* Homes as addresses: where each lies, and which overlap. */
+#ifndef KEDGE_EXEC_HOMES_H
+#define KEDGE_EXEC_HOMES_H
+
+#include "exec/runtime.h"
+
+typedef struct {
+  uintptr_t begin, end;
+  size_t row_bytes, pitch;
+  uintptr_t reach; /* the furthest end of this one and those before it, once sorted */
+  uint32_t buffer;
+  memory_id memory;
+  bool written;
+} home_span;
+typedef ARRAY(home_span) home_set;
+
+home_span home_span_of(const declaration *, uint32_t buffer, const void *base, bool written);
+
+/* Sets the span's memory. Refuses one that the process cannot use for all of its bytes. */
+kedge_status home_locate(kedge_runtime *, const declaration *, home_span *, kedge_error *);
+/* Refuses sorted homes of which one has been freed or unmapped since it was located. */
+kedge_status homes_check_alive(kedge_runtime *, const declaration *, home_set, kedge_error *);
+
+void homes_sort(home_set);
+
+/* Whether homes of two sorted sets share a byte that one writes. Given one set twice, it compares different homes. */
+bool homes_conflict(home_set, home_set);
+kedge_status homes_refuse_conflict(const declaration *, home_set, home_set, kedge_error *);
+
+#endif

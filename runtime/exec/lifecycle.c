@@ -1,0 +1,252 @@
+/* Takes runs from state to state, in an order that keeps the result of running them one by one. */
+#include "exec/run.h"
+
+/* How many runs with no host work may be issued in one slot, each behind the last. Launch queues are not endless. */
+enum { MOST_AHEAD = 16 };
+
+static kedge_runtime *runtime_of(const kedge_run *run) { return run->plan->runtime; }
+static run_state state_of(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
+static kedge_run *run_of(job *own) { return CONTAINER_OF(own, kedge_run, watch.job); }
+
+/* Order between runs ----------------------------------------------------------------------------------------------- */
+
+/* Calls `visit` on earlier live runs that must end before this one, oldest of each plan first, until it returns false.
+ * Returns that run. The fixed homes of one plan are ordered step by step instead. */
+static kedge_run *find_earlier(kedge_run *run, bool (*visit)(kedge_run *run, kedge_run *earlier)) {
+  const kedge_plan *own = run->plan;
+  for (const kedge_plan *plan = runtime_of(run)->active; plan; plan = plan->next_active) {
+    if (plan->oldest->sequence >= run->sequence) continue;
+    bool always = plan != own && (homes_conflict(own->homes, plan->homes) || homes_conflict(run->bound, plan->homes));
+    if (!always && !plan->externals.count && (plan != own || !run->slot)) continue;
+    for (kedge_run *earlier = plan->oldest; earlier && earlier->sequence < run->sequence; earlier = earlier->newer) {
+      bool conflicts = always || (run->slot && earlier->slot == run->slot) ||
+                       homes_conflict(run->bound, earlier->bound) ||
+                       (plan != own && homes_conflict(own->homes, earlier->bound));
+      if (conflicts && !visit(run, earlier)) return earlier;
+    }
+  }
+  return NULL;
+}
+
+static bool never(kedge_run *run, kedge_run *earlier) {
+  (void)run, (void)earlier;
+  return false;
+}
+
+/* A run with no host work can follow one that is issued by its fence. Of the runs in one slot, the last will do. */
+static bool follow_by_fence(kedge_run *run, kedge_run *earlier) {
+  if (run->plan->program.has_host_work || state_of(earlier) < RUN_ISSUED) return false;
+  run->rides = true;
+  if (!earlier->fence) return true;
+  uint32_t at = 0;
+  while (at < run->after_count && run->after_slots[at] != earlier->slot) at++;
+  if (at == MOST_FENCES) return false;
+  run->after[at] = earlier->fence;
+  run->after_slots[at] = earlier->slot;
+  run->after_count = MAX(run->after_count, at + 1);
+  return true;
+}
+
+static void block(kedge_run *run, kedge_run *blocker) {
+  run->next_blocked = blocker->blocked;
+  run->blocked_link = &blocker->blocked;
+  if (blocker->blocked) blocker->blocked->blocked_link = &run->next_blocked;
+  blocker->blocked = run;
+}
+
+static void unblock(kedge_run *run) {
+  if (!run->blocked_link) return;
+  *run->blocked_link = run->next_blocked;
+  if (run->next_blocked) run->next_blocked->blocked_link = run->blocked_link;
+  run->blocked_link = NULL;
+}
+
+/* Starting --------------------------------------------------------------------------------------------------------- */
+
+/* The first free one is the warmest. */
+static run_slot *choose_slot(const kedge_plan *plan) {
+  run_slot *least_ahead = NULL;
+  FOR_EACH (slot, plan->slots) {
+    if (!slot->live_runs) return slot;
+    bool open = !plan->program.has_host_work && slot->live_runs < MOST_AHEAD && state_of(slot->run) >= RUN_ISSUED;
+    if (open && (!least_ahead || slot->run->sequence < least_ahead->run->sequence)) least_ahead = slot;
+  }
+  return least_ahead;
+}
+
+static void start(job *own, actor *self) { steps_start(run_of(own), self); }
+
+static void leave_queue(kedge_run *run) {
+  kedge_plan *plan = run->plan;
+  plan->queued--;
+  if (plan->next_to_start != run) return;
+  do plan->next_to_start = plan->next_to_start->newer;
+  while (plan->next_to_start && state_of(plan->next_to_start) != RUN_QUEUED);
+}
+
+static bool try_start(kedge_run *run, actor *self) {
+  kedge_plan *plan = run->plan;
+  run_slot *slot = run->blocked_link ? NULL : choose_slot(plan);
+  if (!slot) return false;
+  run->slot = slot->live_runs ? slot : NULL; /* so that the runs in it count as earlier */
+  run->after_count = 0;
+  kedge_run *blocker = find_earlier(run, follow_by_fence);
+  run->slot = blocker ? NULL : slot;
+  if (blocker) {
+    run->after_count = 0;
+    block(run, blocker);
+    return false;
+  }
+  for (uint32_t i = 0; i < run->after_count; i++) fence_retain(run->after[i]);
+  leave_queue(run);
+  slot->run = run;
+  slot->live_runs++;
+  run->replays = plan->replays && plan->started++;
+  atomic_store(&run->state, RUN_STARTED);
+  steps_link(run, plan->last_started);
+  plan->last_started = run;
+  actor_defer(self, &run->watch.job, start);
+  return true;
+}
+
+/* A plan's runs start in the order submitted. */
+static void start_queued(kedge_plan *plan, actor *self) {
+  while (plan->next_to_start && try_start(plan->next_to_start, self)) {
+  }
+}
+
+void run_accept(kedge_run *run, actor *self) {
+  kedge_plan *plan = run->plan;
+  kedge_runtime *runtime = plan->runtime;
+  run->sequence = ++runtime->submitted;
+  run->index = plan->submitted++;
+  plan->references++;
+  plan->queued++;
+  if (!plan->oldest) {
+    plan->next_active = runtime->active;
+    plan->active_link = &runtime->active;
+    if (runtime->active) runtime->active->active_link = &plan->next_active;
+    runtime->active = plan;
+  }
+  run->older = plan->newest;
+  *(plan->newest ? &plan->newest->newer : &plan->oldest) = run;
+  plan->newest = run;
+  if (!plan->next_to_start) plan->next_to_start = run;
+  start_queued(plan, self);
+}
+
+/* Ending ----------------------------------------------------------------------------------------------------------- */
+
+static void end(job *own, actor *self);
+
+/* The progress thread calls none of the user's code, and freeing a plan closes its stream states. */
+static void conclude(kedge_run *run, actor *self) {
+  kedge_run *blocker = run->rides ? find_earlier(run, never) : NULL;
+  if (blocker) block(run, blocker);
+  else if (run->on_done || run->plan->program.declared.states.count)
+    workers_hand(&runtime_of(run)->workers, &run->watch.job, end, self);
+  else actor_defer(self, &run->watch.job, end);
+}
+
+/* After a change of state: whatever waited for this run looks again. */
+static void reconsider(kedge_run *run, actor *self) {
+  kedge_run *waiting = run->blocked;
+  run->blocked = NULL;
+  for (kedge_run *each = waiting; each; each = each->next_blocked)
+    each->blocked_link = NULL, each->next_woken = each->next_blocked;
+  for (; waiting; waiting = waiting->next_woken) {
+    if (state_of(waiting) == RUN_DRAINED) conclude(waiting, self);
+    else start_queued(waiting->plan, self);
+  }
+  start_queued(run->plan, self);
+}
+
+static void leave_live_runs(kedge_run *run) {
+  kedge_plan *plan = run->plan;
+  *(run->older ? &run->older->newer : &plan->oldest) = run->newer;
+  *(run->newer ? &run->newer->older : &plan->newest) = run->older;
+  if (plan->last_started == run) plan->last_started = NULL;
+  if (run->slot && !--run->slot->live_runs) run->slot->run = NULL;
+  if (plan->oldest) return;
+  *plan->active_link = plan->next_active;
+  if (plan->next_active) plan->next_active->active_link = plan->active_link;
+}
+
+static void end(job *own, actor *self) {
+  kedge_run *run = run_of(own);
+  kedge_runtime *runtime = runtime_of(run);
+  backend_event *fence = run->fence;
+  if (run->on_done) run->on_done(&run->error, run->user);
+
+  uv_mutex_lock(&runtime->lock);
+  leave_live_runs(run);
+  atomic_store(&run->state, RUN_ENDED);
+  reconsider(run, self);
+  if (run->sleepers || !runtime->active) uv_cond_broadcast(&runtime->run_ended);
+  kedge_plan *unused = run_drop(run);
+  uv_mutex_unlock(&runtime->lock);
+  fence_release(runtime->backend, fence);
+  plan_free(unused);
+}
+
+static void drain(job *own, actor *self) {
+  kedge_run *run = run_of(own);
+  uv_mutex_lock(&runtime_of(run)->lock);
+  atomic_store(&run->state, RUN_DRAINED);
+  conclude(run, self);
+  uv_mutex_unlock(&runtime_of(run)->lock);
+}
+
+void run_steps_done(kedge_run *run, actor *self) {
+  kedge_runtime *runtime = runtime_of(run);
+  backend *backend = runtime->backend;
+  backend_event *fence = NULL;
+  kedge_error error;
+  if (run->slot->device && run->plan->program.segments.count &&
+      backend->ops->fence(run->slot->device, &fence, &error)) {
+    run_break(run, &error, self);
+    backend->ops->drain(backend);
+  }
+  for (uint32_t i = 0; i < run->after_count; i++) fence_release(backend, run->after[i]);
+  run_keep_outcomes(run);
+
+  uv_mutex_lock(&runtime->lock);
+  run->fence = fence;
+  atomic_store(&run->state, RUN_ISSUED);
+  reconsider(run, self);
+  uv_mutex_unlock(&runtime->lock);
+  if (fence) watches_add(&runtime->watches, &run->watch, fence, drain, self);
+  else drain(&run->watch.job, self);
+}
+
+/* Cancelling ------------------------------------------------------------------------------------------------------- */
+
+void run_cancel(kedge_run *run, const kedge_error *reason, actor *self) {
+  if (state_of(run) >= RUN_DRAINED) return;
+  if (!run->error.status || reason->status == KEDGE_ERROR_DEVICE_LOST) run->error = *reason;
+  if (reason->status != KEDGE_ERROR_CANCELLED) atomic_store(&run->broken, true);
+  atomic_store(&run->cancelled, true);
+  atomic_store(&run->troubled, true);
+  tasks_tell_cancel(run, self);
+
+  /* With on_skip to call it must take its turn like any run. Otherwise it can leave the queue now. */
+  if (state_of(run) != RUN_QUEUED || run->plan->has_on_skip) return;
+  unblock(run);
+  leave_queue(run);
+  run->rides = false;
+  atomic_store(&run->state, RUN_DRAINED);
+  conclude(run, self);
+}
+
+void runs_cancel_all(kedge_runtime *runtime, const kedge_error *reason, actor *self) {
+  for (kedge_plan *plan = runtime->active; plan; plan = plan->next_active)
+    for (kedge_run *run = plan->oldest; run; run = run->newer) run_cancel(run, reason, self);
+}
+
+void run_break(kedge_run *run, const kedge_error *reason, actor *self) {
+  kedge_runtime *runtime = runtime_of(run);
+  if (reason->status == KEDGE_ERROR_DEVICE_LOST) runtime_lose_device(runtime, reason, self);
+  uv_mutex_lock(&runtime->lock);
+  run_cancel(run, reason, self);
+  uv_mutex_unlock(&runtime->lock);
+}

@@ -1,0 +1,122 @@
+#include "exec/options.h"
+
+#include "base/desc.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <strings.h>
+#include <uv.h>
+
+enum { FEWEST_DEFAULT_WORKERS = 4, MOST_DEFAULT_WORKERS = 32 };
+
+/* A variable that is empty counts as not set. */
+static const char *variable(const char *name) {
+  const char *value = getenv(name);
+  return value && *value ? value : NULL;
+}
+
+static kedge_status refuse(kedge_error *error, const char *name, const char *wanted) {
+  return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", variable(name), 0).text, wanted);
+}
+
+/* Reads a whole number between blanks, and returns where it stops; NULL if there is none. */
+static const char *read_number(const char *text, uint64_t *number) {
+  char *end;
+  while (isblank((unsigned char)*text)) text++;
+  errno = 0;
+  *number = strtoull(text, &end, 10);
+  if (!isdigit((unsigned char)*text) || errno) return NULL;
+  while (isblank((unsigned char)*end)) end++;
+  return end;
+}
+
+static bool number_from(const char *name, uint64_t *number) {
+  *number = 0;
+  const char *end = variable(name) ? read_number(variable(name), number) : "";
+  return end && !*end;
+}
+
+static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
+  const char *name = variable("KEDGE_BACKEND");
+  if ((unsigned)desc->backend > KEDGE_BACKEND_CPU)
+    return error_set(error, KEDGE_ERROR_INVALID, "`backend` is %d, which is no kedge_backend", (int)desc->backend);
+  if (desc->backend || !name || strcasecmp(name, "auto") == 0) return KEDGE_OK;
+  desc->backend = strcasecmp(name, "cuda") == 0  ? KEDGE_BACKEND_CUDA
+                  : strcasecmp(name, "cpu") == 0 ? KEDGE_BACKEND_CPU
+                                                 : KEDGE_BACKEND_AUTO;
+  return desc->backend ? KEDGE_OK : refuse(error, "KEDGE_BACKEND", "cuda or cpu");
+}
+
+static kedge_status read_device_list(runtime_options *options, const char *text, kedge_error *error) {
+  for (options->desc.ordinals = options->ordinals;; text++) {
+    uint64_t ordinal;
+    text = read_number(text, &ordinal);
+    if (!text || ordinal > INT32_MAX || (*text && *text != ','))
+      return refuse(error, "KEDGE_DEVICES", "ordinals between commas, such as 0,1");
+    if (options->desc.device_count == MAX_DEVICES)
+      return error_set(error, KEDGE_ERROR_LIMIT, "KEDGE_DEVICES names more than %d devices", MAX_DEVICES);
+    options->ordinals[options->desc.device_count++] = (int)ordinal;
+    if (!*text) return KEDGE_OK;
+  }
+}
+
+static kedge_status read_devices(runtime_options *options, kedge_error *error) {
+  kedge_runtime_desc *desc = &options->desc;
+  if (desc->device_count > MAX_DEVICES)
+    return error_set(error, KEDGE_ERROR_LIMIT, "`device_count` is %d, and the limit is %d devices", desc->device_count,
+                     MAX_DEVICES);
+  if (desc->device_count < 0 || (desc->ordinals && !desc->device_count))
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "`device_count` is %d: give the number of `ordinals`, or of devices to take", desc->device_count);
+  if (desc->ordinals) {
+    desc->ordinals = memcpy(options->ordinals, desc->ordinals, (size_t)desc->device_count * sizeof(int));
+    for (int i = 0; i < desc->device_count; i++)
+      if (desc->ordinals[i] < 0)
+        return error_set(error, KEDGE_ERROR_INVALID, "`ordinals` holds %d: GPUs count from 0", desc->ordinals[i]);
+    return KEDGE_OK;
+  }
+  const char *list = variable("KEDGE_DEVICES");
+  if (!list) return KEDGE_OK;
+  int wanted = desc->device_count;
+  desc->device_count = 0;
+  kedge_status status = read_device_list(options, list, error);
+  if (status || !wanted) return status;
+  if (wanted > desc->device_count)
+    return error_set(error, KEDGE_ERROR_INVALID, "`device_count` is %d, but KEDGE_DEVICES names only %d", wanted,
+                     desc->device_count);
+  desc->device_count = wanted;
+  return KEDGE_OK;
+}
+
+static kedge_status read_workers(kedge_runtime_desc *desc, kedge_error *error) {
+  uint64_t count = (uint64_t)desc->workers;
+  if (desc->workers < 0)
+    return error_set(error, KEDGE_ERROR_INVALID, "`workers` is %d: give a count, or 0 for the default", desc->workers);
+  if (!count && !number_from("KEDGE_WORKERS", &count)) return refuse(error, "KEDGE_WORKERS", "a count of threads");
+  if (count > MAX_WORKERS)
+    return error_set(error, KEDGE_ERROR_LIMIT, "%s is %llu, and the limit is %d workers",
+                     desc->workers ? "`workers`" : "KEDGE_WORKERS", (unsigned long long)count, MAX_WORKERS);
+  /* Callbacks often wait for files, so even a small machine gets a few. */
+  desc->workers =
+      count ? (int)count : (int)MIN(MAX(uv_available_parallelism(), FEWEST_DEFAULT_WORKERS), MOST_DEFAULT_WORKERS);
+  return KEDGE_OK;
+}
+
+static kedge_status read_checks(kedge_runtime_desc *desc, kedge_error *error) {
+  uint64_t check = desc->check;
+  if (!check && (!number_from("KEDGE_CHECK", &check) || check > 1)) return refuse(error, "KEDGE_CHECK", "0 or 1");
+  desc->check = check;
+  if (!desc->shuffle_seed && !number_from("KEDGE_SHUFFLE", &desc->shuffle_seed))
+    return refuse(error, "KEDGE_SHUFFLE", "a whole number as the seed");
+  return KEDGE_OK;
+}
+
+kedge_status options_read(runtime_options *options, const kedge_runtime_desc *given, kedge_error *error) {
+  kedge_status status = desc_read(&options->desc, sizeof options->desc, given, "kedge_runtime_desc", error);
+  if (!status) status = read_backend(&options->desc, error);
+  if (!status) status = read_devices(options, error);
+  if (!status) status = read_workers(&options->desc, error);
+  if (!status) status = read_checks(&options->desc, error);
+  return status;
+}

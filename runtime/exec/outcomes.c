@@ -1,0 +1,106 @@
+/* Failure follows the data: which operations of a run are skipped, and what the run reports. */
+#include "exec/run.h"
+
+#include <stdlib.h>
+
+/* An operation's outcome is written before its step ends, and read only by what follows it. */
+bool run_starves(const kedge_run *run, uint32_t index) {
+  kedge_run *shared = (kedge_run *)run;
+  if (!atomic_load_explicit(&shared->troubled, memory_order_acquire)) return false;
+  const program *program = &run->plan->program;
+  const operation *op = &program->ops.items[index];
+  if (run->slot->outcomes[index] || atomic_load(&shared->broken) ||
+      (op->cancellable && atomic_load(&shared->cancelled)))
+    return true;
+  FOR_RANGE (i, op->edges)
+    if (program->edges.items[i].feeds && run->slot->outcomes[program->edges.items[i].from]) return true;
+  return false;
+}
+
+static void set_outcome(kedge_run *run, uint32_t op, uint8_t outcome) {
+  run->slot->outcomes[op] = outcome;
+  atomic_store(&run->troubled, true);
+}
+
+void run_skip(kedge_run *run, uint32_t op) {
+  if (!run->slot->outcomes[op]) set_outcome(run, op, OUTCOME_SKIPPED);
+}
+
+bool run_admit(void *run, uint32_t op) {
+  if (!run_starves(run, op)) return true;
+  run_skip(run, op);
+  return false;
+}
+
+/* The earliest-added node's failure outranks a later one's, a transfer's and a cancel. */
+static bool outranks(uint32_t node, const kedge_error *reported) {
+  if (!reported->status || reported->status == KEDGE_ERROR_CANCELLED) return true;
+  return reported->status != KEDGE_ERROR_DEVICE_LOST && node < (reported->node.graph ? reported->node.index : NONE);
+}
+
+void run_fail(void *context, uint32_t op, const kedge_error *cause) {
+  kedge_run *run = context;
+  const program *program = &run->plan->program;
+  uint32_t node = program->ops.items[op].node;
+  set_outcome(run, op, OUTCOME_FAILED);
+  uv_mutex_lock(&run->plan->runtime->lock);
+  if (outranks(node, &run->error)) {
+    error_set(&run->error, cause->status, "%s: %s", op_label(program, op).text, cause->message);
+    run->error.code = cause->code;
+    if (node != NONE) run->error.node = node_handle(&program->declared, node);
+  }
+  uv_mutex_unlock(&run->plan->runtime->lock);
+}
+
+static kedge_outcome public_outcome(uint8_t outcome) {
+  return outcome == OUTCOME_FINE ? KEDGE_NODE_DONE : outcome == OUTCOME_FAILED ? KEDGE_NODE_FAILED : KEDGE_NODE_SKIPPED;
+}
+
+/* Without memory for them the outcomes stay unknown, which spoils nothing else. */
+void run_keep_outcomes(kedge_run *run) {
+  const program *program = &run->plan->program;
+  if (!atomic_load(&run->troubled)) return;
+  run->outcomes_kept = run->slot->outcomes_set = true;
+  run->node_outcomes = calloc(program->declared.nodes.count + 1, 1);
+  for (uint32_t i = 0; run->node_outcomes && i < program->ops.count; i++) {
+    uint32_t node = program->ops.items[i].node;
+    if (node != NONE && run->slot->outcomes[i] && run->node_outcomes[node] != OUTCOME_FAILED)
+      run->node_outcomes[node] = run->slot->outcomes[i];
+  }
+}
+
+/* Operations lie in the order of their nodes, and a node's last speaks for it. */
+static uint32_t last_op_of(const program *program, uint32_t node) {
+  uint32_t low = 0, high = program->lowered_count;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
+    if (program->ops.items[middle].node <= node) low = middle + 1;
+    else high = middle;
+  }
+  return low - 1;
+}
+
+/* The host sees device work end only where it has a mark, so a live run knows just its host work. */
+static kedge_outcome find_outcome(kedge_run *run, uint32_t node) {
+  const program *program = &run->plan->program;
+  uint32_t index = last_op_of(program, node), own_step = program->ops.items[index].step;
+  run_state state = atomic_load(&run->state);
+  if (state == RUN_QUEUED) return KEDGE_NODE_UNKNOWN;
+  if (!run->slot) return KEDGE_NODE_SKIPPED;
+  if (own_step == NONE && (state < RUN_DRAINED || atomic_load(&run->broken))) return KEDGE_NODE_UNKNOWN;
+  if (state == RUN_STARTED)
+    return atomic_load(&run->slot->steps[own_step].ended_in) == run->sequence
+               ? public_outcome(run->slot->outcomes[index])
+               : KEDGE_NODE_UNKNOWN;
+  if (!run->outcomes_kept) return KEDGE_NODE_DONE;
+  return run->node_outcomes ? public_outcome(run->node_outcomes[node]) : KEDGE_NODE_UNKNOWN;
+}
+
+kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node) {
+  if (!run || node.graph != run->plan->program.declared.id || node.index >= run->plan->program.declared.nodes.count)
+    return KEDGE_NODE_UNKNOWN;
+  uv_mutex_lock(&run->plan->runtime->lock);
+  kedge_outcome outcome = find_outcome((kedge_run *)run, node.index);
+  uv_mutex_unlock(&run->plan->runtime->lock);
+  return outcome;
+}

@@ -1,0 +1,211 @@
+/* Plan handles: gathers the facts, calls the planner, and allocates. */
+#include "plan/plan.h"
+
+#include "base/desc.h"
+#include "exec/run.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  kedge_plan *plan;
+  const kedge_graph *graph;
+  kedge_plan_desc desc;
+  machine machine;
+  uint32_t loading; /* the node whose kernel is being loaded, or NONE */
+} builder;
+
+static void must(kedge_plan *plan, kedge_status status) {
+  if (status) trap_spring(&plan->trap);
+}
+
+static void load_kernels(builder *state) {
+  kedge_plan *plan = state->plan;
+  const kedge_graph *graph = state->graph;
+  kernel_facts *facts = ARENA_NEW(&plan->arena, kernel_facts, graph->kernels.count);
+  size_t *shared_bytes = ARENA_NEW(&plan->arena, size_t, graph->kernels.count);
+  uint32_t *first_node = arena_indices(&plan->arena, graph->kernels.count);
+  for (uint32_t i = graph->declared.nodes.count; i--;) {
+    const node_decl *node = &graph->declared.nodes.items[i];
+    if (node->kind != NODE_KERNEL) continue;
+    shared_bytes[node->kernel] = MAX(shared_bytes[node->kernel], node->shared_bytes);
+    first_node[node->kernel] = i;
+  }
+  backend *backend = plan->runtime->backend;
+  for (uint32_t i = 0; i < graph->kernels.count; i++) {
+    state->loading = first_node[i];
+    backend->ops->load(backend, &graph->kernels.items[i], shared_bytes[i], &plan->arena, &facts[i]);
+  }
+  state->loading = NONE;
+  state->machine.kernels = facts;
+}
+
+static void find_written(kedge_plan *plan, const declaration *declared) {
+  plan->written = ARENA_NEW(&plan->arena, bool, declared->buffers.count);
+  FOR_EACH (use, declared->uses) plan->written[use->buffer] |= (use->mode & MODE_WRITE) && !rect_empty(use->area);
+}
+
+static void locate_homes(builder *state) {
+  kedge_plan *plan = state->plan;
+  const declaration *declared = &state->graph->declared;
+  memory_id *memories = ARENA_NEW(&plan->arena, memory_id, declared->buffers.count);
+  for (uint32_t i = 0; i < declared->buffers.count; i++) {
+    const buffer_decl *buffer = &declared->buffers.items[i];
+    if (buffer->kind == BUFFER_STORE && buffer->store->runtime != plan->runtime)
+      trap_fail(&plan->trap, KEDGE_ERROR_INVALID, "%s belongs to another runtime: plan the graph on that one",
+                buffer_label(declared, i).text);
+    if (!buffer->count) continue;
+    if (buffer->kind == BUFFER_EXTERNAL) ARRAY_PUSH(&plan->arena, plan->externals, i);
+    if (buffer->kind == BUFFER_STORE) { /* no other home can overlap it, so one byte stands for it */
+      uintptr_t base = (uintptr_t)buffer->store->shards[0].base;
+      ARRAY_PUSH(&plan->arena, plan->homes,
+                 (home_span){base, base + 1, 1, 1, .buffer = i, .written = plan->written[i]});
+    }
+    if (buffer->kind != BUFFER_HOME) continue;
+    home_span home = home_span_of(declared, i, buffer->home, plan->written[i]);
+    must(plan, home_locate(plan->runtime, declared, &home, &plan->trap.error));
+    memories[i] = home.memory;
+    ARRAY_PUSH(&plan->arena, plan->homes, home);
+  }
+  homes_sort(plan->homes);
+  must(plan, homes_refuse_conflict(declared, plan->homes, plan->homes, &plan->trap.error));
+  state->machine.homes = memories;
+}
+
+static void find_limits(builder *state) {
+  kedge_plan *plan = state->plan;
+  state->machine.max_in_flight = state->desc.max_in_flight;
+  for (int device = 0; device < state->machine.device_count; device++) {
+    kedge_device_info info = {.struct_size = sizeof info};
+    must(plan, kedge_device_describe(plan->runtime, KEDGE_DEVICE(device), &info, &plan->trap.error));
+    size_t asked = state->desc.memory_limit;
+    state->machine.devices[device].memory_limit = asked ? MIN(asked, info.free_memory) : info.free_memory;
+  }
+}
+
+static void count_copy(kedge_plan_info *info, const program *program, const operation *op) {
+  memory_id from = use_replica(program, op_use(program, op, 0))->memory,
+            to = use_replica(program, op_use(program, op, 1))->memory;
+  size_t bytes = use_bytes(&program->declared, op_use(program, op, 0));
+  info->transfers += op_is_transfer(op);
+  if (!memory_is_device(from) && memory_is_device(to)) info->bytes_to_device += bytes;
+  else if (memory_is_device(from) && !memory_is_device(to)) info->bytes_to_host += bytes;
+  else if (memory_is_device(from) && from != to) info->bytes_between_devices += bytes;
+}
+
+static void count(kedge_plan *plan, int max_in_flight) {
+  const program *program = &plan->program;
+  kedge_plan_info *info = &plan->info;
+  info->nodes = program->declared.nodes.count;
+  info->segments = program->segments.count;
+  FOR_EACH (op, program->ops)
+    if (op->kind == OP_COPY) count_copy(info, program, op);
+  FOR_EACH (each, program->launches)
+    info->launches += launch_op(program, each)->kind != OP_JOIN && launch_op(program, each)->kind != OP_COPY;
+  FOR_EACH (each, program->edges) info->memory_edges += each->reason == REASON_MEMORY;
+  for (int device = 0; device < MAX_DEVICES; device++)
+    info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
+}
+
+static void for_each_store(const declaration *declared, void (*visit)(kedge_store *)) {
+  FOR_EACH (buffer, declared->buffers)
+    if (buffer->kind == BUFFER_STORE) visit(buffer->store);
+}
+
+static void build(void *context) {
+  builder *state = context;
+  kedge_plan *plan = state->plan;
+  find_written(plan, &state->graph->declared);
+  locate_homes(state);
+  load_kernels(state);
+  find_limits(state);
+
+  program made;
+  must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
+  plan->program = made;
+  for_each_store(&plan->program.declared, store_retain);
+  if (plan->runtime->check) must(plan, plan_verify(&plan->program, state->graph, &state->machine, &plan->trap.error));
+  count(plan, state->desc.max_in_flight);
+  slots_create(plan, state->desc.max_in_flight);
+}
+
+static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *given, kedge_error *error) {
+  kedge_status status = desc_read(desc, sizeof *desc, given, "kedge_plan_desc", error);
+  if (status) return status;
+  if (desc->max_in_flight < 0)
+    return error_set(error, KEDGE_ERROR_INVALID, "`max_in_flight` is %d: give a count, or 0 for one",
+                     desc->max_in_flight);
+  if (desc->max_in_flight > MAX_IN_FLIGHT)
+    return error_set(error, KEDGE_ERROR_LIMIT, "`max_in_flight` is %d, and the limit is %d runs", desc->max_in_flight,
+                     MAX_IN_FLIGHT);
+  desc->max_in_flight = MAX(desc->max_in_flight, 1);
+  return KEDGE_OK;
+}
+
+/* A backend knows the kernel that it cannot load, but not the node. */
+static kedge_status report(const builder *state, kedge_error *error) {
+  const kedge_error *cause = &state->plan->trap.error;
+  if (state->loading == NONE || !error) return error_copy(error, cause);
+  error_set(error, cause->status, "%s: %s", node_label(&state->graph->declared, state->loading).text, cause->message);
+  error->code = cause->code;
+  error->node = node_handle(&state->graph->declared, state->loading);
+  return cause->status;
+}
+
+kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
+                               kedge_plan **result, kedge_error *error) {
+  if (!result)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
+  *result = NULL;
+  builder state = {.graph = graph, .loading = NONE};
+  kedge_status status = runtime_refusal(runtime, error);
+  if (status || (status = kedge_graph_status(graph, error)) || (status = read_desc(&state.desc, desc, error)))
+    return status;
+  kedge_plan *plan = state.plan = calloc(1, sizeof *plan);
+  if (!plan) return error_no_memory(error);
+  runtime_retain(plan->runtime = runtime);
+  plan->arena.trap = &plan->trap;
+  plan->references = 1;
+  plan->replays = !state.desc.no_replay;
+  state.machine = runtime->backend->machine;
+
+  if (trap_call(&plan->trap, build, &state)) {
+    status = report(&state, error);
+    plan_free(plan);
+    return status;
+  }
+  *result = plan;
+  return error_clear(error);
+}
+
+void plan_free(kedge_plan *plan) {
+  if (!plan) return;
+  kedge_runtime *runtime = plan->runtime;
+  for (kedge_run *run; (run = plan->spare_runs); run_free(run)) plan->spare_runs = run->older;
+  slots_destroy(plan);
+  for_each_store(&plan->program.declared, store_release);
+  arena_clear(&plan->arena);
+  free(plan);
+  runtime_release(runtime);
+}
+
+void kedge_plan_destroy(kedge_plan *plan) {
+  if (!plan) return;
+  kedge_runtime *runtime = plan->runtime;
+  runtime_retain(runtime);
+  uv_mutex_lock(&runtime->lock);
+  bool last = !--plan->references;
+  uv_mutex_unlock(&runtime->lock);
+  if (last) plan_free(plan), runtime_tidy(runtime);
+  runtime_release(runtime);
+}
+
+void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *result) {
+  kedge_plan_info info = {0};
+  if (plan) {
+    info = plan->info;
+    info.segments_streamed = atomic_load(&((kedge_plan *)plan)->segments_streamed);
+    info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
+  }
+  desc_write(result, &info, sizeof info, "kedge_plan_info", NULL);
+}

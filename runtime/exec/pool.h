@@ -1,0 +1,29 @@
+/* The runtime's memory. A block that is given back is kept for the next plan, so a graph that runs once is cheap, and
+ * no free, which may wait for the device, comes in a run's way. */
+#ifndef KEDGE_EXEC_POOL_H
+#define KEDGE_EXEC_POOL_H
+
+#include "backend/backend.h"
+
+#include <uv.h>
+
+typedef struct {
+  backend *backend;
+  uv_mutex_t lock;
+  struct pool_block *blocks; /* by address */
+  size_t count, capacity;
+  size_t spare_bytes[MEMORY_COUNT];
+} memory_pool;
+
+void pool_init(memory_pool *);
+void pool_destroy(memory_pool *);
+
+kedge_status pool_take(memory_pool *, memory_id, size_t bytes, void **, kedge_error *);
+void pool_give_back(memory_pool *, void *); /* ignores what it did not hand out */
+void pool_trim(memory_pool *);              /* frees the spare blocks of any memory that has many */
+size_t pool_spare_bytes(memory_pool *, memory_id);
+
+/* False if the pointer is in none of its blocks. In a spare block, or past the bytes asked for, `end` is below it. */
+bool pool_locate(memory_pool *, const void *, location *);
+
+#endif

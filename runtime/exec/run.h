@@ -1,0 +1,156 @@
+/* Plans, their slots and their runs.
+ *
+ * A run is queued, then started in a slot, where its steps count each other down. When only launched device work is
+ * left it is issued, and the slot can take a run that follows it by events. When that work is seen to end it is
+ * drained, and once on_done has returned it has ended. Until then it is live. */
+#ifndef KEDGE_EXEC_RUN_H
+#define KEDGE_EXEC_RUN_H
+
+#include "exec/homes.h"
+
+enum { MAX_IN_FLIGHT = 1024, MAX_QUEUED = 1 << 20, MOST_FENCES = 8, MOST_SPARE_RUNS = 4096 };
+
+typedef struct run_slot run_slot;
+
+typedef struct {
+  watch watch; /* its job serves every kind of step */
+  run_slot *slot;
+  atomic_uint waits;
+  _Atomic uint64_t ended_in; /* the sequence number of the last run in which it ended */
+} step_state;
+
+/* A call of a callback or an enqueue node. */
+typedef struct task {
+  kedge_task visible;
+  kedge_run *run;
+  uint32_t op;
+  bool skipped; /* it is on_skip that was called */
+  char *record, *message;
+
+  atomic_int holds; /* of a pending task: its call, its finish, and an on_cancel that is due */
+  atomic_bool finished;
+  int result;
+  struct task *next, **link; /* among its run's tasks that a cancel must tell */
+} task;
+
+/* All that one run in flight needs. */
+struct run_slot {
+  kedge_run *run; /* the latest to start here, while it is live */
+  int live_runs;  /* several only if each follows the last by events */
+  void *blocks[MEMORY_COUNT];
+  char **bases; /* of each replica */
+  step_state *steps;
+  task *tasks;
+  uint8_t *outcomes; /* of each operation */
+  bool outcomes_set;
+  backend_slot *device; /* prepared at its first run */
+};
+
+struct kedge_plan {
+  kedge_runtime *runtime;
+  trap trap;
+  arena arena;
+  program program;
+  kedge_plan_info info;
+  bool replays, has_on_skip;
+  home_set homes;      /* the fixed ones, sorted */
+  indices externals;   /* the buffers that a run binds */
+  bool *written;       /* each buffer */
+  indices roots;       /* the steps that follow none */
+  indices carriers;    /* the steps that the next run follows */
+  uint32_t sink_count; /* the steps that none follows */
+  uint32_t *task_of;   /* each node: its index among a slot's tasks */
+  ARRAY(run_slot) slots;
+  atomic_size_t segments_streamed, segments_replayed;
+
+  /* Under the runtime's lock. */
+  int references; /* the user's, and each run's */
+  uint64_t submitted, started;
+  uint32_t queued, spare_count;
+  kedge_run *oldest, *newest; /* its live runs */
+  kedge_run *next_to_start, *last_started, *spare_runs;
+  kedge_plan *next_active, **active_link;
+};
+
+typedef enum { RUN_QUEUED, RUN_STARTED, RUN_ISSUED, RUN_DRAINED, RUN_ENDED } run_state;
+
+struct kedge_run {
+  watch watch; /* its job takes the run from each state to the next */
+  kedge_plan *plan;
+  uint64_t sequence, index; /* among the runtime's runs, from 1, and among the plan's, from 0 */
+  void (*on_done)(const kedge_error *, void *);
+  void *user;
+  char *params;
+  home_set bound; /* its bindings, sorted */
+
+  run_slot *slot;
+  bool replays;
+  const run_slot *previous_slot; /* of the run before, if that was live in another slot */
+  backend_event *after[MOST_FENCES], *fence;
+  const run_slot *after_slots[MOST_FENCES];
+  uint32_t after_count;
+  atomic_uint sinks_left;
+  atomic_bool troubled; /* something failed or was skipped, so outcomes must be looked at */
+  atomic_bool cancelled;
+  atomic_bool broken; /* the backend failed it, so nothing more is launched */
+
+  /* Under the runtime's lock. */
+  _Atomic run_state state;
+  int references; /* the user's, and one while it is live */
+  kedge_run *older, *newer;
+  run_slot *follower; /* of the plan's next run, which counts this one's carriers */
+  kedge_run *blocked; /* the runs that wait for its next change of state */
+  kedge_run *next_blocked, **blocked_link, *next_woken;
+  int sleepers;
+  bool rides; /* it started behind runs that were only issued */
+  task *to_tell;
+  uint8_t *node_outcomes; /* a troubled run's, once it is issued */
+  bool outcomes_kept;
+  kedge_error error; /* last, so that a submit need not clear all of it */
+};
+
+/* plan.c */
+void plan_free(kedge_plan *); /* once it has no references */
+
+/* slot.c. The first runs under the plan's trap. */
+void slots_create(kedge_plan *, int count);
+void slots_destroy(kedge_plan *);
+
+/* bindings.c */
+kedge_status run_bind(kedge_run *, const kedge_run_desc *, kedge_error *);
+
+/* lifecycle.c. The first three need the runtime's lock, and leave the rest of the work to the actor. */
+void run_accept(kedge_run *, actor *);
+void run_cancel(kedge_run *, const kedge_error *reason, actor *);
+void runs_cancel_all(kedge_runtime *, const kedge_error *reason, actor *);
+void run_steps_done(kedge_run *, actor *);
+void run_break(kedge_run *, const kedge_error *, actor *);
+
+/* run.c. Needs the lock. Returns the plan if that is to be freed now, after unlocking. */
+kedge_plan *run_drop(kedge_run *);
+void run_free(kedge_run *);
+
+/* steps.c */
+void steps_link(kedge_run *, kedge_run *previous); /* needs the lock */
+void steps_start(kedge_run *, actor *);
+void step_end(step_state *, actor *);
+void steps_reclaim_cancelled(kedge_runtime *, actor *);
+
+/* outcomes.c */
+bool run_starves(const kedge_run *, uint32_t op); /* whether the operation is to be skipped */
+bool run_admit(void *run, uint32_t op);           /* the opposite, and notes a skip */
+void run_skip(kedge_run *, uint32_t op);
+void run_fail(void *run, uint32_t op, const kedge_error *);
+void run_keep_outcomes(kedge_run *); /* before the slot goes to another run */
+
+/* task.c */
+void task_call(kedge_run *, uint32_t op, bool skipped, actor *); /* ends the step, now or when the task finishes */
+kedge_status task_enqueue(void *run, uint32_t op, void *stream, void *state, kedge_error *);
+void tasks_tell_cancel(kedge_run *, actor *); /* needs the lock */
+
+/* A step that follows none waits for the start of its run. */
+static inline unsigned step_waits(const step *counted) { return MAX(counted->needs, 1); }
+
+static inline run_inputs run_inputs_of(const kedge_run *run) { return (run_inputs){run->slot->bases, run->params}; }
+
+#endif

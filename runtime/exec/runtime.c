@@ -1,0 +1,167 @@
+#include "exec/runtime.h"
+
+#include "base/desc.h"
+#include "exec/options.h"
+#include "exec/run.h"
+
+#include <stdlib.h>
+
+const char *kedge_version(void) { return KEDGE_VERSION; }
+
+#ifndef KEDGE_HAVE_CUDA
+kedge_status cuda_open(const backend_config *config, backend **result, kedge_error *error) {
+  (void)config, (void)result;
+  return error_set(error, KEDGE_ERROR_UNSUPPORTED, "kedge was built without the CUDA toolkit");
+}
+#endif
+
+/* Only a machine with no usable GPU falls back to the CPU. Any other failure is the user's to see. */
+static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
+  const backend_config config = {desc->ordinals,     desc->device_count, desc->workers,
+                                 desc->shuffle_seed, watches_poke,       &runtime->watches};
+  kedge_error reason;
+  error_set(&reason, KEDGE_ERROR_UNSUPPORTED, "the CPU backend was asked for");
+  if (desc->backend != KEDGE_BACKEND_CPU) {
+    kedge_status status = cuda_open(&config, &runtime->backend, &reason);
+    if (!status) return KEDGE_OK;
+    if (status != KEDGE_ERROR_UNSUPPORTED || desc->backend == KEDGE_BACKEND_CUDA) return error_copy(error, &reason);
+  }
+  (void)snprintf(runtime->note, sizeof runtime->note, "%.255s", reason.message);
+  return cpu_open(&config, &runtime->backend, error);
+}
+
+static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
+  kedge_status status = open_backend(runtime, desc, error);
+  if (status) return status;
+  runtime->check = desc->check;
+  runtime->pool.backend = runtime->watches.backend = runtime->backend;
+  runtime->watches.on_fault = runtime_lose_device;
+  runtime->watches.context = runtime;
+  runtime->workers.watches = &runtime->watches;
+  runtime->workers.spin_ns = 1000 * (uint64_t)(desc->spin_us ? MAX(desc->spin_us, 0) : runtime->backend->spin_us);
+  runtime->workers.shuffle_seed = desc->shuffle_seed;
+  status = watches_start(&runtime->watches, desc->workers, error);
+  return status ? status : workers_start(&runtime->workers, desc->workers, error);
+}
+
+static void stop(kedge_runtime *runtime) {
+  watches_stop(&runtime->watches);
+  workers_stop(&runtime->workers);
+  if (runtime->backend) runtime->backend->ops->stop(runtime->backend);
+  runtime_release(runtime);
+}
+
+kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **result, kedge_error *error) {
+  if (!result)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "kedge_runtime_open has nowhere to put the runtime: its second argument is NULL");
+  *result = NULL;
+  runtime_options options;
+  kedge_status status = options_read(&options, desc, error);
+  if (status) return status;
+  kedge_runtime *runtime = aligned_alloc(_Alignof(kedge_runtime), sizeof *runtime);
+  if (!runtime) return error_no_memory(error);
+  *runtime = (kedge_runtime){.references = 1};
+  uv_mutex_init(&runtime->lock);
+  uv_cond_init(&runtime->run_ended);
+  pool_init(&runtime->pool);
+  watches_init(&runtime->watches);
+  workers_init(&runtime->workers);
+
+  status = start(runtime, &options.desc, error);
+  if (status) stop(runtime);
+  else *result = runtime;
+  return status ? status : error_clear(error);
+}
+
+static void end_all_runs(kedge_runtime *runtime, const kedge_error *reason, actor *self) {
+  uv_mutex_lock(&runtime->lock);
+  bool news = !runtime->refusal.status ||
+              (reason->status == KEDGE_ERROR_DEVICE_LOST && runtime->refusal.status != reason->status);
+  if (news) {
+    runtime->refusal = *reason;
+    runs_cancel_all(runtime, reason, self);
+  }
+  uv_mutex_unlock(&runtime->lock);
+  if (news) steps_reclaim_cancelled(runtime, self);
+}
+
+void runtime_lose_device(void *runtime, const kedge_error *reason, actor *self) { end_all_runs(runtime, reason, self); }
+
+kedge_status kedge_runtime_close(kedge_runtime *runtime) {
+  if (!runtime) return KEDGE_OK;
+  if (workers_in_callback(&runtime->workers)) return KEDGE_ERROR_DEADLOCK;
+  kedge_error reason;
+  error_set(&reason, KEDGE_ERROR_CANCELLED, "the runtime was closed");
+  actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
+  end_all_runs(runtime, &reason, &self);
+  actor_drain(&self);
+  uv_mutex_lock(&runtime->lock);
+  while (runtime->active) uv_cond_wait(&runtime->run_ended, &runtime->lock);
+  uv_mutex_unlock(&runtime->lock);
+  stop(runtime);
+  return KEDGE_OK;
+}
+
+void runtime_release(kedge_runtime *runtime) {
+  if (atomic_fetch_sub(&runtime->references, 1) != 1) return;
+  pool_destroy(&runtime->pool);
+  if (runtime->backend) runtime->backend->ops->close(runtime->backend);
+  workers_destroy(&runtime->workers);
+  watches_destroy(&runtime->watches);
+  uv_cond_destroy(&runtime->run_ended);
+  uv_mutex_destroy(&runtime->lock);
+  free(runtime);
+}
+
+kedge_status runtime_refusal(kedge_runtime *runtime, kedge_error *error) {
+  if (!runtime) return error_set(error, KEDGE_ERROR_INVALID, "the runtime is NULL");
+  uv_mutex_lock(&runtime->lock);
+  kedge_status status = error_copy(error, &runtime->refusal);
+  uv_mutex_unlock(&runtime->lock);
+  return status;
+}
+
+void runtime_tidy(kedge_runtime *runtime) {
+  uv_mutex_lock(&runtime->lock);
+  bool idle = !runtime->active;
+  uv_mutex_unlock(&runtime->lock);
+  if (idle) pool_trim(&runtime->pool);
+}
+
+int kedge_device_count(const kedge_runtime *runtime) { return runtime ? runtime->backend->machine.device_count : 0; }
+
+kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place place, kedge_device_info *info,
+                                   kedge_error *error) {
+  if (!runtime) return error_set(error, KEDGE_ERROR_INVALID, "the runtime is NULL");
+  if (!place_is_device(place))
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "kedge_device_describe: place %d is no device: write KEDGE_DEVICE(index)", place);
+  if (place_check(place, kedge_device_count(runtime), "kedge_device_describe", error)) return KEDGE_ERROR_INVALID;
+  backend *backend = runtime->backend;
+  memory_id device = memory_of_place(place);
+  kedge_device_info facts = {.backend = backend->kind, .peers = backend->machine.devices[device].peers};
+  memcpy(facts.note, runtime->note, sizeof facts.note);
+  kedge_status status = backend->ops->describe(backend, device, &facts, error);
+  if (status) return status;
+  facts.free_memory += pool_spare_bytes((memory_pool *)&runtime->pool, device);
+  return desc_write(info, &facts, sizeof facts, "kedge_device_info", error);
+}
+
+kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes, void **result, kedge_error *error) {
+  if (!result)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "kedge_alloc has nowhere to put the pointer: its fourth argument is NULL");
+  *result = NULL;
+  kedge_status status = runtime_refusal(runtime, error);
+  if (!status) status = place_check(place, kedge_device_count(runtime), "kedge_alloc", error);
+  if (!status && bytes)
+    status = pool_take(&runtime->pool, memory_of_place(place ? place : KEDGE_PINNED), bytes, result, error);
+  return status ? status : error_clear(error);
+}
+
+void kedge_free(kedge_runtime *runtime, void *block) {
+  if (!runtime || !block) return;
+  pool_give_back(&runtime->pool, block);
+  runtime_tidy(runtime);
+}

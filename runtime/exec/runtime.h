@@ -1,0 +1,35 @@
+/* A runtime: a backend, its memory and its threads. */
+#ifndef KEDGE_EXEC_RUNTIME_H
+#define KEDGE_EXEC_RUNTIME_H
+
+#include "exec/pool.h"
+#include "exec/workers.h"
+
+struct kedge_runtime {
+  workers workers;
+  watches watches;
+  memory_pool pool;
+  backend *backend;
+  bool check;
+  char note[256];        /* why CUDA was not used */
+  atomic_int references; /* the user's, each plan's and store's, and those of calls that may outlast these */
+
+  /* Guards what follows, and the life cycle of every plan and run. No backend call or user's code runs under it. */
+  uv_mutex_t lock;
+  uv_cond_t run_ended;
+  kedge_plan *active; /* the plans with live runs, latest first */
+  uint64_t submitted;
+  kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
+};
+
+static inline void runtime_retain(kedge_runtime *runtime) { atomic_fetch_add(&runtime->references, 1); }
+void runtime_release(kedge_runtime *);
+
+/* Ends every run, and refuses later ones. */
+void runtime_lose_device(void *runtime, const kedge_error *, actor *);
+kedge_status runtime_refusal(kedge_runtime *, kedge_error *);
+
+/* Gives large spare memory back to the system, if no run could be held up by that. */
+void runtime_tidy(kedge_runtime *);
+
+#endif

@@ -1,0 +1,110 @@
+/* A plan's slots. All are allocated with the plan, so that one that cannot fit is refused at once. */
+#include "exec/run.h"
+
+static bool is_task(const node_decl *node) {
+  return node->kind == NODE_ENQUEUE || (node->kind == NODE_CALLBACK && (node->call || node->on_skip));
+}
+
+typedef struct {
+  uint32_t tasks;
+  size_t spans, record_bytes;
+} task_sizes;
+
+static task_sizes index_tasks(kedge_plan *plan) {
+  const declaration *declared = &plan->program.declared;
+  task_sizes sizes = {0};
+  plan->task_of = arena_indices(&plan->arena, declared->nodes.count);
+  for (uint32_t i = 0; i < declared->nodes.count; i++) {
+    const node_decl *node = &declared->nodes.items[i];
+    if (!is_task(node)) continue;
+    plan->task_of[i] = sizes.tasks++;
+    plan->has_on_skip |= node->kind == NODE_CALLBACK && node->on_skip;
+    sizes.spans += node->arguments.count;
+    sizes.record_bytes += align_up(node->record_size, RECORD_ALIGNMENT);
+  }
+  return sizes;
+}
+
+static void index_steps(kedge_plan *plan) {
+  for (uint32_t i = 0; i < plan->program.steps.count; i++) {
+    const step *each = &plan->program.steps.items[i];
+    if (!each->needs) ARRAY_PUSH(&plan->arena, plan->roots, i);
+    if (each->carried.count) ARRAY_PUSH(&plan->arena, plan->carriers, i);
+    plan->sink_count += !each->next.count;
+  }
+}
+
+static void create_tasks(kedge_plan *plan, run_slot *slot, task_sizes sizes) {
+  task *next = slot->tasks = ARENA_NEW(&plan->arena, task, sizes.tasks);
+  kedge_span *spans = ARENA_NEW(&plan->arena, kedge_span, sizes.spans);
+  char *records = ARENA_NEW(&plan->arena, char, sizes.record_bytes + RECORD_ALIGNMENT);
+  records += -(uintptr_t)records % RECORD_ALIGNMENT;
+  FOR_EACH (node, plan->program.declared.nodes) {
+    if (!is_task(node)) continue;
+    next->visible.args = spans;
+    next++->record = records;
+    spans += node->arguments.count;
+    records += align_up(node->record_size, RECORD_ALIGNMENT);
+  }
+}
+
+/* Names the largest replica there, which is what the user can best do something about. */
+static _Noreturn void refuse_block(kedge_plan *plan, memory_id memory, const kedge_error *cause) {
+  const program *program = &plan->program;
+  const view_use *largest = NULL;
+  uint32_t node = 0;
+  FOR_EACH (op, program->ops)
+    for (uint32_t i = 0; op->node != NONE && i < op->uses.count; i++) {
+      const view_use *use = op_use(program, op, i);
+      if (use->replica == NONE || use_replica(program, use)->is_home || use_replica(program, use)->memory != memory)
+        continue;
+      if (!largest || use_bytes(&program->declared, use) > use_bytes(&program->declared, largest))
+        largest = use, node = op->node;
+    }
+  if (!largest) trap_fail(&plan->trap, cause->status, "%s", cause->message);
+  node_refuse(&plan->trap, &program->declared, node, cause->status, " needs %zu bytes for %s, and %s",
+              use_bytes(&program->declared, largest), buffer_label(&program->declared, largest->buffer).text,
+              cause->message);
+}
+
+static void create_memory(kedge_plan *plan, run_slot *slot) {
+  const program *program = &plan->program;
+  for (int memory = 0; memory < MEMORY_COUNT; memory++) {
+    kedge_error cause;
+    size_t size = program->block_sizes[memory];
+    if (size && pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->blocks[memory], &cause))
+      refuse_block(plan, (memory_id)memory, &cause);
+  }
+  char **base = slot->bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
+  FOR_EACH (each, program->replicas)
+    *base++ = each->is_home ? each->home : (char *)slot->blocks[each->memory] + each->offset;
+}
+
+void slots_create(kedge_plan *plan, int count) {
+  const program *program = &plan->program;
+  task_sizes sizes = index_tasks(plan);
+  index_steps(plan);
+  plan->slots.items = ARENA_NEW(&plan->arena, run_slot, (size_t)count);
+  plan->slots.count = (uint32_t)count;
+  FOR_EACH (slot, plan->slots) {
+    create_memory(plan, slot);
+    create_tasks(plan, slot, sizes);
+    slot->outcomes = ARENA_NEW(&plan->arena, uint8_t, program->ops.count);
+    slot->steps = ARENA_NEW(&plan->arena, step_state, program->steps.count);
+    for (uint32_t i = 0; i < program->steps.count; i++) {
+      slot->steps[i].slot = slot;
+      atomic_init(&slot->steps[i].waits, step_waits(&program->steps.items[i]));
+    }
+  }
+  /* The first takes the slow part, such as loading kernels, out of the first run's way. */
+  backend *backend = plan->runtime->backend;
+  if (backend->ops->prepare(backend, program, &plan->slots.items[0].device, &plan->trap.error))
+    trap_spring(&plan->trap);
+}
+
+void slots_destroy(kedge_plan *plan) {
+  FOR_EACH (slot, plan->slots) {
+    if (slot->device) plan->runtime->backend->ops->release(slot->device);
+    for (int memory = 0; memory < MEMORY_COUNT; memory++) pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
+  }
+}

@@ -1,0 +1,194 @@
+/* Runs a program's steps. The thread that ends a step starts those that were waiting only for it. */
+#include "backend/host.h"
+#include "exec/run.h"
+
+static step_state *state_of(const job *own) { return CONTAINER_OF(own, step_state, watch.job); }
+static const step *step_of(const step_state *state) {
+  return &state->slot->run->plan->program.steps.items[state - state->slot->steps];
+}
+
+static void end_job(job *own, actor *self) { step_end(state_of(own), self); }
+
+/* In a broken run marks mean nothing, so a step on the device keeps its turn by waiting for all work there. */
+static void drain_device(job *own, actor *self) {
+  backend *backend = state_of(own)->slot->run->plan->runtime->backend;
+  backend->ops->drain(backend);
+  end_job(own, self);
+}
+
+/* Host steps ------------------------------------------------------------------------------------------------------- */
+
+static bool has_on_skip(const program *program, uint32_t index) {
+  const operation *op = &program->ops.items[index];
+  return (op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op->node != NONE &&
+         op_node(program, op)->kind == NODE_CALLBACK && op_node(program, op)->on_skip;
+}
+
+static void move_data(kedge_run *run, uint32_t op, actor *self) {
+  backend *backend = run->plan->runtime->backend;
+  run_inputs inputs = run_inputs_of(run);
+  data_work work;
+  kedge_error error;
+  error_clear(&error);
+  data_work_describe(&work, &run->plan->program, &run->plan->program.ops.items[op], &inputs);
+  if (!memory_is_device(work.to.memory) && !memory_is_device(work.from.memory)) host_do(&work);
+  else if (backend->ops->copy(backend, self->index, work.to, work.from, &error) == KEDGE_ERROR_DEVICE_LOST)
+    run_break(run, &error, self);
+  else if (error.status) run_fail(run, op, &error);
+}
+
+static void run_host(job *own, actor *self) {
+  step_state *state = state_of(own);
+  kedge_run *run = state->slot->run;
+  const program *program = &run->plan->program;
+  uint32_t op = step_of(state)->target;
+  op_kind kind = program->ops.items[op].kind;
+  bool admitted = run_admit(run, op);
+  if (admitted ? kind == OP_CALLBACK || kind == OP_ENQUEUE : has_on_skip(program, op)) {
+    task_call(run, op, !admitted, self);
+    return;
+  }
+  if (admitted && kind != OP_JOIN) move_data(run, op, self);
+  step_end(state, self);
+}
+
+/* Once true for a step that is ready, this stays true, so any thread may then run it. */
+static bool needs_no_worker(const job *own) {
+  const step_state *state = state_of(own);
+  const kedge_run *run = state->slot->run;
+  uint32_t op = step_of(state)->target;
+  return (run->plan->program.ops.items[op].kind == OP_JOIN || run_starves(run, op)) &&
+         !has_on_skip(&run->plan->program, op);
+}
+
+static bool is_reclaimable(const job *queued) { return queued->run == run_host && needs_no_worker(queued); }
+
+void steps_reclaim_cancelled(kedge_runtime *runtime, actor *self) {
+  job_queue taken = workers_reclaim(&runtime->workers, is_reclaimable);
+  for (job *each; (each = queue_pop(&taken));) actor_defer(self, each, run_host);
+}
+
+/* Segments --------------------------------------------------------------------------------------------------------- */
+
+static bool skips_any(const kedge_run *run, const segment *self) {
+  const program *program = &run->plan->program;
+  if (!atomic_load(&((kedge_run *)run)->troubled)) return false;
+  FOR_RANGE (index, self->launches)
+    FOR_RANGE (i, program->launches.items[index].members)
+      if (run_starves(run, program->links.items[i])) return true;
+  return false;
+}
+
+static void launch_segment(kedge_run *run, uint32_t index, actor *self) {
+  kedge_plan *plan = run->plan;
+  const segment *launched = &plan->program.segments.items[index];
+  const launch_request request = {
+      .segment = index,
+      .replay = run->replays && !launched->alone && !skips_any(run, launched),
+      .inputs = run_inputs_of(run),
+      .previous = run->previous_slot ? run->previous_slot->device : NULL,
+      .after = run->after,
+      .after_count = run->after_count,
+      .run = run,
+      .admit = run_admit,
+      .fail = run_fail,
+      .enqueue = task_enqueue,
+  };
+  bool replayed = false;
+  kedge_error error;
+  workers_let_go(&plan->runtime->workers, self);
+  if (plan->runtime->backend->ops->launch(run->slot->device, &request, &replayed, &error)) run_break(run, &error, self);
+  atomic_fetch_add_explicit(replayed ? &plan->segments_replayed : &plan->segments_streamed, 1, memory_order_relaxed);
+}
+
+static void run_segment(job *own, actor *self) {
+  step_state *state = state_of(own);
+  kedge_run *run = state->slot->run;
+  if (!atomic_load(&run->broken)) launch_segment(run, step_of(state)->target, self);
+  if (atomic_load(&run->broken)) drain_device(own, self);
+  else step_end(state, self);
+}
+
+/* Counting --------------------------------------------------------------------------------------------------------- */
+
+static void begin(step_state *state, actor *self) {
+  kedge_run *run = state->slot->run;
+  kedge_runtime *runtime = run->plan->runtime;
+  const program *program = &run->plan->program;
+  const step *begun = step_of(state);
+  job *own = &state->watch.job;
+  atomic_store_explicit(&state->waits, step_waits(begun), memory_order_relaxed); /* for the slot's next run */
+
+  if (begun->kind == STEP_HOST) {
+    if (needs_no_worker(own)) actor_defer(self, own, run_host);
+    else workers_hand(&runtime->workers, own, run_host, self);
+  } else if (begun->kind == STEP_SEGMENT) {
+    bool calls_user = program->segments.items[begun->target].calls_user && !atomic_load(&run->cancelled);
+    if (calls_user && self->kind == ACTOR_POLLER) workers_post(&runtime->workers, own, run_segment, self);
+    else actor_defer(self, own, run_segment);
+  } else if (!atomic_load(&run->broken)) {
+    watches_add(&runtime->watches, &state->watch,
+                runtime->backend->ops->mark(state->slot->device, program->launches.items[begun->target].event), end_job,
+                self);
+  } else {
+    actor_defer(self, own, drain_device);
+  }
+}
+
+/* After the last count, another thread may end the run, so nothing of it is touched then. */
+static void count_down(step_state *steps, const uint32_t *indices, uint32_t count, actor *self) {
+  for (uint32_t i = 0; i < count; i++) {
+    step_state *state = &steps[indices[i]];
+    if (atomic_fetch_sub_explicit(&state->waits, 1, memory_order_acq_rel) == 1) begin(state, self);
+  }
+}
+
+static void count_sink(kedge_run *run, actor *self) {
+  if (atomic_fetch_sub(&run->sinks_left, 1) == 1) run_steps_done(run, self);
+}
+
+void step_end(step_state *state, actor *self) {
+  kedge_run *run = state->slot->run;
+  const uint32_t *links = run->plan->program.links.items;
+  const step *ended = step_of(state);
+  if (ended->carried.count) {
+    uv_mutex_lock(&run->plan->runtime->lock);
+    atomic_store(&state->ended_in, run->sequence);
+    run_slot *following = run->follower;
+    uv_mutex_unlock(&run->plan->runtime->lock);
+    if (following) count_down(following->steps, links + ended->carried.first, ended->carried.count, self);
+  } else {
+    atomic_store_explicit(&state->ended_in, run->sequence, memory_order_release);
+  }
+  if (ended->next.count) count_down(state->slot->steps, links + ended->next.first, ended->next.count, self);
+  else count_sink(run, self);
+}
+
+void steps_link(kedge_run *run, kedge_run *previous) {
+  const program *program = &run->plan->program;
+  if (!previous || previous->slot == run->slot || !program->carried.count) return;
+  previous->follower = run->slot;
+  run->previous_slot = previous->slot;
+  FOR_EACH (index, run->plan->carriers)
+    if (atomic_load(&previous->slot->steps[*index].ended_in) != previous->sequence)
+      FOR_RANGE (i, program->steps.items[*index].carried)
+        atomic_fetch_add(&run->slot->steps[program->links.items[i]].waits, 1);
+}
+
+void steps_start(kedge_run *run, actor *self) {
+  const kedge_plan *plan = run->plan;
+  const program *program = &plan->program;
+  backend *backend = plan->runtime->backend;
+  run_slot *slot = run->slot;
+  kedge_error error;
+  if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
+  slot->outcomes_set = false;
+  FOR_EACH (home, run->bound)
+    slot->bases[program->declared.buffers.items[home->buffer].homes.first] =
+        (char *)home->begin; /* NOLINT(performance-no-int-to-ptr) */
+  if (!slot->device && backend->ops->prepare(backend, program, &slot->device, &error)) run_break(run, &error, self);
+
+  atomic_store(&run->sinks_left, plan->sink_count + 1);
+  count_down(slot->steps, plan->roots.items, plan->roots.count, self);
+  count_sink(run, self);
+}

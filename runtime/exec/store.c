@@ -1,0 +1,101 @@
+/* Stores: homes that kedge allocates on the devices. */
+#include "base/desc.h"
+#include "exec/runtime.h"
+
+#include <stdlib.h>
+
+static void destroy(kedge_store *store) {
+  kedge_runtime *runtime = store->runtime;
+  for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].base);
+  free(store->name);
+  free(store);
+  runtime_release(runtime);
+}
+
+static bool by_rows(const kedge_store *store) { return store->rows > 1; }
+
+static rect band(const kedge_store *store, size_t first, size_t end) {
+  return by_rows(store) ? (rect){0, store->count, first, end} : (rect){first, end, 0, 1};
+}
+
+/* The first devices take one more, where the rows do not divide evenly. A device whose share is empty has no shard. */
+static void deal_shards(kedge_store *store, uint64_t devices, size_t halo) {
+  size_t length = by_rows(store) ? store->rows : store->count, shares = (size_t)__builtin_popcountll(devices),
+         first = 0;
+  for (size_t i = 0; devices; i++, devices &= devices - 1) {
+    size_t end = first + length / shares + (i < length % shares);
+    shard part = {.device = (memory_id)__builtin_ctzll(devices), .owned = band(store, first, end)};
+    part.held = store->replicated ? band(store, 0, length)
+                                  : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
+    if (!rect_empty(store->replicated ? part.held : part.owned)) store->shards[store->shard_count++] = part;
+    first = end;
+  }
+}
+
+static kedge_status fill_shards(kedge_store *store, const char *subject, kedge_error *error) {
+  kedge_runtime *runtime = store->runtime;
+  for (shard *part = store->shards; part < store->shards + store->shard_count; part++) {
+    kedge_error cause;
+    void *base;
+    size_t bytes = rect_size(part->held) * store->element_size;
+    kedge_status status = pool_take(&runtime->pool, part->device, bytes, &base, &cause);
+    part->base = base;
+    if (!status) status = runtime->backend->ops->clear(runtime->backend, part->device, base, bytes, &cause);
+    if (status) return error_set(error, status, "%s: %s", subject, cause.message);
+  }
+  return KEDGE_OK;
+}
+
+kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *given, kedge_store **result,
+                                kedge_error *error) {
+  if (result) *result = NULL;
+  if (!given || !result)
+    return error_set(error, KEDGE_ERROR_INVALID, "kedge_store_create: its %s is NULL", given ? "result" : "descriptor");
+  kedge_store_desc desc;
+  kedge_status status = runtime_refusal(runtime, error);
+  if (status || (status = desc_read(&desc, sizeof desc, given, "kedge_store_desc", error))) return status;
+  label subject = label_of("store", desc.name, 0);
+  buffer_decl shape = {.element_size = desc.element_size, .count = desc.count, .rows = desc.rows};
+  if ((status = shape_check(&shape, desc.type, subject.text, error))) return status;
+  uint64_t all = machine_all_devices(&runtime->backend->machine);
+  if (desc.devices & ~all)
+    return place_check(KEDGE_DEVICE(__builtin_ctzll(desc.devices & ~all)), kedge_device_count(runtime), subject.text,
+                       error);
+
+  kedge_store *store = malloc(sizeof *store);
+  if (!store) return error_no_memory(error);
+  *store = (kedge_store){.references = 1,
+                         .destroy = destroy,
+                         .runtime = runtime,
+                         .name = strdup(desc.name ? desc.name : ""),
+                         .type = desc.type,
+                         .element_size = shape.element_size,
+                         .count = shape.count,
+                         .rows = shape.rows,
+                         .replicated = desc.replicated};
+  runtime_retain(runtime);
+  deal_shards(store, desc.devices ? desc.devices : all, desc.halo);
+  status = store->name ? fill_shards(store, subject.text, error) : error_no_memory(error);
+  if (status) store_release(store);
+  else *result = store;
+  return status ? status : error_clear(error);
+}
+
+void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *first, size_t *count) {
+  rect area = {0};
+  for (uint32_t i = 0; store && i < store->shard_count; i++)
+    if (store->shards[i].device == memory_of_place(place))
+      area = store->replicated ? store->shards[i].held : store->shards[i].owned;
+  bool rows = store && by_rows(store);
+  if (first) *first = rows ? area.y0 : area.x0;
+  if (count) *count = rows ? rect_height(area) : rect_width(area);
+}
+
+void kedge_store_destroy(kedge_store *store) {
+  if (!store) return;
+  kedge_runtime *runtime = store->runtime;
+  runtime_retain(runtime);
+  store_release(store);
+  runtime_tidy(runtime);
+  runtime_release(runtime);
+}

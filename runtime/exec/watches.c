@@ -1,0 +1,145 @@
+#include "exec/watches.h"
+
+#include <stdlib.h>
+
+enum { POLLS_AT_ONCE = 8, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 250000 };
+
+/* Adding never waits for a poller: new watches go on a stack, which the next poller takes whole. */
+typedef struct watch_list {
+  _Alignas(CACHE_LINE) _Atomic(job *) incoming;
+  atomic_int count;
+  atomic_bool taken;
+  job_queue queue;
+} watch_list;
+
+static void take_incoming(watch_list *list) {
+  job *oldest = NULL;
+  for (job *next, *each = atomic_exchange(&list->incoming, NULL); each; each = next) {
+    next = each->next;
+    each->next = oldest;
+    oldest = each;
+  }
+  for (job *next; oldest; oldest = next) {
+    next = oldest->next;
+    queue_push(&list->queue, oldest);
+  }
+}
+
+/* Goes on where the last poller stopped, and spends from `budget`. Returns true after running a job. */
+static bool poll_list(watches *all, watch_list *list, actor *self, int *budget) {
+  if (!atomic_load_explicit(&list->count, memory_order_relaxed) ||
+      atomic_load_explicit(&list->taken, memory_order_relaxed))
+    return false;
+  if (atomic_exchange_explicit(&list->taken, true, memory_order_acquire)) return false;
+  take_incoming(list);
+  kedge_error error;
+  kedge_status status = KEDGE_ERROR_TIMEOUT;
+  job *polled = NULL;
+  for (int left = atomic_load(&list->count);
+       status == KEDGE_ERROR_TIMEOUT && left && *budget && (polled = queue_pop(&list->queue)); left--, --*budget) {
+    status = all->backend->ops->poll(all->backend, ((watch *)polled)->event, &error);
+    if (status == KEDGE_ERROR_TIMEOUT) queue_push(&list->queue, polled);
+    else atomic_fetch_sub(&list->count, 1);
+  }
+  atomic_store_explicit(&list->taken, false, memory_order_release);
+  if (status == KEDGE_ERROR_TIMEOUT) return false;
+
+  atomic_fetch_sub(&all->count, 1);
+  if (status) all->on_fault(all->context, &error, self);
+  polled->run(polled, self);
+  actor_drain(self);
+  return true;
+}
+
+bool watches_poll(watches *all, actor *self) {
+  for (int i = 0; i < all->list_count && watches_any(all); i++) {
+    int budget = POLLS_AT_ONCE;
+    if (poll_list(all, &all->lists[(self->index + i) % all->list_count], self, &budget)) return true;
+  }
+  return false;
+}
+
+bool watches_sweep(watches *all, actor *self) {
+  bool found = false;
+  for (int i = 0; i < all->list_count && watches_any(all); i++)
+    for (int budget = atomic_load(&all->lists[i].count); budget && poll_list(all, &all->lists[i], self, &budget);)
+      found = true;
+  return found;
+}
+
+void watches_add(watches *all, watch *added, backend_event *event, void (*run)(job *, actor *), const actor *self) {
+  watch_list *list = &all->lists[self->index];
+  added->event = event;
+  added->job.run = run;
+  atomic_fetch_add(&all->count, 1);
+  atomic_fetch_add(&list->count, 1);
+  job *top = atomic_load(&list->incoming);
+  do added->job.next = top;
+  while (!atomic_compare_exchange_weak(&list->incoming, &top, &added->job));
+  atomic_store(&all->added, true);
+  if (atomic_load(&all->parked)) watches_poke(all);
+}
+
+void watches_poke(void *context) {
+  watches *all = context;
+  if (atomic_load(&all->pollers) && !atomic_load(&all->parked)) return;
+  uv_mutex_lock(&all->lock);
+  all->poked = true;
+  uv_cond_signal(&all->wake);
+  uv_mutex_unlock(&all->lock);
+}
+
+/* It parks only after a whole nap with nothing to watch, so a busy pipeline never pays for waking it. */
+static bool nap(watches *all, uint64_t nanoseconds) {
+  uv_mutex_lock(&all->lock);
+  if (!watches_any(all) && !atomic_exchange(&all->added, false)) {
+    atomic_store(&all->parked, true);
+    while (!watches_any(all) && !atomic_load(&all->added) && !all->stopping) uv_cond_wait(&all->wake, &all->lock);
+    atomic_store(&all->parked, false);
+  } else if (!all->poked && !all->stopping) {
+    uv_cond_timedwait(&all->wake, &all->lock, nanoseconds);
+  }
+  all->poked = false;
+  bool goes_on = !all->stopping;
+  uv_mutex_unlock(&all->lock);
+  return goes_on;
+}
+
+static void make_progress(void *context) {
+  watches *all = context;
+  actor self = {.kind = ACTOR_POLLER};
+  for (uint64_t length = SHORTEST_NAP_NS; nap(all, length);) {
+    bool found = !atomic_load(&all->pollers) && watches_sweep(all, &self);
+    length = found ? SHORTEST_NAP_NS : MIN(2 * length, LONGEST_NAP_NS);
+  }
+}
+
+void watches_init(watches *all) {
+  uv_mutex_init(&all->lock);
+  uv_cond_init(&all->wake);
+}
+
+kedge_status watches_start(watches *all, int list_count, kedge_error *error) {
+  all->lists = aligned_alloc(CACHE_LINE, (size_t)list_count * sizeof(watch_list));
+  if (!all->lists) return error_no_memory(error);
+  memset(all->lists, 0, (size_t)list_count * sizeof(watch_list));
+  all->list_count = list_count;
+  int code = uv_thread_create(&all->thread, make_progress, all);
+  all->started = !code;
+  return code ? error_set(error, KEDGE_ERROR_NO_MEMORY, "cannot start the progress thread: %s", uv_strerror(code))
+              : KEDGE_OK;
+}
+
+void watches_stop(watches *all) {
+  uv_mutex_lock(&all->lock);
+  all->stopping = true;
+  uv_cond_signal(&all->wake);
+  uv_mutex_unlock(&all->lock);
+  if (all->started) uv_thread_join(&all->thread);
+}
+
+void watches_destroy(watches *all) {
+  free(all->lists);
+  uv_cond_destroy(&all->wake);
+  uv_mutex_destroy(&all->lock);
+}

@@ -1,0 +1,52 @@
+/* Events that the host waits for. Whoever is idle polls them, and the progress thread does when no one is. */
+#ifndef KEDGE_EXEC_WATCHES_H
+#define KEDGE_EXEC_WATCHES_H
+
+#include "backend/backend.h"
+#include "exec/jobs.h"
+
+#include <uv.h>
+
+enum { CACHE_LINE = 64 };
+
+/* Its job runs, on whoever polled, once the event is reached or never will be. */
+typedef struct {
+  job job;
+  backend_event *event;
+} watch;
+
+typedef struct {
+  backend *backend;
+  void (*on_fault)(void *context, const kedge_error *, actor *); /* comes before the job of a watch that failed */
+  void *context;
+
+  struct watch_list *lists;
+  int list_count;
+  atomic_int count, pollers;
+  atomic_bool added, parked;
+
+  uv_thread_t thread;
+  uv_mutex_t lock;
+  uv_cond_t wake;
+  bool started, stopping, poked;
+} watches;
+
+void watches_init(watches *);
+kedge_status watches_start(watches *, int list_count, kedge_error *); /* once `backend` and `on_fault` are set */
+void watches_stop(watches *);
+void watches_destroy(watches *);
+
+void watches_add(watches *, watch *, backend_event *, void (*run)(job *, actor *), const actor *);
+void watches_poke(void *watches); /* an event has been reached */
+
+/* Polls a few events, and runs the job of the first that is reached. Returns whether there was one. */
+bool watches_poll(watches *, actor *);
+/* Polls each event once. */
+bool watches_sweep(watches *, actor *);
+
+static inline bool watches_any(watches *all) { return atomic_load(&all->count) > 0; }
+
+/* A thread that polls in a loop says so, and the progress thread then leaves the events to it. */
+static inline void watches_count_poller(watches *all, int change) { atomic_fetch_add(&all->pollers, change); }
+
+#endif

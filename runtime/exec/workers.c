@@ -1,0 +1,191 @@
+/* While a job is queued and a worker sleeps, some worker is searching or has been woken to. One that stops searching
+ * passes that duty on. So a job never waits behind a callback while a worker is free. */
+#include "exec/workers.h"
+
+#include "base/table.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+enum { STACK_BYTES = 8 << 20, IDLE_SPIN_NS = 50000 };
+
+typedef struct worker {
+  _Alignas(CACHE_LINE) atomic_int queued;
+  uv_mutex_t lock;
+  job_queue queue;
+  workers *pool;
+  uv_thread_t thread;
+} worker;
+
+static job *take_from(worker *owner) {
+  if (!atomic_load(&owner->queued)) return NULL;
+  uv_mutex_lock(&owner->lock);
+  job *taken = queue_pop(&owner->queue);
+  if (taken) atomic_fetch_sub(&owner->queued, 1);
+  uv_mutex_unlock(&owner->lock);
+  return taken;
+}
+
+static job *take(workers *pool, const actor *self) {
+  job *taken = NULL;
+  for (int i = 0; i < pool->count && !taken; i++) taken = take_from(&pool->all[(self->index + i) % pool->count]);
+  return taken;
+}
+
+static bool any_queued(workers *pool) {
+  for (int i = 0; i < pool->count; i++)
+    if (atomic_load(&pool->all[i].queued)) return true;
+  return false;
+}
+
+static void wake_a_searcher(workers *pool) {
+  if (!atomic_load(&pool->sleeping) || atomic_load(&pool->searching)) return;
+  uv_mutex_lock(&pool->lock);
+  uv_cond_signal(&pool->wake);
+  uv_mutex_unlock(&pool->lock);
+}
+
+void workers_relax(const workers *pool) {
+  if (pool->crowded) sched_yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+uint64_t workers_patience(workers *pool) {
+  return watches_any(pool->watches) ? pool->spin_ns : MIN(pool->spin_ns, IDLE_SPIN_NS);
+}
+
+static job *search(workers *pool, actor *self) {
+  job *found = NULL;
+  atomic_fetch_add(&pool->searching, 1);
+  watches_count_poller(pool->watches, 1);
+  for (uint64_t since = uv_hrtime(); !(found = take(pool, self)) && pool->spin_ns; workers_relax(pool)) {
+    if (watches_poll(pool->watches, self)) since = uv_hrtime();
+    if (self->kept || uv_hrtime() - since > workers_patience(pool)) break;
+  }
+  watches_count_poller(pool->watches, -1);
+  atomic_fetch_sub(&pool->searching, 1);
+  if ((found || self->kept) && any_queued(pool)) wake_a_searcher(pool);
+  return found;
+}
+
+static void sleep_until_work(workers *pool) {
+  uv_mutex_lock(&pool->lock);
+  atomic_fetch_add(&pool->sleeping, 1);
+  if (!any_queued(pool) && !atomic_load(&pool->stopping)) uv_cond_wait(&pool->wake, &pool->lock);
+  atomic_fetch_sub(&pool->sleeping, 1);
+  uv_mutex_unlock(&pool->lock);
+}
+
+static void serve(void *context) {
+  worker *own = context;
+  workers *pool = own->pool;
+  actor self = {.kind = ACTOR_WORKER, .index = (int)(own - pool->all)};
+  workers_enter_callback(pool);
+  for (bool rested = false; self.kept || !atomic_load(&pool->stopping);) {
+    job *next = self.kept;
+    self.kept = NULL;
+    if (!next && !rested) next = take_from(own);
+    if (!next) next = search(pool, &self);
+    rested = !next && !self.kept;
+    if (next) next->run(next, &self);
+    else if (rested) sleep_until_work(pool);
+    actor_drain(&self);
+  }
+}
+
+actor workers_guest(workers *pool, actor_kind kind) {
+  return (actor){.kind = kind,
+                 .index =
+                     (int)(atomic_fetch_add_explicit(&pool->turn, 1, memory_order_relaxed) % (unsigned)pool->count)};
+}
+
+void workers_post(workers *pool, job *posted, void (*run)(job *, actor *), const actor *self) {
+  uint64_t chance = pool->shuffle_seed ? hash_mix(pool->shuffle_seed, atomic_fetch_add(&pool->turn, 1)) : 0;
+  worker *owner = &pool->all[((uint64_t)self->index + (chance >> 1)) % (uint64_t)pool->count];
+  posted->run = run;
+  uv_mutex_lock(&owner->lock);
+  if (chance % 2 && owner->queue.first) {
+    posted->next = owner->queue.first;
+    owner->queue.first = posted;
+  } else {
+    queue_push(&owner->queue, posted);
+  }
+  atomic_fetch_add(&owner->queued, 1);
+  uv_mutex_unlock(&owner->lock);
+  wake_a_searcher(pool);
+}
+
+void workers_hand(workers *pool, job *handed, void (*run)(job *, actor *), actor *self) {
+  if (self->kind != ACTOR_WORKER || self->kept || pool->shuffle_seed) {
+    workers_post(pool, handed, run, self);
+    return;
+  }
+  handed->run = run;
+  self->kept = handed;
+}
+
+void workers_let_go(workers *pool, actor *self) {
+  if (self->kept) workers_post(pool, self->kept, self->kept->run, self);
+  self->kept = NULL;
+}
+
+job_queue workers_reclaim(workers *pool, bool (*wanted)(const job *)) {
+  job_queue taken = {0};
+  for (worker *owner = pool->all; owner < pool->all + pool->count; owner++) {
+    uv_mutex_lock(&owner->lock);
+    job_queue all = owner->queue;
+    owner->queue = (job_queue){0};
+    for (job *each; (each = queue_pop(&all));) {
+      bool leaves = wanted(each);
+      queue_push(leaves ? &taken : &owner->queue, each);
+      atomic_fetch_sub(&owner->queued, leaves);
+    }
+    uv_mutex_unlock(&owner->lock);
+  }
+  return taken;
+}
+
+void workers_init(workers *pool) {
+  uv_mutex_init(&pool->lock);
+  uv_cond_init(&pool->wake);
+}
+
+kedge_status workers_start(workers *pool, int count, kedge_error *error) {
+  pool->has_key = uv_key_create(&pool->in_callback) == 0;
+  if (!pool->has_key)
+    return error_set(error, KEDGE_ERROR_LIMIT, "the process has no thread-local key left: close some runtimes");
+  pool->all = aligned_alloc(CACHE_LINE, (size_t)count * sizeof(worker));
+  if (!pool->all) return error_no_memory(error);
+  pool->count = count;
+  pool->crowded = (unsigned)count >= uv_available_parallelism();
+  for (int i = 0; i < count; i++) {
+    pool->all[i] = (worker){.pool = pool};
+    uv_mutex_init(&pool->all[i].lock);
+  }
+  const uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, STACK_BYTES};
+  for (; pool->started < count; pool->started++) {
+    int code = uv_thread_create_ex(&pool->all[pool->started].thread, &options, serve, &pool->all[pool->started]);
+    if (code)
+      return error_set(error, KEDGE_ERROR_NO_MEMORY, "cannot start worker %d of %d: %s", pool->started + 1, count,
+                       uv_strerror(code));
+  }
+  return KEDGE_OK;
+}
+
+void workers_stop(workers *pool) {
+  uv_mutex_lock(&pool->lock);
+  atomic_store(&pool->stopping, true);
+  uv_cond_broadcast(&pool->wake);
+  uv_mutex_unlock(&pool->lock);
+  for (int i = 0; i < pool->started; i++) uv_thread_join(&pool->all[i].thread);
+}
+
+void workers_destroy(workers *pool) {
+  for (int i = 0; i < pool->count; i++) uv_mutex_destroy(&pool->all[i].lock);
+  free(pool->all);
+  if (pool->has_key) uv_key_delete(&pool->in_callback);
+  uv_cond_destroy(&pool->wake);
+  uv_mutex_destroy(&pool->lock);
+}

@@ -1,0 +1,130 @@
+/* Buffers, tokens, stores, and views of them. */
+#include "graph/graph.h"
+
+/* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
+enum { VIEW_STRAYS = 1 << 30 };
+
+static void push_buffer(kedge_graph *graph, buffer_decl buffer, const char *name) {
+  if (graph->declared.buffers.count == MAX_BUFFERS)
+    trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d buffers: use views of fewer", MAX_BUFFERS);
+  buffer.name = graph_add_name(graph, name);
+  ARRAY_PUSH(&graph->arena, graph->declared.buffers, buffer);
+}
+
+static kedge_view whole_view(const kedge_graph *graph, uint32_t index) {
+  const buffer_decl *buffer = &graph->declared.buffers.items[index];
+  return (kedge_view){.graph = graph->declared.id, .buffer = index, .count = buffer->count, .rows = buffer->rows};
+}
+
+static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
+  return graph_extend(graph, add, given) ? whole_view(graph, graph->declared.buffers.count - 1) : (kedge_view){0};
+}
+
+static kedge_status check_buffer(buffer_decl *buffer, const kedge_buffer_desc *desc, const char *subject,
+                                 kedge_error *error) {
+  const kedge_status invalid = KEDGE_ERROR_INVALID;
+  int kinds = (desc->home != NULL) + desc->scratch + desc->external;
+  if (kinds == 0 && desc->count)
+    return error_set(error, invalid, "%s has a NULL home: give one, or set `scratch` or `external`", subject);
+  if (kinds > 1) return error_set(error, invalid, "%s: give exactly one of `home`, `scratch` and `external`", subject);
+  if (desc->scratch && desc->pitch)
+    return error_set(error, invalid, "%s is scratch, whose pitch kedge chooses: pass kedge_pitch to the node", subject);
+  if (place_check(desc->place, MAX_DEVICES, subject, error) || shape_check(buffer, desc->type, subject, error))
+    return invalid;
+  if (desc->type && (uintptr_t)desc->home % buffer->element_size)
+    return error_set(error, invalid, "%s: its home is not aligned to its elements of %zu bytes", subject,
+                     buffer->element_size);
+  return KEDGE_OK;
+}
+
+static void add_buffer(kedge_graph *graph, const void *given) {
+  kedge_buffer_desc desc;
+  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_buffer_desc");
+  const buffer_decl asked = {
+      .kind = desc.scratch    ? BUFFER_SCRATCH
+              : desc.external ? BUFFER_EXTERNAL
+                              : BUFFER_HOME,
+      .place = desc.place,
+      .element_size = desc.element_size,
+      .count = desc.count,
+      .rows = desc.rows,
+      .pitch = desc.pitch,
+      .home = (char *)desc.home,
+  };
+  buffer_decl buffer = asked;
+  if (check_buffer(&buffer, &desc, "", NULL)) { /* a label costs more than the check, so only a refusal gets one */
+    buffer = asked;
+    check_buffer(&buffer, &desc, label_of("buffer", desc.name, graph->declared.buffers.count).text, &graph->trap.error);
+    trap_spring(&graph->trap);
+  }
+  push_buffer(graph, buffer, desc.name);
+}
+
+kedge_view kedge_add_buffer(kedge_graph *graph, const kedge_buffer_desc *desc) {
+  return add_view(graph, add_buffer, desc);
+}
+
+static void add_token(kedge_graph *graph, const void *name) {
+  push_buffer(graph, (buffer_decl){.kind = BUFFER_TOKEN, .count = 1, .rows = 1}, name);
+}
+
+kedge_view kedge_add_token(kedge_graph *graph, const char *name) { return add_view(graph, add_token, name); }
+
+static void add_store(kedge_graph *graph, const void *given) {
+  kedge_store *store = (kedge_store *)given;
+  if (!store) trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "the store is NULL");
+  buffer_decl buffer = {
+      .kind = BUFFER_STORE,
+      .type = (uint8_t)store->type,
+      .element_size = store->element_size,
+      .count = store->count,
+      .rows = store->rows,
+      .pitch = store->count * store->element_size,
+      .store = store,
+  };
+  push_buffer(graph, buffer, store->name);
+  store_retain(store);
+  table_add(&graph->store_table, &graph->arena, hash_mix(0, (uintptr_t)store), graph->declared.buffers.count - 1);
+}
+
+kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
+  uint64_t hash = hash_mix(0, (uintptr_t)store);
+  for (uint32_t probe = 0, i; graph && (i = table_next(&graph->store_table, hash, &probe)) != NONE;)
+    if (graph->declared.buffers.items[i].store == store) return whole_view(graph, i);
+  return add_view(graph, add_store, store);
+}
+
+static bool within(size_t first, size_t count, size_t limit) { return first <= limit && count <= limit - first; }
+
+kedge_view kedge_slice(kedge_view view, size_t first, size_t count) {
+  if (!within(first, count, view.count)) view.buffer |= VIEW_STRAYS;
+  view.first += first;
+  view.count = count;
+  return view;
+}
+
+kedge_view kedge_rows(kedge_view view, size_t first, size_t count) {
+  if (!within(first, count, view.rows)) view.buffer |= VIEW_STRAYS;
+  view.first_row += first;
+  view.rows = count;
+  return view;
+}
+
+view_use graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {
+  const declaration *declared = &graph->declared;
+  const char *space = number ? " " : "";
+  uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
+  if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
+  if (view.graph != declared->id || index >= declared->buffers.count)
+    GRAPH_REFUSE(graph, ": %s%s%.0zu is a view from another graph: add its buffer to this one", what, space, number);
+
+  const buffer_decl *buffer = &declared->buffers.items[index];
+  rect area = {view.first, view.first + view.count, view.first_row, view.first_row + view.rows};
+  if (!within(view.first, view.count, buffer->count) || !within(view.first_row, view.rows, buffer->rows))
+    GRAPH_REFUSE(graph, ": %s%s%.0zu is the view %s, outside %s, which is %s", what, space, number,
+                 rect_label(area).text, buffer_label(declared, index).text, rect_label(buffer_area(buffer)).text);
+  if (view.buffer != index)
+    GRAPH_REFUSE(graph, ": %s%s%.0zu is %s %s, outside the view that it was taken from", what, space, number,
+                 buffer_label(declared, index).text, rect_label(area).text);
+  return (view_use){.area = area, .buffer = index, .replica = NONE};
+}

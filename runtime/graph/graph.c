@@ -1,0 +1,56 @@
+#include "graph/graph.h"
+
+#include "base/desc.h"
+
+#include <stdlib.h>
+#include <uv.h>
+
+static void add_empty_name(kedge_graph *graph, const void *unused) {
+  (void)unused;
+  ARRAY_PUSH(&graph->arena, graph->declared.names, '\0');
+}
+
+kedge_graph *kedge_graph_create(void) {
+  kedge_graph *graph = calloc(1, sizeof *graph);
+  if (!graph) return NULL;
+  graph->arena.trap = &graph->trap;
+  /* A counter would be a mutable global. Two graphs share an id once in two billion times. */
+  graph->declared.id = (uint32_t)hash_mix(uv_hrtime(), (uintptr_t)graph) | 1;
+  graph_extend(graph, add_empty_name, NULL);
+  return graph;
+}
+
+kedge_status kedge_graph_status(const kedge_graph *graph, kedge_error *error) {
+  if (!graph) return error_set(error, KEDGE_ERROR_INVALID, "the graph is NULL");
+  return error_copy(error, &graph->trap.error);
+}
+
+void kedge_graph_destroy(kedge_graph *graph) {
+  if (!graph) return;
+  FOR_EACH (buffer, graph->declared.buffers)
+    if (buffer->kind == BUFFER_STORE) store_release(buffer->store);
+  arena_clear(&graph->arena);
+  free(graph);
+}
+
+bool graph_extend(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
+  if (!graph || graph->trap.error.status) return false;
+  if (setjmp(graph->trap.exit)) return false;
+  add(graph, given);
+  return true;
+}
+
+void graph_read_desc(kedge_graph *graph, void *ours, size_t size, const void *theirs, const char *type) {
+  if (!theirs) trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "the %s is NULL", type);
+  if (desc_read(ours, size, theirs, type, &graph->trap.error)) trap_spring(&graph->trap);
+}
+
+uint32_t graph_add_name(kedge_graph *graph, const char *name) {
+  if (!name || !*name) return 0;
+  size_t size = strlen(name) + 1;
+  uint32_t offset = graph->declared.names.count;
+  ARRAY_RESERVE(&graph->arena, graph->declared.names, size);
+  memcpy(graph->declared.names.items + offset, name, size);
+  graph->declared.names.count += (uint32_t)size;
+  return offset;
+}

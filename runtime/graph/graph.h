@@ -1,0 +1,38 @@
+/* A graph: a declaration, and the checks that need no machine. */
+#ifndef KEDGE_GRAPH_GRAPH_H
+#define KEDGE_GRAPH_GRAPH_H
+
+#include "base/table.h"
+#include "model/declaration.h"
+
+struct kedge_graph {
+  trap trap; /* its error is the graph's first */
+  arena arena;
+  declaration declared;
+  ARRAY(node_edge) edges;
+  ARRAY(kedge_kernel) kernels; /* each once, with its own copy of the name and the image */
+  table kernel_table, store_table;
+};
+
+/* Calls `add(graph, given)` under the graph's trap. False if the graph has failed, now or before. */
+bool graph_extend(kedge_graph *, void (*add)(kedge_graph *, const void *), const void *given);
+
+void graph_read_desc(kedge_graph *, void *ours, size_t size, const void *theirs, const char *type);
+uint32_t graph_add_name(kedge_graph *, const char *);
+
+/* The node being added is the last one. */
+static inline node_decl *graph_node(kedge_graph *graph) {
+  return &graph->declared.nodes.items[graph->declared.nodes.count - 1];
+}
+
+#define GRAPH_REFUSE_AS(graph, status, ...) \
+  node_refuse(&(graph)->trap, &(graph)->declared, (graph)->declared.nodes.count - 1, status, __VA_ARGS__)
+#define GRAPH_REFUSE(graph, ...) GRAPH_REFUSE_AS(graph, KEDGE_ERROR_INVALID, __VA_ARGS__)
+
+/* buffers.c. `what` and `number` name the view in a refusal: "argument" 2, or with 0, just "`from`". */
+view_use graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
+
+/* arguments.c: gives them to the node being added. */
+void graph_add_arguments(kedge_graph *, kedge_args);
+
+#endif

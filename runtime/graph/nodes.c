@@ -1,0 +1,260 @@
+/* Nodes and explicit edges. */
+#include "graph/graph.h"
+
+#include <math.h>
+
+static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) {
+  return node.graph == graph->declared.id && node.index < count;
+}
+
+static bool is_no_node(kedge_node node) { return !node.graph && !node.index; }
+
+static void push_edge(kedge_graph *graph, uint32_t before, uint32_t after) {
+  if (graph->edges.count == MAX_EDGES)
+    trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d edges", MAX_EDGES);
+  ARRAY_PUSH(&graph->arena, graph->edges, (node_edge){before, after});
+}
+
+static void begin_node(kedge_graph *graph, node_kind kind, const char *name, kedge_nodes after) {
+  declaration *declared = &graph->declared;
+  if (declared->nodes.count == MAX_NODES)
+    trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d nodes: split it", MAX_NODES);
+  node_decl node = {.name = graph_add_name(graph, name), .kind = kind, .uses = {declared->uses.count, 0}};
+  uint32_t index = ARRAY_PUSH(&graph->arena, declared->nodes, node);
+
+  if (after.count > MAX_EDGES)
+    GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, " comes after %zu nodes, and a graph has at most %d edges", after.count,
+                    MAX_EDGES);
+  if (after.count && !after.items) GRAPH_REFUSE(graph, ": the %zu nodes of its `after` are at NULL", after.count);
+  for (size_t i = 0; i < after.count; i++) {
+    if (is_no_node(after.items[i])) continue;
+    if (!has_node(graph, after.items[i], index)) GRAPH_REFUSE(graph, " comes after a node from another graph");
+    push_edge(graph, after.items[i].index, index);
+  }
+}
+
+static void set_cost(kedge_graph *graph, double cost_us) {
+  const double longest = 1e15;
+  if (!isfinite(cost_us) || cost_us < 0) GRAPH_REFUSE(graph, ": its cost_us is %g: give microseconds, or 0", cost_us);
+  graph_node(graph)->cost_us = (float)MIN(cost_us, longest);
+}
+
+static void set_device(kedge_graph *graph, kedge_place place) {
+  if (place && !place_is_device(place))
+    GRAPH_REFUSE(graph, ": its place %d is no device: write KEDGE_DEVICE(index), or 0 to let kedge choose", place);
+  graph_node(graph)->place = place;
+}
+
+static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *desc) {
+  return graph_extend(graph, add, desc) ? node_handle(&graph->declared, graph->declared.nodes.count - 1)
+                                        : (kedge_node){0};
+}
+
+/* Kernels ---------------------------------------------------------------------------------------------------------- */
+
+static bool same_kernel(const kedge_kernel *a, const kedge_kernel *b) {
+  return a->generated == b->generated && a->handle == b->handle && a->image_size == b->image_size &&
+         strcmp(a->name, b->name) == 0 && (!a->image_size || memcmp(a->image, b->image, a->image_size) == 0);
+}
+
+/* PTX is text, so its size may be left out. */
+static size_t size_of_image(kedge_graph *graph, const kedge_kernel *kernel) {
+  if (!kernel->image || kernel->image_size) return kernel->image ? kernel->image_size : 0;
+  if (!strstr(kernel->image, ".version")) GRAPH_REFUSE(graph, ": its image is not PTX, so it needs an `image_size`");
+  return strlen(kernel->image);
+}
+
+static uint32_t intern_kernel(kedge_graph *graph, kedge_kernel kernel) {
+  if (!kernel.image && !kernel.handle && !kernel.generated)
+    GRAPH_REFUSE(graph, " has no code: give its kernel an `image` or a `handle`, or use KEDGE_KERNEL");
+  if (kernel.image && !kernel.handle && !kernel.name) GRAPH_REFUSE(graph, ": a kernel from an image needs its `name`");
+  if (!kernel.name) kernel.name = "";
+  kernel.image_size = size_of_image(graph, &kernel);
+  uint64_t hash = hash_mix(hash_mix((uintptr_t)kernel.generated, (uintptr_t)kernel.handle), (uintptr_t)kernel.image);
+  for (uint32_t probe = 0, i; (i = table_next(&graph->kernel_table, hash, &probe)) != NONE;)
+    if (same_kernel(&graph->kernels.items[i], &kernel)) return i;
+
+  kernel.name = arena_copy(&graph->arena, kernel.name, strlen(kernel.name) + 1, 1);
+  if (kernel.image) { /* with a zero after it, which the driver wants after PTX */
+    char *copy = arena_alloc(&graph->arena, MIN(kernel.image_size, SIZE_MAX - 1) + 1, 1);
+    kernel.image = memcpy(copy, kernel.image, kernel.image_size);
+  }
+  table_add(&graph->kernel_table, &graph->arena, hash, graph->kernels.count);
+  return ARRAY_PUSH(&graph->arena, graph->kernels, kernel);
+}
+
+static kedge_dim with_defaults(kedge_dim dim) { return (kedge_dim){dim.x, MAX(dim.y, 1), MAX(dim.z, 1)}; }
+
+static bool has_pitch_for(const declaration *declared, const node_decl *node, const view_use *use) {
+  FOR_RANGE (i, node->arguments) {
+    const argument *given = &declared->arguments.items[i];
+    if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
+    const view_use *pitched = &declared->uses.items[given->source];
+    if (pitched->buffer == use->buffer && rect_overlaps(pitched->area, use->area)) return true;
+  }
+  return false;
+}
+
+static void check_kernel_views(kedge_graph *graph) {
+  const declaration *declared = &graph->declared;
+  const node_decl *node = graph_node(graph);
+  FOR_RANGE (i, node->uses) {
+    const view_use *use = &declared->uses.items[i];
+    const buffer_decl *buffer = &declared->buffers.items[use->buffer];
+    if (!use_has_bytes(declared, use)) continue;
+    if (use->mode == MODE_WRITE && (!node->grid.x || !node->block.x))
+      GRAPH_REFUSE(graph, " writes %s, but launches no thread: give it a `grid` and a `block`",
+                   buffer_label(declared, use->buffer).text);
+    bool has_gaps = rect_height(use->area) > 1 && rect_width(use->area) * buffer->element_size != buffer->pitch;
+    if (has_gaps && !use->implicit && !use->reduction && !has_pitch_for(declared, node, use))
+      GRAPH_REFUSE(graph, " takes %s %s, which has gaps between its rows: pass its kedge_pitch or kedge_stride too",
+                   buffer_label(declared, use->buffer).text, rect_label(use->area).text);
+  }
+}
+
+static void add_kernel(kedge_graph *graph, const void *given) {
+  kedge_kernel_desc desc;
+  kedge_kernel kernel = {0};
+  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_kernel_desc");
+  if (desc.kernel) graph_read_desc(graph, &kernel, sizeof kernel, desc.kernel, "kedge_kernel");
+  begin_node(graph, NODE_KERNEL, desc.name ? desc.name : kernel.name, desc.after);
+  if (!desc.kernel) GRAPH_REFUSE(graph, ": its `kernel` is NULL: give KEDGE_KERNEL(name) or KEDGE_GLOBAL(function)");
+  set_device(graph, desc.place);
+  set_cost(graph, desc.cost_us);
+  node_decl *node = graph_node(graph);
+  node->kernel = intern_kernel(graph, kernel);
+  node->grid = with_defaults(desc.grid);
+  node->block = with_defaults(desc.block);
+  node->shared_bytes = (uint32_t)MIN(desc.shared_bytes, UINT32_MAX);
+  graph_add_arguments(graph, desc.args);
+  check_kernel_views(graph);
+}
+
+kedge_node kedge_add_kernel(kedge_graph *graph, const kedge_kernel_desc *desc) {
+  return add_node(graph, add_kernel, desc);
+}
+
+/* Copies and fills ------------------------------------------------------------------------------------------------- */
+
+static view_use add_data_use(kedge_graph *graph, kedge_view view, const char *what, uint8_t mode) {
+  view_use use = graph_check_view(graph, view, what, 0);
+  if (graph->declared.buffers.items[use.buffer].kind == BUFFER_TOKEN)
+    GRAPH_REFUSE(graph, ": %s is %s, which has no bytes", what, buffer_label(&graph->declared, use.buffer).text);
+  use.mode = mode;
+  ARRAY_PUSH(&graph->arena, graph->declared.uses, use);
+  graph_node(graph)->uses.count++;
+  return use;
+}
+
+static void add_copy(kedge_graph *graph, const void *given) {
+  const declaration *declared = &graph->declared;
+  kedge_copy_desc desc;
+  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_copy_desc");
+  begin_node(graph, NODE_COPY, desc.name, desc.after);
+  view_use from = add_data_use(graph, desc.from, "`from`", MODE_READ),
+           to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
+  size_t from_size = declared->buffers.items[from.buffer].element_size,
+         to_size = declared->buffers.items[to.buffer].element_size;
+  if (desc.from.count != desc.to.count || desc.from.rows != desc.to.rows || from_size != to_size)
+    GRAPH_REFUSE(graph,
+                 ": the shapes differ: %s gives %zu rows of %zu elements of %zu bytes, and %s takes %zu of %zu of %zu",
+                 buffer_label(declared, from.buffer).text, desc.from.rows, desc.from.count, from_size,
+                 buffer_label(declared, to.buffer).text, desc.to.rows, desc.to.count, to_size);
+  if (from.buffer == to.buffer && rect_overlaps(from.area, to.area))
+    GRAPH_REFUSE(graph, " copies %s %s onto itself: where views overlap, go through scratch",
+                 buffer_label(declared, to.buffer).text, rect_label(rect_common(from.area, to.area)).text);
+}
+
+kedge_node kedge_add_copy(kedge_graph *graph, const kedge_copy_desc *desc) { return add_node(graph, add_copy, desc); }
+
+static void check_fill_value(kedge_graph *graph, uint32_t target) {
+  const declaration *declared = &graph->declared;
+  const buffer_decl *buffer = &declared->buffers.items[target];
+  const argument *value = &declared->arguments.items[graph_node(graph)->arguments.first];
+  if (value->kind != ARGUMENT_VALUE && value->kind != ARGUMENT_PARAM)
+    GRAPH_REFUSE(graph, ": its `value` must be a KEDGE_VALUE or a KEDGE_PARAM");
+  if (value->size != buffer->element_size)
+    GRAPH_REFUSE(graph, ": its value is %u bytes, but an element of %s is %zu", value->size,
+                 buffer_label(declared, target).text, buffer->element_size);
+  if (value->size > MAX_FILL_BYTES)
+    GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": a value has at most %d bytes: use a kernel", MAX_FILL_BYTES);
+  bool wants_float = buffer->type >= KEDGE_F32;
+  if (buffer->type && value->holds == (wants_float ? KEDGE_KIND_INTEGER : KEDGE_KIND_FLOAT))
+    GRAPH_REFUSE(graph, ": its value is %s, but %s holds %s: cast it", wants_float ? "an integer" : "a float",
+                 buffer_label(declared, target).text, wants_float ? "floats" : "integers");
+}
+
+static void add_fill(kedge_graph *graph, const void *given) {
+  kedge_fill_desc desc;
+  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_fill_desc");
+  begin_node(graph, NODE_FILL, desc.name, desc.after);
+  view_use to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
+  if (memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0) return;
+  graph_add_arguments(graph, (kedge_args){&desc.value, 1});
+  check_fill_value(graph, to.buffer);
+}
+
+kedge_node kedge_add_fill(kedge_graph *graph, const kedge_fill_desc *desc) { return add_node(graph, add_fill, desc); }
+
+/* Callbacks and enqueue nodes -------------------------------------------------------------------------------------- */
+
+static void add_callback(kedge_graph *graph, const void *given) {
+  kedge_callback_desc desc;
+  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_callback_desc");
+  begin_node(graph, NODE_CALLBACK, desc.name, desc.after);
+  set_cost(graph, desc.cost_us);
+  node_decl *node = graph_node(graph);
+  node->call = desc.call;
+  node->on_skip = desc.on_skip;
+  node->on_cancel = desc.on_cancel;
+  node->user = desc.user;
+  graph_add_arguments(graph, desc.args);
+}
+
+kedge_node kedge_add_callback(kedge_graph *graph, const kedge_callback_desc *desc) {
+  return add_node(graph, add_callback, desc);
+}
+
+static uint32_t intern_state(kedge_graph *graph, const kedge_stream_state *state) {
+  declaration *declared = &graph->declared;
+  if (!state) return NONE;
+  if (!state->open) GRAPH_REFUSE(graph, ": its `state` has no `open`");
+  for (uint32_t i = 0; i < declared->states.count; i++)
+    if (memcmp(&declared->states.items[i], state, sizeof *state) == 0) return i;
+  return ARRAY_PUSH(&graph->arena, declared->states, *state);
+}
+
+static void add_enqueue(kedge_graph *graph, const void *given) {
+  kedge_enqueue_desc desc;
+  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_enqueue_desc");
+  begin_node(graph, NODE_ENQUEUE, desc.name, desc.after);
+  if (!desc.call && !desc.cpu_call) GRAPH_REFUSE(graph, " has neither a `call` nor a `cpu_call`");
+  set_device(graph, desc.place);
+  set_cost(graph, desc.cost_us);
+  node_decl *node = graph_node(graph);
+  node->call = desc.call;
+  node->cpu_call = desc.cpu_call;
+  node->user = desc.user;
+  node->replayable = desc.replayable;
+  node->state = intern_state(graph, desc.state);
+  graph_add_arguments(graph, desc.args);
+}
+
+kedge_node kedge_add_enqueue(kedge_graph *graph, const kedge_enqueue_desc *desc) {
+  return add_node(graph, add_enqueue, desc);
+}
+
+/* Edges ------------------------------------------------------------------------------------------------------------ */
+
+static void add_edge(kedge_graph *graph, const void *given) {
+  const kedge_node *ends = given;
+  for (int i = 0; i < 2; i++)
+    if (!is_no_node(ends[i]) && !has_node(graph, ends[i], graph->declared.nodes.count))
+      trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "an edge's `%s` is a node from another graph",
+                i ? "after" : "before");
+  if (!is_no_node(ends[0]) && !is_no_node(ends[1])) push_edge(graph, ends[0].index, ends[1].index);
+}
+
+void kedge_add_edge(kedge_graph *graph, kedge_node before, kedge_node after) {
+  graph_extend(graph, add_edge, (kedge_node[]){before, after});
+}

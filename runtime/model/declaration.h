@@ -1,0 +1,132 @@
+/* What the user declared, as flat arrays linked by index. A graph holds one, and a program starts as a copy of it. */
+#ifndef KEDGE_MODEL_DECLARATION_H
+#define KEDGE_MODEL_DECLARATION_H
+
+#include "base/rect.h"
+#include "model/store.h"
+
+enum {
+  MAX_NODES = 1 << 24,
+  MAX_BUFFERS = 1 << 24,
+  MAX_EDGES = 1 << 27,
+  MAX_ARGUMENTS = 1 << 16,
+  MAX_FILL_BYTES = 1024
+};
+
+typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind;
+
+typedef struct {
+  uint32_t name; /* an offset into `names`, as all names are */
+  uint8_t kind, type;
+  kedge_place place;
+  size_t element_size, count, rows, pitch;
+  union {
+    char *home;
+    kedge_store *store;
+  };
+  range homes; /* lower: its replicas that outlast a run */
+} buffer_decl;
+
+enum { MODE_READ = 1, MODE_WRITE = 2, MODE_UPDATE = MODE_READ | MODE_WRITE };
+
+/* One use of a view. */
+typedef struct {
+  rect area;
+  uint32_t buffer;
+  uint32_t replica; /* allocate and move; NONE where no bytes are touched */
+  uint8_t mode, reduction;
+  bool implicit;
+} view_use;
+
+typedef enum { ARGUMENT_VIEW, ARGUMENT_PITCH, ARGUMENT_STRIDE, ARGUMENT_VALUE, ARGUMENT_PARAM } argument_kind;
+typedef enum { ROLE_PARAMETER, ROLE_FIELD, ROLE_SILENT } argument_role;
+
+typedef struct {
+  uint8_t kind, role;
+  uint8_t holds;   /* a kedge_kind */
+  uint32_t source; /* a use, an offset into `values`, or one into the run's params */
+  uint32_t size;
+  uint32_t offset; /* of a field in its struct; lower makes it the offset in the node's record, or NONE */
+} argument;
+
+typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } node_kind;
+
+typedef struct {
+  uint32_t name;
+  uint8_t kind;
+  bool replayable;
+  kedge_place place;
+  float cost_us;
+  range uses, arguments; /* a copy uses its source, then its target */
+  uint32_t record_size;  /* lower */
+  union {
+    struct {
+      uint32_t kernel, shared_bytes;
+      kedge_dim grid, block;
+    };
+    struct {
+      kedge_function call;
+      void *user;
+      union {
+        struct {
+          kedge_function on_skip;
+          void (*on_cancel)(kedge_task *);
+        };
+        struct {
+          kedge_function cpu_call;
+          uint32_t state;
+        };
+      };
+    };
+  };
+} node_decl;
+
+typedef struct {
+  uint32_t before, after;
+} node_edge;
+
+typedef struct {
+  uint32_t id; /* tells this graph's views and nodes from another's */
+  ARRAY(char) names, values;
+  ARRAY(buffer_decl) buffers;
+  ARRAY(node_decl) nodes;
+  ARRAY(view_use) uses;
+  ARRAY(argument) arguments;
+  ARRAY(kedge_stream_state) states;
+} declaration;
+
+void declaration_copy(declaration *to, arena *, const declaration *from);
+
+size_t type_size(kedge_type); /* 0 for what is no type */
+
+/* Settles the size of an element and the rows' default, and checks that the bytes can be counted. */
+kedge_status shape_check(buffer_decl *, kedge_type, const char *subject, kedge_error *);
+
+static inline rect buffer_area(const buffer_decl *buffer) { return (rect){0, buffer->count, 0, buffer->rows}; }
+
+/* From the first byte of its home to the last. */
+static inline size_t buffer_extent(const buffer_decl *buffer) {
+  return buffer->count ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
+}
+
+static inline bool use_has_bytes(const declaration *declared, const view_use *use) {
+  return !rect_empty(use->area) && declared->buffers.items[use->buffer].kind != BUFFER_TOKEN;
+}
+
+static inline size_t use_bytes(const declaration *declared, const view_use *use) {
+  return rect_size(use->area) * declared->buffers.items[use->buffer].element_size;
+}
+
+static inline kedge_node node_handle(const declaration *declared, uint32_t node) {
+  return (kedge_node){declared->id, node};
+}
+
+const char *node_noun(node_kind);
+label node_label(const declaration *, uint32_t node);     /* kernel "blur" */
+label buffer_label(const declaration *, uint32_t buffer); /* scratch "partial" */
+
+/* Fails with the node's label, then the rest. */
+_Noreturn void node_refuse(trap *, const declaration *, uint32_t node, kedge_status, const char *format, ...)
+    FORMAT(5, 6);
+
+#endif

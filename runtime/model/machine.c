@@ -1,0 +1,27 @@
+#include "model/machine.h"
+
+memory_id memory_of_place(kedge_place place) {
+  if (place_is_device(place)) return (memory_id)(place - KEDGE_DEVICE(0));
+  return place == KEDGE_PINNED ? MEMORY_PINNED : place == KEDGE_HOST ? MEMORY_PAGEABLE : MEMORY_NONE;
+}
+
+label memory_label(memory_id memory) {
+  label result;
+  const char *name = memory == MEMORY_PINNED     ? "pinned memory"
+                     : memory == MEMORY_PAGEABLE ? "host memory"
+                                                 : "no memory";
+  if (memory_is_device(memory)) (void)snprintf(result.text, sizeof result.text, "device %d", memory);
+  else (void)snprintf(result.text, sizeof result.text, "%s", name);
+  return result;
+}
+
+kedge_status place_check(kedge_place place, int device_count, const char *subject, kedge_error *error) {
+  memory_id memory = memory_of_place(place);
+  if (place && memory == MEMORY_NONE)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "%s: %d is no place: write KEDGE_DEVICE(index), KEDGE_HOST or KEDGE_PINNED", subject, place);
+  if (memory_is_device(memory) && memory >= device_count)
+    return error_set(error, KEDGE_ERROR_INVALID, "%s: there is no device %d, since the runtime has %d", subject, memory,
+                     device_count);
+  return KEDGE_OK;
+}

@@ -1,0 +1,10 @@
+#include "model/program.h"
+
+label op_label(const program *program, uint32_t index) {
+  const declaration *declared = &program->declared;
+  const operation *op = &program->ops.items[index];
+  if (op->node != NONE) return node_label(declared, op->node);
+  if (op->kind == OP_JOIN) return label_of("join", NULL, index);
+  uint32_t buffer = op_use(program, op, 0)->buffer;
+  return label_of("transfer of", declared->names.items + declared->buffers.items[buffer].name, buffer);
+}

@@ -1,0 +1,165 @@
+/* A program: what the planner makes and the executor runs. Flat arrays linked by index; each field names the pass
+ * that writes it. */
+#ifndef KEDGE_MODEL_PROGRAM_H
+#define KEDGE_MODEL_PROGRAM_H
+
+#include "model/declaration.h"
+
+enum { REPLICA_ALIGNMENT = 256, RECORD_ALIGNMENT = 64 };
+
+/* A rectangle of a buffer, allocated in one memory. */
+typedef struct {
+  rect area;
+  size_t pitch;
+  size_t offset; /* pack: in its memory's block of a run slot, unless it is a home */
+  char *home;    /* NULL until a run binds it, for an external buffer */
+  uint32_t buffer;
+  memory_id memory;
+  bool is_home;
+} replica;
+
+typedef enum { OP_KERNEL, OP_COPY, OP_FILL, OP_FOLD, OP_CALLBACK, OP_ENQUEUE, OP_JOIN } op_kind;
+
+typedef struct {
+  uint32_t node;    /* NONE for an inserted transfer or join */
+  uint32_t whole;   /* move: the copy or fill of which it is a part, or NONE */
+  range uses;       /* a copy's or a fold's source, then its target */
+  range edges;      /* those that end here */
+  uint32_t segment; /* segment; NONE on the host */
+  uint32_t launch;  /* launches; likewise */
+  uint32_t step;    /* steps; on the host only */
+  uint8_t kind;
+  memory_id memory; /* place: where it finds its views; for device work, the device */
+  bool cancellable; /* a cancel skips it; the other operations finish what a node has begun */
+} operation;
+
+typedef enum {
+  REASON_READS,
+  REASON_OVERWRITES_READ,
+  REASON_OVERWRITES,
+  REASON_EXPLICIT,
+  REASON_PART,
+  REASON_MEMORY
+} edge_reason;
+
+typedef struct {
+  uint32_t from, to;
+  unsigned buffer : 28, reason : 3;
+  unsigned feeds : 1; /* `to` is skipped unless `from` succeeds */
+} edge;
+typedef ARRAY(edge) edge_list;
+
+/* Device work that the backend issues with one call. */
+typedef struct {
+  range members; /* its operations; several form a batch */
+  range needs;   /* the launches that it follows directly */
+  range waits;   /* lanes: those of them that its lane does not order it after */
+  uint32_t segment, lane;
+  uint32_t event; /* lanes: recorded after it, or NONE */
+  memory_id device;
+  bool marked;     /* the host, another segment or another run waits for its event */
+  bool sink;       /* nothing in this run follows it */
+  bool varies;     /* its arguments can change from run to run */
+  bool opens_lane; /* lanes: the first of its segment on its lane */
+} launch;
+
+/* Launches that wait for the same host work, and so are issued together. */
+typedef struct {
+  range launches;
+  range carried;   /* steps: the launches of the run before that it waits for */
+  uint32_t origin; /* lanes: the lane that replays it */
+  bool alone;      /* an enqueue node that is not replayable */
+  bool calls_user; /* it has enqueue nodes */
+} segment;
+
+typedef enum { LANE_COMPUTE, LANE_COPY_IN, LANE_COPY_OUT, LANE_LIBRARY, LANE_ORIGIN, LANE_KINDS } lane_kind;
+
+typedef struct {
+  memory_id device;
+  uint8_t kind;
+} lane;
+
+/* What the executor counts dependencies over. A segment's step ends when it is launched, and a mark's when its event
+ * is seen. */
+typedef enum { STEP_HOST, STEP_SEGMENT, STEP_MARK } step_kind;
+
+typedef struct {
+  uint8_t kind;
+  uint32_t target; /* an operation, a segment or a launch */
+  uint32_t needs;  /* how many steps of its run it follows */
+  range next;      /* the steps that follow it */
+  range carried;   /* the steps of the next run that follow it */
+} step;
+
+typedef struct {
+  declaration declared;
+  const kernel_facts *kernels;
+  uint32_t params_size;   /* lower: the bytes of a run's params that it reads */
+  uint32_t lowered_count; /* lower: these first operations, in turn, define the result */
+
+  ARRAY(operation) ops;
+  edge_list edges;
+  indices order;     /* all operations, each after those that it follows */
+  edge_list carried; /* carry: from an operation of one run to one of the next */
+  ARRAY(replica) replicas;
+  size_t block_sizes[MEMORY_COUNT]; /* pack: what one run slot allocates */
+
+  ARRAY(segment) segments; /* each after those that it follows */
+  ARRAY(launch) launches;  /* likewise */
+  ARRAY(lane) lanes;
+  ARRAY(memory_id) events; /* the device of each */
+  ARRAY(step) steps;
+  indices links;      /* what the ranges of launches, segments and steps lie in */
+  bool has_host_work; /* steps */
+} program;
+
+/* A run's values for what a program leaves open. */
+typedef struct {
+  char **bases; /* of each replica */
+  const char *params;
+} run_inputs;
+
+/* Memory as a copy, a fill or a fold sees it. */
+typedef struct {
+  char *data;
+  size_t row_bytes, rows, pitch;
+  memory_id memory;
+} region;
+
+/* How each operation of a run went. Zero, so that a run with no trouble writes none. */
+enum { OUTCOME_FINE, OUTCOME_FAILED, OUTCOME_SKIPPED };
+
+static inline const view_use *op_use(const program *program, const operation *op, uint32_t i) {
+  return &program->declared.uses.items[op->uses.first + i];
+}
+
+static inline const node_decl *op_node(const program *program, const operation *op) {
+  return &program->declared.nodes.items[op->node];
+}
+
+static inline const replica *use_replica(const program *program, const view_use *use) {
+  return &program->replicas.items[use->replica];
+}
+
+static inline bool op_is_transfer(const operation *op) { return op->kind == OP_COPY && op->node == NONE; }
+
+static inline uint32_t launch_member(const program *program, const launch *launch, uint32_t i) {
+  return program->links.items[launch->members.first + i];
+}
+
+static inline const operation *launch_op(const program *program, const launch *launch) {
+  return &program->ops.items[launch_member(program, launch, 0)];
+}
+
+label op_label(const program *, uint32_t op);
+
+/* record.c: the addresses and arguments of one run. */
+size_t use_pitch(const program *, const view_use *);
+region use_region(const program *, const view_use *, const run_inputs *);
+void record_write(const program *, const node_decl *, const run_inputs *, char *record);
+/* The bytes of a run's inputs that an operation depends on. Returns how many, and with no inputs only counts. */
+size_t inputs_write(const program *, const operation *, const run_inputs *, char *to);
+/* The bytes that a fill repeats, at most MAX_FILL_BYTES. Returns how many. */
+size_t fill_pattern(const program *, const operation *, const run_inputs *, char *pattern);
+
+#endif

@@ -1,0 +1,87 @@
+/* What an operation gets in one run: addresses, and a record that holds its node's arguments. */
+#include "model/program.h"
+
+#include <math.h>
+
+size_t use_pitch(const program *program, const view_use *use) {
+  if (use->replica != NONE) return use_replica(program, use)->pitch;
+  return rect_width(use->area) * program->declared.buffers.items[use->buffer].element_size;
+}
+
+region use_region(const program *program, const view_use *use, const run_inputs *inputs) {
+  size_t element = program->declared.buffers.items[use->buffer].element_size;
+  region result = {NULL, rect_width(use->area) * element, rect_height(use->area), use_pitch(program, use), MEMORY_NONE};
+  if (use->replica == NONE) return result;
+  const replica *held = use_replica(program, use);
+  result.memory = held->memory;
+  result.data = inputs->bases[use->replica] + (use->area.y0 - held->area.y0) * held->pitch +
+                (use->area.x0 - held->area.x0) * element;
+  return result;
+}
+
+static void write_argument(const program *program, const argument *given, const run_inputs *inputs, char *to) {
+  const declaration *declared = &program->declared;
+  if (given->kind == ARGUMENT_VALUE || given->kind == ARGUMENT_PARAM) {
+    const char *bytes = given->kind == ARGUMENT_VALUE ? declared->values.items : inputs->params;
+    memcpy(to, bytes + given->source, given->size);
+    return;
+  }
+  const view_use *use = &declared->uses.items[given->source];
+  uint64_t number =
+      given->kind == ARGUMENT_VIEW ? (uintptr_t)use_region(program, use, inputs).data : use_pitch(program, use);
+  if (given->kind == ARGUMENT_STRIDE) number /= declared->buffers.items[use->buffer].element_size;
+  _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is the first bytes of a wide one");
+  memcpy(to, &number, given->size);
+}
+
+void record_write(const program *program, const node_decl *node, const run_inputs *inputs, char *record) {
+  if (node->kind == NODE_KERNEL) memcpy(record, &(kedge_record_head_){.grid = node->grid}, sizeof(kedge_record_head_));
+  FOR_RANGE (i, node->arguments) {
+    const argument *given = &program->declared.arguments.items[i];
+    if (given->offset != NONE) write_argument(program, given, inputs, record + given->offset);
+  }
+}
+
+size_t inputs_write(const program *program, const operation *op, const run_inputs *inputs, char *to) {
+  size_t size = 0;
+  FOR_RANGE (i, op->uses) {
+    uint32_t held = program->declared.uses.items[i].replica;
+    if (held == NONE || !program->replicas.items[held].is_home || program->replicas.items[held].home) continue;
+    if (inputs) memcpy(to + size, &inputs->bases[held], sizeof(char *));
+    size += sizeof(char *);
+  }
+  if (op->node == NONE || op->kind == OP_JOIN) return size;
+  FOR_RANGE (i, op_node(program, op)->arguments) {
+    const argument *given = &program->declared.arguments.items[i];
+    if (given->kind != ARGUMENT_PARAM) continue;
+    if (inputs) memcpy(to + size, inputs->params + given->source, given->size);
+    size += given->size;
+  }
+  return size;
+}
+
+static void write_identity(kedge_type type, kedge_reduction reduction, char *to) {
+  size_t size = type_size(type);
+  bool greatest = reduction == KEDGE_REDUCE_MIN;
+  bool is_signed = type == KEDGE_I8 || type == KEDGE_I16 || type == KEDGE_I32 || type == KEDGE_I64;
+  memset(to, greatest ? 0xff : 0, size);
+  if (reduction == KEDGE_REDUCE_SUM) return;
+  if (is_signed) to[size - 1] = greatest ? INT8_MAX : INT8_MIN;
+  if (type == KEDGE_F32) memcpy(to, &(float){greatest ? INFINITY : -INFINITY}, size);
+  if (type == KEDGE_F64) memcpy(to, &(double){greatest ? INFINITY : -INFINITY}, size);
+}
+
+size_t fill_pattern(const program *program, const operation *op, const run_inputs *inputs, char *pattern) {
+  const view_use *target = op_use(program, op, 0);
+  const buffer_decl *buffer = &program->declared.buffers.items[target->buffer];
+  const node_decl *node = op_node(program, op);
+  if (target->reduction) {
+    write_identity(buffer->type, target->reduction, pattern);
+  } else if (node->arguments.count) {
+    record_write(program, node, inputs, pattern);
+  } else {
+    pattern[0] = 0;
+    return 1;
+  }
+  return buffer->element_size;
+}

@@ -1,0 +1,35 @@
+/* A store as graphs and the planner see it. exec/store.c makes and frees one. */
+#ifndef KEDGE_MODEL_STORE_H
+#define KEDGE_MODEL_STORE_H
+
+#include "base/rect.h"
+#include "model/machine.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+  memory_id device;
+  rect owned; /* the shards' owned areas tile the store */
+  rect held;  /* with its halo; all of a replicated store */
+  char *base; /* of `held`, whose rows have no gaps */
+} shard;
+
+struct kedge_store {
+  atomic_int references;
+  void (*destroy)(kedge_store *);
+  kedge_runtime *runtime;
+  char *name;
+  kedge_type type;
+  size_t element_size, count, rows;
+  bool replicated;
+  uint32_t shard_count;
+  shard shards[MAX_DEVICES];
+};
+
+static inline void store_retain(kedge_store *store) { atomic_fetch_add(&store->references, 1); }
+
+static inline void store_release(kedge_store *store) {
+  if (atomic_fetch_sub(&store->references, 1) == 1) store->destroy(store);
+}
+
+#endif

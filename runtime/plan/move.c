@@ -1,0 +1,243 @@
+/* move: inserts the transfers that bring each node its data and send results home, and splits copies and fills by
+ * where their bytes lie. Then it orders all of these by their replicas. */
+#include "plan/holders.h"
+#include "plan/place.h"
+
+/* Workers move pageable memory, so a large copy is cut up for several to share. */
+enum { CHUNK_BYTES = 4 << 20 };
+
+typedef struct {
+  planner *planner;
+  holders held;
+  supplies found;
+  bool *moved;              /* each buffer: its bytes lie in more than one replica, or a split node touches them */
+  indices sequence;         /* an order in which the data is right */
+  uint32_t *first_homeward; /* each lowered operation: a list of the transfers that take its results home */
+  list_cells cells;
+} mover;
+
+static view_use use_of(const planner *planner, uint32_t replica, rect area, uint8_t mode) {
+  return (view_use){
+      .area = area, .buffer = planner_replica(planner, replica)->buffer, .replica = replica, .mode = mode};
+}
+
+static memory_id memory_of(const planner *planner, const view_use *use) {
+  return planner_replica(planner, use->replica)->memory;
+}
+
+/* The device that drives a copy, or the host. */
+static memory_id driver_of(const machine *machine, memory_id from, memory_id to) {
+  if (from == MEMORY_PAGEABLE || to == MEMORY_PAGEABLE) return MEMORY_PAGEABLE;
+  if (!memory_is_device(from) || !memory_is_device(to)) return MIN(from, to);
+  return from == to || (machine->devices[to].peers & bit(from)) ? to : from;
+}
+
+/* `like` gives the new operation all but its uses. */
+static void emit(mover *state, operation like, const view_use *uses, uint32_t count) {
+  planner *planner = state->planner;
+  like.uses = (range){planner->declared->uses.count, count};
+  for (uint32_t i = 0; i < count; i++) ARRAY_PUSH(planner->keep, planner->declared->uses, uses[i]);
+  uint32_t index = planner_add_op(planner, like);
+  ARRAY_PUSH(&planner->scratch, state->sequence, index);
+}
+
+static void emit_chunks(mover *state, operation like, view_use from, view_use to) {
+  const planner *planner = state->planner;
+  like.memory = driver_of(planner->machine, memory_of(planner, &from), memory_of(planner, &to));
+  size_t most = memory_is_device(like.memory)
+                    ? SIZE_MAX
+                    : MAX(1, CHUNK_BYTES / planner_buffer(planner, from.buffer)->element_size);
+  size_t width = MIN(rect_width(from.area), most), height = MIN(rect_height(from.area), most / width);
+  for (size_t y = from.area.y0; y < from.area.y1; y += height)
+    for (size_t x = from.area.x0; x < from.area.x1; x += width) {
+      view_use ends[] = {from, to};
+      ends[0].area = rect_common(from.area, (rect){x, x + width, y, y + height});
+      ends[1].area = rect_carry(ends[0].area, from.area, to.area);
+      emit(state, like, ends, 2);
+    }
+}
+
+static operation transfer(bool cancellable) {
+  return (operation){.kind = OP_COPY, .node = NONE, .whole = NONE, .cancellable = cancellable};
+}
+
+/* Between devices with no path, the bytes rest in a pinned replica, which later copies can take them from too. */
+static void emit_copy(mover *state, operation like, view_use from, view_use to) {
+  planner *planner = state->planner;
+  if (!machine_connects(planner->machine, memory_of(planner, &from), memory_of(planner, &to))) {
+    size_t pitch = rect_width(from.area) * planner_buffer(planner, from.buffer)->element_size;
+    uint32_t rest =
+        ARRAY_PUSH(planner->keep, planner->program->replicas,
+                   (replica){.area = from.area, .pitch = pitch, .buffer = from.buffer, .memory = MEMORY_PINNED});
+    emit_chunks(state, transfer(false), from, use_of(planner, rest, from.area, MODE_WRITE));
+    holders_add(&state->held, rest, from.area);
+    from.replica = rest;
+  }
+  emit_chunks(state, like, from, to);
+}
+
+static void bring(mover *state, uint32_t target, supply needed) {
+  const planner *planner = state->planner;
+  /* What no node has written matters to no home, so a cancel may skip bringing it. */
+  emit_copy(state, transfer(needed.producer == NONE), use_of(planner, needed.source, needed.area, MODE_READ),
+            use_of(planner, target, needed.area, MODE_WRITE));
+  holders_add(&state->held, target, needed.area);
+}
+
+static void move_for(mover *state, uint32_t index) {
+  const planner *planner = state->planner;
+  range uses = planner_op(planner, index)->uses;
+  for (int mode = MODE_READ; mode <= MODE_WRITE; mode++)
+    FOR_RANGE (i, uses) {
+      view_use use = *planner_use(planner, i);
+      if (use.replica == NONE || !(use.mode & mode) || !state->moved[use.buffer]) continue;
+      if (mode == MODE_WRITE) {
+        holders_replace(&state->held, use.replica, use.area, index);
+        continue;
+      }
+      holders_find_missing(&state->held, use.area, use.replica, &state->found);
+      FOR_EACH (needed, state->found) bring(state, use.replica, *needed);
+    }
+}
+
+/* Copies and fills ------------------------------------------------------------------------------------------------- */
+
+static void emit_parts(mover *state, uint32_t index, view_use to) {
+  const planner *planner = state->planner;
+  operation whole = *planner_op(planner, index), part = {.kind = whole.kind, .node = whole.node, .whole = index};
+  if (whole.kind == OP_FILL) {
+    part.memory = memory_of(planner, &to);
+    emit(state, part, &to, 1);
+  } else {
+    view_use from = *planner_use(planner, whole.uses.first);
+    rect source = from.area, target = planner_use(planner, whole.uses.first + 1)->area;
+    holders_find_source(&state->held, from.buffer, rect_carry(to.area, target, source), to.replica, &state->found);
+    FOR_EACH (each, state->found)
+      emit_copy(state, part, use_of(planner, each->source, each->area, MODE_READ),
+                use_of(planner, to.replica, rect_carry(each->area, source, target), MODE_WRITE));
+  }
+  holders_replace(&state->held, to.replica, to.area, index);
+}
+
+/* With one part, the node's own operation can do the work. */
+static void absorb_last_part(mover *state, uint32_t index) {
+  program *program = state->planner->program;
+  operation *whole = &program->ops.items[index], part = program->ops.items[--program->ops.count];
+  for (uint32_t i = 0; i < part.uses.count; i++)
+    program->declared.uses.items[whole->uses.first + i].replica = op_use(program, &part, i)->replica;
+  program->declared.uses.count = part.uses.first;
+  whole->memory = part.memory;
+  state->sequence.count--;
+}
+
+static void add_part_edge(planner *planner, uint32_t from, uint32_t to) {
+  planner_add_edge(planner, &planner->program->edges,
+                   (edge){.from = from, .to = to, .reason = REASON_PART, .feeds = true});
+}
+
+/* The parts lie between a new join and the node's own operation, which becomes one. So they run or skip as one. */
+static void enclose_parts(mover *state, uint32_t index, uint32_t first_part) {
+  planner *planner = state->planner;
+  uint32_t start = planner_add_join(planner);
+  operation *whole = planner_op(planner, index);
+  planner_op(planner, start)->cancellable = true;
+  whole->cancellable = false;
+  whole->kind = OP_JOIN;
+  whole->memory = MEMORY_NONE;
+  FOR_RANGE (i, whole->uses) planner_use(planner, i)->replica = NONE;
+  FOR_RANGE (i, whole->edges) planner_edge(planner, i)->to = start;
+  for (uint32_t part = first_part; part < start; part++) {
+    if (planner_op(planner, part)->whole != index) continue;
+    add_part_edge(planner, start, part);
+    add_part_edge(planner, part, index);
+  }
+}
+
+static bool is_split(const operation *op) {
+  return op->kind == OP_COPY || (op->kind == OP_FILL && op->memory == MEMORY_NONE);
+}
+
+static void split(mover *state, uint32_t index) {
+  const planner *planner = state->planner;
+  range uses = planner_op(planner, index)->uses;
+  view_use to = *planner_use(planner, uses.first + uses.count - 1);
+  uint32_t first_part = planner->program->ops.count, parts = 0;
+  if (to.replica != NONE) emit_parts(state, index, to);
+  else
+    FOR_RANGE (home, planner_buffer(planner, to.buffer)->homes)
+      if (rect_overlaps(home_owned(planner, home), to.area))
+        emit_parts(state, index, use_of(planner, home, rect_common(home_owned(planner, home), to.area), MODE_WRITE));
+
+  for (uint32_t i = first_part; i < planner->program->ops.count; i++) parts += planner_op(planner, i)->whole == index;
+  if (parts == 1) absorb_last_part(state, index);
+  else enclose_parts(state, index, first_part);
+}
+
+/* The pass --------------------------------------------------------------------------------------------------------- */
+
+/* Replicas that are not homes and share a memory never hold the same byte, so they need no transfers. */
+static bool find_moved(mover *state) {
+  const planner *planner = state->planner;
+  uint32_t *first = arena_indices(state->held.maps.arena, planner->declared->buffers.count);
+  bool any = false;
+  for (uint32_t i = 0; i < planner->program->replicas.count; i++) {
+    const replica *each = planner_replica(planner, i);
+    if (first[each->buffer] == NONE) first[each->buffer] = i;
+    else if (planner_replica(planner, first[each->buffer])->is_home ||
+             planner_replica(planner, first[each->buffer])->memory != each->memory)
+      any = state->moved[each->buffer] = true;
+  }
+  FOR_EACH (op, planner->program->ops)
+    if (is_split(op))
+      FOR_RANGE (i, op->uses) any = state->moved[planner_use(planner, i)->buffer] = true;
+  return any;
+}
+
+static void send_home(mover *state, uint32_t home) {
+  holders_find_missing(&state->held, planner_replica(state->planner, home)->area, home, &state->found);
+  FOR_EACH (result, state->found) {
+    uint32_t at = state->sequence.count, *list = &state->first_homeward[result->producer];
+    bring(state, home, *result);
+    for (uint32_t i = state->sequence.count; i-- > at;)
+      *list = list_push(state->held.maps.arena, &state->cells, state->sequence.items[i], *list);
+  }
+}
+
+/* A result goes home right after its producer, which frees its replica early. */
+static void sort_with_results_early(mover *state, uint32_t first_homeward) {
+  planner *planner = state->planner;
+  indices preferred = {0};
+  for (uint32_t at = 0; at < first_homeward; at++) {
+    uint32_t op = state->sequence.items[at];
+    ARRAY_PUSH(&planner->scratch, preferred, op);
+    for (uint32_t list = op < planner->program->lowered_count ? state->first_homeward[op] : NONE; list != NONE;
+         list = state->cells.items[list].tail)
+      ARRAY_PUSH(&planner->scratch, preferred, state->cells.items[list].head);
+  }
+  sort_program(planner, preferred);
+}
+
+void pass_move(planner *planner) {
+  const program *program = planner->program;
+  mover state = {.planner = planner, .moved = SCRATCH(planner, bool, planner->declared->buffers.count)};
+  holders_init(&state.held, planner);
+  if (!find_moved(&state)) return;
+  state.first_homeward = arena_indices(&planner->scratch, program->lowered_count);
+
+  uint32_t home_count = 0; /* homes come first among the replicas */
+  for (; home_count < program->replicas.count && program->replicas.items[home_count].is_home; home_count++)
+    if (state.moved[program->replicas.items[home_count].buffer])
+      holders_add(&state.held, home_count, program->replicas.items[home_count].area);
+
+  FOR_EACH (op, program->order) {
+    if (is_split(planner_op(planner, *op))) split(&state, *op);
+    else move_for(&state, *op);
+    ARRAY_PUSH(&planner->scratch, state.sequence, *op);
+  }
+  uint32_t first_homeward = state.sequence.count;
+  for (uint32_t home = 0; home < home_count; home++)
+    if (state.moved[program->replicas.items[home].buffer]) send_home(&state, home);
+
+  order_replicas(planner, state.sequence, state.moved);
+  sort_with_results_early(&state, first_homeward);
+}

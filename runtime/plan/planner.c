@@ -1,0 +1,55 @@
+#include "plan/planner.h"
+
+typedef struct {
+  const char *name;
+  void (*run)(planner *);
+} pass;
+
+static const pass PASSES[] = {
+    {"lower", pass_lower},       {"order", pass_order}, {"place", pass_place}, {"allocate", pass_allocate},
+    {"move", pass_move},         {"pack", pass_pack},   {"carry", pass_carry}, {"segment", pass_segment},
+    {"launches", pass_launches}, {"lanes", pass_lanes}, {"steps", pass_steps},
+};
+
+static void run_passes(void *context) {
+  planner *planner = context;
+  for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
+    PASSES[i].run(planner);
+    arena_clear(&planner->scratch);
+    if (planner->last_pass && strcmp(planner->last_pass, PASSES[i].name) == 0) return;
+  }
+}
+
+kedge_status plan_program(program *result, arena *keep, const kedge_graph *graph, const machine *machine,
+                          const char *last_pass, kedge_error *error) {
+  *result = (program){.kernels = machine->kernels};
+  if (graph->trap.error.status) return error_copy(error, &graph->trap.error);
+  planner planner = {.graph = graph,
+                     .machine = machine,
+                     .program = result,
+                     .declared = &result->declared,
+                     .keep = keep,
+                     .last_pass = last_pass};
+  trap *outer = keep->trap;
+  keep->trap = planner.scratch.trap = &planner.trap;
+  trap_call(&planner.trap, run_passes, &planner);
+  keep->trap = outer;
+  arena_clear(&planner.scratch);
+  return error_copy(error, &planner.trap.error);
+}
+
+uint32_t planner_add_op(planner *planner, operation op) {
+  op.segment = op.launch = op.step = NONE;
+  return ARRAY_PUSH(planner->keep, planner->program->ops, op);
+}
+
+uint32_t planner_add_join(planner *planner) {
+  return planner_add_op(planner, (operation){.kind = OP_JOIN, .node = NONE, .whole = NONE, .memory = MEMORY_NONE});
+}
+
+void planner_add_edge(planner *planner, edge_list *edges, edge added) {
+  if (edges->count >= MAX_EDGES)
+    trap_fail(&planner->trap, KEDGE_ERROR_LIMIT, "the graph needs more than %d edges: order groups of nodes by joins",
+              MAX_EDGES);
+  ARRAY_PUSH(planner->keep, *edges, added);
+}

@@ -1,0 +1,105 @@
+/* Keeps a program sorted: edges by where they end, and operations in a topological order. */
+#include "plan/planner.h"
+
+/* A counting sort, in which an edge that repeats is kept once. */
+static void group_edges(planner *planner) {
+  program *program = planner->program;
+  const edge *given = arena_copy(&planner->scratch, program->edges.items, program->edges.count, sizeof(edge));
+  uint32_t *ends = SCRATCH(planner, uint32_t, program->ops.count + 1);
+  FOR_EACH (each, program->edges) ends[each->to + 1]++;
+  for (uint32_t op = 0; op < program->ops.count; op++) ends[op + 1] += ends[op];
+  for (uint32_t i = 0; i < program->edges.count; i++) program->edges.items[ends[given[i].to]++] = given[i];
+
+  uint32_t *latest = arena_indices(&planner->scratch, program->ops.count), kept = 0; /* of the edges from each */
+  for (uint32_t op = 0, i = 0; op < program->ops.count; op++) {
+    uint32_t first = kept;
+    for (; i < ends[op]; i++) {
+      edge each = program->edges.items[i];
+      uint32_t twin = latest[each.from];
+      if (twin == NONE || twin < first) program->edges.items[latest[each.from] = kept++] = each;
+      else if (each.feeds && !program->edges.items[twin].feeds) program->edges.items[twin] = each;
+    }
+    planner_op(planner, op)->edges = (range){first, kept - first};
+  }
+  program->edges.count = kept;
+}
+
+typedef struct {
+  uint32_t op, edges_taken;
+} frame;
+typedef ARRAY(frame) frames;
+
+static label name_of(const planner *planner, uint32_t op) {
+  uint32_t node = planner_op(planner, op)->node;
+  return label_of("", planner->declared->names.items + planner->declared->nodes.items[node].name, node);
+}
+
+static FORMAT(2, 3) void append(kedge_error *error, const char *format, ...) {
+  size_t length = strlen(error->message);
+  va_list arguments;
+  va_start(arguments, format);
+  int wanted = vsnprintf(error->message + length, sizeof error->message - length, format, arguments);
+  va_end(arguments);
+  if (length + (size_t)wanted >= sizeof error->message) memcpy(error->message + sizeof error->message - 4, "...", 4);
+}
+
+static void append_hop(planner *planner, uint32_t from, const edge *by) {
+  kedge_error *error = &planner->trap.error;
+  append(error, " -> %s ", name_of(planner, by->to).text);
+  if (by->reason == REASON_EXPLICIT) {
+    append(error, "(edge)");
+    return;
+  }
+  label buffer = label_of("", planner->declared->names.items + planner_buffer(planner, by->buffer)->name, by->buffer);
+  append(error, "(%s %s, which %s %s)", by->reason == REASON_READS ? "reads" : "writes", buffer.text,
+         name_of(planner, from).text, by->reason == REASON_OVERWRITES_READ ? "reads" : "writes");
+}
+
+/* The search goes against the edges, so the cycle reads from the top of the stack down to `start`. */
+static _Noreturn void refuse_cycle(planner *planner, frames stack, uint32_t start) {
+  uint32_t bottom = stack.count - 1, first = bottom;
+  for (;; bottom--) { /* spell it from its earliest operation, which is a node's */
+    if (stack.items[bottom].op < stack.items[first].op) first = bottom;
+    if (stack.items[bottom].op == start) break;
+  }
+  uint32_t from = stack.items[first].op, at = first;
+  error_set(&planner->trap.error, KEDGE_ERROR_CYCLE, "cycle: %s", name_of(planner, from).text);
+  planner->trap.error.node = node_handle(planner->declared, planner_op(planner, from)->node);
+  do {
+    at = at == bottom ? stack.count - 1 : at - 1;
+    const operation *op = planner_op(planner, stack.items[at].op);
+    const edge *by = planner_edge(planner, op->edges.first + stack.items[at].edges_taken - 1);
+    if (op->node == NONE || (op->node == planner_op(planner, from)->node && by->reason != REASON_EXPLICIT)) continue;
+    append_hop(planner, from, by);
+    from = by->to;
+  } while (at != first);
+  trap_spring(&planner->trap);
+}
+
+enum { UNSEEN, ON_STACK, SORTED };
+
+void sort_program(planner *planner, indices preferred) {
+  program *program = planner->program;
+  group_edges(planner);
+  uint8_t *state = SCRATCH(planner, uint8_t, program->ops.count);
+  frames stack = {0};
+  program->order.count = 0;
+  ARRAY_RESERVE(planner->keep, program->order, program->ops.count);
+
+  FOR_EACH (root, preferred) {
+    if (state[*root] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame){*root, 0});
+    while (stack.count) {
+      frame *top = &stack.items[stack.count - 1];
+      range edges = planner_op(planner, top->op)->edges;
+      state[top->op] = ON_STACK;
+      if (top->edges_taken == edges.count) {
+        state[top->op] = SORTED;
+        program->order.items[program->order.count++] = stack.items[--stack.count].op;
+        continue;
+      }
+      uint32_t from = planner_edge(planner, edges.first + top->edges_taken++)->from;
+      if (state[from] == ON_STACK) refuse_cycle(planner, stack, from);
+      if (state[from] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame){from, 0});
+    }
+  }
+}

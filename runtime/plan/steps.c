@@ -1,0 +1,91 @@
+/* steps: the graph that the executor counts dependencies over. Its steps are host operations, segments, and the marks
+ * that the host waits for. */
+#include "plan/planner.h"
+
+typedef struct {
+  uint32_t from, to;
+} pair;
+typedef ARRAY(pair) pairs;
+
+typedef struct {
+  planner *planner;
+  uint32_t *mark_step; /* each launch */
+  pairs next, carried, carried_marks;
+} stepper;
+
+static uint32_t add_step(planner *planner, step_kind kind, uint32_t target) {
+  return ARRAY_PUSH(planner->keep, planner->program->steps, (step){.kind = kind, .target = target});
+}
+
+static void add_pair(stepper *state, pairs *list, uint32_t from, uint32_t to) {
+  ARRAY_PUSH(&state->planner->scratch, *list, (pair){from, to});
+}
+
+/* Segments are the first steps, so they share their numbers. */
+static uint32_t step_of(const operation *op) { return op->segment == NONE ? op->step : op->segment; }
+
+/* The host must see device work end. A device only needs it launched, and then waits for its mark. */
+static uint32_t step_awaited(stepper *state, const edge *by) {
+  const operation *from = planner_op(state->planner, by->from), *to = planner_op(state->planner, by->to);
+  if (from->segment == NONE || to->segment != NONE) return step_of(from);
+  uint32_t *mark = &state->mark_step[from->launch];
+  if (*mark == NONE)
+    add_pair(state, &state->next, from->segment, *mark = add_step(state->planner, STEP_MARK, from->launch));
+  return *mark;
+}
+
+/* Puts the pairs' ends in `links`, each once, and returns their range for each of `count` starts. */
+static range *group(planner *planner, pairs list, uint32_t count, uint32_t end_count) {
+  indices *links = &planner->program->links;
+  range *groups = SCRATCH(planner, range, count);
+  uint32_t *heads = arena_indices(&planner->scratch, count), *tails = SCRATCH(planner, uint32_t, list.count);
+  uint32_t *seen_from = arena_indices(&planner->scratch, list.count ? end_count : 0);
+  for (uint32_t i = list.count; i--;) tails[i] = heads[list.items[i].from], heads[list.items[i].from] = i;
+  for (uint32_t from = 0; from < count; from++) {
+    groups[from].first = links->count;
+    for (uint32_t i = heads[from]; i != NONE; i = tails[i]) {
+      if (seen_from[list.items[i].to] == from) continue;
+      seen_from[list.items[i].to] = from;
+      ARRAY_PUSH(planner->keep, *links, list.items[i].to);
+    }
+    groups[from].count = links->count - groups[from].first;
+  }
+  return groups;
+}
+
+static void find_pairs(stepper *state) {
+  const planner *planner = state->planner;
+  FOR_EACH (each, planner->program->edges) {
+    uint32_t from = step_awaited(state, each), to = step_of(planner_op(planner, each->to));
+    if (from != to) add_pair(state, &state->next, from, to);
+  }
+  FOR_EACH (each, planner->program->carried) {
+    const operation *from = planner_op(planner, each->from), *to = planner_op(planner, each->to);
+    add_pair(state, &state->carried, step_awaited(state, each), step_of(to));
+    if (from->segment != NONE && to->segment != NONE) add_pair(state, &state->carried_marks, to->segment, from->launch);
+  }
+}
+
+void pass_steps(planner *planner) {
+  program *program = planner->program;
+  stepper state = {.planner = planner, .mark_step = arena_indices(&planner->scratch, program->launches.count)};
+  for (uint32_t i = 0; i < program->segments.count; i++) add_step(planner, STEP_SEGMENT, i);
+  FOR_EACH (index, program->order) {
+    operation *op = planner_op(planner, *index);
+    if (op->segment != NONE) continue;
+    op->step = add_step(planner, STEP_HOST, *index);
+    program->has_host_work |= op->kind != OP_JOIN || (op->node != NONE && op_node(program, op)->kind == NODE_CALLBACK &&
+                                                      op_node(program, op)->on_skip);
+  }
+  find_pairs(&state);
+
+  uint32_t count = program->steps.count;
+  const range *next = group(planner, state.next, count, count), *carried = group(planner, state.carried, count, count);
+  const range *marks = group(planner, state.carried_marks, program->segments.count, program->launches.count);
+  for (uint32_t i = 0; i < count; i++) {
+    program->steps.items[i].next = next[i];
+    program->steps.items[i].carried = carried[i];
+    FOR_RANGE (j, next[i]) program->steps.items[program->links.items[j]].needs++;
+    if (i < program->segments.count) program->segments.items[i].carried = marks[i];
+  }
+}

@@ -1,0 +1,41 @@
+/* The replicas that share one memory's block, as `pack` sees them. */
+#ifndef KEDGE_PLAN_TENANTS_H
+#define KEDGE_PLAN_TENANTS_H
+
+#include "plan/planner.h"
+
+typedef struct {
+  uint32_t replica;
+  uint32_t birth, death; /* positions in the program's order */
+  size_t size, offset;
+  /* Every operation that touches it is or follows an opener, and is or precedes a closer. Ranges of `ends`. */
+  range openers, closers;
+  uint32_t asker;   /* the last tenant whose ancestors were searched */
+  uint32_t sighted; /* how often that search met a closer of this one */
+} tenant;
+
+typedef struct {
+  planner *planner;
+  ARRAY(tenant) all; /* by memory, then birth */
+  indices ends;
+  uint32_t *first_closed; /* each operation: a list of the tenants that it closes */
+  list_cells cells;
+  uint32_t *seen, search_count; /* each operation: the last search to meet it */
+  indices queue;
+} tenancy;
+
+void tenancy_init(tenancy *, planner *);
+
+static inline memory_id tenant_memory(const tenancy *state, uint32_t index) {
+  return planner_replica(state->planner, state->all.items[index].replica)->memory;
+}
+
+/* Searches a tenant's near ancestors for tenants of its memory that have ended before it begins, and hands each to
+ * `found`, if any, until that returns true. Returns whether it did. */
+bool tenancy_search(tenancy *, uint32_t asker, bool (*found)(void *context, uint32_t ended), void *context);
+bool tenancy_precedes(const tenancy *, uint32_t ended, uint32_t asker); /* as far as the last search has shown */
+
+/* squeeze.c: packs one device's tenants within `limit`, adding the edges that this takes. Returns the bytes used. */
+size_t tenancy_squeeze(tenancy *, range tenants, size_t limit);
+
+#endif
