@@ -5,7 +5,11 @@ set(CMAKE_C_EXTENSIONS OFF)
 add_compile_definitions("$<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>")
 
 # A descriptor leaves out the fields that take their default, as in `.grid = {4}`.
-set(host_flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+set(host_flags -Wall -Wextra -Wno-missing-field-initializers)
+# A variable may take its type's name, as in `arena *arena`, which gcc's plain -Wshadow refuses.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:C,GNU>:-Wshadow=local>"
+                    "$<$<OR:$<COMPILE_LANG_AND_ID:C,Clang>,$<COMPILE_LANGUAGE:CXX>>:-Wshadow>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Wshadow>")
 if(KEDGE_WERROR)
   list(APPEND host_flags -Werror)
   add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings>")
