@@ -1,0 +1,45 @@
+# Criterion suites, through the public API alone. One program serves every backend: the environment chooses.
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.c promises/*.c features/*.c)
+
+function(add_suites_program name)
+  add_executable(${name} ${sources} ${ARGN})
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PRIVATE kedge::kedge PkgConfig::CRITERION PkgConfig::KEDGE_UV m)
+endfunction()
+
+# add_suites_test(NAME PROGRAM [FILTER GLOB] ENVIRONMENT VARIABLE=VALUE...)
+# Tests mostly wait at gates, so more of them run at once than there may be cores.
+function(add_suites_test name program)
+  cmake_parse_arguments(test "" FILTER ENVIRONMENT ${ARGN})
+  if(test_FILTER)
+    set(filter --filter "${test_FILTER}")
+  endif()
+  add_test(NAME suites.${name} COMMAND ${program} --jobs 4 ${filter})
+  set_tests_properties(suites.${name} PROPERTIES ENVIRONMENT "KEDGE_CHECK=1;${test_ENVIRONMENT}" TIMEOUT 600)
+endfunction()
+
+if(KEDGE_HAVE_CUDA)
+  add_suites_program(kedge_suites kernels/gpu.cu gpu/kernels.c)
+else()
+  add_suites_program(kedge_suites kernels/portable.c)
+endif()
+
+add_suites_test(cpu kedge_suites ENVIRONMENT KEDGE_BACKEND=cpu)
+add_suites_test(cpu.shuffled kedge_suites ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_SHUFFLE=1)
+add_suites_test(cpu.three_devices kedge_suites ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_DEVICES=0,0,0)
+add_suites_test(cpu.three_devices.shuffled kedge_suites
+                ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_DEVICES=0,0,0 KEDGE_SHUFFLE=2)
+add_suites_test(cpu.large kedge_suites FILTER "large/*" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_TEST_LARGE=1)
+
+# The real CUDA backend on the driver's test double, which runs the kernels' CPU entries.
+if(TARGET cuda_double)
+  add_suites_program(kedge_suites_double kernels/portable.c)
+  target_compile_definitions(kedge_suites_double PRIVATE KEDGE_TEST_DOUBLE)
+  target_link_libraries(kedge_suites_double PRIVATE cuda_double)
+  foreach(seed 1 2 3)
+    add_suites_test(double.${seed} kedge_suites_double
+                    ENVIRONMENT KEDGE_BACKEND=cuda DOUBLE_SEED=${seed} "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+  endforeach()
+endif()

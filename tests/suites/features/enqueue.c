@@ -1,0 +1,273 @@
+/* Enqueue nodes: functions that put a library's work on kedge's stream, and do it at once on the CPU backend. */
+#include "suite.h"
+
+static void open_with_driver(void) {
+  fixture_open();
+  if (on_cuda()) driver_load();
+}
+
+TestSuite(enqueue, .init = open_with_driver, .fini = fixture_close, .timeout = TIMEOUT_S);
+
+/* The library: the driver's own copy and fill, or their like with no stream. */
+static int copy_ints(void *to, const void *from, size_t count, void *stream) {
+  if (stream) return driver.copy(to, from, count * sizeof(int), stream);
+  memcpy(to, from, count * sizeof(int));
+  return 0;
+}
+
+static int fill_ints(int *to, int value, size_t count, void *stream) {
+  if (stream) return driver.set_ints(to, value, count, stream);
+  FOR_RANGE (i, count) to[i] = value;
+  return 0;
+}
+
+/* Copies all but the last element, which becomes the run's digit. Its gate counts the calls. */
+static int stamp(kedge_task *task) {
+  gate *calls = task->user;
+  gate_pass(calls);
+  if (calls->result) return kedge_task_fail(task, "the library objects");
+  int *to = task->args[1].data;
+  return copy_ints(to, task->args[0].data, COUNT - 1, task->stream) ||
+         fill_ints(to + COUNT - 1, *(const int *)task->args[2].data, 1, task->stream);
+}
+
+static int stamp_on_stream(kedge_task *task) { return task->stream ? stamp(task) : kedge_task_fail(task, "no stream"); }
+static int stamp_at_once(kedge_task *task) { return task->stream ? kedge_task_fail(task, "a stream") : stamp(task); }
+
+static kedge_node add_stamp(kedge_view from, kedge_view to, gate *calls, bool replayable) {
+  return KEDGE_ADD_ENQUEUE(graph, .name = "stamp", .call = stamp_on_stream, .cpu_call = stamp_at_once, .user = calls,
+                           .args = KEDGE_ARGS(kedge_read(from), kedge_write(to), KEDGE_PARAM(step_params, digit)),
+                           .replayable = replayable);
+}
+
+static void expect_stamped(kedge_view view, int copied, int last) {
+  expect_all(kedge_slice(view, 0, COUNT - 1), copied);
+  expect_all(kedge_slice(view, COUNT - 1, 1), last);
+}
+
+Test(enqueue, work_takes_its_turn_between_other_nodes) {
+  FOR_RANGE (replayable, 2)
+    FOR_RANGE (i, SIDE_PAIRS) {
+      place_pair on = begin_sides(i);
+      gate *before = new_gate(), *after = new_gate();
+      kedge_view x = INTS("x"), between = SCRATCH("between"), y = INTS("y");
+      STEP("before", on.first, .updates = x, .digit = 1, .gate = before);
+      add_stamp(x, between, new_gate(), replayable);
+      STEP("after", on.second, .reads = between, .writes = y, .digit = 2, .gate = after);
+      kedge_plan *plan = PLAN();
+      FOR_RANGE (k, RUNS) {
+        set_all(x, k);
+        gate_close(before);
+        kedge_run *run = submit_digit(plan, 5 + k);
+        await_arrival(before);
+        expect_unfinished(run);
+        expect_eq(after->arrivals, k);
+        gate_open(before);
+        finish(run);
+        expect_stamped(y, 100 * k + 12, 10 * (5 + k) + 2);
+      }
+    }
+}
+
+Test(enqueue, replayable_node_is_called_again_only_when_its_arguments_change) {
+  static const struct {
+    int source, digit;
+    bool changed;
+  } RUNS_IN_TURN[] = {{0, 1, true},  {0, 1, true}, {0, 1, false}, {0, 2, true},
+                      {0, 2, false}, {1, 2, true}, {1, 2, false}, {0, 1, true}};
+  FOR_RANGE (replayable, 2) {
+    begin_case("%s", replayable ? "replayable" : "not replayable");
+    gate *calls = new_gate();
+    kedge_view from = EXTERNAL("from", KEDGE_DEVICE(0)), to = EXTERNAL("to", KEDGE_DEVICE(0));
+    kedge_view sources[] = {SPARE(.at = KEDGE_DEVICE(0), .value = 30), SPARE(.at = KEDGE_DEVICE(0), .value = 31)};
+    kedge_view target = SPARE(.at = KEDGE_DEVICE(0));
+    add_stamp(from, to, calls, replayable);
+    kedge_plan *plan = PLAN();
+    FOR_EACH (run, RUNS_IN_TURN) {
+      calls->arrivals = 0;
+      set_all(target, 0);
+      finish(submit_bound(plan, run->digit, binding(from, sources[run->source]), binding(to, target)));
+      expect_stamped(target, 30 + run->source, run->digit);
+      /* The CPU backend has nothing to capture. */
+      expect_eq(calls->arrivals, run->changed || !replayable || !on_cuda());
+    }
+  }
+}
+
+Test(enqueue, replayable_node_uses_the_scratch_of_each_run_in_flight) {
+  gate *held = gate_closed();
+  kedge_view from = EXTERNAL("from"), to = EXTERNAL("to"), between = SCRATCH("between"), results[8];
+  add_stamp(from, between, new_gate(), true);
+  STEP("held", KEDGE_HOST, .reads = between, .writes = to, .gate = held);
+  kedge_plan *plan = PLAN(.max_in_flight = 3);
+  kedge_run *runs[LENGTH(results)];
+  FOR_RANGE (i, LENGTH(runs)) {
+    results[i] = SPARE();
+    runs[i] = submit_bound(plan, 7, binding(from, SPARE(.value = i)), binding(to, results[i]));
+  }
+  await_count(&held->arrivals, 3);
+  gate_open(held);
+  FOR_RANGE (i, LENGTH(runs)) {
+    finish(runs[i]);
+    expect_stamped(results[i], 10 * i, 70);
+  }
+}
+
+Test(enqueue, failure_skips_only_its_dependents) {
+  FOR_RANGE (replayable, 2)
+    FOR_RANGE (i, SIDES) {
+      kedge_place on = begin_side(i);
+      gate *calls = new_gate();
+      kedge_view x = INTS("x"), between = SCRATCH("between"), y = INTS("y"), z = INTS("z");
+      STEP("before", on, .updates = x, .digit = 1);
+      kedge_node node = add_stamp(x, between, calls, replayable);
+      kedge_node dependent = STEP("dependent", on, .reads = between, .writes = y);
+      STEP("bystander", on, .reads = x, .writes = z);
+      kedge_plan *plan = PLAN();
+      /* Each run has another digit, so a replayable node is called too. */
+      FOR_RANGE (k, 6) {
+        bool fails = k % 3 != 1;
+        calls->result = fails;
+        set_all(x, k);
+        set_all(y, 9);
+        kedge_run *run = submit_digit(plan, k);
+        expect_end(run, fails ? KEDGE_ERROR_CALLBACK : KEDGE_OK);
+        if (fails) expect_named("stamp"), expect_mention("the library objects");
+        expect_eq(kedge_run_outcome(run, node), fails ? KEDGE_NODE_FAILED : KEDGE_NODE_DONE);
+        expect_eq(kedge_run_outcome(run, dependent), fails ? KEDGE_NODE_SKIPPED : KEDGE_NODE_DONE);
+        expect_stamped(y, fails ? 9 : 100 * k + 10, fails ? 9 : 10 * k);
+        expect_all(z, 100 * k + 10);
+      }
+    }
+}
+
+Test(enqueue, skipped_node_is_not_called) {
+  FOR_RANGE (replayable, 2) {
+    begin_case("%s", replayable ? "replayable" : "not replayable");
+    gate *decider = new_gate(), *calls = new_gate();
+    kedge_view x = SCRATCH("x"), y = INTS("y");
+    STEP("decider", KEDGE_HOST, .writes = x, .digit = 4, .gate = decider);
+    add_stamp(x, y, calls, replayable);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, 6) {
+      bool skips = run % 3 == 0;
+      decider->result = skips ? KEDGE_SKIP : 0;
+      calls->arrivals = 0;
+      set_all(y, 9);
+      finish(submit_digit(plan, 5));
+      expect_stamped(y, skips ? 9 : 4, skips ? 9 : 5);
+      if (skips) expect_eq(calls->arrivals, 0);
+    }
+  }
+}
+
+Test(enqueue, node_with_no_call_for_this_backend_is_refused) {
+  KEDGE_ADD_ENQUEUE(graph, .name = "elsewhere", .call = on_cuda() ? NULL : stamp, .cpu_call = on_cuda() ? stamp : NULL);
+  expect_refusal(KEDGE_ERROR_UNSUPPORTED, "elsewhere", NULL);
+}
+
+/* Stream state --------------------------------------------------------------------------------------------------- */
+
+enum { MOST_STATES = 256 };
+
+/* Like a cuBLAS handle: bound to a stream, with a workspace in device memory. */
+typedef struct {
+  void *stream;
+  int *workspace;
+  int in_use, closes;
+} library_handle;
+
+static struct {
+  library_handle handles[MOST_STATES];
+  int opens, open_result;
+} library;
+
+static int open_handle(void *stream, void *workspaces, void **state) {
+  if (library.open_result) return library.open_result;
+  int index = __atomic_fetch_add(&library.opens, 1, __ATOMIC_SEQ_CST);
+  if (index >= MOST_STATES) return 1;
+  library.handles[index] = (library_handle){stream, (int *)workspaces + index * COUNT};
+  *state = &library.handles[index];
+  return 0;
+}
+
+static void close_handle(void *state) { ((library_handle *)state)->closes++; }
+
+/* The value goes through the workspace, so two nodes that use one at once spoil each other's result. */
+static int fill_through_workspace(kedge_task *task) {
+  library_handle *handle = task->state;
+  if (!handle || handle->closes || handle->stream != task->stream) return kedge_task_fail(task, "the wrong state");
+  if (__atomic_exchange_n(&handle->in_use, 1, __ATOMIC_SEQ_CST)) return kedge_task_fail(task, "the state is in use");
+  int value = *(const int *)task->args[1].data + *(const int *)task->args[2].data;
+  int failed = fill_ints(handle->workspace, value, COUNT, task->stream) ||
+               copy_ints(task->args[0].data, handle->workspace, COUNT, task->stream);
+  __atomic_store_n(&handle->in_use, 0, __ATOMIC_SEQ_CST);
+  return failed;
+}
+
+static int fill_with_no_state(kedge_task *task) {
+  if (task->state) return kedge_task_fail(task, "a state");
+  return fill_ints(task->args[0].data, *(const int *)task->args[1].data + *(const int *)task->args[2].data, COUNT,
+                   NULL);
+}
+
+static void add_library_calls(const kedge_stream_state *state, kedge_view rows, bool replayable) {
+  FOR_RANGE (i, rows.rows)
+    KEDGE_ADD_ENQUEUE(
+        graph, .name = "library", .state = state, .call = fill_through_workspace, .cpu_call = fill_with_no_state,
+        .args = KEDGE_ARGS(kedge_write(kedge_rows(rows, i, 1)), KEDGE_VALUE(100 * i), KEDGE_PARAM(step_params, digit)),
+        .place = KEDGE_DEVICE(0), .replayable = replayable);
+}
+
+static kedge_stream_state new_library(void) {
+  memset(&library, 0, sizeof library);
+  return (kedge_stream_state){open_handle, close_handle, allocate(KEDGE_DEVICE(0), MOST_STATES * COUNT * sizeof(int))};
+}
+
+Test(enqueue, state_is_never_shared_at_once_and_is_closed_once) {
+  enum { NODES = 12, PLANS = 2, IN_FLIGHT = 2, ROUNDS = 4 };
+  const kedge_stream_state state = new_library();
+  begin_case("while the runtime is open");
+  USE_RUNTIME(.workers = WORKERS);
+  kedge_plan *plans[PLANS];
+  kedge_view external[PLANS], results[PLANS * IN_FLIGHT];
+  FOR_EACH (result, results) *result = SPARE(.rows = NODES);
+  FOR_RANGE (i, PLANS) {
+    new_graph();
+    external[i] = EXTERNAL("results", .rows = NODES);
+    add_library_calls(&state, external[i], i % 2);
+    plans[i] = PLAN(.max_in_flight = IN_FLIGHT);
+  }
+  FOR_RANGE (round, ROUNDS) {
+    kedge_run *runs[LENGTH(results)];
+    FOR_RANGE (i, LENGTH(runs)) {
+      kedge_binding bound = binding(external[i % PLANS], results[i]);
+      runs[i] = SUBMIT(plans[i % PLANS], .params = &(step_params){i}, .params_size = sizeof(step_params),
+                       .bindings = &bound, .binding_count = 1);
+    }
+    FOR_RANGE (i, LENGTH(runs)) {
+      finish(runs[i]);
+      FOR_RANGE (row, NODES) expect_all(kedge_rows(results[i], row, 1), 100 * row + i);
+      set_all(results[i], 0);
+    }
+  }
+
+  begin_case("after it has closed");
+  expect(on_cuda() ? library.opens > 0 && library.opens <= PLANS * IN_FLIGHT * NODES * 2 : library.opens == 0);
+  FOR_RANGE (i, library.opens) expect_eq(library.handles[i].closes, 1);
+}
+
+Test(enqueue, state_that_fails_to_open_is_reported_and_tried_again) {
+  if (!on_cuda()) cr_skip("only CUDA has stream state");
+  const kedge_stream_state state = new_library();
+  kedge_view x = INTS("x");
+  add_library_calls(&state, x, false);
+  kedge_plan *plan = PLAN();
+  library.open_result = 17;
+  expect_end(submit_digit(plan, 1), KEDGE_ERROR_CALLBACK);
+  expect_named("library");
+  expect_eq(last_error.code, 17);
+  library.open_result = 0;
+  finish(submit_digit(plan, 2));
+  expect_all(x, 2);
+}

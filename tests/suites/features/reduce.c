@@ -1,0 +1,220 @@
+/* Reductions, whose fold has a fixed order, and the portable atomics. */
+#include "suite.h"
+
+#include <math.h>
+
+SUITE_ON_DEVICES(reduce);
+
+/* Long double holds every value of every type. */
+typedef long double number;
+
+#define ELEMENT_TYPES(X)                                                                                          \
+  X(U8, uint8_t, 0, UINT8_MAX)                                                                                    \
+  X(I8, int8_t, INT8_MIN, INT8_MAX)                                                                               \
+  X(U16, uint16_t, 0, UINT16_MAX) X(I16, int16_t, INT16_MIN, INT16_MAX) X(U32, uint32_t, 0, UINT32_MAX)           \
+      X(I32, int32_t, INT32_MIN, INT32_MAX) X(U64, uint64_t, 0, UINT64_MAX) X(I64, int64_t, INT64_MIN, INT64_MAX) \
+          X(F32, float, -INFINITY, INFINITY) X(F64, double, -INFINITY, INFINITY)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
+#define DEFINE_ACCESS(name, type, lowest, highest)                                        \
+  static number get_##name(const void *array, int i) { return ((const type *)array)[i]; } \
+  static void set_##name(void *array, int i, number value) { ((type *)array)[i] = (type)value; }
+#define DESCRIBE(name, type, lowest, highest) \
+  {#name, KEDGE_##name, sizeof(type), lowest, highest, get_##name, set_##name},
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+typedef struct {
+  const char *name;
+  kedge_type type;
+  size_t size;
+  number lowest, highest;
+  number (*get)(const void *, int);
+  void (*set)(void *, int, number);
+} element_type;
+
+ELEMENT_TYPES(DEFINE_ACCESS)
+static const element_type TYPES[] = {ELEMENT_TYPES(DESCRIBE)};
+
+static int exchange_on_host(kedge_task *task) {
+  size_t bytes = *(const size_t *)task->args[3].data;
+  memcpy(task->args[2].data, task->args[0].data, bytes);
+  memcpy(task->args[0].data, task->args[1].data, bytes);
+  return 0;
+}
+
+/* The node saves what its copy holds in `found`, and makes `partial` its partial result. */
+static void add_exchange(kedge_place on, kedge_arg reduction, kedge_view partial, kedge_view found, size_t bytes) {
+  kedge_arg args[] = {reduction, kedge_read(partial), kedge_write(found), KEDGE_VALUE(bytes)};
+  if (on == KEDGE_HOST) KEDGE_ADD_CALLBACK(graph, .call = exchange_on_host, .args = {args, 4});
+  else
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(exchange_bytes), .grid = {1}, .block = {bytes}, .args = {args, 3},
+                     .place = on);
+}
+
+/* The old contents and one partial result from each side. In each column another of them is the largest, which has an
+ * unsigned type's top bit set; in a signed type some are negative. No sum overflows or rounds. */
+enum { TERMS = 1 + SIDES, COLUMNS = TERMS };
+
+static number term(const element_type *type, int row, int column) {
+  static const int SIXTEENTHS[TERMS] = {9, 1, 2, 3};
+  number unit = isinf(type->highest) ? 0.5L : floorl(type->highest / 16);
+  return unit * SIXTEENTHS[(row + column) % TERMS] * (type->lowest < 0 && row % 2 ? -1 : 1);
+}
+
+static number combine(kedge_reduction operation, number a, number b) {
+  return operation == KEDGE_REDUCE_SUM ? a + b : operation == KEDGE_REDUCE_MIN ? fminl(a, b) : fmaxl(a, b);
+}
+
+static void check_reduction(const element_type *type, kedge_reduction operation, kedge_place home) {
+  size_t row_bytes = COLUMNS * type->size;
+  number identity = operation == KEDGE_REDUCE_SUM ? 0 : operation == KEDGE_REDUCE_MIN ? type->highest : type->lowest;
+  uint64_t terms[TERMS * COLUMNS], found[TERMS * COLUMNS], result[COLUMNS];
+  FOR_RANGE (i, TERMS * COLUMNS) type->set(terms, i, term(type, i / COLUMNS, i % COLUMNS));
+
+  kedge_view all = KEDGE_ADD_BUFFER(graph, .home = terms, .type = type->type, .count = COLUMNS, .rows = TERMS);
+  kedge_view copies = KEDGE_ADD_BUFFER(graph, .home = found, .type = type->type, .count = COLUMNS, .rows = TERMS);
+  kedge_view total = KEDGE_ADD_BUFFER(graph, .home = allocate(home, row_bytes), .type = type->type, .count = COLUMNS);
+  KEDGE_ADD_COPY(graph, .from = kedge_rows(all, 0, 1), .to = total);
+  FOR_RANGE (i, SIDES)
+    add_exchange(side(i), kedge_reduce(total, operation), kedge_rows(all, 1 + i, 1), kedge_rows(copies, i, 1),
+                 row_bytes);
+  KEDGE_ADD_COPY(graph, .from = total,
+                 .to = KEDGE_ADD_BUFFER(graph, .home = result, .type = type->type, .count = COLUMNS));
+
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, 2) {
+    memset(result, 1, sizeof result);
+    run_once(plan);
+    FOR_RANGE (i, SIDES * COLUMNS) expect(type->get(found, i) == identity);
+    FOR_RANGE (column, COLUMNS) {
+      number expected = identity, actual = type->get(result, column);
+      FOR_RANGE (row, TERMS) expected = combine(operation, expected, term(type, row, column));
+      expect_that(actual == expected, "column %d is %Lg, not %Lg", column, actual, expected);
+    }
+  }
+}
+
+Test(reduce, every_type_and_operation_starts_from_the_identity_and_folds_into_the_old_contents) {
+  FOR_EACH (type, TYPES)
+    for (kedge_reduction operation = KEDGE_REDUCE_SUM; operation <= KEDGE_REDUCE_MAX; operation++)
+      for (int home = 0; home < HOMES; home += 2) {
+        begin_case("%s, operation %d, home %d", type->name, operation, home);
+        check_reduction(type, operation, home_place(home));
+      }
+}
+
+Test(reduce, same_partial_results_give_the_same_bits_wherever_the_nodes_ran) {
+  enum { NODES = 12, WIDTH = 16 };
+  static float partials[NODES][WIDTH], found[NODES][WIDTH];
+  float forward[WIDTH] = {0}, backward[WIDTH] = {0};
+  unsigned seed = 1;
+  FOR_RANGE (i, NODES * WIDTH) partials[i / WIDTH][i % WIDTH] = ldexpf(rand_r(&seed) % 20001 - 10000, i % 23 - 11) / 3;
+  int order_matters = 0;
+  FOR_RANGE (k, WIDTH) {
+    FOR_RANGE (i, NODES) forward[k] += partials[i][k], backward[k] += partials[NODES - 1 - i][k];
+    order_matters += forward[k] != backward[k];
+  }
+  expect(order_matters > WIDTH / 4);
+
+  FOR_RANGE (placement, 6) {
+    begin_case("placement %d", placement);
+    float sums[WIDTH];
+    kedge_view from = KEDGE_ADD_BUFFER(graph, .home = partials, .type = KEDGE_F32, .count = WIDTH, .rows = NODES);
+    kedge_view copies = KEDGE_ADD_BUFFER(graph, .home = found, .type = KEDGE_F32, .count = WIDTH, .rows = NODES);
+    kedge_view total = KEDGE_ADD_BUFFER(graph, .home = sums, .type = KEDGE_F32, .count = WIDTH);
+    KEDGE_ADD_FILL(graph, .to = total);
+    const kedge_place PLACES[] = {KEDGE_HOST, 0, KEDGE_DEVICE(0), KEDGE_DEVICE(1), KEDGE_DEVICE(2)};
+    FOR_RANGE (i, NODES)
+      add_exchange(PLACES[placement < 3 ? placement : rand_r(&seed) % 5], kedge_reduce(total, KEDGE_REDUCE_SUM),
+                   kedge_rows(from, i, 1), kedge_rows(copies, i, 1), sizeof sums);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) {
+      run_once(plan);
+      FOR_RANGE (k, WIDTH) expect(sums[k] == forward[k]);
+    }
+  }
+}
+
+Test(reduce, nodes_overlap_and_a_reader_waits_for_all) {
+  FOR_RANGE (i, SIDES) {
+    kedge_place on = begin_side(i);
+    gate *held = new_gate(), *other = new_gate(), *reader = new_gate();
+    kedge_view x = INTS("x");
+    KEDGE_ADD_FILL(graph, .to = x, .value = KEDGE_VALUE(100));
+    STEP("held", KEDGE_HOST, .sums = x, .digit = 1, .gate = held);
+    STEP("other", on, .sums = x, .digit = 2, .gate = other);
+    STEP("reader", on, .reads = x, .gate = reader);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) {
+      expect_unordered(plan, held, other);
+      expect_ordered(plan, held, reader);
+      expect_eq(reader->seen, 103);
+    }
+  }
+}
+
+Test(reduce, overlapping_rectangles_of_a_pitched_home) {
+  FOR_RANGE (i, HOMES) {
+    kedge_view x = INTS("x", begin_home(i), .count = 4, .rows = 3, .stride = 5, .value = 100);
+    FOR_RANGE (k, SIDES) STEP("sum", side(k), .sums = area(x, k, 2, k % 2, 2), .digit = 1 << k);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) run_once(plan);
+    expect_ints(x, (int[]){103, 103, 112, 112, 103, 109, 118, 112, 100, 106, 106, 100});
+  }
+}
+
+Test(reduce, many_kernels_add_columns_with_atomics) {
+  enum { NODES = 20, ROWS_EACH = 5, ROWS = NODES * ROWS_EACH };
+  kedge_view table = INTS("table", .rows = ROWS), sums = INTS("sums");
+  set_ints(table, ramp(0, ROWS * COUNT));
+  FOR_RANGE (i, NODES) {
+    kedge_view share = kedge_rows(table, i * ROWS_EACH, ROWS_EACH);
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(sum_columns), .grid = {ROWS_EACH}, .block = {COUNT},
+                     .args = KEDGE_ARGS(kedge_read(share), kedge_stride(share), kedge_reduce(sums, KEDGE_REDUCE_SUM)),
+                     .cost_us = 1000);
+  }
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) run_once(plan);
+  int *expected = repeat(0, COUNT);
+  FOR_RANGE (i, ROWS * COUNT) expected[i % COUNT] += RUNS * i;
+  expect_ints(sums, expected);
+}
+
+#define FOLD(into, share, member)                                           \
+  (into)[0].member += (share).member;                                       \
+  if ((share).member < (into)[1].member) (into)[1].member = (share).member; \
+  if ((share).member > (into)[2].member) (into)[2].member = (share).member
+
+Test(reduce, atomics_add_and_find_extremes_in_every_type) {
+  enum { BLOCKS = 32, BLOCK = 64 };
+  tally actual[3], expected[3];
+  FOR_RANGE (i, 3) actual[i] = expected[i] = tally_of(150);
+  FOR_RANGE (i, BLOCKS * BLOCK) {
+    tally share = tally_of(i);
+    FOLD(expected, share, i32);
+    FOLD(expected, share, u32);
+    FOLD(expected, share, i64);
+    FOLD(expected, share, u64);
+    FOLD(expected, share, f32);
+    FOLD(expected, share, f64);
+  }
+  kedge_view tallies = KEDGE_ADD_BUFFER(graph, .home = actual, .element_size = sizeof(tally), .count = 3);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(tally_threads), .grid = {BLOCKS}, .block = {BLOCK},
+                   .args = KEDGE_ARGS(kedge_update(tallies)));
+  run_once(PLAN());
+  FOR_RANGE (i, 3) {
+    expect(actual[i].i32 == expected[i].i32 && actual[i].u32 == expected[i].u32);
+    expect(actual[i].i64 == expected[i].i64 && actual[i].u64 == expected[i].u64);
+    expect(actual[i].f32 == expected[i].f32 && actual[i].f64 == expected[i].f64);
+  }
+}
+
+Test(reduce, atomic_returns_the_old_value_to_each_thread) {
+  enum { BLOCKS = 256, BLOCK = 256, TICKETS = BLOCKS * BLOCK };
+  kedge_view counter = INTS("counter", .count = 1), taken = INTS("taken", .count = TICKETS, .value = 9);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(take_tickets), .grid = {BLOCKS}, .block = {BLOCK},
+                   .args = KEDGE_ARGS(kedge_update(counter), kedge_update(taken)));
+  run_once(PLAN());
+  expect_all(counter, TICKETS);
+  expect_ints(taken, ramp(0, TICKETS));
+}

@@ -1,0 +1,102 @@
+/* The suites' kernels, and the types that they share with the tests. */
+#ifndef KERNELS_H
+#define KERNELS_H
+
+#include <kedge/kernel.h>
+
+#ifdef KEDGE_TEST_DOUBLE
+#include <double.h>
+#define KERNEL(name) double_kernel(KEDGE_KERNEL(name))
+#else
+#define KERNEL(name) KEDGE_KERNEL(name)
+#endif
+
+/* Steps: see support/step.h. ------------------------------------------------------------------------------------- */
+
+typedef struct {
+  size_t count, rows; /* of what is written */
+  bool reads, keeps;  /* which old value gets the digit: the one read, else the one kept, else 0 */
+} step_shape;
+
+/* A prime modulus lets no digit of a long chain drop out of the result. */
+KEDGE_DEVICE_FUNCTION int append_digit(int value, int digit) { return (int)((10LL * value + digit) % 1000000007); }
+
+KEDGE_DEVICE_FUNCTION void step_element(const int *from, size_t from_stride, int *to, size_t to_stride,
+                                        step_shape shape, int digit, size_t index) {
+  size_t row = index / shape.count, column = index % shape.count;
+  int *target = &to[row * to_stride + column];
+  *target = append_digit(shape.reads ? from[row * from_stride + column] : shape.keeps ? *target : 0, digit);
+}
+
+KEDGE_DECLARE_KERNEL(take_step);
+KEDGE_DECLARE_KERNEL(fault);
+
+/* Parameters and grids ------------------------------------------------------------------------------------------- */
+
+typedef struct {
+  char bytes[3];
+} odd_struct;
+
+typedef struct __attribute__((aligned(16))) {
+  double numbers[9];
+} wide_struct;
+
+typedef enum { RED = 1, GREEN } colour;
+
+enum { STENCIL_MODULUS = 1000003 };
+
+/* A rectangle of ints, as libraries pass one. */
+typedef struct {
+  short columns, rows;
+  int *data;
+  int stride;
+  float unused;
+} matrix;
+
+KEDGE_DECLARE_KERNEL(tick);
+KEDGE_DECLARE_KERNEL(take_ticks);
+KEDGE_DECLARE_KERNEL(store_int);
+KEDGE_DECLARE_KERNEL(scale);
+KEDGE_DECLARE_KERNEL(list_sixteen);
+KEDGE_DECLARE_KERNEL(list_pitches);
+KEDGE_DECLARE_KERNEL(count_visits);
+KEDGE_DECLARE_KERNEL(add_to_matrix);
+KEDGE_DECLARE_KERNEL(sum_neighbours);
+
+/* Reductions and atomics ----------------------------------------------------------------------------------------- */
+
+typedef struct {
+  int32_t i32;
+  uint32_t u32;
+  int64_t i64;
+  uint64_t u64;
+  float f32;
+  double f64;
+} tally;
+
+/* Thread i's share: negative in the signed types for the first 100, and with the top bit of the unsigned ones set. */
+KEDGE_DEVICE_FUNCTION tally tally_of(int i) {
+  tally share = {i - 100,
+                 (uint32_t)(i - 100),
+                 (i - 100) * INT64_C(0x100000001),
+                 (uint64_t)(i - 100) << 32,
+                 (float)(i - 100) / 2,
+                 (double)(i - 100) / 4};
+  return share;
+}
+
+KEDGE_DECLARE_KERNEL(exchange_bytes);
+KEDGE_DECLARE_KERNEL(tally_threads);
+KEDGE_DECLARE_KERNEL(take_tickets);
+KEDGE_DECLARE_KERNEL(sum_columns);
+
+/* Only where there is nvcc --------------------------------------------------------------------------------------- */
+
+KEDGE_DECLARE_KERNEL(reverse_in_block);
+KEDGE_DECLARE_KERNEL(reverse_in_shared);
+KEDGE_DECLARE_KERNEL(plain_double_plus);
+KEDGE_DECLARE_KERNEL(multiply_ints_by_3);
+KEDGE_DECLARE_KERNEL(multiply_ints_by_5);
+KEDGE_DECLARE_KERNEL(small_blocks_only);
+
+#endif

@@ -1,0 +1,25 @@
+/* The CUDA driver as a host application would use it. It is loaded at run time and declared here, so the suites need
+ * no toolkit, and get the test double where the backend does. Each function returns a CUresult. */
+#ifndef DRIVER_H
+#define DRIVER_H
+
+#include <stddef.h>
+
+typedef struct {
+  int (*get_context)(void **context);
+  int (*set_context)(void *context);
+  int (*retain_context)(void **context, int device);
+  int (*release_context)(int device);
+  int (*synchronize)(void);
+  int (*set_ints)(void *to, int value, size_t count, void *stream);
+  int (*copy)(void *to, const void *from, size_t bytes, void *stream);
+} cuda_driver;
+
+extern cuda_driver driver;
+
+/* Call these only on the CUDA backend. */
+void driver_load(void);
+void driver_find(const char *name, void *function_pointer);
+void *driver_enter(int device_index); /* makes that GPU's primary context current for the rest of the test */
+
+#endif

@@ -1,0 +1,179 @@
+#include "fixture.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+kedge_runtime *runtime;
+kedge_graph *graph;
+
+typedef struct {
+  void (*undo)(void *);
+  void *thing;
+  kedge_runtime *runtime;
+} deferred;
+
+static deferred pile[4096];
+static size_t pile_height, case_floor;
+
+void defer(void (*undo)(void *), void *thing) {
+  if (pile_height == LENGTH(pile)) give_up("too many things to free: begin a case in the loop");
+  pile[pile_height++] = (deferred){undo, thing, runtime};
+}
+
+void forget(const void *thing) {
+  FOR_RANGE (i, pile_height)
+    if (pile[i].thing == thing) pile[i].undo = NULL;
+}
+
+static void unwind(size_t height) {
+  while (pile_height > height) {
+    deferred top = pile[--pile_height];
+    if (top.undo) top.undo(top.thing);
+    runtime = pile_height ? pile[pile_height - 1].runtime : NULL;
+  }
+}
+
+static void destroy_graph(void *thing) { kedge_graph_destroy(thing); }
+static void close_runtime(void *thing) { kedge_runtime_close(thing); }
+static void destroy_plan(void *thing) { kedge_plan_destroy(thing); }
+
+/* Only a test that failed leaves a run going, and its homes are about to be freed. */
+static void end_run(void *run) {
+  kedge_run_cancel(run);
+  kedge_run_wait(run, PATIENCE_MS, NULL);
+  kedge_run_release(run);
+}
+
+void new_graph(void) {
+  graph = kedge_graph_create();
+  defer(destroy_graph, graph);
+}
+
+void use_runtime(const kedge_runtime_desc *desc) {
+  must(kedge_runtime_open(desc, &runtime, &last_error));
+  defer(close_runtime, runtime);
+}
+
+void use_devices(int count) {
+  if (kedge_device_count(runtime) >= count) return;
+  int ordinals[64], first = describe_device(0).ordinal;
+  FOR_RANGE (i, count) ordinals[i] = first;
+  use_runtime(KEDGE_DESC(kedge_runtime_desc, .ordinals = ordinals, .device_count = count, .workers = WORKERS));
+}
+
+void fixture_open(void) {
+  /* Streams that share one of the GPU's 8 default queues wait for each other, and so for a kernel at a gate. */
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  use_runtime(KEDGE_DESC(kedge_runtime_desc, .workers = WORKERS));
+  new_graph();
+}
+
+void fixture_open_devices(void) {
+  fixture_open();
+  use_devices(DEVICES);
+}
+
+void fixture_close(void) { unwind(0); }
+
+kedge_device_info describe_device(int index) {
+  kedge_device_info info = {.struct_size = sizeof info};
+  must(kedge_device_describe(runtime, KEDGE_DEVICE(index), &info, &last_error));
+  return info;
+}
+
+bool on_cuda(void) { return describe_device(0).backend == KEDGE_BACKEND_CUDA; }
+
+void begin_case(const char *format, ...) {
+  if (!case_floor) case_floor = pile_height;
+  unwind(case_floor);
+  new_graph();
+  va_list values;
+  va_start(values, format);
+  vsnprintf(position.name, sizeof position.name, format, values);
+  va_end(values);
+}
+
+static const char *const SIDE_NAMES[SIDES] = {"callback", "kernel", "other kernel"};
+static const char *const HOME_NAMES[HOMES] = {"pageable", "pinned", "device"};
+
+kedge_place side(int index) {
+  int last = kedge_device_count(runtime) - 1;
+  return (kedge_place[SIDES]){KEDGE_HOST, KEDGE_DEVICE(0), last ? KEDGE_DEVICE(last) : 0}[index];
+}
+
+kedge_place home_place(int index) {
+  return (kedge_place[HOMES]){KEDGE_HOST, KEDGE_PINNED, KEDGE_DEVICE(kedge_device_count(runtime) - 1)}[index];
+}
+
+kedge_place begin_side(int index) {
+  begin_case("%s", SIDE_NAMES[index]);
+  return side(index);
+}
+
+kedge_place begin_home(int index) {
+  begin_case("%s home", HOME_NAMES[index]);
+  return home_place(index);
+}
+
+place_pair begin_sides(int index) {
+  begin_case("%s, then %s", SIDE_NAMES[index / SIDES], SIDE_NAMES[index % SIDES]);
+  return (place_pair){side(index / SIDES), side(index % SIDES)};
+}
+
+place_pair begin_homes(int index) {
+  begin_case("%s home and %s home", HOME_NAMES[index / HOMES], HOME_NAMES[index % HOMES]);
+  return (place_pair){home_place(index / HOMES), home_place(index % HOMES)};
+}
+
+kedge_plan *make_plan(const kedge_plan_desc *desc) {
+  kedge_plan *plan = NULL;
+  position.runs = 0;
+  must(kedge_plan_create(runtime, graph, desc, &plan, &last_error));
+  defer(destroy_plan, plan);
+  return plan;
+}
+
+kedge_plan_info describe(const kedge_plan *plan) {
+  kedge_plan_info info = {.struct_size = sizeof info};
+  kedge_plan_describe(plan, &info);
+  return info;
+}
+
+kedge_run *submit_with(kedge_plan *plan, const kedge_run_desc *desc) {
+  kedge_run *run = NULL;
+  position.runs++;
+  must(kedge_plan_submit(plan, desc, &run, &last_error));
+  defer(end_run, run);
+  return run;
+}
+
+kedge_run *submit(kedge_plan *plan) { return submit_with(plan, NULL); }
+
+void expect_end(kedge_run *run, kedge_status expected) {
+  kedge_status status = kedge_run_wait(run, PATIENCE_MS, &last_error);
+  if (status == KEDGE_ERROR_TIMEOUT) give_up("the run did not end");
+  expect_status(status, expected);
+}
+
+void expect_unfinished(kedge_run *run) {
+  expect_status(kedge_run_wait(run, GRACE_MS, &last_error), KEDGE_ERROR_TIMEOUT);
+}
+
+void finish(kedge_run *run) { expect_end(run, KEDGE_OK); }
+
+void run_once(kedge_plan *plan) {
+  position.runs++;
+  must(kedge_plan_run(plan, &last_error));
+}
+
+void expect_refusal(kedge_status expected, const char *node, const char *buffer) {
+  kedge_plan *plan = NULL;
+  last_error = (kedge_error){0};
+  expect_status(kedge_plan_create(runtime, graph, NULL, &plan, &last_error), expected);
+  expect_equal(last_error.status, expected, "the error's status");
+  expect_that(!plan, "there is a plan");
+  if (node) expect_named(node);
+  if (buffer) expect_named(buffer);
+  kedge_plan_destroy(plan);
+  new_graph();
+}

@@ -1,0 +1,88 @@
+#include "gate.h"
+
+#include "homes.h"
+
+#include <time.h>
+#include <uv.h>
+
+gate *new_gate(void) {
+  gate *made = allocate(KEDGE_PINNED, sizeof(gate));
+  *made = (gate){0};
+  return made;
+}
+
+gate *gate_closed(void) {
+  gate *made = new_gate();
+  gate_close(made);
+  return made;
+}
+
+gate *gate_returning(int result) {
+  gate *made = new_gate();
+  made->result = result;
+  return made;
+}
+
+void gate_close(gate *self) {
+  self->arrivals = 0;
+  __atomic_store_n(&self->closed, 1, __ATOMIC_SEQ_CST);
+}
+
+void gate_open(gate *self) {
+  expect_that(!self->gave_up, "a node gave up waiting at its gate");
+  __atomic_store_n(&self->closed, 0, __ATOMIC_SEQ_CST);
+}
+
+/* A kernel cannot signal a condition variable, so both sides of a gate poll. */
+static bool still_patient(uint64_t since) {
+  nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+  return uv_hrtime() - since < PATIENCE_MS * UINT64_C(1000000);
+}
+
+void gate_pass(gate *self) {
+  uint64_t since = uv_hrtime();
+  __atomic_fetch_add(&self->arrivals, 1, __ATOMIC_SEQ_CST);
+  while (__atomic_load_n(&self->closed, __ATOMIC_SEQ_CST) && !self->gave_up)
+    if (!still_patient(since)) self->gave_up = 1;
+}
+
+void await_count(const volatile int *counter, int count) {
+  uint64_t since = uv_hrtime();
+  while (__atomic_load_n(counter, __ATOMIC_SEQ_CST) < count)
+    if (!still_patient(since)) give_up("what the test waits for did not happen");
+}
+
+void await_arrival(const gate *self) { await_count(&self->arrivals, 1); }
+
+kedge_task *await_task(gate *self, int run_index) {
+  uint64_t since = uv_hrtime();
+  for (;;) {
+    kedge_task *task = __atomic_exchange_n(&self->tasks[run_index % LENGTH(self->tasks)], NULL, __ATOMIC_SEQ_CST);
+    if (task) return task;
+    if (!still_patient(since)) give_up("the callback was not called");
+  }
+}
+
+static kedge_run *submit_and_hold(kedge_plan *plan, gate *held, gate *watched) {
+  gate_close(held);
+  watched->arrivals = 0;
+  kedge_run *run = submit(plan);
+  await_arrival(held);
+  return run;
+}
+
+void expect_ordered(kedge_plan *plan, gate *first, gate *second) {
+  kedge_run *run = submit_and_hold(plan, first, second);
+  expect_unfinished(run);
+  expect_that(!second->arrivals, "the second node did not wait for the first");
+  gate_open(first);
+  finish(run);
+  expect_equal(second->arrivals, 1, "the count of the second node's calls");
+}
+
+void expect_unordered(kedge_plan *plan, gate *first, gate *second) {
+  kedge_run *run = submit_and_hold(plan, first, second);
+  await_arrival(second);
+  gate_open(first);
+  finish(run);
+}

@@ -1,0 +1,36 @@
+/* The node that most tests are made of, as a callback or as a kernel.
+ *
+ * A step passes its gate, then appends its digit to each element that it reads or updates. So a value spells the path
+ * that it took: after steps 1, 2 and 3 it is 123. A step that only writes stores its digit. */
+#ifndef STEP_H
+#define STEP_H
+
+#include "gate.h"
+
+typedef struct {
+  int digit;
+} step_params;
+
+typedef struct {
+  const char *name;
+  kedge_place on; /* KEDGE_HOST: a callback; otherwise a kernel's place */
+  kedge_view reads;
+  kedge_view writes, updates, sums; /* at most one; `sums` gets the digit added, by a reduction */
+  int digit;
+  bool digit_of_run; /* take it from the run's step_params */
+  gate *gate;
+  kedge_args also; /* tokens, or anything else that is no parameter */
+  kedge_nodes after;
+  double cost_us;
+} step;
+
+/* The arguments of the kernel, and of the callback too. */
+enum { STEP_FROM, STEP_FROM_STRIDE, STEP_TO, STEP_TO_STRIDE, STEP_SHAPE, STEP_DIGIT, STEP_GATE, STEP_ARGS };
+
+#define STEP(...) add_step((step){.name = __VA_ARGS__})
+kedge_node add_step(step);
+
+kedge_run *submit_digit(kedge_plan *, int digit);
+kedge_run *submit_bound(kedge_plan *, int digit, kedge_binding first, kedge_binding second);
+
+#endif
