@@ -1,0 +1,10 @@
+/* A program as text, for reading what a pass has done. */
+#ifndef KEDGE_INSPECT_DUMP_H
+#define KEDGE_INSPECT_DUMP_H
+
+#include "model/program.h"
+
+/* Works after any pass, and leaves out what later ones would add. It shows no address, so equal plans dump alike. */
+void program_dump(const program *, FILE *);
+
+#endif
