@@ -14,9 +14,8 @@
 #include <string.h>
 
 enum { TIMEOUT_S = 120 };
-#define SUITE(name) TestSuite(name, .init = fixture_open, .fini = fixture_close, .timeout = TIMEOUT_S)
-#define SUITE_ON_DEVICES(name) \
-  TestSuite(name, .init = fixture_open_devices, .fini = fixture_close, .timeout = TIMEOUT_S)
+#define SUITE_OPENED_BY(name, open) TestSuite(name, .init = (open), .fini = fixture_close, .timeout = TIMEOUT_S)
+#define SUITE(name) SUITE_OPENED_BY(name, fixture_open)
 
 /* Notes the test's line, for the report of any check that fails inside the call. */
 static inline void note_line(const char *file, int line) {

@@ -1,7 +1,7 @@
 /* Several devices: placement, homes on any of them, and moves of only what is missing. */
 #include "suite.h"
 
-SUITE_ON_DEVICES(devices);
+SUITE_OPENED_BY(devices, fixture_open_devices);
 
 enum { ROW_BYTES = COUNT * sizeof(int) };
 

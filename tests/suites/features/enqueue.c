@@ -6,7 +6,7 @@ static void open_with_driver(void) {
   if (on_cuda()) driver_load();
 }
 
-TestSuite(enqueue, .init = open_with_driver, .fini = fixture_close, .timeout = TIMEOUT_S);
+SUITE_OPENED_BY(enqueue, open_with_driver);
 
 /* The library: the driver's own copy and fill, or their like with no stream. */
 static int copy_ints(void *to, const void *from, size_t count, void *stream) {

@@ -1,7 +1,7 @@
 /* Stores: data that stays on the devices between runs, sharded or replicated, and shared by plans. */
 #include "suite.h"
 
-SUITE_ON_DEVICES(stores);
+SUITE_OPENED_BY(stores, fixture_open_devices);
 
 enum { ROWS = 20, FIRST_THREE = 7, ROW_BYTES = COUNT * sizeof(int) };
 

@@ -6,7 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-SUITE(guest);
+/* Each test opens what it needs, so that it sees the process before and after. */
+SUITE_OPENED_BY(guest, NULL);
 
 /* Opens a runtime, takes it through replays, a failure and a refusal, and closes it. `check` follows each call. */
 static void live_a_life(void (*check)(void)) {
@@ -82,12 +83,8 @@ static void expect_same_signals(void) {
   }
 }
 
-/* A suite of its own, since no runtime may be open yet. */
-TestSuite(guest_from_the_start, .fini = fixture_close, .timeout = TIMEOUT_S);
-
-Test(guest_from_the_start, installs_no_signal_handler) {
+Test(guest, installs_no_signal_handler) {
   signals_before = read_signals();
-  fixture_open();
   live_a_life(expect_same_signals);
 }
 
@@ -100,12 +97,15 @@ static void expect_callers_context(void) {
 }
 
 Test(guest, leaves_the_callers_context_as_it_was) {
+  fixture_open();
   if (!on_cuda()) cr_skip("only CUDA has contexts");
   driver_load();
   expect_callers_context();
+  callers_context = driver_enter(kedge_device_count(runtime) - 1);
   live_a_life(expect_callers_context);
 
-  callers_context = driver_enter(kedge_device_count(runtime) - 1);
+  callers_context = NULL;
+  expect_eq(driver.set_context(NULL), 0);
   live_a_life(expect_callers_context);
 }
 
@@ -117,6 +117,7 @@ static double cpu_seconds(void) {
 
 /* This counts CPU time, which a busy machine does not inflate. */
 Test(guest, uses_no_cpu_while_a_caller_waits_and_no_device_work_is_in_flight) {
+  fixture_open();
   gate *pending = gate_returning(KEDGE_PENDING);
   kedge_view x = INTS("x");
   STEP("before", .updates = x, .digit = 1);
@@ -162,6 +163,7 @@ Test(guest, closing_ends_its_threads_and_closes_its_descriptors) {
 }
 
 Test(guest, runtimes_share_a_process_and_a_graph) {
+  fixture_open();
   gate *held = gate_closed();
   kedge_view x = EXTERNAL("x"), homes[] = {SPARE(), SPARE()};
   STEP("kernel", .updates = x, .digit = 1);
@@ -189,6 +191,7 @@ Test(guest, runtimes_share_a_process_and_a_graph) {
 }
 
 Test(guest, process_may_exit_in_the_middle_of_a_run, .exit_code = 7) {
+  fixture_open();
   gate *held = gate_closed();
   kedge_view x = INTS("x");
   STEP("before", .updates = x);
@@ -210,6 +213,7 @@ static int take_hosts_lock(kedge_task *task) {
 }
 
 Test(guest, callback_may_take_a_lock_held_by_a_thread_inside_cuda) {
+  fixture_open();
   gate *locking = new_gate();
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("before", KEDGE_DEVICE(0), .updates = x, .digit = 1);

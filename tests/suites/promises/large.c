@@ -8,7 +8,7 @@ static void open_if_asked(void) {
   fixture_open();
 }
 
-TestSuite(large, .init = open_if_asked, .fini = fixture_close, .timeout = 500);
+SUITE_OPENED_BY(large, open_if_asked);
 
 static void expect_limit_at(int most, void (*add_one)(void)) {
   FOR_RANGE (i, most) add_one();

@@ -2,7 +2,13 @@
  * is not ordered after. */
 #include "suite.h"
 
-SUITE(overlap);
+/* Streams that share one of the GPU's 8 default queues wait for each other, and so for a kernel at a gate. */
+static void open_with_many_queues(void) {
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+  fixture_open();
+}
+
+SUITE_OPENED_BY(overlap, open_with_many_queues);
 
 static void expect_always_unordered(gate *held, gate *other) {
   kedge_plan *plan = PLAN();

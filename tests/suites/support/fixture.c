@@ -1,10 +1,12 @@
 #include "fixture.h"
 
 #include <stdarg.h>
-#include <stdlib.h>
 
 kedge_runtime *runtime;
 kedge_graph *graph;
+
+/* Criterion passes a test that leaks unless it aborts, and some tests ask for more memory than there is. */
+const char *__asan_default_options(void) { return "abort_on_error=1:allocator_may_return_null=1"; }
 
 typedef struct {
   void (*undo)(void *);
@@ -13,7 +15,7 @@ typedef struct {
 } deferred;
 
 static deferred pile[4096];
-static size_t pile_height, case_floor;
+static size_t pile_height, case_floor = SIZE_MAX;
 
 void defer(void (*undo)(void *), void *thing) {
   if (pile_height == LENGTH(pile)) give_up("too many things to free: begin a case in the loop");
@@ -62,8 +64,6 @@ void use_devices(int count) {
 }
 
 void fixture_open(void) {
-  /* Streams that share one of the GPU's 8 default queues wait for each other, and so for a kernel at a gate. */
-  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   use_runtime(KEDGE_DESC(kedge_runtime_desc, .workers = WORKERS));
   new_graph();
 }
@@ -84,7 +84,7 @@ kedge_device_info describe_device(int index) {
 bool on_cuda(void) { return describe_device(0).backend == KEDGE_BACKEND_CUDA; }
 
 void begin_case(const char *format, ...) {
-  if (!case_floor) case_floor = pile_height;
+  if (case_floor == SIZE_MAX) case_floor = pile_height;
   unwind(case_floor);
   new_graph();
   va_list values;
