@@ -37,11 +37,14 @@ typedef struct {
   DEFINE_FOLD(kedge_fold_min_##suffix, type, part[x] < old[x] ? part[x] : old[x]) \
   DEFINE_FOLD(kedge_fold_max_##suffix, type, part[x] > old[x] ? part[x] : old[x])
 
-#define FOLD_TYPES(X)                                                                                       \
-  X(u8, uint8_t, uint8_t)                                                                                   \
-  X(s8, int8_t, uint8_t)                                                                                    \
-  X(u16, uint16_t, uint16_t) X(s16, int16_t, uint16_t) X(u32, uint32_t, uint32_t) X(s32, int32_t, uint32_t) \
-      X(u64, uint64_t, uint64_t) X(s64, int64_t, uint64_t) X(f32, float, float) X(f64, double, double)
+/* clang-format off */
+#define FOLD_TYPES(X)                                  \
+  X(u8, uint8_t, uint8_t) X(s8, int8_t, uint8_t)       \
+  X(u16, uint16_t, uint16_t) X(s16, int16_t, uint16_t) \
+  X(u32, uint32_t, uint32_t) X(s32, int32_t, uint32_t) \
+  X(u64, uint64_t, uint64_t) X(s64, int64_t, uint64_t) \
+  X(f32, float, float) X(f64, double, double)
+/* clang-format on */
 
 static void *row_of(void *first, uint64_t y, uint64_t pitch) { return (char *)first + y * pitch; }
 

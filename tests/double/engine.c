@@ -20,7 +20,6 @@ struct op {
 /* The threads last as long as any context. A new crew may start while the old one is still being joined. */
 typedef struct {
   uv_thread_t threads[THREADS];
-  size_t count, idle;
   bool watching; /* one of them is waiting for `next_start` */
   bool dismissed;
   uv_cond_t wake;
@@ -86,16 +85,9 @@ void engine_wake_waiters(void) {
 
 /* Threads ----------------------------------------------------------------------------------------------------- */
 
-static void serve(void *);
-
 /* While an op is ready, some thread must be watching the clock for it. */
 static void post_watch(crew *team) {
-  if (!ready.count || team->watching || team->dismissed) return;
-  if (team->idle) uv_cond_signal(&team->wake);
-  else if (team->count < THREADS) {
-    if (uv_thread_create(&team->threads[team->count++], serve, team)) abort();
-    team->idle++;
-  }
+  if (ready.count && !team->watching) uv_cond_signal(&team->wake);
 }
 
 /* Often the newest, so that one chain can run far ahead of another. */
@@ -105,12 +97,10 @@ static void execute_one(crew *team) {
   op *drawn = draw();
   if (drawn->work && drawn->work->execute) {
     next_start = uv_hrtime() + PATIENCE_NS;
-    team->idle--;
     post_watch(team);
     driver_unlock();
     drawn->work->execute(drawn->work);
     driver_lock();
-    team->idle++;
     next_start = 0;
   }
   op_finish(drawn);
@@ -138,6 +128,8 @@ static void serve(void *argument) {
 void engine_start(void) {
   on_duty = zeroed(sizeof *on_duty);
   if (uv_cond_init(&on_duty->wake)) abort();
+  for (size_t i = 0; i < THREADS; i++)
+    if (uv_thread_create(&on_duty->threads[i], serve, on_duty)) abort();
 }
 
 void engine_stop(void) {
@@ -146,7 +138,7 @@ void engine_stop(void) {
   team->dismissed = true;
   uv_cond_broadcast(&team->wake);
   driver_unlock();
-  for (size_t i = 0; i < team->count; i++) uv_thread_join(&team->threads[i]);
+  for (size_t i = 0; i < THREADS; i++) uv_thread_join(&team->threads[i]);
   driver_lock();
   uv_cond_destroy(&team->wake);
   free(team);

@@ -55,7 +55,6 @@ static CUresult allocate(CUmemorytype type, size_t size, bool portable, void **b
 
 /* A free may or may not wait for the context's work, so the double holds its caller to the worse of each. */
 static CUresult release(CUmemorytype type, void *base) {
-  context_current();
   allocation *ended = allocation_at(base);
   REQUIRE(ended && ended->base == base && ended->type == type, "%p is not a living allocation of this kind", base);
   REQUIRE(!engine_uses(ended->object.handle), "queued work still uses the memory at %p", base);
