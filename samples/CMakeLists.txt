@@ -22,10 +22,22 @@ add_sample(vector_add "an unmodified __global__ function, timed (needs nvcc and 
 add_sample(matrix_add "matrices with gaps between their rows" matrix_add.cu)
 add_sample(devices "lists the devices, and runs on one: devices [INDEX]" devices.cu)
 add_sample(edges "edge maps of a folder's JPEG and PNG images: edges [--serial] IN_DIR OUT_DIR" edges/kernels.cu)
+add_sample(relay "three devices pass their values on" relay.cu)
+add_sample(column_sums "40 nodes add into the same sums; then one cuBLAS node" column_sums.cu)
+add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--size N] [OUT_DIR]" heat/solver.cu)
+add_sample(cholesky "tiled, from cuBLAS and cuSOLVER nodes: cholesky [N [TILE]]" cholesky/main.cpp cholesky/tiles.cpp)
 
 # A C compiler would give its kernel a CPU entry alone.
 if(KEDGE_HAVE_CUDA)
   set_source_files_properties(first.c PROPERTIES LANGUAGE CUDA)
 endif()
 
+# Without these libraries, the two samples run on the CPU backend alone.
+if(KEDGE_HAVE_CUDA AND TARGET CUDA::cublas AND TARGET CUDA::cusolver)
+  set_property(TARGET column_sums cholesky APPEND PROPERTY COMPILE_DEFINITIONS HAVE_CUBLAS)
+  target_link_libraries(column_sums PRIVATE CUDA::cublas)
+  target_link_libraries(cholesky PRIVATE CUDA::cublas CUDA::cusolver CUDA::cudart_static)
+endif()
+
 add_subdirectory(edges edges.dir) # the program takes the plain name
+add_subdirectory(heat heat.dir)

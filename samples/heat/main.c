@@ -1,0 +1,119 @@
+/* The mistake this makes impossible: a halo row that is copied too early, too late or to the wrong neighbour, so that
+ * the answer depends on how many GPUs there are. No halo copy is written here, and the field has the same bits on any
+ * number of devices.
+ *
+ * solver.cu holds the kernels, plate.c spreads them over the devices, and camera.c writes the snapshots. */
+#include "camera.h"
+
+#include "planned.h"
+
+#include <errno.h>
+#include <float.h>
+#include <getopt.h>
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+static const char USAGE[] =
+    "usage: heat [--size N] [--digits D] [--every RUNS] [OUT_DIR]\n"
+    "\n"
+    "Lets heat spread over a plate until it settles, in runs of 100 steps. Snapshots go to OUT_DIR/heat-STEP.png, and\n"
+    "replace earlier ones; the default is a new folder in " P_tmpdir ".\n"
+    "\n"
+    "  --size N      N x N cells; default 128\n"
+    "  --digits D    stop when a step changes no cell by more than 10^-D; default 5\n"
+    "  --every RUNS  runs between snapshots; default 10\n"
+    "\n"
+    "KEDGE_DEVICES=0,1 chooses the devices, and KEDGE_DEVICES=0,0,0 makes three of one. The default is all of them.\n";
+
+enum { EXIT_USAGE = 2, MAX_SIZE = 1 << 14 /* the PNG encoder counts bytes in an int */ };
+
+typedef struct {
+  size_t size, steps_between_snapshots;
+  float tolerance;
+  const char *folder;
+} options;
+
+static _Noreturn void exit_with_usage(int status) {
+  fputs(USAGE, status ? stderr : stdout);
+  exit(status);
+}
+
+static options parse_options(int argc, char **argv) {
+  static const struct option NAMES[] = {{"size", required_argument, NULL, 's'},
+                                        {"digits", required_argument, NULL, 'd'},
+                                        {"every", required_argument, NULL, 'e'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {0}};
+  size_t size = 128, every = 10;
+  int digits = 5;
+  for (int letter; (letter = getopt_long(argc, argv, "h", NAMES, NULL)) != -1;)
+    if (letter == 's') size = parse_size("--size", optarg, 3, MAX_SIZE);
+    else if (letter == 'd') digits = parse_size("--digits", optarg, 1, 9);
+    else if (letter == 'e') every = parse_size("--every", optarg, 1, INT_MAX);
+    else exit_with_usage(letter == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
+  if (argc - optind > 1) exit_with_usage(EXIT_USAGE);
+  return (options){size, every * STEPS_PER_RUN, (float)pow(10, -digits), argv[optind]};
+}
+
+static const char *make_folder(const char *given) {
+  static char fresh[] = P_tmpdir "/heat-XXXXXX";
+  const char *folder = given ? given : fresh;
+  if (given ? mkdir(given, 0777) == 0 || errno == EEXIST : mkdtemp(fresh) != NULL) return folder;
+  fprintf(stderr, "cannot make the folder \"%s\": %s\n", folder, strerror(errno));
+  exit(EXIT_FAILURE);
+}
+
+static void settle(const plate *sheet, const options *chosen) {
+  float *residual = allocate(sheet->runtime, KEDGE_PINNED, sizeof(float));
+  kedge_plan *plan = plate_plan_steps(sheet, residual);
+  camera snapshots = camera_open(sheet, chosen->folder);
+  size_t steps = 0;
+  do {
+    if (steps % chosen->steps_between_snapshots == 0) camera_take(&snapshots, steps);
+    run_plan(plan);
+    steps += STEPS_PER_RUN;
+  } while (*residual > chosen->tolerance);
+
+  printf("settled after %zu steps, with a residual of %.9g\n", steps, *residual);
+  printf("  nodes in each run of %d steps: %zu\n", STEPS_PER_RUN, describe_plan(plan).nodes);
+  print_plan(plan);
+  fflush(stdout);
+  camera_take(&snapshots, steps);
+  camera_close(&snapshots);
+  kedge_plan_destroy(plan);
+  kedge_free(sheet->runtime, residual);
+}
+
+/* Each inner cell must be the mean of its neighbours, across the seams between shards too. */
+static bool field_is_right(const plate *sheet, float tolerance) {
+  size_t size = sheet->size, wrong = 0;
+  float *cells = allocate(sheet->runtime, KEDGE_PINNED, size * size * sizeof(float));
+  plate_save(sheet, cells);
+  for (size_t row = 1; row < size - 1; row++)
+    for (size_t i = row * size + 1; i < (row + 1) * size - 1; i++) {
+      double mean = ((double)cells[i - 1] + cells[i + 1] + cells[i - size] + cells[i + size]) / 4;
+      wrong += !(fabs(mean - cells[i]) <= tolerance + 2 * FLT_EPSILON);
+    }
+  printf("the field's CRC-32 is %08lx, and %zu cells are out of balance\n",
+         crc32_z(0, (const Bytef *)cells, size * size * sizeof(float)), wrong);
+  kedge_free(sheet->runtime, cells);
+  return !wrong;
+}
+
+int main(int argc, char **argv) {
+  options chosen = parse_options(argc, argv);
+  kedge_runtime *runtime = open_runtime();
+  chosen.folder = make_folder(chosen.folder);
+  int devices = kedge_device_count(runtime);
+  printf("%zu x %zu cells on %d device%s; snapshots go to %s\n", chosen.size, chosen.size, devices,
+         devices == 1 ? "" : "s", chosen.folder);
+  plate sheet = plate_create(runtime, chosen.size);
+  settle(&sheet, &chosen);
+  bool right = field_is_right(&sheet, chosen.tolerance);
+  plate_destroy(&sheet);
+  kedge_runtime_close(runtime);
+  return !right;
+}
