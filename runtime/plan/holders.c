@@ -21,10 +21,12 @@ void holders_replace(holders *held, uint32_t replica, rect area, uint32_t produc
 }
 
 static int distance(const machine *machine, const replica *from, const replica *to) {
-  enum { SAME_SIDE, PEER, PINNED, PAGEABLE, THROUGH_HOST, NOT_FROM_HOME };
+  enum { SAME_SIDE, PEER, PINNED, SLOW_PEER, PAGEABLE, THROUGH_HOST, NOT_FROM_HOME };
+  /* A peer that is no faster than the host is spared, since one link would serve all the other devices. */
+  int peer = machine->rates.peer_rate > machine->rates.host_rate ? PEER : SLOW_PEER;
   int devices = memory_is_device(from->memory) + memory_is_device(to->memory), hops;
   if (from->memory == to->memory || devices == 0) hops = SAME_SIDE;
-  else if (devices == 2) hops = machine_connects(machine, from->memory, to->memory) ? PEER : THROUGH_HOST;
+  else if (devices == 2) hops = machine_connects(machine, from->memory, to->memory) ? peer : THROUGH_HOST;
   else hops = from->memory == MEMORY_PAGEABLE ? PAGEABLE : PINNED;
   /* A store's homes take from each other where they can, so they agree even when a writer is skipped. */
   if (to->is_home && to->buffer == from->buffer && !from->is_home) hops += NOT_FROM_HOME;
