@@ -1,0 +1,20 @@
+/* What the planner's tests share. */
+#ifndef KEDGE_TESTS_PLANNER_SUITE_H
+#define KEDGE_TESTS_PLANNER_SUITE_H
+
+#include "play.h"
+#include "workloads.h"
+
+#include <criterion/criterion.h>
+
+static inline scene *nvlink_scene(int device_count) { return scene_create(device_count, (machine_rates)NVLINK_RATES); }
+
+static inline void plan_and_verify(scene *scene) {
+  cr_assert(!scene_plan(scene, NULL) && !scene_verify(scene), "%s", scene->error.message);
+}
+
+/* An enqueue node of 100 microseconds on a device. */
+#define ADD_ON(scene, device, name, ...) \
+  scene_add_enqueue(scene, name, KEDGE_DEVICE(device), 100, KEDGE_ARGS(__VA_ARGS__))
+
+#endif
