@@ -161,6 +161,19 @@ Test(enqueue, skipped_node_is_not_called) {
   }
 }
 
+static int return_result(kedge_task *task) { return *(const int *)task->user; }
+
+Test(enqueue, cannot_be_pending_or_skip) {
+  int result = 0;
+  KEDGE_ADD_ENQUEUE(graph, .name = "library", .call = return_result, .cpu_call = return_result, .user = &result);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (pending, 2) {
+    result = pending ? KEDGE_PENDING : KEDGE_SKIP;
+    expect_end(submit(plan), KEDGE_ERROR_CALLBACK);
+    expect_named("library");
+  }
+}
+
 Test(enqueue, node_with_no_call_for_this_backend_is_refused) {
   KEDGE_ADD_ENQUEUE(graph, .name = "elsewhere", .call = on_cuda() ? NULL : stamp, .cpu_call = on_cuda() ? stamp : NULL);
   expect_refusal(KEDGE_ERROR_UNSUPPORTED, "elsewhere", NULL);
@@ -213,10 +226,11 @@ static int fill_with_no_state(kedge_task *task) {
 
 static void add_library_calls(const kedge_stream_state *state, kedge_view rows, bool replayable) {
   FOR_RANGE (i, rows.rows)
-    KEDGE_ADD_ENQUEUE(
-        graph, .name = "library", .state = state, .call = fill_through_workspace, .cpu_call = fill_with_no_state,
-        .args = KEDGE_ARGS(kedge_write(kedge_rows(rows, i, 1)), KEDGE_VALUE(100 * i), KEDGE_PARAM(step_params, digit)),
-        .place = KEDGE_DEVICE(0), .replayable = replayable);
+    KEDGE_ADD_ENQUEUE(graph, .name = "library", .state = state, .call = fill_through_workspace,
+                      .cpu_call = fill_with_no_state,
+                      .args = KEDGE_ARGS(kedge_write(kedge_rows(rows, i, 1)),
+                                         KEDGE_VALUE(100 * (int)(rows.first_row + i)), KEDGE_PARAM(step_params, digit)),
+                      .place = KEDGE_DEVICE(0), .replayable = replayable);
 }
 
 static kedge_stream_state new_library(void) {
@@ -235,7 +249,8 @@ Test(enqueue, state_is_never_shared_at_once_and_is_closed_once) {
   FOR_RANGE (i, PLANS) {
     new_graph();
     external[i] = EXTERNAL("results", .rows = NODES);
-    add_library_calls(&state, external[i], i % 2);
+    add_library_calls(&state, kedge_rows(external[i], 0, NODES / 2), i % 2);
+    add_library_calls(&state, kedge_rows(external[i], NODES / 2, NODES / 2), true);
     plans[i] = PLAN(.max_in_flight = IN_FLIGHT);
   }
   FOR_RANGE (round, ROUNDS) {

@@ -101,6 +101,33 @@ Test(memory, tiles_stream_through_a_device_too_small_for_them) {
   }
 }
 
+/* A node needs two buffers at most, but of sizes that leave awkward holes. */
+Test(memory, chains_of_unequal_buffers_fit_a_limit_of_their_largest_node) {
+  enum { CHAINS = 4, LINKS = 8, MOST_TILES = 4 };
+  FOR_RANGE (case_seed, 8) {
+    begin_case("seed %d", case_seed);
+    unsigned seed = case_seed;
+    kedge_view results = INTS("results", KEDGE_DEVICE(0), .count = TILE, .rows = CHAINS);
+    FOR_RANGE (chain, CHAINS) {
+      kedge_view last = kedge_rows(results, chain, 1);
+      FOR_RANGE (link, LINKS) {
+        kedge_view next = SCRATCH("link", .count = TILE * (1 + rand_r(&seed) % MOST_TILES));
+        STEP("clear", KEDGE_DEVICE(0), .writes = next);
+        STEP("link", KEDGE_DEVICE(0), .reads = last, .writes = kedge_slice(next, 0, TILE), .digit = chain + 1);
+        STEP("watch", KEDGE_DEVICE(0), .reads = next);
+        last = kedge_slice(next, 0, TILE);
+      }
+      KEDGE_ADD_COPY(graph, .from = last, .to = kedge_rows(results, chain, 1));
+    }
+    kedge_plan *plan = PLAN(.memory_limit = 2 * MOST_TILES * TILE_BYTES);
+    FOR_RANGE (run, RUNS) {
+      set_all(results, 0);
+      run_once(plan);
+      FOR_RANGE (chain, CHAINS) expect_all(kedge_rows(results, chain, 1), 11111111 * (chain + 1));
+    }
+  }
+}
+
 Test(memory, ample_limit_adds_no_edge_and_each_run_in_flight_has_its_share) {
   add_tiles(INTS("from", .count = TILE, .rows = 4), INTS("to", .count = TILE, .rows = 4), KEDGE_DEVICE(0));
   size_t needed = describe(PLAN()).device_memory;

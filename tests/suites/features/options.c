@@ -55,6 +55,12 @@ Test(options, devices_come_from_the_descriptor_then_the_environment) {
   expect_eq(kedge_device_count(runtime), 2);
   USE_RUNTIME(.device_count = 1);
   expect_eq(kedge_device_count(runtime), 1);
+  expect_open_refused(KEDGE_DESC(kedge_runtime_desc, .device_count = 5), KEDGE_ERROR_INVALID, "KEDGE_DEVICES");
+
+  char too_many[2 * 65] = {0};
+  FOR_RANGE (i, sizeof too_many - 1) too_many[i] = i % 2 ? ',' : '0';
+  setenv("KEDGE_DEVICES", too_many, 1);
+  expect_open_refused(NULL, KEDGE_ERROR_LIMIT, "KEDGE_DEVICES");
 }
 
 /* One more callback than workers: exactly so many must arrive. */

@@ -8,13 +8,15 @@ SUITE_OPENED_BY(reduce, fixture_open_devices);
 /* Long double holds every value of every type. */
 typedef long double number;
 
-#define ELEMENT_TYPES(X)                                                                                       \
-  X(U8, uint8_t, 0, UINT8_MAX)                                                                                 \
-  X(I8, int8_t, INT8_MIN, INT8_MAX)                                                                            \
-  X(U16, uint16_t, 0, UINT16_MAX)                                                                              \
-  X(I16, int16_t, INT16_MIN, INT16_MAX) X(U32, uint32_t, 0, UINT32_MAX) X(I32, int32_t, INT32_MIN, INT32_MAX)  \
-      X(U64, uint64_t, 0, UINT64_MAX) X(I64, int64_t, INT64_MIN, INT64_MAX) X(F32, float, -INFINITY, INFINITY) \
-          X(F64, double, -INFINITY, INFINITY)
+#define ELEMENT_TYPES(X)                \
+  X(U8, uint8_t, 0, UINT8_MAX)          \
+  X(I8, int8_t, INT8_MIN, INT8_MAX)     \
+  X(U16, uint16_t, 0, UINT16_MAX)       \
+  X(I16, int16_t, INT16_MIN, INT16_MAX) \
+  X(U32, uint32_t, 0, UINT32_MAX)       \
+  X(I32, int32_t, INT32_MIN, INT32_MAX) \
+  X(U64, uint64_t, 0, UINT64_MAX)       \
+  X(I64, int64_t, INT64_MIN, INT64_MAX) X(F32, float, -INFINITY, INFINITY) X(F64, double, -INFINITY, INFINITY)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
 #define DEFINE_ACCESS(name, type, lowest, highest)                                        \

@@ -1,5 +1,5 @@
 /* All that nvcc compiles: the portable kernels, with GPU entries, and those that only a GPU can run. */
-#include "portable.c"
+#include "portable.c" /* NOLINT(bugprone-suspicious-include) */
 
 KEDGE_DEFINE_GPU_KERNEL(reverse_in_block, (int *, values)) {
   __shared__ int tile[256];

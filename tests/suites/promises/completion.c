@@ -195,6 +195,29 @@ Test(completion, cancelling_a_queued_run_leaves_the_others_in_order) {
   }
 }
 
+Test(completion, cancelled_run_between_two_plans_lets_no_later_one_pass) {
+  gate *held = gate_closed(), *last = new_gate();
+  kedge_view x = SPARE();
+  kedge_plan *plans[3];
+  FOR_RANGE (i, 3) {
+    new_graph();
+    STEP("step", i ? 0 : KEDGE_HOST, .updates = add_again(x), .digit = i + 1, .gate = (gate *[]){held, NULL, last}[i]);
+    plans[i] = PLAN();
+  }
+  kedge_run *first = submit(plans[0]), *cancelled = submit(plans[1]), *queued = submit(plans[1]),
+            *third = submit(plans[2]);
+  await_arrival(held);
+  kedge_run_cancel(cancelled);
+  expect_unfinished(third);
+  expect_eq(last->arrivals, 0);
+  gate_open(held);
+  expect_end(cancelled, KEDGE_ERROR_CANCELLED);
+  finish(first);
+  finish(queued);
+  finish(third);
+  expect_all(x, 123);
+}
+
 /* Any later touch of the home is a crash. */
 typedef struct {
   void *pages;

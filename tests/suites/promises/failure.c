@@ -78,6 +78,25 @@ Test(failure, skip_passes_through_every_kind_of_node_and_edge) {
   }
 }
 
+Test(failure, one_of_many_writers_skips_every_reader_but_no_later_writer) {
+  enum { MANY = 40 };
+  gate *culprit = new_gate();
+  kedge_view x = INTS("x", .count = MANY), copies = INTS("copies", .count = MANY, .rows = MANY);
+  kedge_node readers[MANY];
+  FOR_RANGE (i, MANY)
+    STEP("writer", side(i % SIDES), .writes = kedge_slice(x, i, 1), .digit = 1, .gate = i == SIDES ? culprit : NULL);
+  FOR_RANGE (i, MANY) readers[i] = STEP("reader", side(i % SIDES), .reads = x, .writes = kedge_rows(copies, i, 1));
+  FOR_RANGE (i, 2) STEP("later writer", .writes = kedge_slice(x, i * MANY / 2, MANY / 2), .digit = 2);
+  kedge_plan *plan = PLAN();
+  FOR_EACH (fails, FAILS) {
+    set_all(x, 9);
+    set_all(copies, 9);
+    expect_skipped_if(*fails, run_failing_if(*fails, plan, culprit), (kedge_nodes){readers, MANY});
+    expect_all(copies, *fails ? 9 : 10);
+    expect_all(x, 2);
+  }
+}
+
 Test(failure, nodes_that_are_only_ordered_after_it_still_run) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);

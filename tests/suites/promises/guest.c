@@ -109,6 +109,28 @@ Test(guest, leaves_the_callers_context_as_it_was) {
   live_a_life(expect_callers_context);
 }
 
+Test(guest, memory_that_the_host_allocated_serves_as_a_home) {
+  fixture_open();
+  if (!on_cuda()) cr_skip("only CUDA has an allocator of the host's");
+  int (*allocate_there)(void **, size_t), (*free_there)(void *);
+  driver_find("cuMemAlloc", &allocate_there);
+  driver_find("cuMemFree", &free_there);
+  void *memory = NULL;
+  driver_enter(kedge_device_count(runtime) - 1);
+  expect_eq(allocate_there(&memory, COUNT * sizeof(int)), 0);
+
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), .home = memory);
+  set_all(x, 0);
+  FOR_RANGE (i, SIDES) STEP("step", side(i), .updates = x, .digit = i + 1);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) run_once(plan);
+  expect_all(x, 123123123);
+
+  expect_eq(free_there(memory), 0);
+  expect_status(kedge_plan_submit(plan, NULL, NULL, &last_error), KEDGE_ERROR_INVALID);
+  expect_named("x");
+}
+
 static double cpu_seconds(void) {
   struct timespec used;
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);

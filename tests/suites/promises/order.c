@@ -78,8 +78,8 @@ Test(order, one_shared_element_is_enough) {
   }
 }
 
-Test(order, writer_waits_for_each_of_many_readers) {
-  enum { READERS = 24 };
+Test(order, writers_wait_for_each_of_many_readers) {
+  enum { READERS = 40 };
   FOR_RANGE (i, SIDE_PAIRS) {
     place_pair on = begin_sides(i);
     gate *slow = new_gate(), *writer = new_gate();
@@ -89,13 +89,33 @@ Test(order, writer_waits_for_each_of_many_readers) {
       STEP("reader", held ? on.first : side(reader % SIDES), .reads = x, .writes = kedge_rows(copies, reader, 1),
            .gate = held ? slow : NULL);
     }
-    STEP("writer", on.second, .writes = x, .digit = 7, .gate = writer);
+    STEP("other writer", on.second, .writes = kedge_slice(x, 0, 1), .digit = 7);
+    STEP("writer", on.second, .writes = kedge_slice(x, 1, COUNT - 1), .digit = 7, .gate = writer);
     kedge_plan *plan = PLAN();
     FOR_RANGE (run, RUNS) {
       set_all(x, run + 1);
       expect_ordered(plan, slow, writer);
       expect_all(copies, 10 * (run + 1));
     }
+  }
+}
+
+Test(order, readers_wait_for_each_of_many_writers) {
+  enum { WRITERS = 40 };
+  FOR_RANGE (i, SIDE_PAIRS) {
+    place_pair on = begin_sides(i);
+    gate *slow = new_gate(), *reader = new_gate();
+    kedge_view x = INTS("x", .count = WRITERS), y = INTS("y", .count = WRITERS);
+    FOR_RANGE (writer, WRITERS) {
+      bool held = writer == i * (WRITERS - 1) / (SIDE_PAIRS - 1);
+      STEP("writer", held ? on.first : side(writer % SIDES), .updates = kedge_slice(x, writer, 1), .digit = 1,
+           .gate = held ? slow : NULL);
+    }
+    STEP("other reader", on.second, .reads = x);
+    STEP("reader", on.second, .reads = x, .writes = y, .digit = 2, .gate = reader);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) expect_ordered(plan, slow, reader);
+    expect_all(y, 1112);
   }
 }
 

@@ -214,6 +214,23 @@ Test(refusal, missing_descriptors_and_lists) {
   expect_status(kedge_runtime_open(NULL, NULL, &last_error), KEDGE_ERROR_INVALID);
 }
 
+Test(refusal, descriptor_from_a_later_release_only_if_it_sets_a_new_field) {
+  struct {
+    kedge_fill_desc known;
+    uint64_t added;
+  } later = {{sizeof later, .to = INTS("x"), .value = KEDGE_VALUE(3)}, 0};
+  kedge_add_fill(graph, &later.known);
+  run_once(PLAN());
+  expect_all(later.known.to, 3);
+
+  later.added = 1;
+  kedge_add_fill(graph, &later.known);
+  expect_refusal(KEDGE_ERROR_UNSUPPORTED, NULL, NULL);
+  kedge_add_callback(graph, &(kedge_callback_desc){.struct_size = UINT32_MAX});
+  expect_refusal(KEDGE_ERROR_INVALID, NULL, NULL);
+  expect_mention("struct_size");
+}
+
 /* Allowed -------------------------------------------------------------------------------------------------------- */
 
 Test(refusal, empty_graph_and_unused_buffers_are_allowed) {
@@ -237,6 +254,9 @@ Test(refusal, empty_views_and_launches_are_allowed) {
     KEDGE_ADD_COPY(graph, .from = kedge_slice(x, 1, 0), .to = kedge_slice(x, 1, 0));
     KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(store_int), .grid = {1}, .block = {0},
                      .args = KEDGE_ARGS(kedge_write(no_elements), KEDGE_VALUE(1)));
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(store_int), .grid = {0}, .block = {1},
+                     .args = KEDGE_ARGS(kedge_update(kedge_rows(x, 0, 1)), KEDGE_VALUE(1)));
+    KEDGE_ADD_CALLBACK(graph, .name = "join", .args = KEDGE_ARGS(kedge_write(x)));
     kedge_plan *plan = PLAN();
     FOR_RANGE (run, RUNS) run_once(plan);
     expect_all(x, 3);

@@ -51,6 +51,33 @@ Test(refusal, home_that_is_not_mapped) {
   }
 }
 
+Test(refusal, home_past_its_allocation_or_written_but_read_only) {
+  for (int i = 1; i < HOMES; i++) {
+    const int *home = address_of(SPARE(.at = begin_home(i)));
+    STEP("reader", .reads = INTS("long", .count = 1 << 24, .home = home));
+    expect_refusal(KEDGE_ERROR_INVALID, NULL, "long");
+  }
+
+  begin_case("read-only");
+  void *pages = map_pages(COUNT * sizeof(int));
+  expect(!mprotect(pages, COUNT * sizeof(int), PROT_READ));
+  STEP("writer", .writes = INTS("constant", .home = pages));
+  expect_refusal(KEDGE_ERROR_INVALID, NULL, "constant");
+}
+
+Test(refusal, homes_whose_rows_interleave_are_allowed_until_they_share_a_byte) {
+  FOR_RANGE (overlap, 2) {
+    begin_case("%d columns in common", overlap);
+    kedge_view all = SPARE(.count = 8, .rows = 3, .value = 4), right = kedge_slice(all, 4 - overlap, 4);
+    STEP("step", .reads = INTS("left", 0, 4, 3, 8, .home = address_of(all)),
+         .writes = INTS("right", 0, 4, 3, 8, .home = address_of(right)), .digit = 2);
+    if (overlap) expect_refusal(KEDGE_ERROR_INVALID, NULL, "right");
+    else run_once(PLAN());
+    expect_all(kedge_slice(all, 0, 4), 4);
+    expect_all(right, overlap ? 4 : 42);
+  }
+}
+
 Test(refusal, binding_that_is_missing_too_small_or_of_no_external_buffer) {
   kedge_view in = EXTERNAL("in", .rows = 2, .stride = COUNT + 4), out = EXTERNAL("out", .rows = 2),
              fixed = INTS("fixed");
@@ -67,6 +94,8 @@ Test(refusal, binding_that_is_missing_too_small_or_of_no_external_buffer) {
   expect_bindings_refused(plan, "in", good_in, good_out, good_in);
   expect_bindings_refused(plan, "in", {in, NULL, good_in.bytes}, good_out);
   expect_bindings_refused(plan, "in", {in, good_in.home, good_in.bytes - 1}, good_out);
+  expect_bindings_refused(plan, "in", {in, (const char *)good_in.home + 1, good_in.bytes}, good_out);
+  expect_bindings_refused(plan, "in", {kedge_rows(in, 1, 1), good_in.home, good_in.bytes}, good_out);
   expect_bindings_refused(plan, "fixed", good_in, good_out, binding(fixed, SPARE()));
   expect_bindings_refused(plan, NULL, good_in, binding(result, result));
   expect_all(result, 0);

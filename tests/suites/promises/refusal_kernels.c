@@ -148,4 +148,7 @@ Test(refusal, no_entry_for_this_backend) {
 
   KEDGE_ADD_KERNEL(graph, .name = "no kernel", .grid = {1}, .block = {1});
   expect_refusal(KEDGE_ERROR_INVALID, "no kernel", NULL);
+
+  KEDGE_ADD_KERNEL(graph, .kernel = KEDGE_DESC(kedge_kernel, .name = "no code"), .grid = {1}, .block = {1});
+  expect_refusal(KEDGE_ERROR_INVALID, "no code", NULL);
 }
