@@ -1,0 +1,52 @@
+/* kedge's handles with owners, and its errors as exceptions. */
+#ifndef BENCH_HANDLES_H
+#define BENCH_HANDLES_H
+
+#include "harness.h"
+
+#include <kedge.h>
+#include <memory>
+
+using owned_runtime = std::shared_ptr<kedge_runtime>;
+using owned_graph = std::shared_ptr<kedge_graph>;
+using owned_plan = std::shared_ptr<kedge_plan>;
+
+inline void require(kedge_status status, const kedge_error &error) { expect(status == KEDGE_OK, error.message); }
+
+inline owned_runtime open_runtime(kedge_backend backend) {
+  kedge_runtime *runtime = nullptr;
+  kedge_error error;
+  require(kedge_runtime_open(KEDGE_DESC(kedge_runtime_desc, .backend = backend, .device_count = 1, .workers = WORKERS),
+                             &runtime, &error),
+          error);
+  return {runtime, kedge_runtime_close};
+}
+
+inline std::shared_ptr<void> allocate_at(const owned_runtime &runtime, kedge_place place, size_t bytes) {
+  void *memory = nullptr;
+  kedge_error error;
+  require(kedge_alloc(runtime.get(), place, bytes, &memory, &error), error);
+  return {memory, [runtime](void *freed) { kedge_free(runtime.get(), freed); }};
+}
+
+inline owned_graph create_graph() { return {kedge_graph_create(), kedge_graph_destroy}; }
+
+inline owned_plan create_plan(const owned_runtime &runtime, const owned_graph &graph) {
+  kedge_plan *plan = nullptr;
+  kedge_error error;
+  require(kedge_plan_create(runtime.get(), graph.get(), nullptr, &plan, &error), error);
+  return {plan, kedge_plan_destroy};
+}
+
+inline void run_plan(const owned_plan &plan) {
+  kedge_error error;
+  require(kedge_plan_run(plan.get(), &error), error);
+}
+
+inline kedge_plan_info describe_plan(const owned_plan &plan) {
+  kedge_plan_info info = {.struct_size = sizeof(kedge_plan_info)};
+  kedge_plan_describe(plan.get(), &info);
+  return info;
+}
+
+#endif

@@ -1,0 +1,172 @@
+/* The time and memory that kedge_plan_create takes for each node, on the CPU backend. The plans are never run.
+ * Each sample has a process of its own, so that no size inherits another's warm heap or peak of memory. */
+#include "handles.h"
+#include "tile_nodes.h"
+
+#include <ctime>
+#include <fstream>
+#include <kedge/kernel.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+KEDGE_DEFINE_KERNEL(derive, (const unsigned *, from), (unsigned *, to)) { *to = *from + 1; }
+KEDGE_DEFINE_KERNEL(increment, (unsigned *, cell)) { ++*cell; }
+
+namespace {
+
+/* Shapes: each adds about so many nodes, and returns how many. ---------------------------------------------------- */
+
+struct draft {
+  owned_runtime runtime = open_runtime(KEDGE_BACKEND_CPU);
+  owned_graph graph = create_graph();
+  std::vector<std::shared_ptr<void>> homes;
+
+  template <class T> kedge_view add_buffer(kedge_place place, size_t count, size_t rows = 1) {
+    homes.push_back(allocate_at(runtime, place, sizeof(T) * count * rows));
+    return KEDGE_ADD_BUFFER(graph.get(), .home = homes.back().get(), .element_size = sizeof(T), .count = count,
+                            .rows = rows);
+  }
+  void add_kernel(const kedge_kernel *kernel, kedge_args args) const {
+    KEDGE_ADD_KERNEL(graph.get(), .kernel = kernel, .grid = {1}, .block = {1}, .args = args);
+  }
+  void add_derived(kedge_view from, kedge_view to) const {
+    add_kernel(KEDGE_KERNEL(derive), KEDGE_ARGS(kedge_read(from), kedge_write(to)));
+  }
+  void add_increment(kedge_view cell) const { add_kernel(KEDGE_KERNEL(increment), KEDGE_ARGS(kedge_update(cell))); }
+};
+
+size_t stencil(draft &made, size_t nodes) {
+  constexpr size_t WIDTH = 128;
+  const kedge_view cells = made.add_buffer<unsigned>(KEDGE_DEVICE(0), nodes + 2 * WIDTH);
+  for (size_t i = 0; i < nodes; i++) {
+    const size_t first = i - (i % WIDTH > 0), last = i + (i % WIDTH < WIDTH - 1);
+    made.add_derived(kedge_slice(cells, first, last - first + 1), kedge_slice(cells, i + WIDTH, 1));
+  }
+  return nodes;
+}
+
+size_t chains(draft &made, size_t nodes) {
+  constexpr size_t WIDTH = 16;
+  const kedge_view cells = made.add_buffer<unsigned>(KEDGE_DEVICE(0), WIDTH);
+  for (size_t i = 0; i < nodes; i++) made.add_increment(kedge_slice(cells, i % WIDTH, 1));
+  return nodes;
+}
+
+size_t cholesky(draft &made, size_t nodes) {
+  constexpr size_t SIDE = 4;
+  size_t tiles = 1;
+  while (tiles * (tiles + 1) * (tiles + 2) / 6 < nodes) tiles++;
+  const kedge_view matrix = made.add_buffer<double>(KEDGE_DEVICE(0), tiles * SIDE, tiles * SIDE);
+  return add_cholesky(made.graph.get(), matrix, made.add_buffer<int>(KEDGE_DEVICE(0), tiles));
+}
+
+/* One node feeds all the rest, and the last gathers them. */
+size_t fan_out(draft &made, size_t nodes) {
+  const kedge_view root = made.add_buffer<unsigned>(KEDGE_DEVICE(0), 1);
+  const kedge_view leaves = made.add_buffer<unsigned>(KEDGE_DEVICE(0), nodes - 2);
+  made.add_increment(root);
+  for (size_t i = 0; i < leaves.count; i++) made.add_derived(root, kedge_slice(leaves, i, 1));
+  made.add_derived(leaves, root);
+  return nodes;
+}
+
+int increment_on_host(kedge_task *task) {
+  ++*static_cast<unsigned *>(task->args[0].data);
+  return 0;
+}
+
+/* The cell crosses to the device and back at each step, so the planner adds a copy for each node. */
+size_t alternation(draft &made, size_t nodes) {
+  const kedge_view cell = made.add_buffer<unsigned>(KEDGE_PINNED, 1);
+  for (size_t i = 0; i < nodes; i++) {
+    if (i % 2) made.add_increment(cell);
+    else KEDGE_ADD_CALLBACK(made.graph.get(), .call = increment_on_host, .args = KEDGE_ARGS(kedge_update(cell)));
+  }
+  return nodes;
+}
+
+/* Measuring ------------------------------------------------------------------------------------------------------ */
+
+struct planning_spec {
+  std::string name;
+  size_t (*shape)(draft &, size_t);
+  size_t nodes;
+};
+
+/* For each node. `bytes` is how far planning raises the peak of resident memory above that of the declared graph. */
+struct sample {
+  double us, cpu_us, declare_us, bytes;
+};
+
+double resident_bytes() {
+  double total = 0, resident = 0;
+  expect(static_cast<bool>(std::ifstream("/proc/self/statm") >> total >> resident), "cannot read /proc/self/statm");
+  return resident * static_cast<double>(sysconf(_SC_PAGESIZE));
+}
+
+double peak_resident_bytes() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return 1024.0 * static_cast<double>(usage.ru_maxrss);
+}
+
+double cpu_us() { return 1e6 * static_cast<double>(clock()) / CLOCKS_PER_SEC; }
+
+sample take_sample(const planning_spec &spec) {
+  draft made;
+  size_t nodes = 0;
+  const double declare_us = elapsed_us([&] { nodes = spec.shape(made, spec.nodes); });
+  const double bytes_before = resident_bytes(), cpu_before = cpu_us(), each = 1.0 / static_cast<double>(nodes);
+  owned_plan plan;
+  const double us = elapsed_us([&] { plan = create_plan(made.runtime, made.graph); });
+  expect(describe_plan(plan).nodes == nodes, "the plan lacks nodes");
+  return {us * each, (cpu_us() - cpu_before) * each, declare_us * each, (peak_resident_bytes() - bytes_before) * each};
+}
+
+sample sample_in_child(const planning_spec &spec) {
+  void *shared = mmap(nullptr, sizeof(sample), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  expect(shared != MAP_FAILED, "cannot map memory");
+  const pid_t child = fork();
+  if (child == 0) {
+    try {
+      *static_cast<sample *>(shared) = take_sample(spec);
+      _exit(0);
+    } catch (const std::exception &why) {
+      fprintf(stderr, "%s\n", why.what());
+      _exit(1);
+    }
+  }
+  int status = -1;
+  if (child > 0) waitpid(child, &status, 0);
+  const sample taken = *static_cast<sample *>(shared);
+  munmap(shared, sizeof(sample));
+  expect(status == 0, "planning failed");
+  return taken;
+}
+
+/* A plan of a million nodes takes long enough for one sample to do. */
+figures measure(const planning_spec &spec) {
+  std::vector<sample> samples(spec.nodes < 1000000 ? 3 : 1);
+  for (sample &each : samples) each = sample_in_child(spec);
+  std::sort(samples.begin(), samples.end(), [](const sample &a, const sample &b) { return a.us < b.us; });
+  const sample &median = samples[samples.size() / 2];
+  return {median.us, {{"bytes", median.bytes}, {"cpu_us", median.cpu_us}, {"declare_us", median.declare_us}}};
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  const planning_spec shapes[] = {{"stencil", stencil},
+                                  {"chains", chains},
+                                  {"cholesky", cholesky},
+                                  {"fan-out", fan_out},
+                                  {"alternation", alternation}};
+  std::vector<row> rows;
+  for (const planning_spec &each : shapes) {
+    add_row(rows, planning_spec{"plan-" + each.name + "-100k", each.shape, 100000}, "kedge", measure);
+    add_row(rows, planning_spec{"plan-" + each.name + "-1m", each.shape, 1000000}, "kedge", measure);
+  }
+  return run_rows(rows, argc, argv);
+}
