@@ -16,7 +16,9 @@ typedef long double number;
   X(U32, uint32_t, 0, UINT32_MAX)       \
   X(I32, int32_t, INT32_MIN, INT32_MAX) \
   X(U64, uint64_t, 0, UINT64_MAX)       \
-  X(I64, int64_t, INT64_MIN, INT64_MAX) X(F32, float, -INFINITY, INFINITY) X(F64, double, -INFINITY, INFINITY)
+  X(I64, int64_t, INT64_MIN, INT64_MAX) \
+  X(F32, float, -INFINITY, INFINITY)    \
+  X(F64, double, -INFINITY, INFINITY)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
 #define DEFINE_ACCESS(name, type, lowest, highest)                                        \
