@@ -11,12 +11,12 @@
  *   }
  *
  * The body is ordinary kernel code: blockIdx, threadIdx, blockDim and gridDim are parameters that shadow CUDA's.
- * From it come a CPU entry and, under nvcc, a GPU entry.
+ * From it come a CPU entry and, under nvcc, a GPU entry and a batched GPU entry that runs many nodes in one launch.
  * It takes up to 16 parameters. Functions that it calls are marked KEDGE_DEVICE_FUNCTION, and kedge_atomic_add, _min
  * and _max work in every entry. The CPU entry runs a block's threads in turn, so a body that needs __syncthreads,
  * shared memory or warp operations uses KEDGE_DEFINE_GPU_KERNEL, which has no CPU entry.
- * A function that either body calls must be handed blockIdx and gridDim, since kedge may launch another grid than the
- * node's; code that cannot promise this uses KEDGE_GLOBAL.
+ * A function that either body calls must be handed blockIdx and gridDim, since CUDA's own differ in a batched launch;
+ * code that cannot promise this uses KEDGE_GLOBAL, which is not batched.
  * All these macros record each parameter's kind (integer, float, pointer, const pointer) where the language tells. */
 #ifndef KEDGE_KERNEL_H
 #define KEDGE_KERNEL_H
@@ -35,15 +35,22 @@ typedef struct {
 /* A record is this head, then the kernel's parameters as the members of a struct. */
 typedef struct {
   kedge_dim grid;
-  uint32_t first_block;
+  uint32_t first_block; /* in its batch */
 } kedge_record_head_;
+
+/* What a batched entry takes. Its grid has the blocks of all the records, one after the other. */
+typedef struct {
+  const char *records;
+  uint32_t stride, count;
+  uint32_t blocks_each; /* 0 if they differ */
+} kedge_batch_;
 
 typedef struct {
   uint32_t struct_size, parameter_count;
   const kedge_parameter_ *parameters;
   void (*cpu_entry)(const void *record, kedge_dim block_index, kedge_dim block);
   int (*find)(const void *entry, void **handle); /* the CUkernel of a GPU entry */
-  const void *gpu_entry;
+  const void *gpu_entry, *batched_entry;
 } kedge_generated_;
 
 /* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
@@ -130,16 +137,47 @@ template <class T> constexpr bool kedge_written_() {
 static inline int kedge_find_(const void *entry, void **handle) { return cudaGetKernel((cudaKernel_t *)handle, entry); }
 __device__ inline kedge_dim kedge_dim_(uint3 v) { return {v.x, v.y, v.z}; }
 
+/* Finds the record of this block, and the block's place in that record's grid. */
+__device__ inline const void *kedge_enter_batch_(const kedge_batch_ &batch, kedge_dim *block_index) {
+  auto head = [&](unsigned i) { return (const kedge_record_head_ *)(batch.records + (size_t)i * batch.stride); };
+  unsigned low = batch.blocks_each ? blockIdx.x / batch.blocks_each : 0;
+  for (unsigned high = batch.blocks_each ? low + 1 : batch.count; high - low > 1;) {
+    unsigned middle = (low + high) / 2;
+    (head(middle)->first_block <= blockIdx.x ? low : high) = middle;
+  }
+  unsigned block = blockIdx.x - head(low)->first_block;
+  kedge_dim grid = head(low)->grid;
+  *block_index = {block % grid.x, block / grid.x % grid.y, block / grid.x / grid.y};
+  return head(low);
+}
+
+/* Lets a CUDA Graph start the kernel before the one that it follows has wholly ended. */
+__device__ inline void kedge_await_predecessor_() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 #define KEDGE_GPU_(name, ...)                                                                                  \
   static __global__ void name##_kedge_gpu(KEDGE_REST_(unused KEDGE_EACH_(KEDGE_AS_PARAMETER_, __VA_ARGS__))) { \
+    kedge_await_predecessor_();                                                                                \
     name##_kedge_body(kedge_dim_(::blockIdx), kedge_dim_(::threadIdx), kedge_dim_(::blockDim),                 \
                       kedge_dim_(::gridDim) KEDGE_EACH_(KEDGE_AS_ARGUMENT_, __VA_ARGS__));                     \
   }
-#define KEDGE_GPU_ENTRIES_(name) kedge_find_, (const void *)name##_kedge_gpu
+#define KEDGE_BATCHED_(name, ...)                                                                                 \
+  static __global__ void name##_kedge_batched(kedge_batch_ batch) {                                               \
+    kedge_dim block_index;                                                                                        \
+    const name##_kedge_record kedge_own_ = *(const name##_kedge_record *)kedge_enter_batch_(batch, &block_index); \
+    const name##_kedge_record *kedge_record_ = &kedge_own_;                                                       \
+    kedge_await_predecessor_();                                                                                   \
+    name##_kedge_body(block_index, kedge_dim_(::threadIdx), kedge_dim_(::blockDim),                               \
+                      kedge_record_->kedge_head_.grid KEDGE_EACH_(KEDGE_FROM_RECORD_, __VA_ARGS__));              \
+  }
+#define KEDGE_GPU_ENTRIES_(name) kedge_find_, (const void *)name##_kedge_gpu, (const void *)name##_kedge_batched
 
 template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
   static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
-  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function};
+  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function, NULL};
 }
 #define KEDGE_GLOBAL(...)                                                                                           \
   ([] {                                                                                                             \
@@ -154,7 +192,8 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
 #define KEDGE_DEVICE_FUNCTION static inline
 #define KEDGE_GPU_FUNCTION_ KEDGE_UNUSED_ static inline
 #define KEDGE_GPU_(name, ...)
-#define KEDGE_GPU_ENTRIES_(name) NULL, NULL
+#define KEDGE_BATCHED_(name, ...)
+#define KEDGE_GPU_ENTRIES_(name) NULL, NULL, NULL
 #endif
 
 #define KEDGE_DEFINE_(qualifiers, cpu, name, ...) KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, __VA_ARGS__)
@@ -164,7 +203,8 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
     kedge_record_head_ kedge_head_;                                                                           \
     KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                                \
   };                                                                                                          \
-  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_DECLARE_KERNEL(name);                         \
+  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_BATCHED_(name, __VA_ARGS__)                   \
+      KEDGE_DECLARE_KERNEL(name);                                                                             \
   KEDGE_DECLARE_KERNEL(name) {                                                                                \
     static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}};     \
     static const kedge_generated_ entries = {sizeof(kedge_generated_), KEDGE_COUNT_(__VA_ARGS__), parameters, \

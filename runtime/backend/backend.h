@@ -21,6 +21,12 @@ typedef struct {
   void *context;
 } backend_config;
 
+/* What the executor has allocated for a slot. */
+typedef struct {
+  char **bases; /* of each replica */
+  void *tables[MAX_DEVICES];
+} slot_memory;
+
 /* One segment of one run. */
 typedef struct {
   uint32_t segment;
@@ -48,11 +54,11 @@ typedef struct {
   kedge_status (*describe)(backend *, int device, kedge_device_info *, kedge_error *);
   kedge_status (*alloc)(backend *, memory_id, size_t bytes, void **, kedge_error *);
   void (*free)(backend *, memory_id, void *, size_t bytes);
-  location (*locate)(backend *, const void *);
+  kedge_status (*locate)(backend *, const void *, location *, kedge_error *);
 
   /* The facts live in the arena, whose trap takes a failure. `needed_shared_bytes` is the most that a node asks for. */
   void (*load)(backend *, const kedge_kernel *, size_t needed_shared_bytes, arena *, kernel_facts *);
-  kedge_status (*prepare)(backend *, const program *, backend_slot **, kedge_error *);
+  kedge_status (*prepare)(backend *, const program *, const slot_memory *, backend_slot **, kedge_error *);
   void (*release)(backend_slot *);
 
   /* Blocking. `copy` is between a device and pageable memory, and only for the worker that it names. */

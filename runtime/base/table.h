@@ -9,8 +9,9 @@ typedef struct {
   uint32_t count, capacity;
 } table;
 
+/* The first is spread before they meet, or pairs that differ alike, as times and addresses do, would collide. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15U + 0x632be59bd9b4e019U;
+  hash = ((hash * 0xbf58476d1ce4e5b9U) ^ value) * 0x9e3779b97f4a7c15U + 0x632be59bd9b4e019U;
   hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93U;
   return hash ^ hash >> 29;
 }

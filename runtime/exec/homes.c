@@ -30,11 +30,10 @@ static bool permits(uintptr_t address, bool writing) {
          madvise((void *)page_of((uintptr_t)&advice), 1, advice) != 0;
 }
 
-static location locate(kedge_runtime *runtime, uintptr_t address) {
-  location found;
-  return pool_locate(&runtime->pool, (void *)address, &found)
-             ? found
-             : runtime->backend->ops->locate(runtime->backend, (void *)address);
+static kedge_status locate(kedge_runtime *runtime, uintptr_t address, location *found, kedge_error *error) {
+  return pool_locate(&runtime->pool, (void *)address, found)
+             ? KEDGE_OK
+             : runtime->backend->ops->locate(runtime->backend, (void *)address, found, error);
 }
 
 static kedge_status refuse_home(const declaration *declared, const home_span *home, const char *why,
@@ -48,7 +47,9 @@ static const char NOT_MAPPED[] =
     "is not mapped in this process: it was freed, is too short, or is another process's pointer";
 
 kedge_status home_locate(kedge_runtime *runtime, const declaration *declared, home_span *home, kedge_error *error) {
-  location found = locate(runtime, home->begin);
+  location found;
+  kedge_status status = locate(runtime, home->begin, &found, error);
+  if (status) return status;
   home->memory = found.memory;
   if (found.memory == MEMORY_NONE)
     return refuse_home(declared, home, "is on a GPU that this runtime does not use: name it in KEDGE_DEVICES", error);
@@ -71,7 +72,9 @@ kedge_status homes_check_alive(kedge_runtime *runtime, const declaration *declar
   uintptr_t checked = 0;
   FOR_EACH (home, homes) {
     if (home->end <= checked || declared->buffers.items[home->buffer].kind == BUFFER_STORE) continue;
-    location found = locate(runtime, home->begin);
+    location found;
+    kedge_status status = locate(runtime, home->begin, &found, error);
+    if (status) return status;
     bool alive = found.end ? home->end <= found.end : is_mapped(home->begin, home->end);
     if (!alive || (found.memory != home->memory && home->memory != MEMORY_PAGEABLE))
       return refuse_home(declared, home, NOT_MAPPED, error);

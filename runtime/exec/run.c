@@ -99,7 +99,7 @@ static void spin(kedge_run *run, uint64_t deadline) {
   watches_count_poller(&runtime->watches, 1);
   for (uint64_t since = uv_hrtime(), now = since;
        !has_ended(run) && now < deadline && now - since < workers_patience(pool); now = uv_hrtime()) {
-    if (!atomic_load(&pool->searching) && watches_poll(&runtime->watches, &self)) since = uv_hrtime();
+    if (!workers_idle(pool) && watches_poll(&runtime->watches, &self)) since = uv_hrtime();
     else workers_relax(pool);
   }
   watches_count_poller(&runtime->watches, -1);

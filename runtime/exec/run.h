@@ -38,7 +38,7 @@ struct run_slot {
   kedge_run *run; /* the latest to start here, while it is live */
   int live_runs;  /* several only if each follows the last by events */
   void *blocks[MEMORY_COUNT];
-  char **bases; /* of each replica */
+  slot_memory memory;
   step_state *steps;
   task *tasks;
   uint8_t *outcomes; /* of each operation */
@@ -151,6 +151,8 @@ void tasks_tell_cancel(kedge_run *, actor *); /* needs the lock */
 /* A step that follows none waits for the start of its run. */
 static inline unsigned step_waits(const step *counted) { return MAX(counted->needs, 1); }
 
-static inline run_inputs run_inputs_of(const kedge_run *run) { return (run_inputs){run->slot->bases, run->params}; }
+static inline run_inputs run_inputs_of(const kedge_run *run) {
+  return (run_inputs){run->slot->memory.bases, run->params};
+}
 
 #endif

@@ -75,7 +75,13 @@ static void create_memory(kedge_plan *plan, run_slot *slot) {
     if (size && pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->blocks[memory], &cause))
       refuse_block(plan, (memory_id)memory, &cause);
   }
-  char **base = slot->bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
+  for (int device = 0; device < MAX_DEVICES; device++) {
+    size_t size = program->table_sizes[device];
+    if (size &&
+        pool_take(&plan->runtime->pool, (memory_id)device, size, &slot->memory.tables[device], &plan->trap.error))
+      trap_spring(&plan->trap);
+  }
+  char **base = slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
   FOR_EACH (each, program->replicas)
     *base++ = each->is_home ? each->home : (char *)slot->blocks[each->memory] + each->offset;
 }
@@ -98,7 +104,8 @@ void slots_create(kedge_plan *plan, int count) {
   }
   /* The first takes the slow part, such as loading kernels, out of the first run's way. */
   backend *backend = plan->runtime->backend;
-  if (backend->ops->prepare(backend, program, &plan->slots.items[0].device, &plan->trap.error))
+  if (backend->ops->prepare(backend, program, &plan->slots.items[0].memory, &plan->slots.items[0].device,
+                            &plan->trap.error))
     trap_spring(&plan->trap);
 }
 
@@ -106,5 +113,7 @@ void slots_destroy(kedge_plan *plan) {
   FOR_EACH (slot, plan->slots) {
     if (slot->device) plan->runtime->backend->ops->release(slot->device);
     for (int memory = 0; memory < MEMORY_COUNT; memory++) pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
+    for (int device = 0; device < MAX_DEVICES; device++)
+      pool_give_back(&plan->runtime->pool, slot->memory.tables[device]);
   }
 }

@@ -124,7 +124,10 @@ static void begin(step_state *state, actor *self) {
     else workers_hand(&runtime->workers, own, run_host, self);
   } else if (begun->kind == STEP_SEGMENT) {
     bool calls_user = program->segments.items[begun->target].calls_user && !atomic_load(&run->cancelled);
-    if (calls_user && self->kind == ACTOR_POLLER) workers_post(&runtime->workers, own, run_segment, self);
+    /* A thread with a launch ahead of it leaves the next to an idle worker, since launches take microseconds. */
+    bool shares = self->soon.first && self->soon.last->run == run_segment && program->has_host_work &&
+                  workers_idle(&runtime->workers);
+    if (shares || (calls_user && self->kind == ACTOR_POLLER)) workers_post(&runtime->workers, own, run_segment, self);
     else actor_defer(self, own, run_segment);
   } else if (!atomic_load(&run->broken)) {
     watches_add(&runtime->watches, &state->watch,
@@ -184,9 +187,10 @@ void steps_start(kedge_run *run, actor *self) {
   if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
   slot->outcomes_set = false;
   FOR_EACH (home, run->bound)
-    slot->bases[program->declared.buffers.items[home->buffer].homes.first] =
+    slot->memory.bases[program->declared.buffers.items[home->buffer].homes.first] =
         (char *)home->begin; /* NOLINT(performance-no-int-to-ptr) */
-  if (!slot->device && backend->ops->prepare(backend, program, &slot->device, &error)) run_break(run, &error, self);
+  if (!slot->device && backend->ops->prepare(backend, program, &slot->memory, &slot->device, &error))
+    run_break(run, &error, self);
 
   atomic_store(&run->sinks_left, plan->sink_count + 1);
   count_down(slot->steps, plan->roots.items, plan->roots.count, self);

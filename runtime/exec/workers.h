@@ -42,6 +42,8 @@ job_queue workers_reclaim(workers *, bool (*wanted)(const job *));
 uint64_t workers_patience(workers *);
 void workers_relax(const workers *); /* one turn of a spinning loop */
 
+static inline bool workers_idle(workers *pool) { return atomic_load(&pool->searching) > 0; } /* and awake */
+
 static inline bool workers_in_callback(workers *pool) { return uv_key_get(&pool->in_callback); }
 
 /* Around the user's code on a thread that may not be a worker. */

@@ -22,6 +22,8 @@ label memory_label(memory_id);
 /* Says, after `subject`, why `place` is none of a machine with so many devices. 0 passes. */
 kedge_status place_check(kedge_place, int device_count, const char *subject, kedge_error *);
 
+static inline uint64_t dim_volume(kedge_dim dim) { return (uint64_t)dim.x * dim.y * dim.z; }
+
 typedef struct {
   uint64_t peers; /* bit i: reaches device i directly */
   kedge_dim max_grid, max_block;
@@ -32,7 +34,8 @@ typedef struct {
 typedef struct {
   const kedge_parameter_ *parameters;
   uint32_t parameter_count;
-  unsigned max_threads; /* in a block */
+  unsigned max_threads;         /* in a block */
+  unsigned max_batched_threads; /* 0: it has no batched entry */
   size_t static_shared_bytes;
   uint64_t devices;   /* where it can run */
   const void *loaded; /* the backend's own */

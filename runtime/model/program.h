@@ -21,13 +21,14 @@ typedef struct {
 typedef enum { OP_KERNEL, OP_COPY, OP_FILL, OP_FOLD, OP_CALLBACK, OP_ENQUEUE, OP_JOIN } op_kind;
 
 typedef struct {
-  uint32_t node;    /* NONE for an inserted transfer or join */
-  uint32_t whole;   /* move: the copy or fill of which it is a part, or NONE */
-  range uses;       /* a copy's or a fold's source, then its target */
-  range edges;      /* those that end here */
-  uint32_t segment; /* segment; NONE on the host */
-  uint32_t launch;  /* launches; likewise */
-  uint32_t step;    /* steps; on the host only */
+  uint32_t node;                 /* NONE for an inserted transfer or join */
+  uint32_t whole;                /* move: the copy or fill of which it is a part, or NONE */
+  range uses;                    /* a copy's or a fold's source, then its target */
+  range edges;                   /* those that end here */
+  uint32_t segment;              /* segment; NONE on the host */
+  uint32_t level, next_in_batch; /* batch: how deep it lies in its segment, and what is launched with it, or NONE */
+  uint32_t launch;               /* launches; likewise */
+  uint32_t step;                 /* steps; on the host only */
   uint8_t kind;
   memory_id memory; /* place: where it finds its views; for device work, the device */
   bool cancellable; /* a cancel skips it; the other operations finish what a node has begun */
@@ -54,12 +55,14 @@ typedef struct {
   range members; /* its operations; several form a batch */
   range needs;   /* the launches that it follows directly */
   range waits;   /* lanes: those of them that its lane does not order it after */
+  size_t table;  /* a batch's records: their offset among its device's tables */
   uint32_t segment, lane;
   uint32_t event; /* lanes: recorded after it, or NONE */
   memory_id device;
   bool marked;     /* the host, another segment or another run waits for its event */
   bool sink;       /* nothing in this run follows it */
   bool varies;     /* its arguments can change from run to run */
+  bool urgent;     /* urge: on the critical path */
   bool opens_lane; /* lanes: the first of its segment on its lane */
 } launch;
 
@@ -77,6 +80,7 @@ typedef enum { LANE_COMPUTE, LANE_COPY_IN, LANE_COPY_OUT, LANE_LIBRARY, LANE_ORI
 typedef struct {
   memory_id device;
   uint8_t kind;
+  bool urgent;
 } lane;
 
 /* What the executor counts dependencies over. A segment's step ends when it is launched, and a mark's when its event
@@ -104,8 +108,9 @@ typedef struct {
   ARRAY(replica) replicas;
   size_t block_sizes[MEMORY_COUNT]; /* pack: what one run slot allocates */
 
-  ARRAY(segment) segments; /* each after those that it follows */
-  ARRAY(launch) launches;  /* likewise */
+  ARRAY(segment) segments;         /* each after those that it follows */
+  ARRAY(launch) launches;          /* likewise */
+  size_t table_sizes[MAX_DEVICES]; /* launches: what one run slot allocates for batches */
   ARRAY(lane) lanes;
   ARRAY(memory_id) events; /* the device of each */
   ARRAY(step) steps;
@@ -154,6 +159,7 @@ static inline const operation *launch_op(const program *program, const launch *l
 label op_label(const program *, uint32_t op);
 
 /* record.c: the addresses and arguments of one run. */
+uint32_t batch_stride(const program *, const launch *); /* from one of its records to the next */
 size_t use_pitch(const program *, const view_use *);
 region use_region(const program *, const view_use *, const run_inputs *);
 void record_write(const program *, const node_decl *, const run_inputs *, char *record);

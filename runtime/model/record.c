@@ -42,6 +42,14 @@ void record_write(const program *program, const node_decl *node, const run_input
   }
 }
 
+uint32_t batch_stride(const program *program, const launch *batch) {
+  const node_decl *node = op_node(program, launch_op(program, batch));
+  const kernel_facts *kernel = &program->kernels[node->kernel];
+  size_t alignment = sizeof(kedge_record_head_);
+  for (uint32_t i = 0; i < kernel->parameter_count; i++) alignment = MAX(alignment, kernel->parameters[i].alignment);
+  return (uint32_t)align_up(node->record_size, alignment);
+}
+
 size_t inputs_write(const program *program, const operation *op, const run_inputs *inputs, char *to) {
   size_t size = 0;
   FOR_RANGE (i, op->uses) {

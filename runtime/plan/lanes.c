@@ -19,12 +19,12 @@ typedef struct {
 
 typedef struct {
   planner *planner;
-  lane_ring (*rings)[LANE_KINDS];   /* each device */
-  uint32_t (*nearest)[LANE_ORIGIN]; /* each operation: itself or an ancestor, of each kind */
-  indices tails;                    /* each lane: its last launch */
-  indices latest;                   /* each lane: the last launch on it that the current one needs */
-  known_wait *known;                /* a cache: to forget costs a needless wait */
-  uint32_t *last_waiter;            /* each launch */
+  lane_ring (*rings)[LANE_KINDS][2]; /* each device, kind and urgency */
+  uint32_t (*nearest)[LANE_ORIGIN];  /* each operation: itself or an ancestor, of each kind */
+  indices tails;                     /* each lane: its last launch */
+  indices latest;                    /* each lane: the last launch on it that the current one needs */
+  known_wait *known;                 /* a cache: to forget costs a needless wait */
+  uint32_t *last_waiter;             /* each launch */
 } laner;
 
 static launch *launch_at(const laner *state, uint32_t index) { return &state->planner->program->launches.items[index]; }
@@ -48,11 +48,11 @@ static void find_nearest(laner *state) {
   }
 }
 
-static uint32_t next_lane(laner *state, memory_id device, lane_kind kind) {
+static uint32_t next_lane(laner *state, memory_id device, lane_kind kind, bool urgent) {
   planner *planner = state->planner;
-  lane_ring *ring = &state->rings[device][kind];
+  lane_ring *ring = &state->rings[device][kind][urgent];
   if (ring->taken < LANE_LIMITS[kind]) {
-    ring->lanes[ring->taken] = ARRAY_PUSH(planner->keep, planner->program->lanes, (lane){device, kind});
+    ring->lanes[ring->taken] = ARRAY_PUSH(planner->keep, planner->program->lanes, (lane){device, kind, urgent});
     ARRAY_PUSH(&planner->scratch, state->tails, NONE);
     ARRAY_PUSH(&planner->scratch, state->latest, NONE);
   }
@@ -65,10 +65,12 @@ static uint32_t choose_lane(laner *state, const launch *self) {
   lane_kind kind = kind_of(planner->program, op);
   FOR_RANGE (i, op->edges) {
     uint32_t earlier = state->nearest[planner_edge(planner, i)->from][kind];
-    if (earlier == NONE || launch_at(state, earlier)->device != self->device) continue;
+    if (earlier == NONE || launch_at(state, earlier)->device != self->device ||
+        launch_at(state, earlier)->urgent != self->urgent)
+      continue;
     if (state->tails.items[launch_at(state, earlier)->lane] == earlier) return launch_at(state, earlier)->lane;
   }
-  return next_lane(state, self->device, kind);
+  return next_lane(state, self->device, kind, self->urgent);
 }
 
 /* Within a segment, one wait for each other lane will do, and none if this lane has waited for as much before. */
@@ -140,7 +142,8 @@ static void lay_out(laner *state, segment *self) {
     find_waits(state, index, self->launches.first);
   }
   const launch *first = launch_at(state, self->launches.first);
-  self->origin = lanes_opened == 1 && !self->calls_user ? first->lane : next_lane(state, first->device, LANE_ORIGIN);
+  self->origin =
+      lanes_opened == 1 && !self->calls_user ? first->lane : next_lane(state, first->device, LANE_ORIGIN, false);
   assign_events(state, self->launches);
 }
 

@@ -1,36 +1,47 @@
 /* launches: lists each segment's device work as launches, and finds what each needs and who watches it. */
 #include "plan/planner.h"
 
-/* Device operations by segment, and within one in the program's order. */
-static indices sort_by_segment(planner *planner) {
-  const program *program = planner->program;
-  uint32_t *starts = SCRATCH(planner, uint32_t, program->segments.count + 1);
-  FOR_EACH (op, program->ops)
-    if (op->segment != NONE) starts[op->segment + 1]++;
-  for (uint32_t i = 0; i < program->segments.count; i++) starts[i + 1] += starts[i];
-  indices sorted = {SCRATCH(planner, uint32_t, starts[program->segments.count]), starts[program->segments.count], 0};
-  FOR_EACH (index, program->order)
-    if (planner_op(planner, *index)->segment != NONE)
-      sorted.items[starts[planner_op(planner, *index)->segment]++] = *index;
-  return sorted;
+static uint32_t level_of(const operation *op) { return op->level; }
+static uint32_t segment_of(const operation *op) { return op->segment; }
+
+/* A stable counting sort. */
+static void sort_by(planner *planner, indices *ops, uint32_t (*key)(const operation *)) {
+  uint32_t most = 0, last = 0;
+  bool sorted = true;
+  FOR_EACH (index, *ops)
+    sorted &= key(planner_op(planner, *index)) >= last, last = key(planner_op(planner, *index)), most = MAX(most, last);
+  if (sorted) return;
+  uint32_t *starts = SCRATCH(planner, uint32_t, (size_t)most + 2), *result = SCRATCH(planner, uint32_t, ops->count);
+  FOR_EACH (index, *ops) starts[key(planner_op(planner, *index)) + 1]++;
+  for (uint32_t i = 0; i < most; i++) starts[i + 1] += starts[i];
+  FOR_EACH (index, *ops) result[starts[key(planner_op(planner, *index))]++] = *index;
+  ops->items = result;
 }
 
-static void add_launch(planner *planner, const uint32_t *members, uint32_t count, uint32_t *needed_by) {
+static void reserve_table(program *program, launch *batch) {
+  size_t *size = &program->table_sizes[batch->device];
+  batch->table = align_up(*size, RECORD_ALIGNMENT);
+  *size = batch->table + (size_t)batch->members.count * batch_stride(program, batch);
+}
+
+static void add_launch(planner *planner, uint32_t leader, uint32_t *needed_by) {
   program *program = planner->program;
-  const operation *first = planner_op(planner, members[0]);
+  const operation *first = planner_op(planner, leader);
   uint32_t index = program->launches.count;
-  launch made = {.members = {program->links.count, count},
+  launch made = {.members = {program->links.count, 0},
                  .segment = first->segment,
                  .event = NONE,
                  .device = first->memory,
                  .sink = true,
                  .varies = inputs_write(program, first, NULL, NULL) > 0};
-  for (uint32_t i = 0; i < count; i++) ARRAY_PUSH(planner->keep, program->links, members[i]);
+  for (uint32_t op = leader; op != NONE; op = planner_op(planner, op)->next_in_batch, made.members.count++)
+    ARRAY_PUSH(planner->keep, program->links, op);
+  if (made.members.count > 1) reserve_table(program, &made);
 
   made.needs.first = program->links.count;
-  for (uint32_t i = 0; i < count; i++) {
-    planner_op(planner, members[i])->launch = index;
-    FOR_RANGE (j, planner_op(planner, members[i])->edges) {
+  for (uint32_t op = leader; op != NONE; op = planner_op(planner, op)->next_in_batch) {
+    planner_op(planner, op)->launch = index;
+    FOR_RANGE (j, planner_op(planner, op)->edges) {
       uint32_t needed = planner_op(planner, planner_edge(planner, j)->from)->launch;
       if (needed == NONE || needed_by[needed] == index) continue;
       needed_by[needed] = index;
@@ -52,9 +63,15 @@ static launch *launch_of(const planner *planner, uint32_t op) {
 
 void pass_launches(planner *planner) {
   const program *program = planner->program;
-  indices sorted = sort_by_segment(planner);
+  indices sorted = {0};
+  ARRAY_RESERVE(&planner->scratch, sorted, program->order.count);
+  FOR_EACH (index, program->order)
+    if (planner_op(planner, *index)->segment != NONE) sorted.items[sorted.count++] = *index;
+  sort_by(planner, &sorted, level_of);
+  sort_by(planner, &sorted, segment_of);
   uint32_t *needed_by = arena_indices(&planner->scratch, sorted.count);
-  FOR_EACH (index, sorted) add_launch(planner, index, 1, needed_by);
+  FOR_EACH (index, sorted)
+    if (planner_op(planner, *index)->launch == NONE) add_launch(planner, *index, needed_by);
 
   FOR_EACH (each, program->edges) {
     launch *watched = planner_op(planner, each->to)->launch == NONE ? launch_of(planner, each->from) : NULL;

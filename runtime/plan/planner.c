@@ -6,9 +6,10 @@ typedef struct {
 } pass;
 
 static const pass PASSES[] = {
-    {"lower", pass_lower},       {"order", pass_order}, {"place", pass_place}, {"allocate", pass_allocate},
-    {"move", pass_move},         {"pack", pass_pack},   {"carry", pass_carry}, {"segment", pass_segment},
-    {"launches", pass_launches}, {"lanes", pass_lanes}, {"steps", pass_steps},
+    {"lower", pass_lower}, {"order", pass_order},       {"place", pass_place}, {"allocate", pass_allocate},
+    {"move", pass_move},   {"pack", pass_pack},         {"carry", pass_carry}, {"segment", pass_segment},
+    {"batch", pass_batch}, {"launches", pass_launches}, {"urge", pass_urge},   {"lanes", pass_lanes},
+    {"steps", pass_steps},
 };
 
 static void run_passes(void *context) {
@@ -39,7 +40,7 @@ kedge_status plan_program(program *result, arena *keep, const kedge_graph *graph
 }
 
 uint32_t planner_add_op(planner *planner, operation op) {
-  op.segment = op.launch = op.step = NONE;
+  op.segment = op.next_in_batch = op.launch = op.step = NONE;
   return ARRAY_PUSH(planner->keep, planner->program->ops, op);
 }
 

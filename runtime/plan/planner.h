@@ -23,7 +23,9 @@ void pass_move(planner *);
 void pass_pack(planner *);
 void pass_carry(planner *);
 void pass_segment(planner *);
+void pass_batch(planner *);
 void pass_launches(planner *);
+void pass_urge(planner *);
 void pass_lanes(planner *);
 void pass_steps(planner *);
 

@@ -44,7 +44,7 @@ static void check_launch(planner *planner, uint32_t index, const node_decl *node
                          int device) {
   const device_facts *limits = &planner->machine->devices[device];
   kedge_dim grid = node->grid, block = node->block, most = limits->max_block;
-  if (exceeds(block, most) || (uint64_t)block.x * block.y * block.z > kernel->max_threads)
+  if (exceeds(block, most) || dim_volume(block) > kernel->max_threads)
     REFUSE_LIMIT(": its block of %u x %u x %u is past the limit of %u threads, and %u x %u x %u: use more blocks",
                  block.x, block.y, block.z, kernel->max_threads, most.x, most.y, most.z);
   most = limits->max_grid;

@@ -82,6 +82,23 @@ static const tenant *fit(planner *planner, tenant_list tenants, size_t limit, bo
   return highest;
 }
 
+/* Tenants come by birth and keep to the block's two ends, which fits any chain whose links fit in pairs. */
+static const tenant *fit_at_ends(planner *planner, tenant_list tenants, size_t limit) {
+  tenant_list placed = {0};
+  ARRAY_RESERVE(&planner->scratch, placed, tenants.count);
+  const tenant *highest = tenants.items[0];
+  FOR_EACH (each, tenants) {
+    tenant *next = *each;
+    size_t top = (limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
+    forget_dead(&placed, next->birth);
+    next->offset = find_gap(placed, next, 0);
+    if (next->offset && find_gap(placed, next, top) == top) next->offset = top;
+    insert_by_address(&placed, next);
+    if (next->offset + next->size > highest->offset + highest->size) highest = next;
+  }
+  return highest;
+}
+
 static int by_falling_size(const void *first, const void *second) {
   const tenant *a = *(tenant *const *)first, *b = *(tenant *const *)second;
   if (a->size != b->size) return a->size > b->size ? -1 : 1;
@@ -129,6 +146,7 @@ size_t tenancy_squeeze(tenancy *state, range tenants, size_t limit) {
   refuse_if_too_full(state, list, limit);
 
   const tenant *highest = fit(planner, list, limit, true);
+  if (highest->offset + highest->size > limit) highest = fit_at_ends(planner, list, limit);
   if (highest->offset + highest->size > limit) {
     qsort(list.items, list.count, sizeof(tenant *), by_falling_size);
     highest = fit(planner, list, limit, false);

@@ -79,6 +79,7 @@ enum {
   X(GraphAddEventWaitNode, 11010, 0, 0)                    \
   X(GraphAddChildGraphNode, 10000, 0, 0)                   \
   X(GraphKernelNodeSetAttribute, 11000, 0, 0)              \
+  X(GraphAddDependencies, 12030, 0, 0)                     \
   X(GraphInstantiateWithFlags, 11040, 0, 0)                \
   X(GraphExecDestroy, 10000, 0, GIVES_BACK)                \
   X(GraphLaunch, 10000, 0, 0)                              \

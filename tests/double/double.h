@@ -23,6 +23,8 @@ enum { DOUBLE_POISON = 0xDB }; /* every byte of fresh device or pinned memory */
 /* A lasting copy of a macro-defined kernel, whose `handle` is a CUkernel that runs its CPU entry. One kernel always
  * gives the same copy. A kernel with no CPU entry is returned as it is. */
 const kedge_kernel *double_kernel(const kedge_kernel *);
+/* The same with no handle, but with a plain and a batched GPU entry, as if nvcc had compiled it. */
+const kedge_kernel *double_compiled_kernel(const kedge_kernel *);
 
 /* Makes the nth driver call from now (1: the next; 0: none), on any thread, return the CUresult `error` and do
  * nothing. Calls that only give something back (destroy, free, unload, release, pop, end of capture, restoring the

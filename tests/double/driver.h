@@ -139,6 +139,7 @@ typedef struct work {
   union {
     struct {
       const kedge_generated_ *code;
+      const kedge_generated_ *member_code; /* of a batched launch, whose one parameter is a kedge_batch_ */
       void *record;
       kedge_dim block;
     } kernel;

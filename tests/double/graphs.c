@@ -1,4 +1,4 @@
-/* Graphs and their execs. Dependencies are given only as nodes are added, so the order of adding is topological. */
+/* Graphs and their execs. Dependencies only ever go to a later node, so the order of adding is topological. */
 #include "driver.h"
 
 typedef struct {
@@ -113,6 +113,27 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
   const node *target = object_of(NODE, hNode);
   const step *its = ((const graph *)object_of(GRAPH, target->object.owner))->steps.items[target->index];
   return value && its->work->kind == WORK_KERNEL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Only what the backend needs: one programmatic edge into a kernel node that has no other. */
+CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const CUgraphNode *to,
+                                const CUgraphEdgeData *edgeData, size_t numDependencies) {
+  ENTER_CLAIMING(GraphAddDependencies, hGraph);
+  REQUIRE(numDependencies == 1 && edgeData && edgeData->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
+          "the double adds only one programmatic edge");
+  const node *before = object_of(NODE, *from), *after = object_of(NODE, *to);
+  REQUIRE(before->object.owner == hGraph && after->object.owner == hGraph && before->index < after->index,
+          "the edge does not lead to a later node of the graph");
+  void **steps = ((graph *)object_of(GRAPH, hGraph))->steps.items;
+  step *source = steps[before->index], *old = steps[after->index];
+  REQUIRE(source->work->kind == WORK_KERNEL && old->work->kind == WORK_KERNEL &&
+              source->work->context == old->work->context,
+          "a programmatic edge joins two kernels of one context");
+  REQUIRE(!old->after_count, "the double takes no other edge beside a programmatic one");
+  step *added = steps[after->index] = step_new(old->work, 1);
+  added->after[0] = before->index;
+  free(old);
+  return CUDA_SUCCESS;
 }
 
 /* Execs ------------------------------------------------------------------------------------------------------- */

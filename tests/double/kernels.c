@@ -9,8 +9,11 @@ typedef struct {
 } library_object;
 
 typedef struct {
-  object object; /* owned by its library, if it has one */
-  kedge_kernel copy;
+  object object;         /* owned by its library, if it has one */
+  kedge_kernel copy;     /* with a `handle` */
+  kedge_kernel compiled; /* as nvcc would have made it */
+  kedge_generated_ entries;
+  const kedge_generated_ *member_code; /* set in a batched entry */
 } kernel_object;
 
 typedef struct {
@@ -28,6 +31,35 @@ static kernel_object *kernel_for(const kedge_kernel *original, CUlibrary owner) 
   found->copy = *original;
   found->copy.handle = found->object.handle;
   return found;
+}
+
+static int find_entry(const void *entry, void **handle) {
+  *handle = (void *)entry;
+  return CUDA_SUCCESS;
+}
+
+static void add_entries(kernel_object *plain) {
+  static const kedge_parameter_ BATCH = {sizeof(kedge_batch_), _Alignof(kedge_batch_), KEDGE_KIND_UNKNOWN, 0};
+  static const kedge_generated_ BATCHED = {.struct_size = sizeof BATCHED, .parameter_count = 1, .parameters = &BATCH};
+  kernel_object *batched = object_new(KERNEL, sizeof *batched, NULL);
+  batched->copy = (kedge_kernel){.name = plain->copy.name, .generated = &BATCHED};
+  batched->member_code = plain->copy.generated;
+  plain->entries = *batched->member_code;
+  plain->entries.find = find_entry;
+  plain->entries.gpu_entry = plain->object.handle;
+  plain->entries.batched_entry = batched->object.handle;
+  plain->compiled =
+      (kedge_kernel){.struct_size = sizeof(kedge_kernel), .name = plain->copy.name, .generated = &plain->entries};
+}
+
+const kedge_kernel *double_compiled_kernel(const kedge_kernel *original) {
+  const kedge_kernel *copy = double_kernel(original);
+  if (copy == original) return original;
+  driver_lock();
+  kernel_object *plain = kernel_for(original, NULL);
+  if (!plain->entries.find) add_entries(plain);
+  driver_unlock();
+  return &plain->compiled;
 }
 
 const kedge_kernel *double_kernel(const kedge_kernel *original) {
@@ -131,6 +163,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
   switch (attrib) {
   case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *pi = MAX_THREADS; break;
   case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *pi = 0; break;
+  case CU_FUNC_ATTRIBUTE_PTX_VERSION: *pi = 90; break;
   case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *pi = instance->max_dynamic_shared; break;
   default: violation("the double has no function attribute %d", (int)attrib);
   }
@@ -148,13 +181,54 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
 
 /* Launches ---------------------------------------------------------------------------------------------------- */
 
-static void kernel_execute(const work *launch) {
-  kedge_dim grid = ((const kedge_record_head_ *)launch->kernel.record)->grid;
-  kedge_dim index;
+static void run_record(const kedge_generated_ *code, const void *record, kedge_dim block) {
+  kedge_dim grid = ((const kedge_record_head_ *)record)->grid, index;
   for (index.z = 0; index.z < grid.z; index.z++)
     for (index.y = 0; index.y < grid.y; index.y++)
-      for (index.x = 0; index.x < grid.x; index.x++)
-        launch->kernel.code->cpu_entry(launch->kernel.record, index, launch->kernel.block);
+      for (index.x = 0; index.x < grid.x; index.x++) code->cpu_entry(record, index, block);
+}
+
+static void kernel_execute(const work *launch) {
+  run_record(launch->kernel.code, launch->kernel.record, launch->kernel.block);
+}
+
+static const kedge_batch_ *batch_of(const work *launch) {
+  return (const kedge_batch_ *)((const kedge_record_head_ *)launch->kernel.record + 1);
+}
+
+static const kedge_record_head_ *batch_member(const work *launch, uint32_t i) {
+  return (const kedge_record_head_ *)(batch_of(launch)->records + (size_t)i * batch_of(launch)->stride);
+}
+
+/* A batch's members run side by side on a GPU, and one may spin until another has run. */
+typedef struct {
+  const work *launch;
+  uint32_t index;
+  uv_thread_t thread;
+} member;
+
+static void run_member(void *context) {
+  const member *own = context;
+  run_record(own->launch->kernel.member_code, batch_member(own->launch, own->index), own->launch->kernel.block);
+}
+
+static void batch_execute(const work *launch) {
+  enum { AT_ONCE = 8 };
+  member members[AT_ONCE];
+  uint32_t count = batch_of(launch)->count, blocks = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    const kedge_record_head_ *head = batch_member(launch, i);
+    uint32_t own = head->grid.x * head->grid.y * head->grid.z, each = batch_of(launch)->blocks_each;
+    REQUIRE(head->first_block == blocks && (!each || each == own), "a batch's records do not tile its grid");
+    blocks += own;
+  }
+  REQUIRE(blocks == ((const kedge_record_head_ *)launch->kernel.record)->grid.x, "a batch's grid is not its records'");
+  for (uint32_t i = 0; i < count + AT_ONCE; i++) {
+    member *place = &members[i % AT_ONCE];
+    if (i >= AT_ONCE) uv_thread_join(&place->thread);
+    *place = (member){.launch = launch, .index = i};
+    if (i < count && uv_thread_create(&place->thread, run_member, place)) abort();
+  }
 }
 
 static bool within(kedge_dim size, kedge_dim most) {
@@ -204,12 +278,14 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
   bool builtin = source->object.owner;
   if (builtin) grid = block = (kedge_dim){1, 1, 1};
   work *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
-  launch->execute = kernel_execute;
+  launch->execute = source->member_code ? batch_execute : kernel_execute;
+  launch->kernel.member_code = source->member_code;
   launch->kernel.code = code;
   launch->kernel.block = block;
   list_add(&launch->uses, instance->kernel);
   list_add(&launch->uses, instance->object.handle);
   fill_record(launch, source->copy.name, grid, given->kernelParams);
+  if (source->member_code) use_pointer(launch, source->copy.name, 0, batch_of(launch));
   return CUDA_SUCCESS;
 }
 

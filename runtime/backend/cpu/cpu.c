@@ -44,9 +44,10 @@ static void cpu_free(backend *base, memory_id memory, void *block, size_t bytes)
 }
 
 /* Only kedge_alloc gives this backend's device memory, and the runtime knows those blocks. */
-static location cpu_locate(backend *base, const void *pointer) {
-  (void)base, (void)pointer;
-  return (location){.memory = MEMORY_PAGEABLE};
+static kedge_status cpu_locate(backend *base, const void *pointer, location *found, kedge_error *error) {
+  (void)base, (void)pointer, (void)error;
+  *found = (location){.memory = MEMORY_PAGEABLE};
+  return KEDGE_OK;
 }
 
 static void cpu_load(backend *base, const kedge_kernel *kernel, size_t needed_shared_bytes, arena *arena,
@@ -60,6 +61,7 @@ static void cpu_load(backend *base, const kedge_kernel *kernel, size_t needed_sh
       .parameters = generated.parameters,
       .parameter_count = generated.parameter_count,
       .max_threads = MOST_THREADS,
+      .max_batched_threads = MOST_THREADS, /* a batch's members run one by one, but in the same order as on a GPU */
       .devices = machine_all_devices(&base->machine),
       .loaded = arena_copy(arena, &generated, 1, sizeof generated),
   };

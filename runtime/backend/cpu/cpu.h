@@ -22,7 +22,7 @@ typedef struct {
 static inline cpu_backend *cpu_of(backend *base) { return (cpu_backend *)base; }
 
 /* launch.c */
-kedge_status cpu_prepare(backend *, const program *, backend_slot **, kedge_error *);
+kedge_status cpu_prepare(backend *, const program *, const slot_memory *, backend_slot **, kedge_error *);
 void cpu_release(backend_slot *);
 kedge_status cpu_launch(backend_slot *, const launch_request *, bool *replayed, kedge_error *);
 kedge_status cpu_fence(backend_slot *, backend_event **, kedge_error *);

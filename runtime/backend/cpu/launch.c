@@ -21,7 +21,9 @@ typedef struct {
 
 static cpu_slot *slot_of(backend_slot *slot) { return (cpu_slot *)slot; }
 
-kedge_status cpu_prepare(backend *base, const program *program, backend_slot **result, kedge_error *error) {
+kedge_status cpu_prepare(backend *base, const program *program, const slot_memory *memory, backend_slot **result,
+                         kedge_error *error) {
+  (void)memory;
   cpu_slot *slot = malloc(sizeof *slot);
   if (!slot) return error_no_memory(error);
   *slot = (cpu_slot){
@@ -78,7 +80,7 @@ static bool describe(cpu_work *work, const program *program, const operation *op
   call->block = node->block;
   record_write(program, node, inputs, call->record);
   work->run = run_blocks;
-  work->parts = (uint64_t)node->grid.x * node->grid.y * node->grid.z;
+  work->parts = dim_volume(node->grid);
   return true;
 }
 

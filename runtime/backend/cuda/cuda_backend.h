@@ -97,17 +97,28 @@ void cuda_recycle(backend *, backend_event *);
 /* memory.c */
 kedge_status cuda_alloc(backend *, memory_id, size_t bytes, void **, kedge_error *);
 void cuda_free(backend *, memory_id, void *, size_t bytes);
-location cuda_locate(backend *, const void *);
+kedge_status cuda_locate(backend *, const void *, location *, kedge_error *);
 kedge_status cuda_clear(backend *, int device, void *, size_t bytes, kedge_error *);
 void cuda_copy_async(cuda_scope *, const cuda_stream *, region to, region from);
 CUDA_MEMCPY3D cuda_copy_node(region to, region from);
 
-/* staging.c */
+/* staging.c. A copy for ANY_THREAD uses a ring that all but the workers share. */
+enum { ANY_THREAD = -1 };
 void cuda_prepare_staging(cuda_scope *);
 void cuda_destroy_staging(cuda_scope *);
 kedge_status cuda_copy(backend *, int worker, region to, region from, kedge_error *);
 
-/* kernels.c. A kernel's `loaded` is its CUfunction for each device. */
+/* A kernel's `loaded` has one of these for each device. */
+typedef struct {
+  CUfunction plain, batched;
+  bool awaits; /* they wait for their predecessor themselves, so a graph may start them early */
+} cuda_entries;
+
+static inline const cuda_entries *cuda_entries_of(const program *program, const node_decl *node, memory_id device) {
+  return (const cuda_entries *)program->kernels[node->kernel].loaded + device;
+}
+
+/* kernels.c */
 void cuda_load(backend *, const kedge_kernel *, size_t needed_shared_bytes, arena *, kernel_facts *);
 CUkernel cuda_find_kernel(cuda_scope *, const void *image, size_t size, const char *name);
 CUfunction cuda_load_function(cuda_scope *, CUkernel);

@@ -30,7 +30,7 @@ enum { OLDEST_DRIVER = 12040 };
   X(LaunchKernel, 4000) \
   X(GraphCreate, 10000) X(GraphDestroy, 10000) X(GraphAddKernelNode, 12000) X(GraphAddMemcpyNode, 10000) \
   X(GraphAddEmptyNode, 10000) X(GraphAddEventRecordNode, 11010) X(GraphAddEventWaitNode, 11010) \
-  X(GraphAddChildGraphNode, 10000) X(GraphKernelNodeSetAttribute, 11000) \
+  X(GraphAddChildGraphNode, 10000) X(GraphKernelNodeSetAttribute, 11000) X(GraphAddDependencies, 12030) \
   X(GraphInstantiateWithFlags, 11040) X(GraphExecDestroy, 10000) X(GraphLaunch, 10000) \
   X(GraphExecKernelNodeSetParams, 12000) X(GraphExecMemcpyNodeSetParams, 10020) \
   X(GraphExecChildGraphNodeSetParams, 11010)

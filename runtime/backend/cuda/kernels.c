@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_SHARED_BYTES = 48 << 10 };
+enum { DEFAULT_SHARED_BYTES = 48 << 10, FIRST_TO_AWAIT = 90 /* the architecture; see kedge/kernel.h */ };
 
 /* Unloading may wait for the device too, so an image stays loaded until the runtime closes. */
 typedef struct cuda_library {
@@ -48,24 +48,35 @@ CUfunction cuda_load_function(cuda_scope *scope, CUkernel kernel) {
   return CUDA(scope, KernelGetFunction, &function, kernel) && CUDA(scope, FuncLoad, function) ? function : NULL;
 }
 
-static CUkernel find_handle(cuda_scope *scope, const kedge_kernel *kernel, const kedge_generated_ *generated) {
-  void *handle = kernel->handle;
-  if (!handle && kernel->image) {
-    uv_mutex_lock(&scope->cuda->loading);
-    handle = cuda_find_kernel(scope, kernel->image, kernel->image_size, kernel->name);
-    uv_mutex_unlock(&scope->cuda->loading);
-  } else if (!handle && !scope->result) { /* the runtime API's codes are the driver's */
-    cuda_note(scope, (CUresult)generated->find(generated->gpu_entry, &handle), "daGetKernel");
-    cuda_resume(scope);
-  }
+/* The runtime API's codes are the driver's, and so is the start of its function's name. */
+static CUkernel find_entry(cuda_scope *scope, const kedge_generated_ *generated, const void *entry) {
+  void *handle = NULL;
+  if (scope->result || !entry) return NULL;
+  cuda_note(scope, (CUresult)generated->find(entry, &handle), "daGetKernel");
+  cuda_resume(scope);
   return handle;
 }
 
-static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_shared_bytes, kernel_facts *facts) {
-  int threads = 0, shared = 0;
-  (void)CUDA(scope, FuncGetAttribute, &threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
-  (void)CUDA(scope, FuncGetAttribute, &shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
-  facts->max_threads = MIN(facts->max_threads, (unsigned)threads);
+static CUkernel find_handle(cuda_scope *scope, const kedge_kernel *kernel, const kedge_generated_ *generated) {
+  if (kernel->handle || !kernel->image)
+    return kernel->handle ? kernel->handle : find_entry(scope, generated, generated->gpu_entry);
+  uv_mutex_lock(&scope->cuda->loading);
+  CUkernel handle = cuda_find_kernel(scope, kernel->image, kernel->image_size, kernel->name);
+  uv_mutex_unlock(&scope->cuda->loading);
+  return handle;
+}
+
+static int attribute(cuda_scope *scope, CUfunction function, CUfunction_attribute which) {
+  int value = 0;
+  (void)CUDA(scope, FuncGetAttribute, &value, which, function);
+  return value;
+}
+
+static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_shared_bytes, kernel_facts *facts,
+                        unsigned *max_threads) {
+  int threads = attribute(scope, function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+      shared = attribute(scope, function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  *max_threads = MIN(*max_threads, (unsigned)threads);
   facts->static_shared_bytes = MAX(facts->static_shared_bytes, (size_t)shared);
   /* Other plans share the function, so it gets all that the device allows, and never less. */
   int most = (int)scope->cuda->base.machine.devices[scope->device].max_shared_bytes - shared;
@@ -74,16 +85,25 @@ static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_sh
 }
 
 /* A CUfunction belongs to one context, and the driver does not say which: an unplaced node takes the first device. */
-static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, CUkernel handle, size_t needed_shared_bytes,
-                            CUfunction *functions, kernel_facts *facts) {
-  for (int device = 0; device < scope->cuda->base.machine.device_count; device++) {
+static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, size_t needed_shared_bytes,
+                            cuda_entries *entries, kernel_facts *facts) {
+  kedge_generated_ generated = kernel_generated(kernel);
+  CUkernel plain = find_handle(scope, kernel, &generated);
+  CUkernel batched = kernel->handle || kernel->image ? NULL : find_entry(scope, &generated, generated.batched_entry);
+  facts->max_threads = UINT32_MAX;
+  facts->max_batched_threads = batched ? UINT32_MAX : 0;
+  for (int device = 0; device < scope->cuda->base.machine.device_count; device++, entries++) {
     cuda_use(scope, device);
-    functions[device] = cuda_load_function(scope, handle);
+    entries->plain = cuda_load_function(scope, plain);
     bool is_function = kernel->handle && scope->result == CUDA_ERROR_INVALID_HANDLE && cuda_forgive(scope, NULL);
-    if (is_function) functions[device] = (CUfunction)handle;
+    if (is_function) entries->plain = (CUfunction)plain;
     if (is_function && device) continue;
     facts->devices |= bit((unsigned)device);
-    read_limits(scope, functions[device], needed_shared_bytes, facts);
+    read_limits(scope, entries->plain, needed_shared_bytes, facts, &facts->max_threads);
+    if (!batched) continue;
+    entries->batched = cuda_load_function(scope, batched);
+    entries->awaits = attribute(scope, entries->plain, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= FIRST_TO_AWAIT;
+    read_limits(scope, entries->batched, needed_shared_bytes, facts, &facts->max_batched_threads);
   }
 }
 
@@ -119,18 +139,16 @@ void cuda_load(backend *base, const kedge_kernel *kernel, size_t needed_shared_b
   if (!kernel->handle && !kernel->image && !generated.gpu_entry)
     trap_fail(arena->trap, KEDGE_ERROR_UNSUPPORTED,
               "it has no entry for the CUDA backend: compile its file with nvcc, or set KEDGE_BACKEND=cpu");
-  CUfunction *functions = arena_alloc(arena, (size_t)base->machine.device_count, sizeof(void *));
-  *facts = (kernel_facts){.parameters = generated.parameters,
-                          .parameter_count = generated.parameter_count,
-                          .max_threads = UINT32_MAX,
-                          .loaded = functions};
+  cuda_entries *entries = ARENA_NEW(arena, cuda_entries, (size_t)base->machine.device_count);
+  *facts = (kernel_facts){
+      .parameters = generated.parameters, .parameter_count = generated.parameter_count, .loaded = entries};
 
   cuda_scope scope = cuda_enter(cuda, 0);
-  load_everywhere(&scope, kernel, find_handle(&scope, kernel, &generated), needed_shared_bytes, functions, facts);
+  load_everywhere(&scope, kernel, needed_shared_bytes, entries, facts);
   if (cuda_leave(&scope, &arena->trap->error)) refuse(kernel, arena->trap);
   if (generated.parameters) return;
-  facts->parameter_count = read_parameters(cuda, functions[0], NULL, MAX_ARGUMENTS, arena->trap);
+  facts->parameter_count = read_parameters(cuda, entries->plain, NULL, MAX_ARGUMENTS, arena->trap);
   kedge_parameter_ *parameters = ARENA_NEW(arena, kedge_parameter_, facts->parameter_count);
-  read_parameters(cuda, functions[0], parameters, facts->parameter_count, arena->trap);
+  read_parameters(cuda, entries->plain, parameters, facts->parameter_count, arena->trap);
   facts->parameters = parameters;
 }

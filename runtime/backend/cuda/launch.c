@@ -17,7 +17,7 @@ void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
     if (program->declared.arguments.items[i].role == ROLE_PARAMETER)
       *parameter++ = state->own->record + program->declared.arguments.items[i].offset;
   work->kernel = (CUDA_KERNEL_NODE_PARAMS){
-      .func = ((const CUfunction *)program->kernels[node->kernel].loaded)[op->memory],
+      .func = cuda_entries_of(program, node, op->memory)->plain,
       .gridDimX = node->grid.x,
       .gridDimY = node->grid.y,
       .gridDimZ = node->grid.z,
@@ -64,18 +64,44 @@ static void issue_enqueue(issuer *state, uint32_t op, const cuda_lane *on) {
   cuda_resume(&state->scope);
 }
 
-/* A launch that the driver refuses fails its own node, and keeps its turn. */
-static void issue_work(issuer *state, uint32_t op, const cuda_stream *stream) {
-  cuda_work work;
-  const CUDA_KERNEL_NODE_PARAMS *kernel = &work.kernel;
+/* A launch that the driver refuses fails its own nodes, and keeps its turn. */
+static void issue_work(issuer *state, const cuda_work *work, range members, const cuda_stream *stream) {
+  const CUDA_KERNEL_NODE_PARAMS *kernel = &work->kernel;
   kedge_error error;
-  issuer_describe(state, &state->program->ops.items[op], &work);
-  if (!kernel->func) cuda_copy_async(&state->scope, stream, work.data.to, work.data.from);
+  if (!kernel->func) cuda_copy_async(&state->scope, stream, work->data.to, work->data.from);
   else
     (void)CUDA(&state->scope, LaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
                kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ, kernel->sharedMemBytes, stream->handle,
                kernel->kernelParams, NULL);
-  if (cuda_forgive(&state->scope, &error)) state->request->fail(state->request->run, op, &error);
+  if (cuda_forgive(&state->scope, &error))
+    FOR_RANGE (i, members) state->request->fail(state->request->run, state->program->links.items[i], &error);
+}
+
+static bool admits_all(const issuer *state, range members) {
+  FOR_RANGE (i, members)
+    if (!state->request->admit(state->request->run, state->program->links.items[i])) return false;
+  return true;
+}
+
+/* A batch with a skipped member goes one by one. */
+static void issue_members(issuer *state, const launch *self, const cuda_lane *on) {
+  cuda_work work;
+  if (self->members.count > 1 && admits_all(state, self->members)) {
+    batch_describe(state->slot, self, &work);
+    issue_work(state, &work, self->members, on->stream);
+    return;
+  }
+  FOR_RANGE (i, self->members) {
+    uint32_t index = state->program->links.items[i];
+    const operation *op = &state->program->ops.items[index];
+    if (state->scope.result || !admits_all(state, (range){i, 1}) || op->kind == OP_JOIN) continue;
+    if (op->kind == OP_ENQUEUE) {
+      issue_enqueue(state, index, on);
+      continue;
+    }
+    issuer_describe(state, op, &work);
+    issue_work(state, &work, (range){i, 1}, on->stream);
+  }
 }
 
 static void issue(issuer *state, const launch *self) {
@@ -84,13 +110,7 @@ static void issue(issuer *state, const launch *self) {
   cuda_use(scope, self->device);
   if (self->opens_lane) issuer_wait_to_enter(state, on->stream);
   FOR_RANGE (i, self->waits) cuda_wait(scope, on->stream, state->slot->events[linked_launch(state->program, i)->event]);
-  for (uint32_t i = 0; i < self->members.count && !scope->result; i++) {
-    uint32_t op = launch_member(state->program, self, i);
-    op_kind kind = state->program->ops.items[op].kind;
-    if (!state->request->admit(state->request->run, op) || kind == OP_JOIN) continue;
-    if (kind == OP_ENQUEUE) issue_enqueue(state, op, on);
-    else issue_work(state, op, on->stream);
-  }
+  if (!scope->result) issue_members(state, self, on);
   if (self->event != NONE) cuda_record(scope, state->slot->events[self->event], on->stream);
   if (self->sink) atomic_store_explicit(&on->unfenced, true, memory_order_relaxed);
 }

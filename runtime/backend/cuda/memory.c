@@ -30,7 +30,7 @@ static memory_id device_of(const cuda_backend *cuda, CUcontext context, int ordi
 }
 
 /* Managed memory counts as pageable: the host can touch it, and a copy from it may block. */
-location cuda_locate(backend *base, const void *pointer) {
+kedge_status cuda_locate(backend *base, const void *pointer, location *found, kedge_error *error) {
   CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_CONTEXT,
                                   CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
@@ -42,13 +42,11 @@ location cuda_locate(backend *base, const void *pointer) {
   void *answers[] = {&type, &context, &ordinal, &managed, &start, &size};
   cuda_scope scope = cuda_enter(cuda_of(base), 0);
   (void)CUDA(&scope, PointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
-  if (cuda_leave(&scope, NULL)) return (location){.memory = MEMORY_NONE};
-  if (!type) return (location){.memory = MEMORY_PAGEABLE};
-  uintptr_t end = address_of(pointer) - start < size ? start + size : UINTPTR_MAX;
-  return (location){managed                      ? MEMORY_PAGEABLE
-                    : type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
-                                                 : device_of(cuda_of(base), context, ordinal),
-                    end};
+  memory_id memory = !type || managed             ? MEMORY_PAGEABLE
+                     : type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
+                                                  : device_of(cuda_of(base), context, ordinal);
+  *found = (location){memory, !type ? 0 : address_of(pointer) - start < size ? start + size : UINTPTR_MAX};
+  return cuda_leave(&scope, error);
 }
 
 kedge_status cuda_clear(backend *base, int device, void *block, size_t bytes, kedge_error *error) {

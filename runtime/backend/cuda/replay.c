@@ -89,6 +89,34 @@ static bool add_enqueue(builder *graph, const launch *self, size_t count, CUgrap
   return added;
 }
 
+static bool is_kernel(const program *program, const launch *self) {
+  return launch_op(program, self)->kind == OP_KERNEL;
+}
+
+/* A programmatic edge hides most of the gap between two kernels. Only a kernel that waits by itself can take one. */
+static bool starts_early(const issuer *state, const launch *self) {
+  const program *program = state->program;
+  if (getenv("X_NO_EARLY")) return false;
+  if (self->needs.count != 1 || !is_kernel(program, self)) return false;
+  const launch *needed = linked_launch(program, self->needs.first);
+  return needed->segment == self->segment && needed->device == self->device && is_kernel(program, needed) &&
+         cuda_entries_of(program, op_node(program, launch_op(program, self)), self->device)->awaits;
+}
+
+static bool add_kernel(builder *graph, const launch *self, size_t count, const CUDA_KERNEL_NODE_PARAMS *kernel,
+                       CUgraphNode *node) {
+  cuda_scope *scope = &graph->issuer->scope;
+  CUgraph whole = graph->issuer->own->graph;
+  const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                        .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+  const CUkernelNodeAttrValue priority = {.priority = scope->cuda->devices[self->device].urgent_priority};
+  bool early = starts_early(graph->issuer, self);
+  (void)CUDA(scope, GraphAddKernelNode, node, whole, graph->needed, early ? 0 : count, kernel);
+  if (early) (void)CUDA(scope, GraphAddDependencies, whole, graph->needed, node, &programmatic, 1);
+  if (self->urgent) (void)CUDA(scope, GraphKernelNodeSetAttribute, *node, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &priority);
+  return !scope->result;
+}
+
 static bool add_work(builder *graph, const launch *self, CUgraphNode *node) {
   issuer *state = graph->issuer;
   cuda_scope *scope = &state->scope;
@@ -97,9 +125,9 @@ static bool add_work(builder *graph, const launch *self, CUgraphNode *node) {
   if (op->kind == OP_ENQUEUE) return add_enqueue(graph, self, count, node);
   if (op->kind == OP_JOIN) return CUDA(scope, GraphAddEmptyNode, node, state->own->graph, graph->needed, count);
   cuda_work work;
-  issuer_describe(state, op, &work);
-  if (work.kernel.func)
-    return CUDA(scope, GraphAddKernelNode, node, state->own->graph, graph->needed, count, &work.kernel);
+  if (self->members.count > 1) batch_describe(state->slot, self, &work);
+  else issuer_describe(state, op, &work);
+  if (work.kernel.func) return add_kernel(graph, self, count, &work.kernel, node);
   const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
   return CUDA(scope, GraphAddMemcpyNode, node, state->own->graph, graph->needed, count, &copy,
               scope->cuda->devices[self->device].context);
@@ -141,10 +169,15 @@ static bool build(issuer *state) {
   builder graph = {state, all, all + launches.count, all + launches.count + program->events.count,
                    all + launches.count + program->events.count + program->lanes.count};
   bool built = CUDA(scope, GraphCreate, &own->graph, 0);
-  FOR_RANGE (index, launches) built = built && add_launch(&graph, index);
+  bool urgent = false;
+  FOR_RANGE (index, launches) {
+    built = built && add_launch(&graph, index);
+    urgent |= program->launches.items[index].urgent;
+  }
   free(all);
   cuda_use(scope, program->lanes.items[state->planned->origin].device);
-  return built && CUDA(scope, GraphInstantiateWithFlags, &own->exec, own->graph, 0);
+  return built && CUDA(scope, GraphInstantiateWithFlags, &own->exec, own->graph,
+                       urgent ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
 }
 
 /* Patching --------------------------------------------------------------------------------------------------------- */

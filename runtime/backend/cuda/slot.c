@@ -21,6 +21,8 @@ static void prepare_segment(cuda_scope *scope, const program *program, const seg
 }
 
 static bool needs_staging(const program *program) {
+  for (int device = 0; device < MAX_DEVICES; device++)
+    if (program->table_sizes[device]) return true;
   FOR_EACH (op, program->ops)
     if (op->kind == OP_COPY && op->segment == NONE)
       for (uint32_t i = 0; i < 2; i++)
@@ -35,7 +37,7 @@ static void fill_slot(cuda_scope *scope, cuda_slot *slot) {
   slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment));
   for (uint32_t i = 0; i < program->lanes.count && !scope->result; i++) {
     const lane *planned = &program->lanes.items[i];
-    slot->lanes[i].stream = cuda_take_stream(scope, planned->device, false);
+    slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->urgent);
     if (planned->kind == LANE_LIBRARY)
       slot->lanes[i].states = cuda_calloc(scope, program->declared.states.count, sizeof(stream_state));
   }
@@ -46,14 +48,18 @@ static void fill_slot(cuda_scope *scope, cuda_slot *slot) {
   if (needs_staging(program)) cuda_prepare_staging(scope);
 }
 
-kedge_status cuda_prepare(backend *base, const program *program, backend_slot **result, kedge_error *error) {
+kedge_status cuda_prepare(backend *base, const program *program, const slot_memory *memory, backend_slot **result,
+                          kedge_error *error) {
   cuda_slot *slot = malloc(sizeof *slot);
   if (!slot) return error_no_memory(error);
-  *slot = (cuda_slot){.cuda = cuda_of(base), .program = program};
+  *slot = (cuda_slot){.cuda = cuda_of(base), .program = program, .tables = memory->tables};
   uv_mutex_init(&slot->libraries);
   cuda_scope scope = cuda_enter(slot->cuda, 0);
   fill_slot(&scope, slot);
   kedge_status status = cuda_leave(&scope, error);
+  for (int device = 0; device < MAX_DEVICES && !status; device++)
+    if (program->table_sizes[device])
+      status = batches_upload(slot, &(run_inputs){.bases = memory->bases}, (memory_id)device, error);
   if (status) cuda_release((backend_slot *)slot);
   else *result = (backend_slot *)slot;
   return status;

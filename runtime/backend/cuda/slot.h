@@ -33,6 +33,7 @@ typedef struct {
   cuda_lane *lanes;
   cuda_event **events;
   cuda_segment *segments;
+  void *const *tables;  /* on each device */
   uv_mutex_t libraries; /* held by whoever uses the library lanes, so that a capture takes in nothing else */
 } cuda_slot;
 
@@ -51,6 +52,7 @@ typedef struct {
   CUDA_KERNEL_NODE_PARAMS kernel; /* no function: a copy */
   data_work data;
   builtin_arguments builtin;
+  kedge_batch_ batch;
 } cuda_work;
 
 static inline const launch *linked_launch(const program *program, uint32_t link) {
@@ -58,7 +60,7 @@ static inline const launch *linked_launch(const program *program, uint32_t link)
 }
 
 /* slot.c */
-kedge_status cuda_prepare(backend *, const program *, backend_slot **, kedge_error *);
+kedge_status cuda_prepare(backend *, const program *, const slot_memory *, backend_slot **, kedge_error *);
 void cuda_release(backend_slot *);
 kedge_status cuda_fence(backend_slot *, backend_event **, kedge_error *);
 backend_event *cuda_mark(backend_slot *, uint32_t event);
@@ -69,6 +71,10 @@ void issuer_describe(issuer *, const operation *, cuda_work *);
 void issuer_wait_to_enter(issuer *, const cuda_stream *);
 /* Opens the node's stream state if need be. Returns false after failing the node. */
 bool issuer_open_state(issuer *, uint32_t op, const cuda_lane *, void **state);
+
+/* batches.c */
+kedge_status batches_upload(cuda_slot *, const run_inputs *, memory_id device, kedge_error *);
+void batch_describe(const cuda_slot *, const launch *, cuda_work *);
 
 /* replay.c */
 bool replay_launch(issuer *); /* false: nothing was launched, and the segment must go on streams */

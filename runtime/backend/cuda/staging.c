@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { LARGEST_BUFFER = 1 << 20, SMALLEST_BUFFER = 64 << 10, ALL_BUFFERS = 16 << 20 };
+enum { LARGEST_BUFFER = 1 << 20, SMALLEST_BUFFER = 64 << 10, ALL_BUFFERS = 18 << 20 };
 
 /* A worker's way to one device. */
 typedef struct {
@@ -19,14 +19,15 @@ typedef struct cuda_staging {
   route routes[]; /* each worker's, to each device */
 } cuda_staging;
 
+static size_t ring_count(const cuda_backend *cuda) { return (size_t)cuda->workers + 1; }
 static size_t route_count(const cuda_backend *cuda) {
-  return (size_t)cuda->workers * (size_t)cuda->base.machine.device_count;
+  return ring_count(cuda) * (size_t)cuda->base.machine.device_count;
 }
 
 /* Allocating pinned memory may wait for the device, so it is done with the plan and not in a run. */
 void cuda_prepare_staging(cuda_scope *scope) {
   cuda_backend *cuda = scope->cuda;
-  size_t buffers = 2 * (size_t)cuda->workers,
+  size_t buffers = 2 * ring_count(cuda),
          size = MIN(MAX(ALL_BUFFERS / buffers, SMALLEST_BUFFER), LARGEST_BUFFER) & ~(size_t)(SMALLEST_BUFFER - 1);
   uv_mutex_lock(&cuda->loading);
   cuda_staging *made = cuda->staging ? NULL : cuda_calloc(scope, 1, sizeof *made + route_count(cuda) * sizeof(route));
@@ -97,12 +98,12 @@ static void download(const ferry *trip) {
   }
 }
 
-kedge_status cuda_copy(backend *base, int worker, region to, region from, kedge_error *error) {
+static kedge_status copy_by_ring(backend *base, int ring, region to, region from, kedge_error *error) {
   cuda_staging *staging = cuda_of(base)->staging;
   bool up = memory_is_device(to.memory);
   int device = up ? to.memory : from.memory;
   cuda_scope scope = cuda_enter(cuda_of(base), device);
-  route *way = &staging->routes[worker * base->machine.device_count + device];
+  route *way = &staging->routes[ring * base->machine.device_count + device];
   if (!way->stream) way->stream = cuda_take_stream(&scope, device, true);
   for (int i = 0; i < 2; i++)
     if (!way->copied[i]) way->copied[i] = cuda_take_event(&scope, device);
@@ -110,7 +111,7 @@ kedge_status cuda_copy(backend *base, int worker, region to, region from, kedge_
 
   ferry trip = {&scope,
                 way,
-                (char *)staging->pinned + 2 * (size_t)worker * staging->buffer_size,
+                (char *)staging->pinned + 2 * (size_t)ring * staging->buffer_size,
                 staging->buffer_size,
                 up ? to : from,
                 up ? from : to,
@@ -122,4 +123,12 @@ kedge_status cuda_copy(backend *base, int worker, region to, region from, kedge_
   else download(&trip);
   if (scope.result) CUDA_ANYWAY(&scope, StreamSynchronize, way->stream->handle); /* no part may still be on its way */
   return cuda_leave(&scope, error);
+}
+
+kedge_status cuda_copy(backend *base, int worker, region to, region from, kedge_error *error) {
+  if (worker != ANY_THREAD) return copy_by_ring(base, worker, to, from, error);
+  uv_mutex_lock(&cuda_of(base)->loading);
+  kedge_status status = copy_by_ring(base, cuda_of(base)->workers, to, from, error);
+  uv_mutex_unlock(&cuda_of(base)->loading);
+  return status;
 }

@@ -6,7 +6,7 @@
 
 #ifdef KEDGE_TEST_DOUBLE
 #include <double.h>
-#define KERNEL(name) double_kernel(KEDGE_KERNEL(name))
+#define KERNEL(name) double_compiled_kernel(KEDGE_KERNEL(name))
 #else
 #define KERNEL(name) KEDGE_KERNEL(name)
 #endif

@@ -1,0 +1,114 @@
+/* batch: merges independent nodes of one macro-defined kernel into one launch. The program is right without it.
+ *
+ * Nodes merge if they share a segment, a device, a level and a block shape, and the same callbacks follow them, so no
+ * callback waits for more than it did. */
+#include "plan/planner.h"
+
+/* A larger grid fills the GPU by itself. Together these keep a batch within a grid's limit. */
+enum { MOST_BLOCKS = 4096, MOST_MEMBERS = 1 << 16 };
+
+/* A set of callbacks: exact up to 64, and beyond that equal for different sets only by chance. */
+typedef struct {
+  uint64_t bits;
+  uint32_t first, last;
+} audience;
+
+typedef struct {
+  uint32_t leader, last, count;
+} batch;
+
+typedef struct {
+  planner *planner;
+  audience *audiences; /* each operation: the callbacks that follow it; NULL if there are none */
+  ARRAY(batch) batches;
+  table table;
+} batcher;
+
+static void widen(audience *set, audience other) {
+  if (other.bits)
+    *set = set->bits ? (audience){set->bits | other.bits, MIN(set->first, other.first), MAX(set->last, other.last)}
+                     : other;
+}
+
+static bool is_callback(const planner *planner, const operation *op) {
+  return op->kind == OP_CALLBACK || (op->kind == OP_ENQUEUE && planner->machine->enqueues_on_host);
+}
+
+static audience *find_audiences(planner *planner) {
+  const program *program = planner->program;
+  audience *all = NULL;
+  uint32_t count = 0;
+  for (uint32_t at = program->order.count; at--;) {
+    uint32_t index = program->order.items[at];
+    if (is_callback(planner, planner_op(planner, index))) {
+      if (!all) all = SCRATCH(planner, audience, program->ops.count);
+      widen(&all[index], (audience){bit(count % 64), count, count});
+      count++;
+    }
+    if (all)
+      FOR_RANGE (i, planner_op(planner, index)->edges) widen(&all[planner_edge(planner, i)->from], all[index]);
+  }
+  return all;
+}
+
+/* A batch's arguments lie in a table that is written once, so they must be the same in every run. */
+static bool may_batch(const planner *planner, const operation *op) {
+  if (op->kind != OP_KERNEL) return false;
+  const node_decl *node = op_node(planner->program, op);
+  return dim_volume(node->block) <= planner->machine->kernels[node->kernel].max_batched_threads &&
+         dim_volume(node->grid) <= MOST_BLOCKS && !inputs_write(planner->program, op, NULL, NULL);
+}
+
+static bool alike(const batcher *state, uint32_t first, uint32_t second) {
+  const operation *a = planner_op(state->planner, first), *b = planner_op(state->planner, second);
+  const node_decl *x = op_node(state->planner->program, a), *y = op_node(state->planner->program, b);
+  return a->segment == b->segment && a->level == b->level && a->memory == b->memory && x->kernel == y->kernel &&
+         x->shared_bytes == y->shared_bytes && memcmp(&x->block, &y->block, sizeof x->block) == 0 &&
+         (!state->audiences || memcmp(&state->audiences[first], &state->audiences[second], sizeof(audience)) == 0);
+}
+
+static uint64_t hash_of(const batcher *state, uint32_t index) {
+  const operation *op = planner_op(state->planner, index);
+  const node_decl *node = op_node(state->planner->program, op);
+  uint64_t hash = hash_mix((uint64_t)op->segment << 32 | op->level,
+                           (uint64_t)node->kernel << 32 | dim_volume(node->block) << 8 | op->memory);
+  return state->audiences ? hash_mix(hash_mix(hash, state->audiences[index].bits),
+                                     (uint64_t)state->audiences[index].first << 32 | state->audiences[index].last)
+                          : hash;
+}
+
+static bool join_batch(batcher *state, uint32_t index) {
+  uint64_t hash = hash_of(state, index);
+  for (uint32_t probe = 0, i; (i = table_next(&state->table, hash, &probe)) != NONE;) {
+    batch *open = &state->batches.items[i];
+    if (open->count == MOST_MEMBERS || !alike(state, open->leader, index)) continue;
+    planner_op(state->planner, open->last)->next_in_batch = index;
+    open->last = index;
+    open->count++;
+    return true;
+  }
+  table_add(&state->table, &state->planner->scratch, hash, state->batches.count);
+  ARRAY_PUSH(&state->planner->scratch, state->batches, (batch){index, index, 1});
+  return false;
+}
+
+void pass_batch(planner *planner) {
+  program *program = planner->program;
+  bool possible = false, merged = false;
+  for (uint32_t i = 0; i < planner->graph->kernels.count; i++)
+    possible |= planner->machine->kernels[i].max_batched_threads > 0;
+  if (!possible) return;
+
+  batcher state = {.planner = planner, .audiences = find_audiences(planner)};
+  FOR_EACH (index, program->order) {
+    operation *op = planner_op(planner, *index);
+    if (op->segment == NONE) continue;
+    FOR_RANGE (i, op->edges) {
+      const operation *from = planner_op(planner, planner_edge(planner, i)->from);
+      if (from->segment == op->segment) op->level = MAX(op->level, from->level + 1);
+    }
+    if (may_batch(planner, op)) merged |= join_batch(&state, *index);
+  }
+  if (!merged) /* so that launches keep the program's order */
+    FOR_EACH (op, program->ops) op->level = 0;
+}

@@ -1,0 +1,78 @@
+/* Batches: independent nodes of one macro-defined kernel share a launch, and nothing else about them changes. */
+#include "suite.h"
+
+SUITE(batch);
+
+enum { WIDTH = 12, LEVELS = 3 };
+
+static kedge_view cell(kedge_view row, int i) { return kedge_slice(row, (size_t)i, 1); }
+
+Test(batch, each_level_of_a_wide_graph_is_one_launch) {
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), WIDTH);
+  FOR_RANGE (level, LEVELS)
+    FOR_RANGE (i, WIDTH) STEP("step", KEDGE_DEVICE(0), .updates = cell(x, i), .digit = (level + i) % 10);
+  kedge_plan *plan = PLAN();
+  expect_eq(describe(plan).launches, LEVELS);
+  FOR_RANGE (run, RUNS) {
+    set_all(x, 0);
+    run_once(plan);
+    FOR_RANGE (i, WIDTH) expect_all(cell(x, i), i % 10 * 100 + (i + 1) % 10 * 10 + (i + 2) % 10);
+  }
+  expect_eq(describe(plan).segments_replayed, RUNS - 1);
+}
+
+Test(batch, members_keep_their_own_grids) {
+  const kedge_dim GRIDS[] = {{3, 2, 2}, {1, 1, 1}, {2, 5, 1}, {7, 1, 1}, {1, 1, 4}}, BLOCK = {4, 2, 1};
+  kedge_view visits[LENGTH(GRIDS)], seen[LENGTH(GRIDS)];
+  FOR_RANGE (i, LENGTH(GRIDS)) {
+    visits[i] = INTS("visits", KEDGE_DEVICE(0), (size_t)GRIDS[i].x * GRIDS[i].y * GRIDS[i].z * BLOCK.x * BLOCK.y);
+    seen[i] = INTS("seen", KEDGE_DEVICE(0), 6);
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(count_visits), .grid = GRIDS[i], .block = BLOCK,
+                     .args = KEDGE_ARGS(kedge_update(visits[i]), kedge_write(seen[i])), .place = KEDGE_DEVICE(0));
+  }
+  kedge_plan *plan = PLAN();
+  expect_eq(describe(plan).launches, 1);
+  FOR_RANGE (run, RUNS) run_once(plan);
+  FOR_RANGE (i, LENGTH(GRIDS)) {
+    expect_all(visits[i], RUNS);
+    expect_ints(seen[i], (int[]){(int)GRIDS[i].x, (int)GRIDS[i].y, (int)GRIDS[i].z, (int)BLOCK.x, (int)BLOCK.y, 1});
+  }
+}
+
+Test(batch, nodes_with_different_callbacks_after_them_stay_apart) {
+  gate *slow = new_gate(), *waiting = new_gate();
+  kedge_view x = SCRATCH("x"), y = SCRATCH("y");
+  STEP("slow", KEDGE_DEVICE(0), .writes = x, .gate = slow);
+  STEP("quick", KEDGE_DEVICE(0), .writes = y);
+  STEP("after slow", KEDGE_HOST, .updates = x);
+  STEP("after quick", KEDGE_HOST, .updates = y, .gate = waiting);
+  kedge_plan *plan = PLAN();
+  expect_eq(describe(plan).launches, 2);
+  FOR_RANGE (run, RUNS) expect_unordered(plan, slow, waiting);
+}
+
+Test(batch, skipped_member_leaves_the_others_running) {
+  gate *source = new_gate();
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), WIDTH), turn = kedge_add_token(graph, "turn");
+  kedge_node feeder = STEP("feeder", KEDGE_HOST, .gate = source, .also = KEDGE_ARGS(kedge_read(turn)));
+  /* Both follow the feeder, but only one is fed by it. */
+  STEP("fed", KEDGE_DEVICE(0), .updates = cell(x, 0), .digit = 1, .after = KEDGE_NODES(feeder));
+  STEP("ordered", KEDGE_DEVICE(0), .updates = cell(x, 1), .digit = 2, .also = KEDGE_ARGS(kedge_write(turn)));
+  kedge_plan *plan = PLAN();
+  expect_eq(describe(plan).launches, 1);
+  FOR_RANGE (run, RUNS + 2) {
+    source->result = run == RUNS ? KEDGE_SKIP : 0;
+    set_all(x, 0);
+    run_once(plan);
+    expect_all(cell(x, 0), source->result ? 0 : 1);
+    expect_all(cell(x, 1), 2);
+  }
+}
+
+Test(batch, nodes_that_take_run_parameters_get_each_runs_own) {
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), WIDTH);
+  FOR_RANGE (i, WIDTH) STEP("step", KEDGE_DEVICE(0), .updates = cell(x, i), .digit_of_run = true);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) finish(submit_digit(plan, run + 1));
+  expect_all(x, 123);
+}
