@@ -1,4 +1,47 @@
+# One program for each system; `run` drives them. The target `bench` builds all that this machine can.
+set(KEDGE_PEERS "" CACHE PATH "A prefix that holds CUDASTF (include/cccl) and Taskflow (include/taskflow)")
 set(samples "${PROJECT_SOURCE_DIR}/samples")
-add_executable(bench-planning planning.cpp "${samples}/cholesky/tiles.cpp")
-target_include_directories(bench-planning PRIVATE "${samples}")
+add_custom_target(bench)
+
+function(add_bench name)
+  add_executable(bench-${name} ${ARGN})
+  target_include_directories(bench-${name} PRIVATE "${samples}" "${PROJECT_SOURCE_DIR}/include")
+  add_dependencies(bench bench-${name})
+endfunction()
+
+function(use_cublas name)
+  target_compile_definitions(bench-${name} PRIVATE HAVE_CUBLAS)
+  target_link_libraries(bench-${name} PRIVATE CUDA::cublas CUDA::cusolver)
+endfunction()
+
+# Peers are slow to compile, so they stay out of the default build. Their warnings are not ours, but their headers
+# cannot be SYSTEM ones: those would come after the toolkit's own CCCL.
+function(add_peer name headers)
+  add_bench(${name} EXCLUDE_FROM_ALL ${name}.cu)
+  target_include_directories(bench-${name} PRIVATE "${headers}")
+  set_target_properties(bench-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
+                                                 COMPILE_OPTIONS "-std=c++20;--expt-relaxed-constexpr;--extended-lambda")
+endfunction()
+
+add_bench(planning planning.cpp "${samples}/cholesky/tiles.cpp")
 target_link_libraries(bench-planning PRIVATE kedge::static)
+
+if(NOT KEDGE_HAVE_CUDA OR NOT TARGET CUDA::cublas OR NOT TARGET CUDA::cusolver)
+  return()
+endif()
+
+add_bench(kedge kedge.cu "${samples}/cholesky/tiles.cpp")
+use_cublas(kedge)
+target_link_libraries(bench-kedge PRIVATE kedge::static)
+
+add_bench(cuda EXCLUDE_FROM_ALL cuda.cu)
+use_cublas(cuda)
+
+if(KEDGE_PEERS AND EXISTS "${KEDGE_PEERS}/include/taskflow/taskflow.hpp")
+  add_peer(taskflow "${KEDGE_PEERS}/include")
+endif()
+if(KEDGE_PEERS AND EXISTS "${KEDGE_PEERS}/include/cccl/cuda/experimental/stf.cuh")
+  add_peer(cudastf "${KEDGE_PEERS}/include/cccl")
+  use_cublas(cudastf)
+  target_link_libraries(bench-cudastf PRIVATE CUDA::cuda_driver)
+endif()

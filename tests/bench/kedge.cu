@@ -1,0 +1,209 @@
+/* kedge, through its public API. With KEDGE_BACKEND=cpu every row but Cholesky's runs on the CPU backend, which tests
+ * this program and says nothing of a GPU. */
+#include "cholesky.h"
+#include "handles.h"
+#include "mixed.h"
+#include "patterns.h"
+#include "tile_nodes.h"
+#include "upload.h"
+
+#include <kedge/kernel.h>
+
+KEDGE_DEFINE_KERNEL(defined_cell, (cell_task, task)) { compute_cell(task); }
+KEDGE_DEFINE_KERNEL(defined_counter, (counter_step, step)) { count_step(step); }
+
+namespace {
+
+/* The first run is issued on streams, and the second instantiates. */
+constexpr repeats REPLAYED = {.warm_ups = 2};
+
+bool is_simulated() {
+  const char *backend = getenv("KEDGE_BACKEND");
+  return backend && strcasecmp(backend, "cpu") == 0;
+}
+
+/* One runtime serves all the rows, so it is warm. main closes it. */
+owned_runtime shared_runtime;
+
+const owned_runtime &runtime() {
+  if (!shared_runtime)
+    shared_runtime = open_runtime(is_simulated() || !has_gpu() ? KEDGE_BACKEND_CPU : KEDGE_BACKEND_CUDA);
+  return shared_runtime;
+}
+
+struct cpu_backend_platform : platform {
+  std::shared_ptr<void> allocate(memory kind, size_t bytes) const override {
+    if (kind == memory::pageable) return platform::allocate(kind, bytes);
+    return allocate_at(runtime(), kind == memory::pinned ? KEDGE_PINNED : KEDGE_DEVICE(0), bytes);
+  }
+};
+
+const platform &device() {
+  static const cpu_backend_platform simulated;
+  return is_simulated() ? simulated : gpu();
+}
+
+/* Beside the time: what the plan became, and how many of its segments the last run replayed. */
+template <class Workload> figures time_plan(Workload &work, const owned_graph &graph, repeats wanted) {
+  const owned_plan plan = create_plan(runtime(), graph);
+  size_t replayed_before = 0;
+  auto sample = [&] {
+    replayed_before = describe_plan(plan).segments_replayed;
+    return elapsed_us([&] { run_plan(plan); });
+  };
+  const double us = median_of(work, sample, wanted);
+  const kedge_plan_info info = describe_plan(plan);
+  return {us,
+          {{"launches", info.launches},
+           {"segments", info.segments},
+           {"replayed", info.segments_replayed - replayed_before}}};
+}
+
+/* Patterns ------------------------------------------------------------------------------------------------------- */
+
+/* A __global__ function has no CPU entry. */
+const kedge_kernel *unmodified_cell() {
+  return is_simulated() ? KEDGE_KERNEL(defined_cell) : KEDGE_GLOBAL(cell_kernel);
+}
+
+/* The kernel gets the same struct as in every other system. Views fill in its pointers, and so give the edges. */
+owned_graph graph_of(const task_grid &grid, const kedge_kernel *kernel) {
+  owned_graph graph = create_graph();
+  const kedge_view cells = KEDGE_ADD_BUFFER(graph.get(), .name = "cells", .home = grid.words(), .type = KEDGE_U32,
+                                            .count = grid.word_count());
+  auto view_of = [&](const unsigned *cell) { return kedge_slice(cells, cell - grid.words(), 1); };
+  for (const cell_task &task : grid.tasks) {
+    const cell_task plain = {.input_count = task.input_count, .ticks = task.ticks};
+    kedge_arg args[MOST_INPUTS + 2];
+    size_t count = 0;
+    args[count++] = KEDGE_VALUE(plain);
+    args[count++] = KEDGE_FIELD(kedge_write(view_of(task.output)), cell_task, output);
+    for (int i = 0; i < task.input_count; i++)
+      args[count++] = kedge_field(kedge_read(view_of(task.inputs[i])), offsetof(cell_task, inputs) + i * sizeof(void *),
+                                  sizeof(void *));
+    KEDGE_ADD_KERNEL(graph.get(), .kernel = kernel, .grid = {1}, .block = {1}, .args = {args, count});
+  }
+  return graph;
+}
+
+figures pattern_replayed(const pattern_spec &spec) {
+  task_grid grid(spec, device());
+  return time_plan(grid, graph_of(grid, unmodified_cell()), REPLAYED);
+}
+
+figures pattern_batched(const pattern_spec &spec) {
+  task_grid grid(spec, device());
+  return time_plan(grid, graph_of(grid, KEDGE_KERNEL(defined_cell)), REPLAYED);
+}
+
+/* Declares, plans, runs and destroys. */
+double pattern_first(const pattern_spec &spec) {
+  task_grid grid(spec, device());
+  return median_time(grid, [&] {
+    kedge_error error;
+    require(kedge_graph_run(graph_of(grid, unmodified_cell()).get(), runtime().get(), &error), error);
+  });
+}
+
+/* A plan's second run, which pays for instantiation. */
+double pattern_second(const pattern_spec &spec) {
+  task_grid grid(spec, device());
+  const owned_graph graph = graph_of(grid, unmodified_cell());
+  auto sample = [&] {
+    const owned_plan plan = create_plan(runtime(), graph);
+    run_plan(plan);
+    grid.reset();
+    return elapsed_us([&] { run_plan(plan); });
+  };
+  return median_of(grid, sample, {.warm_ups = 0});
+}
+
+int cell_callback(kedge_task *task) {
+  compute_cell(*static_cast<const cell_task *>(task->user));
+  return 0;
+}
+
+figures host_only(const pattern_spec &spec) {
+  task_grid grid(spec, host());
+  const owned_graph graph = create_graph();
+  const auto tokens = std::make_unique<kedge_view[]>(grid.tasks.size());
+  for (size_t i = 0; i < grid.tasks.size(); i++) {
+    tokens[i] = kedge_add_token(graph.get(), nullptr);
+    kedge_arg args[MOST_INPUTS + 1];
+    size_t count = 0;
+    args[count++] = kedge_write(tokens[i]);
+    for (const int producer : grid.producers[i]) args[count++] = kedge_read(tokens[producer]);
+    KEDGE_ADD_CALLBACK(graph.get(), .call = cell_callback, .user = &grid.tasks[i], .args = {args, count});
+  }
+  return time_plan(grid, graph, HOST_ONLY_REPEATS);
+}
+
+/* The other workloads -------------------------------------------------------------------------------------------- */
+
+int counter_callback(kedge_task *task) {
+  counter_host_function(task->user);
+  return 0;
+}
+
+/* An implicit view lets the kernel use the pinned counter where it lies, as the peers' kernels do. */
+figures mixed(const mixed_spec &spec) {
+  mixed_chains work(spec, device());
+  const kedge_kernel *kernel = is_simulated() ? KEDGE_KERNEL(defined_counter) : KEDGE_GLOBAL(counter_kernel);
+  const owned_graph graph = create_graph();
+  const kedge_view counters = KEDGE_ADD_BUFFER(graph.get(), .name = "counters", .home = work.counters.get(),
+                                               .type = KEDGE_U32, .count = spec.width * COUNTER_STRIDE);
+  for (int step = 0; step < spec.steps; step++)
+    for (int x = 0; x < spec.width; x++) {
+      const kedge_arg counter = kedge_implicit(kedge_update(kedge_slice(counters, x * COUNTER_STRIDE, 1)));
+      KEDGE_ADD_CALLBACK(graph.get(), .call = counter_callback, .user = &work.chains[x].on_host,
+                         .args = KEDGE_ARGS(counter), .cost_us = spec.host_us);
+      KEDGE_ADD_KERNEL(graph.get(), .kernel = kernel, .grid = {1}, .block = {1},
+                       .args = KEDGE_ARGS(KEDGE_VALUE(work.chains[x].on_device), counter), .cost_us = spec.device_us);
+    }
+  return time_plan(work, graph, MIXED_REPEATS);
+}
+
+figures pageable_in(const upload_spec &spec) {
+  upload work(spec, device());
+  const owned_graph graph = create_graph();
+  auto bytes_at = [&](const void *home) {
+    return KEDGE_ADD_BUFFER(graph.get(), .home = home, .type = KEDGE_U8, .count = work.bytes);
+  };
+  KEDGE_ADD_COPY(graph.get(), .from = bytes_at(work.source.data()), .to = bytes_at(work.target.get()));
+  return time_plan(work, graph, UPLOAD_REPEATS);
+}
+
+figures cholesky(const cholesky_spec &spec) {
+  if (is_simulated()) throw absent("too large for the CPU backend");
+  cholesky_problem problem(spec);
+  const size_t n = spec.n, tiles = n / spec.tile;
+  const std::shared_ptr<int> infos = gpu().array<int>(memory::device, tiles);
+  const double *home = spec.pageable ? problem.on_host.get() : problem.on_device.get();
+  const owned_graph graph = create_graph();
+  add_cholesky(graph.get(),
+               KEDGE_ADD_BUFFER(graph.get(), .name = "matrix", .home = home, .type = KEDGE_F64, .count = n, .rows = n),
+               KEDGE_ADD_BUFFER(graph.get(), .name = "infos", .home = infos.get(), .type = KEDGE_I32, .count = tiles));
+  return time_plan(problem, graph, REPLAYED);
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  std::vector<row> rows;
+  for (const pattern_spec &spec : pattern_specs()) {
+    add_row(rows, spec, "kedge", pattern_replayed);
+    add_row(rows, spec, "kedge-batched", pattern_batched);
+    add_row(rows, spec, "kedge-first", pattern_first);
+    if (!spec.task_us) add_row(rows, spec, "kedge-second", pattern_second);
+  }
+  for (const mixed_spec &spec : mixed_specs()) {
+    add_row(rows, spec, "kedge", mixed);
+    add_row(rows, spec, "bound", std::mem_fn(&mixed_spec::bound_us));
+  }
+  add_row(rows, stencil_16("host-only"), "kedge", host_only);
+  add_row(rows, upload_spec{}, "kedge", pageable_in);
+  for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "kedge", cholesky);
+  const int status = run_rows(rows, argc, argv);
+  shared_runtime.reset();
+  return status;
+}

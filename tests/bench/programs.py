@@ -1,0 +1,91 @@
+"""Runs the programs of a built folder. harness.h has their command line."""
+import os
+import subprocess
+import sys
+import time
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Callable, Iterator
+
+from rows import Row
+
+# Each program, and the system that is reported absent if it cannot start.
+PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
+            "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
+            "bench-cudastf": ["cudastf", "cudastf-graph"],
+            "bench-taskflow": ["taskflow"],
+            "bench-planning": ["kedge"]}
+
+Chooser = Callable[[str], bool]
+
+
+def chooser(globs: list[str]) -> Chooser:
+    return lambda name: any(fnmatchcase(name, glob) for glob in globs)
+
+
+def describe_machine() -> str:
+    query = ["nvidia-smi", "--id=0", "--format=csv,noheader",
+             "--query-gpu=name,driver_version"]
+    try:
+        name, driver = subprocess.check_output(query, text=True).split(", ")
+        device = f"{name}, driver {driver.strip()}"
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        device = "a machine with no GPU"
+    if os.environ.get("KEDGE_BACKEND", "").lower() == "cpu":
+        device += ", with kedge on its CPU backend"
+    return f"{device}, {len(os.sched_getaffinity(0))} cores"
+
+
+def listed(program: Path) -> list[tuple[str, str]]:
+    """Raises OSError with the reason if the program cannot start."""
+    if not program.exists():
+        raise OSError(f"{program.name} is not built")
+    done = subprocess.run([program, "--list"], capture_output=True, text=True)
+    if done.returncode:
+        why = done.stderr.strip().removeprefix(f"{program}: ")
+        raise OSError(f"{program.name} cannot start: {why}")
+    pairs = (line.partition("/") for line in done.stdout.split())
+    return [(case, system) for case, _, system in pairs]
+
+
+def output_of(command: list[str], seconds: float) -> tuple[str, str]:
+    """What the program printed before it ended, and how it ended."""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            output = child.communicate(timeout=seconds)[0]
+            return output, f"ended with status {child.returncode}"
+        except subprocess.TimeoutExpired:
+            child.kill()
+            return child.communicate()[0], f"ran past {seconds:g} s"
+
+
+def measure(program: Path, wanted: list[tuple[str, str]],
+            seconds: float) -> Iterator[Row]:
+    """Gives a row for each that is wanted, also if the program crashes."""
+    started = time.monotonic()
+    output, ending = output_of([str(program), *map("/".join, wanted)], seconds)
+    print(f"{program.name} {ending} after {time.monotonic() - started:.1f} s",
+          file=sys.stderr)
+    measured = {}
+    for line in output.splitlines():
+        try:
+            row = Row.parse(line)
+            measured[row.case, row.system] = row
+        except ValueError:
+            print(line, file=sys.stderr)
+    for case, system in wanted:
+        lost = Row(case, system, None, {"error": f"{program.name} {ending}"})
+        yield measured.get((case, system), lost)
+
+
+def run_all(folder: Path, is_case: Chooser, is_system: Chooser,
+            seconds: float) -> Iterator[Row]:
+    for name, systems in PROGRAMS.items():
+        try:
+            wanted = [(case, system) for case, system in listed(folder / name)
+                      if is_case(case) and is_system(system)]
+        except OSError as why:
+            yield from (Row("*", system, None, {"absent": str(why)})
+                        for system in systems if is_system(system))
+        else:
+            yield from measure(folder / name, wanted, seconds) if wanted else ()

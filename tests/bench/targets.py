@@ -1,0 +1,103 @@
+"""What kedge aims for, and how a run's rows measure up."""
+from dataclasses import dataclass
+from typing import Optional
+
+from rows import Row
+
+PATTERNS = ("chain-1", "chains-16", "stencil-4", "stencil-16", "stencil-128",
+            "fft-16", "all-16")
+SHAPES = "stencil", "chains", "cholesky", "fan-out", "alternation"
+MIXED_PEERS = "cuda-graph", "cudastf", "taskflow"
+BATCHED = {"stencil-16": 1.3, "stencil-128": 10}
+
+
+@dataclass(frozen=True)
+class Target:
+    """`system` is at least `factor` times as fast as the best of `peers`."""
+    case: str
+    system: str
+    factor: float
+    peers: tuple[str, ...]
+
+
+TARGETS = [
+    *(Target(case, "kedge", 0.95, ("cuda-graph",)) for case in PATTERNS),
+    *(Target(case, "kedge-batched", BATCHED.get(case, 0.95), ("cuda-graph",))
+      for case in PATTERNS),
+    *(Target(case, "kedge-first", 1, ("cudastf",)) for case in PATTERNS),
+    Target("mixed-1", "kedge", 2.2, ("cuda-graph",)),
+    Target("mixed-1", "kedge", 1.15, MIXED_PEERS),
+    Target("mixed-8", "kedge", 1, MIXED_PEERS),
+    Target("mixed-32", "kedge", 1.8, MIXED_PEERS),
+    Target("mixed-64", "kedge", 3.5, MIXED_PEERS),
+    Target("mixed-64", "kedge", 0.83, ("bound",)),
+    Target("pageable-in", "kedge", 2.5, ("cuda-memcpy",)),
+    Target("cholesky-16384-512", "kedge", 3.5, ("cudastf",)),
+    Target("cholesky-32768-2048", "kedge", 1, ("cusolver",)),
+    Target("host-only", "kedge", 0.8, ("taskflow",)),
+]
+
+
+@dataclass
+class Comparison:
+    target: Target
+    us: float
+    peer: str
+    peer_us: Optional[float]
+    complete: bool  # every peer was measured
+
+    @property
+    def ratio(self) -> Optional[float]:
+        return self.peer_us / self.us if self.peer_us else None
+
+    @property
+    def holds(self) -> Optional[bool]:
+        """A peer that is missing can only make a ratio worse."""
+        if self.ratio is not None and self.ratio < self.target.factor:
+            return False
+        return True if self.complete else None
+
+
+@dataclass
+class Limit:
+    case: str
+    what: str
+    value: float
+    most: float
+
+
+def times(rows: list[Row]) -> dict[tuple[str, str], float]:
+    return {(row.case, row.system): row.us for row in rows if row.us}
+
+
+def comparisons(rows: list[Row]) -> list[Comparison]:
+    """One for each target whose own system was measured."""
+    known, made = times(rows), []
+    for target in TARGETS:
+        if (target.case, target.system) not in known:
+            continue
+        peers = {peer: known[target.case, peer] for peer in target.peers
+                 if (target.case, peer) in known}
+        best = min(peers, key=peers.__getitem__, default=target.peers[0])
+        made.append(Comparison(
+            target, known[target.case, target.system], best, peers.get(best),
+            len(peers) == len(target.peers)))
+    return made
+
+
+def limits(rows: list[Row]) -> list[Limit]:
+    """The planner's: its rows hold the time and the bytes for one node."""
+    known, made = times(rows), []
+    for row in rows:
+        size = row.further.get("bytes")
+        if row.case == "plan-stencil-1m" and row.us:
+            made.append(Limit(row.case, "µs a node", row.us, 1.5))
+            if isinstance(size, (int, float)):
+                made.append(Limit(row.case, "bytes a node", size, 1024))
+    for shape in SHAPES:
+        small = known.get((f"plan-{shape}-100k", "kedge"))
+        large = known.get((f"plan-{shape}-1m", "kedge"))
+        if small and large:
+            made.append(Limit(f"plan-{shape}", "time for 10 x the nodes",
+                              10 * large / small, 13))
+    return made

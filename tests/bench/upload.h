@@ -1,0 +1,36 @@
+/* One copy from pageable memory to the device. The unit of work is the whole copy. */
+#ifndef BENCH_UPLOAD_H
+#define BENCH_UPLOAD_H
+
+#include "platform.h"
+
+#include <numeric>
+
+struct upload_spec {
+  std::string name = "pageable-in";
+  size_t bytes = 256 << 20;
+};
+
+struct upload {
+  const platform &place;
+  const size_t bytes;
+  std::vector<unsigned> source, seen;
+  const std::shared_ptr<void> target;
+
+  upload(const upload_spec &spec, const platform &where)
+      : place(where), bytes(spec.bytes), source(bytes / sizeof(unsigned)), seen(source.size()),
+        target(where.allocate(memory::device, bytes)) {
+    std::iota(source.begin(), source.end(), 1U);
+  }
+
+  static double units() { return 1; }
+  void reset() const { place.clear(target.get(), bytes); }
+  bool is_right() {
+    place.copy(seen.data(), target.get(), bytes);
+    return seen == source;
+  }
+};
+
+constexpr repeats UPLOAD_REPEATS = {.warm_ups = 2, .fewest = 5};
+
+#endif
