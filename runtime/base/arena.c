@@ -1,6 +1,7 @@
 #include "base/arena.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 typedef struct arena_block {
   _Alignas(max_align_t) struct arena_block *next;
@@ -18,6 +19,14 @@ static size_t block_size(arena *arena, size_t count, size_t size) {
   return sizeof(arena_block) + bytes;
 }
 
+/* Planning a large graph touches each page about once, so page faults would be a fifth of its time. */
+static void *prefer_huge_pages(void *block, size_t size) {
+  enum { PAGE = 4096, HUGE_PAGE = 2 << 20 };
+  size_t before = (uintptr_t)block % PAGE;
+  if (block && size >= 2 * (size_t)HUGE_PAGE) (void)madvise((char *)block - before, before + size, MADV_HUGEPAGE);
+  return block;
+}
+
 /* Points the neighbours at a block that is new or has moved. */
 static void *relink(arena *arena, arena_block *block) {
   if (block->next) block->next->previous = block;
@@ -26,18 +35,19 @@ static void *relink(arena *arena, arena_block *block) {
   return block + 1;
 }
 
-static void *adopt(arena *arena, arena_block *block) {
+static void *add_block(arena *arena, size_t bytes, bool zeroed) {
+  arena_block *block = prefer_huge_pages(zeroed ? calloc(1, bytes) : malloc(bytes), bytes);
   if (!block) run_out(arena);
   *block = (arena_block){.next = arena->blocks};
   return relink(arena, block);
 }
 
 void *arena_alloc(arena *arena, size_t count, size_t size) {
-  return adopt(arena, calloc(1, block_size(arena, count, size)));
+  return add_block(arena, block_size(arena, count, size), true);
 }
 
 static void *alloc_unset(arena *arena, size_t count, size_t size) {
-  return adopt(arena, malloc(block_size(arena, count, size)));
+  return add_block(arena, block_size(arena, count, size), false);
 }
 
 void *arena_copy(arena *arena, const void *items, size_t count, size_t size) {
@@ -60,7 +70,8 @@ void *array_grow(arena *arena, void *items, uint32_t *capacity, size_t needed, s
   if (needed >= NONE) trap_fail(arena->trap, KEDGE_ERROR_LIMIT, "the graph is too large: split it");
   size_t count = MIN(MAX(needed, (size_t)*capacity * 2 + 8), NONE - 1);
   if (items) {
-    arena_block *block = realloc((arena_block *)items - 1, block_size(arena, count, size));
+    size_t bytes = block_size(arena, count, size);
+    arena_block *block = prefer_huge_pages(realloc((arena_block *)items - 1, bytes), bytes);
     if (!block) run_out(arena);
     items = relink(arena, block);
   } else {

@@ -39,7 +39,7 @@ void *array_grow(arena *, void *items, uint32_t *capacity, size_t needed, size_t
 
 #define ARRAY_ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
 #define ARRAY_RESERVE(arena, array, more)                                                                           \
-  ((size_t)(array).count + (more) > (array).capacity                                                                \
+  (!(array).items || (size_t)(array).count + (more) > (array).capacity                                              \
        ? (void)((array).items = array_grow(arena, (array).items, &(array).capacity, (size_t)(array).count + (more), \
                                            ARRAY_ITEM_SIZE(array)))                                                 \
        : (void)0)

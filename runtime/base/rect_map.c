@@ -11,6 +11,45 @@ static bool meets(const rect *a, const rect *b) {
 }
 static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); }
 
+/* Corners ---------------------------------------------------------------------------------------------------------- */
+
+enum { CORNER_BITS = 12, FEWEST_TO_CACHE = 64 };
+
+typedef struct corner {
+  uint32_t map_plus_one, piece;
+} corner;
+
+static corner *corner_at(const rect_maps *maps, uint32_t map, size_t x, size_t y) {
+  return &maps->corners[((x + map * 0x85ebca6bU) * 0x9e3779b97f4a7c15U + y * 0xc2b2ae3d27d4eb4fU) >>
+                        (64 - CORNER_BITS)];
+}
+
+/* A piece keeps its corner for life, so only erasing it ends an entry. */
+static void remember(rect_maps *maps, uint32_t map, uint32_t index, bool lives) {
+  if (!maps->corners && maps->pieces.count >= FEWEST_TO_CACHE)
+    maps->corners = ARENA_NEW(maps->arena, corner, 1 << CORNER_BITS);
+  if (maps->corners)
+    *corner_at(maps, map, AT(index)->area.x0, AT(index)->area.y0) = (corner){lives ? map + 1 : 0, index};
+}
+
+static uint32_t recall(const rect_maps *maps, uint32_t map, size_t x, size_t y) {
+  corner known = maps->corners ? *corner_at(maps, map, x, y) : (corner){0};
+  return known.map_plus_one == map + 1 && AT(known.piece)->area.x0 == x && AT(known.piece)->area.y0 == y ? known.piece
+                                                                                                         : NONE;
+}
+
+/* Finds an area that is just one piece, or a row of them, without the tree. */
+static bool recall_all(rect_maps *maps, uint32_t map, rect area) {
+  maps->found.count = 0;
+  for (uint32_t index; (index = recall(maps, map, area.x0, area.y0)) != NONE && AT(index)->area.y1 == area.y1;) {
+    ARRAY_PUSH(maps->arena, maps->found, index);
+    if ((area.x0 = AT(index)->area.x1) >= area.x1) return area.x0 == area.x1;
+  }
+  return false;
+}
+
+/* The tree --------------------------------------------------------------------------------------------------------- */
+
 static uint32_t refresh(rect_maps *maps, uint32_t index) {
   piece *node = AT(index);
   rect box = node->area;
@@ -116,23 +155,28 @@ static void search(rect_maps *maps, uint32_t tree, const rect *area, bool cut) {
   if (maps->offcuts.count != offcuts) refresh(maps, tree);
 }
 
+/* Maps ------------------------------------------------------------------------------------------------------------- */
+
 void rect_maps_init(rect_maps *maps, arena *arena) { *maps = (rect_maps){.arena = arena, .unused = NONE}; }
 
-void rect_map_find(rect_maps *maps, uint32_t map, rect area) {
-  maps->found.count = 0;
-  search(maps, *root_of(maps, map), &area, false);
-}
-
-piece *rect_map_corner(rect_maps *maps, uint32_t map, rect area) {
-  rect_map_find(maps, map, (rect){area.x0, area.x0 + 1, area.y0, area.y0 + 1});
-  return rect_map_found(maps, 0);
-}
-
-void rect_map_cut(rect_maps *maps, uint32_t map, rect area) {
+static void look_up(rect_maps *maps, uint32_t map, rect area, bool cut) {
+  if (recall_all(maps, map, area)) return;
   uint32_t *root = root_of(maps, map);
   maps->found.count = maps->offcuts.count = 0;
-  search(maps, *root, &area, true);
+  search(maps, *root, &area, cut);
   FOR_EACH (offcut, maps->offcuts) insert(maps, root, *offcut);
+  FOR_EACH (index, maps->found) remember(maps, map, *index, true);
+}
+
+void rect_map_find(rect_maps *maps, uint32_t map, rect area) { look_up(maps, map, area, false); }
+void rect_map_cut(rect_maps *maps, uint32_t map, rect area) { look_up(maps, map, area, true); }
+
+piece *rect_map_corner(rect_maps *maps, uint32_t map, rect area) {
+  uint32_t known = recall(maps, map, area.x0, area.y0);
+  maps->found.count = 0;
+  if (known != NONE) ARRAY_PUSH(maps->arena, maps->found, known);
+  else rect_map_find(maps, map, (rect){area.x0, area.x0 + 1, area.y0, area.y0 + 1});
+  return rect_map_found(maps, 0);
 }
 
 void rect_map_merge(rect_maps *maps, uint32_t map, rect area, piece_value value) {
@@ -141,8 +185,13 @@ void rect_map_merge(rect_maps *maps, uint32_t map, rect area, piece_value value)
     return;
   }
   uint32_t *root = &maps->roots.items[map];
-  FOR_EACH (index, maps->found) *root = erase(maps, *root, *index);
-  insert(maps, root, new_piece(maps, area, value));
+  FOR_EACH (index, maps->found) {
+    remember(maps, map, *index, false);
+    *root = erase(maps, *root, *index);
+  }
+  uint32_t merged = new_piece(maps, area, value);
+  insert(maps, root, merged);
+  remember(maps, map, merged, true);
 }
 
 void rect_map_assign(rect_maps *maps, uint32_t map, rect area, piece_value value) {

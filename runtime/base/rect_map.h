@@ -24,6 +24,7 @@ typedef struct {
   uint32_t unused; /* pieces to use again, linked by child[0] */
   indices found;   /* the last call's result */
   indices offcuts;
+  struct corner *corners; /* a cache of pieces by their corner; views tend to meet what was just made */
 } rect_maps;
 
 void rect_maps_init(rect_maps *, arena *);

@@ -4,8 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* NOLINTBEGIN(performance-no-int-to-ptr): addresses are this file's subject. */
-
 home_span home_span_of(const declaration *declared, uint32_t index, const void *base, bool written) {
   const buffer_decl *buffer = &declared->buffers.items[index];
   uintptr_t begin = (uintptr_t)base;
@@ -82,8 +80,6 @@ kedge_status homes_check_alive(kedge_runtime *runtime, const declaration *declar
   }
   return KEDGE_OK;
 }
-
-/* NOLINTEND(performance-no-int-to-ptr) */
 
 /* A Shell sort, since qsort may allocate and a warm submit does not. */
 void homes_sort(home_set homes) {

@@ -14,7 +14,7 @@ typedef struct {
 } home_span;
 typedef ARRAY(home_span) home_set;
 
-home_span home_span_of(const declaration *, uint32_t buffer, const void *base, bool written);
+home_span home_span_of(const declaration *, uint32_t buffer_index, const void *base, bool written);
 
 /* Sets the span's memory. Refuses one that the process cannot use for all of its bytes. */
 kedge_status home_locate(kedge_runtime *, const declaration *, home_span *, kedge_error *);

@@ -72,8 +72,9 @@ static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error
   return status;
 }
 
-kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **result, kedge_error *error) {
-  if (result) *result = NULL;
+kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **optional,
+                               kedge_error *error) {
+  if (optional) *optional = NULL;
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
   kedge_run_desc desc;
   kedge_status status = desc_read(&desc, sizeof desc, given, "kedge_run_desc", error);
@@ -82,7 +83,7 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, ke
   if (!run) return error_no_memory(error);
   run->on_done = desc.on_done;
   run->user = desc.user;
-  if (!(status = run_bind(run, &desc, error))) return enter(run, result, error);
+  if (!(status = run_bind(run, &desc, error))) return enter(run, optional, error);
 
   run_free(run);
   kedge_error refusal; /* a lost device makes its pointers look wrong, and is the better answer */

@@ -140,12 +140,12 @@ void steps_reclaim_cancelled(kedge_runtime *, actor *);
 bool run_starves(const kedge_run *, uint32_t op); /* whether the operation is to be skipped */
 bool run_admit(void *run, uint32_t op);           /* the opposite, and notes a skip */
 void run_skip(kedge_run *, uint32_t op);
-void run_fail(void *run, uint32_t op, const kedge_error *);
+void run_fail(void *run_context, uint32_t op, const kedge_error *);
 void run_keep_outcomes(kedge_run *); /* before the slot goes to another run */
 
 /* task.c */
 void task_call(kedge_run *, uint32_t op, bool skipped, actor *); /* ends the step, now or when the task finishes */
-kedge_status task_enqueue(void *run, uint32_t op, void *stream, void *state, kedge_error *);
+kedge_status task_enqueue(void *run_context, uint32_t op, void *stream, void *state, kedge_error *);
 void tasks_tell_cancel(kedge_run *, actor *); /* needs the lock */
 
 /* A step that follows none waits for the start of its run. */

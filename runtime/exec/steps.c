@@ -187,8 +187,7 @@ void steps_start(kedge_run *run, actor *self) {
   if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
   slot->outcomes_set = false;
   FOR_EACH (home, run->bound)
-    slot->memory.bases[program->declared.buffers.items[home->buffer].homes.first] =
-        (char *)home->begin; /* NOLINT(performance-no-int-to-ptr) */
+    slot->memory.bases[program->declared.buffers.items[home->buffer].homes.first] = (char *)home->begin;
   if (!slot->device && backend->ops->prepare(backend, program, &slot->memory, &slot->device, &error))
     run_break(run, &error, self);
 

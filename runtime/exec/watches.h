@@ -37,7 +37,7 @@ void watches_stop(watches *);
 void watches_destroy(watches *);
 
 void watches_add(watches *, watch *, backend_event *, void (*run)(job *, actor *), const actor *);
-void watches_poke(void *watches); /* an event has been reached */
+void watches_poke(void *watches_context); /* an event has been reached */
 
 /* Polls a few events, and runs the job of the first that is reached. Returns whether there was one. */
 bool watches_poll(watches *, actor *);

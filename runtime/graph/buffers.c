@@ -17,7 +17,8 @@ static kedge_view whole_view(const kedge_graph *graph, uint32_t index) {
 }
 
 static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
-  return graph_extend(graph, add, given) ? whole_view(graph, graph->declared.buffers.count - 1) : (kedge_view){0};
+  return graph && graph_extend(graph, add, given) ? whole_view(graph, graph->declared.buffers.count - 1)
+                                                  : (kedge_view){0};
 }
 
 static kedge_status check_buffer(buffer_decl *buffer, const kedge_buffer_desc *desc, const char *subject,

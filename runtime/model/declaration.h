@@ -122,8 +122,8 @@ static inline kedge_node node_handle(const declaration *declared, uint32_t node)
 }
 
 const char *node_noun(node_kind);
-label node_label(const declaration *, uint32_t node);     /* kernel "blur" */
-label buffer_label(const declaration *, uint32_t buffer); /* scratch "partial" */
+label node_label(const declaration *, uint32_t index);   /* kernel "blur" */
+label buffer_label(const declaration *, uint32_t index); /* scratch "partial" */
 
 /* Fails with the node's label, then the rest. */
 _Noreturn void node_refuse(trap *, const declaration *, uint32_t node, kedge_status, const char *format, ...)

@@ -156,7 +156,7 @@ static inline const operation *launch_op(const program *program, const launch *l
   return &program->ops.items[launch_member(program, launch, 0)];
 }
 
-label op_label(const program *, uint32_t op);
+label op_label(const program *, uint32_t index);
 
 /* record.c: the addresses and arguments of one run. */
 uint32_t batch_stride(const program *, const launch *); /* from one of its records to the next */

@@ -81,6 +81,7 @@ static bool join_batch(batcher *state, uint32_t index) {
   uint64_t hash = hash_of(state, index);
   for (uint32_t probe = 0, i; (i = table_next(&state->table, hash, &probe)) != NONE;) {
     batch *open = &state->batches.items[i];
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table holds only indices of batches */
     if (open->count == MOST_MEMBERS || !alike(state, open->leader, index)) continue;
     planner_op(state->planner, open->last)->next_in_batch = index;
     open->last = index;

@@ -154,6 +154,8 @@ void pass_lanes(planner *planner) {
   state.rings = arena_alloc(&planner->scratch, (size_t)planner->machine->device_count, sizeof *state.rings);
   state.nearest = arena_alloc(&planner->scratch, program->ops.count, sizeof *state.nearest);
   state.known = SCRATCH(planner, known_wait, WAIT_MEMORY);
+  ARRAY_RESERVE(&planner->scratch, state.tails, MOST_LANES);
+  ARRAY_RESERVE(&planner->scratch, state.latest, MOST_LANES);
   find_nearest(&state);
   FOR_EACH (each, program->segments) lay_out(&state, each);
 }

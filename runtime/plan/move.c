@@ -47,7 +47,7 @@ static void emit_chunks(mover *state, operation like, view_use from, view_use to
   size_t most = memory_is_device(like.memory)
                     ? SIZE_MAX
                     : MAX(1, CHUNK_BYTES / planner_buffer(planner, from.buffer)->element_size);
-  size_t width = MIN(rect_width(from.area), most), height = MIN(rect_height(from.area), most / width);
+  size_t width = MIN(rect_width(from.area), most), height = MIN(rect_height(from.area), most / MAX(width, 1));
   for (size_t y = from.area.y0; y < from.area.y1; y += height)
     for (size_t x = from.area.x0; x < from.area.x1; x += width) {
       view_use ends[] = {from, to};

@@ -30,7 +30,7 @@ void pass_lanes(planner *);
 void pass_steps(planner *);
 
 /* signature.c, for lower: checks a kernel node against its kernel, and lays out any node's record. */
-void signature_bind(planner *, uint32_t node);
+void signature_bind(planner *, uint32_t node_index);
 
 /* order.c, for move: orders the operations of `sequence` by the replicas of the buffers that are `moved`. */
 void order_replicas(planner *, indices sequence, const bool *moved);

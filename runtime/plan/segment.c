@@ -171,6 +171,7 @@ void pass_segment(planner *planner) {
                   .gates = SCRATCH(planner, uint64_t, count),
                   .bits = SCRATCH(planner, uint64_t, 2 * (size_t)count + 1),
                   .behind_host = SCRATCH(planner, bool, count)};
+  ARRAY_RESERVE(&planner->scratch, state.drafts, 1);
   find_sides(&state);
   make_waves(&state);
   uint32_t at = 0; /* carried edges come in the order of the operations at which they end */

@@ -142,6 +142,7 @@ static void order_by_address(tenancy *state, range tenants) {
 size_t tenancy_squeeze(tenancy *state, range tenants, size_t limit) {
   planner *planner = state->planner;
   tenant_list list = {0};
+  ARRAY_RESERVE(&planner->scratch, list, tenants.count);
   FOR_RANGE (i, tenants) ARRAY_PUSH(&planner->scratch, list, &state->all.items[i]);
   refuse_if_too_full(state, list, limit);
 

@@ -44,6 +44,7 @@ static range *group(planner *planner, pairs list, uint32_t count, uint32_t end_c
   for (uint32_t from = 0; from < count; from++) {
     groups[from].first = links->count;
     for (uint32_t i = heads[from]; i != NONE; i = tails[i]) {
+      /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): `heads` holds only indices of pairs */
       if (seen_from[list.items[i].to] == from) continue;
       seen_from[list.items[i].to] = from;
       ARRAY_PUSH(planner->keep, *links, list.items[i].to);

@@ -30,7 +30,7 @@ static void call_for_help(cpu_engine *engine) {
 
 static void make_ready(cpu_engine *engine, cpu_work *work) {
   work->next = NULL;
-  *(engine->ready ? &engine->ready_tail->next : &engine->ready) = work;
+  *(engine->ready_tail ? &engine->ready_tail->next : &engine->ready) = work;
   engine->ready_tail = work;
   engine->ready_count++;
 }
