@@ -46,6 +46,11 @@ void *arena_alloc(arena *arena, size_t count, size_t size) {
   return add_block(arena, block_size(arena, count, size), true);
 }
 
+void *arena_alloc_aligned(arena *arena, size_t bytes, size_t alignment) {
+  char *block = arena_alloc(arena, bytes + alignment, 1);
+  return block + -(uintptr_t)block % alignment;
+}
+
 static void *alloc_unset(arena *arena, size_t count, size_t size) {
   return add_block(arena, block_size(arena, count, size), false);
 }

@@ -21,6 +21,7 @@ typedef struct {
 } arena;
 
 void *arena_alloc(arena *, size_t count, size_t size); /* zeroed */
+void *arena_alloc_aligned(arena *, size_t bytes, size_t alignment);
 void *arena_copy(arena *, const void *, size_t count, size_t size);
 uint32_t *arena_indices(arena *, size_t count); /* each NONE */
 void arena_clear(arena *);

@@ -97,13 +97,14 @@ static void spin(kedge_run *run, uint64_t deadline) {
   kedge_runtime *runtime = run->plan->runtime;
   workers *pool = &runtime->workers;
   actor self = workers_guest(pool, ACTOR_POLLER);
-  watches_count_poller(&runtime->watches, 1);
+  atomic_fetch_add(&runtime->watches.idle_callers, 1);
   for (uint64_t since = uv_hrtime(), now = since;
-       !has_ended(run) && now < deadline && now - since < workers_patience(pool); now = uv_hrtime()) {
+       !has_ended(run) && now < deadline && now - since < workers_patience(pool, runtime->caller_spin_ns);
+       now = uv_hrtime()) {
     if (!workers_idle(pool) && watches_poll(&runtime->watches, &self)) since = uv_hrtime();
     else workers_relax(pool);
   }
-  watches_count_poller(&runtime->watches, -1);
+  atomic_fetch_sub(&runtime->watches.idle_callers, 1);
 }
 
 static void sleep_until(kedge_run *run, uint64_t deadline) {

@@ -13,7 +13,7 @@ enum { MAX_IN_FLIGHT = 1024, MAX_QUEUED = 1 << 20, MOST_FENCES = 8, MOST_SPARE_R
 typedef struct run_slot run_slot;
 
 typedef struct {
-  watch watch; /* its job serves every kind of step */
+  _Alignas(CACHE_LINE) watch watch; /* its job serves every kind of step */
   run_slot *slot;
   atomic_uint waits;
   _Atomic uint64_t ended_in; /* the sequence number of the last run in which it ended */
@@ -25,6 +25,7 @@ typedef struct task {
   kedge_run *run;
   uint32_t op;
   bool skipped; /* it is on_skip that was called */
+  bool settled; /* its spans are right for any run, unless it is skipped */
   char *record, *message;
 
   atomic_int holds; /* of a pending task: its call, its finish, and an on_cancel that is due */

@@ -6,6 +6,8 @@
 
 #include <stdlib.h>
 
+enum { CALLERS_PATIENCE = 20 };
+
 const char *kedge_version(void) { return KEDGE_VERSION; }
 
 #ifndef KEDGE_HAVE_CUDA
@@ -39,6 +41,8 @@ static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc
   runtime->watches.context = runtime;
   runtime->workers.watches = &runtime->watches;
   runtime->workers.spin_ns = 1000 * (uint64_t)(desc->spin_us ? MAX(desc->spin_us, 0) : runtime->backend->spin_us);
+  /* By default a caller that waits is more patient than a worker: it is one thread, and it is waiting for just this. */
+  runtime->caller_spin_ns = runtime->workers.spin_ns * (desc->spin_us ? 1 : CALLERS_PATIENCE);
   runtime->workers.shuffle_seed = desc->shuffle_seed;
   status = watches_start(&runtime->watches, desc->workers, error);
   return status ? status : workers_start(&runtime->workers, desc->workers, error);

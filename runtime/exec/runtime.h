@@ -11,6 +11,7 @@ struct kedge_runtime {
   memory_pool pool;
   backend *backend;
   bool check;
+  uint64_t caller_spin_ns;
   char note[256];        /* why CUDA was not used */
   atomic_int references; /* the user's, each plan's and store's, and those of calls that may outlast these */
 

@@ -35,10 +35,9 @@ static void index_steps(kedge_plan *plan) {
 }
 
 static void create_tasks(kedge_plan *plan, run_slot *slot, task_sizes sizes) {
-  task *next = slot->tasks = ARENA_NEW(&plan->arena, task, sizes.tasks);
+  task *next = slot->tasks = arena_alloc_aligned(&plan->arena, sizes.tasks * sizeof(task), CACHE_LINE);
   kedge_span *spans = ARENA_NEW(&plan->arena, kedge_span, sizes.spans);
-  char *records = ARENA_NEW(&plan->arena, char, sizes.record_bytes + RECORD_ALIGNMENT);
-  records += -(uintptr_t)records % RECORD_ALIGNMENT;
+  char *records = arena_alloc_aligned(&plan->arena, sizes.record_bytes, RECORD_ALIGNMENT);
   FOR_EACH (node, plan->program.declared.nodes) {
     if (!is_task(node)) continue;
     next->visible.args = spans;
@@ -96,7 +95,7 @@ void slots_create(kedge_plan *plan, int count) {
     create_memory(plan, slot);
     create_tasks(plan, slot, sizes);
     slot->outcomes = ARENA_NEW(&plan->arena, uint8_t, program->ops.count);
-    slot->steps = ARENA_NEW(&plan->arena, step_state, program->steps.count);
+    slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state), CACHE_LINE);
     for (uint32_t i = 0; i < program->steps.count; i++) {
       slot->steps[i].slot = slot;
       atomic_init(&slot->steps[i].waits, step_waits(&program->steps.items[i]));

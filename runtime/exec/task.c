@@ -33,6 +33,9 @@ static task *prepare(kedge_run *run, uint32_t index, bool skipped) {
                                .run_user = run->user,
                                .run_index = run->index,
                                .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST};
+  if (self->settled && !skipped) return self;
+  /* A callback may write to its values, so a record is made anew for each call. */
+  self->settled = !skipped && !node->record_size && !inputs_write(program, op, NULL, NULL);
   if (node->record_size) record_write(program, node, &inputs, self->record);
   FOR_RANGE (i, node->arguments) *spans++ = span_of(self, &program->declared.arguments.items[i], &inputs);
   return self;
@@ -54,6 +57,10 @@ static kedge_status judge(task *self, int result, kedge_error *error) {
 }
 
 static void complete(task *self, int result, actor *acting) {
+  if (!result && !self->message) {
+    step_end(step_of(self), acting);
+    return;
+  }
   bool skips = result == KEDGE_SKIP && op_of(self)->kind != OP_ENQUEUE;
   kedge_error error;
   if (skips) run_skip(self->run, self->op);

@@ -80,9 +80,11 @@ void watches_add(watches *all, watch *added, backend_event *event, void (*run)(j
   if (atomic_load(&all->parked)) watches_poke(all);
 }
 
+static bool is_polled(watches *all) { return atomic_load(&all->idle_workers) || atomic_load(&all->idle_callers); }
+
 void watches_poke(void *context) {
   watches *all = context;
-  if (atomic_load(&all->pollers) && !atomic_load(&all->parked)) return;
+  if (is_polled(all) && !atomic_load(&all->parked)) return;
   uv_mutex_lock(&all->lock);
   all->poked = true;
   uv_cond_signal(&all->wake);
@@ -109,7 +111,7 @@ static void make_progress(void *context) {
   watches *all = context;
   actor self = {.kind = ACTOR_POLLER};
   for (uint64_t length = SHORTEST_NAP_NS; nap(all, length);) {
-    bool found = !atomic_load(&all->pollers) && watches_sweep(all, &self);
+    bool found = !is_polled(all) && watches_sweep(all, &self);
     length = found ? SHORTEST_NAP_NS : MIN(2 * length, LONGEST_NAP_NS);
   }
 }

@@ -22,8 +22,11 @@ typedef struct {
 
   struct watch_list *lists;
   int list_count;
-  atomic_int count, pollers;
+  _Alignas(CACHE_LINE) atomic_int count;
   atomic_bool added, parked;
+  /* Those that poll in a loop. While there are any, the progress thread leaves the events to them. */
+  _Alignas(CACHE_LINE) atomic_int idle_workers;
+  atomic_int idle_callers;
 
   uv_thread_t thread;
   uv_mutex_t lock;
@@ -45,8 +48,5 @@ bool watches_poll(watches *, actor *);
 bool watches_sweep(watches *, actor *);
 
 static inline bool watches_any(watches *all) { return atomic_load(&all->count) > 0; }
-
-/* A thread that polls in a loop says so, and the progress thread then leaves the events to it. */
-static inline void watches_count_poller(watches *all, int change) { atomic_fetch_add(&all->pollers, change); }
 
 #endif

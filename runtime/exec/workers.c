@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { STACK_BYTES = 8 << 20, IDLE_SPIN_NS = 50000 };
+enum { STACK_BYTES = 8 << 20, IDLE_SPIN_NS = 50000, PAUSES_BETWEEN_SEARCHES = 16 };
 
 typedef struct worker {
   _Alignas(CACHE_LINE) atomic_int queued;
@@ -17,12 +17,28 @@ typedef struct worker {
   uv_thread_t thread;
 } worker;
 
+static void pause_core(void) {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+/* The lock is held for nanoseconds, and to sleep on it would cost microseconds. */
+static void lock_queue(worker *owner) {
+  enum { TRIES = 64 };
+  for (int i = 0; i < TRIES; i++, pause_core())
+    if (uv_mutex_trylock(&owner->lock) == 0) return;
+  uv_mutex_lock(&owner->lock);
+}
+
+static void unlock_queue(worker *owner) { uv_mutex_unlock(&owner->lock); }
+
 static job *take_from(worker *owner) {
   if (!atomic_load(&owner->queued)) return NULL;
-  uv_mutex_lock(&owner->lock);
+  lock_queue(owner);
   job *taken = queue_pop(&owner->queue);
   if (taken) atomic_fetch_sub(&owner->queued, 1);
-  uv_mutex_unlock(&owner->lock);
+  unlock_queue(owner);
   return taken;
 }
 
@@ -39,7 +55,7 @@ static bool any_queued(workers *pool) {
 }
 
 static void wake_a_searcher(workers *pool) {
-  if (!atomic_load(&pool->sleeping) || atomic_load(&pool->searching)) return;
+  if (!atomic_load(&pool->sleeping) || atomic_load(&pool->watches->idle_workers)) return;
   uv_mutex_lock(&pool->lock);
   uv_cond_signal(&pool->wake);
   uv_mutex_unlock(&pool->lock);
@@ -47,25 +63,22 @@ static void wake_a_searcher(workers *pool) {
 
 void workers_relax(const workers *pool) {
   if (pool->crowded) sched_yield();
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
+  /* With marks to poll, time counts. Without, a thief that is too quick only drags short jobs from core to core. */
+  for (int i = watches_any(pool->watches) ? 1 : PAUSES_BETWEEN_SEARCHES; i; i--) pause_core();
 }
 
-uint64_t workers_patience(workers *pool) {
-  return watches_any(pool->watches) ? pool->spin_ns : MIN(pool->spin_ns, IDLE_SPIN_NS);
+uint64_t workers_patience(workers *pool, uint64_t spin_ns) {
+  return watches_any(pool->watches) ? spin_ns : MIN(spin_ns, IDLE_SPIN_NS);
 }
 
 static job *search(workers *pool, actor *self) {
   job *found = NULL;
-  atomic_fetch_add(&pool->searching, 1);
-  watches_count_poller(pool->watches, 1);
+  atomic_fetch_add(&pool->watches->idle_workers, 1);
   for (uint64_t since = uv_hrtime(); !(found = take(pool, self)) && pool->spin_ns; workers_relax(pool)) {
     if (watches_poll(pool->watches, self)) since = uv_hrtime();
-    if (self->kept || uv_hrtime() - since > workers_patience(pool)) break;
+    if (self->kept || uv_hrtime() - since > workers_patience(pool, pool->spin_ns)) break;
   }
-  watches_count_poller(pool->watches, -1);
-  atomic_fetch_sub(&pool->searching, 1);
+  atomic_fetch_sub(&pool->watches->idle_workers, 1);
   if ((found || self->kept) && any_queued(pool)) wake_a_searcher(pool);
   return found;
 }
@@ -105,7 +118,7 @@ void workers_post(workers *pool, job *posted, void (*run)(job *, actor *), const
   uint64_t chance = pool->shuffle_seed ? hash_mix(pool->shuffle_seed, atomic_fetch_add(&pool->turn, 1)) : 0;
   worker *owner = &pool->all[((uint64_t)self->index + (chance >> 1)) % (uint64_t)pool->count];
   posted->run = run;
-  uv_mutex_lock(&owner->lock);
+  lock_queue(owner);
   if (chance % 2 && owner->queue.first) {
     posted->next = owner->queue.first;
     owner->queue.first = posted;
@@ -113,7 +126,7 @@ void workers_post(workers *pool, job *posted, void (*run)(job *, actor *), const
     queue_push(&owner->queue, posted);
   }
   atomic_fetch_add(&owner->queued, 1);
-  uv_mutex_unlock(&owner->lock);
+  unlock_queue(owner);
   wake_a_searcher(pool);
 }
 
@@ -134,7 +147,7 @@ void workers_let_go(workers *pool, actor *self) {
 job_queue workers_reclaim(workers *pool, bool (*wanted)(const job *)) {
   job_queue taken = {0};
   for (worker *owner = pool->all; owner < pool->all + pool->count; owner++) {
-    uv_mutex_lock(&owner->lock);
+    lock_queue(owner);
     job_queue all = owner->queue;
     owner->queue = (job_queue){0};
     for (job *each; (each = queue_pop(&all));) {
@@ -142,7 +155,7 @@ job_queue workers_reclaim(workers *pool, bool (*wanted)(const job *)) {
       queue_push(leaves ? &taken : &owner->queue, each);
       atomic_fetch_sub(&owner->queued, leaves);
     }
-    uv_mutex_unlock(&owner->lock);
+    unlock_queue(owner);
   }
   return taken;
 }

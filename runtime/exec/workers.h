@@ -14,10 +14,9 @@ typedef struct {
   uv_key_t in_callback; /* set on a thread while it is in the user's code */
   bool has_key;
 
-  _Alignas(CACHE_LINE) atomic_int searching;
-  atomic_int sleeping;
   atomic_bool stopping;
-  atomic_uint turn;
+  _Alignas(CACHE_LINE) atomic_int sleeping;
+  _Alignas(CACHE_LINE) atomic_uint turn;
   uv_mutex_t lock;
   uv_cond_t wake;
 } workers;
@@ -39,10 +38,10 @@ void workers_let_go(workers *, actor *);
 job_queue workers_reclaim(workers *, bool (*wanted)(const job *));
 
 /* How long an idle thread spins: `spin_ns` while there are marks to poll, and only for a moment otherwise. */
-uint64_t workers_patience(workers *);
+uint64_t workers_patience(workers *, uint64_t spin_ns);
 void workers_relax(const workers *); /* one turn of a spinning loop */
 
-static inline bool workers_idle(workers *pool) { return atomic_load(&pool->searching) > 0; } /* and awake */
+static inline bool workers_idle(workers *pool) { return atomic_load(&pool->watches->idle_workers) > 0; } /* and awake */
 
 static inline bool workers_in_callback(workers *pool) { return uv_key_get(&pool->in_callback); }
 

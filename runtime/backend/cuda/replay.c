@@ -96,7 +96,6 @@ static bool is_kernel(const program *program, const launch *self) {
 /* A programmatic edge hides most of the gap between two kernels. Only a kernel that waits by itself can take one. */
 static bool starts_early(const issuer *state, const launch *self) {
   const program *program = state->program;
-  if (getenv("X_NO_EARLY")) return false;
   if (self->needs.count != 1 || !is_kernel(program, self)) return false;
   const launch *needed = linked_launch(program, self->needs.first);
   return needed->segment == self->segment && needed->device == self->device && is_kernel(program, needed) &&
