@@ -19,12 +19,16 @@ endfunction()
 function(add_peer name headers)
   add_bench(${name} EXCLUDE_FROM_ALL ${name}.cu)
   target_include_directories(bench-${name} PRIVATE "${headers}")
-  set_target_properties(bench-${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
-                                                 COMPILE_OPTIONS "-std=c++20;--expt-relaxed-constexpr;--extended-lambda")
+  set_property(TARGET bench-${name} PROPERTY COMPILE_OPTIONS -std=c++20 --expt-relaxed-constexpr --extended-lambda)
+  set_property(TARGET bench-${name} PROPERTY EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
 add_bench(planning planning.cpp "${samples}/cholesky/tiles.cpp")
 target_link_libraries(bench-planning PRIVATE kedge::static)
+add_test(NAME bench.planning COMMAND bench-planning "plan-cholesky-100k/*" "plan-fan-out-100k/*")
+
+add_test(NAME bench.script COMMAND python3 -B -m unittest -v test_bench WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
+set_tests_properties(bench.script PROPERTIES LABELS project)
 
 if(NOT KEDGE_HAVE_CUDA OR NOT TARGET CUDA::cublas OR NOT TARGET CUDA::cusolver)
   return()
@@ -33,6 +37,10 @@ endif()
 add_bench(kedge kedge.cu "${samples}/cholesky/tiles.cpp")
 use_cublas(kedge)
 target_link_libraries(bench-kedge PRIVATE kedge::static)
+# These tests judge the results, and never the times.
+add_test(NAME bench.kedge COMMAND bench-kedge "stencil-16/*" "fft-16/kedge" "all-16/kedge-batched" "mixed-1/*"
+                                  "host-only/*" "pageable-in/*")
+set_tests_properties(bench.kedge PROPERTIES ENVIRONMENT KEDGE_BACKEND=cpu)
 
 add_bench(cuda EXCLUDE_FROM_ALL cuda.cu)
 use_cublas(cuda)

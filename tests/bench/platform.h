@@ -20,7 +20,8 @@ struct platform {
   virtual ~platform() = default;
   virtual std::shared_ptr<void> allocate(memory, size_t bytes) const {
     constexpr size_t PAGE = 4096;
-    std::shared_ptr<void> block(aligned_alloc(PAGE, (bytes + PAGE - 1) / PAGE * PAGE), free);
+    std::shared_ptr<void> block(aligned_alloc(PAGE, (bytes + PAGE - 1) / PAGE * PAGE),
+                                [](void *freed) { free(freed); });
     expect(block != nullptr, "out of memory");
     return block;
   }
@@ -39,7 +40,7 @@ struct cuda_platform : platform {
     if (kind == memory::pageable) return platform::allocate(kind, bytes);
     void *block = nullptr;
     CHECK_CUDA(kind == memory::pinned ? cudaMallocHost(&block, bytes) : cudaMalloc(&block, bytes));
-    return {block, kind == memory::pinned ? cudaFreeHost : cudaFree};
+    return {block, [kind](void *freed) { kind == memory::pinned ? cudaFreeHost(freed) : cudaFree(freed); }};
   }
   void copy(void *to, const void *from, size_t bytes) const override {
     CHECK_CUDA(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
@@ -78,7 +79,7 @@ using owned_stream = std::shared_ptr<CUstream_st>;
 inline owned_stream create_stream() {
   cudaStream_t stream = nullptr;
   CHECK_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return {stream, cudaStreamDestroy};
+  return {stream, [](cudaStream_t ended) { cudaStreamDestroy(ended); }};
 }
 
 /* An empty task reads no clock. */

@@ -9,7 +9,7 @@ from typing import Callable, Iterator
 
 from rows import Row
 
-# Each program, and the system that is reported absent if it cannot start.
+# Each program, and the systems that are reported if it cannot start.
 PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
             "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
             "bench-cudastf": ["cudastf", "cudastf-graph"],
@@ -37,13 +37,14 @@ def describe_machine() -> str:
 
 
 def listed(program: Path) -> list[tuple[str, str]]:
-    """Raises OSError with the reason if the program cannot start."""
+    """Raises FileNotFoundError if the program or a library is missing."""
     if not program.exists():
-        raise OSError(f"{program.name} is not built")
+        raise FileNotFoundError(f"{program.name} is not built")
     done = subprocess.run([program, "--list"], capture_output=True, text=True)
     if done.returncode:
         why = done.stderr.strip().removeprefix(f"{program}: ")
-        raise OSError(f"{program.name} cannot start: {why}")
+        fault = FileNotFoundError if done.returncode == 127 else OSError
+        raise fault(f"{program.name} cannot start: {why or done.returncode}")
     pairs = (line.partition("/") for line in done.stdout.split())
     return [(case, system) for case, _, system in pairs]
 
@@ -85,7 +86,9 @@ def run_all(folder: Path, is_case: Chooser, is_system: Chooser,
             wanted = [(case, system) for case, system in listed(folder / name)
                       if is_case(case) and is_system(system)]
         except OSError as why:
-            yield from (Row("*", system, None, {"absent": str(why)})
+            kind = "absent" if isinstance(why, FileNotFoundError) else "error"
+            yield from (Row("*", system, None, {kind: str(why)})
                         for system in systems if is_system(system))
         else:
-            yield from measure(folder / name, wanted, seconds) if wanted else ()
+            if wanted:
+                yield from measure(folder / name, wanted, seconds)

@@ -1,0 +1,113 @@
+"""tests/bench/run, with shell scripts in place of the programs."""
+import json
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+from xml.etree import ElementTree
+
+from rows import Row, metg, metg_rows
+from targets import comparisons, limits
+
+RUN = Path(__file__).with_name("run")
+
+
+def says(case, system, us):
+    return f"echo '{Row(case, system, us).line()}'"
+
+
+class Script(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.program("cuda", "chain-1/cuda-graph",
+                     says("chain-1", "cuda-graph", 3))
+
+    def program(self, name, listing, *commands):
+        path = self.folder / f"bench-{name}"
+        path.write_text("\n".join([
+            "#!/bin/sh", f'[ "$1" = --list ] && echo {listing} && exit',
+            *commands, ""]))
+        path.chmod(0o755)
+
+    def run_script(self, *arguments, status=0):
+        done = subprocess.run([RUN, *arguments], capture_output=True,
+                              text=True, cwd=self.folder, timeout=60)
+        self.assertEqual(done.returncode, status, done.stderr)
+        return done
+
+    def measured(self, *arguments, status=0):
+        done = self.run_script("--built", ".", "--json", *arguments,
+                               status=status)
+        rows = map(json.loads, done.stdout.splitlines())
+        return {f"{row['case']}/{row['system']}": row for row in rows}
+
+    def test_a_program_that_is_missing_is_absent(self):
+        row = self.measured()["*/cudastf"]
+        self.assertIsNone(row["us"])
+        self.assertIn("not built", row["absent"])
+
+    def test_a_crash_or_a_hang_loses_only_the_rows_after_it(self):
+        for ending, why in ("kill -9 $$", "-9"), ("exec sleep 99", "past 2 s"):
+            self.program("kedge", "chain-1/kedge fft-16/kedge",
+                         says("chain-1", "kedge", 2), ending)
+            rows = self.measured("--timeout", "2", status=1)
+            self.assertEqual(rows["chain-1/kedge"]["us"], 2)
+            self.assertIn(why, rows["fft-16/kedge"]["error"])
+            self.assertEqual(rows["chain-1/cuda-graph"]["us"], 3)
+
+    def test_globs_choose_cases_and_systems(self):
+        self.program("kedge", "mixed-1/kedge mixed-1/bound fft-16/kedge",
+                     'echo "$@" >asked', says("mixed-1", "kedge", 2))
+        rows = self.measured("mixed-*", "chain-1", "--system", "k*e")
+        self.assertEqual((self.folder / "asked").read_text(),
+                         "mixed-1/kedge\n")
+        self.assertNotIn("chain-1/cuda-graph", rows)
+
+    def test_saved_rows_give_the_same_table_and_a_chart(self):
+        self.program("kedge", "chain-1/kedge", says("chain-1", "kedge", 2))
+        table = self.run_script("--built", ".", "--save", "rows").stdout
+        self.assertRegex(table, r"chain-1 .* 1\.50 +\| 0\.95 +\| yes")
+        self.run_script("--load", "rows", "--markdown", "md", "--chart", "svg")
+        self.assertEqual((self.folder / "md").read_text(), table)
+        self.assertIn("1.50×",
+                      ElementTree.parse(self.folder / "svg").getroot()
+                      .itertext())
+
+    def test_bad_input_is_named(self):
+        (self.folder / "rows").write_text('\n{"case": "chain-1"}\n')
+        self.assertIn("rows, line 2",
+                      self.run_script("--load", "rows", status=2).stderr)
+        self.assertIn("no program has a row",
+                      self.run_script("--built", ".", "x", status=2).stderr)
+
+
+class Figures(unittest.TestCase):
+    def test_metg_of_a_fixed_overhead_is_that_overhead(self):
+        us, peak = metg({task: (task + 7) / 16 for task in (0, 2, 50, 10**6)})
+        self.assertAlmostEqual(us, 7, places=3)
+        self.assertAlmostEqual(peak, 16, places=3)
+
+    def test_metg_needs_a_whole_sweep(self):
+        rows = [Row("stencil-16", "a", 1), Row("stencil-16-10us", "a", 2)]
+        self.assertEqual(metg_rows(rows), [])
+        rows.append(Row("stencil-16-2000us", "a", 125))
+        self.assertEqual([row.case for row in metg_rows(rows)],
+                         ["metg-stencil-16"])
+
+    def test_a_target_holds_only_against_the_best_of_all_its_peers(self):
+        def holds(**peers):
+            rows = [Row("mixed-8", system.replace("_", "-"), us)
+                    for system, us in {"kedge": 200, **peers}.items()]
+            return comparisons(rows)[0].holds
+
+        self.assertIs(holds(cuda_graph=900, cudastf=800, taskflow=210), True)
+        self.assertIs(holds(cuda_graph=900, cudastf=800, taskflow=190), False)
+        self.assertIs(holds(cuda_graph=900, cudastf=800), None)
+        self.assertIs(holds(taskflow=190), False)
+
+    def test_growth_is_of_the_whole_time_of_planning(self):
+        [growth] = limits([Row("plan-chains-100k", "kedge", 2),
+                           Row("plan-chains-1m", "kedge", 3)])
+        self.assertEqual(growth.value, 15)
