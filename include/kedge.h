@@ -22,7 +22,7 @@ typedef struct kedge_store kedge_store;     /* data that stays on the devices be
 typedef struct kedge_graph kedge_graph;     /* what you declare */
 typedef struct kedge_plan kedge_plan;       /* a compiled graph, run any number of times */
 typedef struct kedge_run kedge_run;         /* one execution */
-typedef struct {
+typedef struct kedge_node {
   uint32_t graph, index;
 } kedge_node; /* all zero: no node */
 
@@ -51,7 +51,7 @@ typedef enum {
 } kedge_status;
 
 /* Optional everywhere: pass NULL for the status alone. */
-typedef struct {
+typedef struct kedge_error {
   kedge_status status;
   int code; /* the driver's or the callback's own */
   kedge_node node;
@@ -66,7 +66,7 @@ const char *kedge_version(void);
 typedef enum { KEDGE_BACKEND_AUTO, KEDGE_BACKEND_CUDA, KEDGE_BACKEND_CPU } kedge_backend;
 
 /* A zero field takes its value from the environment variable beside it, then from the default. */
-typedef struct {
+typedef struct kedge_runtime_desc {
   uint32_t struct_size;
   kedge_backend backend; /* KEDGE_BACKEND=cuda|cpu; default: CUDA if there is a GPU, else CPU */
   const int *ordinals;   /* KEDGE_DEVICES=0,1; default: all GPUs, or one CPU device. A repeat is a further device */
@@ -77,7 +77,7 @@ typedef struct {
   uint64_t shuffle_seed; /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
 } kedge_runtime_desc;
 
-typedef struct {
+typedef struct kedge_device_info {
   uint32_t struct_size;
   kedge_backend backend;
   char name[256], note[256]; /* note: why CUDA was not used */
@@ -114,7 +114,7 @@ typedef enum {
 } kedge_type;
 
 /* Rows of `count` elements. Give exactly one of `home`, `scratch` and `external`, and of `type` and `element_size`. */
-typedef struct {
+typedef struct kedge_buffer_desc {
   uint32_t struct_size;
   const char *name;
   const void *home; /* host or device memory, kedge finds out which; written only where a node writes */
@@ -128,7 +128,7 @@ typedef struct {
 } kedge_buffer_desc;
 
 /* A home that kedge allocates, zeroed, and that any number of plans share. Copy nodes load and save it. */
-typedef struct {
+typedef struct kedge_store_desc {
   uint32_t struct_size;
   const char *name;
   kedge_type type;
@@ -144,7 +144,7 @@ void kedge_store_shard(const kedge_store *, kedge_place, size_t *first, size_t *
 void kedge_store_destroy(kedge_store *);
 
 /* A rectangle of one buffer. Views may overlap freely. */
-typedef struct {
+typedef struct kedge_view {
   uint32_t graph, buffer;
   size_t first, count, first_row, rows;
 } kedge_view;
@@ -158,14 +158,14 @@ kedge_view kedge_rows(kedge_view, size_t first, size_t count);
 /* Arguments: passing a view is what declares the access ------------------------------------------------------- */
 
 typedef enum { KEDGE_REDUCE_SUM = 1, KEDGE_REDUCE_MIN, KEDGE_REDUCE_MAX } kedge_reduction;
-typedef struct {
+typedef struct kedge_arg {
   uint64_t opaque[8];
 } kedge_arg;
-typedef struct {
+typedef struct kedge_args {
   const kedge_arg *items;
   size_t count;
 } kedge_args; /* KEDGE_ARGS(...) */
-typedef struct {
+typedef struct kedge_nodes {
   const kedge_node *items;
   size_t count;
 } kedge_nodes; /* KEDGE_NODES(...) */
@@ -190,12 +190,12 @@ kedge_arg kedge_typed(kedge_arg, kedge_kind);
 
 /* Nodes ------------------------------------------------------------------------------------------------------ */
 
-typedef struct {
+typedef struct kedge_dim {
   unsigned x, y, z;
 } kedge_dim; /* y and z default to 1 */
 
 /* The macros in kedge/kernel.h make one. By hand, give `image` or `handle`. */
-typedef struct {
+typedef struct kedge_kernel {
   uint32_t struct_size;
   const char *name;
   const void *image; /* PTX, cubin or fatbin that defines `name` */
@@ -204,7 +204,7 @@ typedef struct {
   const void *generated; /* the macros' entries and parameter types; versioned, since it is built into user code */
 } kedge_kernel;
 
-typedef struct {
+typedef struct kedge_kernel_desc {
   uint32_t struct_size;
   const char *name;
   const kedge_kernel *kernel;
@@ -216,13 +216,13 @@ typedef struct {
   double cost_us; /* a hint for the planner */
 } kedge_kernel_desc;
 
-typedef struct {
+typedef struct kedge_copy_desc {
   uint32_t struct_size;
   const char *name;
   kedge_view from, to;
   kedge_nodes after;
 } kedge_copy_desc;
-typedef struct {
+typedef struct kedge_fill_desc {
   uint32_t struct_size;
   const char *name;
   kedge_view to;
@@ -231,12 +231,12 @@ typedef struct {
 } kedge_fill_desc;
 
 /* A view or a value as a callback sees it. Values are always in host memory. */
-typedef struct {
+typedef struct kedge_span {
   void *data;
   size_t count, rows, pitch;
 } kedge_span;
 
-typedef struct {
+typedef struct kedge_task {
   const kedge_span *args; /* one for each of the node's arguments */
   size_t arg_count;
   void *user, *run_user; /* the node's and the run's */
@@ -255,7 +255,7 @@ int kedge_task_fail(kedge_task *, const char *message); /* returns a failure cod
 void kedge_task_finish(kedge_task *, int result);       /* from any thread, even before the callback returns */
 bool kedge_task_cancelled(const kedge_task *);
 
-typedef struct {
+typedef struct kedge_callback_desc {
   uint32_t struct_size;
   const char *name;
   kedge_function call;             /* none: a join, which costs no trip to the host */
@@ -268,14 +268,14 @@ typedef struct {
 } kedge_callback_desc;
 
 /* What a library needs for itself on a stream, such as a cuBLAS handle. No two nodes use one at once. */
-typedef struct {
+typedef struct kedge_stream_state {
   int (*open)(void *stream, void *user, void **state);
   void (*close)(void *state);
   void *user;
 } kedge_stream_state;
 
 /* A function that enqueues device work, such as a library call, on task->stream. Its views are in device memory. */
-typedef struct {
+typedef struct kedge_enqueue_desc {
   uint32_t struct_size;
   const char *name;
   const kedge_stream_state *state;
@@ -297,20 +297,20 @@ void kedge_add_edge(kedge_graph *, kedge_node before, kedge_node after);
 
 /* Plans and runs --------------------------------------------------------------------------------------------- */
 
-typedef struct {
+typedef struct kedge_plan_desc {
   uint32_t struct_size;
   int max_in_flight;   /* runs at once, each with its own scratch; default 1; further runs queue */
   size_t memory_limit; /* for each device; default: what is free */
   bool no_replay;      /* always issue on streams */
 } kedge_plan_desc;
 
-typedef struct {
+typedef struct kedge_binding {
   kedge_view buffer;
   const void *home;
   size_t bytes;
 } kedge_binding; /* too few bytes are refused */
 
-typedef struct {
+typedef struct kedge_run_desc {
   uint32_t struct_size;
   const void *params; /* copied */
   size_t params_size;
@@ -337,7 +337,7 @@ kedge_status kedge_graph_run(const kedge_graph *, kedge_runtime *, kedge_error *
 
 /* Looking inside --------------------------------------------------------------------------------------------- */
 
-typedef struct {
+typedef struct kedge_plan_info {
   uint32_t struct_size;
   size_t nodes, transfers, launches, segments, memory_edges;
   size_t bytes_to_device, bytes_to_host, bytes_between_devices; /* in each run */

@@ -24,7 +24,7 @@ typedef struct {
 /* What the executor has allocated for a slot. */
 typedef struct {
   char **bases; /* of each replica */
-  void *tables[MAX_DEVICES];
+  void *tables[MEMORY_COUNT];
 } slot_memory;
 
 /* One segment of one run. */

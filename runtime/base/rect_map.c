@@ -13,7 +13,7 @@ static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); 
 
 /* Corners ---------------------------------------------------------------------------------------------------------- */
 
-enum { CORNER_BITS = 12, FEWEST_TO_CACHE = 64 };
+enum { FEWEST_TO_CACHE = 64, MOST_CORNER_BITS = 16 };
 
 typedef struct corner {
   uint32_t map_plus_one, piece;
@@ -21,13 +21,15 @@ typedef struct corner {
 
 static corner *corner_at(const rect_maps *maps, uint32_t map, size_t x, size_t y) {
   return &maps->corners[((x + map * 0x85ebca6bU) * 0x9e3779b97f4a7c15U + y * 0xc2b2ae3d27d4eb4fU) >>
-                        (64 - CORNER_BITS)];
+                        (64 - maps->corner_bits)];
 }
 
 /* A piece keeps its corner for life, so only erasing it ends an entry. */
 static void remember(rect_maps *maps, uint32_t map, uint32_t index, bool lives) {
-  if (!maps->corners && maps->pieces.count >= FEWEST_TO_CACHE)
-    maps->corners = ARENA_NEW(maps->arena, corner, 1 << CORNER_BITS);
+  if (maps->pieces.count >= MAX(FEWEST_TO_CACHE, bit(maps->corner_bits) / 2) && maps->corner_bits < MOST_CORNER_BITS) {
+    maps->corner_bits = MAX(maps->corner_bits + 2, 10);
+    maps->corners = ARENA_NEW(maps->arena, corner, bit(maps->corner_bits));
+  }
   if (maps->corners)
     *corner_at(maps, map, AT(index)->area.x0, AT(index)->area.y0) = (corner){lives ? map + 1 : 0, index};
 }

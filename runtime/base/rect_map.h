@@ -25,6 +25,7 @@ typedef struct {
   indices found;   /* the last call's result */
   indices offcuts;
   struct corner *corners; /* a cache of pieces by their corner; views tend to meet what was just made */
+  unsigned corner_bits;
 } rect_maps;
 
 void rect_maps_init(rect_maps *, arena *);

@@ -73,11 +73,9 @@ static void create_memory(kedge_plan *plan, run_slot *slot) {
     size_t size = program->block_sizes[memory];
     if (size && pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->blocks[memory], &cause))
       refuse_block(plan, (memory_id)memory, &cause);
-  }
-  for (int device = 0; device < MAX_DEVICES; device++) {
-    size_t size = program->table_sizes[device];
+    size = program->table_sizes[memory];
     if (size &&
-        pool_take(&plan->runtime->pool, (memory_id)device, size, &slot->memory.tables[device], &plan->trap.error))
+        pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->memory.tables[memory], &plan->trap.error))
       trap_spring(&plan->trap);
   }
   char **base = slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
@@ -111,8 +109,9 @@ void slots_create(kedge_plan *plan, int count) {
 void slots_destroy(kedge_plan *plan) {
   FOR_EACH (slot, plan->slots) {
     if (slot->device) plan->runtime->backend->ops->release(slot->device);
-    for (int memory = 0; memory < MEMORY_COUNT; memory++) pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
-    for (int device = 0; device < MAX_DEVICES; device++)
-      pool_give_back(&plan->runtime->pool, slot->memory.tables[device]);
+    for (int memory = 0; memory < MEMORY_COUNT; memory++) {
+      pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
+      pool_give_back(&plan->runtime->pool, slot->memory.tables[memory]);
+    }
   }
 }

@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { STACK_BYTES = 8 << 20, IDLE_SPIN_NS = 50000, PAUSES_BETWEEN_SEARCHES = 16 };
+enum { STACK_BYTES = 8 << 20, IDLE_SPIN_NS = 50000, PAUSES_BETWEEN_SEARCHES = 64 };
 
 typedef struct worker {
   _Alignas(CACHE_LINE) atomic_int queued;

@@ -5,7 +5,7 @@
 
 #include "model/declaration.h"
 
-enum { REPLICA_ALIGNMENT = 256, RECORD_ALIGNMENT = 64 };
+enum { REPLICA_ALIGNMENT = 256, RECORD_ALIGNMENT = 64, SIGNAL_BYTES = 64 };
 
 /* A rectangle of a buffer, allocated in one memory. */
 typedef struct {
@@ -52,10 +52,11 @@ typedef ARRAY(edge) edge_list;
 
 /* Device work that the backend issues with one call. */
 typedef struct {
-  range members; /* its operations; several form a batch */
-  range needs;   /* the launches that it follows directly */
-  range waits;   /* lanes: those of them that its lane does not order it after */
-  size_t table;  /* a batch's records: their offset among its device's tables */
+  range members;   /* its operations; several form a batch */
+  range needs;     /* the launches that it follows directly */
+  range waits;     /* lanes: those of them that its lane does not order it after */
+  size_t table;    /* a batch's records: their offset among its device's tables */
+  uint32_t signal; /* for a kernel's mark that only the host waits for: its word among the pinned tables, or NONE */
   uint32_t segment, lane;
   uint32_t event; /* lanes: recorded after it, or NONE */
   memory_id device;
@@ -69,6 +70,7 @@ typedef struct {
 /* Launches that wait for the same host work, and so are issued together. */
 typedef struct {
   range launches;
+  range signals;   /* launches */
   range carried;   /* steps: the launches of the run before that it waits for */
   uint32_t origin; /* lanes: the lane that replays it */
   bool alone;      /* an enqueue node that is not replayable */
@@ -108,9 +110,9 @@ typedef struct {
   ARRAY(replica) replicas;
   size_t block_sizes[MEMORY_COUNT]; /* pack: what one run slot allocates */
 
-  ARRAY(segment) segments;         /* each after those that it follows */
-  ARRAY(launch) launches;          /* likewise */
-  size_t table_sizes[MAX_DEVICES]; /* launches: what one run slot allocates for batches */
+  ARRAY(segment) segments;          /* each after those that it follows */
+  ARRAY(launch) launches;           /* likewise */
+  size_t table_sizes[MEMORY_COUNT]; /* launches: what one run slot allocates for batches and signals */
   ARRAY(lane) lanes;
   ARRAY(memory_id) events; /* the device of each */
   ARRAY(step) steps;

@@ -31,6 +31,7 @@ static void add_launch(planner *planner, uint32_t leader, uint32_t *needed_by) {
   launch made = {.members = {program->links.count, 0},
                  .segment = first->segment,
                  .event = NONE,
+                 .signal = NONE,
                  .device = first->memory,
                  .sink = true,
                  .varies = inputs_write(program, first, NULL, NULL) > 0};
@@ -61,6 +62,31 @@ static launch *launch_of(const planner *planner, uint32_t op) {
   return index == NONE ? NULL : &planner->program->launches.items[index];
 }
 
+/* Launches that another segment needs are marked already, so those that the host then marks are its alone. */
+static void find_marks(planner *planner) {
+  program *program = planner->program;
+  FOR_EACH (each, program->carried)
+    if (launch_of(planner, each->from) && launch_of(planner, each->to)) launch_of(planner, each->from)->marked = true;
+  const edge_list lists[] = {program->edges, program->carried};
+  for (int carried = 0; carried < 2; carried++)
+    FOR_EACH (each, lists[carried]) {
+      launch *watched = launch_of(planner, each->to) ? NULL : launch_of(planner, each->from);
+      if (!watched) continue;
+      if (!watched->marked && launch_op(program, watched)->kind == OP_KERNEL) watched->signal = 0;
+      watched->marked = true;
+      watched->sink &= carried;
+    }
+
+  uint32_t count = 0;
+  FOR_EACH (each, program->launches) {
+    if (each->signal == NONE) continue;
+    range *siblings = &program->segments.items[each->segment].signals;
+    if (!siblings->count++) siblings->first = count;
+    each->signal = count++;
+  }
+  program->table_sizes[MEMORY_PINNED] = (size_t)count * SIGNAL_BYTES;
+}
+
 void pass_launches(planner *planner) {
   const program *program = planner->program;
   indices sorted = {0};
@@ -73,10 +99,5 @@ void pass_launches(planner *planner) {
   FOR_EACH (index, sorted)
     if (planner_op(planner, *index)->launch == NONE) add_launch(planner, *index, needed_by);
 
-  FOR_EACH (each, program->edges) {
-    launch *watched = planner_op(planner, each->to)->launch == NONE ? launch_of(planner, each->from) : NULL;
-    if (watched) watched->marked = true, watched->sink = false;
-  }
-  FOR_EACH (each, program->carried)
-    if (launch_of(planner, each->from)) launch_of(planner, each->from)->marked = true;
+  find_marks(planner);
 }

@@ -50,6 +50,7 @@ enum {
   X(StreamCreate, 2000, 0, 0)                              \
   X(StreamCreateWithPriority, 5050, 0, 0)                  \
   X(StreamDestroy, 4000, 0, GIVES_BACK)                    \
+  X(StreamQuery, 2000, 0, 0)                               \
   X(StreamSynchronize, 2000, 0, UNSAFE)                    \
   X(StreamWaitEvent, 3020, 0, 0)                           \
   X(StreamBeginCapture, 10010, 0, 0)                       \

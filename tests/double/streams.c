@@ -75,6 +75,13 @@ CUresult cuStreamDestroy(CUstream hStream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamQuery(CUstream hStream) {
+  ENTER(StreamQuery);
+  const stream *queue = stream_of(hStream);
+  REQUIRE(!queue->capture.graph, "the stream is being captured");
+  return !queue->tail || op_finished_at(queue->tail) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
 CUresult cuStreamSynchronize(CUstream hStream) {
   ENTER(StreamSynchronize);
   work nothing = {.kind = WORK_EMPTY};

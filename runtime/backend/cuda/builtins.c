@@ -38,6 +38,13 @@ static const char FOLD[] = ".reg .%3$s %%old, %%new; ld.param.u64 %%sixth, [sixt
                            "mad.lo.u64 %%from, %%y, %%sixth, %%fifth; mad.lo.u64 %%from, %%x, %2$d, %%from;\n"
                            "ld.%1$s %%old, [%%at]; ld.%1$s %%new, [%%from]; %4$s st.%1$s [%%at], %%old;";
 
+/* The barrier makes what earlier kernels wrote to pinned memory reach the host before the word does. */
+static const char SIGNAL[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
+                             ".visible .entry kedge_signal(.param .u64 word) {\n"
+                             "  .reg .u64 %at; ld.param.u64 %at, [word]; membar.sys; st.volatile.u32 [%at], 1; ret;\n"
+                             "}\n";
+_Static_assert(SIGNAL_SET == 1, "as the kernel stores it");
+
 static const char TYPES[][4] = {[KEDGE_U8] = "u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64", "f32", "f64"};
 
 static int fold_index(kedge_type type, kedge_reduction reduction) {
@@ -94,6 +101,15 @@ void builtin_prepare(cuda_scope *scope, const program *program, const operation 
     load_fill(scope, BUILTIN_FILL_BYTES, KEDGE_U8);
     load_fill(scope, BUILTIN_FILL_WORDS, KEDGE_U32);
   }
+  uv_mutex_unlock(&scope->cuda->loading);
+}
+
+void builtin_prepare_signal(cuda_scope *scope, int device) {
+  CUfunction *function = &scope->cuda->devices[device].builtins[BUILTIN_SIGNAL];
+  cuda_use(scope, device);
+  uv_mutex_lock(&scope->cuda->loading);
+  if (!*function)
+    *function = cuda_load_function(scope, cuda_find_kernel(scope, SIGNAL, strlen(SIGNAL), "kedge_signal"));
   uv_mutex_unlock(&scope->cuda->loading);
 }
 

@@ -1,4 +1,4 @@
-/* The kernels that fill and fold. */
+/* The kernels that fill, fold and signal. */
 #ifndef KEDGE_BACKEND_CUDA_BUILTINS_H
 #define KEDGE_BACKEND_CUDA_BUILTINS_H
 
@@ -13,6 +13,7 @@ typedef struct {
 
 /* Loads what the operation may need into its device's context. */
 void builtin_prepare(cuda_scope *, const program *, const operation *);
+void builtin_prepare_signal(cuda_scope *, int device);
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device *, data_work *, builtin_arguments *);
 
 #endif

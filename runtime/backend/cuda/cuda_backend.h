@@ -5,11 +5,17 @@
 #include "backend/backend.h"
 #include "backend/cuda/driver.h"
 
+/* Polling an event takes a lock in the driver that launches need too. So where only the host waits for a kernel, a
+ * replay follows it with a tiny kernel that sets a pinned word, and the host polls that. */
+enum { SIGNAL_AWAITED, SIGNAL_SET, SIGNAL_UNUSED /* the segment went on streams: see the event */ };
+
 typedef struct cuda_event {
   backend_event base;
   CUevent handle;
   memory_id device;
   atomic_bool recorded;
+  atomic_uint *signal;
+  CUstream signalling; /* the stream that the replay runs on */
   struct cuda_event *next;
 } cuda_event;
 
@@ -21,8 +27,9 @@ typedef struct cuda_stream {
   struct cuda_stream *next;
 } cuda_stream;
 
-/* The built-in kernels: two fills, then a fold for each reduction and type. */
+/* The built-in kernels: the signal, two fills, then a fold for each reduction and type. */
 enum {
+  BUILTIN_SIGNAL,
   BUILTIN_FILL_BYTES,
   BUILTIN_FILL_WORDS,
   BUILTIN_FOLDS,
@@ -46,6 +53,7 @@ typedef struct {
   cuda_driver driver;
   cuda_device devices[MAX_DEVICES];
   atomic_int fault; /* the first fatal result */
+  _Atomic uint64_t faults_checked_at;
   uv_mutex_t lock;
 
   uv_mutex_t loading; /* guards what is set up on first use; unlike `lock`, it is held over driver calls */

@@ -22,7 +22,7 @@ enum { OLDEST_DRIVER = 12040 };
   X(MemGetInfo, 3020) X(MemAlloc, 3020) X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemFreeHost, 2000) \
   X(PointerGetAttributes, 7000) X(MemsetD8Async, 3020) \
   X(MemcpyAsync, 4000) X(Memcpy2DAsync, 3020) X(MemcpyPeerAsync, 4000) X(Memcpy3DPeerAsync, 4000) \
-  X(StreamCreateWithPriority, 5050) X(StreamDestroy, 4000) X(StreamSynchronize, 2000) X(StreamWaitEvent, 3020) \
+  X(StreamCreateWithPriority, 5050) X(StreamDestroy, 4000) X(StreamQuery, 2000) X(StreamSynchronize, 2000) X(StreamWaitEvent, 3020) \
   X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) \
   X(EventCreate, 2000) X(EventDestroy, 4000) X(EventRecord, 2000) X(EventQuery, 2000) X(EventSynchronize, 2000) \
   X(LibraryLoadData, 12000) X(LibraryUnload, 12000) X(LibraryGetKernel, 12000) X(KernelGetFunction, 12000) \

@@ -102,17 +102,21 @@ static bool starts_early(const issuer *state, const launch *self) {
          cuda_entries_of(program, op_node(program, launch_op(program, self)), self->device)->awaits;
 }
 
+static void make_urgent(cuda_scope *scope, CUgraphNode kernel) {
+  const CUkernelNodeAttrValue priority = {.priority = scope->cuda->devices[scope->device].urgent_priority};
+  (void)CUDA(scope, GraphKernelNodeSetAttribute, kernel, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &priority);
+}
+
 static bool add_kernel(builder *graph, const launch *self, size_t count, const CUDA_KERNEL_NODE_PARAMS *kernel,
                        CUgraphNode *node) {
   cuda_scope *scope = &graph->issuer->scope;
   CUgraph whole = graph->issuer->own->graph;
   const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                         .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-  const CUkernelNodeAttrValue priority = {.priority = scope->cuda->devices[self->device].urgent_priority};
   bool early = starts_early(graph->issuer, self);
   (void)CUDA(scope, GraphAddKernelNode, node, whole, graph->needed, early ? 0 : count, kernel);
   if (early) (void)CUDA(scope, GraphAddDependencies, whole, graph->needed, node, &programmatic, 1);
-  if (self->urgent) (void)CUDA(scope, GraphKernelNodeSetAttribute, *node, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &priority);
+  if (self->urgent) make_urgent(scope, *node);
   return !scope->result;
 }
 
@@ -132,16 +136,35 @@ static bool add_work(builder *graph, const launch *self, CUgraphNode *node) {
               scope->cuda->devices[self->device].context);
 }
 
+/* A signal needs priority, or a successor that fills the GPU would hold it back. */
+static void add_mark(issuer *state, const launch *self, const CUgraphNode *after) {
+  cuda_scope *scope = &state->scope;
+  cuda_event *event = state->slot->events[self->event];
+  CUgraphNode mark = NULL;
+  if (!event->signal) {
+    (void)CUDA(scope, GraphAddEventRecordNode, &mark, state->own->graph, after, 1, event->handle);
+    return;
+  }
+  const CUDA_KERNEL_NODE_PARAMS signal = {scope->cuda->devices[self->device].builtins[BUILTIN_SIGNAL],
+                                          1,
+                                          1,
+                                          1,
+                                          1,
+                                          1,
+                                          1,
+                                          .kernelParams = (void *[]){&event->signal}};
+  (void)CUDA(scope, GraphAddKernelNode, &mark, state->own->graph, after, 1, &signal);
+  make_urgent(scope, mark);
+}
+
 static bool add_launch(builder *graph, uint32_t index) {
   issuer *state = graph->issuer;
   cuda_segment *own = state->own;
   const launch *self = &state->program->launches.items[index];
-  CUgraphNode *node = &graph->nodes[index - state->planned->launches.first], mark;
+  CUgraphNode *node = &graph->nodes[index - state->planned->launches.first];
   cuda_use(&state->scope, self->device);
   if (!add_work(graph, self, node)) return false;
-  if (self->marked)
-    (void)CUDA(&state->scope, GraphAddEventRecordNode, &mark, own->graph, node, 1,
-               state->slot->events[self->event]->handle);
+  if (self->marked) add_mark(state, self, node);
   if (self->varies) {
     size_t size = inputs_write(state->program, launch_op(state->program, self), NULL, NULL);
     char *inputs = cuda_calloc(&state->scope, size, 1);
@@ -168,7 +191,7 @@ static bool build(issuer *state) {
   builder graph = {state, all, all + launches.count, all + launches.count + program->events.count,
                    all + launches.count + program->events.count + program->lanes.count};
   bool built = CUDA(scope, GraphCreate, &own->graph, 0);
-  bool urgent = false;
+  bool urgent = state->planned->signals.count;
   FOR_RANGE (index, launches) {
     built = built && add_launch(&graph, index);
     urgent |= program->launches.items[index].urgent;
@@ -229,6 +252,7 @@ static void launch_graph(issuer *state) {
   cuda_lane *origin = &state->slot->lanes[state->planned->origin];
   bool shares_states =
       state->planned->calls_user && state->program->declared.states.count && state->program->segments.count > 1;
+  FOR_RANGE (i, state->planned->signals) atomic_store(slot_signal(state->slot, i), SIGNAL_AWAITED);
   issuer_wait_to_enter(state, origin->stream);
   if (shares_states) order_library_lanes(state, origin->stream, false);
   cuda_use(&state->scope, origin->stream->device);

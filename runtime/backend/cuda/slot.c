@@ -4,12 +4,20 @@
 
 static cuda_slot *slot_of(backend_slot *slot) { return (cuda_slot *)slot; }
 
-static void prepare_segment(cuda_scope *scope, const program *program, const segment *planned, cuda_segment *own) {
+static void prepare_signal(cuda_scope *scope, const cuda_slot *slot, const segment *planned, const launch *marked) {
+  slot->events[marked->event]->signal = slot_signal(slot, marked->signal);
+  slot->events[marked->event]->signalling = slot->lanes[planned->origin].stream->handle;
+  builtin_prepare_signal(scope, marked->device);
+}
+
+static void prepare_segment(cuda_scope *scope, const cuda_slot *slot, const segment *planned, cuda_segment *own) {
+  const program *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
   FOR_RANGE (index, planned->launches) {
     const launch *each = &program->launches.items[index];
     const operation *op = launch_op(program, each);
     own->has_sink |= each->sink;
+    if (each->signal != NONE) prepare_signal(scope, slot, planned, each);
     if (each->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
     if (op->kind == OP_FILL || op->kind == OP_FOLD) builtin_prepare(scope, program, op);
     if (op->kind != OP_KERNEL) continue;
@@ -44,7 +52,7 @@ static void fill_slot(cuda_scope *scope, cuda_slot *slot) {
   for (uint32_t i = 0; i < program->events.count && !scope->result; i++)
     slot->events[i] = cuda_take_event(scope, program->events.items[i]);
   for (uint32_t i = 0; i < program->segments.count && !scope->result; i++)
-    prepare_segment(scope, program, &program->segments.items[i], &slot->segments[i]);
+    prepare_segment(scope, slot, &program->segments.items[i], &slot->segments[i]);
   if (needs_staging(program)) cuda_prepare_staging(scope);
 }
 

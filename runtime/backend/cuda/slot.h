@@ -33,7 +33,7 @@ typedef struct {
   cuda_lane *lanes;
   cuda_event **events;
   cuda_segment *segments;
-  void *const *tables;  /* on each device */
+  void *const *tables;  /* in each memory */
   uv_mutex_t libraries; /* held by whoever uses the library lanes, so that a capture takes in nothing else */
 } cuda_slot;
 
@@ -57,6 +57,10 @@ typedef struct {
 
 static inline const launch *linked_launch(const program *program, uint32_t link) {
   return &program->launches.items[program->links.items[link]];
+}
+
+static inline atomic_uint *slot_signal(const cuda_slot *slot, uint32_t index) {
+  return (atomic_uint *)((char *)slot->tables[MEMORY_PINNED] + (size_t)index * SIGNAL_BYTES);
 }
 
 /* slot.c */

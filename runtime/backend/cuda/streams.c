@@ -25,6 +25,7 @@ cuda_event *cuda_take_event(cuda_scope *scope, int device) {
 void cuda_give_event(cuda_backend *cuda, cuda_event *event) {
   if (!event) return;
   atomic_store(&event->recorded, false);
+  event->signal = NULL;
   uv_mutex_lock(&cuda->lock);
   event->next = cuda->devices[event->device].spare_events;
   cuda->devices[event->device].spare_events = event;
@@ -78,6 +79,7 @@ void cuda_destroy_spares(cuda_scope *scope, int device) {
 
 void cuda_record(cuda_scope *scope, cuda_event *event, const cuda_stream *stream) {
   cuda_use(scope, stream->device);
+  if (event->signal) atomic_store(event->signal, SIGNAL_UNUSED);
   if (CUDA(scope, EventRecord, event->handle, stream->handle))
     atomic_store_explicit(&event->recorded, true, memory_order_release);
 }
@@ -94,13 +96,27 @@ void cuda_follow(cuda_scope *scope, const cuda_stream *stream, const cuda_stream
   cuda_wait(scope, stream, earlier->tail);
 }
 
+/* After a fault no word is ever set, so now and then one poll asks the driver. */
+static bool fault_check_is_due(cuda_backend *cuda) {
+  enum { INTERVAL_NS = 2000000 };
+  uint64_t now = uv_hrtime(), last = atomic_load_explicit(&cuda->faults_checked_at, memory_order_relaxed);
+  return atomic_load_explicit(&cuda->fault, memory_order_relaxed) ||
+         (now > last + INTERVAL_NS && atomic_compare_exchange_strong(&cuda->faults_checked_at, &last, now));
+}
+
 kedge_status cuda_poll(backend *base, backend_event *polled, kedge_error *error) {
   const cuda_event *event = (cuda_event *)polled;
+  unsigned signal = event->signal ? atomic_load_explicit(event->signal, memory_order_acquire) : SIGNAL_UNUSED;
+  if (signal == SIGNAL_SET) return KEDGE_OK;
+  if (signal == SIGNAL_AWAITED && !fault_check_is_due(cuda_of(base))) return KEDGE_ERROR_TIMEOUT;
+
   cuda_scope scope = cuda_enter(cuda_of(base), event->device);
-  bool waiting = !CUDA(&scope, EventQuery, event->handle) && scope.result == CUDA_ERROR_NOT_READY;
-  if (waiting) scope.result = CUDA_SUCCESS;
+  bool reached = false;
+  if (signal == SIGNAL_AWAITED) (void)CUDA(&scope, StreamQuery, event->signalling);
+  else reached = CUDA(&scope, EventQuery, event->handle);
+  if (scope.result == CUDA_ERROR_NOT_READY) scope.result = CUDA_SUCCESS;
   kedge_status status = cuda_leave(&scope, error);
-  return waiting ? KEDGE_ERROR_TIMEOUT : status;
+  return status || reached ? status : KEDGE_ERROR_TIMEOUT;
 }
 
 void cuda_recycle(backend *base, backend_event *fence) { cuda_give_event(cuda_of(base), (cuda_event *)fence); }
