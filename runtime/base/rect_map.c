@@ -165,8 +165,11 @@ static void look_up(rect_maps *maps, uint32_t map, rect area, bool cut) {
   if (recall_all(maps, map, area)) return;
   uint32_t *root = root_of(maps, map);
   maps->found.count = maps->offcuts.count = 0;
-  search(maps, *root, &area, cut);
-  FOR_EACH (offcut, maps->offcuts) insert(maps, root, *offcut);
+  /* Cutting the front off a piece needs no search: the rest is its successor, whose insertion mends the boxes. */
+  uint32_t front = cut ? recall(maps, map, area.x0, area.y0) : NONE;
+  if (front != NONE && AT(front)->area.y1 == area.y1 && AT(front)->area.x1 > area.x1) cut_piece(maps, front, area);
+  else search(maps, *root, &area, cut);
+  FOR_EACH (offcut, maps->offcuts) insert(maps, root, *offcut), remember(maps, map, *offcut, true);
   FOR_EACH (index, maps->found) remember(maps, map, *index, true);
 }
 

@@ -1,19 +1,28 @@
 /* Keeps a program sorted: edges by where they end, and operations in a topological order. */
 #include "plan/planner.h"
 
-/* A counting sort, in which an edge that repeats is kept once. */
+/* A counting sort. Edges from data alone come sorted. */
+static void sort_edges(planner *planner) {
+  edge_list edges = planner->program->edges;
+  uint32_t op_count = planner->program->ops.count, sorted = 1;
+  while (sorted < edges.count && edges.items[sorted - 1].to <= edges.items[sorted].to) sorted++;
+  if (sorted >= edges.count) return;
+  const edge *given = arena_copy(&planner->scratch, edges.items, edges.count, sizeof(edge));
+  uint32_t *starts = SCRATCH(planner, uint32_t, op_count + 1);
+  FOR_EACH (each, edges) starts[each->to + 1]++;
+  for (uint32_t op = 0; op < op_count; op++) starts[op + 1] += starts[op];
+  for (uint32_t i = 0; i < edges.count; i++) edges.items[starts[given[i].to]++] = given[i];
+}
+
+/* An edge that repeats is kept once. */
 static void group_edges(planner *planner) {
   program *program = planner->program;
-  const edge *given = arena_copy(&planner->scratch, program->edges.items, program->edges.count, sizeof(edge));
-  uint32_t *ends = SCRATCH(planner, uint32_t, program->ops.count + 1);
-  FOR_EACH (each, program->edges) ends[each->to + 1]++;
-  for (uint32_t op = 0; op < program->ops.count; op++) ends[op + 1] += ends[op];
-  for (uint32_t i = 0; i < program->edges.count; i++) program->edges.items[ends[given[i].to]++] = given[i];
+  sort_edges(planner);
 
   uint32_t *latest = arena_indices(&planner->scratch, program->ops.count), kept = 0; /* of the edges from each */
   for (uint32_t op = 0, i = 0; op < program->ops.count; op++) {
     uint32_t first = kept;
-    for (; i < ends[op]; i++) {
+    for (; i < program->edges.count && program->edges.items[i].to == op; i++) {
       edge each = program->edges.items[i];
       uint32_t twin = latest[each.from];
       if (twin == NONE || twin < first) program->edges.items[latest[each.from] = kept++] = each;
