@@ -93,6 +93,14 @@ kedge_status kedge_device_describe(const kedge_runtime *, kedge_place, kedge_dev
 kedge_status kedge_alloc(kedge_runtime *, kedge_place, size_t bytes, void **, kedge_error *);
 void kedge_free(kedge_runtime *, void *);
 
+/* When the descriptor is readable, dispatch runs the due `on_loop` callbacks. Call it on the thread that opened the
+ * runtime; blocking calls on that thread do so too. kedge/uv.h does all this on a libuv loop. */
+int kedge_runtime_fd(kedge_runtime *);
+void kedge_runtime_dispatch(kedge_runtime *);
+/* For a loop that should stay alive just while runs are live. `changed` is called on the thread that opened the
+ * runtime: now, and then inside a submit or a dispatch whenever the answer differs. NULL ends that. */
+void kedge_runtime_on_busy(kedge_runtime *, void (*changed)(bool busy, void *user), void *user);
+
 /* Graphs and data -------------------------------------------------------------------------------------------- */
 
 /* Building needs no checks: a graph keeps its first error, ignores later calls, and planning returns that error. */
@@ -264,6 +272,7 @@ typedef struct kedge_callback_desc {
   void *user;
   kedge_args args;
   kedge_nodes after;
+  bool on_loop; /* on the thread that opened the runtime, not on a worker */
   double cost_us;
 } kedge_callback_desc;
 
@@ -310,14 +319,22 @@ typedef struct kedge_binding {
   size_t bytes;
 } kedge_binding; /* too few bytes are refused */
 
+typedef struct kedge_stream {
+  void *handle; /* a CUstream; 0 is that device's default stream */
+  kedge_place device;
+} kedge_stream;
+
 typedef struct kedge_run_desc {
   uint32_t struct_size;
   const void *params; /* copied */
   size_t params_size;
   const kedge_binding *bindings; /* one for each external buffer */
   size_t binding_count;
+  const kedge_stream *after; /* the run starts after what is queued on these now */
+  size_t after_count;
   void (*on_done)(const kedge_error *result, void *user); /* exactly once, unless the submit is refused */
   void *user;
+  bool on_loop; /* where on_done runs */
 } kedge_run_desc;
 
 typedef enum { KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NODE_SKIPPED } kedge_outcome;
@@ -328,7 +345,10 @@ void kedge_plan_destroy(kedge_plan *); /* waits for nothing: submitted runs stil
 kedge_status kedge_plan_submit(kedge_plan *, const kedge_run_desc *, kedge_run **optional,
                                kedge_error *);                               /* likewise */
 kedge_status kedge_run_wait(kedge_run *, int64_t timeout_ms, kedge_error *); /* negative: no limit; 0: poll */
-void kedge_run_cancel(kedge_run *);                                          /* skips every node that has not started */
+/* Makes the stream wait for the run. It first waits itself until only launched device work remains, which for a plan
+ * with no host work is at once. Gives the run's error, if it has one by then. */
+kedge_status kedge_run_join(kedge_run *, kedge_stream, kedge_error *);
+void kedge_run_cancel(kedge_run *); /* skips every node that has not started */
 kedge_outcome kedge_run_outcome(const kedge_run *, kedge_node);
 void kedge_run_release(kedge_run *); /* at any time, in on_done too */
 

@@ -74,11 +74,17 @@ typedef struct {
   kedge_status (*poll)(backend *, backend_event *, kedge_error *); /* KEDGE_ERROR_TIMEOUT: not yet */
   void (*recycle)(backend *, backend_event *fence);
   void (*drain)(backend *); /* waits for all device work */
+
+  /* The host's streams. `signal` gives a fence after what is queued on one, or NULL. `await` with no fence only checks.
+   */
+  kedge_status (*signal)(backend *, kedge_stream, backend_event **, kedge_error *);
+  kedge_status (*await)(backend *, kedge_stream, backend_event *, kedge_error *);
 } backend_ops;
 
 struct backend {
   const backend_ops *ops;
   kedge_backend kind;
+  bool has_streams;
   machine machine; /* the facts that no graph changes */
   int spin_us;     /* the default */
 };

@@ -1,5 +1,7 @@
-/* What a submit brings, checked and copied into its run: params, and homes for the external buffers. */
+/* What a submit brings, checked and copied into its run: params, homes for the external buffers, and streams. */
 #include "exec/run.h"
+
+#include <stdlib.h>
 
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
@@ -81,4 +83,32 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
       (status = homes_refuse_conflict(declared, run->bound, plan->homes, error)))
     return status;
   return homes_check_alive(plan->runtime, declared, plan->homes, error);
+}
+
+kedge_status run_follow_streams(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
+  enum { MOST_STREAMS = 1 << 16 };
+  kedge_runtime *runtime = run->plan->runtime;
+  if (desc->after_count > MOST_STREAMS)
+    return error_set(error, KEDGE_ERROR_LIMIT, "a run comes after at most %d streams, not %zu", MOST_STREAMS,
+                     desc->after_count);
+  if (desc->after_count && !desc->after) return REFUSE("the %zu streams of `after` are at NULL", desc->after_count);
+  if (run->after_capacity < desc->after_count + MOST_FENCES) {
+    free(run->after);
+    run->after = calloc(desc->after_count + MOST_FENCES, sizeof(void *));
+    run->after_capacity = run->after ? desc->after_count + MOST_FENCES : 0;
+    if (!run->after) return error_no_memory(error);
+  }
+  for (size_t i = 0; i < desc->after_count; i++) {
+    kedge_stream stream = desc->after[i];
+    backend_event *fence;
+    kedge_status status = runtime_check_stream(runtime, &stream, error);
+    if (status || (status = runtime->backend->ops->signal(runtime->backend, stream, &fence, error))) return status;
+    if (fence) run->after[run->after_count++] = fence;
+  }
+  run->stream_count = run->after_count;
+  return KEDGE_OK;
+}
+
+void run_drop_fences(kedge_run *run) {
+  while (run->after_count) fence_release(run->plan->runtime->backend, run->after[--run->after_count]);
 }

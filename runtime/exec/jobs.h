@@ -28,9 +28,22 @@ static inline job *queue_pop(job_queue *queue) {
   return first;
 }
 
+/* Moves the jobs that `wanted` accepts to `taken`, and returns how many. */
+static inline int queue_take_if(job_queue *queue, bool (*wanted)(const job *), job_queue *taken) {
+  job_queue all = *queue;
+  int count = 0;
+  *queue = (job_queue){0};
+  for (job *each; (each = queue_pop(&all));) {
+    bool leaves = wanted(each);
+    queue_push(leaves ? taken : queue, each);
+    count += leaves;
+  }
+  return count;
+}
+
 typedef enum {
   ACTOR_WORKER,    /* between jobs: may do anything */
-  ACTOR_SUBMITTER, /* may call enqueue nodes, but no callback */
+  ACTOR_SUBMITTER, /* may call enqueue nodes, but takes no worker's job */
   ACTOR_POLLER,    /* the progress thread, or a caller that waits or cancels: calls none of the user's code */
 } actor_kind;
 

@@ -8,6 +8,11 @@ static kedge_runtime *runtime_of(const kedge_run *run) { return run->plan->runti
 static run_state state_of(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
 static kedge_run *run_of(job *own) { return CONTAINER_OF(own, kedge_run, watch.job); }
 
+static void set_state(kedge_run *run, run_state state) {
+  atomic_store(&run->state, state);
+  if (run->sleepers) uv_cond_broadcast(&runtime_of(run)->run_changed);
+}
+
 /* Order between runs ----------------------------------------------------------------------------------------------- */
 
 /* Calls `visit` on earlier live runs that must end before this one, oldest of each plan first, until it returns false.
@@ -39,11 +44,11 @@ static bool follow_by_fence(kedge_run *run, kedge_run *earlier) {
   run->rides = true;
   if (!earlier->fence) return true;
   uint32_t at = 0;
-  while (at < run->after_count && run->after_slots[at] != earlier->slot) at++;
+  while (run->stream_count + at < run->after_count && run->after_slots[at] != earlier->slot) at++;
   if (at == MOST_FENCES) return false;
-  run->after[at] = earlier->fence;
+  run->after[run->stream_count + at] = earlier->fence;
   run->after_slots[at] = earlier->slot;
-  run->after_count = MAX(run->after_count, at + 1);
+  run->after_count = MAX(run->after_count, run->stream_count + at + 1);
   return true;
 }
 
@@ -74,7 +79,22 @@ static run_slot *choose_slot(const kedge_plan *plan) {
   return least_ahead;
 }
 
-static void start(job *own, actor *self) { steps_start(run_of(own), self); }
+static void start(job *own, actor *self);
+
+static void pass_fence(job *own, actor *self) {
+  kedge_run *run = run_of(own);
+  fence_release(runtime_of(run)->backend, run->after[--run->after_count]);
+  start(own, self);
+}
+
+/* Segments wait for fences on the device. Where those are not all of the run, the host waits for them first. */
+static void start(job *own, actor *self) {
+  kedge_run *run = run_of(own);
+  const program *program = &run->plan->program;
+  if (run->after_count && (program->has_host_work || !program->segments.count))
+    watches_add(&runtime_of(run)->watches, &run->watch, run->after[run->after_count - 1], pass_fence, self);
+  else steps_start(run, self);
+}
 
 static void leave_queue(kedge_run *run) {
   kedge_plan *plan = run->plan;
@@ -89,20 +109,19 @@ static bool try_start(kedge_run *run, actor *self) {
   run_slot *slot = run->blocked_link ? NULL : choose_slot(plan);
   if (!slot) return false;
   run->slot = slot->live_runs ? slot : NULL; /* so that the runs in it count as earlier */
-  run->after_count = 0;
   kedge_run *blocker = find_earlier(run, follow_by_fence);
   run->slot = blocker ? NULL : slot;
   if (blocker) {
-    run->after_count = 0;
+    run->after_count = run->stream_count;
     block(run, blocker);
     return false;
   }
-  for (uint32_t i = 0; i < run->after_count; i++) fence_retain(run->after[i]);
+  for (uint32_t i = run->stream_count; i < run->after_count; i++) fence_retain(run->after[i]);
   leave_queue(run);
   slot->run = run;
   slot->live_runs++;
   run->replays = plan->replays && plan->started++;
-  atomic_store(&run->state, RUN_STARTED);
+  set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
   plan->last_started = run;
   actor_defer(self, &run->watch.job, start);
@@ -122,6 +141,7 @@ void run_accept(kedge_run *run, actor *self) {
   run->index = plan->submitted++;
   plan->references++;
   plan->queued++;
+  if (!runtime->active) mailbox_note_change(runtime);
   if (!plan->oldest) {
     plan->next_active = runtime->active;
     plan->active_link = &runtime->active;
@@ -143,6 +163,7 @@ static void end(job *own, actor *self);
 static void conclude(kedge_run *run, actor *self) {
   kedge_run *blocker = run->rides ? find_earlier(run, never) : NULL;
   if (blocker) block(run, blocker);
+  else if (run->on_done && run->on_loop) mailbox_post(runtime_of(run), &run->watch.job, end);
   else if (run->on_done || run->plan->program.declared.states.count)
     workers_hand(&runtime_of(run)->workers, &run->watch.job, end, self);
   else actor_defer(self, &run->watch.job, end);
@@ -176,13 +197,14 @@ static void end(job *own, actor *self) {
   kedge_run *run = run_of(own);
   kedge_runtime *runtime = runtime_of(run);
   backend_event *fence = run->fence;
+  run_drop_fences(run); /* if it never started */
   if (run->on_done) run->on_done(&run->error, run->user);
 
   uv_mutex_lock(&runtime->lock);
   leave_live_runs(run);
-  atomic_store(&run->state, RUN_ENDED);
+  set_state(run, RUN_ENDED);
   reconsider(run, self);
-  if (run->sleepers || !runtime->active) uv_cond_broadcast(&runtime->run_ended);
+  if (!runtime->active) mailbox_note_change(runtime), uv_cond_broadcast(&runtime->run_changed);
   kedge_plan *unused = run_drop(run);
   uv_mutex_unlock(&runtime->lock);
   fence_release(runtime->backend, fence);
@@ -192,7 +214,7 @@ static void end(job *own, actor *self) {
 static void drain(job *own, actor *self) {
   kedge_run *run = run_of(own);
   uv_mutex_lock(&runtime_of(run)->lock);
-  atomic_store(&run->state, RUN_DRAINED);
+  set_state(run, RUN_DRAINED);
   conclude(run, self);
   uv_mutex_unlock(&runtime_of(run)->lock);
 }
@@ -207,12 +229,12 @@ void run_steps_done(kedge_run *run, actor *self) {
     run_break(run, &error, self);
     backend->ops->drain(backend);
   }
-  for (uint32_t i = 0; i < run->after_count; i++) fence_release(backend, run->after[i]);
+  run_drop_fences(run);
   run_keep_outcomes(run);
 
   uv_mutex_lock(&runtime->lock);
   run->fence = fence;
-  atomic_store(&run->state, RUN_ISSUED);
+  set_state(run, RUN_ISSUED);
   reconsider(run, self);
   uv_mutex_unlock(&runtime->lock);
   if (fence) watches_add(&runtime->watches, &run->watch, fence, drain, self);
@@ -234,7 +256,7 @@ void run_cancel(kedge_run *run, const kedge_error *reason, actor *self) {
   unblock(run);
   leave_queue(run);
   run->rides = false;
-  atomic_store(&run->state, RUN_DRAINED);
+  set_state(run, RUN_DRAINED);
   conclude(run, self);
 }
 

@@ -97,7 +97,8 @@ static kedge_outcome find_outcome(kedge_run *run, uint32_t node) {
 }
 
 kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node) {
-  if (!run || node.graph != run->plan->program.declared.id || node.index >= run->plan->program.declared.nodes.count)
+  if (!run || runtime_check(run->plan->runtime, NULL) || node.graph != run->plan->program.declared.id ||
+      node.index >= run->plan->program.declared.nodes.count)
     return KEDGE_NODE_UNKNOWN;
   uv_mutex_lock(&run->plan->runtime->lock);
   kedge_outcome outcome = find_outcome((kedge_run *)run, node.index);

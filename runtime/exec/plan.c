@@ -190,7 +190,7 @@ void plan_free(kedge_plan *plan) {
 }
 
 void kedge_plan_destroy(kedge_plan *plan) {
-  if (!plan) return;
+  if (!plan || runtime_check(plan->runtime, NULL)) return;
   kedge_runtime *runtime = plan->runtime;
   runtime_retain(runtime);
   uv_mutex_lock(&runtime->lock);

@@ -81,15 +81,18 @@ struct kedge_run {
   uint64_t sequence, index; /* among the runtime's runs, from 1, and among the plan's, from 0 */
   void (*on_done)(const kedge_error *, void *);
   void *user;
+  bool on_loop;
   char *params;
   home_set bound; /* its bindings, sorted */
 
   run_slot *slot;
   bool replays;
   const run_slot *previous_slot; /* of the run before, if that was live in another slot */
-  backend_event *after[MOST_FENCES], *fence;
-  const run_slot *after_slots[MOST_FENCES];
-  uint32_t after_count;
+  backend_event **after;         /* the fences that it follows: of the host's streams, then of earlier runs */
+  size_t after_capacity;
+  uint32_t after_count, stream_count;
+  const run_slot *after_slots[MOST_FENCES]; /* of those runs */
+  backend_event *fence;
   atomic_uint sinks_left;
   atomic_bool troubled; /* something failed or was skipped, so outcomes must be looked at */
   atomic_bool cancelled;
@@ -119,6 +122,8 @@ void slots_destroy(kedge_plan *);
 
 /* bindings.c */
 kedge_status run_bind(kedge_run *, const kedge_run_desc *, kedge_error *);
+kedge_status run_follow_streams(kedge_run *, const kedge_run_desc *, kedge_error *);
+void run_drop_fences(kedge_run *);
 
 /* lifecycle.c. The first three need the runtime's lock, and leave the rest of the work to the actor. */
 void run_accept(kedge_run *, actor *);

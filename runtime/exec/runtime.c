@@ -33,8 +33,8 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
 }
 
 static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
-  kedge_status status = open_backend(runtime, desc, error);
-  if (status) return status;
+  kedge_status status = mailbox_open(&runtime->mailbox, error);
+  if (status || (status = open_backend(runtime, desc, error))) return status;
   runtime->check = desc->check;
   runtime->pool.backend = runtime->watches.backend = runtime->backend;
   runtime->watches.on_fault = runtime_lose_device;
@@ -52,6 +52,7 @@ static void stop(kedge_runtime *runtime) {
   watches_stop(&runtime->watches);
   workers_stop(&runtime->workers);
   if (runtime->backend) runtime->backend->ops->stop(runtime->backend);
+  mailbox_close(&runtime->mailbox);
   runtime_release(runtime);
 }
 
@@ -65,9 +66,9 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   if (status) return status;
   kedge_runtime *runtime = aligned_alloc(_Alignof(kedge_runtime), sizeof *runtime);
   if (!runtime) return error_no_memory(error);
-  *runtime = (kedge_runtime){.references = 1};
+  *runtime = (kedge_runtime){.references = 1, .process = uv_os_getpid()};
   uv_mutex_init(&runtime->lock);
-  uv_cond_init(&runtime->run_ended);
+  uv_cond_init(&runtime->run_changed);
   pool_init(&runtime->pool);
   watches_init(&runtime->watches);
   workers_init(&runtime->workers);
@@ -92,17 +93,29 @@ static void end_all_runs(kedge_runtime *runtime, const kedge_error *reason, acto
 
 void runtime_lose_device(void *runtime, const kedge_error *reason, actor *self) { end_all_runs(runtime, reason, self); }
 
+/* Whoever closes delivers the mail: no loop will, once it has let go of the runtime. */
+static void wait_until_idle(kedge_runtime *runtime) {
+  for (bool busy = true; busy;) {
+    mailbox_deliver(runtime);
+    uv_mutex_lock(&runtime->lock);
+    while (runtime->active && !atomic_load(&runtime->mailbox.ringing))
+      uv_cond_wait(&runtime->run_changed, &runtime->lock);
+    busy = runtime->active;
+    uv_mutex_unlock(&runtime->lock);
+  }
+  mailbox_deliver(runtime); /* leaves it silent, and tells the loop that it is idle */
+}
+
 kedge_status kedge_runtime_close(kedge_runtime *runtime) {
   if (!runtime) return KEDGE_OK;
+  if (runtime_check(runtime, NULL)) return KEDGE_ERROR_UNSUPPORTED;
   if (workers_in_callback(&runtime->workers)) return KEDGE_ERROR_DEADLOCK;
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_CANCELLED, "the runtime was closed");
   actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
   end_all_runs(runtime, &reason, &self);
   actor_drain(&self);
-  uv_mutex_lock(&runtime->lock);
-  while (runtime->active) uv_cond_wait(&runtime->run_ended, &runtime->lock);
-  uv_mutex_unlock(&runtime->lock);
+  wait_until_idle(runtime);
   stop(runtime);
   return KEDGE_OK;
 }
@@ -113,15 +126,31 @@ void runtime_release(kedge_runtime *runtime) {
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
   workers_destroy(&runtime->workers);
   watches_destroy(&runtime->watches);
-  uv_cond_destroy(&runtime->run_ended);
+  uv_cond_destroy(&runtime->run_changed);
   uv_mutex_destroy(&runtime->lock);
   free(runtime);
 }
 
-kedge_status runtime_refusal(kedge_runtime *runtime, kedge_error *error) {
+kedge_status runtime_check(const kedge_runtime *runtime, kedge_error *error) {
   if (!runtime) return error_set(error, KEDGE_ERROR_INVALID, "the runtime is NULL");
+  if (runtime->process == uv_os_getpid()) return KEDGE_OK;
+  return error_set(error, KEDGE_ERROR_UNSUPPORTED,
+                   "the runtime was opened before a fork, and belongs to the parent: open it after forking");
+}
+
+kedge_status runtime_check_stream(const kedge_runtime *runtime, kedge_stream *stream, kedge_error *error) {
+  if (!stream->device) stream->device = KEDGE_DEVICE(0);
+  if (!place_is_device(stream->device))
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "a stream's `device` is %d, which is no device: write KEDGE_DEVICE(index)", stream->device);
+  return place_check(stream->device, kedge_device_count(runtime), "a stream", error);
+}
+
+kedge_status runtime_refusal(kedge_runtime *runtime, kedge_error *error) {
+  kedge_status status = runtime_check(runtime, error);
+  if (status) return status;
   uv_mutex_lock(&runtime->lock);
-  kedge_status status = error_copy(error, &runtime->refusal);
+  status = error_copy(error, &runtime->refusal);
   uv_mutex_unlock(&runtime->lock);
   return status;
 }
@@ -137,7 +166,8 @@ int kedge_device_count(const kedge_runtime *runtime) { return runtime ? runtime-
 
 kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place place, kedge_device_info *info,
                                    kedge_error *error) {
-  if (!runtime) return error_set(error, KEDGE_ERROR_INVALID, "the runtime is NULL");
+  kedge_status status = runtime_check(runtime, error);
+  if (status) return status;
   if (!place_is_device(place))
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_device_describe: place %d is no device: write KEDGE_DEVICE(index)", place);
@@ -146,7 +176,7 @@ kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place pla
   memory_id device = memory_of_place(place);
   kedge_device_info facts = {.backend = backend->kind, .peers = backend->machine.devices[device].peers};
   memcpy(facts.note, runtime->note, sizeof facts.note);
-  kedge_status status = backend->ops->describe(backend, device, &facts, error);
+  status = backend->ops->describe(backend, device, &facts, error);
   if (status) return status;
   facts.free_memory += pool_spare_bytes((memory_pool *)&runtime->pool, device);
   return desc_write(info, &facts, sizeof facts, "kedge_device_info", error);
@@ -165,7 +195,7 @@ kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes
 }
 
 void kedge_free(kedge_runtime *runtime, void *block) {
-  if (!runtime || !block) return;
+  if (!block || runtime_check(runtime, NULL)) return;
   pool_give_back(&runtime->pool, block);
   runtime_tidy(runtime);
 }

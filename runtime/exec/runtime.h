@@ -2,6 +2,7 @@
 #ifndef KEDGE_EXEC_RUNTIME_H
 #define KEDGE_EXEC_RUNTIME_H
 
+#include "exec/mailbox.h"
 #include "exec/pool.h"
 #include "exec/workers.h"
 
@@ -9,6 +10,8 @@ struct kedge_runtime {
   workers workers;
   watches watches;
   memory_pool pool;
+  mailbox mailbox;
+  uv_pid_t process;
   backend *backend;
   bool check;
   uint64_t caller_spin_ns;
@@ -17,7 +20,7 @@ struct kedge_runtime {
 
   /* Guards what follows, and the life cycle of every plan and run. No backend call or user's code runs under it. */
   uv_mutex_t lock;
-  uv_cond_t run_ended;
+  uv_cond_t run_changed;
   kedge_plan *active; /* the plans with live runs, latest first */
   uint64_t submitted;
   kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
@@ -25,6 +28,10 @@ struct kedge_runtime {
 
 static inline void runtime_retain(kedge_runtime *runtime) { atomic_fetch_add(&runtime->references, 1); }
 void runtime_release(kedge_runtime *);
+
+/* Every call starts with this. A forked child has none of the threads, and may have their locks held for ever. */
+kedge_status runtime_check(const kedge_runtime *, kedge_error *);
+kedge_status runtime_check_stream(const kedge_runtime *, kedge_stream *, kedge_error *); /* and settles its device */
 
 /* Ends every run, and refuses later ones. */
 void runtime_lose_device(void *runtime, const kedge_error *, actor *);

@@ -18,12 +18,6 @@ static void drain_device(job *own, actor *self) {
 
 /* Host steps ------------------------------------------------------------------------------------------------------- */
 
-static bool has_on_skip(const program *program, uint32_t index) {
-  const operation *op = &program->ops.items[index];
-  return (op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op->node != NONE &&
-         op_node(program, op)->kind == NODE_CALLBACK && op_node(program, op)->on_skip;
-}
-
 static void move_data(kedge_run *run, uint32_t op, actor *self) {
   backend *backend = run->plan->runtime->backend;
   run_inputs inputs = run_inputs_of(run);
@@ -44,7 +38,7 @@ static void run_host(job *own, actor *self) {
   uint32_t op = step_of(state)->target;
   op_kind kind = program->ops.items[op].kind;
   bool admitted = run_admit(run, op);
-  if (admitted ? kind == OP_CALLBACK || kind == OP_ENQUEUE : has_on_skip(program, op)) {
+  if (admitted ? kind == OP_CALLBACK || kind == OP_ENQUEUE : op_has_on_skip(program, &program->ops.items[op])) {
     task_call(run, op, !admitted, self);
     return;
   }
@@ -57,14 +51,31 @@ static bool needs_no_worker(const job *own) {
   const step_state *state = state_of(own);
   const kedge_run *run = state->slot->run;
   uint32_t op = step_of(state)->target;
-  return (run->plan->program.ops.items[op].kind == OP_JOIN || run_starves(run, op)) &&
-         !has_on_skip(&run->plan->program, op);
+  const program *program = &run->plan->program;
+  return (program->ops.items[op].kind == OP_JOIN || run_starves(run, op)) &&
+         !op_has_on_skip(program, &program->ops.items[op]);
+}
+
+static void begin_host(const kedge_run *run, const operation *op, job *own, actor *self) {
+  kedge_runtime *runtime = run->plan->runtime;
+  if (needs_no_worker(own)) {
+    actor_defer(self, own, run_host);
+  } else if ((op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op_node(&run->plan->program, op)->on_loop) {
+    uv_mutex_lock(&runtime->lock);
+    mailbox_post(runtime, own, run_host);
+    uv_mutex_unlock(&runtime->lock);
+  } else {
+    workers_hand(&runtime->workers, own, run_host, self);
+  }
 }
 
 static bool is_reclaimable(const job *queued) { return queued->run == run_host && needs_no_worker(queued); }
 
 void steps_reclaim_cancelled(kedge_runtime *runtime, actor *self) {
   job_queue taken = workers_reclaim(&runtime->workers, is_reclaimable);
+  uv_mutex_lock(&runtime->lock);
+  queue_take_if(&runtime->mailbox.due, is_reclaimable, &taken);
+  uv_mutex_unlock(&runtime->lock);
   for (job *each; (each = queue_pop(&taken));) actor_defer(self, each, run_host);
 }
 
@@ -120,14 +131,14 @@ static void begin(step_state *state, actor *self) {
   atomic_store_explicit(&state->waits, step_waits(begun), memory_order_relaxed); /* for the slot's next run */
 
   if (begun->kind == STEP_HOST) {
-    if (needs_no_worker(own)) actor_defer(self, own, run_host);
-    else workers_hand(&runtime->workers, own, run_host, self);
+    begin_host(run, &program->ops.items[begun->target], own, self);
   } else if (begun->kind == STEP_SEGMENT) {
     bool calls_user = program->segments.items[begun->target].calls_user && !atomic_load(&run->cancelled);
     /* A thread with a launch ahead of it leaves the next to an idle worker, since launches take microseconds. */
     bool shares = self->soon.first && self->soon.last->run == run_segment && program->has_host_work &&
                   workers_idle(&runtime->workers);
-    if (shares || (calls_user && self->kind == ACTOR_POLLER)) workers_post(&runtime->workers, own, run_segment, self);
+    if (shares) workers_post(&runtime->workers, own, run_segment, self);
+    else if (calls_user && self->kind != ACTOR_SUBMITTER) workers_hand(&runtime->workers, own, run_segment, self);
     else actor_defer(self, own, run_segment);
   } else if (!atomic_load(&run->broken)) {
     watches_add(&runtime->watches, &state->watch,

@@ -6,6 +6,7 @@
 
 static void destroy(kedge_store *store) {
   kedge_runtime *runtime = store->runtime;
+  if (runtime_check(runtime, NULL)) return;
   for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].base);
   free(store->name);
   free(store);
@@ -92,7 +93,7 @@ void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *firs
 }
 
 void kedge_store_destroy(kedge_store *store) {
-  if (!store) return;
+  if (!store || runtime_check(store->runtime, NULL)) return;
   kedge_runtime *runtime = store->runtime;
   runtime_retain(runtime);
   store_release(store);

@@ -108,7 +108,8 @@ void tasks_tell_cancel(kedge_run *run, actor *acting) {
     int holds = atomic_load(&self->holds);
     while (holds && !atomic_compare_exchange_weak(&self->holds, &holds, holds + 1)) {
     }
-    if (holds) workers_post(&run->plan->runtime->workers, &step_of(self)->watch.job, tell_cancel, acting);
+    if (holds && node_of(self)->on_loop) mailbox_post(run->plan->runtime, &step_of(self)->watch.job, tell_cancel);
+    else if (holds) workers_post(&run->plan->runtime->workers, &step_of(self)->watch.job, tell_cancel, acting);
   }
 }
 
@@ -128,7 +129,9 @@ static void leave_pending(task *self, actor *acting) {
 
 /* The caller may be any thread, even one that must not call CUDA, so a worker does the rest. */
 void kedge_task_finish(kedge_task *visible, int result) {
-  if (!visible || atomic_exchange(&task_of(visible)->finished, true)) return;
+  if (!visible || runtime_check(task_of(visible)->run->plan->runtime, NULL) ||
+      atomic_exchange(&task_of(visible)->finished, true))
+    return;
   task *self = task_of(visible);
   kedge_runtime *runtime = self->run->plan->runtime;
   self->result = result;

@@ -8,7 +8,7 @@ enum { POLLS_AT_ONCE = 8, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 250000 };
 typedef struct watch_list {
   _Alignas(CACHE_LINE) _Atomic(job *) incoming;
   atomic_int count;
-  atomic_bool taken;
+  atomic_bool taken, attended;
   job_queue queue;
 } watch_list;
 
@@ -51,10 +51,16 @@ static bool poll_list(watches *all, watch_list *list, actor *self, int *budget) 
   return true;
 }
 
+void watches_attend(watches *all, const actor *self, bool attends) {
+  atomic_store_explicit(&all->lists[self->index].attended, attends, memory_order_relaxed);
+}
+
 bool watches_poll(watches *all, actor *self) {
   for (int i = 0; i < all->list_count && watches_any(all); i++) {
     int budget = POLLS_AT_ONCE;
-    if (poll_list(all, &all->lists[(self->index + i) % all->list_count], self, &budget)) return true;
+    watch_list *list = &all->lists[(self->index + i) % all->list_count];
+    bool anothers = (i || self->kind != ACTOR_WORKER) && atomic_load_explicit(&list->attended, memory_order_relaxed);
+    if (!anothers && poll_list(all, list, self, &budget)) return true;
   }
   return false;
 }

@@ -42,6 +42,9 @@ void watches_destroy(watches *);
 void watches_add(watches *, watch *, backend_event *, void (*run)(job *, actor *), const actor *);
 void watches_poke(void *watches_context); /* an event has been reached */
 
+/* An idle worker's list is left to it, so that a chain of callbacks and kernels stays on one core. */
+void watches_attend(watches *, const actor *, bool attends);
+
 /* Polls a few events, and runs the job of the first that is reached. Returns whether there was one. */
 bool watches_poll(watches *, actor *);
 /* Polls each event once. */

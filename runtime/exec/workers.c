@@ -74,10 +74,12 @@ uint64_t workers_patience(workers *pool, uint64_t spin_ns) {
 static job *search(workers *pool, actor *self) {
   job *found = NULL;
   atomic_fetch_add(&pool->watches->idle_workers, 1);
+  watches_attend(pool->watches, self, true);
   for (uint64_t since = uv_hrtime(); !(found = take(pool, self)) && pool->spin_ns; workers_relax(pool)) {
     if (watches_poll(pool->watches, self)) since = uv_hrtime();
     if (self->kept || uv_hrtime() - since > workers_patience(pool, pool->spin_ns)) break;
   }
+  watches_attend(pool->watches, self, false);
   atomic_fetch_sub(&pool->watches->idle_workers, 1);
   if ((found || self->kept) && any_queued(pool)) wake_a_searcher(pool);
   return found;
@@ -148,13 +150,7 @@ job_queue workers_reclaim(workers *pool, bool (*wanted)(const job *)) {
   job_queue taken = {0};
   for (worker *owner = pool->all; owner < pool->all + pool->count; owner++) {
     lock_queue(owner);
-    job_queue all = owner->queue;
-    owner->queue = (job_queue){0};
-    for (job *each; (each = queue_pop(&all));) {
-      bool leaves = wanted(each);
-      queue_push(leaves ? &taken : &owner->queue, each);
-      atomic_fetch_sub(&owner->queued, leaves);
-    }
+    atomic_fetch_sub(&owner->queued, queue_take_if(&owner->queue, wanted, &taken));
     unlock_queue(owner);
   }
   return taken;

@@ -207,6 +207,7 @@ static void add_callback(kedge_graph *graph, const void *given) {
   node->call = desc.call;
   node->on_skip = desc.on_skip;
   node->on_cancel = desc.on_cancel;
+  node->on_loop = desc.on_loop;
   node->user = desc.user;
   graph_add_arguments(graph, desc.args);
 }

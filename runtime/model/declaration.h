@@ -54,7 +54,7 @@ typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } 
 typedef struct {
   uint32_t name;
   uint8_t kind;
-  bool replayable;
+  bool replayable, on_loop;
   kedge_place place;
   float cost_us;
   range uses, arguments; /* a copy uses its source, then its target */

@@ -150,6 +150,11 @@ static inline const replica *use_replica(const program *program, const view_use 
 
 static inline bool op_is_transfer(const operation *op) { return op->kind == OP_COPY && op->node == NONE; }
 
+static inline bool op_has_on_skip(const program *program, const operation *op) {
+  return (op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op->node != NONE &&
+         op_node(program, op)->kind == NODE_CALLBACK && op_node(program, op)->on_skip;
+}
+
 static inline uint32_t launch_member(const program *program, const launch *launch, uint32_t i) {
   return program->links.items[launch->members.first + i];
 }

@@ -34,14 +34,16 @@ static bool on_host(const planner *planner, const operation *op) {
   return !memory_is_device(op->memory) || (op->kind == OP_ENQUEUE && planner->machine->enqueues_on_host);
 }
 
-/* A join stays on a device if it follows device work, so that it costs no trip to the host. */
+/* A join stays on a device if it follows device work, so that it costs no trip to the host, unless it has an
+ * on_skip to call there. */
 static void find_sides(cutter *state) {
   const planner *planner = state->planner;
   FOR_EACH (index, planner->program->order) {
     operation *op = planner_op(planner, *index);
     FOR_RANGE (i, op->edges) {
       const operation *from = planner_op(planner, planner_edge(planner, i)->from);
-      if (op->memory == MEMORY_NONE && !on_host(planner, from)) op->memory = from->memory;
+      if (op->memory == MEMORY_NONE && !on_host(planner, from) && !op_has_on_skip(planner->program, op))
+        op->memory = from->memory;
       state->behind_host[*index] |= state->behind_host[planner_edge(planner, i)->from];
     }
     state->behind_host[*index] |= on_host(planner, op);

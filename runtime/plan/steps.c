@@ -75,8 +75,7 @@ void pass_steps(planner *planner) {
     operation *op = planner_op(planner, *index);
     if (op->segment != NONE) continue;
     op->step = add_step(planner, STEP_HOST, *index);
-    program->has_host_work |= op->kind != OP_JOIN || (op->node != NONE && op_node(program, op)->kind == NODE_CALLBACK &&
-                                                      op_node(program, op)->on_skip);
+    program->has_host_work |= op->kind != OP_JOIN || op_has_on_skip(program, op);
   }
   find_pairs(&state);
 

@@ -146,9 +146,8 @@ sample sample_in_child(const planning_spec &spec) {
   return taken;
 }
 
-/* A plan of a million nodes takes long enough for one sample to do. */
 figures measure(const planning_spec &spec) {
-  std::vector<sample> samples(spec.nodes < 1000000 ? 3 : 1);
+  std::vector<sample> samples(3);
   for (sample &each : samples) each = sample_in_child(spec);
   std::sort(samples.begin(), samples.end(), [](const sample &a, const sample &b) { return a.us < b.us; });
   const sample &median = samples[samples.size() / 2];

@@ -79,6 +79,19 @@ static kedge_status cpu_clear(backend *base, int device, void *block, size_t byt
   return KEDGE_OK;
 }
 
+/* The host's only stream here is its own thread. */
+static kedge_status cpu_await(backend *base, kedge_stream stream, backend_event *fence, kedge_error *error) {
+  (void)base, (void)fence;
+  return stream.handle ? error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CPU backend has no stream %p, only stream 0",
+                                   stream.handle)
+                       : KEDGE_OK;
+}
+
+static kedge_status cpu_signal(backend *base, kedge_stream stream, backend_event **fence, kedge_error *error) {
+  *fence = NULL;
+  return cpu_await(base, stream, NULL, error);
+}
+
 static const backend_ops CPU_OPS = {
     .stop = cpu_stop,
     .close = cpu_close,
@@ -97,6 +110,8 @@ static const backend_ops CPU_OPS = {
     .poll = cpu_poll,
     .recycle = cpu_recycle,
     .drain = cpu_drain,
+    .signal = cpu_signal,
+    .await = cpu_await,
 };
 
 kedge_status cpu_open(const backend_config *config, backend **result, kedge_error *error) {

@@ -102,6 +102,10 @@ void cuda_follow(cuda_scope *, const cuda_stream *, const cuda_stream *earlier);
 kedge_status cuda_poll(backend *, backend_event *, kedge_error *);
 void cuda_recycle(backend *, backend_event *);
 
+/* host_streams.c */
+kedge_status cuda_signal(backend *, kedge_stream, backend_event **, kedge_error *);
+kedge_status cuda_await(backend *, kedge_stream, backend_event *, kedge_error *);
+
 /* memory.c */
 kedge_status cuda_alloc(backend *, memory_id, size_t bytes, void **, kedge_error *);
 void cuda_free(backend *, memory_id, void *, size_t bytes);

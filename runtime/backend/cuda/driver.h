@@ -23,7 +23,7 @@ enum { OLDEST_DRIVER = 12040 };
   X(PointerGetAttributes, 7000) X(MemsetD8Async, 3020) \
   X(MemcpyAsync, 4000) X(Memcpy2DAsync, 3020) X(MemcpyPeerAsync, 4000) X(Memcpy3DPeerAsync, 4000) \
   X(StreamCreateWithPriority, 5050) X(StreamDestroy, 4000) X(StreamQuery, 2000) X(StreamSynchronize, 2000) X(StreamWaitEvent, 3020) \
-  X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) \
+  X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) X(StreamIsCapturing, 10000) \
   X(EventCreate, 2000) X(EventDestroy, 4000) X(EventRecord, 2000) X(EventQuery, 2000) X(EventSynchronize, 2000) \
   X(LibraryLoadData, 12000) X(LibraryUnload, 12000) X(LibraryGetKernel, 12000) X(KernelGetFunction, 12000) \
   X(FuncLoad, 12040) X(FuncGetParamInfo, 12040) X(FuncGetAttribute, 2020) X(FuncSetAttribute, 9000) \

@@ -145,13 +145,18 @@ static const backend_ops CUDA_OPS = {
     .poll = cuda_poll,
     .recycle = cuda_recycle,
     .drain = cuda_drain,
+    .signal = cuda_signal,
+    .await = cuda_await,
 };
 
 kedge_status cuda_open(const backend_config *config, backend **result, kedge_error *error) {
   cuda_backend *cuda = calloc(1, sizeof *cuda);
   if (!cuda) return error_no_memory(error);
-  cuda->base =
-      (backend){.ops = &CUDA_OPS, .kind = KEDGE_BACKEND_CUDA, .machine.rates = NVLINK_RATES, .spin_us = SPIN_US};
+  cuda->base = (backend){.ops = &CUDA_OPS,
+                         .kind = KEDGE_BACKEND_CUDA,
+                         .has_streams = true,
+                         .machine.rates = NVLINK_RATES,
+                         .spin_us = SPIN_US};
   cuda->workers = config->workers;
   uv_mutex_init(&cuda->lock);
   uv_mutex_init(&cuda->loading);

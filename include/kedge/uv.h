@@ -1,0 +1,49 @@
+/* Drives a runtime's `on_loop` callbacks from a libuv loop. It is header-only, so it uses the host's own libuv.
+ * A live run keeps the loop alive, and an idle runtime does not.
+ *
+ *   kedge_uv link;
+ *   kedge_uv_start(&link, loop, runtime);
+ *   uv_run(loop, UV_RUN_DEFAULT);
+ *   kedge_uv_close(&link, NULL);
+ *   kedge_runtime_close(runtime);
+ *   uv_run(loop, UV_RUN_DEFAULT);   (finishes closing the handle)
+ *
+ * Call both on the loop's thread, which must be the one that opened the runtime. */
+#ifndef KEDGE_UV_H
+#define KEDGE_UV_H
+
+#include <kedge.h>
+#include <uv.h>
+
+typedef struct kedge_uv {
+  uv_poll_t handle; /* its `data` is yours */
+  kedge_runtime *runtime;
+} kedge_uv;
+
+static inline void kedge_uv_readable_(uv_poll_t *handle, int status, int events) {
+  (void)status, (void)events;
+  kedge_runtime_dispatch(((kedge_uv *)handle)->runtime);
+}
+
+static inline void kedge_uv_busy_(bool busy, void *handle) {
+  if (busy) uv_ref((uv_handle_t *)handle);
+  else uv_unref((uv_handle_t *)handle);
+}
+
+/* Returns 0, or a libuv error, after which there is nothing to close. */
+static inline int kedge_uv_start(kedge_uv *link, uv_loop_t *loop, kedge_runtime *runtime) {
+  int code = kedge_runtime_fd(runtime) < 0 ? UV_EINVAL : uv_poll_init(loop, &link->handle, kedge_runtime_fd(runtime));
+  if (code) return code;
+  link->runtime = runtime;
+  uv_poll_start(&link->handle, UV_READABLE, kedge_uv_readable_);
+  kedge_runtime_on_busy(runtime, kedge_uv_busy_, &link->handle);
+  return 0;
+}
+
+/* Comes before kedge_runtime_close. The link must last until `closed` is called, as any libuv handle must. */
+static inline void kedge_uv_close(kedge_uv *link, uv_close_cb closed) {
+  kedge_runtime_on_busy(link->runtime, NULL, NULL);
+  uv_close((uv_handle_t *)&link->handle, closed);
+}
+
+#endif
