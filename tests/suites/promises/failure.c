@@ -272,6 +272,17 @@ Test(failure, on_skip_is_called_in_the_nodes_place_and_turn_with_no_views) {
   }
 }
 
+Test(failure, join_after_a_kernel_gets_its_on_skip) {
+  gate *skipped = new_gate();
+  kedge_view x = INTS("x");
+  STEP("skipper", KEDGE_HOST, .updates = x, .gate = gate_returning(KEDGE_SKIP));
+  kedge_node kernel = STEP("kernel", .updates = x);
+  KEDGE_ADD_CALLBACK(graph, .on_skip = note_skip, .user = skipped, .after = KEDGE_NODES(kernel));
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) run_once(plan);
+  expect_eq(skipped->arrivals, RUNS);
+}
+
 static int fail_on_odd_digit(kedge_task *task) { return *(const int *)task->args[0].data % 2; }
 
 Test(failure, failure_does_not_cross_runs_in_flight) {
