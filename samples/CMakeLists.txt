@@ -1,10 +1,15 @@
 set(left_out "${CMAKE_CURRENT_BINARY_DIR}/left-out.txt") # for samples/run
 file(WRITE "${left_out}" "")
 
-# add_sample(NAME SUMMARY [NVCC] SOURCE...), on one line, since samples/run lists the samples from these lines.
+# add_sample(NAME SUMMARY [NVCC|HOSTED] SOURCE...), on one line, since samples/run lists the samples from these lines.
 # A sample links the static library, so it runs wherever it is copied. NVCC: it is left out where there is no toolkit.
+# HOSTED: another program loads it, so it has no sources here, and its own folder makes the target.
 function(add_sample name summary)
-  cmake_parse_arguments(PARSE_ARGV 2 sample NVCC "" "")
+  cmake_parse_arguments(PARSE_ARGV 2 sample "NVCC;HOSTED" "" "")
+  if(sample_HOSTED)
+    add_subdirectory(${name} ${name}.dir)
+    return()
+  endif()
   if(sample_NVCC AND NOT KEDGE_HAVE_CUDA)
     message(STATUS "kedge: the sample ${name} needs nvcc, and is left out")
     file(APPEND "${left_out}" "${name}\n")
@@ -26,6 +31,8 @@ add_sample(relay "three devices pass their values on" relay.cu)
 add_sample(column_sums "40 nodes add into the same sums; then one cuBLAS node" column_sums.cu)
 add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--size N] [OUT_DIR]" heat/solver.cu)
 add_sample(cholesky "tiled, from cuBLAS and cuSOLVER nodes: cholesky [N [TILE]]" cholesky/main.cpp cholesky/tiles.cpp)
+add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
+add_sample(node "a run as a Promise, on Node's own loop" HOSTED)
 
 # A C compiler would give its kernel a CPU entry alone.
 if(KEDGE_HAVE_CUDA)
@@ -41,3 +48,4 @@ endif()
 
 add_subdirectory(edges edges.dir) # the program takes the plain name
 add_subdirectory(heat heat.dir)
+add_subdirectory(server server.dir)
