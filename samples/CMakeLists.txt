@@ -32,6 +32,8 @@ add_sample(column_sums "40 nodes add into the same sums; then one cuBLAS node" c
 add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--size N] [OUT_DIR]" heat/solver.cu)
 add_sample(cholesky "tiled, from cuBLAS and cuSOLVER nodes: cholesky [N [TILE]]" cholesky/main.cpp cholesky/tiles.cpp)
 add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
+add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)
+add_sample(python "ctypes and asyncio; tensors.py, beside it, is for PyTorch" HOSTED)
 add_sample(node "a run as a Promise, on Node's own loop" HOSTED)
 
 # A C compiler would give its kernel a CPU entry alone.

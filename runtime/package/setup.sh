@@ -27,6 +27,8 @@ have() {
     libcriterion-dev) pkg-config --exists criterion ;;
     python3-numpy) python_has numpy ;;
     python3-pil) python_has PIL ;;
+    dpkg-dev) ! command -v dpkg || command -v dpkg-shlibdeps ;;
+    octave-dev) command -v mkoctfile ;;
     nodejs) command -v node ;;
     libnode-dev) node -e "fs.accessSync(path.join(process.execPath, '../../include/node/node_api.h'))" ;;
     *) command -v "$1" ;;
