@@ -33,6 +33,15 @@ add_suites_test(cpu.three_devices.shuffled kedge_suites
                 ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_DEVICES=0,0,0 KEDGE_SHUFFLE=2)
 add_suites_test(cpu.large kedge_suites FILTER "large/*" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_TEST_LARGE=1)
 
+# This one loads the library itself, so it links neither that nor libuv.
+add_executable(kedge_unload programs/unload.c)
+target_include_directories(kedge_unload PRIVATE "$<TARGET_PROPERTY:kedge,INTERFACE_INCLUDE_DIRECTORIES>")
+find_package(Threads REQUIRED)
+target_link_libraries(kedge_unload PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(kedge_unload kedge)
+add_test(NAME suites.unload COMMAND kedge_unload "$<TARGET_FILE:kedge>")
+set_tests_properties(suites.unload PROPERTIES ENVIRONMENT KEDGE_BACKEND=cpu TIMEOUT 60)
+
 # The real CUDA backend on the driver's test double, which runs the kernels' CPU entries.
 if(TARGET cuda_double)
   add_suites_program(kedge_suites_double kernels/portable.c)

@@ -6,6 +6,7 @@
 #include "support/driver.h"
 #include "support/errand.h"
 #include "support/homes.h"
+#include "support/host.h"
 #include "support/stencil.h"
 #include "support/step.h"
 
@@ -16,6 +17,8 @@
 enum { TIMEOUT_S = 120 };
 #define SUITE_OPENED_BY(name, open) TestSuite(name, .init = (open), .fini = fixture_close, .timeout = TIMEOUT_S)
 #define SUITE(name) SUITE_OPENED_BY(name, fixture_open)
+#define NEED_CUDA() \
+  if (!on_cuda()) cr_skip("only CUDA is shared with the host")
 
 /* Notes the test's line, for the report of any check that fails inside the call. */
 static inline void note_line(const char *file, int line) {

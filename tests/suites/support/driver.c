@@ -27,6 +27,15 @@ void driver_load(void) {
   driver_find("cuCtxSynchronize", &driver.synchronize);
   driver_find("cuMemsetD32Async", &driver.set_ints);
   driver_find("cuMemcpyAsync", &driver.copy);
+  driver_find("cuMemAlloc", &driver.allocate);
+  driver_find("cuMemFree", &driver.free);
+  driver_find("cuStreamCreate", &driver.create_stream);
+  driver_find("cuStreamDestroy", &driver.destroy_stream);
+  driver_find("cuStreamSynchronize", &driver.synchronize_stream);
+  driver_find("cuStreamBeginCapture", &driver.begin_capture);
+  driver_find("cuStreamEndCapture", &driver.end_capture);
+  driver_find("cuGraphDestroy", &driver.destroy_graph);
+  driver_find("cuLaunchKernel", &driver.launch);
 }
 
 static void leave(void *ordinal) {

@@ -13,6 +13,16 @@ typedef struct {
   int (*synchronize)(void);
   int (*set_ints)(void *to, int value, size_t count, void *stream);
   int (*copy)(void *to, const void *from, size_t bytes, void *stream);
+  int (*allocate)(void **memory, size_t bytes);
+  int (*free)(void *memory);
+  int (*create_stream)(void **stream, unsigned non_blocking);
+  int (*destroy_stream)(void *stream);
+  int (*synchronize_stream)(void *stream);
+  int (*begin_capture)(void *stream, int mode);
+  int (*end_capture)(void *stream, void **graph);
+  int (*destroy_graph)(void *graph);
+  int (*launch)(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
+                unsigned block_z, unsigned shared_bytes, void *stream, void **arguments, void **extra);
 } cuda_driver;
 
 extern cuda_driver driver;

@@ -1,0 +1,151 @@
+/* Programs built against an older or a newer header pass shorter or longer structs. */
+#include "suite.h"
+
+SUITE(struct_size);
+
+enum { GROWTH = 16, JUNK = 0xA5 };
+
+/* A copy that claims `claimed` bytes. What it gains is zero, and junk follows its end. */
+static char *resized(const void *original, size_t size, size_t claimed) {
+  char *copy = allocate(KEDGE_HOST, size + GROWTH + GROWTH);
+  memcpy(copy, original, size);
+  memset(copy + claimed, JUNK, size + GROWTH + GROWTH - claimed);
+  *(uint32_t *)copy = claimed;
+  return copy;
+}
+
+static kedge_status run_graph(void) { return kedge_graph_run(graph, runtime, &last_error); }
+
+static kedge_status try_runtime(const void *desc) {
+  kedge_runtime *opened = NULL;
+  kedge_status status = kedge_runtime_open(desc, &opened, &last_error);
+  if (!status) expect_eq(kedge_device_count(opened), 2);
+  kedge_runtime_close(opened);
+  return status;
+}
+
+static kedge_status try_store(const void *desc) {
+  kedge_store *store = NULL;
+  kedge_status status = kedge_store_create(runtime, desc, &store, &last_error);
+  if (!status) expect_eq(kedge_add_store(graph, store).count, COUNT);
+  kedge_store_destroy(store);
+  return status;
+}
+
+static kedge_status try_plan(const void *desc) {
+  kedge_plan *plan = NULL;
+  kedge_status status = kedge_plan_create(runtime, graph, desc, &plan, &last_error);
+  kedge_plan_destroy(plan);
+  return status;
+}
+
+static kedge_status try_run(const void *desc) {
+  kedge_run *run = NULL;
+  kedge_status status = kedge_plan_submit(PLAN(), desc, &run, &last_error);
+  if (!status) finish(run);
+  kedge_run_release(run);
+  return status;
+}
+
+static kedge_status try_buffer(const void *desc) {
+  STEP("writer", .writes = kedge_add_buffer(graph, desc));
+  return run_graph();
+}
+
+static kedge_status try_kernel_node(const void *desc) { return kedge_add_kernel(graph, desc), run_graph(); }
+static kedge_status try_copy(const void *desc) { return kedge_add_copy(graph, desc), run_graph(); }
+static kedge_status try_fill(const void *desc) { return kedge_add_fill(graph, desc), run_graph(); }
+static kedge_status try_callback(const void *desc) { return kedge_add_callback(graph, desc), run_graph(); }
+static kedge_status try_enqueue(const void *desc) { return kedge_add_enqueue(graph, desc), run_graph(); }
+
+static kedge_status try_kernel(const void *kernel) {
+  return try_kernel_node(KEDGE_DESC(kedge_kernel_desc, .kernel = kernel, .grid = {1}, .block = {1}));
+}
+
+/* The refusal comes last, since a graph keeps its first error. */
+static void expect_sizes(kedge_status (*attempt)(const void *), const void *desc, size_t size, size_t shorter) {
+  expect_status(attempt(resized(desc, size, shorter)), KEDGE_OK);
+  char *unsized = resized(desc, size, size), *longer = resized(desc, size, size + GROWTH);
+  *(uint32_t *)unsized = 0;
+  expect_status(attempt(unsized), KEDGE_OK);
+  expect_status(attempt(longer), KEDGE_OK);
+  longer[size + GROWTH - 1] = 1;
+  expect_status(attempt(longer), KEDGE_ERROR_UNSUPPORTED);
+  expect_mention("upgrade");
+}
+
+/* The shorter struct ends before `missing`. Three of the four attempts are accepted. */
+#define EXPECT_SIZES(attempt, type, missing, ...) \
+  (expect_sizes(attempt, KEDGE_DESC(type, __VA_ARGS__), sizeof(type), offsetof(type, missing)), new_graph())
+enum { ACCEPTED = 3 };
+
+static int count_call(kedge_task *task) { return gate_pass(task->user), 0; }
+
+Test(struct_size, of_a_runtime_a_store_a_plan_and_a_run) {
+  int first = describe_device(0).ordinal, ordinals[] = {first, first};
+  EXPECT_SIZES(try_runtime, kedge_runtime_desc, workers, .ordinals = ordinals, .device_count = 2);
+  EXPECT_SIZES(try_store, kedge_store_desc, rows, .type = KEDGE_I32, .count = COUNT);
+  EXPECT_SIZES(try_plan, kedge_plan_desc, memory_limit, .max_in_flight = 2);
+
+  kedge_view x = INTS("x");
+  STEP("step", .updates = x, .digit_of_run = true);
+  EXPECT_SIZES(try_run, kedge_run_desc, bindings, .params = &(step_params){4}, .params_size = sizeof(step_params));
+  expect_all(x, 444);
+}
+
+Test(struct_size, of_a_buffer_a_copy_and_a_fill) {
+  EXPECT_SIZES(try_buffer, kedge_buffer_desc, rows, .scratch = true, .type = KEDGE_I32, .count = COUNT);
+  kedge_view copied = INTS("copied");
+  EXPECT_SIZES(try_copy, kedge_copy_desc, after, .from = INTS("source", .value = 5), .to = copied);
+  expect_all(copied, 5);
+  kedge_view filled = INTS("filled", .value = 5);
+  EXPECT_SIZES(try_fill, kedge_fill_desc, value, .to = filled);
+  expect_all(filled, 0);
+}
+
+Test(struct_size, of_a_callback_an_enqueue_node_and_a_kernel) {
+  gate *called = new_gate(), *enqueued = new_gate();
+  EXPECT_SIZES(try_callback, kedge_callback_desc, args, .call = count_call, .user = called);
+  EXPECT_SIZES(try_enqueue, kedge_enqueue_desc, args, .call = count_call, .cpu_call = count_call, .user = enqueued);
+  /* Each accepted attempt adds a node, and runs the earlier ones again. */
+  expect_eq(called->arrivals, ACCEPTED * (ACCEPTED + 1) / 2);
+  expect_eq(enqueued->arrivals, called->arrivals);
+  EXPECT_SIZES(try_kernel_node, kedge_kernel_desc, shared_bytes, .kernel = KERNEL(tick), .grid = {1}, .block = {1});
+}
+
+Test(struct_size, of_a_kernels_own_description) {
+  expect_sizes(try_kernel, KERNEL(tick), sizeof(kedge_kernel), sizeof(kedge_kernel));
+  new_graph();
+  /* Cut short of `generated`, it names no code. */
+  expect(try_kernel(resized(KERNEL(tick), sizeof(kedge_kernel), offsetof(kedge_kernel, generated))) != KEDGE_OK);
+}
+
+static void describe_first_device(const void *unused, void *info) {
+  (void)unused;
+  must(kedge_device_describe(runtime, KEDGE_DEVICE(0), info, &last_error));
+}
+
+static void describe_plan(const void *plan, void *info) { kedge_plan_describe(plan, info); }
+
+/* The first `steady` bytes do not change from call to call. */
+static void expect_filled_to_its_size(void (*fill)(const void *, void *), const void *thing, size_t size,
+                                      size_t steady) {
+  char *whole = allocate(KEDGE_HOST, size);
+  fill(thing, whole);
+  const size_t SIZES[] = {steady, size + GROWTH};
+  FOR_EACH (claimed, SIZES) {
+    unsigned char *info = (unsigned char *)resized(whole, size, *claimed);
+    memset(info + sizeof(uint32_t), JUNK, *claimed - sizeof(uint32_t));
+    fill(thing, info);
+    expect_eq(*(uint32_t *)info, *claimed);
+    expect(!memcmp(info + sizeof(uint32_t), whole + sizeof(uint32_t), steady - sizeof(uint32_t)));
+    for (size_t i = size; i < *claimed; i++) expect_eq(info[i], 0);
+    FOR_RANGE (i, GROWTH) expect_eq(info[*claimed + i], JUNK);
+  }
+}
+
+Test(struct_size, of_what_kedge_fills) {
+  STEP("step", .updates = INTS("x"));
+  expect_filled_to_its_size(describe_first_device, NULL, sizeof(kedge_device_info), offsetof(kedge_device_info, note));
+  expect_filled_to_its_size(describe_plan, PLAN(), sizeof(kedge_plan_info), offsetof(kedge_plan_info, launches));
+}
