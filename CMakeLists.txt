@@ -32,6 +32,9 @@ endif()
 
 include(runtime/package/flags.cmake)
 add_subdirectory(runtime)
+if(PROJECT_IS_TOP_LEVEL)
+  include(runtime/package/cpack.cmake)
+endif()
 
 if(KEDGE_SAMPLES OR KEDGE_TESTS)
   include(runtime/package/programs.cmake)

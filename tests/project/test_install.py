@@ -2,18 +2,31 @@
 import json
 import re
 import shlex
+import shutil
 import unittest
+from pathlib import Path
 
-from support import BUILD, CC, CMAKE, NVCC, ROOT, InFolder, run, write
+from support import BUILD, CC, CMAKE, CXX, NVCC, ROOT, InFolder, run, write
 
+CPACK = Path(CMAKE).with_name("cpack")
 PROJECT = """cmake_minimum_required(VERSION 3.22)
-project(user C)
+project(user C CXX)
+enable_testing()
 %s
-foreach(library kedge static)
-  add_executable(with_${library} first.c)
-  target_link_libraries(with_${library} PRIVATE kedge::${library})
+foreach(language c cpp)
+  foreach(library kedge static)
+    set(program ${language}_${library})
+    add_executable(${program} first.${language})
+    target_link_libraries(${program} PRIVATE kedge::${library})
+    set_target_properties(${program} PROPERTIES CXX_STANDARD 20)
+  endforeach()
 endforeach()
 """
+FETCH = """include(FetchContent)
+FetchContent_Declare(kedge GIT_REPOSITORY "%s" GIT_TAG main)
+FetchContent_MakeAvailable(kedge)
+"""
+COMPILERS = [(CC, "-std=c11"), (CXX, "-xc++", "-std=c++20")]
 
 
 def readme_program():
@@ -36,6 +49,7 @@ class User(InFolder):
     def setUp(self):
         super().setUp()
         self.source = write(self.folder / "first.c", readme_program())
+        write(self.folder / "first.cpp", readme_program())
         self.build = self.folder / "build"
 
     def check_program(self, program, shared, **env):
@@ -48,15 +62,19 @@ class User(InFolder):
         write(self.folder / "CMakeLists.txt", PROJECT % get_kedge)
         run(CMAKE, "-GNinja", "-S", self.folder, "-B", self.build, *options)
         run(CMAKE, "--build", self.build)
-        self.check_program(self.build / "with_kedge", shared=True)
-        self.check_program(self.build / "with_static", shared=False)
+        for language in "c", "cpp":
+            self.check_program(self.build / f"{language}_kedge", shared=True)
+            self.check_program(self.build / f"{language}_static", shared=False)
 
 
-class Installed(User):
+class Installation:
+    """What must work wherever `install` has put kedge."""
+
     def setUp(self):
         super().setUp()
-        run(CMAKE, "--install", BUILD, "--prefix", self.folder / "prefix")
-        self.prefix = (self.folder / "prefix").rename(self.folder / "moved")
+        self.install(self.folder / "prefix")
+        moved = (self.folder / "prefix").rename(self.folder / "moved")
+        self.prefix = next(moved.rglob("kedge.h")).parents[1]
         self.libdir = next(self.prefix.rglob("libkedge.so")).parent
 
     def check_pkg_config(self, *compiler, options=(), shared=True, **env):
@@ -72,27 +90,73 @@ class Installed(User):
         self.check_cmake_project("find_package(kedge 0.1 REQUIRED)",
                                  f"-DCMAKE_PREFIX_PATH={self.prefix}")
 
-    def test_pkg_config(self):
-        self.check_pkg_config(CC, "-std=c11", "-Wall", "-Wpedantic", "-Werror")
-
-    def test_pkg_config_static(self):
+    def test_pkg_config_shared_and_static(self):
+        for compiler in COMPILERS:
+            self.check_pkg_config(*compiler, "-Wall", "-Wpedantic", "-Werror")
         (self.libdir / "libkedge.so").unlink()
-        self.check_pkg_config(CC, options=["--static"], shared=False)
+        for compiler in COMPILERS:
+            self.check_pkg_config(*compiler, options=["--static"],
+                                  shared=False)
+
+
+class Installed(Installation, User):
+    def install(self, prefix):
+        run(CMAKE, "--install", BUILD, "--prefix", prefix)
 
     @unittest.skipUnless(NVCC, "needs nvcc")
     def test_nvcc_on_the_default_backend(self):
         self.check_pkg_config(NVCC, "-x", "cu", "-std=c++20", KEDGE_BACKEND="")
 
 
+def package(generator, pattern, folder):
+    run(CPACK, "-G", generator, "--config", BUILD / "CPackConfig.cmake",
+        "-B", folder)
+    return next(folder.glob(pattern))
+
+
+class Tarball(Installation, User):
+    def install(self, prefix):
+        prefix.mkdir()
+        tarball = package("TGZ", "*.tar.gz", self.folder)
+        run("tar", "-xf", tarball, "-C", prefix)
+
+
+@unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs dpkg-dev")
+class Deb(Installation, User):
+    def install(self, prefix):
+        deb = package("DEB", "*.deb", self.folder)
+        depends = run("dpkg-deb", "--field", deb, "Depends").stdout
+        self.assertIn("libuv1-dev", depends)
+        self.assertIn("libc6", depends)
+        run("dpkg-deb", "--extract", deb, prefix)
+
+
 class Subproject(User):
-    def test_kedge_adds_no_flags_tests_or_samples(self):
-        self.check_cmake_project(f'add_subdirectory("{ROOT}" kedge)',
+    def repository(self):
+        """Holds the files as they are now, committed or not."""
+        copy = self.folder / "repository"
+        for folder in "include", "runtime", "samples", "tests":
+            shutil.copytree(ROOT / folder, copy / folder)
+        shutil.copy(ROOT / "CMakeLists.txt", copy)
+        git = "git", "-c", "user.name=test", "-c", "user.email=test@localhost"
+        for command in "init -b main", "add .", "commit -m kedge":
+            run(*git, *command.split(), cwd=copy,
+                env={"GIT_CONFIG_GLOBAL": "/dev/null"})
+        return copy.as_uri()
+
+    def test_fetched_kedge_adds_no_flags_tests_samples_or_packages(self):
+        self.check_cmake_project(FETCH % self.repository(),
                                  "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
-                                 "-DCMAKE_C_FLAGS=", "-DCMAKE_BUILD_TYPE=")
+                                 "-DCMAKE_C_FLAGS=", "-DCMAKE_CXX_FLAGS=",
+                                 "-DCMAKE_BUILD_TYPE=")
         listed = (self.build / "compile_commands.json").read_text()
         others = [entry for entry in json.loads(listed)
-                  if not entry["file"].startswith(str(ROOT / "runtime"))]
-        self.assertEqual([entry["file"] for entry in others],
-                         [str(self.source)] * 2)
+                  if "/kedge-src/runtime/" not in entry["file"]]
+        self.assertCountEqual([Path(entry["file"]).name for entry in others],
+                              ["first.c", "first.cpp"] * 2)
         for entry in others:
-            self.assertNotRegex(entry["command"], r" -(W|D|O|f|std)")
+            self.assertNotRegex(entry["command"],
+                                r" -(W|D|O|f|std(?!=gnu\+\+2))")
+        tests = run(CPACK.with_name("ctest"), "-N", cwd=self.build).stdout
+        self.assertIn("Total Tests: 0", tests)
+        self.assertEqual(list(self.build.rglob("CPack*")), [])
