@@ -142,11 +142,11 @@ static void count_ending(const kedge_error *result, void *counts) {
 Test(neighbours, threads_destroy_handles_and_cancel_a_queued_run_while_runs_go_on) {
   FOR_RANGE (i, 2 * SIDES) {
     kedge_place on = begin_side(i % SIDES);
+    int endings[2] = {0}; /* sound ones, and others */
     gate *held = gate_closed();
     kedge_view x = INTS("x");
     STEP("held", on, .updates = x, .digit_of_run = true, .gate = held);
     kedge_plan *plan = PLAN();
-    int endings[2] = {0};
     void *things[] = {NULL, NULL, NULL, plan, graph};
     FOR_RANGE (k, 3)
       things[k] = SUBMIT(plan, .params = &(step_params){k + 1}, .params_size = sizeof(step_params),

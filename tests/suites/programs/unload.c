@@ -9,7 +9,7 @@ enum { LIVES = 3 };
 
 static void require(bool holds, const char *what) {
   if (holds) return;
-  (void)fprintf(stderr, "unload: expected %s\n", what);
+  (void)fprintf(stderr, "unload: failed at: %s\n", what);
   exit(1);
 }
 
@@ -28,7 +28,8 @@ static int copy_out(kedge_task *task) {
 
 static void use(void *library, int value) {
   kedge_runtime *runtime = NULL;
-  require(!CALL(kedge_runtime_open, NULL, &runtime, NULL), "a runtime");
+  kedge_error error;
+  require(!CALL(kedge_runtime_open, NULL, &runtime, &error), error.message);
   kedge_graph *graph = CALL(kedge_graph_create, );
   kedge_view x =
       CALL(kedge_add_buffer, graph, KEDGE_DESC(kedge_buffer_desc, .scratch = true, .type = KEDGE_I32, .count = 1));
