@@ -43,7 +43,7 @@ typedef enum {
   KEDGE_ERROR_DRIVER,      /* the driver refused a call */
   KEDGE_ERROR_DEVICE_LOST, /* a fault has ruined CUDA for this process */
   KEDGE_ERROR_CALLBACK,    /* a callback reported failure */
-  KEDGE_ERROR_CHECK,       /* check mode found a fault */
+  KEDGE_ERROR_CHECK,       /* check mode: a node broke what it declared */
   KEDGE_ERROR_CANCELLED,
   KEDGE_ERROR_TIMEOUT,  /* of a wait; the run goes on */
   KEDGE_ERROR_DEADLOCK, /* this call would wait for its own caller */
@@ -73,7 +73,7 @@ typedef struct kedge_runtime_desc {
   int device_count;      /* of `ordinals`; without them, the first so many */
   int workers;           /* KEDGE_WORKERS */
   int spin_us;           /* how long an idle thread polls before it sleeps; negative: never */
-  bool check;            /* KEDGE_CHECK=1: verify each plan's ordering and data flow */
+  bool check;            /* KEDGE_CHECK=1: catch nodes that break what they declared */
   uint64_t shuffle_seed; /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
 } kedge_runtime_desc;
 

@@ -103,10 +103,18 @@ static kedge_status read_workers(kedge_runtime_desc *desc, kedge_error *error) {
   return KEDGE_OK;
 }
 
-static kedge_status read_checks(kedge_runtime_desc *desc, kedge_error *error) {
-  uint64_t check = desc->check;
-  if (!check && (!number_from("KEDGE_CHECK", &check) || check > 1)) return refuse(error, "KEDGE_CHECK", "0 or 1");
-  desc->check = check;
+static kedge_status read_switch(const char *name, bool *set, kedge_error *error) {
+  uint64_t number = *set;
+  if (!number && (!number_from(name, &number) || number > 1)) return refuse(error, name, "0 or 1");
+  *set = number;
+  return KEDGE_OK;
+}
+
+static kedge_status read_checks(runtime_options *options, kedge_error *error) {
+  kedge_runtime_desc *desc = &options->desc;
+  if (read_switch("KEDGE_CHECK", &desc->check, error)) return KEDGE_ERROR_INVALID;
+  options->verify = desc->check;
+  if (read_switch("KEDGE_VERIFY", &options->verify, error)) return KEDGE_ERROR_INVALID;
   if (!desc->shuffle_seed && !number_from("KEDGE_SHUFFLE", &desc->shuffle_seed))
     return refuse(error, "KEDGE_SHUFFLE", "a whole number as the seed");
   return KEDGE_OK;
@@ -117,6 +125,6 @@ kedge_status options_read(runtime_options *options, const kedge_runtime_desc *gi
   if (!status) status = read_backend(&options->desc, error);
   if (!status) status = read_devices(options, error);
   if (!status) status = read_workers(&options->desc, error);
-  if (!status) status = read_checks(&options->desc, error);
+  if (!status) status = read_checks(options, error);
   return status;
 }

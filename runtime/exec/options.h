@@ -9,6 +9,7 @@ enum { MAX_WORKERS = 1024 };
 typedef struct {
   kedge_runtime_desc desc; /* its `ordinals` are NULL or the ones below */
   int ordinals[MAX_DEVICES];
+  bool verify;
 } runtime_options;
 
 kedge_status options_read(runtime_options *, const kedge_runtime_desc *, kedge_error *);

@@ -92,9 +92,7 @@ static void count_copy(kedge_plan_info *info, const program *program, const oper
   else if (memory_is_device(from) && from != to) info->bytes_between_devices += bytes;
 }
 
-static void count(kedge_plan *plan, int max_in_flight) {
-  const program *program = &plan->program;
-  kedge_plan_info *info = &plan->info;
+static void count(kedge_plan_info *info, const program *program, int max_in_flight) {
   info->nodes = program->declared.nodes.count;
   info->segments = program->segments.count;
   FOR_EACH (op, program->ops)
@@ -121,10 +119,14 @@ static void build(void *context) {
 
   program made;
   must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
+  if (plan->runtime->verify) must(plan, plan_verify(&made, state->graph, &state->machine, &plan->trap.error));
+  count(&plan->info, &made, state->desc.max_in_flight);
+  /* What is verified and described is the program that runs when check mode is off. */
+  state->machine.guards = plan->runtime->check;
+  if (state->machine.guards)
+    must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
   plan->program = made;
   for_each_store(&plan->program.declared, store_retain);
-  if (plan->runtime->check) must(plan, plan_verify(&plan->program, state->graph, &state->machine, &plan->trap.error));
-  count(plan, state->desc.max_in_flight);
   slots_create(plan, state->desc.max_in_flight);
 }
 
@@ -166,7 +168,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   runtime_retain(plan->runtime = runtime);
   plan->arena.trap = &plan->trap;
   plan->references = 1;
-  plan->replays = !state.desc.no_replay;
+  plan->replays = !state.desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state.machine = runtime->backend->machine;
 
   if (trap_call(&plan->trap, build, &state)) {

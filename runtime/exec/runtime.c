@@ -35,7 +35,6 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
 static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
   kedge_status status = mailbox_open(&runtime->mailbox, error);
   if (status || (status = open_backend(runtime, desc, error))) return status;
-  runtime->check = desc->check;
   runtime->pool.backend = runtime->watches.backend = runtime->backend;
   runtime->watches.on_fault = runtime_lose_device;
   runtime->watches.context = runtime;
@@ -66,7 +65,8 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   if (status) return status;
   kedge_runtime *runtime = aligned_alloc(_Alignof(kedge_runtime), sizeof *runtime);
   if (!runtime) return error_no_memory(error);
-  *runtime = (kedge_runtime){.references = 1, .process = uv_os_getpid()};
+  *runtime = (kedge_runtime){
+      .references = 1, .process = uv_os_getpid(), .check = options.desc.check, .verify = options.verify};
   uv_mutex_init(&runtime->lock);
   uv_cond_init(&runtime->run_changed);
   pool_init(&runtime->pool);

@@ -13,7 +13,7 @@ struct kedge_runtime {
   mailbox mailbox;
   uv_pid_t process;
   backend *backend;
-  bool check;
+  bool check, verify;
   uint64_t caller_spin_ns;
   char note[256];        /* why CUDA was not used */
   atomic_int references; /* the user's, each plan's and store's, and those of calls that may outlast these */

@@ -92,6 +92,10 @@ void slots_create(kedge_plan *plan, int count) {
   FOR_EACH (slot, plan->slots) {
     create_memory(plan, slot);
     create_tasks(plan, slot, sizes);
+    if (program->guarded) {
+      slot->moved = arena_alloc(&plan->arena, program->declared.uses.count, sizeof(void *));
+      slot->sandboxes = arena_alloc(&plan->arena, program->declared.nodes.count, sizeof(void *));
+    }
     slot->outcomes = ARENA_NEW(&plan->arena, uint8_t, program->ops.count);
     slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state), CACHE_LINE);
     for (uint32_t i = 0; i < program->steps.count; i++) {

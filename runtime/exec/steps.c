@@ -1,6 +1,6 @@
 /* Runs a program's steps. The thread that ends a step starts those that were waiting only for it. */
 #include "backend/host.h"
-#include "exec/run.h"
+#include "exec/sandbox.h"
 
 static step_state *state_of(const job *own) { return CONTAINER_OF(own, step_state, watch.job); }
 static const step *step_of(const step_state *state) {
@@ -18,17 +18,25 @@ static void drain_device(job *own, actor *self) {
 
 /* Host steps ------------------------------------------------------------------------------------------------------- */
 
-static void move_data(kedge_run *run, uint32_t op, actor *self) {
+static kedge_status move_data(kedge_run *run, const operation *op, int worker, kedge_error *error) {
   backend *backend = run->plan->runtime->backend;
   run_inputs inputs = run_inputs_of(run);
   data_work work;
+  data_work_describe(&work, &run->plan->program, op, &inputs);
+  if (memory_is_device(work.to.memory) || memory_is_device(work.from.memory))
+    return backend->ops->copy(backend, worker, work.to, work.from, error);
+  host_do(&work);
+  return KEDGE_OK;
+}
+
+static void do_own_work(kedge_run *run, uint32_t index, actor *self) {
+  const operation *op = &run->plan->program.ops.items[index];
   kedge_error error;
-  error_clear(&error);
-  data_work_describe(&work, &run->plan->program, &run->plan->program.ops.items[op], &inputs);
-  if (!memory_is_device(work.to.memory) && !memory_is_device(work.from.memory)) host_do(&work);
-  else if (backend->ops->copy(backend, self->index, work.to, work.from, &error) == KEDGE_ERROR_DEVICE_LOST)
-    run_break(run, &error, self);
-  else if (error.status) run_fail(run, op, &error);
+  kedge_status status = (op->kind == OP_GUARD     ? sandbox_enter
+                         : op->kind == OP_INSPECT ? sandbox_leave
+                                                  : move_data)(run, op, self->index, &error);
+  if (status == KEDGE_ERROR_DEVICE_LOST) run_break(run, &error, self);
+  else if (status) run_fail(run, index, &error);
 }
 
 static void run_host(job *own, actor *self) {
@@ -42,7 +50,8 @@ static void run_host(job *own, actor *self) {
     task_call(run, op, !admitted, self);
     return;
   }
-  if (admitted && kind != OP_JOIN) move_data(run, op, self);
+  if (admitted && kind != OP_JOIN) do_own_work(run, op, self);
+  if (kind == OP_INSPECT) sandbox_discard(run, &program->ops.items[op]);
   step_end(state, self);
 }
 

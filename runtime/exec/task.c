@@ -35,7 +35,7 @@ static task *prepare(kedge_run *run, uint32_t index, bool skipped) {
                                .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST};
   if (self->settled && !skipped) return self;
   /* A callback may write to its values, so a record is made anew for each call. */
-  self->settled = !skipped && !node->record_size && !inputs_write(program, op, NULL, NULL);
+  self->settled = !skipped && !program->guarded && !node->record_size && !inputs_write(program, op, NULL, NULL);
   if (node->record_size) record_write(program, node, &inputs, self->record);
   FOR_RANGE (i, node->arguments) *spans++ = span_of(self, &program->declared.arguments.items[i], &inputs);
   return self;

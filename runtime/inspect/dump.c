@@ -32,7 +32,7 @@ static void dump_replica(FILE *out, const program *program, uint32_t index) {
 }
 
 static void dump_op(FILE *out, const program *program, uint32_t index) {
-  static const char KINDS[][12] = {"kernel", "copy", "fill", "fold", "callback", "enqueue", "join"};
+  static const char KINDS[][12] = {"kernel", "copy", "fill", "fold", "callback", "enqueue", "join", "guard", "inspect"};
   static const char MODES[][8] = {[MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates"};
   const operation *op = &program->ops.items[index];
   fprintf(out, "%s, for ", KINDS[op->kind]);

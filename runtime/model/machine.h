@@ -60,6 +60,7 @@ typedef struct {
   const memory_id *homes;      /* for each buffer that has a fixed home */
   const kernel_facts *kernels; /* for each kernel */
   int max_in_flight;
+  bool guards; /* check mode */
 } machine;
 
 static inline uint64_t machine_all_devices(const machine *machine) {

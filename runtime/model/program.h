@@ -18,11 +18,11 @@ typedef struct {
   bool is_home;
 } replica;
 
-typedef enum { OP_KERNEL, OP_COPY, OP_FILL, OP_FOLD, OP_CALLBACK, OP_ENQUEUE, OP_JOIN } op_kind;
+typedef enum { OP_KERNEL, OP_COPY, OP_FILL, OP_FOLD, OP_CALLBACK, OP_ENQUEUE, OP_JOIN, OP_GUARD, OP_INSPECT } op_kind;
 
 typedef struct {
   uint32_t node;                 /* NONE for an inserted transfer or join */
-  uint32_t whole;                /* move: the copy or fill of which it is a part, or NONE */
+  uint32_t whole;                /* move: the copy or fill of which it is a part; guard: what it guards; or NONE */
   range uses;                    /* a copy's or a fold's source, then its target */
   range edges;                   /* those that end here */
   uint32_t segment;              /* segment; NONE on the host */
@@ -117,6 +117,7 @@ typedef struct {
   ARRAY(memory_id) events; /* the device of each */
   ARRAY(step) steps;
   indices links;      /* what the ranges of launches, segments and steps lie in */
+  bool guarded;       /* guard */
   bool has_host_work; /* steps */
 } program;
 
@@ -124,6 +125,7 @@ typedef struct {
 typedef struct {
   char **bases; /* of each replica */
   const char *params;
+  char *const *moved; /* check mode: each use's place in a sandbox, if it has one; else NULL */
 } run_inputs;
 
 /* Memory as a copy, a fill or a fold sees it. */

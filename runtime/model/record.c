@@ -16,6 +16,8 @@ region use_region(const program *program, const view_use *use, const run_inputs 
   result.memory = held->memory;
   result.data = inputs->bases[use->replica] + (use->area.y0 - held->area.y0) * held->pitch +
                 (use->area.x0 - held->area.x0) * element;
+  if (inputs->moved && inputs->moved[use - program->declared.uses.items])
+    result.data = inputs->moved[use - program->declared.uses.items];
   return result;
 }
 

@@ -98,7 +98,7 @@ void pass_batch(planner *planner) {
   bool possible = false, merged = false;
   for (uint32_t i = 0; i < planner->graph->kernels.count; i++)
     possible |= planner->machine->kernels[i].max_batched_threads > 0;
-  if (!possible) return;
+  if (!possible || program->guarded) return;
 
   batcher state = {.planner = planner, .audiences = find_audiences(planner)};
   FOR_EACH (index, program->order) {

@@ -6,10 +6,10 @@ typedef struct {
 } pass;
 
 static const pass PASSES[] = {
-    {"lower", pass_lower}, {"order", pass_order},       {"place", pass_place}, {"allocate", pass_allocate},
-    {"move", pass_move},   {"pack", pass_pack},         {"carry", pass_carry}, {"segment", pass_segment},
-    {"batch", pass_batch}, {"launches", pass_launches}, {"urge", pass_urge},   {"lanes", pass_lanes},
-    {"steps", pass_steps},
+    {"lower", pass_lower},     {"order", pass_order}, {"place", pass_place},       {"allocate", pass_allocate},
+    {"move", pass_move},       {"pack", pass_pack},   {"guard", pass_guard},       {"carry", pass_carry},
+    {"segment", pass_segment}, {"batch", pass_batch}, {"launches", pass_launches}, {"urge", pass_urge},
+    {"lanes", pass_lanes},     {"steps", pass_steps},
 };
 
 static void run_passes(void *context) {

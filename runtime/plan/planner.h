@@ -21,6 +21,7 @@ void pass_place(planner *);
 void pass_allocate(planner *);
 void pass_move(planner *);
 void pass_pack(planner *);
+void pass_guard(planner *);
 void pass_carry(planner *);
 void pass_segment(planner *);
 void pass_batch(planner *);

@@ -17,7 +17,7 @@ function(add_script_test name label)
   add_test(NAME ${label}.${name} COMMAND ${python} -B -m unittest -v test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set(environment "KEDGE_BUILD=${PROJECT_BINARY_DIR}" "CMAKE=${CMAKE_COMMAND}" "CC=${CMAKE_C_COMPILER}"
-                  "CXX=${CMAKE_CXX_COMPILER}" "NVCC=${CMAKE_CUDA_COMPILER}" KEDGE_CHECK=1)
+                  "CXX=${CMAKE_CXX_COMPILER}" "NVCC=${CMAKE_CUDA_COMPILER}" KEDGE_VERIFY=1)
   set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" TIMEOUT 600)
 endfunction()
 

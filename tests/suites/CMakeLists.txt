@@ -17,7 +17,7 @@ function(add_suites_test name program)
     set(filter --filter "${test_FILTER}")
   endif()
   add_test(NAME suites.${name} COMMAND ${program} --jobs 4 ${filter})
-  set_tests_properties(suites.${name} PROPERTIES ENVIRONMENT "KEDGE_CHECK=1;${test_ENVIRONMENT}" TIMEOUT 600)
+  set_tests_properties(suites.${name} PROPERTIES ENVIRONMENT "KEDGE_VERIFY=1;${test_ENVIRONMENT}" TIMEOUT 600)
 endfunction()
 
 if(KEDGE_HAVE_CUDA)

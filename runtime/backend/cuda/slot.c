@@ -29,6 +29,7 @@ static void prepare_segment(cuda_scope *scope, const cuda_slot *slot, const segm
 }
 
 static bool needs_staging(const program *program) {
+  if (program->guarded) return true;
   for (int device = 0; device < MAX_DEVICES; device++)
     if (program->table_sizes[device]) return true;
   FOR_EACH (op, program->ops)

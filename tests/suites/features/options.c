@@ -118,11 +118,11 @@ Test(options, nonsense_in_the_environment_is_refused_by_name) {
   static const struct {
     const char *variable, *value;
     kedge_status status;
-  } WRONG[] = {{"KEDGE_BACKEND", "gpu", KEDGE_ERROR_INVALID},  {"KEDGE_DEVICES", "zero", KEDGE_ERROR_INVALID},
-               {"KEDGE_DEVICES", "0,,0", KEDGE_ERROR_INVALID}, {"KEDGE_DEVICES", "0,-1", KEDGE_ERROR_INVALID},
-               {"KEDGE_DEVICES", "0;0", KEDGE_ERROR_INVALID},  {"KEDGE_WORKERS", "4 or so", KEDGE_ERROR_INVALID},
-               {"KEDGE_WORKERS", "-2", KEDGE_ERROR_INVALID},   {"KEDGE_SHUFFLE", "yes", KEDGE_ERROR_INVALID},
-               {"KEDGE_CHECK", "perhaps", KEDGE_ERROR_INVALID}};
+  } WRONG[] = {{"KEDGE_BACKEND", "gpu", KEDGE_ERROR_INVALID},   {"KEDGE_DEVICES", "zero", KEDGE_ERROR_INVALID},
+               {"KEDGE_DEVICES", "0,,0", KEDGE_ERROR_INVALID},  {"KEDGE_DEVICES", "0,-1", KEDGE_ERROR_INVALID},
+               {"KEDGE_DEVICES", "0;0", KEDGE_ERROR_INVALID},   {"KEDGE_WORKERS", "4 or so", KEDGE_ERROR_INVALID},
+               {"KEDGE_WORKERS", "-2", KEDGE_ERROR_INVALID},    {"KEDGE_SHUFFLE", "yes", KEDGE_ERROR_INVALID},
+               {"KEDGE_CHECK", "perhaps", KEDGE_ERROR_INVALID}, {"KEDGE_VERIFY", "2", KEDGE_ERROR_INVALID}};
   FOR_EACH (each, WRONG) {
     begin_case("%s=%s", each->variable, each->value);
     setenv(each->variable, each->value, 1);

@@ -28,8 +28,19 @@ KEDGE_DEVICE_FUNCTION void step_element(const int *from, size_t from_stride, int
   *target = append_digit(shape.reads ? from[row * from_stride + column] : shape.keeps ? *target : 0, digit);
 }
 
+typedef struct {
+  int first, count, rows, gap;
+} scribbling;
+
+KEDGE_DEVICE_FUNCTION void scribble_on(int *at, size_t stride, scribbling how) {
+  for (int y = 0; y < how.rows; y++)
+    for (int x = how.first; x < how.first + how.count; x++)
+      if (!how.gap || x != how.gap) (at + (size_t)y * stride)[x] = 7;
+}
+
 KEDGE_DECLARE_KERNEL(take_step);
 KEDGE_DECLARE_KERNEL(fault);
+KEDGE_DECLARE_KERNEL(scribble);
 
 /* Parameters and grids ------------------------------------------------------------------------------------------- */
 

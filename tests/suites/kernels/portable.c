@@ -33,6 +33,11 @@ KEDGE_DEFINE_KERNEL(take_step, (const int *, from), (size_t, from_stride), (int 
     step_element(from, from_stride, to, to_stride, shape, digit, i);
 }
 
+/* Sets `count` ints of each row to 7, from `first` on and but for `gap`, whatever it was told about them. */
+KEDGE_DEFINE_KERNEL(scribble, (const int *, at), (size_t, stride), (scribbling, how)) {
+  scribble_on((int *)at, stride, how);
+}
+
 KEDGE_DEFINE_KERNEL(fault, (int *, nowhere)) {
 #ifdef KEDGE_TEST_DOUBLE
   if (!nowhere) double_raise_fault();

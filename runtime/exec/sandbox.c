@@ -1,0 +1,155 @@
+#include "exec/sandbox.h"
+
+#include "backend/host.h"
+#include "base/table.h"
+
+#include <stdlib.h>
+
+enum { NARROWEST_GUARD = 4096, WIDEST_GUARD = 1 << 20 };
+
+static const program *program_of(const kedge_run *run) { return &run->plan->program; }
+static char **moved_address(const kedge_run *run, const view_use *use) {
+  return &run->slot->moved[use - program_of(run)->declared.uses.items];
+}
+static region real_region(const kedge_run *run, const view_use *use) {
+  return use_region(program_of(run), use, &(run_inputs){.bases = run->slot->memory.bases});
+}
+
+bool sandbox_holds(const kedge_run *run, const sandbox *box, const view_use *use) {
+  return (uintptr_t)*moved_address(run, use) - (uintptr_t)box->block < box->size;
+}
+
+region sandbox_part(const sandbox *box, const view_use *use, char *image) {
+  size_t element = box->real.row_bytes / rect_width(box->whole.area);
+  size_t offset = box->margin + (use->area.y0 - box->whole.area.y0) * box->real.pitch +
+                  (use->area.x0 - box->whole.area.x0) * element;
+  return (region){image + offset, rect_width(use->area) * element, rect_height(use->area), box->real.pitch,
+                  MEMORY_PAGEABLE};
+}
+
+static kedge_status copy(const kedge_run *run, int worker, region to, region from, kedge_error *error) {
+  backend *backend = run->plan->runtime->backend;
+  if (memory_is_device(to.memory) || memory_is_device(from.memory))
+    return backend->ops->copy(backend, worker, to, from, error);
+  host_copy(to, from);
+  return KEDGE_OK;
+}
+
+static region all_of(const sandbox *box, void *bytes, memory_id memory) {
+  return (region){bytes, box->size, 1, box->size, memory};
+}
+
+/* Entering --------------------------------------------------------------------------------------------------------- */
+
+/* Each word is a NaN, as a float and as the top of a double, and differs by where it lies. */
+static void poison(char *image, size_t size) {
+  for (size_t at = 0; at < size; at += sizeof(uint32_t))
+    memcpy(image + at, &(uint32_t){0x7ff00000U | ((uint32_t)hash_mix(size, at) & 0xffffeU)}, sizeof(uint32_t));
+}
+
+/* An implicit view must stay at its home, and so must what may alias it. */
+static bool may_move(const kedge_run *run, const operation *op, const view_use *use) {
+  for (uint32_t i = 0; i < op->uses.count; i++)
+    if (op_use(program_of(run), op, i)->implicit && op_use(program_of(run), op, i)->buffer == use->buffer) return false;
+  return use->replica != NONE && !*moved_address(run, use);
+}
+
+static bool overlaps(const view_use *a, const view_use *b) {
+  return a->replica == b->replica && rect_overlaps(a->area, b->area);
+}
+
+static view_use surround(const kedge_run *run, const operation *op, view_use whole) {
+  for (uint32_t i = 0; i < op->uses.count; i++) {
+    const view_use *other = op_use(program_of(run), op, i);
+    if (!overlaps(other, &whole) || rect_contains(whole.area, other->area)) continue;
+    whole.area = rect_around(whole.area, other->area);
+    i = UINT32_MAX; /* it may now reach an earlier one */
+  }
+  return whole;
+}
+
+static kedge_status fill_box(kedge_run *run, const operation *op, sandbox *box, int worker, kedge_error *error) {
+  kedge_status status = KEDGE_OK;
+  poison(box->before, box->size);
+  for (uint32_t i = 0; i < op->uses.count && !status; i++) {
+    const view_use *use = op_use(program_of(run), op, i);
+    if (!overlaps(use, &box->whole)) continue;
+    *moved_address(run, use) = sandbox_part(box, use, box->block).data;
+    if (use->mode & MODE_READ)
+      status = copy(run, worker, sandbox_part(box, use, box->before), real_region(run, use), error);
+  }
+  return status ? status
+                : copy(run, worker, all_of(box, box->block, box->real.memory),
+                       all_of(box, box->before, MEMORY_PAGEABLE), error);
+}
+
+static kedge_status add_box(kedge_run *run, const operation *op, const view_use *use, int worker, kedge_error *error) {
+  sandbox *box = malloc(sizeof *box);
+  if (!box) return error_no_memory(error);
+  *box = (sandbox){.next = run->slot->sandboxes[op->node], .whole = surround(run, op, *use)};
+  run->slot->sandboxes[op->node] = box;
+  box->real = real_region(run, &box->whole);
+  size_t guard = align_up(MIN(MAX(box->real.pitch, NARROWEST_GUARD), WIDEST_GUARD), REPLICA_ALIGNMENT);
+  box->margin = guard + (uintptr_t)box->real.data % REPLICA_ALIGNMENT;
+  box->size =
+      align_up(box->margin + (box->real.rows - 1) * box->real.pitch + box->real.row_bytes + guard, REPLICA_ALIGNMENT);
+  if (!(box->before = malloc(box->size))) return error_no_memory(error);
+  kedge_status status = pool_take(&run->plan->runtime->pool, box->real.memory, box->size, &box->block, error);
+  return status ? status : fill_box(run, op, box, worker, error);
+}
+
+kedge_status sandbox_enter(kedge_run *run, const operation *op, int worker, kedge_error *error) {
+  kedge_status status = find_foreign_pointer(run, &program_of(run)->ops.items[op->whole], error);
+  for (uint32_t i = 0; i < op->uses.count && !status; i++)
+    if (may_move(run, op, op_use(program_of(run), op, i)))
+      status = add_box(run, op, op_use(program_of(run), op, i), worker, error);
+  return status;
+}
+
+/* Leaving ---------------------------------------------------------------------------------------------------------- */
+
+static bool is_untouched(const sandbox *box, const view_use *use, char *after) {
+  region then = sandbox_part(box, use, box->before), now = sandbox_part(box, use, after);
+  for (size_t y = 0; y < now.rows; y++)
+    if (memcmp(then.data + y * then.pitch, now.data + y * now.pitch, now.row_bytes) != 0) return false;
+  return true;
+}
+
+/* A callback at a view's home may have written it through a pointer of its own, and then there is nothing to bring. */
+static kedge_status bring_back(const kedge_run *run, const operation *op, const sandbox *box, char *after, int worker,
+                               kedge_error *error) {
+  const program *program = program_of(run);
+  kedge_status status = KEDGE_OK;
+  for (uint32_t i = 0; i < op->uses.count && !status; i++) {
+    const view_use *use = op_use(program, op, i);
+    if (!(use->mode & MODE_WRITE) || !sandbox_holds(run, box, use)) continue;
+    if (op_node(program, op)->kind == NODE_CALLBACK && use_replica(program, use)->is_home &&
+        is_untouched(box, use, after))
+      continue;
+    status = find_unwritten(run, op, box, use, after, error);
+    if (!status) status = copy(run, worker, real_region(run, use), sandbox_part(box, use, after), error);
+  }
+  return status;
+}
+
+kedge_status sandbox_leave(kedge_run *run, const operation *op, int worker, kedge_error *error) {
+  kedge_status status = KEDGE_OK;
+  for (const sandbox *box = run->slot->sandboxes[op->node]; box && !status; box = box->next) {
+    char *after = malloc(box->size);
+    if (!after) return error_no_memory(error);
+    status = copy(run, worker, all_of(box, after, MEMORY_PAGEABLE), all_of(box, box->block, box->real.memory), error);
+    if (!status) status = find_stray_write(run, op, box, after, error);
+    if (!status) status = bring_back(run, op, box, after, worker, error);
+    free(after);
+  }
+  return status;
+}
+
+void sandbox_discard(kedge_run *run, const operation *op) {
+  for (sandbox *box; (box = run->slot->sandboxes[op->node]); free(box)) {
+    run->slot->sandboxes[op->node] = box->next;
+    pool_give_back(&run->plan->runtime->pool, box->block);
+    free(box->before);
+  }
+  FOR_RANGE (i, op->uses) run->slot->moved[i] = NULL;
+}

@@ -1,0 +1,37 @@
+/* guard: in check mode, puts each node that runs the user's code between two operations on the host. The first gives it
+ * guarded copies of its views, and the second looks at what it did to them. */
+#include "plan/planner.h"
+
+static uint32_t add_guard(planner *planner, uint32_t guarded, op_kind kind) {
+  const operation *op = planner_op(planner, guarded);
+  return planner_add_op(
+      planner,
+      (operation){.kind = kind, .node = op->node, .whole = guarded, .uses = op->uses, .memory = MEMORY_PAGEABLE});
+}
+
+void pass_guard(planner *planner) {
+  program *program = planner->program;
+  if (!planner->machine->guards) return;
+  uint32_t edge_count = program->edges.count, *entries = arena_indices(&planner->scratch, program->ops.count);
+  indices preferred = {0};
+  FOR_EACH (index, program->order) {
+    op_kind kind = planner_op(planner, *index)->kind;
+    if (kind != OP_KERNEL && kind != OP_CALLBACK && kind != OP_ENQUEUE) {
+      ARRAY_PUSH(&planner->scratch, preferred, *index);
+      continue;
+    }
+    uint32_t entry = entries[*index] = add_guard(planner, *index, OP_GUARD),
+             inspection = add_guard(planner, *index, OP_INSPECT);
+    planner_add_edge(planner, &program->edges,
+                     (edge){.from = entry, .to = *index, .reason = REASON_PART, .feeds = true});
+    planner_add_edge(planner, &program->edges,
+                     (edge){.from = *index, .to = inspection, .reason = REASON_PART, .feeds = true});
+    ARRAY_PUSH(&planner->scratch, preferred, inspection);
+  }
+  for (edge *each = program->edges.items; each < program->edges.items + edge_count; each++) {
+    if (entries[each->from] != NONE) each->from = entries[each->from] + 1;
+    if (entries[each->to] != NONE) each->to = entries[each->to];
+  }
+  program->guarded = true;
+  sort_program(planner, preferred);
+}
