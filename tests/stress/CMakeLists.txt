@@ -1,0 +1,33 @@
+# Random graphs against a serial interpreter: `stress` runs any number, and `stress_suite` a quick share.
+pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
+
+add_library(stress_common OBJECT campaign.c declare.c generate.c interpret.c print.c relations.c shrink.c tally.c
+            tasks.c trial.c)
+target_link_libraries(stress_common PUBLIC kedge::kedge PkgConfig::KEDGE_UV)
+
+# add_stress(NAME KERNEL_SOURCE ENVIRONMENT): the programs NAME and NAME_suite, and their tests.
+# Check mode neither replays nor batches, so it gets graphs of its own.
+function(add_stress name kernel environment)
+  add_library(${name}_rig OBJECT rig.c ${kernel})
+  target_link_libraries(${name}_rig PUBLIC stress_common)
+  add_executable(${name} main.c)
+  add_executable(${name}_suite suite.c)
+  target_link_libraries(${name} PRIVATE ${name}_rig stress_common)
+  target_link_libraries(${name}_suite PRIVATE ${name}_rig stress_common PkgConfig::CRITERION)
+  add_test(NAME ${name} COMMAND ${name}_suite)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "KEDGE_VERIFY=1;${environment}" TIMEOUT 600)
+  add_test(NAME ${name}.check_mode COMMAND ${name} 1000 200 2)
+  set_tests_properties(${name}.check_mode PROPERTIES ENVIRONMENT "KEDGE_CHECK=1;${environment}" TIMEOUT 600)
+endfunction()
+
+if(KEDGE_HAVE_CUDA)
+  add_stress(stress kernel.cu KEDGE_BACKEND=cpu)
+else()
+  add_stress(stress kernel.c KEDGE_BACKEND=cpu)
+endif()
+
+if(TARGET cuda_double)
+  add_stress(stress_double kernel.c "KEDGE_BACKEND=cuda;LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+  target_compile_definitions(stress_double_rig PRIVATE KEDGE_TEST_DOUBLE)
+  target_link_libraries(stress_double_rig PUBLIC cuda_double)
+endif()

@@ -1,0 +1,36 @@
+/* Trying a range of seeds, and counting what their graphs had in them. */
+#ifndef CAMPAIGN_H
+#define CAMPAIGN_H
+
+#include "trial.h"
+
+enum { MOST_FEATURES = 64 };
+
+typedef struct {
+  int count;
+  struct {
+    const char *name;
+    uint64_t times;
+  } features[MOST_FEATURES];
+} tally;
+
+/* Names every feature, met or not, and always in one order. */
+void tally_add(tally *, const recipe *, const record *, const verdict *);
+void tally_print(const tally *, FILE *);
+
+typedef struct {
+  uint64_t first_seed, count;
+  int threads;
+  uint64_t report_every; /* graphs; 0: never */
+  atomic_uint_fast64_t begun;
+  uint64_t ended, failures;
+  kedge_backend backend;
+  tally tally;
+} campaign;
+
+enum { MOST_THREADS = 64 };
+
+/* Prints the seed and the shrunk graph of each failure, and stops after a few. */
+void campaign_run(campaign *);
+
+#endif

@@ -1,0 +1,100 @@
+/* A recipe as a kedge_graph. */
+#include "trial.h"
+#include "work.h"
+
+static kedge_place place_of(int device) { return device == ANYWHERE ? 0 : KEDGE_DEVICE(device); }
+
+static kedge_view declare_buffer(trial *trial, kedge_graph *graph, int index) {
+  const buffer_recipe *buffer = &trial->recipe->buffers[index];
+  char name[16];
+  snprintf(name, sizeof name, "b%d", index);
+  if (buffer->kind == TOKEN) return kedge_add_token(graph, name);
+  if (is_store(buffer)) return kedge_add_store(graph, trial->stores[index]);
+  kedge_buffer_desc desc = {sizeof desc,
+                            name,
+                            .type = KEDGE_U32,
+                            .scratch = buffer->kind == SCRATCH,
+                            .rows = buffer->rows,
+                            .external = buffer->external,
+                            .count = buffer->columns};
+  if (buffer->gap) desc.pitch = stride_of(buffer) * sizeof(uint32_t);
+  if (!desc.scratch && !desc.external) desc.home = trial_home(trial, index, 0);
+  else if (buffer->kind != PAGEABLE) desc.place = buffer->kind == PINNED ? KEDGE_PINNED : place_of(buffer->device);
+  return kedge_add_buffer(graph, &desc);
+}
+
+static kedge_view view_of(const trial *trial, use part) {
+  kedge_view all = trial->views[part.buffer];
+  if (trial->recipe->buffers[part.buffer].kind == TOKEN) return all;
+  return kedge_slice(kedge_rows(all, part.row, part.rows), part.column, part.columns);
+}
+
+static kedge_arg access_to(const trial *trial, use part) {
+  kedge_view view = view_of(trial, part);
+  if (reduces(part)) return kedge_reduce(view, KEDGE_REDUCE_SUM + (part.mode - SUM));
+  return (part.mode == READ ? kedge_read : part.mode == WRITE ? kedge_write : kedge_update)(view);
+}
+
+static kedge_arg salt_of(const node_recipe *node) {
+  return node->takes_param ? KEDGE_PARAM(run_recipe, param) : KEDGE_VALUE(node->salt);
+}
+
+static kedge_node declare_kernel(const trial *trial, kedge_graph *graph, const node_recipe *node, const char *name) {
+  operands shapes = {0};
+  kedge_arg args[2 * USES + 1] = {kedge_value(&shapes, sizeof shapes)};
+  size_t count = 1;
+  FOR_RANGE (slot, OPERANDS) {
+    use part = node->uses[slot];
+    if (!part.mode) continue;
+    size_t offset = slot * sizeof(operand);
+    shapes.items[slot] = (operand){.columns = part.columns, .size = size_of(part), .mode = part.mode};
+    args[count++] = kedge_field(access_to(trial, part), offset + offsetof(operand, data), sizeof(void *));
+    args[count++] = kedge_field(kedge_stride(view_of(trial, part)), offset + offsetof(operand, stride), sizeof(int));
+  }
+  args[count++] = salt_of(node);
+  if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
+  bool alone = has_aliases(node);
+  return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = trial->rig->kernel, .grid = {alone ? 1 : node->blocks},
+                          .block = {alone ? 1 : 2}, .args = {args, count}, .place = place_of(node->device));
+}
+
+/* The function gets the salt, and then the node's views in order. */
+static kedge_node declare_function(const trial *trial, kedge_graph *graph, const node_recipe *node, const char *name) {
+  kedge_arg items[USES + 1] = {salt_of(node)};
+  kedge_args args = {items, 1};
+  FOR_RANGE (slot, USES)
+    if (node->uses[slot].mode) items[args.count++] = access_to(trial, node->uses[slot]);
+  if (node->kind >= ENQUEUED_COPY)
+    return KEDGE_ADD_ENQUEUE(graph, .name = name, .call = task_enqueue, .cpu_call = task_enqueue, .user = (void *)node,
+                             .args = args, .place = place_of(node->device), .replayable = node->replayable);
+  return KEDGE_ADD_CALLBACK(graph, .name = name, .call = node->kind == CALLBACK ? task_call : NULL,
+                            .on_skip = node->has_on_skip ? task_on_skip : NULL, .user = (void *)node, .args = args);
+}
+
+static kedge_node declare_node(const trial *trial, kedge_graph *graph, int index) {
+  const kedge_arg zero = {0};
+  const node_recipe *node = &trial->recipe->nodes[index];
+  char name[16];
+  snprintf(name, sizeof name, "n%d", index);
+  switch (node->kind) {
+  case HOLE: return (kedge_node){0};
+  case KERNEL: return declare_kernel(trial, graph, node, name);
+  case COPY:
+    return KEDGE_ADD_COPY(graph, .name = name, .from = view_of(trial, node->uses[INPUT]),
+                          .to = view_of(trial, node->uses[OUTPUT]));
+  case FILL:
+    return KEDGE_ADD_FILL(graph, .name = name, .to = view_of(trial, node->uses[OUTPUT]),
+                          .value = node->salt || node->takes_param ? salt_of(node) : zero);
+  default: return declare_function(trial, graph, node, name);
+  }
+}
+
+kedge_graph *trial_declare(trial *trial) {
+  const recipe *recipe = trial->recipe;
+  kedge_graph *graph = kedge_graph_create();
+  FOR_RANGE (i, recipe->buffer_count) trial->views[i] = declare_buffer(trial, graph, i);
+  FOR_RANGE (i, recipe->node_count) trial->nodes[i] = declare_node(trial, graph, i);
+  FOR_RANGE (i, recipe->edge_count)
+    kedge_add_edge(graph, trial->nodes[recipe->edges[i].before], trial->nodes[recipe->edges[i].after]);
+  return graph;
+}

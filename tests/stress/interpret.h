@@ -1,0 +1,47 @@
+/* What a recipe must do, worked out from docs/guarantees.md element by element. It calls nothing in the library. */
+#ifndef INTERPRET_H
+#define INTERPRET_H
+
+#include "recipe.h"
+
+#include <kedge.h>
+
+/* What follows from a graph alone. A reducing node has two moments, its own and its fold's; other nodes have one. */
+typedef struct {
+  bool cyclic, reads_unwritten;
+  uint64_t feeders[MOST_NODES];     /* the nodes whose failure or skip makes it skipped */
+  uint64_t earlier[2 * MOST_NODES]; /* by moment: those that are ordered before it */
+} relations;
+
+relations relations_of(const recipe *);
+
+typedef struct {
+  int calls, on_skips;
+  int began, ended; /* on a counter that all of the recipe's callbacks share */
+  uint32_t digest;
+  kedge_outcome outcome;
+} node_record;
+
+typedef struct {
+  node_record nodes[MOST_NODES];
+  int on_dones, status_on_done;
+  kedge_error error;
+  int blamed; /* the node that the error names, or NEVER */
+} run_record;
+
+/* What the library did with a recipe. */
+typedef struct {
+  kedge_error planning;
+  kedge_plan_info info;
+  run_record runs[MOST_RUNS];
+  uint32_t homes[MOST_BUFFERS][HOMES][MOST_CELLS];
+} record;
+
+typedef struct {
+  char complaint[768];    /* empty if the record is right */
+  int exact, approximate; /* elements at the end that had one right value, and more */
+} verdict;
+
+verdict interpret(const recipe *, const record *);
+
+#endif

@@ -1,0 +1,1 @@
+#include "kernel.c" /* NOLINT(bugprone-suspicious-include) */

@@ -1,0 +1,61 @@
+/* A recipe as text. */
+#include "recipe.h"
+
+const char *const BUFFER_KIND_NAMES[] = {"pageable_home", "pinned_home",      "device_home", "scratch",
+                                         "sharded_store", "replicated_store", "token"};
+const char *const NODE_KIND_NAMES[] = {"hole",     "kernel", "copy",          "fill",
+                                       "callback", "join",   "enqueued_copy", "enqueued_fill"};
+
+static bool is_used(const recipe *recipe, int buffer) {
+  FOR_RANGE (i, recipe->node_count)
+    FOR_RANGE (j, USES)
+      if (recipe->nodes[i].uses[j].mode && recipe->nodes[i].uses[j].buffer == buffer) return true;
+  return false;
+}
+
+static void print_buffer(const buffer_recipe *buffer, int index, FILE *to) {
+  fprintf(to, "  b%d: %s%s", index, buffer->external ? "external " : "", BUFFER_KIND_NAMES[buffer->kind]);
+  if (buffer->kind != TOKEN) fprintf(to, ", %d rows of %d, gap %d", buffer->rows, buffer->columns, buffer->gap);
+  if (buffer->kind == ON_DEVICE || (buffer->kind == SCRATCH && buffer->device != ANYWHERE))
+    fprintf(to, ", on device %d", buffer->device);
+  if (is_store(buffer)) fprintf(to, ", devices %#x, halo %d", (unsigned)buffer->devices, buffer->halo);
+  fputc('\n', to);
+}
+
+static void print_node(const node_recipe *node, int index, FILE *to) {
+  static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
+  fprintf(to, "  n%d: %s", index, NODE_KIND_NAMES[node->kind]);
+  if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
+  fprintf(to, "%s%s%s%s", node->takes_param ? ", param" : "", node->pending ? ", pending" : "",
+          node->has_on_skip ? ", on_skip" : "", node->replayable ? ", replayable" : "");
+  for (const use *part = node->uses; part < node->uses + USES; part++)
+    if (part->mode)
+      fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[part->mode], part->buffer, part->row, part->row + part->rows,
+              part->column, part->column + part->columns);
+  fputc('\n', to);
+}
+
+static void print_run(const recipe *recipe, int index, FILE *to) {
+  const run_recipe *run = &recipe->runs[index];
+  fprintf(to, "  run %d: param %#x", index, run->param);
+  FOR_RANGE (i, recipe->buffer_count)
+    if (home_in(recipe, index, i)) fprintf(to, ", b%d at its second home", i);
+  FOR_RANGE (i, recipe->node_count)
+    if (recipe->nodes[i].kind && ((run->failing | run->skipping) & BIT(i)))
+      fprintf(to, ", n%d %s", i, run->failing & BIT(i) ? "fails" : "skips");
+  if (run->cancel >= 0) fprintf(to, ", n%d cancels", run->cancel);
+  fprintf(to, "%s%s\n", run->cancel == AT_ONCE ? ", cancelled at once" : "", run->awaited ? ", awaited" : "");
+}
+
+void recipe_print(const recipe *recipe, FILE *to) {
+  fprintf(to, "  devices %d, max_in_flight %d, memory_limit %d%s%s; views are [rows][columns]\n", recipe->devices,
+          recipe->max_in_flight, recipe->memory_limit, recipe->shuffled ? ", shuffled" : "",
+          recipe->no_replay ? ", no_replay" : "");
+  FOR_RANGE (i, recipe->buffer_count)
+    if (is_used(recipe, i)) print_buffer(&recipe->buffers[i], i, to);
+  FOR_RANGE (i, recipe->node_count)
+    if (recipe->nodes[i].kind) print_node(&recipe->nodes[i], i, to);
+  FOR_RANGE (i, recipe->edge_count)
+    fprintf(to, "  edge: n%d before n%d\n", recipe->edges[i].before, recipe->edges[i].after);
+  FOR_RANGE (i, recipe->run_count) print_run(recipe, i, to);
+}

@@ -1,0 +1,88 @@
+/* Counts of the features met. Only a graph that ran counts towards those of its nodes and buffers. */
+#include "campaign.h"
+
+#include <inttypes.h>
+
+typedef struct {
+  tally *tally;
+  int next;
+} counter;
+
+static void count(counter *into, const char *name, uint64_t times) {
+  into->tally->features[into->next].name = name;
+  into->tally->features[into->next++].times += times;
+  if (into->tally->count < into->next) into->tally->count = into->next;
+}
+
+/* Counts the indices `i` below `end` for which the condition holds. */
+#define COUNT_EACH(into, name, end, condition) \
+  do {                                         \
+    uint64_t times = 0;                        \
+    FOR_RANGE (i, end) times += (condition);   \
+    count(into, name, times);                  \
+  } while (0)
+
+static void count_buffers(counter *into, const buffer_recipe *buffers, int end) {
+  FOR_RANGE (kind, BUFFER_KINDS) COUNT_EACH(into, BUFFER_KIND_NAMES[kind], end, (int)buffers[i].kind == kind);
+  COUNT_EACH(into, "external", end, buffers[i].external);
+  COUNT_EACH(into, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
+  COUNT_EACH(into, "halo", end, buffers[i].halo > 0);
+}
+
+static void count_nodes(counter *into, const node_recipe *nodes, int end) {
+  for (int kind = KERNEL; kind < NODE_KINDS; kind++)
+    COUNT_EACH(into, NODE_KIND_NAMES[kind], end, (int)nodes[i].kind == kind);
+  COUNT_EACH(into, "pending", end, nodes[i].pending);
+  COUNT_EACH(into, "reduction", end, reduces(nodes[i].uses[OUTPUT]));
+  COUNT_EACH(into, "aliased", end, has_aliases(&nodes[i]));
+  COUNT_EACH(into, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
+  COUNT_EACH(into, "param", end, nodes[i].takes_param);
+}
+
+static void count_edges(counter *into, const edge_recipe *edges, int end) {
+  COUNT_EACH(into, "forward_edge", end, edges[i].before < edges[i].after);
+  COUNT_EACH(into, "backward_edge", end, edges[i].before > edges[i].after);
+}
+
+static void count_runs(counter *into, const run_record *runs) {
+  COUNT_EACH(into, "failed_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CALLBACK);
+  COUNT_EACH(into, "cancelled_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CANCELLED);
+  COUNT_EACH(into, "skipped_node", MOST_RUNS * MOST_NODES,
+             runs[i / MOST_NODES].nodes[i % MOST_NODES].outcome == KEDGE_NODE_SKIPPED);
+}
+
+/* With every kernel a launch of its own, there would be at least this many. */
+static size_t kernels_in(const recipe *recipe) {
+  size_t kernels = 0;
+  FOR_RANGE (i, recipe->node_count) kernels += recipe->nodes[i].kind == KERNEL;
+  return kernels;
+}
+
+void tally_add(tally *tally, const recipe *recipe, const record *record, const verdict *verdict) {
+  static const char *const DEVICES[] = {"one_device", "two_devices", "three_devices", "four_devices"};
+  counter into = {tally, 0};
+  kedge_status planning = record->planning.status;
+  bool ran = !planning;
+  count(&into, "graphs", 1);
+  count(&into, "runs", ran ? recipe->run_count : 0);
+  count(&into, "refused_cycle", planning == KEDGE_ERROR_CYCLE);
+  count(&into, "refused_unwritten", planning == KEDGE_ERROR_INVALID);
+  count(&into, "refused_memory", planning == KEDGE_ERROR_NO_MEMORY);
+  FOR_RANGE (i, MOST_DEVICES) count(&into, DEVICES[i], ran && recipe->devices == i + 1);
+  count(&into, "memory_limit", ran && recipe->memory_limit);
+  count(&into, "memory_edge", record->info.memory_edges);
+  count(&into, "batched", ran && record->info.launches < kernels_in(recipe));
+  count(&into, "replayed", record->info.segments_replayed > 0);
+  count(&into, "overlapping_runs", ran && recipe->max_in_flight > 1 && recipe->run_count > 1);
+  count(&into, "exact_element", verdict->exact);
+  count(&into, "inexact_element", verdict->approximate);
+  count_buffers(&into, recipe->buffers, ran ? recipe->buffer_count : 0);
+  count_nodes(&into, recipe->nodes, ran ? recipe->node_count : 0);
+  count_edges(&into, recipe->edges, ran ? recipe->edge_count : 0);
+  count_runs(&into, record->runs);
+}
+
+void tally_print(const tally *tally, FILE *to) {
+  FOR_RANGE (i, tally->count) fprintf(to, " %s=%" PRIu64, tally->features[i].name, tally->features[i].times);
+  fputc('\n', to);
+}

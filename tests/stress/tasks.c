@@ -1,0 +1,90 @@
+/* What callbacks and enqueue nodes do. A task's `user` is its node_recipe, and its `run_user` a live_run. */
+#include "trial.h"
+#include "work.h"
+
+static trial *trial_of(const kedge_task *task) { return ((live_run *)task->run_user)->trial; }
+static int index_of(const kedge_task *task) { return (const node_recipe *)task->user - trial_of(task)->recipe->nodes; }
+static const run_recipe *run_of(const kedge_task *task) { return &trial_of(task)->recipe->runs[task->run_index]; }
+static uint32_t salt_in(const kedge_task *task) { return *(const uint32_t *)task->args[0].data; }
+
+static node_record *record_of(const kedge_task *task) {
+  return &trial_of(task)->record.runs[task->run_index].nodes[index_of(task)];
+}
+
+/* Relaxed, so that it hides no race from ThreadSanitizer. */
+static int tick(trial *trial) { return atomic_fetch_add_explicit(&trial->clock, 1, memory_order_relaxed); }
+
+static operands operands_in(const kedge_task *task) {
+  const node_recipe *node = task->user;
+  const kedge_span *span = task->args + 1;
+  operands given = {0};
+  FOR_RANGE (slot, OPERANDS) {
+    if (!node->uses[slot].mode) continue;
+    given.items[slot] = (operand){span->data, (int)(span->pitch / sizeof(uint32_t)), (int)span->count,
+                                  (int)(span->count * span->rows), node->uses[slot].mode};
+    span++;
+  }
+  return given;
+}
+
+/* A callback that fails leaves rubbish in its outputs, and one that skips leaves them alone. */
+static int carry_out(kedge_task *task) {
+  const run_recipe *run = run_of(task);
+  bool fails = run->failing & BIT(index_of(task)), skips = run->skipping & BIT(index_of(task));
+  operands given = operands_in(task);
+  if (!skips) record_of(task)->digest = do_work(&given, salt_in(task) + fails, 0, 1);
+  if (run->cancel == index_of(task)) {
+    kedge_run *handle = atomic_load(&((live_run *)task->run_user)->handle);
+    if (handle) kedge_run_cancel(handle);
+  }
+  record_of(task)->ended = tick(trial_of(task));
+  return fails ? kedge_task_fail(task, "as the recipe says") : skips ? KEDGE_SKIP : 0;
+}
+
+int task_call(kedge_task *task) {
+  trial *trial = trial_of(task);
+  record_of(task)->calls++;
+  record_of(task)->began = tick(trial);
+  if (!((const node_recipe *)task->user)->pending) return carry_out(task);
+  uv_mutex_lock(&trial->lock);
+  trial->pending[trial->pending_count++] = task;
+  uv_mutex_unlock(&trial->lock);
+  uv_sem_post(&trial->due);
+  return KEDGE_PENDING;
+}
+
+/* Takes the latest task first, and ends when it is woken with none. */
+void task_finisher(void *given) {
+  for (trial *trial = given;;) {
+    uv_sem_wait(&trial->due);
+    uv_mutex_lock(&trial->lock);
+    kedge_task *task = trial->pending_count ? trial->pending[--trial->pending_count] : NULL;
+    uv_mutex_unlock(&trial->lock);
+    if (!task) return;
+    kedge_task_finish(task, carry_out(task));
+  }
+}
+
+int task_on_skip(kedge_task *task) {
+  record_of(task)->on_skips++;
+  return 0;
+}
+
+static int put_row(const kedge_task *task, uint32_t *to, const uint32_t *from, int count) {
+  const rig *rig = trial_of(task)->rig;
+  if (rig->backend == KEDGE_BACKEND_CUDA)
+    return from ? rig->copy_bytes(to, from, count * sizeof *to, task->stream)
+                : rig->set_words(to, salt_in(task), count, task->stream);
+  FOR_RANGE (i, count) to[i] = from ? from[i] : salt_in(task);
+  return 0;
+}
+
+int task_enqueue(kedge_task *task) {
+  if (run_of(task)->failing & BIT(index_of(task))) return kedge_task_fail(task, "as the recipe says");
+  operands given = operands_in(task);
+  const operand *from = &given.items[INPUT], *to = &given.items[OUTPUT];
+  int result = 0;
+  for (int i = 0; i < to->size && !result; i += to->columns)
+    result = put_row(task, element_at(to, i), from->size ? element_at(from, i) : NULL, to->columns);
+  return result;
+}

@@ -1,0 +1,170 @@
+/* One recipe from start to end: load its homes, plan it, submit its runs, and record what came of them. */
+#include "trial.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PATIENCE_MS = 60000 };
+
+trial *trial_open(const rig *rig) {
+  trial *opened = calloc(1, sizeof *opened);
+  if (!opened || uv_mutex_init(&opened->lock) || uv_sem_init(&opened->due, 0) ||
+      uv_thread_create(&opened->finisher, task_finisher, opened))
+    abort();
+  opened->rig = rig;
+  return opened;
+}
+
+void trial_close(trial *trial) {
+  uv_sem_post(&trial->due);
+  uv_thread_join(&trial->finisher);
+  uv_sem_destroy(&trial->due);
+  uv_mutex_destroy(&trial->lock);
+  free(trial);
+}
+
+/* Homes ------------------------------------------------------------------------------------------------------------ */
+
+/* The home itself, or for one on the devices the pinned memory that it is loaded from and saved to. */
+static uint32_t *host_side(trial *trial, int buffer, int home) {
+  return (trial->recipe->buffers[buffer].kind == PAGEABLE ? trial->pageable : *trial->site->pinned)[buffer][home];
+}
+
+uint32_t *trial_home(trial *trial, int index, int home) {
+  const buffer_recipe *buffer = &trial->recipe->buffers[index];
+  return buffer->kind == ON_DEVICE ? (*trial->site->on_device[buffer->device])[index][home]
+                                   : host_side(trial, index, home);
+}
+
+static void create_store(trial *trial, int index) {
+  const buffer_recipe *buffer = &trial->recipe->buffers[index];
+  kedge_error error;
+  must(kedge_store_create(trial->site->runtime,
+                          KEDGE_DESC(kedge_store_desc, .type = KEDGE_U32, .count = buffer->columns,
+                                     .rows = buffer->rows, .devices = buffer->devices, .halo = buffer->halo,
+                                     .replicated = buffer->kind == REPLICATED),
+                          &trial->stores[index], &error),
+       &error);
+}
+
+static kedge_view add_with_gaps(kedge_graph *graph, const buffer_recipe *buffer, const uint32_t *home) {
+  return KEDGE_ADD_BUFFER(graph, .home = home, .type = KEDGE_U32, .count = stride_of(buffer), .rows = buffer->rows);
+}
+
+/* Submits one run that loads or saves all that lies on the devices; NULL if nothing does. Nothing waits between it and
+ * the recipe's runs, so this also tests the order of runs across plans. */
+static kedge_run *submit_ferry(trial *trial, bool loading) {
+  kedge_graph *graph = NULL;
+  FOR_RANGE (i, trial->recipe->buffer_count) {
+    const buffer_recipe *buffer = &trial->recipe->buffers[i];
+    FOR_RANGE (home, buffer->kind > PINNED ? homes_of(buffer) : 0) {
+      if (!graph) graph = kedge_graph_create();
+      kedge_view near = add_with_gaps(graph, buffer, host_side(trial, i, home));
+      kedge_view far = is_store(buffer) ? kedge_add_store(graph, trial->stores[i])
+                                        : add_with_gaps(graph, buffer, trial_home(trial, i, home));
+      KEDGE_ADD_COPY(graph, .from = loading ? near : far, .to = loading ? far : near);
+    }
+  }
+  if (!graph) return NULL;
+  kedge_plan *plan;
+  kedge_run *run;
+  kedge_error error;
+  must(kedge_plan_create(trial->site->runtime, graph, NULL, &plan, &error), &error);
+  must(kedge_plan_submit(plan, NULL, &run, &error), &error);
+  kedge_plan_destroy(plan);
+  kedge_graph_destroy(graph);
+  return run;
+}
+
+/* Runs ------------------------------------------------------------------------------------------------------------- */
+
+static kedge_error await(const trial *trial, kedge_run *run) {
+  kedge_error error = {0};
+  if (kedge_run_wait(run, PATIENCE_MS, &error) != KEDGE_ERROR_TIMEOUT) return error;
+  fputs("stress: a run of this graph hangs\n", stderr);
+  recipe_print(trial->recipe, stderr);
+  abort();
+}
+
+static void end_ferry(const trial *trial, kedge_run *run) {
+  if (!run) return;
+  kedge_error error = await(trial, run);
+  must(error.status, &error);
+  kedge_run_release(run);
+}
+
+static void on_done(const kedge_error *result, void *user) {
+  live_run *run = user;
+  run_record *record = &run->trial->record.runs[run - run->trial->runs];
+  record->on_dones++;
+  record->status_on_done = result->status;
+}
+
+static void submit(trial *trial, kedge_plan *plan, int index) {
+  const recipe *recipe = trial->recipe;
+  const run_recipe *wanted = &recipe->runs[index];
+  live_run *live = &trial->runs[index];
+  live->trial = trial;
+  atomic_store(&live->handle, NULL);
+  kedge_binding bindings[MOST_BUFFERS];
+  kedge_run_desc desc = {sizeof desc, wanted, sizeof *wanted, bindings, .on_done = on_done, .user = live};
+  FOR_RANGE (i, recipe->buffer_count)
+    if (recipe->buffers[i].external)
+      bindings[desc.binding_count++] = (kedge_binding){trial->views[i], trial_home(trial, i, home_in(recipe, index, i)),
+                                                       cells_of(&recipe->buffers[i]) * sizeof(uint32_t)};
+  kedge_run *run;
+  kedge_error error;
+  must(kedge_plan_submit(plan, &desc, &run, &error), &error);
+  atomic_store(&live->handle, run);
+  if (wanted->cancel == AT_ONCE) kedge_run_cancel(run);
+  if (wanted->awaited) await(trial, run);
+}
+
+static void end_run(trial *trial, int index) {
+  kedge_run *run = atomic_load(&trial->runs[index].handle);
+  run_record *record = &trial->record.runs[index];
+  record->error = await(trial, run);
+  record->blamed = NEVER;
+  FOR_RANGE (i, trial->recipe->node_count) {
+    if (!trial->recipe->nodes[i].kind) continue;
+    record->nodes[i].outcome = kedge_run_outcome(run, trial->nodes[i]);
+    if (memcmp(&record->error.node, &trial->nodes[i], sizeof(kedge_node)) == 0) record->blamed = i;
+  }
+  kedge_run_release(run);
+}
+
+static void run_plan(trial *trial, kedge_plan *plan) {
+  const recipe *recipe = trial->recipe;
+  FOR_RANGE (i, recipe->buffer_count)
+    FOR_RANGE (home, homes_of(&recipe->buffers[i]))
+      FOR_RANGE (cell, cells_of(&recipe->buffers[i])) host_side(trial, i, home)[cell] = first_value(i, home, cell);
+  kedge_run *load = submit_ferry(trial, true);
+  FOR_RANGE (i, recipe->run_count) submit(trial, plan, i);
+  end_ferry(trial, submit_ferry(trial, false));
+  end_ferry(trial, load);
+  FOR_RANGE (i, recipe->run_count) end_run(trial, i);
+  FOR_RANGE (i, recipe->buffer_count)
+    FOR_RANGE (home, homes_of(&recipe->buffers[i]))
+      memcpy(trial->record.homes[i][home], host_side(trial, i, home), sizeof trial->record.homes[i][home]);
+  kedge_plan_describe(plan, &trial->record.info);
+}
+
+void trial_perform(trial *trial, const recipe *recipe) {
+  trial->recipe = recipe;
+  trial->site = rig_site(trial->rig, trial->sites, recipe);
+  trial->record = (record){.info = {sizeof(kedge_plan_info)}};
+  atomic_store(&trial->clock, 0);
+  FOR_RANGE (i, recipe->buffer_count)
+    if (is_store(&recipe->buffers[i])) create_store(trial, i);
+  kedge_graph *graph = trial_declare(trial);
+  kedge_plan *plan = NULL;
+  if (!kedge_plan_create(trial->site->runtime, graph,
+                         KEDGE_DESC(kedge_plan_desc, .max_in_flight = recipe->max_in_flight,
+                                    .memory_limit = recipe->memory_limit, .no_replay = recipe->no_replay),
+                         &plan, &trial->record.planning))
+    run_plan(trial, plan);
+  kedge_plan_destroy(plan);
+  kedge_graph_destroy(graph);
+  FOR_RANGE (i, recipe->buffer_count)
+    if (is_store(&recipe->buffers[i])) kedge_store_destroy(trial->stores[i]);
+}

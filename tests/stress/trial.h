@@ -1,0 +1,73 @@
+/* Carrying a recipe out through the public API. */
+#ifndef TRIAL_H
+#define TRIAL_H
+
+#include "interpret.h"
+
+#include <stdatomic.h>
+#include <uv.h>
+
+typedef uint32_t home_set[MOST_BUFFERS][HOMES][MOST_CELLS];
+
+/* The runtimes, which all threads share. The environment chooses the backend. */
+typedef struct {
+  kedge_runtime *runtimes[MOST_DEVICES][2]; /* by devices and shuffling; NULL: a larger one stands in */
+  const kedge_kernel *kernel;
+  kedge_backend backend;
+  uv_lib_t driver;
+  int (*set_words)(void *to, uint32_t value, size_t count, void *stream);
+  int (*copy_bytes)(void *to, const void *from, size_t bytes, void *stream);
+} rig;
+
+void rig_open(rig *);
+void rig_close(rig *);
+/* Ends the process on a failure that leaves nothing to go on with. */
+void must(kedge_status, const kedge_error *);
+
+/* One thread's memory in one runtime. It is freed with the runtime. */
+typedef struct {
+  kedge_runtime *runtime;
+  home_set *pinned, *on_device[MOST_DEVICES];
+} site;
+
+typedef struct trial trial;
+
+typedef struct {
+  trial *trial;
+  _Atomic(kedge_run *) handle;
+} live_run;
+
+/* One thread's means of trying recipes, one after another. */
+struct trial {
+  const rig *rig;
+  site sites[MOST_DEVICES][2], *site;
+  home_set pageable;
+
+  const recipe *recipe;
+  record record;
+  kedge_store *stores[MOST_BUFFERS];
+  kedge_view views[MOST_BUFFERS];
+  kedge_node nodes[MOST_NODES];
+  live_run runs[MOST_RUNS];
+  atomic_int clock;
+
+  uv_thread_t finisher; /* of pending tasks */
+  uv_mutex_t lock;
+  uv_sem_t due;
+  kedge_task *pending[MOST_RUNS * MOST_NODES];
+  int pending_count;
+};
+
+trial *trial_open(const rig *);
+void trial_close(trial *);
+/* Fills in `record`. Ends the process if a run hangs. */
+void trial_perform(trial *, const recipe *);
+
+/* For the files that make up a trial. */
+site *rig_site(const rig *, site sites[MOST_DEVICES][2], const recipe *);
+uint32_t *trial_home(trial *, int buffer, int home);
+kedge_graph *trial_declare(trial *);
+int task_call(kedge_task *), task_on_skip(kedge_task *), task_enqueue(kedge_task *);
+void task_finisher(void *trial);
+
+#endif
