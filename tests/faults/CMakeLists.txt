@@ -1,0 +1,41 @@
+# Plain programs that link the library's objects, so that the linker can put inject.c between it and the system.
+set(wrapped malloc calloc realloc aligned_alloc strdup strndup free uv_thread_create uv_thread_create_ex)
+list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
+
+add_library(faults_support OBJECT inject.c life.c report.c)
+target_link_libraries(faults_support PUBLIC kedge_objects)
+target_link_options(faults_support PUBLIC ${wrapped})
+if(KEDGE_HAVE_CUDA)
+  target_link_libraries(faults_support PUBLIC cuda_double)
+endif()
+
+foreach(name sweep flat capped)
+  add_executable(faults_${name} ${name}.c)
+  target_link_libraries(faults_${name} PRIVATE faults_support kedge_objects)
+endforeach()
+
+# add_faults_test(NAME BACKEND PROGRAM ARGUMENT...), where cuda means the driver's double.
+function(add_faults_test name backend program)
+  set(environment KEDGE_CHECK=0 KEDGE_VERIFY=1 KEDGE_BACKEND=${backend}) # check mode would turn replay off
+  if(backend STREQUAL cuda)
+    if(NOT KEDGE_HAVE_CUDA)
+      return()
+    endif()
+    list(APPEND environment "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+  endif()
+  add_test(NAME faults.${name} COMMAND faults_${program} ${ARGN})
+  set_tests_properties(faults.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+endfunction()
+
+add_faults_test(cpu.allocations cpu sweep allocation)
+add_faults_test(cpu.threads cpu sweep thread)
+add_faults_test(double.allocations cuda sweep allocation)
+add_faults_test(double.threads cuda sweep thread)
+add_faults_test(double.calls cuda sweep call)
+add_faults_test(double.flat cuda flat 20000)
+if(KEDGE_SANITIZE) # a sanitizer is slow, and maps more than any cap allows
+  add_faults_test(cpu.flat cpu flat 50000)
+else()
+  add_faults_test(cpu.flat cpu flat 1000000)
+  add_faults_test(cpu.capped cpu capped)
+endif()

@@ -1,0 +1,39 @@
+/* A mutant is a program with one wait or one transfer removed. */
+#ifndef KEDGE_TESTS_PLANNER_MUTANT_H
+#define KEDGE_TESTS_PLANNER_MUTANT_H
+
+#include "model/program.h"
+
+typedef enum {
+  LOST_WAIT,         /* of a launch on streams */
+  LOST_NEED,         /* of a launch on replay */
+  LOST_LINK,         /* from a step to the next */
+  LOST_CARRIED_LINK, /* from a step to one of the next run */
+  LOST_CARRIED_MARK, /* of the run before, from a segment */
+  LOST_TRANSFER,
+  MUTANT_KINDS
+} mutant_kind;
+
+extern const char *const MUTANT_NAMES[MUTANT_KINDS];
+
+/* All zero comes before the first. `owner` is a launch, a step, a segment or an operation. */
+typedef struct {
+  mutant_kind kind;
+  uint32_t owner, nth; /* nth counts from 1 */
+  operation removed;
+} mutant;
+
+bool mutant_next(program *, mutant *); /* the program must be whole */
+void mutant_apply(program *, mutant *);
+void mutant_undo(program *, const mutant *);
+
+/* Whether what is left of the waits still implies every edge that the planner derived. The verifier never looks at
+ * those edges, and this never looks at views, so each checks the other. */
+bool waits_imply_edges(const program *);
+
+/* A wait that others imply is not needed. The mutant must be applied. */
+static inline bool mutant_lacks_needed(const program *program, const mutant *self) {
+  return self->kind == LOST_TRANSFER || !waits_imply_edges(program);
+}
+
+#endif

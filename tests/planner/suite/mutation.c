@@ -1,0 +1,208 @@
+/* The tests can fail: the verifier objects to every mutant that lacks something needed, and shuffling catches many. */
+#include "exec/run.h"
+#include "mutant.h"
+#include "suite.h"
+
+#include <kedge/kernel.h>
+
+enum { BUFFERS = 4, COUNT = 4, NODES = 8, RUNS = 4, VERIFIED_SEEDS = 100, SHUFFLED_SEEDS = 6, TRIES = 10 };
+
+typedef struct {
+  int needed[MUTANT_KINDS], caught[MUTANT_KINDS];
+} tally;
+
+static void report(const tally *counts, const char *judge) {
+  int needed = 0, caught = 0;
+  for (int kind = 0; kind < MUTANT_KINDS; kind++) {
+    cr_expect(counts->needed[kind], "no mutant lacks a %s", MUTANT_NAMES[kind]);
+    printf("%s catches %d of %d that lack a %s\n", judge, counts->caught[kind], counts->needed[kind],
+           MUTANT_NAMES[kind]);
+    needed += counts->needed[kind];
+    caught += counts->caught[kind];
+  }
+  printf("%s catches %d of %d mutants: %.0f%%\n", judge, caught, needed, 100.0 * caught / needed);
+  fflush(stdout);
+}
+
+/* Seeded programs on the CPU backend ------------------------------------------------------------------------------- */
+
+typedef struct {
+  unsigned salt;
+} params;
+
+/* It loses nothing of the old value, so any wrong order or stale input reaches a home. */
+static unsigned mixed(unsigned old, unsigned input, unsigned salt) {
+  return (old ^ old >> 15) * 2654435761U + input * 40503U + salt;
+}
+
+KEDGE_DEFINE_KERNEL(mix, (const unsigned *, from), (unsigned *, to), (unsigned, salt)) {
+  to[threadIdx.x] = mixed(to[threadIdx.x], from[threadIdx.x], salt);
+}
+
+static int mix_on_host(kedge_task *task) {
+  unsigned *from = task->args[0].data, *to = task->args[1].data;
+  for (int i = 0; i < COUNT; i++) to[i] = mixed(to[i], from[i], *(unsigned *)task->args[2].data);
+  return 0;
+}
+
+typedef unsigned contents[BUFFERS][COUNT];
+
+typedef struct {
+  kedge_runtime *runtime;
+  kedge_graph *graph;
+  kedge_plan *plan;
+  unsigned *homes[BUFFERS]; /* pageable, pinned, and one on each device */
+  struct {
+    int from, to;
+  } nodes[NODES];
+  unsigned salt; /* never the same twice, so that nothing left in memory is right by chance */
+} subject;
+
+static void open_subject(subject *self, uint64_t shuffle_seed) {
+  static const kedge_place PLACES[BUFFERS] = {KEDGE_HOST, KEDGE_PINNED, KEDGE_DEVICE(0), KEDGE_DEVICE(1)};
+  unsetenv("KEDGE_CHECK"); /* it would turn replay off */
+  *self = (subject){0};
+  cr_assert(
+      !kedge_runtime_open(KEDGE_DESC(kedge_runtime_desc, .backend = KEDGE_BACKEND_CPU, .ordinals = (int[]){0, 0},
+                                     .device_count = 2, .workers = 4, .spin_us = -1, .shuffle_seed = shuffle_seed),
+                          &self->runtime, NULL));
+  for (int i = 0; i < BUFFERS; i++)
+    cr_assert(!kedge_alloc(self->runtime, PLACES[i], COUNT * sizeof(unsigned), (void **)&self->homes[i], NULL));
+}
+
+static void close_subject(subject *self) {
+  kedge_plan_destroy(self->plan);
+  kedge_graph_destroy(self->graph);
+  for (int i = 0; i < BUFFERS; i++) kedge_free(self->runtime, self->homes[i]);
+  kedge_runtime_close(self->runtime);
+}
+
+static void draw_program(subject *self, unsigned seed) {
+  kedge_plan_destroy(self->plan);
+  kedge_graph_destroy(self->graph);
+  self->graph = kedge_graph_create();
+  kedge_view views[BUFFERS];
+  for (int i = 0; i < BUFFERS; i++)
+    views[i] = KEDGE_ADD_BUFFER(self->graph, .home = self->homes[i], .type = KEDGE_U32, .count = COUNT);
+  for (int i = 0; i < NODES; i++) {
+    int from = rand_r(&seed) % BUFFERS, to = (from + 1 + rand_r(&seed) % (BUFFERS - 1)) % BUFFERS;
+    int device = rand_r(&seed) % 3;
+    self->nodes[i].from = from, self->nodes[i].to = to;
+    kedge_args args = KEDGE_ARGS(kedge_read(views[from]), kedge_update(views[to]), KEDGE_PARAM(params, salt));
+    if (device == 2) KEDGE_ADD_CALLBACK(self->graph, .call = mix_on_host, .args = args);
+    else
+      KEDGE_ADD_KERNEL(self->graph, .kernel = KEDGE_KERNEL(mix), .grid = {1}, .block = {COUNT}, .args = args,
+                       .place = KEDGE_DEVICE(device));
+  }
+  kedge_error error;
+  cr_assert(!kedge_plan_create(self->runtime, self->graph, KEDGE_DESC(kedge_plan_desc, .max_in_flight = 2), &self->plan,
+                               &error),
+            "%s", error.message);
+}
+
+/* The verifier --------------------------------------------------------------------------------------------------- */
+
+static void verify_mutants(program *program, const kedge_graph *graph, const machine *machine, tally *counts) {
+  cr_assert(waits_imply_edges(program));
+  for (mutant each = {0}; mutant_next(program, &each); mutant_undo(program, &each)) {
+    mutant_apply(program, &each);
+    if (!mutant_lacks_needed(program, &each)) continue;
+    bool objects = plan_verify(program, graph, machine, NULL) == KEDGE_ERROR_CHECK;
+    if (!objects) cr_expect_fail("the verifier misses %s %u of %u", MUTANT_NAMES[each.kind], each.nth, each.owner);
+    counts->needed[each.kind]++;
+    counts->caught[each.kind] += objects;
+  }
+  cr_expect_eq(plan_verify(program, graph, machine, NULL), KEDGE_OK);
+}
+
+static void verify_scene(bool heat, int devices, int max_in_flight, tally *counts) {
+  scene *scene = nvlink_scene(devices);
+  scene->machine.max_in_flight = max_in_flight;
+  if (devices > 2) scene->machine.devices[2].peers = 0;
+  if (heat) add_heat(scene, 16, 3);
+  else add_cholesky(scene, 24, 8, 1);
+  plan_and_verify(scene);
+  verify_mutants(&scene->program, scene->graph, &scene->machine, counts);
+  scene_destroy(scene);
+}
+
+Test(mutation, verifier_objects_to_each_needed_wait_or_transfer_removed, .timeout = 300) {
+  tally counts = {0};
+  for (int devices = 1; devices <= 3; devices++)
+    for (int variant = 0; variant < 4; variant++) verify_scene(variant % 2, devices, 1 + variant / 2, &counts);
+
+  subject self;
+  open_subject(&self, 0);
+  machine machine = self.runtime->backend->machine;
+  machine.max_in_flight = 2;
+  for (unsigned seed = 1; seed <= VERIFIED_SEEDS; seed++) {
+    draw_program(&self, seed);
+    verify_mutants(&self.plan->program, self.graph, &machine, &counts);
+  }
+  close_subject(&self);
+  report(&counts, "the verifier");
+}
+
+/* Shuffled execution ----------------------------------------------------------------------------------------------- */
+
+/* Slots count steps as the program was when they were made. New ones also go on streams again. */
+static void renew_slots(kedge_plan *plan) {
+  slots_destroy(plan);
+  plan->roots.count = plan->carriers.count = plan->sink_count = 0;
+  plan->started = 0;
+  plan->last_started = NULL;
+  slots_create(plan, (int)plan->slots.count);
+}
+
+static bool runs_right(subject *self) {
+  contents expected;
+  kedge_run *runs[RUNS];
+  renew_slots(self->plan);
+  for (int i = 0; i < BUFFERS * COUNT; i++)
+    self->homes[i / COUNT][i % COUNT] = expected[i / COUNT][i % COUNT] = mixed(++self->salt, 0, 0);
+  for (int run = 0; run < RUNS; run++) {
+    const params given = {++self->salt};
+    cr_assert(!kedge_plan_submit(self->plan, KEDGE_DESC(kedge_run_desc, .params = &given, .params_size = sizeof given),
+                                 &runs[run], NULL));
+    for (int i = 0; i < NODES * COUNT; i++) {
+      unsigned *to = &expected[self->nodes[i / COUNT].to][i % COUNT];
+      *to = mixed(*to, expected[self->nodes[i / COUNT].from][i % COUNT], given.salt);
+    }
+  }
+  for (int run = 0; run < RUNS; run++) {
+    cr_assert(!kedge_run_wait(runs[run], -1, NULL));
+    kedge_run_release(runs[run]);
+  }
+  self->runtime->backend->ops->drain(self->runtime->backend); /* a mutant's run may end before its work */
+  bool right = true;
+  for (int i = 0; i < BUFFERS; i++) right &= !memcmp(self->homes[i], expected[i], sizeof expected[i]);
+  return right;
+}
+
+static bool ever_runs_wrong(subject *self) {
+  for (int i = 0; i < TRIES; i++)
+    if (!runs_right(self)) return true;
+  return false;
+}
+
+/* The share of lost waits depends on timing, so it is only printed. */
+Test(mutation, shuffled_runs_catch_every_lost_transfer_and_some_lost_waits, .timeout = 300) {
+  tally counts = {0};
+  subject self;
+  open_subject(&self, 1);
+  for (unsigned seed = 1; seed <= SHUFFLED_SEEDS; seed++) {
+    draw_program(&self, seed);
+    program *program = &self.plan->program;
+    for (mutant each = {0}; mutant_next(program, &each); mutant_undo(program, &each)) {
+      mutant_apply(program, &each);
+      if (!mutant_lacks_needed(program, &each)) continue;
+      counts.needed[each.kind]++;
+      counts.caught[each.kind] += ever_runs_wrong(&self);
+    }
+    cr_expect(!ever_runs_wrong(&self), "program %u runs wrong when it is whole", seed);
+  }
+  close_subject(&self);
+  report(&counts, "shuffling");
+  cr_expect_eq(counts.caught[LOST_TRANSFER], counts.needed[LOST_TRANSFER]);
+  cr_expect(counts.caught[LOST_WAIT] && counts.caught[LOST_NEED] && counts.caught[LOST_LINK]);
+}
