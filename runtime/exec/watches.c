@@ -25,6 +25,14 @@ static void take_incoming(watch_list *list) {
   }
 }
 
+/* A poll that fails says nothing of the work. If it fails again, the device is given up, once nothing runs on it. */
+static kedge_status poll_event(backend *backend, backend_event *event, kedge_error *error) {
+  kedge_status status = backend->ops->poll(backend, event, error);
+  if (status && status != KEDGE_ERROR_TIMEOUT) status = backend->ops->poll(backend, event, error);
+  if (status && status != KEDGE_ERROR_TIMEOUT) backend->ops->drain(backend);
+  return status;
+}
+
 /* Goes on where the last poller stopped, and spends from `budget`. Returns true after running a job. */
 static bool poll_list(watches *all, watch_list *list, actor *self, int *budget) {
   if (!atomic_load_explicit(&list->count, memory_order_relaxed) ||
@@ -37,7 +45,7 @@ static bool poll_list(watches *all, watch_list *list, actor *self, int *budget) 
   job *polled = NULL;
   for (int left = atomic_load(&list->count);
        status == KEDGE_ERROR_TIMEOUT && left && *budget && (polled = queue_pop(&list->queue)); left--, --*budget) {
-    status = all->backend->ops->poll(all->backend, ((watch *)polled)->event, &error);
+    status = poll_event(all->backend, ((watch *)polled)->event, &error);
     if (status == KEDGE_ERROR_TIMEOUT) queue_push(&list->queue, polled);
     else atomic_fetch_sub(&list->count, 1);
   }
