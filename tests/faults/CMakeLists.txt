@@ -16,26 +16,32 @@ endforeach()
 
 # add_faults_test(NAME BACKEND PROGRAM ARGUMENT...), where cuda means the driver's double.
 function(add_faults_test name backend program)
-  set(environment KEDGE_CHECK=0 KEDGE_VERIFY=1 KEDGE_BACKEND=${backend}) # check mode would turn replay off
+  set(environment KEDGE_CHECK=0 KEDGE_BACKEND=${backend}) # check mode would turn replay off
   if(backend STREQUAL cuda)
     if(NOT KEDGE_HAVE_CUDA)
       return()
     endif()
-    list(APPEND environment "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+    list(APPEND environment KEDGE_VERIFY=0 "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+  else()
+    list(APPEND environment KEDGE_VERIFY=1) # it makes half of all allocations, and the same on any backend
   endif()
   add_test(NAME faults.${name} COMMAND faults_${program} ${ARGN})
   set_tests_properties(faults.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
 endfunction()
 
-add_faults_test(cpu.allocations cpu sweep allocation)
-add_faults_test(cpu.threads cpu sweep thread)
-add_faults_test(double.allocations cuda sweep allocation)
-add_faults_test(double.threads cuda sweep thread)
-add_faults_test(double.calls cuda sweep call)
-add_faults_test(double.flat cuda flat 20000)
 if(KEDGE_SANITIZE) # a sanitizer is slow, and maps more than any cap allows
-  add_faults_test(cpu.flat cpu flat 50000)
+  set(stride 5)
+  set(runs 50000)
 else()
-  add_faults_test(cpu.flat cpu flat 1000000)
+  set(stride 1)
+  set(runs 1000000)
   add_faults_test(cpu.capped cpu capped)
 endif()
+
+add_faults_test(cpu.allocations cpu sweep allocation ${stride})
+add_faults_test(cpu.threads cpu sweep thread)
+add_faults_test(cpu.flat cpu flat ${runs})
+add_faults_test(double.allocations cuda sweep allocation ${stride})
+add_faults_test(double.threads cuda sweep thread)
+add_faults_test(double.calls cuda sweep call ${stride})
+add_faults_test(double.flat cuda flat 20000)

@@ -1,10 +1,12 @@
-/* faults_sweep allocation|thread|call: lives a runtime's life again and again, failing the first of these, then the
- * second, and so on. Each must give an error or the right result, a retry must work, and nothing may leak or hang. */
+/* faults_sweep allocation|thread|call [STRIDE]: lives a runtime's life again and again, failing the first of these,
+ * then the next, and so on. Each must give an error or the right result, a retry must work, and nothing may leak or
+ * hang. */
 #include "exec/run.h"
 #include "inject.h"
 #include "life.h"
 #include "report.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Threads make the count of calls vary a little, so one life that ends before its fault is not yet the last. */
@@ -49,13 +51,14 @@ static int live(fault_kind kind) {
 int main(int count, char **arguments) {
   static const char *const NAMES[FAULT_KINDS] = {"allocation", "thread", "call"};
   fault_kind kind = 0;
-  while (kind < FAULT_KINDS && (count != 2 || strcmp(arguments[1], NAMES[kind]) != 0)) kind++;
+  while (kind < FAULT_KINDS && (count < 2 || strcmp(arguments[1], NAMES[kind]) != 0)) kind++;
   begin_case("faults_sweep");
-  REQUIRE(kind < FAULT_KINDS, "give one of allocation, thread and call");
+  long stride = count > 2 ? strtol(arguments[2], NULL, 10) : 1;
+  REQUIRE(kind < FAULT_KINDS && stride > 0, "give allocation, thread or call, and then perhaps a stride");
 
   const holdings before = holdings_now();
   int faults = 0, errors = 0;
-  for (long nth = 1, misses = 0; misses < MISSES; nth++) {
+  for (long nth = 1, misses = 0; misses < MISSES; nth += stride) {
     begin_case("%s %ld", NAMES[kind], nth);
     inject(kind, nth);
     errors += live(kind);
