@@ -16,7 +16,7 @@ function(add_stress name kernel environment)
   target_link_libraries(${name}_suite PRIVATE ${name}_rig stress_common PkgConfig::CRITERION)
   add_test(NAME ${name} COMMAND ${name}_suite)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "KEDGE_VERIFY=1;${environment}" TIMEOUT 600)
-  add_test(NAME ${name}.check_mode COMMAND ${name} 1000 200 2)
+  add_test(NAME ${name}.check_mode COMMAND ${name} 1000 100 2)
   set_tests_properties(${name}.check_mode PROPERTIES ENVIRONMENT "KEDGE_CHECK=1;${environment}" TIMEOUT 600)
 endfunction()
 

@@ -102,9 +102,11 @@ static void check_outcome(interpreter *self, int index, bool cancelled) {
   const node_recipe *node = &self->recipe->nodes[index];
   const run_recipe *run = &self->recipe->runs[self->run];
   const node_record *all = self->record->runs[self->run].nodes, *own = &all[index];
-  bool starved = false;
+  uint64_t undone = 0;
   FOR_RANGE (i, self->recipe->node_count)
-    starved |= (self->relations.feeders[index] & BIT(i)) && all[i].outcome != KEDGE_NODE_DONE;
+    if (all[i].outcome != KEDGE_NODE_DONE) undone |= BIT(i);
+  bool call_starved = self->relations.feeders[index] & undone;
+  bool starved = call_starved || (self->relations.feeders[MOST_NODES + index] & undone);
   kedge_outcome due = starved || (run->skipping & BIT(index)) ? KEDGE_NODE_SKIPPED
                       : run->failing & BIT(index)             ? KEDGE_NODE_FAILED
                                                               : KEDGE_NODE_DONE;
@@ -115,7 +117,7 @@ static void check_outcome(interpreter *self, int index, bool cancelled) {
   if (node->kind != CALLBACK) return;
 
   bool reducing = reduces(node->uses[OUTPUT]); /* it may be called, and then its fold skipped */
-  bool may_run = reducing || (!starved && (!skipped || (run->skipping & BIT(index))));
+  bool may_run = !call_starved && (reducing || !skipped || (run->skipping & BIT(index)));
   bool must_run = !skipped || (!starved && !cancelled);
   require(self, own->calls >= must_run && own->calls <= may_run && own->on_skips == (node->has_on_skip && !own->calls),
           "run %d: n%d is %s after %d calls and %d of on_skip", self->run, index, OUTCOMES[own->outcome], own->calls,
@@ -171,8 +173,6 @@ static void interpret_run(interpreter *self) {
     if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(self, i);
     else for_outputs(self, &recipe->nodes[i], run->nodes[i].outcome == KEDGE_NODE_FAILED ? spoil : fall_back);
   }
-  /* A cancel also skips the transfers that take results home. */
-  FOR_RANGE (i, cancelled ? recipe->node_count : 0) for_outputs(self, &recipe->nodes[i], fall_back);
   forget_earlier_values(self);
 }
 

@@ -9,7 +9,7 @@
 /* What follows from a graph alone. A reducing node has two moments, its own and its fold's; other nodes have one. */
 typedef struct {
   bool cyclic, reads_unwritten;
-  uint64_t feeders[MOST_NODES];     /* the nodes whose failure or skip makes it skipped */
+  uint64_t feeders[2 * MOST_NODES]; /* by moment: the nodes whose failure or skip makes it skipped */
   uint64_t earlier[2 * MOST_NODES]; /* by moment: those that are ordered before it */
 } relations;
 

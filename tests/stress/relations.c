@@ -10,7 +10,7 @@ static void find_feeders(const recipe *recipe, relations *found) {
     for (const use *part = uses; part < uses + USES; part++)
       FOR_RANGE (i, reads(*part) ? size_of(*part) : 0) {
         uint64_t last = writer[part->buffer][cell_of(recipe, *part, i)];
-        found->feeders[node] |= last;
+        found->feeders[moment_of(node, *part)] |= last;
         found->reads_unwritten |= !last && recipe->buffers[part->buffer].kind == SCRATCH;
       }
     for (const use *part = uses; part < uses + USES; part++)

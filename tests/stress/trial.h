@@ -65,9 +65,9 @@ void trial_perform(trial *, const recipe *);
 
 /* For the files that make up a trial. */
 site *rig_site(const rig *, site sites[MOST_DEVICES][2], const recipe *);
-uint32_t *trial_home(trial *, int buffer, int home);
+uint32_t *trial_home(trial *, int index, int home);
 kedge_graph *trial_declare(trial *);
 int task_call(kedge_task *), task_on_skip(kedge_task *), task_enqueue(kedge_task *);
-void task_finisher(void *trial);
+void task_finisher(void *given);
 
 #endif
