@@ -217,6 +217,17 @@ static void sort_with_results_early(mover *state, uint32_t first_homeward) {
   sort_program(planner, preferred);
 }
 
+/* A node that has begun must end whole, so a cancel spares whatever feeds its parts or its folds. */
+static void spare_from_cancel(planner *planner) {
+  for (uint32_t at = planner->program->order.count; at--;) {
+    const operation *op = planner_op(planner, planner->program->order.items[at]);
+    FOR_RANGE (i, op->edges) {
+      operation *from = planner_op(planner, planner_edge(planner, i)->from);
+      if (!op->cancellable && planner_edge(planner, i)->feeds && op_is_transfer(from)) from->cancellable = false;
+    }
+  }
+}
+
 void pass_move(planner *planner) {
   const program *program = planner->program;
   mover state = {.planner = planner, .moved = SCRATCH(planner, bool, planner->declared->buffers.count)};
@@ -240,4 +251,5 @@ void pass_move(planner *planner) {
 
   order_replicas(planner, state.sequence, state.moved);
   sort_with_results_early(&state, first_homeward);
+  spare_from_cancel(planner);
 }

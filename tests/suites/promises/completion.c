@@ -317,3 +317,30 @@ Test(completion, close_cancels_runs_and_waits_for_them) {
   expect_eq(next->arrivals, 0);
   expect_status(kedge_plan_submit(plan, NULL, NULL, &last_error), KEDGE_ERROR_CANCELLED);
 }
+
+/* The one worker is held, so the cancel comes after the node has begun and before the upload that it needs. */
+Test(completion, cancel_lets_a_copy_or_a_reduction_that_has_begun_end_whole) {
+  FOR_RANGE (reduces, 2) {
+    begin_case(reduces ? "reduction" : "copy");
+    USE_RUNTIME(.workers = 1);
+    gate *busy = gate_closed();
+    STEP("busy", KEDGE_HOST, .gate = busy);
+    kedge_plan *hog = PLAN();
+    new_graph();
+    kedge_view x = INTS("x", .value = 5), y = INTS("y", KEDGE_DEVICE(0));
+    if (!reduces) STEP("brings half", KEDGE_DEVICE(0), .reads = kedge_slice(x, 0, COUNT / 2));
+    kedge_node begun =
+        reduces ? STEP("sum", KEDGE_DEVICE(0), .sums = x, .digit = 2) : KEDGE_ADD_COPY(graph, .from = x, .to = y);
+    kedge_plan *plan = PLAN();
+
+    kedge_run *hogging = submit(hog);
+    await_arrival(busy);
+    kedge_run *run = submit(plan);
+    kedge_run_cancel(run);
+    gate_open(busy);
+    finish(hogging);
+    expect_end(run, KEDGE_ERROR_CANCELLED);
+    expect_eq(kedge_run_outcome(run, begun), KEDGE_NODE_DONE);
+    expect_all(reduces ? x : y, reduces ? 7 : 5);
+  }
+}
