@@ -335,6 +335,7 @@ typedef struct kedge_run_desc {
   void (*on_done)(const kedge_error *result, void *user); /* exactly once, unless the submit is refused */
   void *user;
   bool on_loop; /* where on_done runs */
+  bool trace;   /* record its timeline, as KEDGE_TRACE and KEDGE_REPORT do for every run; it is then not replayed */
 } kedge_run_desc;
 
 typedef enum { KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NODE_SKIPPED } kedge_outcome;
@@ -366,6 +367,12 @@ typedef struct kedge_plan_info {
 } kedge_plan_info;
 
 void kedge_plan_describe(const kedge_plan *, kedge_plan_info *);
+
+/* KEDGE_DOT, KEDGE_TRACE and KEDGE_REPORT each name a file that gets the same for every plan or run. If one cannot be
+ * opened, kedge_runtime_open gives KEDGE_ERROR_IO; if a write fails later, kedge_runtime_close does. */
+kedge_status kedge_plan_write_dot(const kedge_plan *, FILE *, kedge_error *);
+kedge_status kedge_run_write_trace(const kedge_run *, FILE *, kedge_error *); /* Chrome trace JSON, once it has ended */
+kedge_status kedge_run_write_report(const kedge_run *, FILE *, kedge_error *); /* while it runs: what waits on what */
 
 #pragma GCC visibility pop
 

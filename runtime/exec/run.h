@@ -7,6 +7,7 @@
 #define KEDGE_EXEC_RUN_H
 
 #include "exec/homes.h"
+#include "model/timeline.h"
 
 enum { MAX_IN_FLIGHT = 1024, MAX_QUEUED = 1 << 20, MOST_FENCES = 8, MOST_SPARE_RUNS = 4096 };
 
@@ -85,7 +86,8 @@ struct kedge_run {
   void *user;
   bool on_loop;
   char *params;
-  home_set bound; /* its bindings, sorted */
+  home_set bound;     /* its bindings, sorted */
+  timeline *timeline; /* NULL unless it is traced; complete once it is drained */
 
   run_slot *slot;
   bool replays;
