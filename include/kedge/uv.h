@@ -31,12 +31,12 @@ static inline void kedge_uv_busy_(bool busy, void *handle) {
 }
 
 /* Returns 0, or a libuv error, after which there is nothing to close. */
-static inline int kedge_uv_start(kedge_uv *link, uv_loop_t *loop, kedge_runtime *runtime) {
-  int code = kedge_runtime_fd(runtime) < 0 ? UV_EINVAL : uv_poll_init(loop, &link->handle, kedge_runtime_fd(runtime));
+static inline int kedge_uv_start(kedge_uv *link, uv_loop_t *loop, kedge_runtime *served) {
+  int code = kedge_runtime_fd(served) < 0 ? UV_EINVAL : uv_poll_init(loop, &link->handle, kedge_runtime_fd(served));
   if (code) return code;
-  link->runtime = runtime;
+  link->runtime = served;
   uv_poll_start(&link->handle, UV_READABLE, kedge_uv_readable_);
-  kedge_runtime_on_busy(runtime, kedge_uv_busy_, &link->handle);
+  kedge_runtime_on_busy(served, kedge_uv_busy_, &link->handle);
   return 0;
 }
 
