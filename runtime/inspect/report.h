@@ -5,5 +5,8 @@
 #include "model/timeline.h"
 
 kedge_status report_write(const timeline *, FILE *, kedge_error *);
+/* What the program alone tells. */
+kedge_status report_write_untraced(const program *, uint64_t sequence, const kedge_error *result, FILE *,
+                                   kedge_error *);
 
 #endif

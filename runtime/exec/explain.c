@@ -1,0 +1,35 @@
+/* The public calls that draw a plan and report on a run. */
+#include "exec/holds.h"
+#include "inspect/dot.h"
+#include "inspect/report.h"
+
+static kedge_status check_call(const kedge_plan *plan, const char *noun, const FILE *out, kedge_error *error) {
+  if (!plan || !out) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", plan ? "file" : noun);
+  return runtime_check(plan->runtime, error);
+}
+
+kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error *error) {
+  kedge_status status = check_call(plan, "plan", out, error);
+  return status ? status : dot_write(&plan->program, out, error);
+}
+
+kedge_status kedge_run_write_report(const kedge_run *given, FILE *out, kedge_error *error) {
+  kedge_run *run = (kedge_run *)given;
+  if (!run) return check_call(NULL, "run", out, error);
+  kedge_status status = check_call(run->plan, "run", out, error);
+  if (status) return status;
+  snapshot found = {0};
+  kedge_error result;
+  uv_mutex_lock(&run->plan->runtime->lock);
+  run_state state = atomic_load(&run->state);
+  bool whole = state == RUN_ENDED || holds_find(run, &found);
+  error_copy(&result, &run->error);
+  uv_mutex_unlock(&run->plan->runtime->lock);
+  if (!whole) return error_no_memory(error);
+
+  /* A drained run has done its work, but may still wait to end. */
+  if (found.length) status = snapshot_write(&found, out, error);
+  if (status || state < RUN_DRAINED) return status;
+  return run->timeline ? report_write(run->timeline, out, error)
+                       : report_write_untraced(&run->plan->program, run->sequence, &result, out, error);
+}

@@ -1,0 +1,228 @@
+/* Steps go on while the runtime's lock is held, so this reads only what that lock guards, what a submit has fixed, and
+ * atomics. The executor keeps no record for it. */
+#include "exec/holds.h"
+
+#include "inspect/words.h"
+
+#include <stdlib.h>
+
+/* Where the chain goes on: a run, and one of its steps or NONE. */
+typedef struct {
+  kedge_run *run;
+  uint32_t step;
+} lead;
+
+/* Of one step that has not ended, the steps that it follows and that have not either. */
+typedef struct {
+  uint32_t own, carried;
+  bool open;
+} step_view;
+
+static const lead NO_LEAD = {NULL, NONE};
+
+static const program *program_of(const kedge_run *run) { return &run->plan->program; }
+
+static lead note_run(snapshot *found, const kedge_run *run, hold_kind kind, kedge_run *holder) {
+  snapshot_extend(found, (hold){.sequence = run->sequence, .kind = kind});
+  return (lead){holder, NONE};
+}
+
+static hold op_hold(const kedge_run *run, uint32_t op, hold_kind kind) {
+  const program *program = program_of(run);
+  const operation *own = &program->ops.items[op];
+  label site = own->segment == NONE ? words_label("%s", op_role(own)) : words_label(" on device %d", own->memory);
+  return (hold){run->sequence, words_label("%s%s", op_label(program, op).text, site.text), kind};
+}
+
+/* Where a job is that is free to run. */
+static hold_kind job_hold(kedge_runtime *runtime, const job *ready) {
+  for (const job *due = runtime->mailbox.due.first; due; due = due->next)
+    if (due == ready) return HOLD_LOOP;
+  return HOLD_RUNNING;
+}
+
+/* Device work ------------------------------------------------------------------------------------------------------ */
+
+/* The host sees device work end only at marks, so the chain names each launch back to the last mark that it saw. */
+static void note_launches(snapshot *found, const kedge_run *run, uint32_t index, const bool *seen, bool goes_on) {
+  const program *program = program_of(run);
+  while (index != NONE) {
+    const launch *own = &program->launches.items[index];
+    index = NONE;
+    FOR_RANGE (i, own->needs)
+      if (!seen[program->links.items[i]]) index = program->links.items[i];
+    hold_kind kind = index != NONE || goes_on ? HOLD_DEVICE_BEHIND : HOLD_DEVICE;
+    snapshot_extend(found, op_hold(run, launch_member(program, own, 0), kind));
+  }
+}
+
+/* The live run that an issued one follows on the device, by a fence or by marks. */
+static kedge_run *find_ridden(const kedge_run *run) {
+  for (const kedge_plan *plan = run->plan->runtime->active; plan; plan = plan->next_active)
+    for (kedge_run *each = plan->oldest; each && each->sequence < run->sequence; each = each->newer) {
+      if (atomic_load(&each->state) != RUN_ISSUED) continue;
+      if (each->slot == run->previous_slot) return each;
+      for (int i = 0; i < MOST_FENCES; i++)
+        if (each->slot == run->after_slots[i]) return each;
+    }
+  return NULL;
+}
+
+/* Its slot may serve the next run by now. All its host work has ended, and so has what that waited for. */
+static lead follow_issued(snapshot *found, kedge_run *run, bool *seen) {
+  const program *program = program_of(run);
+  FOR_EACH (each, program->steps)
+    if (each->kind == STEP_MARK) seen[each->target] = true;
+  uint32_t last = NONE;
+  for (uint32_t i = 0; i < program->launches.count; i++)
+    if (program->launches.items[i].sink && !seen[i]) last = i;
+  if (last == NONE) return note_run(found, run, HOLD_MOVING, NULL);
+  kedge_run *ridden = find_ridden(run);
+  bool after_stream = !ridden && run->stream_count && !program->has_host_work;
+  note_launches(found, run, last, seen, ridden || after_stream);
+  if (after_stream)
+    snapshot_extend(found, (hold){run->sequence, words_label("work on the host's streams of `after`"), HOLD_UNSEEN});
+  return (lead){ridden, NONE};
+}
+
+/* Steps ------------------------------------------------------------------------------------------------------------ */
+
+static bool is_open(const kedge_run *run, uint32_t step) {
+  return atomic_load(&run->slot->steps[step].ended_in) != run->sequence;
+}
+
+static kedge_run *find_followed(const kedge_run *run) {
+  kedge_run *each = run->older;
+  while (each && each->follower != run->slot) each = each->older;
+  return each && atomic_load(&each->state) == RUN_STARTED ? each : NULL;
+}
+
+/* Host work is likelier to be stuck than device work, so a step that waits for both names the former. */
+static void view_steps(const kedge_run *run, const kedge_run *followed, step_view *views, bool *seen) {
+  const program *program = program_of(run);
+  for (uint32_t i = 0; i < program->steps.count; i++) views[i] = (step_view){NONE, NONE, is_open(run, i)};
+  for (uint32_t i = 0; i < program->steps.count; i++) {
+    const step *each = &program->steps.items[i];
+    if (each->kind == STEP_MARK) seen[each->target] = !views[i].open;
+    if (followed && is_open(followed, i))
+      FOR_RANGE (j, each->carried) views[program->links.items[j]].carried = i;
+    if (!views[i].open) continue;
+    FOR_RANGE (j, each->next) {
+      step_view *next = &views[program->links.items[j]];
+      if (next->own == NONE || each->kind == STEP_HOST) next->own = i;
+    }
+  }
+}
+
+/* A segment goes by its operation that waits for `awaited`, or else by its first. */
+static uint32_t op_of_step(const program *program, uint32_t index, uint32_t awaited) {
+  const step *own = &program->steps.items[index];
+  if (own->kind == STEP_HOST) return own->target;
+  if (own->kind == STEP_MARK) return launch_member(program, &program->launches.items[own->target], 0);
+  range launches = program->segments.items[own->target].launches;
+  FOR_RANGE (i, launches)
+    FOR_RANGE (j, program->launches.items[i].members)
+      FOR_RANGE (k, program->ops.items[program->links.items[j]].edges)
+        if (awaited != NONE && program->ops.items[program->edges.items[k].from].step == awaited)
+          return program->links.items[j];
+  return launch_member(program, &program->launches.items[launches.first], 0);
+}
+
+/* A task has two holds during its call, and keeps them after one that was not pending. */
+static bool is_pending(const kedge_run *run, const operation *op) {
+  if (op->node == NONE || run->plan->task_of[op->node] == NONE) return false;
+  task *own = &run->slot->tasks[run->plan->task_of[op->node]];
+  return atomic_load(&own->holds) == 1 && !atomic_load(&own->finished);
+}
+
+/* Of a step that waits for no other. */
+static hold ready_hold(const kedge_run *run, uint32_t index) {
+  const program *program = program_of(run);
+  uint32_t op = op_of_step(program, index, NONE);
+  step_kind kind = program->steps.items[index].kind;
+  if (kind == STEP_MARK) return op_hold(run, op, HOLD_DEVICE);
+  hold_kind state = job_hold(run->plan->runtime, &run->slot->steps[index].watch.job);
+  if (state != HOLD_RUNNING) return op_hold(run, op, state);
+  if (kind == STEP_SEGMENT) return op_hold(run, op, HOLD_LAUNCHING);
+  return op_hold(run, op, is_pending(run, &program->ops.items[op]) ? HOLD_PENDING : HOLD_RUNNING);
+}
+
+static uint32_t last_open_sink(const program *program, const step_view *views) {
+  uint32_t found = NONE;
+  for (uint32_t i = 0; i < program->steps.count; i++)
+    if (views[i].open && !program->steps.items[i].next.count && (found == NONE || views[i].own != NONE)) found = i;
+  return found;
+}
+
+static lead follow_steps(snapshot *found, lead at, step_view *views, bool *seen) {
+  kedge_run *run = at.run, *followed = find_followed(run);
+  const program *program = program_of(run);
+  bool begun = atomic_load(&run->sinks_left);
+  view_steps(run, followed, views, seen);
+  uint32_t index = at.step != NONE && views[at.step].open ? at.step : last_open_sink(program, views);
+  if (!begun) return note_run(found, run, run->stream_count ? HOLD_STREAM : HOLD_MOVING, NULL);
+  if (index == NONE) return note_run(found, run, HOLD_MOVING, NULL);
+
+  for (uint32_t named = NONE; views[index].own != NONE; index = views[index].own) {
+    uint32_t op = op_of_step(program, index, views[index].own);
+    if (op != named) snapshot_extend(found, op_hold(run, op, HOLD_FOLLOWS));
+    named = op;
+  }
+  if (views[index].carried != NONE) {
+    snapshot_extend(found, op_hold(run, op_of_step(program, index, NONE), HOLD_CARRIED));
+    return (lead){followed, views[index].carried};
+  }
+  const step *root = &program->steps.items[index];
+  if (root->kind == STEP_MARK) note_launches(found, run, root->target, seen, false);
+  else snapshot_extend(found, ready_hold(run, index));
+
+  /* Finding a job in a queue takes as long as the queue is, so those that will not be shown are only counted. */
+  for (uint32_t i = 0; i < program->steps.count; i++)
+    if (i != index && views[i].open && views[i].own == NONE && views[i].carried == NONE)
+      snapshot_add_other(found, found->other_count < MOST_OTHER_HOLDS ? ready_hold(run, i) : (hold){0});
+  return NO_LEAD;
+}
+
+/* Runs ------------------------------------------------------------------------------------------------------------- */
+
+static kedge_run *find_blocker(const kedge_run *run) {
+  for (const kedge_plan *plan = run->plan->runtime->active; plan; plan = plan->next_active)
+    for (kedge_run *each = plan->oldest; each; each = each->newer)
+      for (const kedge_run *blocked = each->blocked; blocked; blocked = blocked->next_blocked)
+        if (blocked == run) return each;
+  return NULL;
+}
+
+/* Of a run that is queued or drained. */
+static lead follow_idle(snapshot *found, kedge_run *run) {
+  kedge_plan *plan = run->plan;
+  if (run->blocked_link) return note_run(found, run, HOLD_HOMES, find_blocker(run));
+  if (atomic_load(&run->state) == RUN_QUEUED) {
+    if (plan->next_to_start != run) return note_run(found, run, HOLD_TURN, plan->next_to_start);
+    return plan->oldest == run ? note_run(found, run, HOLD_MOVING, NULL)
+                               : note_run(found, run, HOLD_SLOT, plan->oldest);
+  }
+  hold_kind state = job_hold(plan->runtime, &run->watch.job);
+  if (!found->length && state == HOLD_RUNNING) return NO_LEAD; /* most likely it is on_done that asks */
+  if (!run->on_done) return note_run(found, run, HOLD_MOVING, NULL);
+  snapshot_extend(found, (hold){run->sequence, words_label("on_done"), state});
+  return NO_LEAD;
+}
+
+/* Each lead goes to an earlier run, so this ends. */
+bool holds_find(kedge_run *run, snapshot *found) {
+  for (lead at = {run, NONE}; at.run;) {
+    run_state state = atomic_load(&at.run->state);
+    if (state != RUN_STARTED && state != RUN_ISSUED) {
+      at = follow_idle(found, at.run);
+      continue;
+    }
+    const program *program = program_of(at.run);
+    step_view *views = calloc(1, program->steps.count * sizeof *views + program->launches.count + 1);
+    if (!views) return false;
+    bool *seen = (bool *)(views + program->steps.count); /* each launch: the host has seen it end */
+    at = state == RUN_STARTED ? follow_steps(found, at, views, seen) : follow_issued(found, at.run, seen);
+    free(views);
+  }
+  return true;
+}

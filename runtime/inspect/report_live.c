@@ -1,0 +1,57 @@
+#include "inspect/report_live.h"
+
+#include "inspect/text.h"
+
+#include <inttypes.h>
+
+static size_t place_of(size_t nth) {
+  return nth < HOLDS_AT_EACH_END ? nth : HOLDS_AT_EACH_END + nth % HOLDS_AT_EACH_END;
+}
+
+void snapshot_extend(snapshot *self, hold next) { self->chain[place_of(self->length++)] = next; }
+
+void snapshot_add_other(snapshot *self, hold other) {
+  if (self->other_count < MOST_OTHER_HOLDS) self->others[self->other_count] = other;
+  self->other_count++;
+}
+
+static void put_hold(FILE *out, const hold *own, uint64_t asked_about) {
+  static const char SAYS[HOLD_KINDS][120] = {
+      [HOLD_FOLLOWS] = "waits for",
+      [HOLD_CARRIED] = "shares a home or a token with the run before, and waits for",
+      [HOLD_TURN] = "is queued, and starts after",
+      [HOLD_SLOT] = "is queued, since max_in_flight runs are live, and waits for",
+      [HOLD_HOMES] = "shares a home or a slot with an earlier run, and waits for",
+      [HOLD_DEVICE_BEHIND] = "is launched, and not yet seen to end; on the device it follows",
+      [HOLD_PENDING] = "is pending: it returned KEDGE_PENDING, and no one has called kedge_task_finish",
+      [HOLD_RUNNING] = "is running, or waits for a free worker",
+      [HOLD_WORKER] = "is ready, and waits for a free worker",
+      [HOLD_LOOP] = "is due on_loop, but the thread that opened the runtime has not called kedge_runtime_dispatch",
+      [HOLD_LAUNCHING] = "is being launched",
+      [HOLD_DEVICE] = "is launched, and not yet seen to end",
+      [HOLD_UNSEEN] = "is not yet seen to end",
+      [HOLD_STREAM] = "starts after work on the host's streams of `after`, which is not yet seen to end",
+      [HOLD_MOVING] = "waits for nothing, and is about to go on",
+  };
+  fputs("  ", out);
+  text_put_plain(out, own->subject.text);
+  if (!*own->subject.text) fprintf(out, "run %" PRIu64, own->sequence);
+  else if (own->sequence != asked_about) fprintf(out, " of run %" PRIu64, own->sequence);
+  fprintf(out, " %s\n", SAYS[own->kind]);
+}
+
+kedge_status snapshot_write(const snapshot *self, FILE *out, kedge_error *error) {
+  uint64_t sequence = self->chain[0].sequence;
+  fprintf(out, "Run %" PRIu64 " has not ended:\n", sequence);
+  for (size_t i = 0; i < self->length; i++) {
+    if (i == HOLDS_AT_EACH_END && self->length > COUNT_OF(self->chain)) {
+      fprintf(out, "  a chain of %zu more, which waits for\n", self->length - COUNT_OF(self->chain));
+      i = self->length - HOLDS_AT_EACH_END;
+    }
+    put_hold(out, &self->chain[place_of(i)], sequence);
+  }
+  if (self->other_count) fputs("Besides:\n", out);
+  for (size_t i = 0; i < MIN(self->other_count, MOST_OTHER_HOLDS); i++) put_hold(out, &self->others[i], sequence);
+  if (self->other_count > MOST_OTHER_HOLDS) fprintf(out, "  and %zu more\n", self->other_count - MOST_OTHER_HOLDS);
+  return text_finish(out, "the report", error);
+}

@@ -1,0 +1,50 @@
+/* The critical path of a finished run: the chain that did hold it up, and what each moment of it went on. */
+#ifndef KEDGE_INSPECT_REPORT_PATH_H
+#define KEDGE_INSPECT_REPORT_PATH_H
+
+#include "model/timeline.h"
+
+typedef enum {
+  CAUSE_KERNEL,
+  CAUSE_TINY_LAUNCHES,
+  CAUSE_CALLBACK,
+  CAUSE_PENDING,
+  CAUSE_PAGEABLE_UPLOAD,
+  CAUSE_PAGEABLE_DOWNLOAD,
+  CAUSE_PINNED_TRANSFER,
+  CAUSE_PEER_TRANSFER,
+  CAUSE_LOCAL_COPY,
+  CAUSE_CHECK,
+  CAUSE_WORKERS,
+  CAUSE_LOOP,
+  CAUSE_MEMORY,
+  CAUSE_EARLIER_RUN,
+  CAUSE_FIRST_LAUNCH,
+  CAUSE_HAND_OVER,
+  CAUSES
+} cause;
+
+/* An operation's work, or the wait before it. */
+typedef struct {
+  uint64_t ns;
+  uint32_t op; /* NONE: the run's own wait to start, or to be seen to end */
+  uint8_t cause;
+  bool waits;
+} stretch;
+typedef ARRAY(stretch) stretches;
+
+/* In order of time. They add up to the time from the submit to the end. */
+stretches path_find(const timeline *, arena *);
+
+/* A join takes no time of its own, and a skipped operation has none. */
+static inline bool op_worked(const timeline *times, uint32_t op) {
+  return times->program->ops.items[op].kind != OP_JOIN && times->ops[op].start &&
+         times->ops[op].end >= times->ops[op].start;
+}
+
+/* When host work let go of its thread. */
+static inline uint64_t op_released(const op_time *time) {
+  return time->returned ? MIN(time->returned, time->end) : time->end;
+}
+
+#endif

@@ -1,0 +1,44 @@
+#include "inspect/words.h"
+
+route copy_route(const program *program, const operation *copy) {
+  const view_use *from = op_use(program, copy, 0), *to = op_use(program, copy, 1);
+  return (route){use_replica(program, from)->memory, use_replica(program, to)->memory,
+                 use_bytes(&program->declared, from)};
+}
+
+label copied_label(const program *program, const operation *copy) {
+  const declaration *declared = &program->declared;
+  uint32_t buffer = op_use(program, copy, memory_is_device(copy_route(program, copy).from))->buffer;
+  return label_of("", declared->names.items + declared->buffers.items[buffer].name, buffer);
+}
+
+label words_label(const char *format, ...) {
+  label result;
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(result.text, sizeof result.text, format, arguments);
+  va_end(arguments);
+  return result;
+}
+
+label bytes_label(size_t bytes) {
+  static const char UNITS[][4] = {"KiB", "MiB", "GiB", "TiB"};
+  if (bytes < 1024) return words_label("%zu byte%s", bytes, plural(bytes));
+  size_t unit = 0;
+  while (unit + 1 < COUNT_OF(UNITS) && bytes >> 20) bytes >>= 10, unit++;
+  return words_label("%zu.%zu %s", bytes >> 10, bytes % 1024 * 10 / 1024, UNITS[unit]);
+}
+
+label time_label(uint64_t ns) {
+  static const char UNITS[][4] = {"us", "ms", "s"};
+  size_t unit = 0, tenths = ns / 100;
+  while (unit + 1 < COUNT_OF(UNITS) && tenths >= 10000) tenths /= 1000, unit++;
+  return words_label("%zu.%zu %s", tenths / 10, tenths % 10, UNITS[unit]);
+}
+
+label site_label(memory_id memory) { return memory_is_device(memory) ? memory_label(memory) : words_label("the host"); }
+
+const char *op_role(const operation *op) {
+  if (op->kind == OP_FOLD) return " (its fold)";
+  return op->kind == OP_GUARD || op->kind == OP_INSPECT ? " (its check)" : "";
+}
