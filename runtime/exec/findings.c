@@ -65,9 +65,8 @@ static size_t telling_count(const buffer_decl *buffer, const view_use *use, size
   enum { SURE_BYTES = 8, LIKELY_BYTES = 4, FEW_ELEMENTS = 1 << 16 };
   bool few_chances =
       buffer->type == KEDGE_F32 || rect_size(use->area) <= FEW_ELEMENTS || x == 0 || x + 1 == rect_width(use->area);
-  return buffer->element_size >= LIKELY_BYTES && few_chances
-             ? 1
-             : (SURE_BYTES + buffer->element_size - 1) / buffer->element_size;
+  size_t bytes = few_chances && buffer->element_size >= LIKELY_BYTES ? LIKELY_BYTES : SURE_BYTES;
+  return (bytes + buffer->element_size - 1) / MAX(buffer->element_size, 1);
 }
 
 kedge_status find_unwritten(const kedge_run *run, const operation *op, const sandbox *box, const view_use *use,
