@@ -3,10 +3,11 @@
 #ifndef KEDGE_BACKEND_BACKEND_H
 #define KEDGE_BACKEND_BACKEND_H
 
-#include "model/program.h"
+#include "model/timeline.h"
 
 typedef struct backend backend;
-typedef struct backend_slot backend_slot; /* a program's lanes, events and replays, for one run at a time */
+typedef struct backend_slot backend_slot;   /* a program's lanes, events and replays, for one run at a time */
+typedef struct backend_timer backend_timer; /* the times of one run's launches */
 
 /* A point in device work that can be polled and waited for: a mark, which its slot owns, or a counted fence. */
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
   backend_slot *previous;      /* whose marks its carried launches are, or NULL */
   backend_event *const *after; /* fences that all of it follows */
   uint32_t after_count;
+  backend_timer *timer; /* NULL unless the run is traced, and then it is no replay */
 
   void *run;
   bool (*admit)(void *run, uint32_t op); /* false: the operation is skipped, and only keeps its turn */
@@ -74,6 +76,11 @@ typedef struct {
   kedge_status (*poll)(backend *, backend_event *, kedge_error *); /* KEDGE_ERROR_TIMEOUT: not yet */
   void (*recycle)(backend *, backend_event *fence);
   void (*drain)(backend *); /* waits for all device work */
+
+  /* A timer gives each launch's times to its first member, by the time that it is read. Reading frees it, and needs
+   * the run's device work to have ended. Without memory there is none, and device work goes unseen. */
+  backend_timer *(*start_timer)(backend *, const program *, op_time *ops);
+  void (*read_timer)(backend_timer *);
 
   /* The host's streams. `signal` gives a fence after what is queued on one, or NULL. `await` with no fence only checks.
    */

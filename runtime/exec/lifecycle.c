@@ -1,5 +1,5 @@
 /* Takes runs from state to state, in an order that keeps the result of running them one by one. */
-#include "exec/run.h"
+#include "exec/tracing.h"
 
 /* How many runs with no host work may be issued in one slot, each behind the last. Launch queues are not endless. */
 enum { MOST_AHEAD = 16 };
@@ -120,7 +120,7 @@ static bool try_start(kedge_run *run, actor *self) {
   leave_queue(run);
   slot->run = run;
   slot->live_runs++;
-  run->replays = plan->replays && plan->started++;
+  run->replays = plan->replays && plan->started++ && !run->timeline;
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
   plan->last_started = run;
@@ -198,6 +198,7 @@ static void end(job *own, actor *self) {
   kedge_runtime *runtime = runtime_of(run);
   backend_event *fence = run->fence;
   run_drop_fences(run); /* if it never started */
+  if (run->timeline) journals_add_run(&runtime->journals, run->timeline);
   if (run->on_done) run->on_done(&run->error, run->user);
 
   uv_mutex_lock(&runtime->lock);
@@ -213,6 +214,7 @@ static void end(job *own, actor *self) {
 
 static void drain(job *own, actor *self) {
   kedge_run *run = run_of(own);
+  if (run->timeline) tracing_finish(run);
   uv_mutex_lock(&runtime_of(run)->lock);
   set_state(run, RUN_DRAINED);
   conclude(run, self);
@@ -231,6 +233,7 @@ void run_steps_done(kedge_run *run, actor *self) {
   }
   run_drop_fences(run);
   run_keep_outcomes(run);
+  if (run->timeline) tracing_keep_outcomes(run);
 
   uv_mutex_lock(&runtime->lock);
   run->fence = fence;
@@ -256,6 +259,7 @@ void run_cancel(kedge_run *run, const kedge_error *reason, actor *self) {
   unblock(run);
   leave_queue(run);
   run->rides = false;
+  if (run->timeline) tracing_finish(run);
   set_state(run, RUN_DRAINED);
   conclude(run, self);
 }

@@ -10,14 +10,14 @@
 
 enum { FEWEST_DEFAULT_WORKERS = 4, MOST_DEFAULT_WORKERS = 32 };
 
-/* A variable that is empty counts as not set. */
-static const char *variable(const char *name) {
+const char *options_variable(const char *name) {
   const char *value = getenv(name);
   return value && *value ? value : NULL;
 }
 
 static kedge_status refuse(kedge_error *error, const char *name, const char *wanted) {
-  return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", variable(name), 0).text, wanted);
+  return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", options_variable(name), 0).text,
+                   wanted);
 }
 
 /* Reads a whole number between blanks, and returns where it stops; NULL if there is none. */
@@ -33,12 +33,12 @@ static const char *read_number(const char *text, uint64_t *number) {
 
 static bool number_from(const char *name, uint64_t *number) {
   *number = 0;
-  const char *end = variable(name) ? read_number(variable(name), number) : "";
+  const char *end = options_variable(name) ? read_number(options_variable(name), number) : "";
   return end && !*end;
 }
 
 static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
-  const char *name = variable("KEDGE_BACKEND");
+  const char *name = options_variable("KEDGE_BACKEND");
   if ((unsigned)desc->backend > KEDGE_BACKEND_CPU)
     return error_set(error, KEDGE_ERROR_INVALID, "`backend` is %d, which is no kedge_backend", (int)desc->backend);
   if (desc->backend || !name || strcasecmp(name, "auto") == 0) return KEDGE_OK;
@@ -76,7 +76,7 @@ static kedge_status read_devices(runtime_options *options, kedge_error *error) {
         return error_set(error, KEDGE_ERROR_INVALID, "`ordinals` holds %d: GPUs count from 0", desc->ordinals[i]);
     return KEDGE_OK;
   }
-  const char *list = variable("KEDGE_DEVICES");
+  const char *list = options_variable("KEDGE_DEVICES");
   if (!list) return KEDGE_OK;
   int wanted = desc->device_count;
   desc->device_count = 0;

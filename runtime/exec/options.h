@@ -12,6 +12,7 @@ typedef struct {
   bool verify;
 } runtime_options;
 
+const char *options_variable(const char *name); /* NULL if it is not set, or empty */
 kedge_status options_read(runtime_options *, const kedge_runtime_desc *, kedge_error *);
 
 #endif

@@ -176,6 +176,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     plan_free(plan);
     return status;
   }
+  journals_add_plan(&runtime->journals, &plan->program);
   *result = plan;
   return error_clear(error);
 }

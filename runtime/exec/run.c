@@ -2,6 +2,7 @@
 #include "exec/run.h"
 
 #include "base/desc.h"
+#include "exec/tracing.h"
 
 #include <stdlib.h>
 
@@ -31,6 +32,7 @@ static kedge_run *take_run(kedge_plan *plan) {
 
 void run_free(kedge_run *run) {
   free(run->node_outcomes);
+  free(run->timeline);
   free(run->after);
   free(run);
 }
@@ -41,6 +43,7 @@ static void keep_spare(kedge_run *run) {
     run_free(run);
     return;
   }
+  if (run->timeline) free(run->timeline), run->timeline = NULL;
   run->older = plan->spare_runs;
   plan->spare_runs = run;
   plan->spare_count++;
@@ -87,7 +90,8 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, ke
   run->on_done = desc.on_done;
   run->user = desc.user;
   run->on_loop = desc.on_loop;
-  if (!(status = run_bind(run, &desc, error)) && !(status = run_follow_streams(run, &desc, error)) &&
+  if (desc.trace || journals_want_runs(&plan->runtime->journals)) status = tracing_submit(run, error);
+  if (!status && !(status = run_bind(run, &desc, error)) && !(status = run_follow_streams(run, &desc, error)) &&
       !(status = enter(run, optional, error)))
     return KEDGE_OK;
 

@@ -91,6 +91,7 @@ struct kedge_run {
 
   run_slot *slot;
   bool replays;
+  backend_timer *timer;
   const run_slot *previous_slot; /* of the run before, if that was live in another slot */
   backend_event **after;         /* the fences that it follows: of the host's streams, then of earlier runs */
   size_t after_capacity;

@@ -34,7 +34,8 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
 
 static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
   kedge_status status = mailbox_open(&runtime->mailbox, error);
-  if (status || (status = open_backend(runtime, desc, error))) return status;
+  if (status || (status = journals_open(&runtime->journals, error)) || (status = open_backend(runtime, desc, error)))
+    return status;
   runtime->pool.backend = runtime->watches.backend = runtime->backend;
   runtime->watches.on_fault = runtime_lose_device;
   runtime->watches.context = runtime;
@@ -72,6 +73,8 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   pool_init(&runtime->pool);
   watches_init(&runtime->watches);
   workers_init(&runtime->workers);
+  journals_init(&runtime->journals);
+  nvtx_init(&runtime->nvtx);
 
   status = start(runtime, &options.desc, error);
   if (status) stop(runtime);
@@ -116,14 +119,17 @@ kedge_status kedge_runtime_close(kedge_runtime *runtime) {
   end_all_runs(runtime, &reason, &self);
   actor_drain(&self);
   wait_until_idle(runtime);
+  kedge_status status = journals_status(&runtime->journals);
   stop(runtime);
-  return KEDGE_OK;
+  return status;
 }
 
 void runtime_release(kedge_runtime *runtime) {
   if (atomic_fetch_sub(&runtime->references, 1) != 1) return;
   pool_destroy(&runtime->pool);
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
+  nvtx_destroy(&runtime->nvtx);
+  journals_destroy(&runtime->journals);
   workers_destroy(&runtime->workers);
   watches_destroy(&runtime->watches);
   uv_cond_destroy(&runtime->run_changed);

@@ -2,7 +2,9 @@
 #ifndef KEDGE_EXEC_RUNTIME_H
 #define KEDGE_EXEC_RUNTIME_H
 
+#include "exec/journals.h"
 #include "exec/mailbox.h"
+#include "exec/nvtx.h"
 #include "exec/pool.h"
 #include "exec/workers.h"
 
@@ -24,6 +26,10 @@ struct kedge_runtime {
   kedge_plan *active; /* the plans with live runs, latest first */
   uint64_t submitted;
   kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
+
+  /* These have locks of their own. */
+  journals journals;
+  nvtx nvtx;
 };
 
 static inline void runtime_retain(kedge_runtime *runtime) { atomic_fetch_add(&runtime->references, 1); }

@@ -1,6 +1,7 @@
 /* Runs a program's steps. The thread that ends a step starts those that were waiting only for it. */
 #include "backend/host.h"
 #include "exec/sandbox.h"
+#include "exec/tracing.h"
 
 static step_state *state_of(const job *own) { return CONTAINER_OF(own, step_state, watch.job); }
 static const step *step_of(const step_state *state) {
@@ -50,7 +51,10 @@ static void run_host(job *own, actor *self) {
     task_call(run, op, !admitted, self);
     return;
   }
+  bool traced = run->timeline && admitted;
+  if (traced) tracing_enter(run, op, self);
   if (admitted && kind != OP_JOIN) do_own_work(run, op, self);
+  if (traced) tracing_leave(run, op, false);
   if (kind == OP_INSPECT) sandbox_discard(run, &program->ops.items[op]);
   step_end(state, self);
 }
@@ -109,6 +113,7 @@ static void launch_segment(kedge_run *run, uint32_t index, actor *self) {
       .previous = run->previous_slot ? run->previous_slot->device : NULL,
       .after = run->after,
       .after_count = run->after_count,
+      .timer = run->timer,
       .run = run,
       .admit = run_admit,
       .fail = run_fail,
@@ -117,7 +122,9 @@ static void launch_segment(kedge_run *run, uint32_t index, actor *self) {
   bool replayed = false;
   kedge_error error;
   workers_let_go(&plan->runtime->workers, self);
+  if (run->timeline) tracing_enter_segment(run, launched);
   if (plan->runtime->backend->ops->launch(run->slot->device, &request, &replayed, &error)) run_break(run, &error, self);
+  if (run->timeline) tracing_leave_segment(run);
   atomic_fetch_add_explicit(replayed ? &plan->segments_replayed : &plan->segments_streamed, 1, memory_order_relaxed);
 }
 
@@ -204,6 +211,7 @@ void steps_start(kedge_run *run, actor *self) {
   backend *backend = plan->runtime->backend;
   run_slot *slot = run->slot;
   kedge_error error;
+  if (run->timeline) tracing_start(run);
   if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
   slot->outcomes_set = false;
   FOR_EACH (home, run->bound)

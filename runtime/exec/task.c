@@ -1,5 +1,5 @@
 /* Calls callback and enqueue nodes, and keeps pending tasks until they finish. */
-#include "exec/run.h"
+#include "exec/tracing.h"
 
 #include <stdlib.h>
 
@@ -91,6 +91,7 @@ static void complete_pending(job *own, actor *acting) {
     unlist(self);
     uv_mutex_unlock(&self->run->plan->runtime->lock);
   }
+  if (self->run->timeline) tracing_end(self->run, self->op);
   complete(self, self->result, acting);
 }
 
@@ -149,8 +150,11 @@ void task_call(kedge_run *run, uint32_t op, bool skipped, actor *acting) {
   const node_decl *node = node_of(self);
   atomic_store_explicit(&self->holds, 2, memory_order_relaxed);
   atomic_store_explicit(&self->finished, false, memory_order_relaxed);
+  if (run->timeline) tracing_enter(run, op, acting);
   int result = (node->kind == NODE_ENQUEUE ? node->cpu_call : skipped ? node->on_skip : node->call)(&self->visible);
-  if (result == KEDGE_PENDING && node->kind == NODE_CALLBACK) leave_pending(self, acting);
+  bool pending = result == KEDGE_PENDING && node->kind == NODE_CALLBACK;
+  if (run->timeline) tracing_leave(run, op, pending);
+  if (pending) leave_pending(self, acting);
   else complete(self, result, acting);
 }
 

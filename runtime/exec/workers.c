@@ -156,6 +156,16 @@ job_queue workers_reclaim(workers *pool, bool (*wanted)(const job *)) {
   return taken;
 }
 
+bool workers_has_queued(workers *pool, const job *sought) {
+  bool found = false;
+  for (worker *owner = pool->all; owner < pool->all + pool->count && !found; owner++) {
+    lock_queue(owner);
+    for (const job *each = owner->queue.first; each && !found; each = each->next) found = each == sought;
+    unlock_queue(owner);
+  }
+  return found;
+}
+
 void workers_init(workers *pool) {
   uv_mutex_init(&pool->lock);
   uv_cond_init(&pool->wake);

@@ -36,6 +36,7 @@ void workers_hand(workers *, job *, void (*run)(job *, actor *), actor *);
 void workers_let_go(workers *, actor *);
 /* Takes back the queued jobs that `wanted` accepts. */
 job_queue workers_reclaim(workers *, bool (*wanted)(const job *));
+bool workers_has_queued(workers *, const job *);
 
 /* How long an idle thread spins: `spin_ns` while there are marks to poll, and only for a moment otherwise. */
 uint64_t workers_patience(workers *, uint64_t spin_ns);

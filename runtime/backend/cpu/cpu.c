@@ -79,6 +79,14 @@ static kedge_status cpu_clear(backend *base, int device, void *block, size_t byt
   return KEDGE_OK;
 }
 
+/* The engine writes the times where they belong, so that place is all there is to a timer. */
+static backend_timer *cpu_start_timer(backend *base, const program *program, op_time *ops) {
+  (void)base, (void)program;
+  return (backend_timer *)ops;
+}
+
+static void cpu_read_timer(backend_timer *timer) { (void)timer; }
+
 /* The host's only stream here is its own thread. */
 static kedge_status cpu_await(backend *base, kedge_stream stream, backend_event *fence, kedge_error *error) {
   (void)base, (void)fence;
@@ -110,6 +118,8 @@ static const backend_ops CPU_OPS = {
     .poll = cpu_poll,
     .recycle = cpu_recycle,
     .drain = cpu_drain,
+    .start_timer = cpu_start_timer,
+    .read_timer = cpu_read_timer,
     .signal = cpu_signal,
     .await = cpu_await,
 };

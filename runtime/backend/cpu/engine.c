@@ -36,6 +36,7 @@ static void make_ready(cpu_engine *engine, cpu_work *work) {
 }
 
 static void finish(cpu_engine *engine, cpu_work *work) {
+  if (work->time) work->time->end = uv_hrtime();
   work->use++;
   while (work->waiters) {
     cpu_wait *wait = work->waiters;
@@ -84,6 +85,7 @@ static void serve(void *context) {
     }
     uint64_t first, count;
     cpu_work *work = take(engine, &first, &count);
+    if (work->time && !work->time->start) work->time->start = uv_hrtime();
     if (work->run) {
       uint32_t chance = engine->shuffle && !first ? random_below(&engine->shuffle, UINT32_MAX) : 0;
       if (engine->ready) call_for_help(engine);

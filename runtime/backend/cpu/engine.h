@@ -19,6 +19,7 @@ struct cpu_work {
   uint64_t parts;
   void *payload; /* aligned for a record */
   bool watched;  /* the executor polls for it */
+  op_time *time; /* takes its times, or NULL; a batch's members share one */
 
   uint64_t use, parts_taken, parts_done;
   size_t payload_capacity;

@@ -146,6 +146,7 @@ static void issue(issuer *state, uint32_t index, work_ref entry) {
     uint32_t op = launch_member(slot->program, self, i);
     cpu_work *work = begin(state);
     if (!work) return;
+    if (request->timer) work->time = (op_time *)request->timer + launch_member(slot->program, self, 0);
     follow_order(state, work, self, entry);
     if (!state->failed && request->admit(request->run, op))
       state->failed = !describe(work, slot->program, &slot->program->ops.items[op], &request->inputs);

@@ -13,7 +13,9 @@ typedef struct cuda_event {
   backend_event base;
   CUevent handle;
   memory_id device;
+  bool timed;
   atomic_bool recorded;
+  _Atomic uint64_t not_before; /* when a timed one was reached, on the host's clock */
   atomic_uint *signal;
   CUstream signalling; /* the stream that the replay runs on */
   struct cuda_event *next;
@@ -43,7 +45,8 @@ typedef struct {
   bool primary; /* a GPU named again gets a context of its own */
   int urgent_priority;
   size_t max_pitch;
-  cuda_event *spare_events; /* under the backend's lock, as is the next */
+  cuda_event *reference; /* what timed events are measured from; under the backend's lock, as are the next two */
+  cuda_event *spare_events[2];
   cuda_stream *spare_streams[2];
   CUfunction builtins[BUILTIN_COUNT]; /* set under `loading`, before a program that uses one is prepared */
 } cuda_device;
@@ -92,6 +95,7 @@ void *cuda_calloc(cuda_scope *, size_t count, size_t size);
 
 /* streams.c: pools of streams and events. A take gives NULL if the scope fails. */
 cuda_event *cuda_take_event(cuda_scope *, int device);
+cuda_event *cuda_take_timed_event(cuda_scope *, int device);
 cuda_stream *cuda_take_stream(cuda_scope *, int device, bool urgent);
 void cuda_give_event(cuda_backend *, cuda_event *);
 void cuda_give_stream(cuda_backend *, cuda_stream *);

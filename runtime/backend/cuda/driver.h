@@ -25,6 +25,7 @@ enum { OLDEST_DRIVER = 12040 };
   X(StreamCreateWithPriority, 5050) X(StreamDestroy, 4000) X(StreamQuery, 2000) X(StreamSynchronize, 2000) X(StreamWaitEvent, 3020) \
   X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) X(StreamIsCapturing, 10000) \
   X(EventCreate, 2000) X(EventDestroy, 4000) X(EventRecord, 2000) X(EventQuery, 2000) X(EventSynchronize, 2000) \
+  X(EventElapsedTime, 2000) \
   X(LibraryLoadData, 12000) X(LibraryUnload, 12000) X(LibraryGetKernel, 12000) X(KernelGetFunction, 12000) \
   X(FuncLoad, 12040) X(FuncGetParamInfo, 12040) X(FuncGetAttribute, 2020) X(FuncSetAttribute, 9000) \
   X(LaunchKernel, 4000) \

@@ -110,7 +110,9 @@ static void issue(issuer *state, const launch *self) {
   cuda_use(scope, self->device);
   if (self->opens_lane) issuer_wait_to_enter(state, on->stream);
   FOR_RANGE (i, self->waits) cuda_wait(scope, on->stream, state->slot->events[linked_launch(state->program, i)->event]);
+  if (state->request->timer) timer_stamp(state, self, false);
   if (!scope->result) issue_members(state, self, on);
+  if (state->request->timer) timer_stamp(state, self, true);
   if (self->event != NONE) cuda_record(scope, state->slot->events[self->event], on->stream);
   if (self->sink) atomic_store_explicit(&on->unfenced, true, memory_order_relaxed);
 }

@@ -145,6 +145,8 @@ static const backend_ops CUDA_OPS = {
     .poll = cuda_poll,
     .recycle = cuda_recycle,
     .drain = cuda_drain,
+    .start_timer = cuda_start_timer,
+    .read_timer = cuda_read_timer,
     .signal = cuda_signal,
     .await = cuda_await,
 };

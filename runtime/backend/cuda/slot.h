@@ -80,6 +80,11 @@ bool issuer_open_state(issuer *, uint32_t op, const cuda_lane *, void **state);
 kedge_status batches_upload(cuda_slot *, const run_inputs *, memory_id device, kedge_error *);
 void batch_describe(const cuda_slot *, const launch *, cuda_work *);
 
+/* timer.c */
+backend_timer *cuda_start_timer(backend *, const program *, op_time *ops);
+void cuda_read_timer(backend_timer *);
+void timer_stamp(issuer *, const launch *, bool ends); /* its end must come before its mark, and before any fence */
+
 /* replay.c */
 bool replay_launch(issuer *); /* false: nothing was launched, and the segment must go on streams */
 void replay_discard(cuda_scope *, cuda_segment *);

@@ -3,18 +3,19 @@
 
 #include <stdlib.h>
 
-cuda_event *cuda_take_event(cuda_scope *scope, int device) {
+static cuda_event *take_event(cuda_scope *scope, int device, bool timed) {
   cuda_backend *cuda = scope->cuda;
   if (scope->result) return NULL;
   uv_mutex_lock(&cuda->lock);
-  cuda_event *event = cuda->devices[device].spare_events;
-  if (event) cuda->devices[device].spare_events = event->next;
+  cuda_event *event = cuda->devices[device].spare_events[timed];
+  if (event) cuda->devices[device].spare_events[timed] = event->next;
   uv_mutex_unlock(&cuda->lock);
   if (event) return event;
 
   cuda_use(scope, device);
   event = cuda_calloc(scope, 1, sizeof *event);
-  if (event && CUDA(scope, EventCreate, &event->handle, CU_EVENT_DISABLE_TIMING)) {
+  if (event && CUDA(scope, EventCreate, &event->handle, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING)) {
+    event->timed = timed;
     event->device = (memory_id)device;
     return event;
   }
@@ -22,13 +23,16 @@ cuda_event *cuda_take_event(cuda_scope *scope, int device) {
   return NULL;
 }
 
+cuda_event *cuda_take_event(cuda_scope *scope, int device) { return take_event(scope, device, false); }
+cuda_event *cuda_take_timed_event(cuda_scope *scope, int device) { return take_event(scope, device, true); }
+
 void cuda_give_event(cuda_backend *cuda, cuda_event *event) {
   if (!event) return;
   atomic_store(&event->recorded, false);
   event->signal = NULL;
   uv_mutex_lock(&cuda->lock);
-  event->next = cuda->devices[event->device].spare_events;
-  cuda->devices[event->device].spare_events = event;
+  event->next = cuda->devices[event->device].spare_events[event->timed];
+  cuda->devices[event->device].spare_events[event->timed] = event;
   uv_mutex_unlock(&cuda->lock);
 }
 
@@ -71,10 +75,12 @@ void cuda_destroy_spares(cuda_scope *scope, int device) {
       cuda_give_event(scope->cuda, stream->tail);
       CUDA_ANYWAY(scope, StreamDestroy, stream->handle);
     }
-  for (cuda_event *event; (event = owner->spare_events); free(event)) {
-    owner->spare_events = event->next;
-    CUDA_ANYWAY(scope, EventDestroy, event->handle);
-  }
+  cuda_give_event(scope->cuda, owner->reference);
+  for (int timed = 0; timed < 2; timed++)
+    for (cuda_event *event; (event = owner->spare_events[timed]); free(event)) {
+      owner->spare_events[timed] = event->next;
+      CUDA_ANYWAY(scope, EventDestroy, event->handle);
+    }
 }
 
 void cuda_record(cuda_scope *scope, cuda_event *event, const cuda_stream *stream) {

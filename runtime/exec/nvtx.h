@@ -1,0 +1,19 @@
+/* NVTX ranges, which profilers such as Nsight Systems show. Without NVTX's library they are nothing. */
+#ifndef KEDGE_EXEC_NVTX_H
+#define KEDGE_EXEC_NVTX_H
+
+#include <stdbool.h>
+#include <uv.h>
+
+typedef struct {
+  uv_mutex_t lock;
+  bool sought;
+  int (*push)(const char *); /* both or neither */
+  int (*pop)(void);
+} nvtx;
+
+void nvtx_init(nvtx *);
+void nvtx_destroy(nvtx *);
+void nvtx_load(nvtx *); /* before any use of the functions; only the first call looks */
+
+#endif

@@ -1,0 +1,20 @@
+/* Records a run's timeline. All but the first are only for a run that has one. */
+#ifndef KEDGE_EXEC_TRACING_H
+#define KEDGE_EXEC_TRACING_H
+
+#include "exec/run.h"
+
+kedge_status tracing_submit(kedge_run *, kedge_error *);
+void tracing_start(kedge_run *);
+void tracing_keep_outcomes(kedge_run *); /* before the slot goes to another run */
+void tracing_finish(kedge_run *);        /* once no work of it is left; calls the backend only if it started */
+
+/* Around host work, on the thread that does it. A pending callback ends later. */
+void tracing_enter(kedge_run *, uint32_t op, const actor *);
+void tracing_leave(kedge_run *, uint32_t op, bool pending);
+void tracing_end(kedge_run *, uint32_t op);
+
+void tracing_enter_segment(kedge_run *, const segment *);
+void tracing_leave_segment(kedge_run *);
+
+#endif

@@ -1,0 +1,23 @@
+/* Timelines as Chrome trace JSON, which Perfetto opens. A trace is its opening, any number of runs, and its ending. */
+#ifndef KEDGE_INSPECT_TRACE_H
+#define KEDGE_INSPECT_TRACE_H
+
+#include "model/timeline.h"
+
+#define TRACE_ENDING "\n]\n"
+
+enum { TRACE_SEATS = 64 };
+
+/* One runtime's part of a trace. Runs whose device work overlaps take different seats, each a set of lanes' tracks. */
+typedef struct {
+  uint32_t id;
+  uint64_t taken_until[TRACE_SEATS];
+} trace_group;
+
+label trace_opening(int process); /* tells one process's trace from another's */
+void trace_put_group(const trace_group *, FILE *);
+kedge_status trace_put_run(trace_group *, const timeline *, FILE *, kedge_error *);
+
+kedge_status trace_write(const timeline *, int process, FILE *, kedge_error *); /* a whole trace of one run */
+
+#endif

@@ -1,0 +1,223 @@
+/* Timelines, and the files that the environment names. tests/project/test_trace.py checks that they are JSON. */
+#include "suite.h"
+
+#include <unistd.h>
+
+SUITE(trace);
+
+static const double ROUNDING_US = 0.01;
+
+static void close_file(void *file) { (void)fclose(file); }
+static void remove_file(void *path) { unlink(path), free(path); }
+
+static FILE *opened(FILE *file) {
+  if (!file) give_up("cannot open a file");
+  defer(close_file, file);
+  return file;
+}
+
+static char *contents(FILE *file) {
+  (void)fseek(file, 0, SEEK_END);
+  size_t size = (size_t)ftell(file);
+  char *text = allocate(KEDGE_HOST, size + 1);
+  (void)fseek(file, 0, SEEK_SET);
+  expect_eq(fread(text, 1, size, file), size);
+  return text;
+}
+
+static char *trace_of(kedge_run *run) {
+  FILE *file = opened(tmpfile());
+  must(kedge_run_write_trace(run, file, &last_error));
+  return contents(file);
+}
+
+static char *traced_run(kedge_plan *plan) {
+  kedge_run *run = SUBMIT(plan, .trace = true);
+  finish(run);
+  return trace_of(run);
+}
+
+/* Points the variable at a new file. */
+static FILE *file_for(const char *variable) {
+  char *path = strdup("/tmp/kedge-test-XXXXXX");
+  FILE *file = opened(fdopen(mkstemp(path), "r"));
+  defer(remove_file, path);
+  setenv(variable, path, 1);
+  return file;
+}
+
+static int count_of(const char *text, const char *part) {
+  int count = 0;
+  while ((text = strstr(text, part))) count++, text++;
+  return count;
+}
+
+typedef struct {
+  double start, end;
+  int track;
+} slice;
+
+static double number_after(const char *text, const char *key) {
+  text = text ? strstr(text, key) : NULL;
+  if (!text) give_up("the trace lacks an event");
+  return strtod(text + strlen(key), NULL);
+}
+
+static slice find_slice(const char *trace, const char *category, const char *name) {
+  char wanted[128];
+  (void)snprintf(wanted, sizeof wanted, "\"X\",\"cat\":\"%s\",\"name\":\"%s", category, name);
+  const char *event = strstr(trace, wanted);
+  double start = number_after(event, "\"ts\":");
+  return (slice){start, start + number_after(event, "\"dur\":"), (int)number_after(event, "\"tid\":")};
+}
+
+static double now_us(void) { return (double)uv_hrtime() / 1e3; }
+
+static void expect_in_turn(double earlier, double later) {
+  expect_that(earlier <= later + ROUNDING_US, "%.3f us comes after %.3f us", earlier, later);
+}
+
+Test(trace, puts_host_and_device_work_in_order_on_one_clock) {
+  use_devices(2);
+  new_graph();
+  kedge_view x = INTS("x", KEDGE_PINNED);
+  STEP("first", KEDGE_HOST, .updates = x, .digit = 1);
+  STEP("second", KEDGE_DEVICE(0), .updates = x, .digit = 2);
+  STEP("third", KEDGE_DEVICE(1), .updates = x, .digit = 3);
+  STEP("fourth", KEDGE_HOST, .updates = x, .digit = 4);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) {
+    set_all(x, 0);
+    double reached = now_us();
+    const char *trace = traced_run(plan);
+    const slice chain[] = {find_slice(trace, "callback", "first"),    find_slice(trace, "upload", "transfer"),
+                           find_slice(trace, "kernel", "second"),     find_slice(trace, "kernel", "third"),
+                           find_slice(trace, "download", "transfer"), find_slice(trace, "callback", "fourth")};
+    FOR_EACH (each, chain) {
+      expect_in_turn(reached, each->start);
+      reached = each->end;
+    }
+    expect_in_turn(reached, now_us());
+    expect(chain[0].track != chain[2].track && chain[2].track != chain[3].track);
+    expect_eq(count_of(trace, "\"bytes\":400,"), describe(plan).transfers);
+    expect(count_of(trace, "\"ph\":\"s\"") >= (int)LENGTH(chain) - 1);
+    expect_all(x, 1234);
+  }
+}
+
+/* The second run is issued into the slot while the first still holds it, and must not take its times. */
+Test(trace, a_held_kernel_lasts_until_its_gate_opens) {
+  const double slack_us = 1000;
+  gate *held = gate_closed();
+  STEP("held", side(1), .updates = INTS("x", side(1)), .digit = 1, .gate = held);
+  kedge_plan *plan = PLAN();
+  double submitted = now_us();
+  kedge_run *first = SUBMIT(plan, .trace = true), *second = SUBMIT(plan, .trace = true);
+  await_arrival(held);
+  double arrived = now_us();
+  FOR_RANGE (i, 5) expect_unfinished(first);
+  double let_go = now_us();
+  gate_open(held);
+  finish(first);
+  finish(second);
+  slice one = find_slice(trace_of(first), "kernel", "held"), two = find_slice(trace_of(second), "kernel", "held");
+  expect_in_turn(one.start, arrived + slack_us);
+  expect_in_turn(let_go - arrived, one.end - one.start + slack_us);
+  expect_in_turn(submitted, two.start);
+  expect_in_turn(two.end, now_us());
+}
+
+Test(trace, a_pending_callback_holds_no_worker_until_it_finishes) {
+  gate *later = gate_returning(KEDGE_PENDING);
+  STEP("reply", KEDGE_HOST, .writes = INTS("x"), .gate = later);
+  kedge_run *run = SUBMIT(PLAN(), .trace = true);
+  kedge_task *task = await_task(later, 0);
+  expect_status(kedge_run_write_trace(run, opened(tmpfile()), &last_error), KEDGE_ERROR_INVALID);
+  expect_mention("has not ended");
+  double finished = now_us();
+  kedge_task_finish(task, 0);
+  finish(run);
+  expect_in_turn(finished, number_after(strstr(trace_of(run), "\"e\",\"cat\":\"pending\""), "\"ts\":"));
+}
+
+Test(trace, shows_a_failure_and_nothing_that_was_skipped) {
+  kedge_view x = INTS("x");
+  STEP("fails", KEDGE_HOST, .updates = x, .gate = gate_returning(7));
+  STEP("starved", side(1), .updates = x);
+  kedge_run *run = SUBMIT(PLAN(), .trace = true);
+  expect_end(run, KEDGE_ERROR_CALLBACK);
+  expect_eq(count_of(trace_of(run), "\"outcome\":\"failed\""), 1);
+  expect_eq(count_of(trace_of(run), "starved"), 0);
+}
+
+Test(trace, of_a_run_cancelled_in_the_queue_is_empty) {
+  gate *held = gate_closed();
+  STEP("held", side(1), .updates = INTS("x"), .gate = held);
+  kedge_plan *plan = PLAN();
+  kedge_run *first = submit(plan), *queued = SUBMIT(plan, .trace = true);
+  kedge_run_cancel(queued);
+  expect_end(queued, KEDGE_ERROR_CANCELLED);
+  expect_eq(count_of(trace_of(queued), "\"ts\""), 0);
+  gate_open(held);
+  finish(first);
+}
+
+Test(trace, only_the_traced_run_gives_up_replay) {
+  kedge_view x = INTS("x", side(1));
+  STEP("step", side(1), .updates = x, .digit = 1);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, 4) finish(SUBMIT(plan, .trace = run == 2));
+  expect_eq(describe(plan).segments_replayed, 2);
+  kedge_run *run = submit(plan);
+  finish(run);
+  expect_status(kedge_run_write_trace(run, opened(tmpfile()), &last_error), KEDGE_ERROR_INVALID);
+  expect_mention("not traced");
+  expect_all(x, 11111);
+}
+
+Test(trace, a_file_that_takes_nothing_is_an_error) {
+  STEP("step", KEDGE_HOST, .writes = INTS("x"));
+  kedge_run *run = SUBMIT(PLAN(), .trace = true);
+  finish(run);
+  expect_status(kedge_run_write_trace(run, opened(fopen("/dev/full", "w")), &last_error), KEDGE_ERROR_IO);
+  expect_mention("cannot write the trace");
+  expect_status(kedge_run_write_trace(run, NULL, &last_error), KEDGE_ERROR_INVALID);
+  expect_status(kedge_run_write_trace(NULL, opened(tmpfile()), &last_error), KEDGE_ERROR_INVALID);
+}
+
+static void run_in_a_new_runtime(void) {
+  USE_RUNTIME(.workers = WORKERS);
+  new_graph();
+  kedge_view x = INTS("x");
+  STEP("step", side(1), .updates = x, .digit = 1);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) run_once(plan);
+  expect_all(x, 111);
+}
+
+Test(trace, the_environment_gets_every_plan_and_run_of_every_runtime) {
+  FILE *trace = file_for("KEDGE_TRACE"), *dot = file_for("KEDGE_DOT"), *report = file_for("KEDGE_REPORT");
+  FOR_RANGE (i, 2) run_in_a_new_runtime();
+  expect_eq(count_of(contents(trace), "\"cat\":\"kernel\""), 2L * RUNS);
+  expect_eq(count_of(contents(dot), "digraph"), 2);
+  expect(count_of(contents(report), "\"step\"") >= 2 * RUNS);
+}
+
+Test(trace, a_file_that_cannot_be_opened_is_refused_by_name) {
+  static const char *const VARIABLES[] = {"KEDGE_TRACE", "KEDGE_DOT", "KEDGE_REPORT"};
+  FOR_EACH (variable, VARIABLES) {
+    kedge_runtime *refused = NULL;
+    setenv(*variable, "/dev/null/file", 1);
+    expect_status(kedge_runtime_open(NULL, &refused, &last_error), KEDGE_ERROR_IO);
+    expect_mention(*variable);
+    expect_named("/dev/null/file");
+    unsetenv(*variable);
+  }
+}
+
+Test(trace, a_full_disk_spoils_no_run_and_closing_tells_of_it) {
+  setenv("KEDGE_REPORT", "/dev/full", 1);
+  run_in_a_new_runtime();
+  forget(runtime);
+  expect_status(kedge_runtime_close(runtime), KEDGE_ERROR_IO);
+}
