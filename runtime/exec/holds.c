@@ -38,7 +38,7 @@ static hold op_hold(const kedge_run *run, uint32_t op, hold_kind kind) {
 static hold_kind job_hold(kedge_runtime *runtime, const job *ready) {
   for (const job *due = runtime->mailbox.due.first; due; due = due->next)
     if (due == ready) return HOLD_LOOP;
-  return HOLD_RUNNING;
+  return workers_has_queued(&runtime->workers, ready) ? HOLD_WORKER : HOLD_RUNNING;
 }
 
 /* Device work ------------------------------------------------------------------------------------------------------ */

@@ -118,6 +118,7 @@ static uint32_t find_group(const summary *all, const operation *op, const label 
 static void join_group(summary *all, const program *program, uint32_t index) {
   const operation *op = &program->ops.items[index];
   label name = without_numbers(op_label(program, index));
+  if (op_is_transfer(op)) name = words_label("%s to %s", name.text, site_label(copy_route(program, op).to).text);
   uint32_t found = find_group(all, op, &name);
   if (found == all->group_count && found >= MOST_NAMED_GROUPS) {
     name = words_label("others");
@@ -154,9 +155,11 @@ static size_t put_arrows(FILE *out, const program *program, const summary *all) 
         left_out += own->count;
         continue;
       }
-      open_arrow(out, program, from, to, own->first);
+      /* Graphviz lays the labels of two opposite arrows on top of each other, unless both are given the same way. */
+      bool back = from > to && all->arrows[to][from].count;
+      open_arrow(out, program, back ? to : from, back ? from : to, own->first);
       if (own->count > 1) fprintf(out, "\\n and %zu more", own->count - 1);
-      fputs("\"];\n", out);
+      fputs(back ? "\", dir=back];\n" : "\"];\n", out);
     }
   return left_out;
 }

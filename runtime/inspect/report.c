@@ -14,8 +14,9 @@ static const struct {
   char note[32], does[56], cure[128];
 } ADVICE[CAUSES] = {
     [CAUSE_KERNEL] = {"", "runs ", "make it faster, or split it over more devices"},
-    [CAUSE_TINY_LAUNCHES] = {"tiny launches", "goes on tiny launches of ",
-                             "give each node more work, or run the plan again, so that it is replayed"},
+    [CAUSE_TINY_LAUNCHES] =
+        {"tiny launches", "goes on tiny launches of ",
+         "give each node more work; a run that is not traced is replayed, and so pays less for each"},
     [CAUSE_CALLBACK] = {"", "runs ", "make it faster, or split it into callbacks that can run at once"},
     [CAUSE_PENDING] = {"pending", "waits for pending ", "call kedge_task_finish sooner, or let less depend on it"},
     [CAUSE_PAGEABLE_UPLOAD] = {"pageable upload", "uploads pageable ", "allocate it with KEDGE_PINNED"},
@@ -202,11 +203,12 @@ static void put_busy(reporter *self) {
     const operation *op = &times->program->ops.items[i];
     const op_time *time = &times->ops[i];
     if (!op_worked(times, i)) continue;
-    bool on_host = op->segment == NONE;
-    uint8_t work = on_host ? WORK_HOST : op->kind == OP_COPY ? WORK_COPIES : WORK_KERNELS;
+    /* Where a worker runs an enqueue node, both it and the device count as busy. */
+    bool on_host = op->segment == NONE, on_device = !on_host || op->kind == OP_ENQUEUE;
+    uint8_t work = !on_device ? WORK_HOST : op->kind == OP_COPY ? WORK_COPIES : WORK_KERNELS;
     all.items[all.count++] = (interval){time->start, op_released(time), work, op->memory};
     if (on_host) *(time->worker == THREAD_OF_LOOP ? &on_loop : &on_workers) += op_released(time) - time->start;
-    else devices |= bit(op->memory);
+    if (on_device) devices |= bit(op->memory);
   }
   qsort(all.items, all.count, sizeof(interval), compare_intervals);
 

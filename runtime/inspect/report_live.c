@@ -24,7 +24,7 @@ static void put_hold(FILE *out, const hold *own, uint64_t asked_about) {
       [HOLD_HOMES] = "shares a home or a slot with an earlier run, and waits for",
       [HOLD_DEVICE_BEHIND] = "is launched, and not yet seen to end; on the device it follows",
       [HOLD_PENDING] = "is pending: it returned KEDGE_PENDING, and no one has called kedge_task_finish",
-      [HOLD_RUNNING] = "is running, or waits for a free worker",
+      [HOLD_RUNNING] = "is running",
       [HOLD_WORKER] = "is ready, and waits for a free worker",
       [HOLD_LOOP] = "is due on_loop, but the thread that opened the runtime has not called kedge_runtime_dispatch",
       [HOLD_LAUNCHING] = "is being launched",

@@ -1,0 +1,214 @@
+/* Reports through the API: what holds a live run, and what a finished one tells. */
+#include "suite.h"
+
+#include <uv.h>
+
+SUITE(report);
+
+static char text[8192];
+
+static bool says(const kedge_run *run, const char *words) {
+  FILE *out = fmemopen(text, sizeof text, "w");
+  must(kedge_run_write_report(run, out, &last_error));
+  fclose(out);
+  return strstr(text, words);
+}
+
+/* A gate tells that a node has arrived, but not that what led there has been counted. */
+static void await_report(const kedge_run *run, const char *words) {
+  for (int waited = 0; !says(run, words) && waited < PATIENCE_MS; waited++) uv_sleep(1);
+  expect_that(strstr(text, words), "no '%s' in:\n%s", words, text);
+}
+#define await_report(...) HERE(await_report(__VA_ARGS__))
+
+static int do_nothing(kedge_task *task) { return (void)task, 0; }
+static void ignore_ending(const kedge_error *result, void *user) { (void)result, (void)user; }
+
+Test(report, chain_leads_to_the_pending_callback_in_each_run) {
+  gate *fetch = gate_returning(KEDGE_PENDING);
+  kedge_view x = INTS("x", KEDGE_PINNED);
+  STEP("fetch", KEDGE_HOST, .writes = x, .gate = fetch);
+  STEP("parse", KEDGE_HOST, .updates = x);
+  STEP("blur", KEDGE_DEVICE(0), .updates = x);
+  STEP("save", KEDGE_HOST, .reads = x, .writes = INTS("y"));
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (i, RUNS) {
+    kedge_run *run = SUBMIT(plan, .trace = i == 1);
+    kedge_task *task = await_task(fetch, i);
+    await_report(run, "  callback \"parse\" waits for\n  callback \"fetch\" is pending");
+    await_report(run, "has not ended:\n  callback \"save\" waits for\n");
+    await_report(run, "  kernel \"blur\" on device 0 waits for\n");
+    kedge_task_finish(task, 0);
+    finish(run);
+  }
+}
+
+Test(report, tells_a_running_callback_from_one_that_has_no_worker) {
+  USE_RUNTIME(.workers = 1);
+  gate *held = new_gate();
+  STEP("hog", KEDGE_HOST, .writes = INTS("x"), .gate = held);
+  kedge_plan *hogging = PLAN();
+  new_graph();
+  STEP("starved", KEDGE_HOST, .writes = INTS("y"));
+  kedge_plan *starving = PLAN();
+  FOR_RANGE (i, 2) {
+    gate_close(held);
+    kedge_run *first = submit(hogging);
+    await_arrival(held);
+    kedge_run *second = submit(starving);
+    await_report(first, "callback \"hog\" is running\n");
+    await_report(second, "callback \"starved\" is ready, and waits for a free worker");
+    gate_open(held);
+    finish(first), finish(second);
+  }
+}
+
+Test(report, names_work_on_the_loop_that_no_one_dispatches) {
+  KEDGE_ADD_CALLBACK(graph, .name = "show\nit", .call = do_nothing, .on_loop = true);
+  kedge_run *run = SUBMIT(PLAN(), .on_done = ignore_ending, .on_loop = true);
+  await_report(run, "callback \"show\\nit\" is due on_loop, but the thread that opened the runtime has not called");
+  kedge_runtime_dispatch(runtime);
+  await_report(run, "on_done is due on_loop");
+  finish(run);
+}
+
+Test(report, names_device_work_with_and_without_a_callback_after_it) {
+  FOR_RANGE (watched, 2) {
+    begin_case("watched %d", watched);
+    gate *held = gate_closed();
+    kedge_view x = INTS("x", KEDGE_DEVICE(0));
+    STEP("spin", KEDGE_DEVICE(0), .updates = x, .gate = held);
+    STEP("next", KEDGE_DEVICE(0), .updates = x);
+    if (watched) STEP("print", KEDGE_HOST, .reads = x, .writes = INTS("y"));
+    kedge_run *run = submit(PLAN());
+    await_report(run, "kernel \"next\" on device 0 is launched, and not yet seen to end; on the device it follows\n"
+                      "  kernel \"spin\" on device 0 is launched, and not yet seen to end\n");
+    gate_open(held);
+    finish(run);
+  }
+}
+
+Test(report, goes_on_into_the_earlier_run) {
+  static const char *const WHY[] = {"is queued, since max_in_flight", "shares a home or a token with the run before",
+                                    "shares a home or a slot with an earlier run"};
+  FOR_RANGE (i, LENGTH(WHY)) {
+    begin_case("%s", WHY[i]);
+    gate *held = gate_closed();
+    STEP("write", KEDGE_HOST, .updates = INTS("x"), .gate = held);
+    kedge_plan *plan = PLAN(.max_in_flight = i == 1 ? 2 : 1), *later = i == 2 ? PLAN() : plan;
+    kedge_run *first = submit(plan), *second = submit(later), *third = submit(later);
+    await_arrival(held);
+    await_report(second, WHY[i]);
+    await_report(second, "callback \"write\" of run ");
+    await_report(third, "is queued");
+    await_report(third, " is running");
+    gate_open(held);
+    finish(first), finish(second), finish(third);
+  }
+}
+
+Test(report, goes_on_into_the_run_that_it_follows_on_the_device) {
+  gate *held = gate_closed();
+  STEP("spin", KEDGE_DEVICE(0), .updates = INTS("x", KEDGE_DEVICE(0)), .gate = held);
+  kedge_plan *plan = PLAN(.no_replay = true);
+  kedge_run *first = submit(plan), *second = submit(plan);
+  await_report(second, "on the device it follows\n  kernel \"spin\" on device 0 of run ");
+  gate_open(held);
+  finish(first), finish(second);
+}
+
+Test(report, names_the_hosts_stream) {
+  NEED_CUDA();
+  driver_enter(0);
+  FOR_RANGE (i, 2) {
+    kedge_place on = begin_side(i);
+    kedge_stream stream = host_stream(NON_BLOCKING_STREAM);
+    gate *held = gate_closed();
+    kedge_view x = INTS("x", KEDGE_PINNED);
+    STEP("step", on, .updates = x);
+    kedge_plan *plan = PLAN();
+    host_step(stream, x, 1, held);
+    kedge_run *run = SUBMIT(plan, .after = &stream, .after_count = 1);
+    await_report(run, "work on the host's streams of `after`");
+    gate_open(held);
+    finish(run);
+  }
+}
+
+Test(report, long_chain_keeps_its_ends_and_other_holders_are_listed) {
+  gate *first = gate_returning(KEDGE_PENDING), *second = gate_returning(KEDGE_PENDING);
+  kedge_view x = INTS("x");
+  STEP("first", KEDGE_HOST, .writes = x, .gate = first);
+  FOR_RANGE (i, 100) STEP(i < 99 ? "middle" : "last", KEDGE_HOST, .updates = x);
+  STEP("apart", KEDGE_HOST, .writes = INTS("y"), .gate = second);
+  kedge_run *run = submit(PLAN());
+  await_report(run, "\"middle\" waits for\n  callback \"first\" is pending");
+  await_report(run, "has not ended:\n  callback \"last\" waits for");
+  await_report(run, "a chain of 77 more");
+  await_report(run, "Besides:\n  callback \"apart\" is pending");
+  kedge_task_finish(await_task(first, 0), 0);
+  kedge_task_finish(await_task(second, 0), 0);
+  finish(run);
+}
+
+Test(report, can_be_asked_at_any_moment) {
+  kedge_view x = INTS("x");
+  FOR_RANGE (i, 6) STEP("step", side(i % SIDES), .updates = x);
+  kedge_plan *plan = PLAN(.max_in_flight = 2);
+  FOR_RANGE (i, 10) {
+    kedge_run *first = submit(plan), *second = SUBMIT(plan, .trace = i % 2);
+    while (kedge_run_wait(second, 0, NULL) == KEDGE_ERROR_TIMEOUT) expect(says(second, "Run "));
+    expect(says(second, i % 2 ? "Critical path" : "not traced"));
+    finish(first), finish(second);
+  }
+}
+
+Test(report, untraced_run_gives_what_is_known_and_how_to_get_the_rest) {
+  kedge_view x = INTS("x");
+  STEP("fails", KEDGE_HOST, .writes = x, .gate = gate_returning(7));
+  STEP("step", KEDGE_DEVICE(0), .updates = x);
+  kedge_run *run = submit(PLAN());
+  expect_end(run, KEDGE_ERROR_CALLBACK);
+  await_report(run, "has finished with KEDGE_ERROR_CALLBACK: callback \"fails\"");
+  await_report(run, "400 bytes to devices, 400 bytes to the host");
+  await_report(run, "`.trace = true`");
+}
+
+/* A busy machine can delay the rest by any time, so this asks only for the line on the path. */
+Test(report, traced_run_has_the_slow_node_on_its_critical_path) {
+  FOR_RANGE (i, 2) {
+    kedge_place on = begin_side(i);
+    gate *held = gate_closed();
+    kedge_view x = INTS("x", KEDGE_PINNED);
+    STEP("slow", on, .updates = x, .gate = held);
+    STEP("quick", KEDGE_HOST, .updates = x);
+    kedge_run *run = SUBMIT(PLAN(), .trace = true);
+    await_arrival(held);
+    uv_sleep(200);
+    gate_open(held);
+    finish(run);
+    await_report(run, i ? "%  kernel \"slow\" on device 0\n" : "%  callback \"slow\" on the host\n");
+  }
+}
+
+Test(report, stream_that_cannot_be_written_is_an_error_and_spoils_no_run) {
+  gate *held = new_gate();
+  STEP("step", KEDGE_HOST, .writes = INTS("x"), .gate = held);
+  kedge_plan *plan = PLAN();
+  FILE *read_only = fmemopen(text, sizeof text, "r");
+  expect_status(kedge_plan_write_dot(plan, read_only, &last_error), KEDGE_ERROR_IO);
+  expect_mention("cannot write the picture");
+  expect_status(kedge_plan_write_dot(NULL, read_only, &last_error), KEDGE_ERROR_INVALID);
+  FOR_RANGE (traced, 2) {
+    gate_close(held);
+    kedge_run *run = SUBMIT(plan, .trace = traced);
+    expect_status(kedge_run_write_report(run, read_only, &last_error), KEDGE_ERROR_IO);
+    gate_open(held);
+    finish(run);
+    expect_status(kedge_run_write_report(run, read_only, &last_error), KEDGE_ERROR_IO);
+    expect_mention("cannot write the report");
+    expect_status(kedge_run_write_report(run, NULL, &last_error), KEDGE_ERROR_INVALID);
+  }
+  expect_status(kedge_run_write_report(NULL, read_only, &last_error), KEDGE_ERROR_INVALID);
+  fclose(read_only);
+}
