@@ -76,8 +76,6 @@ static void on_interrupt(uv_signal_t *interrupt, int number) {
 
 static void start(server *self, uv_loop_t *loop, int port) {
   loop->data = self;
-  self->runtime = open_runtime();
-  require_uv(kedge_uv_start(&self->link, loop, self->runtime), "watch the runtime");
   uv_timer_init(loop, &self->tick);
   uv_timer_init(loop, &self->grace);
   uv_unref((uv_handle_t *)&self->grace);
@@ -92,6 +90,8 @@ static void start(server *self, uv_loop_t *loop, int port) {
   require_uv(uv_tcp_bind(&self->listener, address, 0), "listen");
   require_uv(uv_listen((uv_stream_t *)&self->listener, SOMAXCONN, on_connection), "listen");
   require_uv(uv_tcp_getsockname(&self->listener, address, &size), "find the port");
+  self->runtime = open_runtime();
+  require_uv(kedge_uv_start(&self->link, loop, self->runtime), "watch the runtime");
   printf("listening on %s:%d\n", inet_ntoa(self->address.sin_addr), ntohs(self->address.sin_port));
 }
 
