@@ -43,6 +43,15 @@ inline void run_plan(const owned_plan &plan) {
   require(kedge_plan_run(plan.get(), &error), error);
 }
 
+inline void run_plan_traced(const owned_plan &plan) {
+  kedge_error error;
+  kedge_run *run;
+  require(kedge_plan_submit(plan.get(), KEDGE_DESC(kedge_run_desc, .trace = true), &run, &error), error);
+  const kedge_status status = kedge_run_wait(run, -1, &error);
+  kedge_run_release(run);
+  require(status, error);
+}
+
 inline kedge_plan_info describe_plan(const owned_plan &plan) {
   kedge_plan_info info = {.struct_size = sizeof(kedge_plan_info)};
   kedge_plan_describe(plan.get(), &info);

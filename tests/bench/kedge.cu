@@ -43,13 +43,16 @@ const platform &device() {
   return is_simulated() ? simulated : gpu();
 }
 
+using plan_runner = void (*)(const owned_plan &);
+
 /* Beside the time: what the plan became, and how many of its segments the last run replayed. */
-template <class Workload> figures time_plan(Workload &work, const owned_graph &graph, repeats wanted) {
+template <class Workload>
+figures time_plan(Workload &work, const owned_graph &graph, repeats wanted, plan_runner run = run_plan) {
   const owned_plan plan = create_plan(runtime(), graph);
   size_t replayed_before = 0;
   auto sample = [&] {
     replayed_before = describe_plan(plan).segments_replayed;
-    return elapsed_us([&] { run_plan(plan); });
+    return elapsed_us([&] { run(plan); });
   };
   const double us = median_of(work, sample, wanted);
   const kedge_plan_info info = describe_plan(plan);
@@ -86,9 +89,9 @@ owned_graph graph_of(const task_grid &grid, const kedge_kernel *kernel) {
   return graph;
 }
 
-figures pattern_replayed(const pattern_spec &spec) {
+template <plan_runner Run> figures pattern_warm(const pattern_spec &spec) {
   task_grid grid(spec, device());
-  return time_plan(grid, graph_of(grid, unmodified_cell()), REPLAYED);
+  return time_plan(grid, graph_of(grid, unmodified_cell()), REPLAYED, Run);
 }
 
 figures pattern_batched(const pattern_spec &spec) {
@@ -146,7 +149,7 @@ int counter_callback(kedge_task *task) {
 }
 
 /* An implicit view lets the kernel use the pinned counter where it lies, as the peers' kernels do. */
-figures mixed(const mixed_spec &spec) {
+template <plan_runner Run> figures mixed(const mixed_spec &spec) {
   mixed_chains work(spec, device());
   const kedge_kernel *kernel = is_simulated() ? KEDGE_KERNEL(defined_counter) : KEDGE_GLOBAL(counter_kernel);
   const owned_graph graph = create_graph();
@@ -160,7 +163,7 @@ figures mixed(const mixed_spec &spec) {
       KEDGE_ADD_KERNEL(graph.get(), .kernel = kernel, .grid = {1}, .block = {1},
                        .args = KEDGE_ARGS(KEDGE_VALUE(work.chains[x].on_device), counter), .cost_us = spec.device_us);
     }
-  return time_plan(work, graph, MIXED_REPEATS);
+  return time_plan(work, graph, MIXED_REPEATS, Run);
 }
 
 figures pageable_in(const upload_spec &spec) {
@@ -191,15 +194,17 @@ figures cholesky(const cholesky_spec &spec) {
 int main(int argc, char **argv) {
   std::vector<row> rows;
   for (const pattern_spec &spec : pattern_specs()) {
-    add_row(rows, spec, "kedge", pattern_replayed);
+    add_row(rows, spec, "kedge", pattern_warm<run_plan>);
     add_row(rows, spec, "kedge-batched", pattern_batched);
     add_row(rows, spec, "kedge-first", pattern_first);
     if (!spec.task_us) add_row(rows, spec, "kedge-second", pattern_second);
   }
   for (const mixed_spec &spec : mixed_specs()) {
-    add_row(rows, spec, "kedge", mixed);
+    add_row(rows, spec, "kedge", mixed<run_plan>);
     add_row(rows, spec, "bound", std::mem_fn(&mixed_spec::bound_us));
   }
+  add_row(rows, stencil_16(), "kedge-traced", pattern_warm<run_plan_traced>);
+  add_row(rows, mixed_specs().front(), "kedge-traced", mixed<run_plan_traced>);
   add_row(rows, stencil_16("host-only"), "kedge", host_only);
   add_row(rows, upload_spec{}, "kedge", pageable_in);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "kedge", cholesky);

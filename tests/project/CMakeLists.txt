@@ -26,6 +26,12 @@ if(KEDGE_SAMPLES)
   add_script_test(edges samples)
   add_script_test(spread samples)
   add_script_test(server samples)
+
+  add_executable(traced traced.c)
+  target_link_libraries(traced PRIVATE kedge::kedge)
+  add_library(nvtx_mock SHARED nvtx_mock.c)
+  set_target_properties(nvtx_mock PROPERTIES OUTPUT_NAME nvtx3interop SOVERSION 1)
+  add_script_test(trace samples)
 endif()
 if(KEDGE_SAMPLES AND NOT KEDGE_SANITIZE) # a host that was built without a sanitizer cannot load one
   add_script_test(python samples)
