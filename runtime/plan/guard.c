@@ -28,7 +28,8 @@ void pass_guard(planner *planner) {
                      (edge){.from = *index, .to = inspection, .reason = REASON_PART, .feeds = true});
     ARRAY_PUSH(&planner->scratch, preferred, inspection);
   }
-  for (edge *each = program->edges.items; each < program->edges.items + edge_count; each++) {
+  for (uint32_t i = 0; i < edge_count; i++) {
+    edge *each = planner_edge(planner, i);
     if (entries[each->from] != NONE) each->from = entries[each->from] + 1;
     if (entries[each->to] != NONE) each->to = entries[each->to];
   }
