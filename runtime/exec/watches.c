@@ -1,5 +1,7 @@
 #include "exec/watches.h"
 
+#include "base/thread.h"
+
 #include <stdlib.h>
 
 enum { POLLS_AT_ONCE = 8, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 250000 };
@@ -140,7 +142,7 @@ kedge_status watches_start(watches *all, int list_count, kedge_error *error) {
   if (!all->lists) return error_no_memory(error);
   memset(all->lists, 0, (size_t)list_count * sizeof(watch_list));
   all->list_count = list_count;
-  int code = uv_thread_create(&all->thread, make_progress, all);
+  int code = thread_start(&all->thread, make_progress, all);
   all->started = !code;
   return code ? error_set(error, KEDGE_ERROR_NO_MEMORY, "cannot start the progress thread: %s", uv_strerror(code))
               : KEDGE_OK;

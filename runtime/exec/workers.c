@@ -3,11 +3,12 @@
 #include "exec/workers.h"
 
 #include "base/table.h"
+#include "base/thread.h"
 
 #include <sched.h>
 #include <stdlib.h>
 
-enum { STACK_BYTES = 8 << 20, IDLE_SPIN_NS = 50000, PAUSES_BETWEEN_SEARCHES = 64 };
+enum { IDLE_SPIN_NS = 50000, PAUSES_BETWEEN_SEARCHES = 64 };
 
 typedef struct worker {
   _Alignas(CACHE_LINE) atomic_int queued;
@@ -183,9 +184,8 @@ kedge_status workers_start(workers *pool, int count, kedge_error *error) {
     pool->all[i] = (worker){.pool = pool};
     uv_mutex_init(&pool->all[i].lock);
   }
-  const uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, STACK_BYTES};
   for (; pool->started < count; pool->started++) {
-    int code = uv_thread_create_ex(&pool->all[pool->started].thread, &options, serve, &pool->all[pool->started]);
+    int code = thread_start(&pool->all[pool->started].thread, serve, &pool->all[pool->started]);
     if (code)
       return error_set(error, KEDGE_ERROR_NO_MEMORY, "cannot start worker %d of %d: %s", pool->started + 1, count,
                        uv_strerror(code));

@@ -29,6 +29,7 @@ have() {
     python3-pil) python_has PIL ;;
     dpkg-dev) ! command -v dpkg || command -v dpkg-shlibdeps ;;
     octave-dev) command -v mkoctfile ;;
+    graphviz) command -v dot ;;
     nodejs) command -v node ;;
     libnode-dev) node -e "fs.accessSync(path.join(process.execPath, '../../include/node/node_api.h'))" ;;
     *) command -v "$1" ;;

@@ -1,6 +1,7 @@
 #include "backend/cpu/engine.h"
 
 #include "base/table.h"
+#include "base/thread.h"
 
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ static void serve(void *context);
 
 static bool add_thread(cpu_engine *engine) {
   if (engine->thread_count == engine->thread_limit ||
-      uv_thread_create(&engine->threads[engine->thread_count], serve, engine))
+      thread_start(&engine->threads[engine->thread_count], serve, engine))
     return false;
   engine->thread_count++;
   return true;
