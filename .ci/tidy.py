@@ -4,6 +4,7 @@ clang-tidy cannot read nvcc's commands, so those are rewritten for clang.
 """
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -11,10 +12,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
-def for_clang(nvcc: list[str], stubs: Path) -> list[str]:
+def toolkit_of(build: Path) -> Path:
+    """Asks CMake, since the nvcc on the PATH may be a script elsewhere."""
+    cache = (build / "CMakeCache.txt").read_text()
+    (programs,) = re.findall(r"^CUDAToolkit_BIN_DIR:\w+=(.*)$", cache, re.M)
+    return Path(programs).parent
+
+
+def for_clang(nvcc: list[str], toolkit: Path, stubs: Path) -> list[str]:
     """Reads CUDA for the host, without the textures that CUDA 12 dropped."""
     (stubs / "texture_fetch_functions.h").touch()
-    toolkit = Path(nvcc[0]).resolve().parents[1]
     kept = []
     for before, word in zip(nvcc, nvcc[1:]):
         if word.startswith(("-I", "-D", "-std=")):
@@ -35,7 +42,7 @@ def write_database(build: Path, folder: Path) -> list[Path]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source, words = Path(entry["file"]), shlex.split(entry.pop("command"))
         if Path(words[0]).name == "nvcc":
-            words = [*for_clang(words, folder), str(source)]
+            words = [*for_clang(words, toolkit_of(build), folder), str(source)]
         if build not in source.parents:
             entries[source] = {**entry, "arguments": words}
     listed = json.dumps(list(entries.values()))
