@@ -1,4 +1,5 @@
 /* The public calls that draw a plan and report on a run. */
+#include "base/signals.h"
 #include "exec/holds.h"
 #include "inspect/dot.h"
 #include "inspect/report.h"
@@ -10,14 +11,14 @@ static kedge_status check_call(const kedge_plan *plan, const char *noun, const F
 
 kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error *error) {
   kedge_status status = check_call(plan, "plan", out, error);
-  return status ? status : dot_write(&plan->program, out, error);
+  if (status) return status;
+  signals_held held = signals_hold();
+  status = dot_write(&plan->program, out, error);
+  signals_release(&held, ferror(out));
+  return status;
 }
 
-kedge_status kedge_run_write_report(const kedge_run *given, FILE *out, kedge_error *error) {
-  kedge_run *run = (kedge_run *)given;
-  if (!run) return check_call(NULL, "run", out, error);
-  kedge_status status = check_call(run->plan, "run", out, error);
-  if (status) return status;
+static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) {
   snapshot found = {0};
   kedge_error result;
   uv_mutex_lock(&run->plan->runtime->lock);
@@ -28,8 +29,18 @@ kedge_status kedge_run_write_report(const kedge_run *given, FILE *out, kedge_err
   if (!whole) return error_no_memory(error);
 
   /* A drained run has done its work, but may still wait to end. */
-  if (found.length) status = snapshot_write(&found, out, error);
+  kedge_status status = found.length ? snapshot_write(&found, out, error) : KEDGE_OK;
   if (status || state < RUN_DRAINED) return status;
   return run->timeline ? report_write(run->timeline, out, error)
                        : report_write_untraced(&run->plan->program, run->sequence, &result, out, error);
+}
+
+kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error *error) {
+  if (!run) return check_call(NULL, "run", out, error);
+  kedge_status status = check_call(run->plan, "run", out, error);
+  if (status) return status;
+  signals_held held = signals_hold();
+  status = write_report((kedge_run *)run, out, error);
+  signals_release(&held, ferror(out));
+  return status;
 }

@@ -1,5 +1,6 @@
 #include "exec/journals.h"
 
+#include "base/signals.h"
 #include "exec/options.h"
 #include "inspect/dot.h"
 #include "inspect/report.h"
@@ -20,7 +21,7 @@ static bool lock(const journal *own, int command, short type, off_t byte) {
   return !result;
 }
 
-static bool put(const journal *own, const char *text, size_t size) {
+static bool write_all(const journal *own, const char *text, size_t size) {
   while (size) {
     ssize_t count = write(own->fd, text, size);
     if (count < 0 && errno == EINTR) continue;
@@ -28,6 +29,13 @@ static bool put(const journal *own, const char *text, size_t size) {
     text += count, size -= (size_t)count;
   }
   return true;
+}
+
+static bool put(const journal *own, const char *text, size_t size) {
+  signals_held held = signals_hold();
+  bool whole = write_all(own, text, size);
+  signals_release(&held, !whole);
+  return whole;
 }
 
 /* The text, which has the ending too, takes the old ending's place. If it does not fit, that is put back. */
@@ -126,14 +134,28 @@ static bool begin_trace(journals *all) {
   return joined;
 }
 
+/* Opening a FIFO would wait for a reader that may never come. Writes do wait, so that a slow reader loses nothing. */
+static int open_at_once(const char *path, int flags) {
+  int fd = open(path, flags | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
+  if (fd >= 0) fcntl(fd, F_SETFL, flags);
+  return fd;
+}
+
+static bool is_pipe(const char *path) {
+  struct stat facts;
+  return !stat(path, &facts) && S_ISFIFO(facts.st_mode);
+}
+
 static kedge_status open_one(journals *all, journal *own, const char *name, kedge_error *error) {
   const char *path = options_variable(name);
   if (!path) return KEDGE_OK;
-  bool is_trace = own == &all->trace;
-  own->fd = open(path, O_CREAT | O_CLOEXEC | (is_trace ? O_RDWR : O_WRONLY | O_APPEND), 0666);
+  bool is_trace = own == &all->trace, piped = is_pipe(path);
+  /* As a reader of its own pipe, kedge would never learn that the real one had gone, and would block once it is full.
+   */
+  own->fd = open_at_once(path, is_trace && !piped ? O_RDWR : O_WRONLY | O_APPEND);
   own->open = own->fd >= 0;
   if (own->open && (!is_trace || begin_trace(all))) return KEDGE_OK;
-  const char *reason = strerror(errno);
+  const char *reason = piped && (errno == ENXIO || errno == EPIPE) ? "nothing reads it" : strerror(errno);
   return error_set(error, KEDGE_ERROR_IO, "%s is %s, which cannot be written: %s", name, label_of("", path, 0).text,
                    reason);
 }

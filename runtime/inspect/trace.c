@@ -1,5 +1,6 @@
 #include "inspect/trace.h"
 
+#include "base/signals.h"
 #include "base/table.h"
 #include "inspect/text.h"
 
@@ -233,9 +234,12 @@ kedge_status trace_put_run(trace_group *group, const timeline *run, FILE *out, k
 
 kedge_status trace_write(const timeline *run, int process, FILE *out, kedge_error *error) {
   trace_group group = {.id = 1};
+  signals_held held = signals_hold();
   fputs(trace_opening(process).text, out);
   trace_put_group(&group, out);
   kedge_status status = trace_put_run(&group, run, out, error);
   fputs(TRACE_ENDING, out);
-  return status ? status : text_finish(out, "the trace", error);
+  if (!status) status = text_finish(out, "the trace", error);
+  signals_release(&held, ferror(out));
+  return status;
 }

@@ -1,11 +1,16 @@
 /* Timelines, and the files that the environment names. tests/project/test_trace.py checks that they are JSON. */
 #include "suite.h"
 
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 SUITE(trace);
 
 static const double ROUNDING_US = 0.01;
+static const char *const VARIABLES[] = {"KEDGE_TRACE", "KEDGE_DOT", "KEDGE_REPORT"};
 
 static void close_file(void *file) { (void)fclose(file); }
 static void remove_file(void *path) { unlink(path), free(path); }
@@ -185,14 +190,23 @@ Test(trace, a_file_that_takes_nothing_is_an_error) {
   expect_status(kedge_run_write_trace(NULL, opened(tmpfile()), &last_error), KEDGE_ERROR_INVALID);
 }
 
-static void run_in_a_new_runtime(void) {
-  USE_RUNTIME(.workers = WORKERS);
+static void plan_and_run(void) {
   new_graph();
   kedge_view x = INTS("x");
   STEP("step", side(1), .updates = x, .digit = 1);
   kedge_plan *plan = PLAN();
   FOR_RANGE (run, RUNS) run_once(plan);
   expect_all(x, 111);
+}
+
+static void run_in_a_new_runtime(void) {
+  USE_RUNTIME(.workers = WORKERS);
+  plan_and_run();
+}
+
+static kedge_status close_runtime(void) {
+  forget(runtime);
+  return kedge_runtime_close(runtime);
 }
 
 Test(trace, the_environment_gets_every_plan_and_run_of_every_runtime) {
@@ -204,7 +218,6 @@ Test(trace, the_environment_gets_every_plan_and_run_of_every_runtime) {
 }
 
 Test(trace, a_file_that_cannot_be_opened_is_refused_by_name) {
-  static const char *const VARIABLES[] = {"KEDGE_TRACE", "KEDGE_DOT", "KEDGE_REPORT"};
   FOR_EACH (variable, VARIABLES) {
     kedge_runtime *refused = NULL;
     setenv(*variable, "/dev/null/file", 1);
@@ -218,6 +231,140 @@ Test(trace, a_file_that_cannot_be_opened_is_refused_by_name) {
 Test(trace, a_full_disk_spoils_no_run_and_closing_tells_of_it) {
   setenv("KEDGE_REPORT", "/dev/full", 1);
   run_in_a_new_runtime();
-  forget(runtime);
-  expect_status(kedge_runtime_close(runtime), KEDGE_ERROR_IO);
+  expect_status(close_runtime(), KEDGE_ERROR_IO);
+}
+
+/* Pipes, and the limit on a file's size ---------------------------------------------------------------------------- */
+
+/* Whoever started the tests may have left these ignored. */
+static void let_failed_writes_kill(void) {
+  expect(signal(SIGPIPE, SIG_DFL) != SIG_ERR && signal(SIGXFSZ, SIG_DFL) != SIG_ERR);
+}
+
+/* Points the variable at a new FIFO, and returns its reading end. */
+static int fifo_for(const char *variable) {
+  file_for(variable);
+  const char *path = getenv(variable);
+  if (!path || unlink(path) || mkfifo(path, 0600)) give_up("cannot make a FIFO");
+  return open(path, O_RDONLY | O_NONBLOCK);
+}
+
+static FILE *broken_pipe(void) {
+  int ends[2];
+  if (pipe(ends)) give_up("cannot make a pipe");
+  close(ends[0]);
+  return opened(fdopen(ends[1], "w"));
+}
+
+/* Returns the limit that it replaces. */
+static rlim_t limit_files(rlim_t bytes) {
+  struct rlimit old;
+  if (getrlimit(RLIMIT_FSIZE, &old) || setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, old.rlim_max}))
+    give_up("cannot limit files");
+  return old.rlim_cur;
+}
+
+static bool is_blocked(int number) {
+  sigset_t mask;
+  return !pthread_sigmask(SIG_BLOCK, NULL, &mask) && sigismember(&mask, number);
+}
+
+static bool is_pending(int number) {
+  sigset_t pending;
+  return !sigpending(&pending) && sigismember(&pending, number);
+}
+
+Test(trace, a_pipe_gets_every_run_and_then_the_ending) {
+  FILE *reader = opened(fdopen(fifo_for("KEDGE_TRACE"), "r"));
+  static char text[1 << 16];
+  USE_RUNTIME(.workers = WORKERS);
+  new_graph();
+  KEDGE_ADD_CALLBACK(graph, .name = "join");
+  FOR_RANGE (run, RUNS) must(kedge_graph_run(graph, runtime, &last_error));
+  must(close_runtime());
+  expect(fread(text, 1, sizeof text - 1, reader) && feof(reader));
+  expect_eq(count_of(text, "\"b\",\"cat\":\"run\""), RUNS);
+  expect_eq(count_of(text, "}\n]\n"), 1);
+}
+
+Test(trace, a_pipe_whose_reader_leaves_spoils_no_run_and_closing_tells_of_it) {
+  let_failed_writes_kill();
+  FOR_EACH (variable, VARIABLES) {
+    int reader = fifo_for(*variable);
+    USE_RUNTIME(.workers = WORKERS);
+    close(reader);
+    plan_and_run();
+    expect_that(close_runtime() == KEDGE_ERROR_IO, "closing did not tell of %s", *variable);
+    unsetenv(*variable);
+  }
+}
+
+Test(trace, a_pipe_with_no_reader_is_refused_by_name) {
+  FOR_EACH (variable, VARIABLES) {
+    kedge_runtime *refused = NULL;
+    close(fifo_for(*variable));
+    expect_status(kedge_runtime_open(NULL, &refused, &last_error), KEDGE_ERROR_IO);
+    expect_mention(*variable);
+    expect_mention("nothing reads it");
+    unsetenv(*variable);
+  }
+}
+
+Test(trace, a_file_at_its_size_limit_spoils_no_run_and_a_trace_stays_whole) {
+  let_failed_writes_kill();
+  FOR_EACH (variable, VARIABLES) {
+    FILE *file = file_for(*variable);
+    run_in_a_new_runtime();
+    const char *before = contents(file);
+    rlim_t usual = limit_files(strlen(before) + 10);
+    plan_and_run();
+    limit_files(usual);
+    if (!strcmp(*variable, "KEDGE_TRACE")) expect(!strcmp(contents(opened(fopen(getenv(*variable), "r"))), before));
+    expect_that(close_runtime() == KEDGE_ERROR_IO, "closing did not tell of %s", *variable);
+    unsetenv(*variable);
+  }
+}
+
+static void expect_each_call_to_fail(kedge_plan *plan, kedge_run *run, FILE *(*open_file)(void), const char *reason) {
+  expect_status(kedge_plan_write_dot(plan, open_file(), &last_error), KEDGE_ERROR_IO);
+  expect_mention(reason);
+  expect_status(kedge_run_write_trace(run, open_file(), &last_error), KEDGE_ERROR_IO);
+  expect_mention(reason);
+  expect_status(kedge_run_write_report(run, open_file(), &last_error), KEDGE_ERROR_IO);
+  expect_mention(reason);
+}
+
+enum { SIZE_LIMIT = 1 << 30 };
+
+static FILE *file_at_the_limit(void) {
+  FILE *file = opened(tmpfile());
+  expect_eq(fseek(file, SIZE_LIMIT, SEEK_SET), 0);
+  return file;
+}
+
+Test(trace, a_call_gives_an_error_in_place_of_a_signal) {
+  let_failed_writes_kill();
+  STEP("step", KEDGE_HOST, .writes = INTS("x"));
+  kedge_plan *plan = PLAN();
+  kedge_run *run = SUBMIT(plan, .trace = true);
+  finish(run);
+  expect_each_call_to_fail(plan, run, broken_pipe, "Broken pipe");
+  limit_files(SIZE_LIMIT);
+  expect_each_call_to_fail(plan, run, file_at_the_limit, "File too large");
+  expect(!is_blocked(SIGPIPE) && !is_blocked(SIGXFSZ));
+}
+
+Test(trace, a_failed_write_leaves_the_hosts_own_signals_as_they_were) {
+  STEP("step", KEDGE_HOST, .writes = INTS("x"));
+  kedge_plan *plan = PLAN();
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, SIGPIPE);
+  expect_eq(pthread_sigmask(SIG_BLOCK, &one, NULL), 0);
+  FOR_RANGE (raised, 2) {
+    if (raised) expect_eq(raise(SIGPIPE), 0);
+    expect_status(kedge_plan_write_dot(plan, broken_pipe(), &last_error), KEDGE_ERROR_IO);
+    expect_eq(is_pending(SIGPIPE), raised);
+    expect(is_blocked(SIGPIPE) && !is_blocked(SIGXFSZ));
+  }
 }

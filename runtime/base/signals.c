@@ -1,0 +1,36 @@
+#include "base/signals.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+static sigset_t of_writes(void) {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGPIPE);
+  sigaddset(&set, SIGXFSZ);
+  return set;
+}
+
+signals_held signals_hold(void) {
+  signals_held before;
+  sigset_t blocked = of_writes();
+  pthread_sigmask(SIG_BLOCK, &blocked, &before.mask);
+  sigpending(&before.pending);
+  return before;
+}
+
+/* One that was pending before is the host's, and stays. */
+static void discard_if_new(const signals_held *before, int number) {
+  if (sigismember(&before->pending, number)) return;
+  sigset_t one;
+  sigemptyset(&one);
+  sigaddset(&one, number);
+  while (sigtimedwait(&one, NULL, &(struct timespec){0}) < 0 && errno == EINTR) continue;
+}
+
+void signals_release(const signals_held *before, bool write_failed) {
+  int reason = errno;
+  if (write_failed) discard_if_new(before, SIGPIPE), discard_if_new(before, SIGXFSZ);
+  pthread_sigmask(SIG_SETMASK, &before->mask, NULL);
+  errno = reason;
+}
