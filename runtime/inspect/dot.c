@@ -51,8 +51,7 @@ static void open_arrow(FILE *out, const program *program, uint32_t from, uint32_
 
 static void put_op(FILE *out, const program *program, uint32_t index) {
   const operation *op = &program->ops.items[index];
-  open_box(out, index, op, op_label(program, index));
-  fputs(op_role(op), out);
+  open_box(out, index, op, op_title(program, index));
   if (op->kind == OP_COPY) {
     route way = copy_route(program, op);
     fprintf(out, "\\n%s, %s to %s", bytes_label(way.bytes).text, memory_label(way.from).text,

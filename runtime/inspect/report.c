@@ -57,9 +57,7 @@ static int percent(uint64_t part, uint64_t whole) {
 /* The critical path ------------------------------------------------------------------------------------------------ */
 
 static label subject_of(const reporter *self, const stretch *spent) {
-  if (spent->op == NONE) return words_label("the run");
-  const program *program = self->times->program;
-  return words_label("%s%s", op_label(program, spent->op).text, op_role(&program->ops.items[spent->op]));
+  return spent->op == NONE ? words_label("the run") : op_title(self->times->program, spent->op);
 }
 
 static void put_stretch(const reporter *self, const stretch *first, uint32_t count, uint64_t ns) {
@@ -122,10 +120,12 @@ static int compare_shares(const void *a, const void *b) {
   return strcmp(((const share *)a)->name.text, ((const share *)b)->name.text);
 }
 
+/* A node's fill, fold and check count as that node. */
 static label culprit_of(const reporter *self, const stretch *spent) {
   const program *program = self->times->program;
+  if (spent->op == NONE) return subject_of(self, spent);
   bool crosses = spent->cause >= CAUSE_PAGEABLE_UPLOAD && spent->cause <= CAUSE_PEER_TRANSFER;
-  return crosses ? copied_label(program, &program->ops.items[spent->op]) : subject_of(self, spent);
+  return crosses ? copied_label(program, &program->ops.items[spent->op]) : op_label(program, spent->op);
 }
 
 /* Names what has the most of the cause's time. */

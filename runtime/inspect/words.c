@@ -42,3 +42,9 @@ const char *op_role(const operation *op) {
   if (op->kind == OP_FOLD) return " (its fold)";
   return op->kind == OP_GUARD || op->kind == OP_INSPECT ? " (its check)" : "";
 }
+
+label op_title(const program *program, uint32_t index) {
+  const operation *op = &program->ops.items[index];
+  bool of_reduction = op->kind == OP_FILL && op_node(program, op)->kind != NODE_FILL;
+  return words_label("%s%s", op_label(program, index).text, of_reduction ? " (its fill)" : op_role(op));
+}

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum { US = 1000, SUBMITTED = 1000000, BYTES_EACH_US = 1000, DOUBLES = 125000 /* which take 1000 us to copy */ };
+enum { CHORE_US = 400 }; /* of a fill, a fold or either half of a check */
 
 static scene *own;
 static timeline times;
@@ -25,12 +26,16 @@ TestSuite(report, .init = begin, .fini = end);
 static uint64_t duration(const operation *op) {
   const program *program = &own->program;
   if (op->kind == OP_COPY) return use_bytes(&program->declared, op_use(program, op, 0)) * US / BYTES_EACH_US;
+  if (op->kind == OP_FILL || op->kind == OP_FOLD || op->kind == OP_GUARD || op->kind == OP_INSPECT)
+    return CHORE_US * US;
   return op->kind == OP_JOIN ? 0 : (uint64_t)op_node(program, op)->cost_us * US;
 }
 
 /* Each operation starts `delay_us` after what it follows has ended, and on the host once a worker is free. */
 static void play(uint64_t delay_us) {
-  plan_and_verify(own);
+  /* The verifier takes a program as it is without check mode. */
+  if (own->machine.guards) cr_assert_eq(scene_plan(own, NULL), KEDGE_OK);
+  else plan_and_verify(own);
   const program *program = times.program = &own->program;
   times.ops = ARENA_NEW(&own->arena, op_time, program->ops.count);
   uint64_t *free_at = ARENA_NEW(&own->arena, uint64_t, times.workers);
@@ -97,6 +102,68 @@ Test(report, blames_a_transfer_between_devices) {
   expect_says("976.5 KiB between devices");
 }
 
+Test(report, blames_a_copy_within_a_device) {
+  kedge_view to = home("to", 0);
+  KEDGE_ADD_COPY(own->graph, .name = "keep", .from = home("from", 0), .to = to);
+  KERNEL("use", 0, 250, kedge_read(to));
+  play(0);
+  expect_says("Main limit: 80% of the critical path copies, fills or folds for copy \"keep\": work on the data where");
+  expect_says("Moved: 0 bytes to devices, 0 bytes to the host, 0 bytes between devices\n");
+}
+
+Test(report, blames_a_copy_within_the_host_and_not_its_pageable_side) {
+  KEDGE_ADD_COPY(own->graph, .name = "keep", .from = home("from", MEMORY_PAGEABLE), .to = home("to", MEMORY_PINNED));
+  play(0);
+  expect_says("Main limit: 100% of the critical path copies, fills or folds for copy \"keep\": ");
+  expect_silent_on("pageable");
+}
+
+Test(report, blames_the_fill_and_the_fold_of_a_reduction) {
+  KERNEL("count", 0, 200, kedge_reduce(home("sums", 0), KEDGE_REDUCE_SUM));
+  play(0);
+  expect_says("Main limit: 80% of the critical path copies, fills or folds for enqueue \"count\": ");
+  expect_says("Critical path:\n   400.0 us  40%  enqueue \"count\" (its fill) on device 0\n"
+              "   200.0 us  20%  enqueue \"count\" on device 0\n"
+              "   400.0 us  40%  enqueue \"count\" (its fold) on device 0\n");
+}
+
+Test(report, blames_check_mode) {
+  own->machine.guards = true;
+  KERNEL("scale", 0, 200, kedge_update(home("x", 0)));
+  play(0);
+  expect_says("Main limit: 80% of the critical path checks enqueue \"scale\": measure without check mode\n");
+  expect_says("40%  enqueue \"scale\" (its check) on the host: check mode\n");
+}
+
+Test(report, blames_a_late_first_launch) {
+  KERNEL("work", 0, 300, kedge_write(token()));
+  play(700);
+  expect_says("Main limit: 70% of the critical path passes before the device starts enqueue \"work\": measure a later");
+  expect_says("70%  wait of enqueue \"work\": launch\n");
+  expect_silent_on("hand-over");
+}
+
+Test(report, blames_hand_overs_both_ways_between_host_and_device) {
+  kedge_view order = token();
+  CALLBACK("before", 50, kedge_update(order));
+  KERNEL("work", 0, 100, kedge_update(order));
+  CALLBACK("after", 50, kedge_update(order));
+  play(200);
+  times.ended += 200 * US;
+  expect_says("Main limit: 80% of the critical path goes on hand-overs between threads and devices: give each node");
+  expect_says("20%  wait of enqueue \"work\": hand-over\n");
+  expect_says("20%  wait of callback \"after\": hand-over\n");
+  expect_says("20%  wait of the run: hand-over\nBusy");
+  expect_silent_on("before the device starts");
+}
+
+Test(report, measures_how_much_copies_overlap_kernels) {
+  KERNEL("busy", 0, 500, kedge_write(token()));
+  KERNEL("use", 0, 250, kedge_read(home("x", MEMORY_PINNED)));
+  play(0);
+  expect_says("host and device work for 0% of the run, kernels and copies for 40%\n");
+}
+
 Test(report, follows_the_branch_that_ended_last_and_measures_overlap) {
   kedge_view a = token(), b = token();
   CALLBACK("decode", 800, kedge_write(a));
@@ -149,6 +216,7 @@ Test(report, blames_a_loop_that_dispatches_late) {
   play(900);
   times.ops[0].worker = THREAD_OF_LOOP;
   expect_says("Main limit: 90% of the critical path waits for the loop to dispatch callback \"show\"");
+  expect_says("4 workers: 0%\n  the loop's thread: 10%\n");
 }
 
 Test(report, blames_many_tiny_launches) {

@@ -100,7 +100,7 @@ Test(report, goes_on_into_the_earlier_run) {
     await_arrival(held);
     await_report(second, WHY[i]);
     await_report(second, "callback \"write\" of run ");
-    await_report(third, "is queued");
+    await_report(third, i == 1 ? WHY[0] : "is queued, and starts after\n  run ");
     await_report(third, " is running");
     gate_open(held);
     finish(first), finish(second), finish(third);
@@ -129,10 +129,36 @@ Test(report, names_the_hosts_stream) {
     kedge_plan *plan = PLAN();
     host_step(stream, x, 1, held);
     kedge_run *run = SUBMIT(plan, .after = &stream, .after_count = 1);
-    await_report(run, "work on the host's streams of `after`");
+    await_report(run, i ? "it follows\n  work on the host's streams of `after` is not yet seen to end\n"
+                        : " starts after work on the host's streams of `after`, which is not yet seen to end\n");
     gate_open(held);
     finish(run);
   }
+}
+
+static int pass_gate(kedge_task *task) { return gate_pass(task->user), 0; }
+
+Test(report, names_an_enqueue_node_whose_call_has_not_returned) {
+  gate *held = gate_closed();
+  kedge_view order = kedge_add_token(graph, "order");
+  /* The callback keeps the launch off this thread. */
+  KEDGE_ADD_CALLBACK(graph, .call = do_nothing, .args = KEDGE_ARGS(kedge_write(order)));
+  KEDGE_ADD_ENQUEUE(graph, .name = "library", .call = pass_gate, .cpu_call = pass_gate, .user = held,
+                    .args = KEDGE_ARGS(kedge_read(order)), .place = KEDGE_DEVICE(0));
+  kedge_run *run = submit(PLAN());
+  await_arrival(held);
+  await_report(run, on_cuda() ? "\"library\" on device 0 is being launched\n" : "\"library\" is running\n");
+  gate_open(held);
+  finish(run);
+}
+
+Test(report, counts_the_holders_that_it_does_not_list) {
+  gate *held = gate_closed();
+  FOR_RANGE (i, 12) STEP("held", KEDGE_HOST, .writes = INTS("x"), .gate = held);
+  kedge_run *run = submit(PLAN());
+  await_report(run, "\n  and 3 more\n");
+  gate_open(held);
+  finish(run);
 }
 
 Test(report, long_chain_keeps_its_ends_and_other_holders_are_listed) {
