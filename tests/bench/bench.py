@@ -13,7 +13,7 @@ from typing import Iterator
 import chart
 import programs
 import tables
-from rows import Row, load, metg_rows
+from rows import Row, load, median_rows, metg_rows
 
 
 def parse_options() -> argparse.Namespace:
@@ -28,6 +28,8 @@ def parse_options() -> argparse.Namespace:
     add("--save", type=Path, metavar="FILE", help="write the JSON lines here")
     add("--markdown", type=Path, metavar="FILE", help="write the tables here")
     add("--chart", type=Path, metavar="FILE", help="draw the targets in SVG")
+    add("--rounds", type=int, default=3, metavar="N",
+        help="how often the programs take turns; default: 3")
     add("--timeout", type=float, default=60, metavar="SECONDS",
         help="for each program; default: 60")
     source = parser.add_mutually_exclusive_group().add_argument
@@ -50,18 +52,24 @@ def chosen_rows(options: argparse.Namespace) -> Iterator[Row]:
         return
     if not options.built:
         raise ValueError("give --built or --load, or use tests/bench/run")
-    rows: list[Row] = []
-    for row in programs.run_all(options.built.resolve(), is_case, is_system,
-                                options.timeout):
-        if not rows:
-            row.further["machine"] = programs.describe_machine()
-        rows.append(row)
-        yield row
-    yield from metg_rows(rows)
+    if options.rounds < 1:
+        raise ValueError(f"--rounds is {options.rounds}: give 1 or more")
+    # One process can be tens of percent slower than the next, whatever it
+    # runs, so each system gets several, and they take turns.
+    taken: list[Row] = []
+    try:
+        for _ in range(options.rounds):
+            for row in programs.run_all(options.built.resolve(), is_case,
+                                        is_system, options.timeout):
+                taken.append(row)
+    finally:  # so that an interruption keeps what was measured
+        rows = median_rows(taken)
+        if rows:
+            rows[0].further["machine"] = programs.describe_machine()
+        yield from rows + metg_rows(rows)
 
 
 def collect(options: argparse.Namespace) -> list[Row]:
-    """Writes the rows as they come, so that an interruption keeps them."""
     if options.save and options.load:
         raise ValueError("--save is for rows that are measured, not loaded")
     rows = []
@@ -99,3 +107,5 @@ if __name__ == "__main__":
     except (OSError, ValueError) as why:
         print(why, file=sys.stderr)
         sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -43,6 +43,23 @@ def load(path: Path) -> list[Row]:
     return rows
 
 
+def median_rows(rows: Iterable[Row]) -> list[Row]:
+    """For each case and system, its middle round, or one that went wrong."""
+    rounds: dict[tuple[str, str], list[Row]] = {}
+    for row in rows:
+        rounds.setdefault((row.case, row.system), []).append(row)
+    made = []
+    for taken in rounds.values():
+        gaps = [row for row in taken if row.us is None]
+        if gaps:
+            made.append(max(gaps, key=lambda row: "error" in row.further))
+            continue
+        middle = sorted(taken, key=lambda row: row.us or 0)[len(taken) // 2]
+        middle.further["rounds"] = [row.us for row in taken]
+        made.append(middle)
+    return made
+
+
 def sweep(rows: Iterable[Row], case: str, system: str) -> dict[int, float]:
     """The time for each task, by the length of the tasks."""
     points = {}

@@ -39,11 +39,12 @@ def table(title: str, head: list[str], body: list[list[str]]) -> str:
 
 def target_table(rows: list[Row]) -> str:
     head = ["Case", "System", "µs", "Against", "µs", "Times as fast",
-            "Target", "Holds"]
+            "In each round", "Target", "Holds"]
     return table("Targets", head, [
         [each.target.case, each.target.system, number(each.us),
          each.peer + " (best)" * (len(each.target.peers) > 1),
-         number(each.peer_us), number(each.ratio), f"{each.target.factor:g}",
+         number(each.peer_us), number(each.ratio),
+         ", ".join(map(number, each.round_ratios)), f"{each.target.factor:g}",
          VERDICTS[each.holds]] for each in comparisons(rows)])
 
 

@@ -45,6 +45,7 @@ class Comparison:
     peer: str
     peer_us: Optional[float]
     complete: bool  # every peer was measured
+    round_ratios: list[float]
 
     @property
     def ratio(self) -> Optional[float]:
@@ -70,6 +71,12 @@ def times(rows: list[Row]) -> dict[tuple[str, str], float]:
     return {(row.case, row.system): row.us for row in rows if row.us}
 
 
+def rounds_of(rows: list[Row], case: str, system: str) -> list[float]:
+    found = next((row.further.get("rounds") for row in rows
+                  if (row.case, row.system) == (case, system)), None)
+    return found if isinstance(found, list) else []
+
+
 def comparisons(rows: list[Row]) -> list[Comparison]:
     """One for each target whose own system was measured."""
     known, made = times(rows), []
@@ -79,9 +86,12 @@ def comparisons(rows: list[Row]) -> list[Comparison]:
         peers = {peer: known[target.case, peer] for peer in target.peers
                  if (target.case, peer) in known}
         best = min(peers, key=peers.__getitem__, default=target.peers[0])
+        rounds = zip(rounds_of(rows, target.case, best),
+                     rounds_of(rows, target.case, target.system))
         made.append(Comparison(
             target, known[target.case, target.system], best, peers.get(best),
-            len(peers) == len(target.peers)))
+            len(peers) == len(target.peers),
+            [theirs / ours for theirs, ours in rounds if ours]))
     return made
 
 

@@ -6,7 +6,7 @@ import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from rows import Row, metg, metg_rows
+from rows import Row, load, metg, metg_rows
 from targets import comparisons, limits
 
 RUN = Path(__file__).with_name("run")
@@ -32,8 +32,10 @@ class Script(unittest.TestCase):
         path.chmod(0o755)
 
     def run_script(self, *arguments, status=0):
-        done = subprocess.run([RUN, *arguments], capture_output=True,
-                              text=True, cwd=self.folder, timeout=60)
+        # A job in a shell's background would ignore interruptions.
+        command = ["env", "--default-signal=INT", RUN, *arguments]
+        done = subprocess.run(command, capture_output=True, text=True,
+                              cwd=self.folder, timeout=60)
         self.assertEqual(done.returncode, status, done.stderr)
         return done
 
@@ -52,7 +54,7 @@ class Script(unittest.TestCase):
         for ending, why in ("kill -9 $$", "-9"), ("exec sleep 99", "past 2 s"):
             self.program("kedge", "chain-1/kedge fft-16/kedge",
                          says("chain-1", "kedge", 2), ending)
-            rows = self.measured("--timeout", "2", status=1)
+            rows = self.measured("--timeout", "2", "--rounds", "1", status=1)
             self.assertEqual(rows["chain-1/kedge"]["us"], 2)
             self.assertIn(why, rows["fft-16/kedge"]["error"])
             self.assertEqual(rows["chain-1/cuda-graph"]["us"], 3)
@@ -68,12 +70,40 @@ class Script(unittest.TestCase):
     def test_saved_rows_give_the_same_table_and_a_chart(self):
         self.program("kedge", "chain-1/kedge", says("chain-1", "kedge", 2))
         table = self.run_script("--built", ".", "--save", "rows").stdout
-        self.assertRegex(table, r"chain-1 .* 1\.50 +\| 0\.95 +\| yes")
+        self.assertRegex(table, r"chain-1 .* 1\.50 +\|.*\| 0\.95 +\| yes")
         self.run_script("--load", "rows", "--markdown", "md", "--chart", "svg")
         self.assertEqual((self.folder / "md").read_text(), table)
         self.assertIn("1.50×",
                       ElementTree.parse(self.folder / "svg").getroot()
                       .itertext())
+
+    def kedge_says_in_turn(self, *commands):
+        self.program("kedge", "chain-1/kedge", "echo kedge >>turns",
+                     "case $(grep -c kedge turns) in",
+                     *(f"{turn}) {command};;"
+                       for turn, command in enumerate(commands, 1)), "esac")
+
+    def test_programs_take_turns_and_the_middle_round_counts(self):
+        self.kedge_says_in_turn(*(says("chain-1", "kedge", us)
+                                  for us in (6, 1, 2)))
+        self.program("cuda", "chain-1/cuda-graph", "echo cuda >>turns",
+                     says("chain-1", "cuda-graph", 3))
+        table = self.run_script("--built", ".").stdout
+        self.assertEqual((self.folder / "turns").read_text().split(),
+                         ["kedge", "cuda"] * 3)
+        self.assertRegex(table, r"\| 1\.50 +\| 0\.500, 3\.00, 1\.50 +\|")
+
+    def test_one_failed_round_fails_the_row(self):
+        right = says("chain-1", "kedge", 2)
+        self.kedge_says_in_turn(right, "exit 7", right)
+        self.assertIn("status 7",
+                      self.measured(status=1)["chain-1/kedge"]["error"])
+
+    def test_an_interruption_keeps_the_rounds_before_it(self):
+        self.kedge_says_in_turn(says("chain-1", "kedge", 2), "kill -INT $PPID")
+        self.run_script("--built", ".", "--save", "rows", status=130)
+        self.assertIn(Row("chain-1", "cuda-graph", 3, {"rounds": [3]}),
+                      load(self.folder / "rows"))
 
     def test_bad_input_is_named(self):
         (self.folder / "rows").write_text('\n{"case": "chain-1"}\n')
