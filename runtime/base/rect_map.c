@@ -13,7 +13,7 @@ static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); 
 
 /* Corners ---------------------------------------------------------------------------------------------------------- */
 
-enum { FEWEST_TO_CACHE = 64, MOST_CORNER_BITS = 16 };
+enum { FEWEST_TO_CACHE = 8, MOST_CORNER_BITS = 16 };
 
 typedef struct corner {
   uint32_t map_plus_one, piece;
