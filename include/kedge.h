@@ -68,13 +68,14 @@ typedef enum { KEDGE_BACKEND_AUTO, KEDGE_BACKEND_CUDA, KEDGE_BACKEND_CPU } kedge
 /* A zero field takes its value from the environment variable beside it, then from the default. */
 typedef struct kedge_runtime_desc {
   uint32_t struct_size;
-  kedge_backend backend; /* KEDGE_BACKEND=cuda|cpu; default: CUDA if there is a GPU, else CPU */
-  const int *ordinals;   /* KEDGE_DEVICES=0,1; default: all GPUs, or one CPU device. A repeat is a further device */
-  int device_count;      /* of `ordinals`; without them, the first so many */
-  int workers;           /* KEDGE_WORKERS */
-  int spin_us;           /* how long an idle thread polls before it sleeps; negative: never */
-  bool check;            /* KEDGE_CHECK=1: catch nodes that break what they declared */
-  uint64_t shuffle_seed; /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
+  kedge_backend backend;   /* KEDGE_BACKEND=cuda|cpu; default: CUDA if there is a GPU, else CPU */
+  const int *ordinals;     /* KEDGE_DEVICES=0,1; default: all GPUs, or one CPU device. A repeat is a further device */
+  int device_count;        /* of `ordinals`; without them, the first so many */
+  int workers;             /* KEDGE_WORKERS */
+  int spin_us;             /* how long an idle thread polls before it sleeps; negative: never */
+  bool check;              /* KEDGE_CHECK=1: catch nodes that break what they declared */
+  uint64_t shuffle_seed;   /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
+  kedge_place only_device; /* of the devices chosen above, open just this one, counting round past the last */
 } kedge_runtime_desc;
 
 typedef struct kedge_device_info {
@@ -251,6 +252,7 @@ typedef struct kedge_task {
   uint64_t run_index;    /* how many runs of this plan were submitted before */
   void *stream, *state;  /* enqueue nodes: the CUstream, and its kedge_stream_state */
   kedge_place place;
+  uint64_t ticket; /* what its run's submit drew from the node's `tickets` */
 } kedge_task;
 
 /* Returns 0, one of these, or any other code to fail with it. */
@@ -262,6 +264,7 @@ enum {
 int kedge_task_fail(kedge_task *, const char *message); /* returns a failure code */
 void kedge_task_finish(kedge_task *, int result);       /* from any thread, even before the callback returns */
 bool kedge_task_cancelled(const kedge_task *);
+kedge_status kedge_task_cause(const kedge_task *, kedge_error *); /* in on_skip: why; KEDGE_OK after a KEDGE_SKIP */
 
 typedef struct kedge_callback_desc {
   uint32_t struct_size;
@@ -272,8 +275,11 @@ typedef struct kedge_callback_desc {
   void *user;
   kedge_args args;
   kedge_nodes after;
-  bool on_loop; /* on the thread that opened the runtime, not on a worker */
+  bool on_loop;    /* on the thread that opened the runtime, not on a worker */
+  bool rendezvous; /* it waits for another process, so no memory limit may order it with another such node */
   double cost_us;
+  uint64_t
+      *tickets; /* a counter that nodes may share: each submit draws its next number for each, as they were added */
 } kedge_callback_desc;
 
 /* What a library needs for itself on a stream, such as a cuBLAS handle. No two nodes use one at once. */
@@ -303,6 +309,20 @@ kedge_node kedge_add_fill(kedge_graph *, const kedge_fill_desc *); /* value: one
 kedge_node kedge_add_callback(kedge_graph *, const kedge_callback_desc *);
 kedge_node kedge_add_enqueue(kedge_graph *, const kedge_enqueue_desc *);
 void kedge_add_edge(kedge_graph *, kedge_node before, kedge_node after);
+
+/* For libraries that add nodes of their own, as kedge/mpi.h does ------------------------------------------------ */
+
+typedef struct kedge_buffer_info {
+  uint32_t struct_size;
+  kedge_type type;     /* 0 if it has none */
+  size_t element_size; /* 0 for a token */
+  char label[112];     /* as messages name it */
+} kedge_buffer_info;
+
+kedge_status kedge_buffer_describe(const kedge_graph *, kedge_view, kedge_buffer_info *, kedge_error *);
+void kedge_graph_fail(kedge_graph *, kedge_status, const char *message); /* its first error, unless it has one */
+/* Calls `release` once, on any thread: when the graph and the plans made from it are gone, or now if it has failed. */
+void kedge_graph_keep(kedge_graph *, void (*release)(void *user), void *user);
 
 /* Plans and runs --------------------------------------------------------------------------------------------- */
 

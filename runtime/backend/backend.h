@@ -17,10 +17,20 @@ typedef struct {
 typedef struct {
   const int *ordinals; /* NULL: the first `device_count`, and all if that is 0 */
   int device_count, workers;
+  kedge_place only_device;
   uint64_t shuffle_seed;
   void (*notify)(void *context); /* a backend that knows when an event is reached says so, to save a poll's delay */
   void *context;
 } backend_config;
+
+/* Lists the ordinals to open where `present` devices are, and returns how many. */
+static inline int backend_choose_devices(const backend_config *config, int present, int ordinals[MAX_DEVICES]) {
+  int count = config->device_count ? config->device_count : MIN(present, MAX_DEVICES);
+  for (int i = 0; i < count; i++) ordinals[i] = config->ordinals ? config->ordinals[i] : i;
+  if (!config->only_device) return count;
+  ordinals[0] = ordinals[(config->only_device - KEDGE_DEVICE(0)) % count];
+  return 1;
+}
 
 /* What the executor has allocated for a slot. */
 typedef struct {

@@ -30,8 +30,8 @@ static lead note_run(snapshot *found, const kedge_run *run, hold_kind kind, kedg
 static hold op_hold(const kedge_run *run, uint32_t op, hold_kind kind) {
   const program *program = program_of(run);
   const operation *own = &program->ops.items[op];
-  label site = own->segment == NONE ? words_label("%s", op_role(own)) : words_label(" on device %d", own->memory);
-  return (hold){run->sequence, words_label("%s%s", op_label(program, op).text, site.text), kind};
+  if (own->segment == NONE) return (hold){run->sequence, op_title(program, op), kind};
+  return (hold){run->sequence, words_label("%s on device %d", op_label(program, op).text, own->memory), kind};
 }
 
 /* Where a job is that is free to run. */

@@ -139,6 +139,9 @@ void run_accept(kedge_run *run, actor *self) {
   kedge_runtime *runtime = plan->runtime;
   run->sequence = ++runtime->submitted;
   run->index = plan->submitted++;
+  uint64_t *ticket = run->tickets;
+  FOR_EACH (counter, plan->program.declared.tickets) /* atomic, since runtimes may share one */
+    *ticket++ = __atomic_fetch_add(*counter, 1, __ATOMIC_RELAXED);
   plan->references++;
   plan->queued++;
   if (!runtime->active) mailbox_note_change(runtime);
@@ -159,12 +162,14 @@ void run_accept(kedge_run *run, actor *self) {
 
 static void end(job *own, actor *self);
 
-/* The progress thread calls none of the user's code, and freeing a plan closes its stream states. */
+/* The progress thread calls none of the user's code, and freeing a plan closes its stream states and releases what
+ * it keeps. */
 static void conclude(kedge_run *run, actor *self) {
+  const declaration *declared = &run->plan->program.declared;
   kedge_run *blocker = run->rides ? find_earlier(run, never) : NULL;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop) mailbox_post(runtime_of(run), &run->watch.job, end);
-  else if (run->on_done || run->plan->program.declared.states.count)
+  else if (run->on_done || declared->states.count || declared->kept)
     workers_hand(&runtime_of(run)->workers, &run->watch.job, end, self);
   else actor_defer(self, &run->watch.job, end);
 }

@@ -69,6 +69,9 @@ static kedge_status read_devices(runtime_options *options, kedge_error *error) {
   if (desc->device_count < 0 || (desc->ordinals && !desc->device_count))
     return error_set(error, KEDGE_ERROR_INVALID,
                      "`device_count` is %d: give the number of `ordinals`, or of devices to take", desc->device_count);
+  if (desc->only_device && desc->only_device < KEDGE_DEVICE(0))
+    return error_set(error, KEDGE_ERROR_INVALID, "`only_device` is %d, which is no device: write KEDGE_DEVICE(index)",
+                     desc->only_device);
   if (desc->ordinals) {
     desc->ordinals = memcpy(options->ordinals, desc->ordinals, (size_t)desc->device_count * sizeof(int));
     for (int i = 0; i < desc->device_count; i++)

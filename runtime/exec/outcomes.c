@@ -22,8 +22,25 @@ static void set_outcome(kedge_run *run, uint32_t op, uint8_t outcome) {
   atomic_store(&run->troubled, true);
 }
 
+static bool follows_failure(const kedge_run *run, uint32_t op) {
+  const program *program = &run->plan->program;
+  FOR_RANGE (i, program->ops.items[op].edges) {
+    uint8_t fed = program->edges.items[i].feeds ? run->slot->outcomes[program->edges.items[i].from] : OUTCOME_FINE;
+    if (fed == OUTCOME_FAILED || fed == OUTCOME_SPOILED) return true;
+  }
+  return false;
+}
+
 void run_skip(kedge_run *run, uint32_t op) {
-  if (!run->slot->outcomes[op]) set_outcome(run, op, OUTCOME_SKIPPED);
+  if (!run->slot->outcomes[op]) set_outcome(run, op, follows_failure(run, op) ? OUTCOME_SPOILED : OUTCOME_SKIPPED);
+}
+
+kedge_status run_skip_cause(kedge_run *run, uint32_t op, kedge_error *error) {
+  if (run->slot->outcomes[op] != OUTCOME_SPOILED && !atomic_load(&run->cancelled)) return error_clear(error);
+  uv_mutex_lock(&run->plan->runtime->lock);
+  kedge_status status = error_copy(error, &run->error);
+  uv_mutex_unlock(&run->plan->runtime->lock);
+  return status;
 }
 
 bool run_admit(void *run, uint32_t op) {

@@ -127,6 +127,7 @@ static void build(void *context) {
     must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
   plan->program = made;
   for_each_store(&plan->program.declared, store_retain);
+  keepsake_retain(plan->program.declared.kept);
   slots_create(plan, state->desc.max_in_flight);
 }
 
@@ -187,6 +188,7 @@ void plan_free(kedge_plan *plan) {
   for (kedge_run *run; (run = plan->spare_runs); run_free(run)) plan->spare_runs = run->older;
   slots_destroy(plan);
   for_each_store(&plan->program.declared, store_release);
+  keepsake_release(plan->program.declared.kept);
   arena_clear(&plan->arena);
   free(plan);
   runtime_release(runtime);

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* A run's bindings and params lie behind it, and a plan keeps its ended runs: a warm submit allocates nothing. */
+/* A run's bindings, tickets and params lie behind it, and a plan keeps ended runs: a warm submit allocates nothing. */
 static kedge_run *take_run(kedge_plan *plan) {
   uv_mutex_lock(&plan->runtime->lock);
   kedge_run *run = plan->spare_runs;
@@ -14,11 +14,12 @@ static kedge_run *take_run(kedge_plan *plan) {
   plan->spare_count -= run != NULL;
   uv_mutex_unlock(&plan->runtime->lock);
 
-  uint32_t externals = plan->externals.count;
+  uint32_t externals = plan->externals.count, tickets = plan->program.declared.tickets.count;
   backend_event **after = run ? run->after : NULL;
   size_t after_capacity = run ? run->after_capacity : 0;
   if (run) free(run->node_outcomes);
-  else run = malloc(sizeof *run + externals * sizeof(home_span) + plan->program.params_size);
+  else
+    run = malloc(sizeof *run + externals * sizeof(home_span) + tickets * sizeof(uint64_t) + plan->program.params_size);
   if (!run) return NULL;
   memset(run, 0, offsetof(kedge_run, error));
   error_clear(&run->error);
@@ -26,7 +27,8 @@ static kedge_run *take_run(kedge_plan *plan) {
   run->after = after;
   run->after_capacity = after_capacity;
   run->bound = (home_set){(home_span *)(run + 1), externals, externals};
-  run->params = (char *)(run->bound.items + externals);
+  run->tickets = (uint64_t *)(run->bound.items + externals);
+  run->params = (char *)(run->tickets + tickets);
   return run;
 }
 

@@ -85,6 +85,7 @@ struct kedge_run {
   void (*on_done)(const kedge_error *, void *);
   void *user;
   bool on_loop;
+  uint64_t *tickets;
   char *params;
   home_set bound;     /* its bindings, sorted */
   timeline *timeline; /* NULL unless it is traced; complete once it is drained */
@@ -151,6 +152,7 @@ void steps_reclaim_cancelled(kedge_runtime *, actor *);
 bool run_starves(const kedge_run *, uint32_t op); /* whether the operation is to be skipped */
 bool run_admit(void *run, uint32_t op);           /* the opposite, and notes a skip */
 void run_skip(kedge_run *, uint32_t op);
+kedge_status run_skip_cause(kedge_run *, uint32_t op, kedge_error *);
 void run_fail(void *run_context, uint32_t op, const kedge_error *);
 void run_keep_outcomes(kedge_run *); /* before the slot goes to another run */
 

@@ -19,7 +19,7 @@ kedge_status cuda_open(const backend_config *config, backend **result, kedge_err
 
 /* Only a machine with no usable GPU falls back to the CPU. Any other failure is the user's to see. */
 static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
-  const backend_config config = {desc->ordinals,     desc->device_count, desc->workers,
+  const backend_config config = {desc->ordinals,     desc->device_count, desc->workers,    desc->only_device,
                                  desc->shuffle_seed, watches_poke,       &runtime->watches};
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_UNSUPPORTED, "the CPU backend was asked for");

@@ -32,7 +32,8 @@ static task *prepare(kedge_run *run, uint32_t index, bool skipped) {
                                .user = node->user,
                                .run_user = run->user,
                                .run_index = run->index,
-                               .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST};
+                               .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST,
+                               .ticket = node->ticket ? run->tickets[node->ticket - 1] : 0};
   if (self->settled && !skipped) return self;
   /* A callback may write to its values, so a record is made anew for each call. */
   self->settled = !skipped && !program->guarded && !node->record_size && !inputs_write(program, op, NULL, NULL);
@@ -180,4 +181,10 @@ int kedge_task_fail(kedge_task *visible, const char *message) {
 
 bool kedge_task_cancelled(const kedge_task *visible) {
   return visible && atomic_load(&task_of(visible)->run->cancelled);
+}
+
+kedge_status kedge_task_cause(const kedge_task *visible, kedge_error *error) {
+  if (!visible) return error_set(error, KEDGE_ERROR_INVALID, "the task is NULL");
+  const task *self = task_of(visible);
+  return self->skipped ? run_skip_cause(self->run, self->op, error) : error_clear(error);
 }

@@ -24,7 +24,8 @@ void tracing_start(kedge_run *run) {
 }
 
 void tracing_keep_outcomes(kedge_run *run) {
-  for (uint32_t i = 0; i < run->plan->program.ops.count; i++) run->timeline->ops[i].outcome = run->slot->outcomes[i];
+  for (uint32_t i = 0; i < run->plan->program.ops.count; i++)
+    run->timeline->ops[i].outcome = MIN(run->slot->outcomes[i], OUTCOME_SKIPPED);
 }
 
 /* A launch's times are its first member's. One that was skipped only kept its turn. */

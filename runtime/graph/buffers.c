@@ -1,6 +1,8 @@
 /* Buffers, tokens, stores, and views of them. */
 #include "graph/graph.h"
 
+#include "base/desc.h"
+
 /* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
 enum { VIEW_STRAYS = 1 << 30 };
 
@@ -109,6 +111,19 @@ kedge_view kedge_rows(kedge_view view, size_t first, size_t count) {
   view.first_row += first;
   view.rows = count;
   return view;
+}
+
+kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, kedge_buffer_info *info,
+                                   kedge_error *error) {
+  kedge_status status = kedge_graph_status(graph, error);
+  if (status) return status;
+  uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
+  if (view.graph != graph->declared.id || index >= graph->declared.buffers.count)
+    return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
+  const buffer_decl *buffer = &graph->declared.buffers.items[index];
+  kedge_buffer_info facts = {.type = buffer->type, .element_size = buffer->element_size};
+  (void)snprintf(facts.label, sizeof facts.label, "%s", buffer_label(&graph->declared, index).text);
+  return desc_write(info, &facts, sizeof facts, "kedge_buffer_info", error);
 }
 
 view_use graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {

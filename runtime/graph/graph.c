@@ -29,8 +29,26 @@ void kedge_graph_destroy(kedge_graph *graph) {
   if (!graph) return;
   FOR_EACH (buffer, graph->declared.buffers)
     if (buffer->kind == BUFFER_STORE) store_release(buffer->store);
+  keepsake_release(graph->declared.kept);
   arena_clear(&graph->arena);
   free(graph);
+}
+
+void kedge_graph_fail(kedge_graph *graph, kedge_status status, const char *message) {
+  if (!graph || graph->trap.error.status) return;
+  error_set(&graph->trap.error, status ? status : KEDGE_ERROR_INVALID, "%s", message ? message : "it was refused");
+}
+
+void kedge_graph_keep(kedge_graph *graph, void (*release)(void *), void *user) {
+  if (!release) return;
+  keepsake *latest = kedge_graph_status(graph, NULL) ? NULL : malloc(sizeof *latest);
+  if (latest) {
+    *latest = (keepsake){1, release, user, graph->declared.kept};
+    graph->declared.kept = latest;
+    return;
+  }
+  if (!kedge_graph_status(graph, NULL)) error_no_memory(&graph->trap.error);
+  release(user);
 }
 
 bool graph_extend(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {

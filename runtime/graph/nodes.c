@@ -208,7 +208,9 @@ static void add_callback(kedge_graph *graph, const void *given) {
   node->on_skip = desc.on_skip;
   node->on_cancel = desc.on_cancel;
   node->on_loop = desc.on_loop;
+  node->rendezvous = desc.rendezvous;
   node->user = desc.user;
+  if (desc.tickets) node->ticket = ARRAY_PUSH(&graph->arena, graph->declared.tickets, desc.tickets) + 1;
   graph_add_arguments(graph, desc.args);
 }
 

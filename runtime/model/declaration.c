@@ -9,6 +9,7 @@ void declaration_copy(declaration *to, arena *arena, const declaration *from) {
   ARRAY_COPY(arena, to->uses);
   ARRAY_COPY(arena, to->arguments);
   ARRAY_COPY(arena, to->states);
+  ARRAY_COPY(arena, to->tickets);
 }
 
 size_t type_size(kedge_type type) {

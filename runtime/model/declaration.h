@@ -3,6 +3,7 @@
 #define KEDGE_MODEL_DECLARATION_H
 
 #include "base/rect.h"
+#include "model/keepsake.h"
 #include "model/store.h"
 
 enum {
@@ -54,11 +55,12 @@ typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } 
 typedef struct {
   uint32_t name;
   uint8_t kind;
-  bool replayable, on_loop;
+  bool replayable, on_loop, rendezvous;
   kedge_place place;
   float cost_us;
   range uses, arguments; /* a copy uses its source, then its target */
   uint32_t record_size;  /* lower */
+  uint32_t ticket;       /* its place among `tickets`, from 1; or 0 */
   union {
     struct {
       uint32_t kernel, shared_bytes;
@@ -93,6 +95,8 @@ typedef struct {
   ARRAY(view_use) uses;
   ARRAY(argument) arguments;
   ARRAY(kedge_stream_state) states;
+  ARRAY(uint64_t *) tickets; /* the counter of each node that has one */
+  keepsake *kept;
 } declaration;
 
 void declaration_copy(declaration *to, arena *, const declaration *from);

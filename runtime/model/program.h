@@ -135,8 +135,9 @@ typedef struct {
   memory_id memory;
 } region;
 
-/* How each operation of a run went. Zero, so that a run with no trouble writes none. */
-enum { OUTCOME_FINE, OUTCOME_FAILED, OUTCOME_SKIPPED };
+/* How each operation of a run went. Zero, so that a run with no trouble writes none. SPOILED is skipped because of
+ * a failure, which only the executor tells apart. */
+enum { OUTCOME_FINE, OUTCOME_FAILED, OUTCOME_SKIPPED, OUTCOME_SPOILED };
 
 static inline const view_use *op_use(const program *program, const operation *op, uint32_t i) {
   return &program->declared.uses.items[op->uses.first + i];

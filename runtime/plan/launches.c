@@ -1,22 +1,8 @@
 /* launches: lists each segment's device work as launches, and finds what each needs and who watches it. */
 #include "plan/planner.h"
 
-static uint32_t level_of(const operation *op) { return op->level; }
-static uint32_t segment_of(const operation *op) { return op->segment; }
-
-/* A stable counting sort. */
-static void sort_by(planner *planner, indices *ops, uint32_t (*key)(const operation *)) {
-  uint32_t most = 0, last = 0;
-  bool sorted = true;
-  FOR_EACH (index, *ops)
-    sorted &= key(planner_op(planner, *index)) >= last, last = key(planner_op(planner, *index)), most = MAX(most, last);
-  if (sorted) return;
-  uint32_t *starts = SCRATCH(planner, uint32_t, (size_t)most + 2), *result = SCRATCH(planner, uint32_t, ops->count);
-  FOR_EACH (index, *ops) starts[key(planner_op(planner, *index)) + 1]++;
-  for (uint32_t i = 0; i < most; i++) starts[i + 1] += starts[i];
-  FOR_EACH (index, *ops) result[starts[key(planner_op(planner, *index))]++] = *index;
-  ops->items = result;
-}
+static uint32_t level_of(const void *planner, uint32_t op) { return planner_op(planner, op)->level; }
+static uint32_t segment_of(const void *planner, uint32_t op) { return planner_op(planner, op)->segment; }
 
 static void reserve_table(program *program, launch *batch) {
   size_t *size = &program->table_sizes[batch->device];
@@ -93,8 +79,8 @@ void pass_launches(planner *planner) {
   ARRAY_RESERVE(&planner->scratch, sorted, program->order.count);
   FOR_EACH (index, program->order)
     if (planner_op(planner, *index)->segment != NONE) sorted.items[sorted.count++] = *index;
-  sort_by(planner, &sorted, level_of);
-  sort_by(planner, &sorted, segment_of);
+  sort_by(planner, &sorted, level_of, planner);
+  sort_by(planner, &sorted, segment_of, planner);
   uint32_t *needed_by = arena_indices(&planner->scratch, sorted.count);
   FOR_EACH (index, sorted)
     if (planner_op(planner, *index)->launch == NONE) add_launch(planner, *index, needed_by);

@@ -1,6 +1,6 @@
 /* pack: gives each replica an offset in its memory's block. It reuses space where the order already allows, and
  * squeezes only a block that would pass its limit. */
-#include "plan/tenants.h"
+#include "plan/rendezvous.h"
 
 /* The part of the block that a tenant was the last to use. Extents tile the block, linked in address order. */
 typedef struct {
@@ -55,7 +55,8 @@ static bool try_reuse(void *context, uint32_t ended) {
   return true;
 }
 
-static size_t pack_freely(tenancy *state, extent *extents, range tenants) {
+static size_t pack_freely(tenancy *state, range tenants) {
+  extent *extents = SCRATCH(state->planner, extent, (size_t)tenants.first + tenants.count);
   block space = {.tenancy = state, .extents = extents, .top = NONE};
   uint32_t first_death = NONE;
   FOR_RANGE (i, tenants) {
@@ -68,28 +69,70 @@ static size_t pack_freely(tenancy *state, extent *extents, range tenants) {
   return space.size;
 }
 
-void pass_pack(planner *planner) {
+/* Transfers have no name, so a refusal names the node that comes next. */
+static _Noreturn void refuse(planner *planner, squeezed tried) {
+  const indices order = planner->program->order;
+  uint32_t node = NONE;
+  for (uint32_t i = 0; node == NONE; i++)
+    node = planner_op(planner, order.items[(tried.highest->birth + i) % order.count])->node;
+  const replica *held = planner_replica(planner, tried.highest->replica);
+  size_t runs = (size_t)planner->machine->max_in_flight;
+  bool held_back = tried.obstacle != NONE;
+  PLANNER_REFUSE(
+      planner, node, KEDGE_ERROR_NO_MEMORY,
+      " needs %zu bytes on device %d, with %s and what %s%s, for %zu run%s in flight, but may have %zu: %s, or "
+      "raise memory_limit",
+      tried.size > SIZE_MAX / runs ? SIZE_MAX : tried.size * runs, held->memory,
+      buffer_label(planner->declared, held->buffer).text, held_back ? "waits for " : "is still in use",
+      held_back ? op_label(planner->program, tried.obstacle).text : "", runs, runs == 1 ? "" : "s",
+      planner->machine->devices[held->memory].memory_limit,
+      held_back ? "add an edge from that node if waiting for it cannot deadlock" : "split the node into tiles");
+}
+
+/* The order has changed, and the lives with it. The tenants of each memory keep their range. */
+static void begin_again(tenancy *state) {
+  arena_clear(&state->planner->scratch);
+  tenancy_init(state, state->planner);
+}
+
+static size_t pack_within_limit(tenancy *state, range tenants, memory_id memory) {
+  planner *planner = state->planner;
+  size_t size = pack_freely(state, tenants);
+  if (!memory_is_device(memory)) return size;
+  size_t limit = planner->machine->devices[memory].memory_limit / (size_t)planner->machine->max_in_flight;
+  if (size <= limit) return size;
+  squeezed result = tenancy_squeeze(state, tenants, limit);
+  if (result.size > limit && rendezvous_sort(planner)) {
+    begin_again(state);
+    result = tenancy_squeeze(state, tenants, limit);
+  }
+  if (result.size > limit) refuse(planner, result);
+  return result.size;
+}
+
+static void pack_memory(tenancy *state, range tenants, memory_id memory) {
+  planner *planner = state->planner;
   program *program = planner->program;
+  uint32_t edge_count = program->edges.count;
+  program->block_sizes[memory] = pack_within_limit(state, tenants, memory);
+  FOR_RANGE (i, tenants) planner_replica(planner, state->all.items[i].replica)->offset = state->all.items[i].offset;
+  if (program->edges.count == edge_count) return;
+  indices preferred = program->order;
+  ARRAY_COPY(&planner->scratch, preferred);
+  sort_program(planner, preferred);
+  if (tenants.first + tenants.count < state->all.count) begin_again(state); /* the next must see these edges */
+}
+
+void pass_pack(planner *planner) {
+  const program *program = planner->program;
   if (!program->replicas.count || program->replicas.items[program->replicas.count - 1].is_home) return;
   tenancy state;
   tenancy_init(&state, planner);
-  extent *extents = SCRATCH(planner, extent, state.all.count);
-  uint32_t edge_count = program->edges.count;
-
   for (range tenants = {0}; (tenants.first += tenants.count) < state.all.count;) {
     memory_id memory = tenant_memory(&state, tenants.first);
     for (tenants.count = 1; tenants.first + tenants.count < state.all.count &&
                             tenant_memory(&state, tenants.first + tenants.count) == memory;)
       tenants.count++;
-    size_t size = pack_freely(&state, extents, tenants);
-    size_t limit = memory_is_device(memory)
-                       ? planner->machine->devices[memory].memory_limit / (size_t)planner->machine->max_in_flight
-                       : SIZE_MAX;
-    program->block_sizes[memory] = size <= limit ? size : tenancy_squeeze(&state, tenants, limit);
+    pack_memory(&state, tenants, memory);
   }
-  FOR_EACH (each, state.all) planner_replica(planner, each->replica)->offset = each->offset;
-  if (program->edges.count == edge_count) return;
-  indices preferred = program->order;
-  ARRAY_COPY(&planner->scratch, preferred);
-  sort_program(planner, preferred);
 }

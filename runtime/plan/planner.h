@@ -39,6 +39,8 @@ void order_replicas(planner *, indices sequence, const bool *moved);
 /* sort.c. Groups the edges by where they end, and puts the operations in `order`: as in `preferred`, but each after
  * what it follows. Refuses a cycle. */
 void sort_program(planner *, indices preferred);
+/* A stable counting sort of operations. It may move them to scratch. */
+void sort_by(planner *, indices *ops, uint32_t (*key)(const void *context, uint32_t op), const void *context);
 
 uint32_t planner_add_op(planner *, operation);
 uint32_t planner_add_join(planner *);

@@ -112,3 +112,15 @@ void sort_program(planner *planner, indices preferred) {
     }
   }
 }
+
+void sort_by(planner *planner, indices *ops, uint32_t (*key)(const void *, uint32_t), const void *context) {
+  uint32_t most = 0, last = 0;
+  bool sorted = true;
+  FOR_EACH (index, *ops) sorted &= key(context, *index) >= last, last = key(context, *index), most = MAX(most, last);
+  if (sorted) return;
+  uint32_t *starts = SCRATCH(planner, uint32_t, (size_t)most + 2), *result = SCRATCH(planner, uint32_t, ops->count);
+  FOR_EACH (index, *ops) starts[key(context, *index) + 1]++;
+  for (uint32_t i = 0; i < most; i++) starts[i + 1] += starts[i];
+  FOR_EACH (index, *ops) result[starts[key(context, *index)]++] = *index;
+  ops->items = result;
+}

@@ -1,53 +1,69 @@
 /* Packing under a limit: tenants whose lives do not overlap in the program's order share space, and edges make that
  * order hold. */
 #include "base/rect_map.h"
-#include "plan/tenants.h"
+#include "plan/rendezvous.h"
 
 #include <stdlib.h>
 
 typedef ARRAY(tenant *) tenant_list;
 
-/* Transfers have no name, so a refusal names the node that comes next. */
-static _Noreturn void refuse(const tenancy *state, const tenant *last, size_t needed) {
-  planner *planner = state->planner;
-  const indices order = planner->program->order;
-  uint32_t node = NONE;
-  for (uint32_t i = 0; node == NONE; i++)
-    node = planner_op(planner, order.items[(last->birth + i) % order.count])->node;
-  const replica *held = planner_replica(planner, last->replica);
-  size_t runs = (size_t)planner->machine->max_in_flight;
-  PLANNER_REFUSE(
-      planner, node, KEDGE_ERROR_NO_MEMORY,
-      " needs %zu bytes on device %d, with %s and what is still in use, for %zu run%s in flight, but may have %zu: "
-      "split the node into tiles, or raise memory_limit",
-      needed > SIZE_MAX / runs ? SIZE_MAX : needed * runs, held->memory,
-      buffer_label(planner->declared, held->buffer).text, runs, runs == 1 ? "" : "s",
-      planner->machine->devices[held->memory].memory_limit);
-}
+typedef struct {
+  tenancy *tenancy;
+  tenant_list tenants;
+  tenant_list placed; /* those that are in the way, in address order */
+  rendezvous meetings;
+  size_t limit;
+} squeezer;
 
-/* Names the peak, so that the figure in the refusal is the least that could do. */
-static void refuse_if_too_full(const tenancy *state, tenant_list tenants, size_t limit) {
-  size_t *freed = SCRATCH(state->planner, size_t, state->planner->program->order.count), live = 0, peak = 0;
-  const tenant *at_peak = NULL;
+static size_t end_of(const tenant *placed) { return placed->offset + placed->size; }
+
+/* Names the peak, so that the figure in a refusal is the least that could do. */
+static squeezed find_peak(const squeezer *self) {
+  planner *planner = self->tenancy->planner;
+  size_t *freed = SCRATCH(planner, size_t, planner->program->order.count), live = 0;
+  squeezed peak = {.obstacle = NONE};
   uint32_t now = 0;
-  FOR_EACH (each, tenants) {
+  FOR_EACH (each, self->tenants) {
     for (; now < (*each)->birth; now++) live -= freed[now];
-    if (__builtin_add_overflow(live, (*each)->size, &live)) refuse(state, *each, SIZE_MAX);
+    if (__builtin_add_overflow(live, (*each)->size, &live)) return (squeezed){SIZE_MAX, *each, NONE};
     freed[(*each)->death] += (*each)->size;
-    if (live > peak) peak = live, at_peak = *each;
+    if (live > peak.size) peak = (squeezed){live, *each, NONE};
   }
-  if (peak > limit) refuse(state, at_peak, peak);
+  return peak;
 }
 
-/* The first gap at or above `offset` among the placed tenants, which are in address order, that live when it does. */
-static size_t find_gap(tenant_list placed, const tenant *wanted, size_t offset) {
-  FOR_EACH (each, placed) {
+/* Offsets ---------------------------------------------------------------------------------------------------------- */
+
+/* The first gap at or above `offset` among the placed tenants whose space it cannot share. */
+static size_t find_gap(squeezer *self, const tenant *wanted, size_t offset) {
+  FOR_EACH (each, self->placed) {
     const tenant *other = *each;
     if (other->offset >= offset + wanted->size) break;
-    if (other->birth <= wanted->death && wanted->birth <= other->death)
-      offset = MAX(offset, other->offset + other->size);
+    if (end_of(other) > offset && ((other->birth <= wanted->death && wanted->birth <= other->death) ||
+                                   !rendezvous_lets_share(&self->meetings, other, wanted)))
+      offset = end_of(other);
   }
   return offset;
+}
+
+/* One that has ended stays in the way only if it ended behind a rendezvous. */
+static void forget_ended(squeezer *self, const tenant *born) {
+  uint32_t kept = 0;
+  rendezvous_reach(&self->meetings, born);
+  FOR_EACH (each, self->placed)
+    if ((*each)->death >= born->birth || rendezvous_binds(&self->meetings, *each)) self->placed.items[kept++] = *each;
+  self->placed.count = kept;
+}
+
+/* A tenant follows all that those before it in its space did, so it stands in for any that it covers. */
+static void take_over(squeezer *self, const tenant *heir) {
+  uint32_t kept = 0;
+  FOR_EACH (each, self->placed) {
+    const tenant *other = *each;
+    if (other->offset < end_of(heir) && heir->offset < end_of(other)) rendezvous_share(&self->meetings, other, heir);
+    if (other->offset < heir->offset || end_of(other) > end_of(heir)) self->placed.items[kept++] = *each;
+  }
+  self->placed.count = kept;
 }
 
 static void insert_by_address(tenant_list *placed, tenant *added) {
@@ -56,47 +72,44 @@ static void insert_by_address(tenant_list *placed, tenant *added) {
   placed->items[at] = added;
 }
 
-static void forget_dead(tenant_list *placed, uint32_t now) {
-  uint32_t kept = 0;
-  FOR_EACH (each, *placed)
-    if ((*each)->death >= now) placed->items[kept++] = *each;
-  placed->count = kept;
+/* Gives a tenant's offset. `last_end` is where the one before it ends. */
+typedef size_t offset_chooser(squeezer *, const tenant *, size_t last_end);
+
+static size_t lowest(squeezer *self, const tenant *next, size_t last_end) {
+  (void)last_end;
+  return find_gap(self, next, 0);
 }
 
-/* As a ring, tenants come by birth and each takes the space that has been free longest, so uploads can run ahead.
- * Otherwise each goes as low as it can. Returns the tenant that ends highest. */
-static const tenant *fit(planner *planner, tenant_list tenants, size_t limit, bool ring) {
-  tenant_list placed = {0};
-  ARRAY_RESERVE(&planner->scratch, placed, tenants.count);
-  const tenant *highest = tenants.items[0];
-  size_t from = 0;
-  FOR_EACH (each, tenants) {
-    tenant *next = *each;
-    if (ring) forget_dead(&placed, next->birth);
-    next->offset = find_gap(placed, next, from);
-    if (from && next->offset + next->size > limit) next->offset = find_gap(placed, next, 0);
-    if (ring) from = next->offset + next->size;
-    insert_by_address(&placed, next);
-    if (next->offset + next->size > highest->offset + highest->size) highest = next;
-  }
-  return highest;
+/* Takes the space that has been free longest, so uploads can run ahead. */
+static size_t in_a_ring(squeezer *self, const tenant *next, size_t last_end) {
+  size_t offset = find_gap(self, next, last_end);
+  return offset + next->size <= self->limit ? offset : find_gap(self, next, 0);
 }
 
-/* Tenants come by birth and keep to the block's two ends, which fits any chain whose links fit in pairs. */
-static const tenant *fit_at_ends(planner *planner, tenant_list tenants, size_t limit) {
-  tenant_list placed = {0};
-  ARRAY_RESERVE(&planner->scratch, placed, tenants.count);
-  const tenant *highest = tenants.items[0];
-  FOR_EACH (each, tenants) {
+/* Keeps to the block's two ends, which fits any chain whose links fit in pairs. */
+static size_t at_an_end(squeezer *self, const tenant *next, size_t last_end) {
+  size_t top = (self->limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
+  size_t offset = lowest(self, next, last_end);
+  return offset && find_gap(self, next, top) == top ? top : offset;
+}
+
+/* What rendezvous keep in the way would pile up past the limit, so with them a try ends there. */
+static squeezed fit(squeezer *self, offset_chooser *choose, bool by_birth) {
+  squeezed result = {.obstacle = NONE};
+  size_t last_end = self->placed.count = 0;
+  rendezvous_restart(&self->meetings);
+  FOR_EACH (each, self->tenants) {
     tenant *next = *each;
-    size_t top = (limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
-    forget_dead(&placed, next->birth);
-    next->offset = find_gap(placed, next, 0);
-    if (next->offset && find_gap(placed, next, top) == top) next->offset = top;
-    insert_by_address(&placed, next);
-    if (next->offset + next->size > highest->offset + highest->size) highest = next;
+    if (by_birth) forget_ended(self, next);
+    self->meetings.obstacle = NONE;
+    next->offset = choose(self, next, last_end);
+    last_end = end_of(next);
+    if (last_end > result.size) result = (squeezed){last_end, next, self->meetings.obstacle};
+    if (self->meetings.ops.count && last_end > self->limit) break;
+    if (self->meetings.ops.count) take_over(self, next);
+    insert_by_address(&self->placed, next);
   }
-  return highest;
+  return result;
 }
 
 static int by_falling_size(const void *first, const void *second) {
@@ -104,6 +117,18 @@ static int by_falling_size(const void *first, const void *second) {
   if (a->size != b->size) return a->size > b->size ? -1 : 1;
   return a < b ? -1 : 1;
 }
+
+/* Rendezvous can be followed only by birth. */
+static squeezed find_offsets(squeezer *self) {
+  squeezed result = fit(self, in_a_ring, true);
+  if (result.size > self->limit) result = fit(self, at_an_end, true);
+  if (result.size <= self->limit) return result;
+  bool by_birth = self->meetings.ops.count;
+  if (!by_birth) qsort(self->tenants.items, self->tenants.count, sizeof(tenant *), by_falling_size);
+  return fit(self, lowest, by_birth);
+}
+
+/* Edges ------------------------------------------------------------------------------------------------------------ */
 
 static void add_memory_edge(planner *planner, uint32_t from, uint32_t to, const tenant *later) {
   planner_add_edge(planner, &planner->program->edges,
@@ -139,20 +164,16 @@ static void order_by_address(tenancy *state, range tenants) {
   }
 }
 
-size_t tenancy_squeeze(tenancy *state, range tenants, size_t limit) {
+squeezed tenancy_squeeze(tenancy *state, range tenants, size_t limit) {
   planner *planner = state->planner;
-  tenant_list list = {0};
-  ARRAY_RESERVE(&planner->scratch, list, tenants.count);
-  FOR_RANGE (i, tenants) ARRAY_PUSH(&planner->scratch, list, &state->all.items[i]);
-  refuse_if_too_full(state, list, limit);
-
-  const tenant *highest = fit(planner, list, limit, true);
-  if (highest->offset + highest->size > limit) highest = fit_at_ends(planner, list, limit);
-  if (highest->offset + highest->size > limit) {
-    qsort(list.items, list.count, sizeof(tenant *), by_falling_size);
-    highest = fit(planner, list, limit, false);
-  }
-  if (highest->offset + highest->size > limit) refuse(state, highest, highest->offset + highest->size);
-  order_by_address(state, tenants);
-  return highest->offset + highest->size;
+  squeezer self = {.tenancy = state, .limit = limit};
+  ARRAY_RESERVE(&planner->scratch, self.tenants, tenants.count);
+  ARRAY_RESERVE(&planner->scratch, self.placed, tenants.count);
+  FOR_RANGE (i, tenants) ARRAY_PUSH(&planner->scratch, self.tenants, &state->all.items[i]);
+  squeezed result = find_peak(&self);
+  if (result.size > limit) return result;
+  rendezvous_init(&self.meetings, state);
+  result = find_offsets(&self);
+  if (result.size <= limit) order_by_address(state, tenants);
+  return result;
 }

@@ -35,7 +35,13 @@ static inline memory_id tenant_memory(const tenancy *state, uint32_t index) {
 bool tenancy_search(tenancy *, uint32_t asker, bool (*found)(void *context, uint32_t ended), void *context);
 bool tenancy_precedes(const tenancy *, uint32_t ended, uint32_t asker); /* as far as the last search has shown */
 
-/* squeeze.c: packs one device's tenants within `limit`, adding the edges that this takes. Returns the bytes used. */
-size_t tenancy_squeeze(tenancy *, range tenants, size_t limit);
+typedef struct {
+  size_t size;           /* the bytes used, or needed */
+  const tenant *highest; /* the one that needs the last of them */
+  uint32_t obstacle;     /* a rendezvous that kept it from lower space, or NONE */
+} squeezed;
+
+/* squeeze.c: packs one device's tenants, and if they then fit within `limit`, adds the edges that this takes. */
+squeezed tenancy_squeeze(tenancy *, range tenants, size_t limit);
 
 #endif

@@ -61,7 +61,8 @@ class Span(Structure):
 class Task(Structure):
     _fields_ = [("args", POINTER(Span)), ("arg_count", c_size_t),
                 *fields(c_void_p, "user run_user"), ("run_index", c_uint64),
-                *fields(c_void_p, "stream state"), ("place", c_int)]
+                *fields(c_void_p, "stream state"), ("place", c_int),
+                ("ticket", c_uint64)]
 
 
 class Binding(Structure):
@@ -81,7 +82,8 @@ NAMED = [SIZE, ("name", c_char_p)]
 class RuntimeDesc(Desc):
     _fields_ = [SIZE, ("backend", c_int), ("ordinals", POINTER(c_int)),
                 *fields(c_int, "device_count workers spin_us"),
-                ("check", c_bool), ("shuffle_seed", c_uint64)]
+                ("check", c_bool), ("shuffle_seed", c_uint64),
+                ("only_device", c_int)]
 
 
 class BufferDesc(Desc):
@@ -110,7 +112,8 @@ class CopyDesc(Desc):
 class CallbackDesc(Desc):
     _fields_ = [*NAMED, *fields(Function, "call on_skip"),
                 *fields(c_void_p, "on_cancel user"), ("args", Args),
-                ("after", Nodes), ("on_loop", c_bool), ("cost_us", c_double)]
+                ("after", Nodes), *fields(c_bool, "on_loop rendezvous"),
+                ("cost_us", c_double), ("tickets", c_void_p)]
 
 
 class RunDesc(Desc):

@@ -129,11 +129,10 @@ kedge_status cpu_open(const backend_config *config, backend **result, kedge_erro
   if (!cpu) return error_no_memory(error);
   cpu->base = (backend){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = SPIN_US};
   machine *machine = &cpu->base.machine;
-  machine->device_count = MAX(config->device_count, 1);
+  machine->device_count = backend_choose_devices(config, 1, cpu->ordinals);
   machine->rates = (machine_rates)NVLINK_RATES;
   machine->enqueues_on_host = true;
   for (int i = 0; i < machine->device_count; i++) {
-    cpu->ordinals[i] = config->ordinals ? config->ordinals[i] : i;
     machine->devices[i] = (device_facts){
         .peers = machine_all_devices(machine) & ~bit((unsigned)i),
         .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},

@@ -12,9 +12,9 @@ static unsigned attribute(cuda_scope *scope, int device, CUdevice_attribute whic
   return (unsigned)value;
 }
 
-static void open_context(cuda_scope *scope, int device, int ordinal) {
+static void open_context(cuda_scope *scope, int device) {
   cuda_device *own = &scope->cuda->devices[device];
-  own->ordinal = ordinal;
+  int ordinal = own->ordinal;
   own->primary = true;
   for (int other = 0; other < device; other++) own->primary &= scope->cuda->devices[other].ordinal != ordinal;
   CUcontext context;
@@ -62,9 +62,10 @@ static kedge_status choose_devices(cuda_backend *cuda, const backend_config *con
   CUresult result = cuda->driver.DeviceGetCount(&present);
   if (result) return driver_error(&cuda->driver, result, "DeviceGetCount", error);
   if (!present) return error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CUDA driver finds no GPU");
-  int count = cuda->base.machine.device_count = config->device_count ? config->device_count : MIN(present, MAX_DEVICES);
+  int ordinals[MAX_DEVICES];
+  int count = cuda->base.machine.device_count = backend_choose_devices(config, present, ordinals);
   for (int i = 0; i < count; i++) {
-    int ordinal = config->ordinals ? config->ordinals[i] : i;
+    int ordinal = cuda->devices[i].ordinal = ordinals[i];
     if (ordinal >= present)
       return error_set(
           error, KEDGE_ERROR_INVALID,
@@ -74,10 +75,9 @@ static kedge_status choose_devices(cuda_backend *cuda, const backend_config *con
   return KEDGE_OK;
 }
 
-static kedge_status open_devices(cuda_backend *cuda, const backend_config *config, kedge_error *error) {
+static kedge_status open_devices(cuda_backend *cuda, kedge_error *error) {
   cuda_scope scope = {.cuda = cuda}; /* there is no context to push yet */
-  for (int device = 0; device < cuda->base.machine.device_count; device++)
-    open_context(&scope, device, config->ordinals ? config->ordinals[device] : device);
+  for (int device = 0; device < cuda->base.machine.device_count; device++) open_context(&scope, device);
   if (!scope.result) scope = cuda_enter(cuda, 0);
   for (int device = 0; device < cuda->base.machine.device_count; device++) learn_device(&scope, device);
   return cuda_leave(&scope, error);
@@ -164,7 +164,7 @@ kedge_status cuda_open(const backend_config *config, backend **result, kedge_err
   uv_mutex_init(&cuda->loading);
   kedge_status status = driver_load(&cuda->driver, error);
   if (!status) status = choose_devices(cuda, config, error);
-  if (!status) status = open_devices(cuda, config, error);
+  if (!status) status = open_devices(cuda, error);
   if (status) cuda_close(&cuda->base);
   else *result = &cuda->base;
   return status;

@@ -21,8 +21,8 @@ static void expect_counting(int first, const int *values, size_t count) {
 Test(layout, of_the_public_structs) {
   PIN(kedge_node, 8, AT(graph, 0), AT(index, 4));
   PIN(kedge_error, 528, AT(status, 0), AT(code, 4), AT(node, 8), AT(message, 16));
-  PIN(kedge_runtime_desc, 40, AT(struct_size, 0), AT(backend, 4), AT(ordinals, 8), AT(device_count, 16),
-      AT(workers, 20), AT(spin_us, 24), AT(check, 28), AT(shuffle_seed, 32));
+  PIN(kedge_runtime_desc, 48, AT(struct_size, 0), AT(backend, 4), AT(ordinals, 8), AT(device_count, 16),
+      AT(workers, 20), AT(spin_us, 24), AT(check, 28), AT(shuffle_seed, 32), AT(only_device, 40));
   PIN(kedge_device_info, 568, AT(struct_size, 0), AT(backend, 4), AT(name, 8), AT(note, 264), AT(ordinal, 520),
       AT(capability_major, 524), AT(capability_minor, 528), AT(multiprocessors, 532), AT(driver_version, 536),
       AT(toolkit_version, 540), AT(memory, 544), AT(free_memory, 552), AT(peers, 560));
@@ -42,10 +42,11 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_copy_desc, 112, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(to, 56), AT(after, 96));
   PIN(kedge_fill_desc, 136, AT(struct_size, 0), AT(name, 8), AT(to, 16), AT(value, 56), AT(after, 120));
   PIN(kedge_span, 32, AT(data, 0), AT(count, 8), AT(rows, 16), AT(pitch, 24));
-  PIN(kedge_task, 64, AT(args, 0), AT(arg_count, 8), AT(user, 16), AT(run_user, 24), AT(run_index, 32), AT(stream, 40),
-      AT(state, 48), AT(place, 56));
-  PIN(kedge_callback_desc, 96, AT(struct_size, 0), AT(name, 8), AT(call, 16), AT(on_skip, 24), AT(on_cancel, 32),
-      AT(user, 40), AT(args, 48), AT(after, 64), AT(on_loop, 80), AT(cost_us, 88));
+  PIN(kedge_task, 72, AT(args, 0), AT(arg_count, 8), AT(user, 16), AT(run_user, 24), AT(run_index, 32), AT(stream, 40),
+      AT(state, 48), AT(place, 56), AT(ticket, 64));
+  PIN(kedge_callback_desc, 104, AT(struct_size, 0), AT(name, 8), AT(call, 16), AT(on_skip, 24), AT(on_cancel, 32),
+      AT(user, 40), AT(args, 48), AT(after, 64), AT(on_loop, 80), AT(rendezvous, 81), AT(cost_us, 88), AT(tickets, 96));
+  PIN(kedge_buffer_info, 128, AT(struct_size, 0), AT(type, 4), AT(element_size, 8), AT(label, 16));
   PIN(kedge_stream_state, 24, AT(open, 0), AT(close, 8), AT(user, 16));
   PIN(kedge_enqueue_desc, 96, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
       AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88));

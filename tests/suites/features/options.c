@@ -63,6 +63,26 @@ Test(options, devices_come_from_the_descriptor_then_the_environment) {
   expect_open_refused(NULL, KEDGE_ERROR_LIMIT, "KEDGE_DEVICES");
 }
 
+static void expect_only(int index, int ordinal) {
+  USE_RUNTIME(.only_device = KEDGE_DEVICE(index));
+  expect_eq(kedge_device_count(runtime), 1);
+  expect_eq(describe_device(0).ordinal, ordinal);
+}
+
+Test(options, only_one_device_is_taken_counting_round) {
+  unsetenv("KEDGE_DEVICES");
+  USE_RUNTIME();
+  int count = kedge_device_count(runtime);
+  expect_only(count - 1, count - 1);
+  expect_only(1001, 1001 % count);
+  expect_it_works();
+  expect_open_refused(KEDGE_DESC(kedge_runtime_desc, .only_device = 1), KEDGE_ERROR_INVALID, "KEDGE_DEVICE(");
+
+  setenv("KEDGE_BACKEND", "cpu", 1);
+  setenv("KEDGE_DEVICES", "5,7,9", 1);
+  expect_only(4, 7);
+}
+
 /* One more callback than workers: exactly so many must arrive. */
 static void expect_workers(int count) {
   gate *all = gate_closed();

@@ -1,0 +1,159 @@
+/* A memory limit never orders one rendezvous behind another. */
+#include "suite.h"
+
+#include <stdlib.h>
+
+enum { COUNT = 32, BYTES = COUNT * sizeof(double), MOST_MEETINGS = 32 };
+
+static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scene cannot run"); }
+
+static kedge_node add_meeting(scene *scene, const char *name, bool rendezvous, kedge_arg view) {
+  return KEDGE_ADD_CALLBACK(scene->graph, .name = name, .call = never_called, .args = KEDGE_ARGS(view),
+                            .rendezvous = rendezvous);
+}
+
+static kedge_status plan_within(scene *scene, size_t limit) {
+  for (int i = 0; i < scene->machine.device_count; i++) scene->machine.devices[i].memory_limit = limit;
+  kedge_status status = scene_plan(scene, NULL);
+  if (!status) cr_assert(!scene_verify(scene), "%s", scene->error.message);
+  return status;
+}
+
+/* For each callback, as they were added, the others that it follows. */
+typedef struct {
+  uint32_t follows[MOST_MEETINGS];
+} meeting_order;
+
+static meeting_order order_of_callbacks(const program *program) {
+  meeting_order found = {0};
+  uint32_t *follows = calloc(program->ops.count, sizeof *follows), count = 0;
+  cr_assert(follows);
+  for (uint32_t op = 0; op < program->ops.count; op++)
+    if (program->ops.items[op].kind == OP_CALLBACK) follows[op] = 1U << count++;
+  FOR_EACH (op, program->order)
+    FOR_RANGE (i, program->ops.items[*op].edges) follows[*op] |= follows[program->edges.items[i].from];
+  for (uint32_t op = 0, at = 0; op < program->ops.count; op++)
+    if (program->ops.items[op].kind == OP_CALLBACK) found.follows[at] = follows[op] & ~(1U << at), at++;
+  free(follows);
+  return found;
+}
+
+static scene *receive_then_unrelated_send(bool rendezvous) {
+  scene *scene = nvlink_scene(1);
+  kedge_view in = scene_add_scratch(scene, "in", COUNT), out = scene_add_scratch(scene, "out", COUNT);
+  add_meeting(scene, "receive", rendezvous, kedge_write(in));
+  ADD_ON(scene, 0, "use", kedge_read(in));
+  ADD_ON(scene, 0, "make", kedge_write(out));
+  add_meeting(scene, "send", rendezvous, kedge_read(out));
+  return scene;
+}
+
+Test(rendezvous, a_send_hands_its_space_to_an_earlier_receive) {
+  for (int rendezvous = 0; rendezvous < 2; rendezvous++) {
+    scene *scene = receive_then_unrelated_send(rendezvous);
+    cr_assert(!plan_within(scene, BYTES), "%s", scene->error.message);
+    cr_expect_eq(scene->program.block_sizes[0], BYTES);
+    cr_expect_eq(order_of_callbacks(&scene->program).follows[1], !rendezvous);
+    scene_destroy(scene);
+  }
+}
+
+/* Gives its receive and its send. */
+static node_edge add_relay(scene *scene, const char *name) {
+  kedge_view data = scene_add_scratch(scene, "data", COUNT);
+  kedge_node receive = add_meeting(scene, name, true, kedge_write(data));
+  ADD_ON(scene, 0, "change", kedge_update(data));
+  return (node_edge){receive.index, add_meeting(scene, "send", true, kedge_read(data)).index};
+}
+
+Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_them) {
+  scene *scene = nvlink_scene(1);
+  node_edge first = add_relay(scene, "first"), second = add_relay(scene, "second");
+  cr_assert_eq(plan_within(scene, BYTES), KEDGE_ERROR_NO_MEMORY);
+  cr_expect_str_eq(scene->error.message,
+                   "enqueue \"change\" needs 512 bytes on device 0, with scratch \"data\" and what waits for callback "
+                   "\"first\", for 1 run in flight, but may have 256: add an edge from that node if waiting for it "
+                   "cannot deadlock, or raise memory_limit");
+  uint32_t id = scene->graph->declared.id;
+  kedge_add_edge(scene->graph, (kedge_node){id, first.before}, (kedge_node){id, second.before});
+  cr_expect(!plan_within(scene, BYTES), "%s", scene->error.message);
+  scene_destroy(scene);
+}
+
+Test(rendezvous, receives_that_no_send_follows_stream_through_one_tile) {
+  scene *scene = nvlink_scene(1);
+  for (int i = 0; i < 200; i++) {
+    kedge_view tile = scene_add_scratch(scene, "tile", COUNT), weights = scene_add_scratch(scene, "weights", COUNT);
+    ADD_ON(scene, 0, "weigh", kedge_write(weights));
+    ADD_ON(scene, 0, "look", kedge_read(weights));
+    add_meeting(scene, "receive", true, kedge_write(tile));
+    ADD_ON(scene, 0, "use", kedge_read(tile), kedge_read(weights));
+  }
+  cr_expect(!plan_within(scene, (size_t)2 * BYTES), "%s", scene->error.message);
+  scene_destroy(scene);
+}
+
+Test(rendezvous, too_many_under_a_limit_are_refused) {
+  scene *scene = nvlink_scene(1);
+  for (int i = 0; i < 25000; i++) add_relay(scene, "receive");
+  cr_expect_eq(plan_within(scene, BYTES), KEDGE_ERROR_LIMIT);
+  cr_expect(strstr(scene->error.message, "50000 rendezvous"), "%s", scene->error.message);
+  scene_destroy(scene);
+}
+
+/* Each node makes a buffer, by a receive or from up to two earlier ones, or sends one. */
+static scene *draw_scene(unsigned seed, bool rendezvous) {
+  enum { NODES = 24 };
+  scene *scene = nvlink_scene(1 + rand_r(&seed) % 2);
+  kedge_view made[NODES];
+  for (int node = 0, count = 0; node < NODES; node++) {
+    int kind = rand_r(&seed) % (count ? 8 : 2), device = rand_r(&seed) % scene->machine.device_count;
+    kedge_view from[2];
+    for (int i = 0; count && i < 2; i++) {
+      int back = rand_r(&seed) % 3;
+      from[i] = made[MAX(count - 1 - back, 0)];
+    }
+    if (kind == 2) {
+      add_meeting(scene, "send", rendezvous, kedge_read(from[0]));
+      continue;
+    }
+    kedge_arg to = kedge_write(made[count++] = scene_add_scratch(scene, NULL, COUNT * (1 + rand_r(&seed) % 3)));
+    if (kind == 0) add_meeting(scene, "receive", rendezvous, to);
+    else if (kind == 1 || kind == 3) ADD_ON(scene, device, NULL, to);
+    else if (kind == 4) ADD_ON(scene, device, NULL, to, kedge_read(from[0]), kedge_read(from[1]));
+    else ADD_ON(scene, device, NULL, to, kedge_read(from[0]));
+  }
+  return scene;
+}
+
+typedef struct {
+  int squeezed, reordered;
+} tally;
+
+static void try_falling_limits(scene *scene, tally *counts) {
+  cr_assert(!plan_within(scene, SIZE_MAX));
+  const meeting_order declared = order_of_callbacks(&scene->program);
+  for (size_t limit = MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]); limit > BYTES;) {
+    kedge_status status = plan_within(scene, limit -= BYTES);
+    cr_assert(!status || status == KEDGE_ERROR_NO_MEMORY, "%s", scene->error.message);
+    if (status) continue;
+    cr_assert_leq(MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]), limit);
+    const meeting_order limited = order_of_callbacks(&scene->program);
+    counts->squeezed++;
+    counts->reordered += memcmp(&declared, &limited, sizeof declared) != 0;
+  }
+  scene_destroy(scene);
+}
+
+Test(rendezvous, random_graphs_keep_their_order_under_any_limit_that_they_fit) {
+  tally plain = {0}, marked = {0};
+  for (unsigned seed = 1; seed <= 150; seed++) {
+    try_falling_limits(draw_scene(seed, false), &plain);
+    try_falling_limits(draw_scene(seed, true), &marked);
+    cr_assert_eq(marked.reordered, 0, "with seed %u", seed);
+  }
+  printf("of %d plans under a limit, %d order their callbacks anew; as rendezvous %d fit, and none does\n",
+         plain.squeezed, plain.reordered, marked.squeezed);
+  cr_expect_gt(plain.reordered, plain.squeezed / 4);
+  cr_expect_gt(marked.squeezed, plain.squeezed - plain.reordered);
+}
