@@ -22,13 +22,16 @@ if(KEDGE_HAVE_CUDA)
 endif()
 
 set(version_script "${CMAKE_CURRENT_SOURCE_DIR}/package/kedge.map")
+function(set_shared_library_rules library)
+  set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                              LINK_DEPENDS "${version_script}")
+  target_link_options(${library} PRIVATE "LINKER:--version-script=${version_script}")
+  if(NOT KEDGE_SANITIZE) # clang leaves a sanitizer's symbols for the program to bring
+    target_link_options(${library} PRIVATE "LINKER:--no-undefined")
+  endif()
+endfunction()
 add_library(kedge SHARED $<TARGET_OBJECTS:kedge_objects>)
-set_target_properties(kedge PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                       LINK_DEPENDS "${version_script}")
-target_link_options(kedge PRIVATE "LINKER:--version-script=${version_script}")
-if(NOT KEDGE_SANITIZE) # clang leaves a sanitizer's symbols for the program to bring
-  target_link_options(kedge PRIVATE "LINKER:--no-undefined")
-endif()
+set_shared_library_rules(kedge)
 
 # An archive ignores visibility. Merged into one object, the internal names can be local, and so clash with no user's.
 set(merged "${CMAKE_CURRENT_BINARY_DIR}/kedge.o")
@@ -58,7 +61,11 @@ write_basic_package_version_file(kedge-config-version.cmake COMPATIBILITY SameMi
 
 install(TARGETS kedge kedge_static EXPORT kedge-targets)
 install(EXPORT kedge-targets NAMESPACE kedge:: DESTINATION "${cmake_dir}")
-install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE PATTERN mpi.h EXCLUDE)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge-config.cmake" "${CMAKE_CURRENT_BINARY_DIR}/kedge-config-version.cmake"
         DESTINATION "${cmake_dir}")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+if(KEDGE_HAVE_MPI)
+  add_subdirectory(mpi)
+endif()

@@ -1,24 +1,30 @@
 set(left_out "${CMAKE_CURRENT_BINARY_DIR}/left-out.txt") # for samples/run
 file(WRITE "${left_out}" "")
 
-# add_sample(NAME SUMMARY [NVCC|HOSTED] SOURCE...), on one line, since samples/run lists the samples from these lines.
+# add_sample(NAME SUMMARY [NVCC|MPI|HOSTED] SOURCE...), on one line, since samples/run lists the samples from these.
 # A sample links the static library, so it runs wherever it is copied. NVCC: it is left out where there is no toolkit.
+# MPI: it links kedge::mpi instead, and is left out where that is.
 # HOSTED: another program loads it, so it has no sources here, and its own folder makes the target.
 function(add_sample name summary)
-  cmake_parse_arguments(PARSE_ARGV 2 sample "NVCC;HOSTED" "" "")
+  cmake_parse_arguments(PARSE_ARGV 2 sample "NVCC;MPI;HOSTED" "" "")
   if(sample_HOSTED)
     add_subdirectory(${name} ${name}.dir)
     return()
   endif()
   if(sample_NVCC AND NOT KEDGE_HAVE_CUDA)
-    message(STATUS "kedge: the sample ${name} needs nvcc, and is left out")
-    file(APPEND "${left_out}" "${name}\n")
+    set(lack "nvcc, and this build has no CUDA toolkit of 12.4 or later")
+  elseif(sample_MPI AND NOT KEDGE_HAVE_MPI)
+    set(lack "MPI, and this build has none")
+  endif()
+  if(lack)
+    message(STATUS "kedge: the sample ${name} needs ${lack}")
+    file(APPEND "${left_out}" "${name} needs ${lack}.\n")
     return()
   endif()
   kedge_kernel_sources(${sample_UNPARSED_ARGUMENTS})
   add_executable(${name} ${sample_UNPARSED_ARGUMENTS})
   target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
-  target_link_libraries(${name} PRIVATE kedge::static)
+  target_link_libraries(${name} PRIVATE $<IF:$<BOOL:${sample_MPI}>,kedge::mpi,kedge::static>)
 endfunction()
 
 add_sample(first "the README's program" first.c)
@@ -30,6 +36,8 @@ add_sample(edges "edge maps of a folder's JPEG and PNG images: edges [--serial] 
 add_sample(relay "three devices pass their values on" relay.cu)
 add_sample(column_sums "40 nodes add into the same sums; then one cuBLAS node" column_sums.cu)
 add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--size N] [OUT_DIR]" heat/solver.cu)
+add_sample(ranks "MPI ranks pass their values on: ranks [--ranks N]" MPI ranks.cu)
+add_sample(heat_ranks "heat over MPI ranks; also as: heat --ranks N" MPI heat/solver.cu)
 add_sample(cholesky "tiled, from cuBLAS and cuSOLVER nodes: cholesky [N [TILE]]" cholesky/main.cpp cholesky/tiles.cpp)
 add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
 add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)

@@ -29,6 +29,8 @@ have() {
     python3-pil) python_has PIL ;;
     dpkg-dev) ! command -v dpkg || command -v dpkg-shlibdeps ;;
     octave-dev) command -v mkoctfile ;;
+    libopenmpi-dev) command -v mpicc && mpicc -E -include mpi.h -xc /dev/null ;;
+    openmpi-bin) command -v mpiexec ;;
     graphviz) command -v dot ;;
     nodejs) command -v node ;;
     libnode-dev) node -e "fs.accessSync(path.join(process.execPath, '../../include/node/node_api.h'))" ;;

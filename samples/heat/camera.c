@@ -32,12 +32,14 @@ static kedge_view add_picture(kedge_graph *graph, const uint8_t *pixels, size_t 
 }
 
 camera camera_open(const plate *sheet, const char *folder) {
-  uint8_t *pixels = allocate(sheet->runtime, KEDGE_PINNED, sheet->size * sheet->size * SOLVER_CHANNELS);
+  size_t size = sheet->leads ? sheet->size : 0;
+  uint8_t *pixels = allocate(sheet->runtime, KEDGE_PINNED, size * size * SOLVER_CHANNELS);
   kedge_graph *draw = kedge_graph_create(), *write = kedge_graph_create();
-  plate_add_shading(sheet, draw, add_picture(draw, pixels, sheet->size));
-  kedge_view picture = add_picture(write, pixels, sheet->size);
-  KEDGE_ADD_CALLBACK(write, .name = "snapshot", .call = write_snapshot, .user = (void *)folder,
-                     .args = KEDGE_ARGS(kedge_read(picture), kedge_param(0, sizeof(size_t))));
+  plate_add_shading(sheet, draw, add_picture(draw, pixels, size));
+  kedge_view picture = add_picture(write, pixels, size);
+  if (sheet->leads)
+    KEDGE_ADD_CALLBACK(write, .name = "snapshot", .call = write_snapshot, .user = (void *)folder,
+                       .args = KEDGE_ARGS(kedge_read(picture), kedge_param(0, sizeof(size_t))));
   return (camera){sheet->runtime, pixels, plan_graph(draw, sheet->runtime), plan_graph(write, sheet->runtime)};
 }
 

@@ -2,7 +2,8 @@
  * the answer depends on how many GPUs there are. No halo copy is written here, and the field has the same bits on any
  * number of devices.
  *
- * solver.cu holds the kernels, plate.c spreads them over the devices, and camera.c writes the snapshots. */
+ * solver.cu holds the kernels, plate.c spreads them over the devices, and camera.c writes the snapshots. With
+ * plate_ranks.c in place of plate.c this is heat_ranks, which spreads them over MPI ranks and gives the same bits. */
 #include "camera.h"
 
 #include "planned.h"
@@ -26,7 +27,8 @@ static const char USAGE[] =
     "  --digits D    stop when a step changes no cell by more than 10^-D; default 5\n"
     "  --every RUNS  runs between snapshots; default 10\n"
     "\n"
-    "KEDGE_DEVICES=0,1 chooses the devices, and KEDGE_DEVICES=0,0,0 makes three of one. The default is all of them.\n";
+    "KEDGE_DEVICES=0,1 chooses the devices, and KEDGE_DEVICES=0,0,0 makes three of one. The default is all of them.\n"
+    "`samples/run heat --ranks N` runs it as N processes over MPI, each with one device.\n";
 
 enum { EXIT_USAGE = 2, MAX_SIZE = 1 << 14 /* the PNG encoder counts bytes in an int */ };
 
@@ -66,6 +68,13 @@ static const char *make_folder(const char *given) {
   exit(EXIT_FAILURE);
 }
 
+static void print_result(const kedge_plan *plan, size_t steps, float residual) {
+  printf("settled after %zu steps, with a residual of %.9g\n", steps, residual);
+  printf("  nodes in each run of %d steps: %zu\n", STEPS_PER_RUN, describe_plan(plan).nodes);
+  print_plan(plan);
+  fflush(stdout);
+}
+
 static void settle(const plate *sheet, const options *chosen) {
   float *residual = allocate(sheet->runtime, KEDGE_PINNED, sizeof(float));
   kedge_plan *plan = plate_plan_steps(sheet, residual);
@@ -77,21 +86,30 @@ static void settle(const plate *sheet, const options *chosen) {
     steps += STEPS_PER_RUN;
   } while (*residual > chosen->tolerance);
 
-  printf("settled after %zu steps, with a residual of %.9g\n", steps, *residual);
-  printf("  nodes in each run of %d steps: %zu\n", STEPS_PER_RUN, describe_plan(plan).nodes);
-  print_plan(plan);
-  fflush(stdout);
+  if (sheet->leads) print_result(plan, steps, *residual);
   camera_take(&snapshots, steps);
   camera_close(&snapshots);
   kedge_plan_destroy(plan);
   kedge_free(sheet->runtime, residual);
 }
 
+/* Gives NULL unless this process leads. */
+static float *save_field(const plate *sheet) {
+  size_t count = sheet->leads ? sheet->size : 0;
+  float *cells = allocate(sheet->runtime, KEDGE_PINNED, count * count * sizeof(float));
+  kedge_graph *graph = kedge_graph_create();
+  plate_add_saving(
+      sheet, graph,
+      KEDGE_ADD_BUFFER(graph, .name = "saved", .home = cells, .type = KEDGE_F32, .count = count, .rows = count));
+  run_once(graph, sheet->runtime);
+  return cells;
+}
+
 /* Each inner cell must be the mean of its neighbours, across the seams between shards too. */
 static bool field_is_right(const plate *sheet, float tolerance) {
   size_t size = sheet->size, wrong = 0;
-  float *cells = allocate(sheet->runtime, KEDGE_PINNED, size * size * sizeof(float));
-  plate_save(sheet, cells);
+  float *cells = save_field(sheet);
+  if (!cells) return true;
   for (size_t row = 1; row < size - 1; row++)
     for (size_t i = row * size + 1; i < (row + 1) * size - 1; i++) {
       double mean = ((double)cells[i - 1] + cells[i + 1] + cells[i - size] + cells[i + size]) / 4;
@@ -105,15 +123,14 @@ static bool field_is_right(const plate *sheet, float tolerance) {
 
 int main(int argc, char **argv) {
   options chosen = parse_options(argc, argv);
-  kedge_runtime *runtime = open_runtime();
-  chosen.folder = make_folder(chosen.folder);
-  int devices = kedge_device_count(runtime);
-  printf("%zu x %zu cells on %d device%s; snapshots go to %s\n", chosen.size, chosen.size, devices,
-         devices == 1 ? "" : "s", chosen.folder);
-  plate sheet = plate_create(runtime, chosen.size);
+  plate sheet = plate_open(chosen.size);
+  if (sheet.leads) {
+    chosen.folder = make_folder(chosen.folder);
+    printf("%zu x %zu cells on %d %s%s; snapshots go to %s\n", chosen.size, chosen.size, sheet.part_count,
+           sheet.part_noun, sheet.part_count == 1 ? "" : "s", chosen.folder);
+  }
   settle(&sheet, &chosen);
   bool right = field_is_right(&sheet, chosen.tolerance);
-  plate_destroy(&sheet);
-  kedge_runtime_close(runtime);
+  plate_close(&sheet);
   return !right;
 }

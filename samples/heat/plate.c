@@ -1,15 +1,5 @@
-#include "plate.h"
-
-#include "planned.h"
-
-static kedge_store *create_store(kedge_runtime *runtime, const char *name, size_t size) {
-  kedge_store *store = NULL;
-  kedge_error error;
-  const kedge_store_desc *desc =
-      KEDGE_DESC(kedge_store_desc, .name = name, .type = KEDGE_F32, .count = size, .rows = size, .halo = 1);
-  require(kedge_store_create(runtime, desc, &store, &error), &error);
-  return store;
-}
+/* The plate as two stores, sharded over all the devices of one process. */
+#include "steps.h"
 
 /* Gives one device's strip after another, starting from a strip of no rows, and false after the last. */
 static bool next_strip(const plate *sheet, strip *part) {
@@ -24,8 +14,11 @@ static bool next_strip(const plate *sheet, strip *part) {
 
 static kedge_view rows_of(kedge_view whole, strip part) { return kedge_rows(whole, part.first, part.rows); }
 
-plate plate_create(kedge_runtime *runtime, size_t size) {
-  plate sheet = {runtime, size, create_store(runtime, "field", size), create_store(runtime, "spare", size)};
+plate plate_open(size_t size) {
+  kedge_runtime *runtime = open_runtime();
+  plate sheet = {runtime, size, .leads = true, .part_count = kedge_device_count(runtime), .part_noun = "device"};
+  sheet.field = create_field(runtime, "field", (strip){size, 0, size});
+  sheet.spare = create_field(runtime, "spare", (strip){size, 0, size});
   kedge_graph *graph = kedge_graph_create();
   kedge_view field = kedge_add_store(graph, sheet.field);
   for (strip part = {0}; next_strip(&sheet, &part);) solver_add_start(graph, part, rows_of(field, part));
@@ -33,24 +26,21 @@ plate plate_create(kedge_runtime *runtime, size_t size) {
   return sheet;
 }
 
-void plate_destroy(const plate *sheet) {
+void plate_close(const plate *sheet) {
   kedge_store_destroy(sheet->field);
   kedge_store_destroy(sheet->spare);
+  kedge_runtime_close(sheet->runtime);
 }
 
 /* A node reads one row past its shard on each side. That is all that is said of halos. */
 kedge_plan *plate_plan_steps(const plate *sheet, float *residual) {
   kedge_graph *graph = kedge_graph_create();
   kedge_view stores[] = {kedge_add_store(graph, sheet->field), kedge_add_store(graph, sheet->spare)};
-  kedge_view largest = KEDGE_ADD_BUFFER(graph, .name = "residual", .home = residual, .type = KEDGE_F32, .count = 1);
-  KEDGE_ADD_FILL(graph, .to = largest);
+  kedge_view largest = add_residual(graph, residual);
   for (int step = 1; step <= STEPS_PER_RUN; step++)
-    for (strip part = {0}; next_strip(sheet, &part);) {
-      kedge_view before = rows_of(stores[(step - 1) % 2], strip_with_halo(part));
-      kedge_view after = rows_of(stores[step % 2], part);
-      if (step < STEPS_PER_RUN) solver_add_step(graph, part, before, after);
-      else solver_add_measured_step(graph, part, before, after, largest);
-    }
+    for (strip part = {0}; next_strip(sheet, &part);)
+      add_step(graph, step, part, rows_of(stores[(step - 1) % 2], strip_with_halo(part)),
+               rows_of(stores[step % 2], part), largest);
   return plan_graph(graph, sheet->runtime);
 }
 
@@ -60,10 +50,6 @@ void plate_add_shading(const plate *sheet, kedge_graph *graph, kedge_view pictur
     solver_add_shading(graph, part, rows_of(field, part), rows_of(picture, part));
 }
 
-void plate_save(const plate *sheet, float *cells) {
-  kedge_graph *graph = kedge_graph_create();
-  kedge_view saved = KEDGE_ADD_BUFFER(graph, .name = "saved", .home = cells, .type = KEDGE_F32, .count = sheet->size,
-                                      .rows = sheet->size);
-  KEDGE_ADD_COPY(graph, .from = kedge_add_store(graph, sheet->field), .to = saved);
-  run_once(graph, sheet->runtime);
+void plate_add_saving(const plate *sheet, kedge_graph *graph, kedge_view cells) {
+  KEDGE_ADD_COPY(graph, .from = kedge_add_store(graph, sheet->field), .to = cells);
 }

@@ -1,4 +1,5 @@
-/* The plate, sharded over a runtime's devices, and the graphs that work on it. */
+/* The plate, and the graphs that work on it. plate.c shards it over one process's devices, and plate_ranks.c over MPI
+ * ranks. There every rank makes the same calls, and only the leader gets pictures and cells. */
 #ifndef HEAT_PLATE_H
 #define HEAT_PLATE_H
 
@@ -10,10 +11,13 @@ typedef struct {
   kedge_runtime *runtime;
   size_t size;
   kedge_store *field, *spare; /* steps go from one to the other and back */
+  bool leads;
+  int part_count;
+  const char *part_noun;
 } plate;
 
-plate plate_create(kedge_runtime *, size_t size);
-void plate_destroy(const plate *);
+plate plate_open(size_t size);
+void plate_close(const plate *);
 
 /* Each run takes STEPS_PER_RUN steps, and leaves the last one's largest change in `residual`. */
 kedge_plan *plate_plan_steps(const plate *, float *residual);
@@ -21,7 +25,7 @@ kedge_plan *plate_plan_steps(const plate *, float *residual);
 /* Adds nodes that draw the field into `picture`. */
 void plate_add_shading(const plate *, kedge_graph *, kedge_view picture);
 
-/* Copies the field to `cells`, with no gaps between its rows. */
-void plate_save(const plate *, float *cells);
+/* Adds nodes that copy the field to `cells`. */
+void plate_add_saving(const plate *, kedge_graph *, kedge_view cells);
 
 #endif

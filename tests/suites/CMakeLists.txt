@@ -1,12 +1,19 @@
 # Criterion suites, through the public API alone. One program serves every backend: the environment chooses.
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.c promises/*.c features/*.c)
+file(GLOB support CONFIGURE_DEPENDS support/*.c)
+file(GLOB sources CONFIGURE_DEPENDS promises/*.c features/*.c)
 
-function(add_suites_program name)
-  add_executable(${name} ${sources} ${ARGN})
-  target_include_directories(${name} PRIVATE .)
-  target_link_libraries(${name} PRIVATE kedge::kedge PkgConfig::CRITERION PkgConfig::KEDGE_UV m)
+# add_support(NAME KERNEL_SOURCE): the fixtures and kernels, which tests/mpi uses too.
+function(add_support name kernels)
+  add_library(${name} OBJECT ${support} ${kernels})
+  target_include_directories(${name} PUBLIC .)
+  target_link_libraries(${name} PUBLIC kedge::kedge PkgConfig::KEDGE_UV m)
+endfunction()
+
+function(add_suites_program name support)
+  add_executable(${name} runner.c ${sources} ${ARGN})
+  target_link_libraries(${name} PRIVATE ${support} PkgConfig::CRITERION)
 endfunction()
 
 # add_suites_test(NAME PROGRAM [FILTER GLOB] ENVIRONMENT VARIABLE=VALUE...)
@@ -21,9 +28,11 @@ function(add_suites_test name program)
 endfunction()
 
 if(KEDGE_HAVE_CUDA)
-  add_suites_program(kedge_suites kernels/gpu.cu gpu/kernels.c)
+  add_support(support kernels/gpu.cu)
+  add_suites_program(kedge_suites support gpu/kernels.c)
 else()
-  add_suites_program(kedge_suites kernels/portable.c)
+  add_support(support kernels/portable.c)
+  add_suites_program(kedge_suites support)
 endif()
 
 add_suites_test(cpu kedge_suites ENVIRONMENT KEDGE_BACKEND=cpu)
@@ -44,9 +53,10 @@ set_tests_properties(suites.unload PROPERTIES ENVIRONMENT KEDGE_BACKEND=cpu TIME
 
 # The real CUDA backend on the driver's test double, which runs the kernels' CPU entries.
 if(TARGET cuda_double)
-  add_suites_program(kedge_suites_double kernels/portable.c)
-  target_compile_definitions(kedge_suites_double PRIVATE KEDGE_TEST_DOUBLE)
-  target_link_libraries(kedge_suites_double PRIVATE cuda_double)
+  add_support(support_double kernels/portable.c)
+  target_compile_definitions(support_double PUBLIC KEDGE_TEST_DOUBLE)
+  target_link_libraries(support_double PUBLIC cuda_double)
+  add_suites_program(kedge_suites_double support_double)
   foreach(seed 1 2 3)
     add_suites_test(double.${seed} kedge_suites_double
                     ENVIRONMENT KEDGE_BACKEND=cuda DOUBLE_SEED=${seed} "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")

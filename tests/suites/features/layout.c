@@ -4,13 +4,6 @@
 
 SUITE_OPENED_BY(layout, NULL);
 
-#define AT(field, offset) expect_eq(offsetof(pinned, field), offset)
-#define PIN(type, size, ...)                      \
-  {                                               \
-    typedef type pinned;                          \
-    expect_eq(sizeof(pinned), size), __VA_ARGS__; \
-  }
-
 static void expect_counting(int first, const int *values, size_t count) {
   FOR_RANGE (i, count) expect_equal(values[i], first + i, "an enumerator");
 }

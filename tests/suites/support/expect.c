@@ -1,8 +1,6 @@
 #include "expect.h"
 
-#include <criterion/criterion.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 
 kedge_error last_error;
@@ -10,13 +8,14 @@ test_position position = {.file = "set-up"};
 
 void expect_that(bool holds, const char *format, ...) {
   if (holds) return;
-  char complaint[1024];
+  char complaint[1024], placed[sizeof complaint + 256];
   va_list values;
   va_start(values, format);
   vsnprintf(complaint, sizeof complaint, format, values);
   va_end(values);
-  cr_expect_fail("%s:%d: %s (%s%safter %d submits)", position.file, position.line, complaint, position.name,
-                 *position.name ? "; " : "", position.runs);
+  snprintf(placed, sizeof placed, "%s:%d: %s (%s%safter %d submits)", position.file, position.line, complaint,
+           position.name, *position.name ? "; " : "", position.runs);
+  runner_fail(placed);
 }
 
 void expect_equal(long long actual, long long expected, const char *what) {
@@ -40,8 +39,7 @@ void expect_named(const char *name) {
 
 void give_up(const char *why) {
   expect_that(false, "%s", why);
-  criterion_abort_test();
-  abort();
+  runner_end_test();
 }
 
 void must(kedge_status status) {

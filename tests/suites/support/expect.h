@@ -24,4 +24,8 @@ void expect_named(const char *name);   /* likewise, in quotes */
 void give_up(const char *why) __attribute__((noreturn));
 void must(kedge_status);
 
+/* Whatever runs the tests defines these. */
+void runner_fail(const char *complaint);
+void runner_end_test(void) __attribute__((noreturn));
+
 #endif

@@ -1,0 +1,96 @@
+/* Fails each call that kedge::mpi makes of MPI or the allocator, in turn. The linker puts the wrappers in between. */
+#include "ranks.h"
+
+#include <stdatomic.h>
+#include <uv.h>
+
+typedef enum { FAULT_REQUEST, FAULT_POLL, FAULT_ALLOCATION, FAULT_KINDS } fault_kind;
+static atomic_long countdowns[FAULT_KINDS];
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare functions. */
+#define WRAP(kind, failure, type, name, parameters, arguments)                              \
+  type __real_##name parameters;                                                            \
+  type __wrap_##name parameters;                                                            \
+  type __wrap_##name parameters {                                                           \
+    return atomic_fetch_sub(&countdowns[kind], 1) == 1 ? failure : __real_##name arguments; \
+  }
+#define WRAP_REQUEST(name, buffer)                                                                          \
+  WRAP(FAULT_REQUEST, MPI_ERR_OTHER, int, name,                                                             \
+       (buffer data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Request *request), \
+       (data, count, type, peer, tag, comm, request))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+WRAP_REQUEST(MPI_Isend, const void *)
+WRAP_REQUEST(MPI_Irecv, void *)
+WRAP(FAULT_REQUEST, MPI_ERR_OTHER, int, MPI_Type_commit, (MPI_Datatype * type), (type))
+WRAP(FAULT_POLL, MPI_ERR_OTHER, int, MPI_Testsome,
+     (int count, MPI_Request *requests, int *ended, int *indices, MPI_Status *statuses),
+     (count, requests, ended, indices, statuses))
+WRAP(FAULT_ALLOCATION, NULL, void *, malloc, (size_t size), (size))
+WRAP(FAULT_ALLOCATION, NULL, void *, calloc, (size_t count, size_t size), (count, size))
+WRAP(FAULT_ALLOCATION, NULL, void *, realloc, (void *block, size_t size), (block, size))
+WRAP(FAULT_ALLOCATION, NULL, void *, tsearch,
+     (const void *key, void **tree, int (*compare)(const void *, const void *)), (key, tree, compare))
+WRAP(FAULT_ALLOCATION, UV_EAGAIN, int, uv_thread_create, (uv_thread_t * thread, uv_thread_cb entry, void *argument),
+     (thread, entry, argument))
+
+typedef struct {
+  kedge_view out[SIZES], in[SIZES], sum;
+  kedge_node receives[SIZES], allreduce;
+} traffic;
+
+static traffic make_homes(void) {
+  traffic made = {.sum = INTS("sum", .count = MANY, .value = 1)};
+  FOR_RANGE (i, SIZES) {
+    made.out[i] = INTS("out", .count = size_at(i) / 2, .rows = 2, .stride = size_at(i), .value = rank + 1);
+    made.in[i] = INTS("in", .count = size_at(i) / 3, .rows = 3, .stride = size_at(i));
+  }
+  return made;
+}
+
+/* Gives NULL if a node could not be added. */
+static kedge_run *run_traffic(traffic *all) {
+  FOR_RANGE (i, SIZES) {
+    SEND(all->out[i], .peer = next);
+    all->receives[i] = RECEIVE(all->in[i], .peer = previous);
+  }
+  all->allreduce = ALLREDUCE(all->sum, .reduction = KEDGE_REDUCE_SUM);
+  if (kedge_graph_status(graph, NULL)) return NULL;
+  kedge_run *run = submit(PLAN());
+  expect(kedge_run_wait(run, PATIENCE_MS, &last_error) != KEDGE_ERROR_TIMEOUT);
+  return run;
+}
+
+/* Returns how many nodes claim to be done, each of which must be right. */
+static int check_traffic(const kedge_run *run, const traffic *all) {
+  int done = 0;
+  FOR_RANGE (i, SIZES)
+    if (kedge_run_outcome(run, all->receives[i]) == KEDGE_NODE_DONE) expect_all(all->in[i], previous + 1), done++;
+  if (kedge_run_outcome(run, all->allreduce) == KEDGE_NODE_DONE) expect_all(all->sum, ranks), done++;
+  return done;
+}
+
+/* Returns whether the nth call came. The test's own allocations are wrapped too, so it makes none meanwhile. */
+static bool try_fault(fault_kind kind, long nth) {
+  begin_case("call %ld of kind %d", nth, kind);
+  traffic all = make_homes();
+  countdowns[kind] = rank == 0 ? nth : 0;
+  kedge_run *run = kedge_mpi_open(MPI_COMM_WORLD, NULL, &mpi, &last_error) ? NULL : run_traffic(&all);
+  kedge_status closed = close_mpi();
+  int came = atomic_exchange(&countdowns[kind], 0) <= 0;
+  MPI_Bcast(&came, 1, MPI_INT, 0, MPI_COMM_WORLD);
+  int done = check_traffic(run, &all);
+  if (!came) expect(done == SIZES + 1 && !closed);
+  else if (rank == 0 && kind != FAULT_ALLOCATION) expect_status(closed, KEDGE_ERROR_IO);
+  return came;
+}
+
+TEST(faults, leave_no_rank_waiting_and_no_wrong_result) {
+  enum { FEWEST_CALLS = 10, POLLS = 12 }; /* how often a rank polls depends on the timing */
+  must(close_mpi());
+  FOR_RANGE (kind, FAULT_KINDS) {
+    long nth = 1;
+    while (try_fault(kind, nth) && (kind != FAULT_POLL || nth < POLLS)) nth++;
+    expect(nth > FEWEST_CALLS || kind == FAULT_POLL);
+  }
+}

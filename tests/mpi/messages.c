@@ -1,0 +1,247 @@
+/* Sends and receives carry any view, and meet in the order that kedge promises. */
+#include "ranks.h"
+
+#include <time.h>
+
+TEST(messages, go_from_any_rectangle_of_any_home_to_any_other) {
+  FOR_RANGE (i, SIZES * HOME_PAIRS) {
+    place_pair at = begin_homes(i / SIZES);
+    size_t count = size_at(i);
+    kedge_view from = INTS("from", at.first, count / 3 + 2, 5, count / 3 + 7);
+    kedge_view to = INTS("to", at.second, count / 4 + 1, 6, count / 4 + 2);
+    kedge_view sent = area(from, 1, count / 3, 1, 3), received = area(to, 1, count / 4, 2, 4);
+    SEND(sent, .peer = next);
+    RECEIVE(received, .peer = previous);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) {
+      set_ints(sent, ramp(1000000 * run + 100000 * rank + 1, count));
+      run_once(plan);
+      expect_ints(received, ramp(1000000 * run + 100000 * previous + 1, count));
+      expect_all(kedge_slice(to, 0, 1), 0);
+      expect_all(kedge_rows(to, 0, 2), 0);
+    }
+  }
+}
+
+TEST(messages, are_ordered_by_their_views) {
+  FOR_RANGE (i, SIZES * SIDE_PAIRS) {
+    place_pair on = begin_sides(i / SIZES);
+    kedge_view x = SCRATCH("x", .count = size_at(i)), y = SCRATCH("y", .count = size_at(i));
+    kedge_view result = INTS("result", .count = size_at(i));
+    STEP("make", on.first, .writes = x, .digit = rank + 1);
+    SEND(x, .peer = next);
+    STEP("overwrite", on.second, .writes = x, .digit = 9);
+    RECEIVE(y, .peer = previous);
+    STEP("use", on.second, .reads = y, .writes = result, .digit_of_run = true);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) {
+      finish(submit_digit(plan, run));
+      expect_all(result, 10 * (previous + 1) + run);
+    }
+  }
+}
+
+TEST(messages, every_rank_may_send_a_view_and_then_receive_into_it) {
+  reopen(1); /* one message may always wait, however large */
+  FOR_RANGE (i, SIZES * HOMES) {
+    kedge_view x = INTS("x", begin_home(i / SIZES), size_at(i), .value = rank);
+    SEND(x, .peer = next);
+    RECEIVE(x, .peer = previous);
+    kedge_plan *plan = PLAN();
+    FOR_RANGE (run, RUNS) finish(submit(plan));
+    expect_all(x, (rank + RUNS * (ranks - 1)) % ranks);
+  }
+}
+
+/* Even ranks hold their first send and their second receive; odd ranks the others. */
+TEST(messages, of_one_tag_meet_as_added_whichever_is_ready_first) {
+  FOR_RANGE (i, SIZES) {
+    begin_case("%zu ints", size_at(i));
+    gate *late = gate_closed(), *early = new_gate();
+    kedge_view in[2], out[2];
+    FOR_RANGE (j, 2) {
+      bool held = j == rank % 2;
+      in[j] = INTS("in", .count = size_at(i)), out[j] = INTS("out", .count = size_at(i), .value = 10 * rank + j);
+      kedge_node hold = STEP("hold", KEDGE_HOST, .gate = late);
+      kedge_node send = SEND(out[j], .peer = next, .after = KEDGE_NODES(held ? hold : (kedge_node){0}));
+      RECEIVE(in[j], .peer = previous, .after = KEDGE_NODES(held ? (kedge_node){0} : hold));
+      if (!held) STEP("sent", KEDGE_HOST, .gate = early, .after = KEDGE_NODES(send));
+    }
+    kedge_run *run = submit(PLAN());
+    await_arrival(early);
+    meet();
+    gate_open(late);
+    finish(run);
+    FOR_RANGE (j, 2) expect_all(in[j], 10 * previous + j);
+  }
+}
+
+TEST(messages, of_overlapping_runs_meet_as_submitted_whichever_is_ready_first) {
+  FOR_RANGE (i, SIZES) {
+    begin_case("%zu ints", size_at(i));
+    gate *maker = gate_returning(KEDGE_PENDING), *sent = new_gate();
+    kedge_view x = SCRATCH("x", .count = size_at(i)), in = EXTERNAL("in", .count = size_at(i)), homes[RUNS];
+    STEP("make", KEDGE_HOST, .writes = x, .digit_of_run = true, .gate = maker);
+    STEP("sent", KEDGE_HOST, .gate = sent, .after = KEDGE_NODES(SEND(x, .peer = next)));
+    RECEIVE(in, .peer = previous);
+    kedge_plan *plan = PLAN(.max_in_flight = RUNS);
+    kedge_run *runs[RUNS];
+    FOR_RANGE (run, RUNS) homes[run] = SPARE(.count = size_at(i));
+    FOR_RANGE (run, RUNS) {
+      const kedge_binding bound = binding(in, homes[run]);
+      runs[run] = SUBMIT(plan, .params = &(int){10 * rank + run}, .params_size = sizeof(int), .bindings = &bound,
+                         .binding_count = 1);
+    }
+    FOR_RANGE (done, RUNS) {
+      kedge_task_finish(await_task(maker, RUNS - 1 - done), 0);
+      await_count(&sent->arrivals, done + 1);
+    }
+    FOR_RANGE (run, RUNS) finish(runs[run]), expect_all(homes[run], 10 * previous + run);
+  }
+}
+
+/* Each rank sends by two plans, of which the first is held, and receives by running one plan twice. */
+TEST(messages, meet_across_plans_and_a_plan_that_never_runs_counts_for_nothing) {
+  gate *late = gate_closed();
+  SEND(INTS("unsent"), .peer = next);
+  PLAN();
+  new_graph();
+  SEND(INTS("first", .value = 1), .peer = next, .after = KEDGE_NODES(STEP("hold", KEDGE_HOST, .gate = late)));
+  kedge_run *held = submit(PLAN());
+  new_graph();
+  SEND(INTS("second", .value = 2), .peer = next);
+  run_once(PLAN());
+  meet();
+  gate_open(late);
+  new_graph();
+  kedge_view in = INTS("in");
+  RECEIVE(in, .peer = previous);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, 2) run_once(plan), expect_all(in, run + 1);
+  finish(held);
+}
+
+TEST(messages, of_different_tags_meet_in_any_order) {
+  const int tags[] = {0, 7, INT32_MAX};
+  kedge_view in[LENGTH(tags)];
+  FOR_RANGE (i, LENGTH(tags)) SEND(INTS("out", .value = i), .peer = next, .tag = tags[i]);
+  for (int i = LENGTH(tags); i--;) RECEIVE(in[i] = INTS("in", .value = -1), .peer = previous, .tag = tags[i]);
+  run_once(PLAN());
+  FOR_RANGE (i, LENGTH(tags)) expect_all(in[i], i);
+}
+
+TEST(messages, hold_no_worker_and_no_kernel_while_they_wait) {
+  USE_RUNTIME(.workers = 1);
+  gate *bystander = new_gate();
+  kedge_view in = INTS("in", KEDGE_DEVICE(0)), x = INTS("x");
+  FOR_RANGE (i, COUNT) RECEIVE(kedge_slice(in, i, 1), .peer = previous);
+  STEP("kernel", .writes = x, .digit = 4);
+  STEP("callback", KEDGE_HOST, .reads = x, .gate = bystander);
+  kedge_run *run = submit(PLAN());
+  await_arrival(bystander);
+  expect_unfinished(run);
+  meet();
+
+  new_graph();
+  kedge_view out = INTS("out");
+  set_ints(out, ramp(0, COUNT));
+  FOR_RANGE (i, COUNT) SEND(kedge_slice(out, i, 1), .peer = next);
+  run_once(PLAN());
+  finish(run);
+  expect_ints(in, ramp(0, COUNT));
+}
+
+TEST(messages, wait_for_their_receives_once_the_backlog_is_full) {
+  FOR_RANGE (i, SIZES) {
+    begin_case("%zu ints", size_at(i));
+    reopen(1);
+    kedge_view out = INTS("out", .count = size_at(i));
+    STEP("make", KEDGE_HOST, .writes = out, .digit_of_run = true);
+    SEND(out, .peer = next);
+    kedge_plan *sender = PLAN();
+    finish(submit_digit(sender, 0));
+    kedge_run *second = submit_digit(sender, 1);
+    expect_status(kedge_run_wait(second, 20, &last_error), KEDGE_ERROR_TIMEOUT);
+    meet();
+
+    new_graph();
+    kedge_view in = INTS("in", .count = size_at(i), .value = -1);
+    RECEIVE(in, .peer = previous);
+    kedge_plan *receiver = PLAN();
+    run_once(receiver), expect_all(in, 0);
+    finish(second);
+    run_once(receiver), expect_all(in, 1);
+  }
+}
+
+TEST(messages, a_memory_limit_orders_no_send_behind_an_unrelated_receive) {
+  kedge_view in = SCRATCH("in", .count = MANY), out = SCRATCH("out", .count = MANY),
+             result = INTS("result", .count = 1);
+  RECEIVE(in, .peer = previous);
+  STEP("use", KEDGE_DEVICE(0), .updates = in, .digit = 2);
+  STEP("keep", KEDGE_HOST, .reads = in, .writes = result, .digit = 3);
+  STEP("make", KEDGE_DEVICE(0), .writes = out, .digit = rank + 1);
+  SEND(out, .peer = next);
+  kedge_plan *plan = PLAN(.memory_limit = MANY * sizeof(int) * 3 / 2);
+  expect(describe(plan).memory_edges > 0);
+  FOR_RANGE (run, RUNS) finish(submit(plan));
+  expect_all(result, 100 * (previous + 1) + 23);
+}
+
+TEST(messages, may_be_empty_or_for_this_rank_or_for_none) {
+  gate *first = gate_closed(), *second = new_gate();
+  kedge_view out = INTS("out", .count = MANY, .value = 5), in = INTS("in", .count = MANY),
+             kept = INTS("kept", .value = 6);
+  RECEIVE(in, .peer = rank);
+  SEND(out, .peer = rank);
+  kedge_node held = STEP("first", KEDGE_HOST, .gate = first);
+  kedge_node none = RECEIVE(kept, .peer = MPI_PROC_NULL, .after = KEDGE_NODES(held));
+  none = SEND(kept, .peer = MPI_PROC_NULL, .after = KEDGE_NODES(none));
+  SEND(kedge_slice(out, 3, 0), .peer = next, .after = KEDGE_NODES(none));
+  kedge_view token = kedge_add_token(graph, "token");
+  RECEIVE(token, .peer = previous);
+  STEP("second", KEDGE_HOST, .gate = second, .also = KEDGE_ARGS(kedge_read(token)));
+  kedge_run *run = submit(PLAN());
+  expect_unfinished(run);
+  expect_eq(second->arrivals, 0);
+  meet();
+  gate_open(first);
+  finish(run);
+  expect_eq(second->arrivals, 1);
+  expect_all(in, 5);
+  expect_all(kept, 6);
+}
+
+TEST(messages, never_meet_the_users_own) {
+  int own = -1, came = 0;
+  MPI_Request any;
+  MPI_Irecv(&own, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &any);
+  FOR_RANGE (i, SIZES) {
+    SEND(INTS("out", .count = size_at(i)), .peer = next);
+    RECEIVE(INTS("in", .count = size_at(i)), .peer = previous);
+  }
+  finish(submit(PLAN()));
+  MPI_Test(&any, &came, MPI_STATUS_IGNORE);
+  expect(!came);
+  meet();
+  MPI_Send(&rank, 1, MPI_INT, next, 0, MPI_COMM_WORLD);
+  MPI_Wait(&any, MPI_STATUS_IGNORE);
+  expect_eq(own, previous);
+}
+
+static double cpu_share_while_sleeping(void) {
+  const struct timespec settle = {.tv_nsec = 50000000}, measured = {.tv_nsec = 200000000};
+  nanosleep(&settle, NULL);
+  clock_t before = clock();
+  nanosleep(&measured, NULL);
+  return (double)(clock() - before) / CLOCKS_PER_SEC / (1e-9 * (double)measured.tv_nsec);
+}
+
+TEST(messages, that_have_ended_cost_no_cpu) {
+  SEND(INTS("out", .count = MANY), .peer = next);
+  RECEIVE(INTS("in", .count = MANY), .peer = previous);
+  run_once(PLAN());
+  meet();
+  double share = cpu_share_while_sleeping();
+  expect_that(share < 0.02, "an idle rank uses %.1f%% of a core", 100 * share);
+}
