@@ -85,8 +85,13 @@ static void unlist(task *self) {
   self->link = NULL;
 }
 
+static void count_rendezvous(const task *self, int change) {
+  if (node_of(self)->rendezvous) atomic_fetch_add(&self->run->plan->runtime->workers.rendezvous, change);
+}
+
 static void complete_pending(job *own, actor *acting) {
   task *self = task_of_job(own);
+  count_rendezvous(self, -1);
   if (node_of(self)->on_cancel) {
     uv_mutex_lock(&self->run->plan->runtime->lock);
     unlist(self);
@@ -117,6 +122,7 @@ void tasks_tell_cancel(kedge_run *run, actor *acting) {
 
 static void leave_pending(task *self, actor *acting) {
   kedge_run *run = self->run;
+  count_rendezvous(self, 1);
   if (node_of(self)->on_cancel) {
     uv_mutex_lock(&run->plan->runtime->lock);
     self->next = run->to_tell;

@@ -62,14 +62,17 @@ static void wake_a_searcher(workers *pool) {
   uv_mutex_unlock(&pool->lock);
 }
 
-void workers_relax(const workers *pool) {
-  if (pool->crowded) sched_yield();
+static bool awaits_peer(workers *pool) { return atomic_load_explicit(&pool->rendezvous, memory_order_relaxed); }
+
+void workers_relax(workers *pool) {
+  /* Other processes may crowd the machine too, and what is awaited of them needs a core. */
+  if (pool->crowded || (awaits_peer(pool) && !watches_any(pool->watches))) sched_yield();
   /* With marks to poll, time counts. Without, a thief that is too quick only drags short jobs from core to core. */
   for (int i = watches_any(pool->watches) ? 1 : PAUSES_BETWEEN_SEARCHES; i; i--) pause_core();
 }
 
 uint64_t workers_patience(workers *pool, uint64_t spin_ns) {
-  return watches_any(pool->watches) ? spin_ns : MIN(spin_ns, IDLE_SPIN_NS);
+  return watches_any(pool->watches) || awaits_peer(pool) ? spin_ns : MIN(spin_ns, IDLE_SPIN_NS);
 }
 
 static job *search(workers *pool, actor *self) {

@@ -15,6 +15,7 @@ typedef struct {
   bool has_key;
 
   atomic_bool stopping;
+  _Alignas(CACHE_LINE) atomic_int rendezvous; /* pending ones */
   _Alignas(CACHE_LINE) atomic_int sleeping;
   _Alignas(CACHE_LINE) atomic_uint turn;
   uv_mutex_t lock;
@@ -38,9 +39,9 @@ void workers_let_go(workers *, actor *);
 job_queue workers_reclaim(workers *, bool (*wanted)(const job *));
 bool workers_has_queued(workers *, const job *);
 
-/* How long an idle thread spins: `spin_ns` while there are marks to poll, and only for a moment otherwise. */
+/* How long an idle thread spins: `spin_ns` while a mark or a rendezvous is awaited, and only a moment otherwise. */
 uint64_t workers_patience(workers *, uint64_t spin_ns);
-void workers_relax(const workers *); /* one turn of a spinning loop */
+void workers_relax(workers *); /* one turn of a spinning loop */
 
 static inline bool workers_idle(workers *pool) { return atomic_load(&pool->watches->idle_workers) > 0; } /* and awake */
 

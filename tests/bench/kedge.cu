@@ -1,9 +1,9 @@
 /* kedge, through its public API. With KEDGE_BACKEND=cpu every row but Cholesky's runs on the CPU backend, which tests
  * this program and says nothing of a GPU. */
 #include "cholesky.h"
-#include "handles.h"
 #include "mixed.h"
 #include "patterns.h"
+#include "runtime.h"
 #include "tile_nodes.h"
 #include "upload.h"
 
@@ -16,32 +16,6 @@ namespace {
 
 /* The first run is issued on streams, and the second instantiates. */
 constexpr repeats REPLAYED = {.warm_ups = 2};
-
-bool is_simulated() {
-  const char *backend = getenv("KEDGE_BACKEND");
-  return backend && strcasecmp(backend, "cpu") == 0;
-}
-
-/* One runtime serves all the rows, so it is warm. main closes it. */
-owned_runtime shared_runtime;
-
-const owned_runtime &runtime() {
-  if (!shared_runtime)
-    shared_runtime = open_runtime(is_simulated() || !has_gpu() ? KEDGE_BACKEND_CPU : KEDGE_BACKEND_CUDA);
-  return shared_runtime;
-}
-
-struct cpu_backend_platform : platform {
-  std::shared_ptr<void> allocate(memory kind, size_t bytes) const override {
-    if (kind == memory::pageable) return platform::allocate(kind, bytes);
-    return allocate_at(runtime(), kind == memory::pinned ? KEDGE_PINNED : KEDGE_DEVICE(0), bytes);
-  }
-};
-
-const platform &device() {
-  static const cpu_backend_platform simulated;
-  return is_simulated() ? simulated : gpu();
-}
 
 using plan_runner = void (*)(const owned_plan &);
 

@@ -14,7 +14,10 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
             "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
             "bench-cudastf": ["cudastf", "cudastf-graph"],
             "bench-taskflow": ["taskflow"],
-            "bench-planning": ["kedge"]}
+            "bench-planning": ["kedge"],
+            "bench-mpi": ["kedge", "mpi"]}
+LAUNCHERS = {"bench-mpi": [str(Path(__file__).parents[2] / "samples/launch"),
+                           "2"]}
 
 Chooser = Callable[[str], bool]
 
@@ -56,7 +59,7 @@ def output_of(command: list[str], seconds: float) -> tuple[str, str]:
             output = child.communicate(timeout=seconds)[0]
             return output, f"ended with status {child.returncode}"
         except subprocess.TimeoutExpired:
-            child.kill()
+            child.terminate()  # so that a launcher ends its ranks
             return child.communicate()[0], f"ran past {seconds:g} s"
 
 
@@ -64,7 +67,8 @@ def measure(program: Path, wanted: list[tuple[str, str]],
             seconds: float) -> Iterator[Row]:
     """Gives a row for each that is wanted, also if the program crashes."""
     started = time.monotonic()
-    output, ending = output_of([str(program), *map("/".join, wanted)], seconds)
+    command = [*LAUNCHERS.get(program.name, []), str(program)]
+    output, ending = output_of([*command, *map("/".join, wanted)], seconds)
     print(f"{program.name} {ending} after {time.monotonic() - started:.1f} s",
           file=sys.stderr)
     measured = {}

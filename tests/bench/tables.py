@@ -12,10 +12,11 @@ SECTIONS = {
     "METG(50%) in µs, and the peak of tasks at once": r"metg-.*",
     "Mixed chains, µs a step": r"mixed-.*",
     "Cholesky, µs": r"cholesky-.*",
+    "Round trips between two ranks, µs and GB/s": r"round-trip-.*",
     "Planning, µs and bytes a node": r"plan-.*",
     "Others: µs a task for host-only, and µs for pageable-in": r".*",
 }
-BESIDE = "peak_tasks_at_once", "bytes"
+BESIDE = "peak_tasks_at_once", "bytes", "gb_per_s"
 VERDICTS = {True: "yes", False: "NO", None: "unknown"}
 
 

@@ -35,6 +35,8 @@ TARGETS = [
     Target("cholesky-16384-512", "kedge", 3.5, ("cudastf",)),
     Target("cholesky-32768-2048", "kedge", 1, ("cusolver",)),
     Target("host-only", "kedge", 0.8, ("taskflow",)),
+    *(Target(f"round-trip-{size}MiB", "kedge", 0.8, ("mpi",))
+      for size in (1, 16, 128)),
 ]
 
 

@@ -1,10 +1,10 @@
-# kedge::mpi under mpirun, on this one machine. Its objects are linked in, so that faults.c can come between them and MPI.
+# kedge::mpi under mpirun, on this one machine. Its objects are linked in, so that inject.c can wrap their calls.
 if(NOT KEDGE_HAVE_MPI OR NOT MPIEXEC_EXECUTABLE)
   return()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-set(wrapped MPI_Isend MPI_Irecv MPI_Type_commit MPI_Testsome malloc calloc realloc tsearch uv_thread_create)
+set(wrapped MPI_Isend MPI_Irecv MPI_Type_commit MPI_Testsome malloc calloc realloc free tsearch uv_thread_create)
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
 add_library(mpi_tests OBJECT ${sources})
 target_include_directories(mpi_tests PRIVATE ../suites "${PROJECT_SOURCE_DIR}/runtime")
@@ -22,7 +22,7 @@ function(add_mpi_test name ranks program)
   add_test(NAME mpi.${name} COMMAND "${PROJECT_SOURCE_DIR}/samples/launch" ${ranks} $<TARGET_FILE:${program}>
                                     ${test_UNPARSED_ARGUMENTS})
   set_tests_properties(mpi.${name} PROPERTIES TIMEOUT 600 PROCESSORS 2
-                       ENVIRONMENT "MPIEXEC=${MPIEXEC_EXECUTABLE};KEDGE_VERIFY=1;${test_ENVIRONMENT}")
+                       ENVIRONMENT "${KEDGE_MPI_ENVIRONMENT};KEDGE_VERIFY=1;${test_ENVIRONMENT}")
 endfunction()
 
 add_mpi_suite(mpi_suite support)

@@ -1,38 +1,6 @@
-/* Fails each call that kedge::mpi makes of MPI or the allocator, in turn. The linker puts the wrappers in between. */
+/* Fails each call that kedge::mpi makes of MPI or the allocator, in turn. */
+#include "inject.h"
 #include "ranks.h"
-
-#include <stdatomic.h>
-#include <uv.h>
-
-typedef enum { FAULT_REQUEST, FAULT_POLL, FAULT_ALLOCATION, FAULT_KINDS } fault_kind;
-static atomic_long countdowns[FAULT_KINDS];
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): these declare functions. */
-#define WRAP(kind, failure, type, name, parameters, arguments)                              \
-  type __real_##name parameters;                                                            \
-  type __wrap_##name parameters;                                                            \
-  type __wrap_##name parameters {                                                           \
-    return atomic_fetch_sub(&countdowns[kind], 1) == 1 ? failure : __real_##name arguments; \
-  }
-#define WRAP_REQUEST(name, buffer)                                                                          \
-  WRAP(FAULT_REQUEST, MPI_ERR_OTHER, int, name,                                                             \
-       (buffer data, int count, MPI_Datatype type, int peer, int tag, MPI_Comm comm, MPI_Request *request), \
-       (data, count, type, peer, tag, comm, request))
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-WRAP_REQUEST(MPI_Isend, const void *)
-WRAP_REQUEST(MPI_Irecv, void *)
-WRAP(FAULT_REQUEST, MPI_ERR_OTHER, int, MPI_Type_commit, (MPI_Datatype * type), (type))
-WRAP(FAULT_POLL, MPI_ERR_OTHER, int, MPI_Testsome,
-     (int count, MPI_Request *requests, int *ended, int *indices, MPI_Status *statuses),
-     (count, requests, ended, indices, statuses))
-WRAP(FAULT_ALLOCATION, NULL, void *, malloc, (size_t size), (size))
-WRAP(FAULT_ALLOCATION, NULL, void *, calloc, (size_t count, size_t size), (count, size))
-WRAP(FAULT_ALLOCATION, NULL, void *, realloc, (void *block, size_t size), (block, size))
-WRAP(FAULT_ALLOCATION, NULL, void *, tsearch,
-     (const void *key, void **tree, int (*compare)(const void *, const void *)), (key, tree, compare))
-WRAP(FAULT_ALLOCATION, UV_EAGAIN, int, uv_thread_create, (uv_thread_t * thread, uv_thread_cb entry, void *argument),
-     (thread, entry, argument))
 
 typedef struct {
   kedge_view out[SIZES], in[SIZES], sum;

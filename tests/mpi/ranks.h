@@ -1,5 +1,6 @@
 /* Tests that every rank runs together. Criterion gives each test a process, and a rank can join MPI only once, so
- * these have a runner of their own. Each starts with a fresh graph and kedge_mpi, which must then close cleanly. */
+ * these have a runner of their own. Each starts with a fresh graph and kedge_mpi, which must then close cleanly
+ * and leak nothing. */
 #ifndef RANKS_H
 #define RANKS_H
 

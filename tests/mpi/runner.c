@@ -1,4 +1,5 @@
 /* usage: mpirun -n RANKS mpi_suite [GLOB | thread_level], with 2 ranks or more. By default all but the large tests. */
+#include "inject.h"
 #include "ranks.h"
 
 #include <fnmatch.h>
@@ -41,10 +42,13 @@ static int run_tests(const char *glob) {
   for (const test *each = tests; each; each = each->next) {
     if (fnmatch(glob, each->name, FNM_EXTMATCH)) continue;
     running = each->name;
+    long blocks_before = live_blocks;
     begin_case("%s", "");
     reopen(0);
     each->run();
     must(close_mpi());
+    begin_case("%s", "cleaning up");
+    expect_eq(live_blocks, blocks_before);
     count++;
   }
   fixture_close();

@@ -17,7 +17,10 @@ function(add_script_test name label)
   add_test(NAME ${label}.${name} COMMAND ${python} -B -m unittest -v test_${name}
            WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
   set(environment "KEDGE_BUILD=${PROJECT_BINARY_DIR}" "CMAKE=${CMAKE_COMMAND}" "CC=${CMAKE_C_COMPILER}"
-                  "CXX=${CMAKE_CXX_COMPILER}" "NVCC=${CMAKE_CUDA_COMPILER}" KEDGE_VERIFY=1)
+                  "CXX=${CMAKE_CXX_COMPILER}" "NVCC=${CMAKE_CUDA_COMPILER}" KEDGE_VERIFY=1 ${ARGN})
+  if(KEDGE_HAVE_MPI)
+    list(APPEND environment "MPICC=${MPI_C_COMPILER}" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+  endif()
   set_tests_properties(${label}.${name} PROPERTIES LABELS ${label} ENVIRONMENT "${environment}" TIMEOUT 600)
 endfunction()
 
@@ -26,6 +29,9 @@ if(KEDGE_SAMPLES)
   add_script_test(edges samples)
   add_script_test(spread samples)
   add_script_test(server samples)
+  if(KEDGE_HAVE_MPI)
+    add_script_test(ranks samples ${KEDGE_MPI_ENVIRONMENT})
+  endif()
 
   add_executable(traced traced.c)
   target_link_libraries(traced PRIVATE kedge::kedge)

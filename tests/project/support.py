@@ -13,6 +13,8 @@ CMAKE = os.environ.get("CMAKE", "cmake")
 CC = os.environ.get("CC", "cc")
 CXX = os.environ.get("CXX", "c++")
 NVCC = os.environ.get("NVCC")
+MPICC = os.environ.get("MPICC")
+LAUNCH = ROOT / "samples" / "launch"
 
 
 def run(*command, status=0, env=None, **options):

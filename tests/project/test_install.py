@@ -6,7 +6,8 @@ import shutil
 import unittest
 from pathlib import Path
 
-from support import BUILD, CC, CMAKE, CXX, NVCC, ROOT, InFolder, run, write
+from support import (BUILD, CC, CMAKE, CXX, LAUNCH, MPICC, NVCC, ROOT,
+                     InFolder, run, write)
 
 CPACK = Path(CMAKE).with_name("cpack")
 PROJECT = """cmake_minimum_required(VERSION 3.22)
@@ -25,6 +26,15 @@ endforeach()
 FETCH = """include(FetchContent)
 FetchContent_Declare(kedge GIT_REPOSITORY "%s" GIT_TAG main)
 FetchContent_MakeAvailable(kedge)
+"""
+MPI_PROJECT = """cmake_minimum_required(VERSION 3.22)
+project(user C CXX)
+set(CMAKE_CXX_STANDARD 20)
+find_package(kedge REQUIRED COMPONENTS mpi)
+foreach(language c cpp)
+  add_executable(${language} ring.${language})
+  target_link_libraries(${language} PRIVATE kedge::mpi)
+endforeach()
 """
 COMPILERS = [(CC, "-std=c11"), (CXX, "-xc++", "-std=c++20")]
 
@@ -107,6 +117,26 @@ class Installed(Installation, User):
     def test_nvcc_on_the_default_backend(self):
         self.check_pkg_config(NVCC, "-x", "cu", "-std=c++20", KEDGE_BACKEND="")
 
+    @unittest.skipUnless(MPICC, "needs MPI")
+    def test_the_mpi_page_builds_its_program_in_both_ways(self):
+        page = (ROOT / "docs" / "mpi.md").read_text()
+        code, output = re.search(r"^```c mpi\n(.*?)^```.*?^```text\n(.*?)^```",
+                                 page, flags=re.S | re.M).groups()
+        source = write(self.folder / "ring.c", code)
+        write(self.folder / "ring.cpp", code)
+        write(self.folder / "CMakeLists.txt", MPI_PROJECT)
+        run(CMAKE, "-GNinja", "-S", self.folder, "-B", self.build,
+            f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        run(CMAKE, "--build", self.build)
+        flags = run("pkg-config", "--cflags", "--libs", "kedge-mpi",
+                    env={"PKG_CONFIG_PATH": str(self.libdir / "pkgconfig")})
+        run(MPICC, "-Wall", "-Werror", source, "-o", self.build / "by_hand",
+            *shlex.split(flags.stdout), f"-Wl,-rpath,{self.libdir}")
+        for program in "c", "cpp", "by_hand":
+            printed = run(LAUNCH, 3, self.build / program,
+                          env={"KEDGE_BACKEND": "cpu"}).stdout
+            self.assertCountEqual(printed.splitlines(), output.splitlines())
+
 
 def package(generator, pattern, folder):
     run(CPACK, "-G", generator, "--config", BUILD / "CPackConfig.cmake",
@@ -119,6 +149,13 @@ class Tarball(Installation, User):
         prefix.mkdir()
         tarball = package("TGZ", "*.tar.gz", self.folder)
         run("tar", "-xf", tarball, "-C", prefix)
+
+    def test_it_leaves_out_mpi_and_cmake_says_so(self):
+        self.assertEqual(list(self.prefix.rglob("*mpi*")), [])
+        write(self.folder / "CMakeLists.txt", MPI_PROJECT)
+        refused = run(CMAKE, "-S", self.folder, "-B", self.build,
+                      f"-DCMAKE_PREFIX_PATH={self.prefix}", status=1)
+        self.assertIn("kedge has no component mpi", refused.stderr)
 
 
 @unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs dpkg-dev")

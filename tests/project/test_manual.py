@@ -3,6 +3,7 @@
 An example with a main function is a program, and the text block after it is
 its output. One that starts with a declaration stands at file scope, and any
 other is the body of a function; both may use what the preambles declare.
+test_install.py builds the one that is marked "c mpi".
 """
 import re
 import unittest
@@ -12,7 +13,7 @@ from support import BUILD, CC, NVCC, ROOT, InFolder, run, write
 PAGES = sorted((ROOT / "docs").glob("*.md"))
 INCLUDE = ROOT / "include"
 LIBRARY = BUILD / "runtime"
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```\n", re.S | re.M)
+BLOCK = re.compile(r"^```([\w ]*)\n(.*?)^```\n", re.S | re.M)
 STRICT = ["-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror",
           "-Wno-missing-field-initializers", "-Wno-unused-function",
           "-I", INCLUDE]

@@ -27,6 +27,26 @@ class SamplesRun(InFolder):
             for name in NAMES:
                 self.assertRegex(listing, rf"\n  {name} +\w")
 
+    def test_a_bad_count_of_ranks_is_refused(self):
+        for words in ("heat --ranks", "heat --size 9 --ranks=x",
+                      "ranks --ranks 0"):
+            self.assertIn("give a count of processes",
+                          run(SCRIPT, *words.split(), status=2).stderr)
+
+    def test_it_starts_the_ranks_that_are_asked_for(self):
+        left_out = write(self.folder / "build/samples/left-out.txt", "")
+        machine = self.bare_machine(**dict.fromkeys(
+            ["c++", "cmake", "mpicc", "ninja", "nproc", "pkg-config"], ""),
+            mpiexec='printf "%s|" "$@"')
+        samples = left_out.parent
+        for words, started in (
+                (["ranks"], f"-n|3|{samples}/ranks|"),
+                (["heat", "--size", "9", "--ranks", "4", "a b"],
+                 f"-n|4|{samples}/heat_ranks|--size|9|a b|"),
+                (["heat_ranks", "--ranks=2"], f"-n|2|{samples}/heat_ranks|")):
+            done = run(SCRIPT, *words, env={**machine, "MPIEXEC": ""})
+            self.assertEqual(done.stdout, started)
+
     def test_without_apt_it_names_what_is_missing(self):
         result = run(SCRIPT, env=self.bare_machine(cmake=""), status=1)
         self.assertRegex(result.stderr,

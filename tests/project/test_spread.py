@@ -10,9 +10,8 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from plates import STEPS_PER_RUN, settled_plate, shaded
 from support import SAMPLES, InFolder, backends, sample, write
-
-STEPS_PER_RUN = 100
 
 
 def devices(count):
@@ -91,26 +90,6 @@ class LibraryCalls(unittest.TestCase):
         for arguments in ["0"], ["x"], [""], ["9", "0"], ["1", "1", "1"]:
             refused = sample("cholesky", *arguments, status=2)
             self.assertRegex(refused.stderr, "give a whole number|usage")
-
-
-def settled_plate(size, tolerance):
-    """The steps that heat should take, and the field after each run."""
-    field = np.zeros((size, size), np.float32)
-    field[:, 0] = field[-1, size // 2:] = 1
-    fields, steps = {0: field}, 0
-    while True:
-        old, field, steps = field, field.copy(), steps + 1
-        field[1:-1, 1:-1] = ((old[1:-1, :-2] + old[1:-1, 2:])
-                             + (old[:-2, 1:-1] + old[2:, 1:-1])) / 4
-        if steps % STEPS_PER_RUN == 0:
-            fields[steps] = field
-            if abs(field - old).max() <= np.float32(tolerance):
-                return steps, fields
-
-
-def shaded(field):
-    level = (field * np.float32(765)).astype(int)
-    return np.clip(level[..., None] - [0, 255, 510], 0, 255)
 
 
 class Heat(InFolder):

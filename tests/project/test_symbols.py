@@ -2,10 +2,14 @@
 import re
 import unittest
 
-from support import BUILD, CC, ROOT, run
+from support import BUILD, CC, MPICC, ROOT, run
 
 SHARED = BUILD / "runtime" / "libkedge.so"
 STATIC = BUILD / "runtime" / "libkedge.a"
+MPI = BUILD / "runtime" / "mpi" / "libkedge-mpi.so"
+RUDE = {"abort", "exit", "_exit", "__assert_fail", "stdout", "stderr",
+        "printf", "__printf_chk", "puts", "perror", "signal", "sigaction",
+        "MPI_Abort"}
 
 
 def symbols(*options):
@@ -14,8 +18,9 @@ def symbols(*options):
             if line and not line.endswith(":")}
 
 
-def declared_functions():
-    header = run(CC, "-E", "-P", ROOT / "include" / "kedge.h").stdout
+def declared_functions(compiler=CC, name="kedge.h"):
+    header = run(compiler, "-E", "-P", "-I", ROOT / "include",
+                 ROOT / "include" / name).stdout
     return set(re.findall(r"\b(kedge_\w+)\((?!\*)", header))
 
 
@@ -26,11 +31,11 @@ class Symbols(unittest.TestCase):
         self.assertEqual(symbols("-D", "--defined-only", SHARED), declared)
         self.assertEqual(symbols("-g", "--defined-only", STATIC), declared)
 
-    def test_the_shared_library_is_versioned_and_needs_no_cuda(self):
+    def test_the_shared_library_is_versioned_and_needs_no_cuda_or_mpi(self):
         dynamic = run("readelf", "-d", SHARED).stdout
         self.assertRegex(dynamic, r"SONAME.*\[libkedge\.so\.\d+\]")
         self.assertRegex(dynamic, r"NEEDED.*\[libuv\.")
-        self.assertNotRegex(dynamic, r"NEEDED.*\[libcu")
+        self.assertNotRegex(dynamic, r"NEEDED.*\[lib(cu|mpi)")
 
     def test_there_is_no_mutable_global(self):
         table = run("objdump", "-t", STATIC).stdout
@@ -43,7 +48,13 @@ class Symbols(unittest.TestCase):
     def test_the_library_never_exits_prints_or_takes_a_signal(self):
         needed = symbols("-D", "--undefined-only", SHARED)
         self.assertIn("free", needed)
-        rude = {"abort", "exit", "_exit", "__assert_fail", "stdout", "stderr",
-                "printf", "__printf_chk", "puts", "perror", "signal",
-                "sigaction"}
-        self.assertEqual(needed & rude, set())
+        self.assertEqual(needed & RUDE, set())
+
+    @unittest.skipUnless(MPICC, "needs MPI")
+    def test_the_mpi_library_keeps_the_same_rules(self):
+        own = declared_functions(MPICC, "kedge/mpi.h") - declared_functions()
+        self.assertIn("kedge_mpi_open", own)
+        self.assertEqual(symbols("-D", "--defined-only", MPI), own)
+        self.assertEqual(symbols("-D", "--undefined-only", MPI) & RUDE, set())
+        self.assertRegex(run("readelf", "-d", MPI).stdout,
+                         r"SONAME.*\[libkedge-mpi\.so\.\d+\]")
