@@ -21,8 +21,8 @@ typedef struct kedge_mpi_desc {
   size_t backlog_limit; /* sends end ahead of their receives until so many bytes wait here; default 256 MiB */
 } kedge_mpi_desc;
 
-/* Every rank of the communicator calls both. MPI must give MPI_THREAD_MULTIPLE. */
-kedge_status kedge_mpi_open(MPI_Comm, const kedge_mpi_desc *optional, kedge_mpi **, kedge_error *);
+/* Every rank of the communicator calls both. MPI must give MPI_THREAD_MULTIPLE. The descriptor may be NULL. */
+kedge_status kedge_mpi_open(MPI_Comm, const kedge_mpi_desc *, kedge_mpi **, kedge_error *);
 /* Fails whatever still waits on this rank or for it, and returns once every rank has closed. Gives an error if a
  * message from here was never received. It may also follow MPI_Finalize, which does the waiting if it comes first. */
 kedge_status kedge_mpi_close(kedge_mpi *, kedge_error *);

@@ -96,10 +96,6 @@ void errand_end_leg(kedge_mpi *group, errand *self) {
 
 bool errands_advance(kedge_mpi *group) {
   bool any = !ring_is_empty(&group->ready);
-  while (!ring_is_empty(&group->ready)) {
-    errand *first = CONTAINER_OF(group->ready.next, errand, link);
-    ring_remove(&first->link);
-    advance(group, first);
-  }
+  while (!ring_is_empty(&group->ready)) advance(group, CONTAINER_OF(ring_pop(&group->ready), errand, link));
   return any;
 }

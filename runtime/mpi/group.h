@@ -82,10 +82,10 @@ struct kedge_mpi {
 };
 
 /* group.c */
-void group_release(void *group);
+void group_release(void *context);
 
 /* server.c */
-void server_run(void *group);
+void server_run(void *context);
 kedge_status server_post(kedge_mpi *, errand *, kedge_error *); /* refused once it is closing */
 void server_note_cancel(kedge_mpi *);
 void server_close(kedge_mpi *, const kedge_error *optional_trouble);

@@ -36,6 +36,13 @@ static inline void ring_remove(ring *link) {
   link->next->previous = link->previous;
 }
 
+static inline ring *ring_pop(ring *head) {
+  ring *first = head->next;
+  head->next = first->next;
+  head->next->previous = head;
+  return first;
+}
+
 /* The body may remove the current link, and no other. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument. */
 #define FOR_RING(link, head)                                                 \

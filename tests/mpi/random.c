@@ -77,7 +77,8 @@ static bool play(const line *script, cell cells[][BUFFERS], bool *sure) {
 
 TEST(random, scripts_give_the_result_of_running_them_line_by_line) {
   if (ranks > MOST_RANKS) return;
-  int compared = 0, seeds = getenv("KEDGE_TEST_SEEDS") ? (int)strtol(getenv("KEDGE_TEST_SEEDS"), NULL, 10) : SEEDS;
+  const char *asked = getenv("KEDGE_TEST_SEEDS");
+  int compared = 0, seeds = asked ? (int)strtol(asked, NULL, 10) : SEEDS;
   FOR_RANGE (number, seeds) {
     begin_case("seed %d", number);
     unsigned seed = number;

@@ -105,10 +105,10 @@ Test(rendezvous, too_many_under_a_limit_are_refused) {
 static scene *draw_scene(unsigned seed, bool rendezvous) {
   enum { NODES = 24 };
   scene *scene = nvlink_scene(1 + rand_r(&seed) % 2);
-  kedge_view made[NODES];
+  kedge_view made[NODES] = {0};
   for (int node = 0, count = 0; node < NODES; node++) {
     int kind = rand_r(&seed) % (count ? 8 : 2), device = rand_r(&seed) % scene->machine.device_count;
-    kedge_view from[2];
+    kedge_view from[2] = {0};
     for (int i = 0; count && i < 2; i++) {
       int back = rand_r(&seed) % 3;
       from[i] = made[MAX(count - 1 - back, 0)];
