@@ -6,6 +6,8 @@
 
 /* earliest.c: moves each operation to the best of its `allowed` devices, if it has any. */
 void place_earliest(planner *, const uint64_t *allowed);
+/* owners.c: narrows `allowed` to the owners. NULL where no view is written twice, or the tallies would be too large. */
+const uint64_t *place_owners(planner *, const uint64_t *allowed);
 
 /* Whether a copy or a fill writes straight into its target's homes. It then has no memory until `move` splits it. */
 bool place_writes_homes(const planner *, const operation *);
