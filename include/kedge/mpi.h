@@ -18,7 +18,8 @@ typedef struct kedge_mpi kedge_mpi; /* a duplicate of a communicator, and the th
 
 typedef struct kedge_mpi_desc {
   uint32_t struct_size;
-  size_t backlog_limit; /* sends end ahead of their receives until so many bytes wait here; default 256 MiB */
+  size_t backlog_limit; /* large sends are copied to end ahead of their receives, until so many bytes wait; default 256
+                           MiB */
 } kedge_mpi_desc;
 
 /* Every rank of the communicator calls both. MPI must give MPI_THREAD_MULTIPLE. The descriptor may be NULL. */

@@ -44,23 +44,24 @@ static void begin_sum(const kedge_mpi *group, errand *self) {
 
 static int result_of(const errand *self) {
   if (self->verdict == NOTICE_OFFER) return 0;
-  if (self->verdict == NOTICE_SKIPPED || kedge_task_cancelled(self->task)) return KEDGE_SKIP;
+  if (self->skipped || self->verdict == NOTICE_SKIPPED || kedge_task_cancelled(self->task)) return KEDGE_SKIP;
   return kedge_task_fail(self->task, self->reason);
 }
 
 static void finish(errand *self) {
   if (self->sum && self->verdict == NOTICE_OFFER) region_unpack(self->view, self->sum);
-  if (self->task) kedge_task_finish(self->task, result_of(self));
+  kedge_task_finish(self->task, result_of(self));
   free(self->sum);
   free(self);
 }
 
-/* Fails an errand that is to wait no longer. */
+/* If so, it now has a verdict. */
 static bool must_leave(const kedge_mpi *group, errand *self) {
   if (kedge_task_cancelled(self->task)) errand_fail(self, "rank %d gave nothing: its run was cancelled", group->rank);
-  if (group->wire.trouble.status) errand_fail(self, "on rank %d, %s", group->rank, group->wire.trouble.message);
-  if (group->leaving) errand_fail(self, "rank %d has closed its kedge_mpi", group->rank);
-  return self->verdict != NOTICE_OFFER;
+  else if (group->wire.trouble.status) errand_fail(self, "on rank %d, %s", group->rank, group->wire.trouble.message);
+  else if (group->leaving) errand_fail(self, "rank %d has closed its kedge_mpi", group->rank);
+  else return false;
+  return true;
 }
 
 void errands_abandon(kedge_mpi *group) {
@@ -77,11 +78,12 @@ static void advance(kedge_mpi *group, errand *self) {
     finish(self);
     return;
   }
-  must_leave(group, self);
+  bool leaves = must_leave(group, self);
   ring_append(&group->errands, &self->link);
   leg next = reduces ? group->tree[self->legs_done] : (leg){self->duty.peer, .sends = self->duty.role == ROLE_SEND};
   region summed = region_packed(next.folds ? self->part : self->sum, self->duty.cargo.bytes);
   exchange_begin(group, self, next, reduces ? summed : self->view);
+  if (leaves && self->exchange) exchange_abandon(group, self->exchange);
 }
 
 void errand_end_leg(kedge_mpi *group, errand *self) {

@@ -39,13 +39,12 @@ void exchange_dismiss(kedge_mpi *group, exchange *self) {
 
 void exchange_end(kedge_mpi *group, exchange *self) {
   exchange_dismiss(group, self);
-  group->backlog -= self->backlog;
+  ahead_forget(group, self);
   group->unanswered -= self->awaited;
   group->moving -= self->moving;
   tdelete(self, &group->exchange_tree, compare_addresses);
   ring_remove(&self->link);
   free(self->heard);
-  free(self->copy);
   free(self);
 }
 
@@ -57,7 +56,7 @@ void exchange_fail_by_wire(const kedge_mpi *group, const exchange *self) {
 
 typedef struct {
   transfer transfer;
-  notice notice;
+  char bytes[];
 } letter;
 
 static void free_letter(void *group, transfer *sent) {
@@ -66,21 +65,20 @@ static void free_letter(void *group, transfer *sent) {
 }
 
 /* Where this fails the group closes, and that releases the peer. */
-bool exchange_tell(kedge_mpi *group, const exchange *self, notice_kind kind, region enclosed) {
-  letter *made = malloc(sizeof *made);
+bool exchange_tell(kedge_mpi *group, exchange *self, notice_kind kind, region enclosed) {
+  const notice head = {self->address.series, self->address.ticket, kind, (uint32_t)region_bytes(enclosed),
+                       self->errand->duty.cargo};
+  letter *made = malloc(sizeof *made + notice_size(&head));
+  self->told = true;
   if (!made) {
     wire_run_out(&group->wire);
     return false;
   }
-  notice *told = &made->notice;
   made->transfer.ended = free_letter;
-  told->series = self->address.series;
-  told->ticket = self->address.ticket;
-  told->kind = kind;
-  told->enclosed_bytes = (uint32_t)region_bytes(enclosed);
-  told->cargo = self->errand->duty.cargo;
-  region_pack(told->enclosed, enclosed);
-  if (wire_send(&group->wire, self->address.peer, TAG_NOTICE, region_packed(told, notice_size(told)), &made->transfer))
+  memcpy(made->bytes, &head, sizeof head);
+  region_pack(made->bytes + sizeof head, enclosed);
+  if (wire_send(&group->wire, self->address.peer, TAG_NOTICE, region_packed(made->bytes, notice_size(&head)),
+                &made->transfer))
     return true;
   free(made);
   return false;
@@ -102,7 +100,7 @@ void exchanges_hear(kedge_mpi *group, int peer, const notice *heard) {
 /* Errands ---------------------------------------------------------------------------------------------------------- */
 
 void exchange_begin(kedge_mpi *group, errand *comer, leg way, region data) {
-  exchange *self = find_or_add(group, (address){comer->ticket, comer->duty.series, way.peer, way.sends});
+  exchange *self = find_or_add(group, (address){comer->task->ticket, comer->duty.series, way.peer, way.sends});
   if (!self) {
     errand_fail(comer, "rank %d is out of host memory", group->rank);
     errand_end_leg(group, comer);
@@ -112,7 +110,7 @@ void exchange_begin(kedge_mpi *group, errand *comer, leg way, region data) {
   self->errand = comer;
   self->data = data;
   self->begun = true;
-  if (!self->heard && group->peer_closed[way.peer]) {
+  if (!self->heard && group->peers[way.peer].closed) {
     side_of(self)->drop(group, self);
     return;
   }

@@ -10,7 +10,7 @@ void group_release(void *context) {
   wire_free(&group->wire);
   uv_cond_destroy(&group->woken);
   uv_mutex_destroy(&group->lock);
-  free(group->peer_closed);
+  free(group->peers);
   free(group);
 }
 
@@ -87,8 +87,8 @@ static kedge_status find_rank_on_machine(MPI_Comm comm, int *rank, kedge_error *
 }
 
 static kedge_status start_serving(kedge_mpi *group, kedge_error *error) {
-  group->peer_closed = calloc((size_t)group->size, sizeof(bool));
-  if (!group->peer_closed || !wire_reserve(&group->wire)) return complain_of_memory(error);
+  group->peers = calloc((size_t)group->size, sizeof *group->peers);
+  if (!group->peers || !wire_reserve(&group->wire)) return complain_of_memory(error);
   errands_plant_tree(group);
   int code = uv_thread_create(&group->thread, server_run, group);
   return code ? complain(error, KEDGE_ERROR_NO_MEMORY, "cannot start a thread: %s", uv_strerror(code)) : KEDGE_OK;

@@ -31,9 +31,9 @@ typedef struct {
 /* One task of a node. Once its verdict is not OFFER, its legs only pass that on. */
 typedef struct {
   ring link;
-  kedge_task *task; /* NULL for a skipped node, which waits for nothing */
+  kedge_task *task;
+  bool skipped; /* it is on_skip that waits */
   duty duty;
-  uint64_t ticket;
   region view;
   char *sum, *part; /* of an all-reduce */
   int legs_done;
@@ -41,6 +41,11 @@ typedef struct {
   notice_kind verdict;
   char reason[sizeof((kedge_error *)0)->message];
 } errand;
+
+typedef struct {
+  int ahead; /* exchanges with it that their errands have left */
+  bool closed;
+} peer_state;
 
 enum { MOST_LEGS = 2 * 32 };
 
@@ -68,14 +73,14 @@ struct kedge_mpi {
   ring errands, ready; /* those in an exchange, and those between two */
   void *exchange_tree;
   ring exchanges;
-  size_t backlog;    /* bytes of messages that have no errand, and are not yet received */
-  size_t unanswered; /* exchanges whose peer may yet ask for data */
-  size_t moving;     /* those whose data is in flight */
-  uint64_t next_due; /* when a send may next be set aside */
+  size_t backlog;       /* bytes of the copies that are set aside */
+  size_t unanswered;    /* exchanges whose peer may yet ask for data */
+  size_t moving;        /* those whose data is in flight */
+  uint64_t next_review; /* of the errands that wait, and need not */
   transfer listener;
-  notice heard;
+  notice heard[1 + (MOST_ENCLOSED + sizeof(notice) - 1) / sizeof(notice)];
   bool listening;
-  bool *peer_closed;
+  peer_state *peers;
   int peers_closed, peers_told;
   kedge_error first_lost;
   size_t lost; /* messages that no receive took */
@@ -101,10 +106,12 @@ void errands_abandon(kedge_mpi *); /* those that are cancelled, or all once it i
 void exchange_begin(kedge_mpi *, errand *, leg, region);
 bool exchange_is_moving(const struct exchange *); /* its data is in flight, so it will soon end, and cannot sooner */
 void exchange_abandon(kedge_mpi *, struct exchange *);
-void exchanges_set_aside(kedge_mpi *, uint64_t now);
 void exchanges_hear(kedge_mpi *, int peer, const notice *);
 void exchanges_drop(kedge_mpi *, int peer); /* it has closed */
 void exchanges_free(kedge_mpi *);
+
+/* ahead.c */
+void ahead_review(kedge_mpi *, uint64_t now);
 
 /* nodes.c */
 void nodes_free_counters(kedge_mpi *);

@@ -13,7 +13,7 @@ static errand *create_errand(kedge_task *task) {
   memcpy(&made->duty, task->args[ARG_DUTY].data, sizeof made->duty);
   kedge_span view = task->args[ARG_VIEW].data ? task->args[ARG_VIEW] : (kedge_span){0};
   made->view = (region){view.data, view.count * made->duty.element_size, view.rows, view.pitch};
-  made->ticket = task->ticket;
+  made->task = task;
   return made;
 }
 
@@ -27,19 +27,21 @@ static kedge_status post(kedge_mpi *group, errand *posted, kedge_error *error) {
 
 static int call(kedge_task *task) {
   kedge_error error;
-  errand *made = create_errand(task);
-  if (made) made->task = task;
-  return post(task->user, made, &error) ? kedge_task_fail(task, error.message) : KEDGE_PENDING;
+  return post(task->user, create_errand(task), &error) ? kedge_task_fail(task, error.message) : KEDGE_PENDING;
+}
+
+static void give_verdict(const kedge_mpi *group, errand *skipped) {
+  kedge_error cause;
+  skipped->skipped = true;
+  if (!kedge_task_cause(skipped->task, &cause)) skipped->verdict = NOTICE_SKIPPED;
+  else errand_fail(skipped, "rank %d gave nothing, and its run reports: %s", group->rank, cause.message);
 }
 
 static int on_skip(kedge_task *task) {
-  kedge_mpi *group = task->user;
   kedge_error error;
   errand *made = create_errand(task);
-  if (made && kedge_task_cause(task, &error)) errand_fail(made, "rank %d gave nothing: %s", group->rank, error.message);
-  else if (made) made->verdict = NOTICE_SKIPPED;
-  post(group, made, &error);
-  return 0;
+  if (made) give_verdict(task->user, made);
+  return post(task->user, made, &error) ? 0 : KEDGE_PENDING;
 }
 
 static void on_cancel(kedge_task *task) { server_note_cancel(task->user); }
@@ -92,17 +94,19 @@ static kedge_status check_address(const kedge_mpi *group, const duty *asked, ked
 
 static kedge_status describe_cargo(const kedge_graph *graph, request *asked, kedge_error *error) {
   kedge_buffer_info buffer = {sizeof buffer};
+  if (!asked->view.graph && !kedge_graph_status(graph, NULL))
+    return complain(error, KEDGE_ERROR_INVALID, "it has no `view`: give one, or a token");
   if (kedge_buffer_describe(graph, asked->view, &buffer, error)) return error->status;
   cargo *held = &asked->duty.cargo;
   asked->duty.element_size = buffer.element_size;
   held->bytes = asked->view.count * asked->view.rows * buffer.element_size;
   held->type = buffer.type;
   memcpy(held->label, buffer.label, sizeof held->label);
-  if (asked->duty.role != ROLE_ALLREDUCE) return KEDGE_OK;
+  if (asked->duty.role != ROLE_ALLREDUCE || !buffer.element_size) return KEDGE_OK; /* a token has nothing to reduce */
   if (held->reduction < KEDGE_REDUCE_SUM || held->reduction > KEDGE_REDUCE_MAX)
     return complain(error, KEDGE_ERROR_INVALID, "its `reduction` is %d, which is no kedge_reduction",
                     (int)held->reduction);
-  if (buffer.element_size && !buffer.type)
+  if (!buffer.type)
     return complain(error, KEDGE_ERROR_INVALID, "%s has no element type: give it a `type`", buffer.label);
   return KEDGE_OK;
 }

@@ -28,15 +28,16 @@ typedef struct {
 
 typedef enum { NOTICE_OFFER, NOTICE_SKIPPED, NOTICE_FAILED, NOTICE_ACCEPT, NOTICE_REFUSE, NOTICE_DECLINE } notice_kind;
 
+/* Its enclosed bytes follow it. */
 typedef struct {
   series series;
   uint64_t ticket;
   uint32_t kind, enclosed_bytes;
   cargo cargo;
-  char enclosed[MOST_ENCLOSED]; /* only so many of these travel */
 } notice;
 
 static inline bool notice_is_answer(const notice *self) { return self->kind >= NOTICE_ACCEPT; }
-static inline size_t notice_size(const notice *self) { return offsetof(notice, enclosed) + self->enclosed_bytes; }
+static inline const char *notice_enclosed(const notice *self) { return (const char *)(self + 1); }
+static inline size_t notice_size(const notice *self) { return sizeof *self + self->enclosed_bytes; }
 
 #endif

@@ -20,21 +20,25 @@ static void check_offer(const kedge_mpi *group, const exchange *self, const carg
   if (theirs->type && ours->type && theirs->type != ours->type)
     errand_fail(self->errand, "the types differ: rank %d gives KEDGE_%s in %s, and rank %d takes KEDGE_%s in %s", peer,
                 type_name(theirs->type), theirs->label, group->rank, type_name(ours->type), ours->label);
-  if (theirs->reduction != ours->reduction)
+  if (ours->bytes && theirs->reduction != ours->reduction)
     errand_fail(self->errand, "the reductions differ: rank %d wants the %s of %s, and rank %d the %s of %s", peer,
                 reduction_name(theirs->reduction), theirs->label, group->rank, reduction_name(ours->reduction),
                 ours->label);
 }
 
 static void answer(kedge_mpi *group, exchange *self, notice_kind kind) {
-  exchange_tell(group, self, kind, (region){0});
-  exchange_dismiss(group, self);
+  if (!self->told) exchange_tell(group, self, kind, (region){0});
 }
 
-void receiving_abandon(kedge_mpi *group, exchange *self) { answer(group, self, NOTICE_DECLINE); }
+void receiving_abandon(kedge_mpi *group, exchange *self) {
+  answer(group, self, NOTICE_DECLINE);
+  ahead_force(group, self);
+}
 
 void receiving_begin(kedge_mpi *group, exchange *self) {
-  if (self->errand->verdict != NOTICE_OFFER) receiving_abandon(group, self);
+  if (self->errand->verdict == NOTICE_OFFER) return;
+  answer(group, self, NOTICE_DECLINE);
+  ahead_allow(group, self);
 }
 
 static void data_came(void *group, transfer *came) {
@@ -60,18 +64,18 @@ static bool take_offer(kedge_mpi *group, exchange *self, const notice *offer) {
   check_offer(group, self, &offer->cargo);
   bool fits = self->errand->verdict == NOTICE_OFFER;
   if (fits && offer->cargo.bytes > MOST_ENCLOSED) return receive_data(group, self);
-  if (fits) region_unpack(self->data, offer->enclosed);
+  if (fits) region_unpack(self->data, notice_enclosed(offer));
   answer(group, self, fits ? NOTICE_ACCEPT : NOTICE_REFUSE);
   return false;
 }
 
 void receiving_hear(kedge_mpi *group, exchange *self, const notice *heard) {
-  if (self->errand && heard->kind != NOTICE_OFFER) {
-    errand_fail(self->errand, "%s", heard->enclosed);
+  if (!self->told && heard->kind != NOTICE_OFFER) {
+    errand_fail(self->errand, "%s", notice_enclosed(heard));
     self->errand->verdict = heard->kind;
-    receiving_abandon(group, self);
+    answer(group, self, NOTICE_DECLINE);
   }
-  if (!self->errand || !take_offer(group, self, heard)) exchange_end(group, self);
+  if (self->told || !take_offer(group, self, heard)) exchange_end(group, self);
 }
 
 void receiving_drop(kedge_mpi *group, exchange *self) {

@@ -61,11 +61,11 @@ static void hear(void *context, transfer *heard) {
   if (heard->failed) {
     group->wire.dead = true; /* it may have been a peer's last */
   } else if (heard->empty) {
-    group->peer_closed[heard->peer] = true;
+    group->peers[heard->peer].closed = true;
     group->peers_closed++;
     exchanges_drop(group, heard->peer);
   } else {
-    exchanges_hear(group, heard->peer, &group->heard);
+    exchanges_hear(group, heard->peer, group->heard);
   }
 }
 
@@ -73,7 +73,7 @@ static bool poll_peers(kedge_mpi *group) {
   group->listener.ended = hear;
   if (!group->listening && group->peers_closed < group->size)
     group->listening = wire_receive(&group->wire, MPI_ANY_SOURCE, TAG_NOTICE,
-                                    region_packed(&group->heard, sizeof group->heard), &group->listener);
+                                    region_packed(group->heard, sizeof group->heard), &group->listener);
   return wire_poll(&group->wire, group);
 }
 
@@ -112,7 +112,7 @@ void server_run(void *context) {
     if (take_leave(group)) break;
     stirred |= poll_peers(group);
     uint64_t now = uv_hrtime();
-    exchanges_set_aside(group, now);
+    ahead_review(group, now);
     if (stirred || !ring_is_empty(&group->ready) || (group->wire.trouble.status && !group->leaving)) quiet_since = now;
     else if (group->moving || now - quiet_since < SPIN_NS) sched_yield();
     else nap(group, now - quiet_since);

@@ -69,21 +69,23 @@ static uint32_t by_shared_home(const planner *planner, const view_use *use, cons
 
 /* Orders two runs as one sequence, and keeps the edges that cross. Every run writes the same bytes, so a run need not
  * look further back than one. */
-void pass_carry(planner *planner) {
-  program *program = planner->program;
+void order_runs(planner *planner, edge_list *carried) {
+  const program *program = planner->program;
   if (planner->machine->max_in_flight < 2) return;
   hazards tracker;
-  hazards_init(&tracker, planner, &program->carried, false);
+  hazards_init(&tracker, planner, carried, false);
   uint32_t count = program->ops.count, kept = 0;
   for (uint32_t first_id = 0, run = 0; run < 2; run++, first_id = count)
     FOR_EACH (op, program->order) {
       track(&tracker, *op, first_id + *op, by_shared_home, NULL);
-      for (uint32_t i = kept; i < program->carried.count; i++) {
-        edge found = program->carried.items[i];
+      for (uint32_t i = kept; i < carried->count; i++) {
+        edge found = carried->items[i];
         if (found.from >= count || found.to < count) continue;
         found.to -= count;
-        program->carried.items[kept++] = found;
+        carried->items[kept++] = found;
       }
-      program->carried.count = kept;
+      carried->count = kept;
     }
 }
+
+void pass_carry(planner *planner) { order_runs(planner, &planner->program->carried); }

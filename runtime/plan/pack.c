@@ -77,16 +77,23 @@ static _Noreturn void refuse(planner *planner, squeezed tried) {
     node = planner_op(planner, order.items[(tried.highest->birth + i) % order.count])->node;
   const replica *held = planner_replica(planner, tried.highest->replica);
   size_t runs = (size_t)planner->machine->max_in_flight;
-  bool held_back = tried.obstacle != NONE;
+  const char *waits = "is still in use", *cure = "split the node into tiles";
+  label awaited = {""};
+  if (tried.obstacle == EARLIER_RUN) {
+    waits = "may wait for a rendezvous of the run before";
+    cure = "set max_in_flight to 1";
+  } else if (tried.obstacle != NONE) {
+    waits = "waits for ";
+    awaited = op_label(planner->program, tried.obstacle);
+    cure = "add an edge from that node if waiting for it cannot deadlock";
+  }
   PLANNER_REFUSE(
       planner, node, KEDGE_ERROR_NO_MEMORY,
       " needs %zu bytes on device %d, with %s and what %s%s, for %zu run%s in flight, but may have %zu: %s, or "
       "raise memory_limit",
       tried.size > SIZE_MAX / runs ? SIZE_MAX : tried.size * runs, held->memory,
-      buffer_label(planner->declared, held->buffer).text, held_back ? "waits for " : "is still in use",
-      held_back ? op_label(planner->program, tried.obstacle).text : "", runs, runs == 1 ? "" : "s",
-      planner->machine->devices[held->memory].memory_limit,
-      held_back ? "add an edge from that node if waiting for it cannot deadlock" : "split the node into tiles");
+      buffer_label(planner->declared, held->buffer).text, waits, awaited.text, runs, runs == 1 ? "" : "s",
+      planner->machine->devices[held->memory].memory_limit, cure);
 }
 
 /* The order has changed, and the lives with it. The tenants of each memory keep their range. */
@@ -102,7 +109,7 @@ static size_t pack_within_limit(tenancy *state, range tenants, memory_id memory)
   size_t limit = planner->machine->devices[memory].memory_limit / (size_t)planner->machine->max_in_flight;
   if (size <= limit) return size;
   squeezed result = tenancy_squeeze(state, tenants, limit);
-  if (result.size > limit && rendezvous_sort(planner)) {
+  for (int strictly = 0; strictly < 2 && result.size > limit && rendezvous_sort(planner, strictly); strictly++) {
     begin_again(state);
     result = tenancy_squeeze(state, tenants, limit);
   }

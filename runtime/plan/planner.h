@@ -36,6 +36,9 @@ void signature_bind(planner *, uint32_t node_index);
 /* order.c, for move: orders the operations of `sequence` by the replicas of the buffers that are `moved`. */
 void order_replicas(planner *, indices sequence, const bool *moved);
 
+/* order.c, for pack: what `carry` will find. */
+void order_runs(planner *, edge_list *carried);
+
 /* sort.c. Groups the edges by where they end, and puts the operations in `order`: as in `preferred`, but each after
  * what it follows. Refuses a cycle. */
 void sort_program(planner *, indices preferred);

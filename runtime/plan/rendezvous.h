@@ -5,15 +5,25 @@
 
 #include "plan/tenants.h"
 
-/* Follows tenants as they are placed, in the order of their births. Sets have a bit for each rendezvous. */
+/* What an operation is to the rule. Where runs overlap, it also holds from one to the next, through their homes. */
+enum {
+  ROLE_MEETS = 1,      /* a rendezvous */
+  ROLE_FEEDS_NEXT = 2, /* a rendezvous of a later run follows it */
+  ROLE_TRAILS = 4,     /* it follows a rendezvous of an earlier run, and one follows it */
+  ROLE_MAY_TRAIL = 8   /* it follows the run before, and no rendezvous follows it */
+};
+
+/* Follows tenants as they are placed, in the order of their births. A set has a bit for each obstacle: each operation
+ * that meets or trails, and all that may trail together. */
 typedef struct {
   const tenancy *tenancy;
-  indices ops;          /* the rendezvous; none if there are not two */
+  const uint8_t *roles; /* each operation; NULL if no two rendezvous can be in flight */
+  indices obstacles;
   size_t words;         /* in a set */
-  uint64_t *follows;    /* each operation: those that it is or follows, with the space shared so far */
+  uint64_t *follows;    /* each operation: the obstacles that it is or follows, with the space shared so far */
   uint64_t *may_follow; /* each operation: those that every rendezvous after it follows anyway */
   uint32_t reached;     /* in the program's order: `follows` is final before here */
-  uint32_t obstacle;    /* the last rendezvous that kept a tenant from free space, or NONE */
+  uint32_t obstacle;    /* the last to keep a tenant from free space, or NONE */
 } rendezvous;
 
 void rendezvous_init(rendezvous *, const tenancy *);
@@ -26,7 +36,8 @@ bool rendezvous_lets_share(rendezvous *, const tenant *earlier, const tenant *la
 void rendezvous_share(rendezvous *, const tenant *earlier, const tenant *later);
 
 /* Sorts the program so that the work for a rendezvous comes before work that waits for an unrelated one, and so can
- * hand its space on to that. Returns false, and does nothing, if there are not two. */
-bool rendezvous_sort(planner *);
+ * hand its space on to that. With `strictly`, work that no rendezvous follows comes last of all, though that keeps its
+ * inputs longer. Returns false, and does nothing, if no two can be in flight. */
+bool rendezvous_sort(planner *, bool strictly);
 
 #endif

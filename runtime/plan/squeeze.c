@@ -105,8 +105,8 @@ static squeezed fit(squeezer *self, offset_chooser *choose, bool by_birth) {
     next->offset = choose(self, next, last_end);
     last_end = end_of(next);
     if (last_end > result.size) result = (squeezed){last_end, next, self->meetings.obstacle};
-    if (self->meetings.ops.count && last_end > self->limit) break;
-    if (self->meetings.ops.count) take_over(self, next);
+    if (self->meetings.roles && last_end > self->limit) break;
+    if (self->meetings.roles) take_over(self, next);
     insert_by_address(&self->placed, next);
   }
   return result;
@@ -123,7 +123,7 @@ static squeezed find_offsets(squeezer *self) {
   squeezed result = fit(self, in_a_ring, true);
   if (result.size > self->limit) result = fit(self, at_an_end, true);
   if (result.size <= self->limit) return result;
-  bool by_birth = self->meetings.ops.count;
+  bool by_birth = self->meetings.roles;
   if (!by_birth) qsort(self->tenants.items, self->tenants.count, sizeof(tenant *), by_falling_size);
   return fit(self, lowest, by_birth);
 }

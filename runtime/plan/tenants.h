@@ -35,10 +35,12 @@ static inline memory_id tenant_memory(const tenancy *state, uint32_t index) {
 bool tenancy_search(tenancy *, uint32_t asker, bool (*found)(void *context, uint32_t ended), void *context);
 bool tenancy_precedes(const tenancy *, uint32_t ended, uint32_t asker); /* as far as the last search has shown */
 
+#define EARLIER_RUN (NONE - 1)
+
 typedef struct {
   size_t size;           /* the bytes used, or needed */
   const tenant *highest; /* the one that needs the last of them */
-  uint32_t obstacle;     /* a rendezvous that kept it from lower space, or NONE */
+  uint32_t obstacle;     /* what kept it from lower space: a rendezvous, EARLIER_RUN or NONE */
 } squeezed;
 
 /* squeeze.c: packs one device's tenants, and if they then fit within `limit`, adds the edges that this takes. */

@@ -87,7 +87,7 @@ TEST(allreduce, of_different_tags_may_be_added_in_any_order) {
   kedge_view views[] = {INTS("ones", .value = 1), INTS("twos", .value = 2), kedge_add_token(graph, "barrier")};
   FOR_RANGE (i, LENGTH(views)) {
     int tag = (i + rank) % (int)LENGTH(views);
-    ALLREDUCE(views[tag], .reduction = KEDGE_REDUCE_SUM, .tag = tag);
+    ALLREDUCE(views[tag], .reduction = tag < 2 ? KEDGE_REDUCE_SUM : 0, .tag = tag);
   }
   run_once(PLAN());
   expect_all(views[0], ranks);

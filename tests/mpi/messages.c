@@ -151,27 +151,71 @@ TEST(messages, hold_no_worker_and_no_kernel_while_they_wait) {
   expect_ints(in, ramp(0, COUNT));
 }
 
-TEST(messages, wait_for_their_receives_once_the_backlog_is_full) {
+/* Rank 0 runs its node until that waits, which must be after `allowed` runs. Then rank 1 catches up. */
+static void expect_to_run_ahead(int allowed, kedge_plan *plan) {
+  kedge_run *held = NULL;
+  if (rank == 0) {
+    FOR_RANGE (run, allowed) run_once(plan);
+    held = submit(plan);
+    expect_status(kedge_run_wait(held, 20, &last_error), KEDGE_ERROR_TIMEOUT);
+  }
+  meet();
+  if (rank == 1) run_once(plan);
+  if (rank == 0) finish(held);
+  meet();
+  if (rank == 1)
+    FOR_RANGE (run, allowed) run_once(plan);
+}
+
+enum { MOST_AHEAD = 1024 };
+
+TEST(messages, run_only_so_far_ahead_of_their_receives) {
   FOR_RANGE (i, SIZES) {
     begin_case("%zu ints", size_at(i));
-    reopen(1);
-    kedge_view out = INTS("out", .count = size_at(i));
-    STEP("make", KEDGE_HOST, .writes = out, .digit_of_run = true);
-    SEND(out, .peer = next);
-    kedge_plan *sender = PLAN();
-    finish(submit_digit(sender, 0));
-    kedge_run *second = submit_digit(sender, 1);
-    expect_status(kedge_run_wait(second, 20, &last_error), KEDGE_ERROR_TIMEOUT);
-    meet();
-
-    new_graph();
-    kedge_view in = INTS("in", .count = size_at(i), .value = -1);
-    RECEIVE(in, .peer = previous);
-    kedge_plan *receiver = PLAN();
-    run_once(receiver), expect_all(in, 0);
-    finish(second);
-    run_once(receiver), expect_all(in, 1);
+    reopen(2 * MANY * sizeof(int));
+    int allowed = size_at(i) == FEW ? MOST_AHEAD : 2, last = 0;
+    kedge_view x = INTS("x", .count = size_at(i));
+    if (rank == 0) STEP("count", KEDGE_HOST, .updates = x, .digit = 1), SEND(x, .peer = 1);
+    if (rank == 1) RECEIVE(x, .peer = 0);
+    expect_to_run_ahead(allowed, PLAN());
+    FOR_RANGE (run, allowed + 1) last = append_digit(last, 1);
+    if (rank == 1) expect_all(x, last);
   }
+}
+
+TEST(messages, that_are_skipped_run_no_further_ahead) {
+  FOR_RANGE (sender, 2) {
+    begin_case("rank %d sends", sender);
+    reopen(0);
+    kedge_view x = INTS("x");
+    kedge_node skip = rank ? (kedge_node){0} : STEP("skip", KEDGE_HOST, .gate = gate_returning(KEDGE_SKIP));
+    if (rank == sender) SEND(x, .peer = !rank, .after = KEDGE_NODES(skip));
+    if (rank == !sender) RECEIVE(x, .peer = !rank, .after = KEDGE_NODES(skip));
+    expect_to_run_ahead(MOST_AHEAD, PLAN());
+  }
+}
+
+/* Rank 0 joins the all-reduce last. Before that every rank must set a large view aside, and then swap a small one. */
+TEST(messages, an_allreduce_leaves_the_backlog_alone_and_small_ones_need_none) {
+  reopen(1);
+  kedge_view sum = INTS("sum", .count = MANY, .value = 1);
+  ALLREDUCE(sum, .reduction = KEDGE_REDUCE_SUM);
+  kedge_plan *reduce = PLAN();
+  kedge_run *early = rank ? submit(reduce) : NULL;
+  if (early) expect_status(kedge_run_wait(early, 20, &last_error), KEDGE_ERROR_TIMEOUT);
+  new_graph();
+  SEND(INTS("large", .count = MANY, .value = rank), .peer = next, .tag = 1);
+  finish(submit(PLAN()));
+
+  new_graph();
+  kedge_view small = INTS("small", .value = rank), large = INTS("large", .count = MANY);
+  SEND(small, .peer = next);
+  RECEIVE(large, .peer = previous, .tag = 1, .after = KEDGE_NODES(RECEIVE(small, .peer = previous)));
+  finish(submit(PLAN()));
+  finish(early ? early : submit(reduce));
+  expect_all(small, previous);
+  expect_all(large, previous);
+  expect_all(sum, ranks);
 }
 
 TEST(messages, a_memory_limit_orders_no_send_behind_an_unrelated_receive) {

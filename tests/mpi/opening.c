@@ -14,7 +14,9 @@ TEST(refusal, of_a_node_names_it_and_the_cure) {
   RECEIVE(INTS("x"), .tag = MPI_ANY_TAG);
   expect_refused(KEDGE_ERROR_INVALID, "MPI_ANY_TAG");
   SEND((kedge_view){0});
-  expect_refused(KEDGE_ERROR_INVALID, "callback \"send to rank 0\": the view is not of this graph");
+  expect_refused(KEDGE_ERROR_INVALID, "callback \"send to rank 0\": it has no `view`");
+  SEND(SPARE(.value = 1));
+  expect_refused(KEDGE_ERROR_INVALID, "the view is not of this graph");
   SEND(kedge_slice(INTS("x"), 1, COUNT));
   expect_refused(KEDGE_ERROR_INVALID, "outside buffer \"x\"");
   SEND(SCRATCH("x"));

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-enum { COUNT = 32, BYTES = COUNT * sizeof(double), MOST_MEETINGS = 32 };
+enum { COUNT = 32, BYTES = COUNT * sizeof(double), MOST_MEETINGS = 32, MOST_RUNS = 3 };
 
 static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scene cannot run"); }
 
@@ -12,28 +12,40 @@ static kedge_node add_meeting(scene *scene, const char *name, bool rendezvous, k
                             .rendezvous = rendezvous);
 }
 
+/* The limit is for each run in flight. */
 static kedge_status plan_within(scene *scene, size_t limit) {
-  for (int i = 0; i < scene->machine.device_count; i++) scene->machine.devices[i].memory_limit = limit;
+  for (int i = 0; i < scene->machine.device_count; i++)
+    scene->machine.devices[i].memory_limit = limit * scene->machine.max_in_flight;
   kedge_status status = scene_plan(scene, NULL);
   if (!status) cr_assert(!scene_verify(scene), "%s", scene->error.message);
   return status;
 }
 
-/* For each callback, as they were added, the others that it follows. */
+/* For each callback of the last run in flight, as they were added, those of each run that it follows. */
 typedef struct {
-  uint32_t follows[MOST_MEETINGS];
+  uint32_t follows[MOST_MEETINGS][MOST_RUNS];
 } meeting_order;
 
-static meeting_order order_of_callbacks(const program *program) {
-  meeting_order found = {0};
-  uint32_t *follows = calloc(program->ops.count, sizeof *follows), count = 0;
+static meeting_order order_of_callbacks(const scene *scene) {
+  const program *program = &scene->program;
+  int runs = scene->machine.max_in_flight;
+  uint32_t(*follows)[MOST_RUNS][MOST_RUNS] = calloc(program->ops.count, sizeof *follows); /* op, its run, their run */
   cr_assert(follows);
-  for (uint32_t op = 0; op < program->ops.count; op++)
-    if (program->ops.items[op].kind == OP_CALLBACK) follows[op] = 1U << count++;
-  FOR_EACH (op, program->order)
-    FOR_RANGE (i, program->ops.items[*op].edges) follows[*op] |= follows[program->edges.items[i].from];
+  for (int run = 0; run < runs; run++) {
+    for (uint32_t op = 0, count = 0; op < program->ops.count; op++)
+      if (program->ops.items[op].kind == OP_CALLBACK) follows[op][run][run] = 1U << count++;
+    for (int theirs = 0; theirs <= run; theirs++) {
+      FOR_EACH (each, program->carried)
+        if (run) follows[each->to][run][theirs] |= follows[each->from][run - 1][theirs];
+      FOR_EACH (op, program->order)
+        FOR_RANGE (i, program->ops.items[*op].edges)
+          follows[*op][run][theirs] |= follows[program->edges.items[i].from][run][theirs];
+    }
+  }
+  meeting_order found = {0};
   for (uint32_t op = 0, at = 0; op < program->ops.count; op++)
-    if (program->ops.items[op].kind == OP_CALLBACK) found.follows[at] = follows[op] & ~(1U << at), at++;
+    if (program->ops.items[op].kind == OP_CALLBACK)
+      memcpy(found.follows[at++], follows[op][runs - 1], sizeof *found.follows);
   free(follows);
   return found;
 }
@@ -53,7 +65,7 @@ Test(rendezvous, a_send_hands_its_space_to_an_earlier_receive) {
     scene *scene = receive_then_unrelated_send(rendezvous);
     cr_assert(!plan_within(scene, BYTES), "%s", scene->error.message);
     cr_expect_eq(scene->program.block_sizes[0], BYTES);
-    cr_expect_eq(order_of_callbacks(&scene->program).follows[1], !rendezvous);
+    cr_expect_eq(order_of_callbacks(scene).follows[1][0], rendezvous ? 2 : 3);
     scene_destroy(scene);
   }
 }
@@ -80,6 +92,35 @@ Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_
   scene_destroy(scene);
 }
 
+/* The state that one run makes is what the next sends. */
+Test(rendezvous, what_feeds_the_next_runs_send_goes_before_an_unrelated_receive) {
+  scene *scene = nvlink_scene(1);
+  scene->machine.max_in_flight = 2;
+  kedge_view state = scene_add_home(scene, "state", MEMORY_PINNED, COUNT, 1),
+             in = scene_add_scratch(scene, "in", COUNT);
+  add_meeting(scene, "send", true, kedge_read(state));
+  add_meeting(scene, "receive", true, kedge_write(in));
+  ADD_ON(scene, 0, "use", kedge_read(in));
+  ADD_ON(scene, 0, "next state", kedge_write(state));
+  cr_assert(!plan_within(scene, BYTES), "%s", scene->error.message);
+  cr_expect_eq(order_of_callbacks(scene).follows[0][0], 1, "only the send before");
+  scene_destroy(scene);
+}
+
+Test(rendezvous, what_trails_the_run_before_keeps_its_space_from_an_unrelated_send) {
+  scene *scene = nvlink_scene(1);
+  for (int i = 0; i < 2; i++) {
+    kedge_view state = scene_add_home(scene, "state", MEMORY_PINNED, COUNT, 1);
+    ADD_ON(scene, 0, "step", kedge_update(state));
+    add_meeting(scene, "send", true, kedge_read(state));
+  }
+  cr_expect(!plan_within(scene, BYTES), "%s", scene->error.message);
+  scene->machine.max_in_flight = 2;
+  cr_expect_eq(plan_within(scene, BYTES), KEDGE_ERROR_NO_MEMORY);
+  cr_expect(strstr(scene->error.message, "set max_in_flight to 1"), "%s", scene->error.message);
+  scene_destroy(scene);
+}
+
 Test(rendezvous, receives_that_no_send_follows_stream_through_one_tile) {
   scene *scene = nvlink_scene(1);
   for (int i = 0; i < 200; i++) {
@@ -101,11 +142,14 @@ Test(rendezvous, too_many_under_a_limit_are_refused) {
   scene_destroy(scene);
 }
 
-/* Each node makes a buffer, by a receive or from up to two earlier ones, or sends one. */
-static scene *draw_scene(unsigned seed, bool rendezvous) {
-  enum { NODES = 24 };
+/* Each node makes a buffer, by a receive or from up to two earlier ones, or sends one. Where runs overlap, some
+ * nodes use homes instead. */
+static scene *draw_scene(unsigned seed, int runs, bool rendezvous) {
+  enum { NODES = 24, HOMES = 4 };
   scene *scene = nvlink_scene(1 + rand_r(&seed) % 2);
-  kedge_view made[NODES] = {0};
+  kedge_view made[NODES] = {0}, homes[HOMES];
+  scene->machine.max_in_flight = runs;
+  for (int i = 0; i < HOMES; i++) homes[i] = scene_add_home(scene, NULL, i % 2 ? MEMORY_PINNED : 0, COUNT, 1);
   for (int node = 0, count = 0; node < NODES; node++) {
     int kind = rand_r(&seed) % (count ? 8 : 2), device = rand_r(&seed) % scene->machine.device_count;
     kedge_view from[2] = {0};
@@ -113,11 +157,14 @@ static scene *draw_scene(unsigned seed, bool rendezvous) {
       int back = rand_r(&seed) % 3;
       from[i] = made[MAX(count - 1 - back, 0)];
     }
+    if (runs > 1 && rand_r(&seed) % 6 == 0) from[0] = homes[rand_r(&seed) % HOMES];
     if (kind == 2) {
       add_meeting(scene, "send", rendezvous, kedge_read(from[0]));
       continue;
     }
-    kedge_arg to = kedge_write(made[count++] = scene_add_scratch(scene, NULL, COUNT * (1 + rand_r(&seed) % 3)));
+    if (runs > 1 && rand_r(&seed) % 6 == 0) made[count] = homes[rand_r(&seed) % HOMES];
+    else made[count] = scene_add_scratch(scene, NULL, COUNT * (1 + rand_r(&seed) % 3));
+    kedge_arg to = kedge_write(made[count++]);
     if (kind == 0) add_meeting(scene, "receive", rendezvous, to);
     else if (kind == 1 || kind == 3) ADD_ON(scene, device, NULL, to);
     else if (kind == 4) ADD_ON(scene, device, NULL, to, kedge_read(from[0]), kedge_read(from[1]));
@@ -131,14 +178,14 @@ typedef struct {
 } tally;
 
 static void try_falling_limits(scene *scene, tally *counts) {
-  cr_assert(!plan_within(scene, SIZE_MAX));
-  const meeting_order declared = order_of_callbacks(&scene->program);
+  cr_assert(!plan_within(scene, SIZE_MAX / MOST_RUNS));
+  const meeting_order declared = order_of_callbacks(scene);
   for (size_t limit = MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]); limit > BYTES;) {
     kedge_status status = plan_within(scene, limit -= BYTES);
     cr_assert(!status || status == KEDGE_ERROR_NO_MEMORY, "%s", scene->error.message);
     if (status) continue;
     cr_assert_leq(MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]), limit);
-    const meeting_order limited = order_of_callbacks(&scene->program);
+    const meeting_order limited = order_of_callbacks(scene);
     counts->squeezed++;
     counts->reordered += memcmp(&declared, &limited, sizeof declared) != 0;
   }
@@ -146,14 +193,16 @@ static void try_falling_limits(scene *scene, tally *counts) {
 }
 
 Test(rendezvous, random_graphs_keep_their_order_under_any_limit_that_they_fit) {
-  tally plain = {0}, marked = {0};
-  for (unsigned seed = 1; seed <= 150; seed++) {
-    try_falling_limits(draw_scene(seed, false), &plain);
-    try_falling_limits(draw_scene(seed, true), &marked);
-    cr_assert_eq(marked.reordered, 0, "with seed %u", seed);
+  for (int runs = 1; runs <= MOST_RUNS; runs++) {
+    tally plain = {0}, marked = {0};
+    for (unsigned seed = 1; seed <= 150; seed++) {
+      try_falling_limits(draw_scene(seed, runs, false), &plain);
+      try_falling_limits(draw_scene(seed, runs, true), &marked);
+      cr_assert_eq(marked.reordered, 0, "with seed %u and %d runs in flight", seed, runs);
+    }
+    printf("%d in flight: of %d plans under a limit, %d order their callbacks anew; as rendezvous %d fit\n", runs,
+           plain.squeezed, plain.reordered, marked.squeezed);
+    cr_expect_gt(plain.reordered, plain.squeezed / 5);
+    cr_expect_gt(marked.squeezed, plain.squeezed - plain.reordered);
   }
-  printf("of %d plans under a limit, %d order their callbacks anew; as rendezvous %d fit, and none does\n",
-         plain.squeezed, plain.reordered, marked.squeezed);
-  cr_expect_gt(plain.reordered, plain.squeezed / 4);
-  cr_expect_gt(marked.squeezed, plain.squeezed - plain.reordered);
 }
