@@ -62,17 +62,35 @@ static void wake_a_searcher(workers *pool) {
   uv_mutex_unlock(&pool->lock);
 }
 
-static bool awaits_peer(workers *pool) { return atomic_load_explicit(&pool->rendezvous, memory_order_relaxed); }
+static bool awaits_only_peers(workers *pool) {
+  return atomic_load_explicit(&pool->rendezvous, memory_order_relaxed) && !watches_any(pool->watches);
+}
+
+static bool is_outrun(workers *pool) {
+  return uv_hrtime() < atomic_load_explicit(&pool->outrun_until, memory_order_relaxed);
+}
+
+/* What is awaited of another process needs a core. But a yield to a busy thread loses a whole time slice, and after
+ * that it is better to sleep for a while. */
+static void yield_for_peers(workers *pool) {
+  enum { SLOW_NS = 2000000, OUTRUN_NS = 100000000 };
+  if (is_outrun(pool)) return;
+  uint64_t before = uv_hrtime();
+  sched_yield();
+  if (uv_hrtime() - before > SLOW_NS)
+    atomic_store_explicit(&pool->outrun_until, before + OUTRUN_NS, memory_order_relaxed);
+}
 
 void workers_relax(workers *pool) {
-  /* Other processes may crowd the machine too, and what is awaited of them needs a core. */
-  if (pool->crowded || (awaits_peer(pool) && !watches_any(pool->watches))) sched_yield();
+  if (awaits_only_peers(pool)) yield_for_peers(pool);
+  else if (pool->crowded) sched_yield();
   /* With marks to poll, time counts. Without, a thief that is too quick only drags short jobs from core to core. */
   for (int i = watches_any(pool->watches) ? 1 : PAUSES_BETWEEN_SEARCHES; i; i--) pause_core();
 }
 
 uint64_t workers_patience(workers *pool, uint64_t spin_ns) {
-  return watches_any(pool->watches) || awaits_peer(pool) ? spin_ns : MIN(spin_ns, IDLE_SPIN_NS);
+  bool awaits = watches_any(pool->watches) || (awaits_only_peers(pool) && !is_outrun(pool));
+  return awaits ? spin_ns : MIN(spin_ns, IDLE_SPIN_NS);
 }
 
 static job *search(workers *pool, actor *self) {

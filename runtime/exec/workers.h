@@ -16,6 +16,7 @@ typedef struct {
 
   atomic_bool stopping;
   _Alignas(CACHE_LINE) atomic_int rendezvous; /* pending ones */
+  _Atomic uint64_t outrun_until;              /* busy threads take the cores, so spinning for those does not pay */
   _Alignas(CACHE_LINE) atomic_int sleeping;
   _Alignas(CACHE_LINE) atomic_uint turn;
   uv_mutex_t lock;

@@ -77,6 +77,7 @@ struct kedge_mpi {
   size_t unanswered;    /* exchanges whose peer may yet ask for data */
   size_t moving;        /* those whose data is in flight */
   uint64_t next_review; /* of the errands that wait, and need not */
+  uint64_t crowded_until;
   transfer listener;
   notice heard[1 + (MOST_ENCLOSED + sizeof(notice) - 1) / sizeof(notice)];
   bool listening;

@@ -5,7 +5,11 @@
 #include <sched.h>
 
 /* After spinning, a nap is a sixteenth of the quiet so far, which bounds the delay that it adds. */
-enum { SPIN_NS = 1000000, LONGEST_NAP_NS = 1000000, QUIET_FOR_EACH_NAP = 16 };
+enum { SPIN_NS = 1000000, SHORTEST_NAP_NS = 10000, LONGEST_NAP_NS = 1000000, QUIET_FOR_EACH_NAP = 16 };
+
+/* A yield to a busy thread loses a whole time slice, while a sleeper gets its core back at once. So after a slow yield,
+ * the shortest naps take the place of spinning for a while. */
+enum { SLOW_YIELD_NS = 2000000, CROWDED_NS = 30000000 };
 
 /* Other threads ---------------------------------------------------------------------------------------------------- */
 
@@ -98,9 +102,21 @@ static void nap(kedge_mpi *group, uint64_t quiet_ns) {
   uint64_t share = quiet_ns / QUIET_FOR_EACH_NAP;
   uv_mutex_lock(&group->lock);
   if (awaits_anything(group) && !atomic_load(&group->news))
-    (void)uv_cond_timedwait(&group->woken, &group->lock, share < LONGEST_NAP_NS ? share : LONGEST_NAP_NS);
+    (void)uv_cond_timedwait(&group->woken, &group->lock,
+                            share < LONGEST_NAP_NS ? share + SHORTEST_NAP_NS : LONGEST_NAP_NS);
   while (!awaits_anything(group) && !atomic_load(&group->news)) uv_cond_wait(&group->woken, &group->lock);
   uv_mutex_unlock(&group->lock);
+}
+
+static void rest(kedge_mpi *group, uint64_t now, uint64_t quiet_ns) {
+  if (!group->moving && quiet_ns > SPIN_NS) {
+    nap(group, quiet_ns);
+  } else if (now < group->crowded_until) {
+    nap(group, 0);
+  } else {
+    sched_yield();
+    if (uv_hrtime() - now > SLOW_YIELD_NS) group->crowded_until = now + CROWDED_NS;
+  }
 }
 
 void server_run(void *context) {
@@ -114,8 +130,7 @@ void server_run(void *context) {
     uint64_t now = uv_hrtime();
     ahead_review(group, now);
     if (stirred || !ring_is_empty(&group->ready) || (group->wire.trouble.status && !group->leaving)) quiet_since = now;
-    else if (group->moving || now - quiet_since < SPIN_NS) sched_yield();
-    else nap(group, now - quiet_since);
+    else rest(group, now, now - quiet_since);
   }
   exchanges_free(group);
 }

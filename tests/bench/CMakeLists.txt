@@ -46,7 +46,8 @@ if(KEDGE_HAVE_MPI)
   add_bench(mpi mpi.cu)
   target_link_libraries(bench-mpi PRIVATE kedge::mpi)
   add_test(NAME bench.mpi COMMAND "${samples}/launch" 2 $<TARGET_FILE:bench-mpi> "*-8B/*" "*-1MiB/*")
-  set_tests_properties(bench.mpi PROPERTIES ENVIRONMENT "KEDGE_BACKEND=cpu;${KEDGE_MPI_ENVIRONMENT}" TIMEOUT 600)
+  set_tests_properties(bench.mpi PROPERTIES ENVIRONMENT "KEDGE_BACKEND=cpu;${KEDGE_MPI_ENVIRONMENT}" TIMEOUT 600
+                                            PROCESSORS 2)
 endif()
 
 add_bench(cuda EXCLUDE_FROM_ALL cuda.cu)

@@ -31,6 +31,7 @@ if(KEDGE_SAMPLES)
   add_script_test(server samples)
   if(KEDGE_HAVE_MPI)
     add_script_test(ranks samples ${KEDGE_MPI_ENVIRONMENT})
+    set_tests_properties(samples.ranks PROPERTIES PROCESSORS 2)
   endif()
 
   add_executable(traced traced.c)
