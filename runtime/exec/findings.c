@@ -111,22 +111,20 @@ static kedge_status refuse_pointer(const kedge_run *run, const operation *op, co
 }
 
 /* The CPU backend's devices could all touch each other's memory, so a mistake that a GPU would fault on must be found
- * from the arguments. */
+ * from the arguments. Larger structs are not searched, since their padding may hold what is left of any pointer. */
 kedge_status find_foreign_pointer(kedge_run *run, const operation *op, kedge_error *error) {
   const program *program = &run->plan->program;
   if (run->plan->runtime->backend->kind != KEDGE_BACKEND_CPU || !memory_is_device(op->memory)) return KEDGE_OK;
   FOR_RANGE (i, op_node(program, op)->arguments) {
     const argument *given = &program->declared.arguments.items[i];
-    if (given->kind < ARGUMENT_VALUE || given->holds == KEDGE_KIND_FLOAT) continue;
-    const char *bytes = (given->kind == ARGUMENT_VALUE ? program->declared.values.items : run->params) + given->source,
-               *pointer;
-    for (size_t at = 0; at + sizeof pointer <= given->size; at += sizeof pointer) {
-      location found;
-      memcpy(&pointer, bytes + at, sizeof pointer);
-      if (pool_locate(&run->plan->runtime->pool, pointer, &found) && (uintptr_t)pointer < found.end &&
-          memory_is_device(found.memory) && found.memory != op->memory)
-        return refuse_pointer(run, op, pointer, found.memory, error);
-    }
+    const char *pointer;
+    location found;
+    if (given->kind < ARGUMENT_VALUE || given->holds == KEDGE_KIND_FLOAT || given->size != sizeof pointer) continue;
+    memcpy(&pointer, (given->kind == ARGUMENT_VALUE ? program->declared.values.items : run->params) + given->source,
+           sizeof pointer);
+    if (pool_locate(&run->plan->runtime->pool, pointer, &found) && (uintptr_t)pointer < found.end &&
+        memory_is_device(found.memory) && found.memory != op->memory)
+      return refuse_pointer(run, op, pointer, found.memory, error);
   }
   return KEDGE_OK;
 }

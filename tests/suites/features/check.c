@@ -122,3 +122,19 @@ Test(check, cpu_backend_finds_a_pointer_into_another_devices_memory) {
   expect_finding("offset 5,", "device 1");
   expect_all(x, 0);
 }
+
+static int do_nothing(kedge_task *task) { return (void)task, 0; }
+
+Test(check, what_an_old_pointer_left_in_padding_is_no_finding) {
+  USE_RUNTIME(.backend = KEDGE_BACKEND_CPU, .ordinals = (int[]){0, 0}, .device_count = 2, .check = true);
+  const int *stale = address_of(INTS("x", KEDGE_DEVICE(1)));
+  struct {
+    size_t count;
+    bool flag;
+  } padded = {0};
+  memcpy((char *)&padded + sizeof padded.count, &stale, sizeof stale);
+  memset(&padded.flag, false, sizeof padded.flag);
+  KEDGE_ADD_ENQUEUE(graph, .cpu_call = do_nothing, .args = KEDGE_ARGS(kedge_value(&padded, sizeof padded)),
+                    .place = KEDGE_DEVICE(0));
+  finish(submit(PLAN()));
+}
