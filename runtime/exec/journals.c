@@ -150,8 +150,7 @@ static kedge_status open_one(journals *all, journal *own, const char *name, kedg
   const char *path = options_variable(name);
   if (!path) return KEDGE_OK;
   bool is_trace = own == &all->trace, piped = is_pipe(path);
-  /* As a reader of its own pipe, kedge would never learn that the real one had gone, and would block once it is full.
-   */
+  /* As a reader of its own pipe, kedge would never learn that the real one had gone, and would block. */
   own->fd = open_at_once(path, is_trace && !piped ? O_RDWR : O_WRONLY | O_APPEND);
   own->open = own->fd >= 0;
   if (own->open && (!is_trace || begin_trace(all))) return KEDGE_OK;

@@ -14,6 +14,7 @@ target_link_options(mpi_tests PUBLIC ${wrapped})
 function(add_mpi_suite name support)
   add_executable(${name} $<TARGET_OBJECTS:kedge_mpi>)
   target_link_libraries(${name} PRIVATE mpi_tests ${support})
+  set_property(TARGET ${name} PROPERTY CUDA_RUNTIME_LIBRARY Shared) # or its allocations would be wrapped too
 endfunction()
 
 # add_mpi_test(NAME RANKS PROGRAM [GLOB] ENVIRONMENT VARIABLE=VALUE...)
