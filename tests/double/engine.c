@@ -23,6 +23,7 @@ typedef struct {
   bool watching; /* one of them is waiting for `next_start` */
   bool dismissed;
   uv_cond_t wake;
+  uv_sem_t running;
 } crew;
 
 static crew *on_duty;
@@ -108,6 +109,7 @@ static void execute_one(crew *team) {
 
 static void serve(void *argument) {
   crew *team = argument;
+  uv_sem_post(&team->running);
   driver_lock();
   while (!team->dismissed) {
     uint64_t now = uv_hrtime();
@@ -125,11 +127,13 @@ static void serve(void *argument) {
   driver_unlock();
 }
 
+/* A test that is skipped exits at once, and a leak checker would report any thread that is then half started. */
 void engine_start(void) {
   on_duty = zeroed(sizeof *on_duty);
-  if (uv_cond_init(&on_duty->wake)) abort();
+  if (uv_cond_init(&on_duty->wake) || uv_sem_init(&on_duty->running, 0)) abort();
   for (size_t i = 0; i < THREADS; i++)
     if (uv_thread_create(&on_duty->threads[i], serve, on_duty)) abort();
+  for (size_t i = 0; i < THREADS; i++) uv_sem_wait(&on_duty->running);
 }
 
 void engine_stop(void) {
@@ -141,6 +145,7 @@ void engine_stop(void) {
   for (size_t i = 0; i < THREADS; i++) uv_thread_join(&team->threads[i]);
   driver_lock();
   uv_cond_destroy(&team->wake);
+  uv_sem_destroy(&team->running);
   free(team);
 }
 
