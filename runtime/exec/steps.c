@@ -106,11 +106,13 @@ static bool skips_any(const kedge_run *run, const segment *self) {
 static void launch_segment(kedge_run *run, uint32_t index, actor *self) {
   kedge_plan *plan = run->plan;
   const segment *launched = &plan->program.segments.items[index];
+  /* Unless the segment has waited for the run before, that may still be preparing its slot. */
+  const run_slot *previous = launched->carried.count ? run->previous_slot : NULL;
   const launch_request request = {
       .segment = index,
       .replay = run->replays && !launched->alone && !skips_any(run, launched),
       .inputs = run_inputs_of(run),
-      .previous = run->previous_slot ? run->previous_slot->device : NULL,
+      .previous = previous ? previous->device : NULL,
       .after = run->after,
       .after_count = run->after_count,
       .timer = run->timer,
