@@ -75,6 +75,17 @@ double pattern_first(const pattern_spec &spec) {
   });
 }
 
+/* Once a process has launched on several streams, as a plan's first run does, the driver replays some graphs more
+ * slowly. That lasts, so these rows come last. */
+double pattern_after_streams(const pattern_spec &spec) {
+  task_grid grid(spec, gpu());
+  std::vector<owned_stream> streams(spec.width);
+  std::generate(streams.begin(), streams.end(), create_stream);
+  for (size_t i = 0; i < grid.tasks.size(); i++) cell_kernel<<<1, 1, 0, streams[i % spec.width].get()>>>(grid.tasks[i]);
+  CHECK_CUDA(cudaDeviceSynchronize());
+  return pattern_replayed(spec);
+}
+
 double mixed_replayed(const mixed_spec &spec) {
   mixed_chains work(spec, gpu());
   const owned_stream stream = create_stream();
@@ -121,5 +132,7 @@ int main(int argc, char **argv) {
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cuda-graph", mixed_replayed);
   add_row(rows, upload_spec{}, "cuda-memcpy", upload_by_memcpy);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cusolver", cholesky_whole);
+  for (const pattern_spec &spec : pattern_specs())
+    if (!spec.task_us && spec.width > 1) add_row(rows, spec, "cuda-graph-late", pattern_after_streams);
   return run_rows(rows, argc, argv);
 }
