@@ -52,7 +52,8 @@ struct actor {
   actor_kind kind;
   int index; /* the queue and the watch list that it prefers */
   job_queue soon;
-  job *kept; /* a worker's next callback, which it need not queue */
+  job *kept;      /* a worker's next callback, which it need not queue */
+  uint64_t freed; /* when it last ended host work while some run was traced */
 };
 
 static inline void actor_defer(actor *self, job *later, void (*run)(job *, actor *)) {

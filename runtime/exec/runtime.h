@@ -17,8 +17,9 @@ struct kedge_runtime {
   backend *backend;
   bool check, verify;
   uint64_t caller_spin_ns;
-  char note[256];        /* why CUDA was not used */
-  atomic_int references; /* the user's, each plan's and store's, and those of calls that may outlast these */
+  atomic_int traced_runs; /* that have started and not finished */
+  char note[256];         /* why CUDA was not used */
+  atomic_int references;  /* the user's, each plan's and store's, and those of calls that may outlast these */
 
   /* Guards what follows, and the life cycle of every plan and run. No backend call or user's code runs under it. */
   uv_mutex_t lock;

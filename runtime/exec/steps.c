@@ -54,6 +54,7 @@ static void run_host(job *own, actor *self) {
   bool traced = run->timeline && admitted;
   if (traced) tracing_enter(run, op, self);
   if (admitted && kind != OP_JOIN) do_own_work(run, op, self);
+  tracing_note_freed(run->plan->runtime, self);
   if (traced) tracing_leave(run, op, false);
   if (kind == OP_INSPECT) sandbox_discard(run, &program->ops.items[op]);
   step_end(state, self);

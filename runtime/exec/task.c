@@ -160,6 +160,7 @@ void task_call(kedge_run *run, uint32_t op, bool skipped, actor *acting) {
   if (run->timeline) tracing_enter(run, op, acting);
   int result = (node->kind == NODE_ENQUEUE ? node->cpu_call : skipped ? node->on_skip : node->call)(&self->visible);
   bool pending = result == KEDGE_PENDING && node->kind == NODE_CALLBACK;
+  tracing_note_freed(run->plan->runtime, acting);
   if (run->timeline) tracing_leave(run, op, pending);
   if (pending) leave_pending(self, acting);
   else complete(self, result, acting);

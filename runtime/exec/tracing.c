@@ -19,6 +19,7 @@ kedge_status tracing_submit(kedge_run *run, kedge_error *error) {
 void tracing_start(kedge_run *run) {
   backend *backend = run->plan->runtime->backend;
   run->timeline->slot = (uint32_t)(run->slot - run->plan->slots.items);
+  atomic_fetch_add(&run->plan->runtime->traced_runs, 1);
   run->timeline->started = uv_hrtime();
   run->timer = backend->ops->start_timer(backend, &run->plan->program, run->timeline->ops);
 }
@@ -44,6 +45,7 @@ void tracing_finish(kedge_run *run) {
   own->sequence = run->sequence;
   own->index = run->index;
   own->ended = uv_hrtime();
+  if (own->started) atomic_fetch_sub(&run->plan->runtime->traced_runs, 1);
   if (run->timer) run->plan->runtime->backend->ops->read_timer(run->timer);
   FOR_EACH (each, own->program->launches) share_times(own, each);
   for (uint32_t i = 0; !own->started && i < own->program->ops.count; i++) own->ops[i].outcome = OUTCOME_SKIPPED;
@@ -53,6 +55,7 @@ void tracing_enter(kedge_run *run, uint32_t op, const actor *self) {
   op_time *time = &run->timeline->ops[op];
   if (ranges_of(run)->push) ranges_of(run)->push(op_label(&run->plan->program, op).text);
   time->worker = self->kind == ACTOR_WORKER ? self->index : THREAD_OF_LOOP;
+  time->freed = self->freed;
   time->start = uv_hrtime();
 }
 

@@ -1,4 +1,4 @@
-/* Records a run's timeline. All but the first are only for a run that has one. */
+/* Records a run's timeline. All but tracing_submit and tracing_note_freed are only for a run that has one. */
 #ifndef KEDGE_EXEC_TRACING_H
 #define KEDGE_EXEC_TRACING_H
 
@@ -13,6 +13,11 @@ void tracing_finish(kedge_run *);        /* once no work of it is left; calls th
 void tracing_enter(kedge_run *, uint32_t op, const actor *);
 void tracing_leave(kedge_run *, uint32_t op, bool pending);
 void tracing_end(kedge_run *, uint32_t op);
+
+/* After any run's host work, since a traced run may be waiting for the worker. */
+static inline void tracing_note_freed(kedge_runtime *runtime, actor *self) {
+  if (atomic_load_explicit(&runtime->traced_runs, memory_order_relaxed)) self->freed = uv_hrtime();
+}
 
 void tracing_enter_segment(kedge_run *, const segment *);
 void tracing_leave_segment(kedge_run *);

@@ -27,8 +27,9 @@ static const struct {
                              "place the nodes that share it on one device"},
     [CAUSE_LOCAL_COPY] = {"", "copies, fills or folds for ", "work on the data where it lies"},
     [CAUSE_CHECK] = {"check mode", "checks ", "measure without check mode"},
-    [CAUSE_WORKERS] = {"no free worker", "waits for a free worker for ",
-                       "raise `workers` or KEDGE_WORKERS, or return KEDGE_PENDING rather than block"},
+    [CAUSE_WORKERS] =
+        {"no free worker", "waits for a free worker for ",
+         "raise `workers` or KEDGE_WORKERS, have fewer runs in flight, or return KEDGE_PENDING rather than block"},
     [CAUSE_LOOP] = {"not dispatched", "waits for the loop to dispatch ",
                     "call kedge_runtime_dispatch sooner, or do without on_loop"},
     [CAUSE_MEMORY] = {"memory limit", "follows edges that the memory limit added, behind ",
@@ -212,7 +213,7 @@ static void put_busy(reporter *self) {
   }
   qsort(all.items, all.count, sizeof(interval), compare_intervals);
 
-  fputs("Busy:\n", self->out);
+  fputs("Busy with this run:\n", self->out);
   for (int device = 0; device < MAX_DEVICES; device++)
     if (devices & bit(device))
       fprintf(self->out, "  device %d: %d%% (kernels %d%%, copies %d%%)\n", device,

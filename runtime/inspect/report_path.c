@@ -14,7 +14,7 @@ typedef struct {
   arena *arena;
   uint32_t *awaited, *awaited_freely; /* each operation: the latest that it follows; and without memory edges */
   uint32_t *gate;                     /* each segment: the latest host work that it waits for */
-  uint32_t *before;                   /* each operation: the last to end on its device or worker before it began */
+  uint32_t *before;                   /* each operation: the last to end on its device before it began */
   bool *carried, *visited;
   bool many_tiny;
   uint64_t cursor;      /* all after this is accounted for */
@@ -47,7 +47,7 @@ static void follow_edges(walk *self, uint32_t op) {
 }
 
 typedef struct {
-  int64_t site;
+  memory_id device;
   uint64_t time;
   uint32_t op;
   bool starts;
@@ -55,25 +55,24 @@ typedef struct {
 
 static int compare_moments(const void *left, const void *right) {
   const moment *a = left, *b = right;
-  if (a->site != b->site) return a->site < b->site ? -1 : 1;
+  if (a->device != b->device) return a->device < b->device ? -1 : 1;
   return a->time != b->time ? (a->time < b->time ? -1 : 1) : a->starts - b->starts;
 }
 
-static void follow_sites(walk *self) {
+static void follow_devices(walk *self) {
   moment *moments = ARENA_NEW(self->arena, moment, 2 * (size_t)self->program->ops.count);
   size_t count = 0;
   for (uint32_t op = 0; op < self->program->ops.count; op++) {
     const op_time *time = &self->times->ops[op];
-    if (!op_worked(self->times, op)) continue;
-    int64_t site = on_device(self, op) ? op_at(self, op)->memory : (int64_t)MEMORY_COUNT + time->worker;
-    moments[count++] = (moment){site, time->start, op, true};
-    moments[count++] = (moment){site, MAX(op_released(time), time->start + 1), op, false};
+    if (!op_worked(self->times, op) || !on_device(self, op)) continue;
+    moments[count++] = (moment){op_at(self, op)->memory, time->start, op, true};
+    moments[count++] = (moment){op_at(self, op)->memory, MAX(time->end, time->start + 1), op, false};
   }
   if (count) qsort(moments, count, sizeof *moments, compare_moments);
   const moment *freed = NULL;
   for (size_t i = 0; i < count; i++) {
     if (!moments[i].starts) freed = &moments[i];
-    else if (freed && freed->site == moments[i].site) self->before[moments[i].op] = freed->op;
+    else if (freed && freed->device == moments[i].device) self->before[moments[i].op] = freed->op;
   }
 }
 
@@ -149,9 +148,7 @@ static uint32_t step_back(walk *self, uint32_t op) {
   uint64_t ready = MAX(end_of(self, holder), started);
 
   /* The callback that had the worker is no part of the chain: any other worker would have done. */
-  bool queued = !on_device(self, op) && time->worker != THREAD_OF_LOOP && before != NONE;
-  charge(self, queued ? MAX(ready, op_released(&self->times->ops[before])) : ready, op, wait_cause(self, op, holder),
-         true);
+  charge(self, MAX(ready, time->worker == THREAD_OF_LOOP ? 0 : time->freed), op, wait_cause(self, op, holder), true);
   charge(self, ready, op, CAUSE_WORKERS, true);
   return holder;
 }
@@ -175,7 +172,7 @@ stretches path_find(const timeline *times, arena *arena) {
     follow_edges(&self, *op);
     if (op_worked(times, *op)) last = later(&self, last, *op);
   }
-  follow_sites(&self);
+  follow_devices(&self);
   self.many_tiny = has_many_tiny(&self);
 
   uint64_t started = times->started ? times->started : times->ended;

@@ -8,6 +8,7 @@
 typedef struct {
   uint64_t start, end;
   uint64_t returned; /* a pending callback's call; it then held no thread until `end` */
+  uint64_t freed;    /* when its worker ended the host work before it, which may be another run's */
   int32_t worker;    /* for host work: who ran it, or THREAD_OF_LOOP. Device work is on its launch's lane */
   uint8_t outcome;
 } op_time;

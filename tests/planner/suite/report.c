@@ -46,7 +46,8 @@ static void play(uint64_t delay_us) {
     FOR_RANGE (i, op->edges) time->start = MAX(time->start, times.ops[program->edges.items[i].from].end);
     for (int i = 0; i < times.workers; i++)
       if (free_at[i] < free_at[time->worker]) time->worker = i;
-    if (op->segment == NONE) time->start = MAX(time->start, free_at[time->worker]);
+    if (op->segment == NONE) time->freed = free_at[time->worker];
+    time->start = MAX(time->start, time->freed);
     time->start += delay_us * US;
     time->end = time->start + duration(op);
     if (op->segment == NONE) free_at[time->worker] = time->end;
@@ -172,7 +173,7 @@ Test(report, follows_the_branch_that_ended_last_and_measures_overlap) {
   play(0);
   expect_says("Main limit: 80% of the critical path runs callback \"decode\": make it faster");
   expect_says("Critical path:\n   800.0 us  80%  callback \"decode\" on the host\n"
-              "   200.0 us  20%  enqueue \"merge\" on device 0\nBusy:\n  device 0: 50%");
+              "   200.0 us  20%  enqueue \"merge\" on device 0\nBusy with this run:\n  device 0: 50%");
   expect_says("4 workers: 20%");
   expect_says("host and device work for 30% of the run");
   expect_silent_on("quick");
@@ -196,6 +197,13 @@ Test(report, blames_too_few_workers) {
   play_callbacks(2);
   expect_says("Main limit: 75% of the critical path waits for a free worker for callback \"tile\": raise `workers`");
   expect_says("2 workers: 100%");
+}
+
+Test(report, blames_workers_that_other_runs_hold) {
+  CALLBACK("encode", 100, kedge_write(token()));
+  play(900);
+  times.ops[0].freed = times.ops[0].start - 10 * (uint64_t)US;
+  expect_says("Main limit: 89% of the critical path waits for a free worker for callback \"encode\"");
 }
 
 Test(report, does_not_blame_enough_workers) {

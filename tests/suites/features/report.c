@@ -217,6 +217,22 @@ Test(report, traced_run_has_the_slow_node_on_its_critical_path) {
   }
 }
 
+Test(report, traced_run_knows_that_an_untraced_one_held_its_worker) {
+  USE_RUNTIME(.workers = 1);
+  gate *held = gate_closed();
+  STEP("hog", KEDGE_HOST, .writes = INTS("x"), .gate = held);
+  kedge_run *hogging = submit(PLAN());
+  await_arrival(held);
+  new_graph();
+  STEP("starved", KEDGE_HOST, .writes = INTS("y"));
+  kedge_run *starving = SUBMIT(PLAN(), .trace = true);
+  await_report(starving, "waits for a free worker");
+  uv_sleep(200); /* to give the wait a share of the path */
+  gate_open(held);
+  finish(hogging), finish(starving);
+  await_report(starving, "%  wait of callback \"starved\": no free worker\n");
+}
+
 Test(report, stream_that_cannot_be_written_is_an_error_and_spoils_no_run) {
   gate *held = new_gate();
   STEP("step", KEDGE_HOST, .writes = INTS("x"), .gate = held);
