@@ -168,14 +168,12 @@ static bool is_drawn(const tracer *own, uint32_t op) {
   return own->run->ops[op].start && own->program->ops.items[op].kind != OP_JOIN;
 }
 
-/* Draws the first of these operations that ran, and the arrows into all of them. */
-static void put_together(tracer *own, const uint32_t *members, uint32_t count) {
-  uint32_t slice = NONE;
+/* A batch's members come together, so that it gets each arrow once. */
+static void put_arrows_into(tracer *own, const uint32_t *members, uint32_t count) {
   for (const uint32_t *member = members; member < members + count; member++) {
     if (!is_drawn(own, *member)) continue;
-    if (slice == NONE) put_slice(own, slice = *member);
     FOR_RANGE (i, own->program->ops.items[*member].edges)
-      put_arrow(own, own->ops[own->program->edges.items[i].from].slice, slice);
+      put_arrow(own, own->ops[own->program->edges.items[i].from].slice, own->ops[*member].slice);
   }
 }
 
@@ -199,9 +197,13 @@ static void put_run(tracer *own) {
   const timeline *run = own->run;
   if (run->started) put_interval(own, "run", "run", NONE, run->started, run->ended);
   choose_slices(own);
+  /* Perfetto would tie an arrow that came before its slice to the slice before that. */
   for (uint32_t i = 0; i < program->ops.count; i++)
-    if (program->ops.items[i].launch == NONE) put_together(own, &i, 1);
-  FOR_EACH (each, program->launches) put_together(own, program->links.items + each->members.first, each->members.count);
+    if (own->ops[i].slice == i) put_slice(own, i);
+  for (uint32_t i = 0; i < program->ops.count; i++)
+    if (program->ops.items[i].launch == NONE) put_arrows_into(own, &i, 1);
+  FOR_EACH (each, program->launches)
+    put_arrows_into(own, program->links.items + each->members.first, each->members.count);
 }
 
 /* Traces ----------------------------------------------------------------------------------------------------------- */

@@ -52,6 +52,7 @@ class Trace(InFolder):
                              later["ts"] + ROUNDING_US, (earlier, later))
 
     def assert_arrows_go_forward(self, events):
+        self.assert_arrows_come_after_their_slices(events)
         slices = {(track(e), e["ts"]): e for e in of_phase(events, "X")}
         tails = {e["id"]: e for e in of_phase(events, "s")}
         heads = of_phase(events, "f")
@@ -60,6 +61,14 @@ class Trace(InFolder):
         for head in heads:
             self.assert_in_turn(*(slices[track(end), end["ts"]]
                                   for end in (tails[head["id"]], head)))
+
+    def assert_arrows_come_after_their_slices(self, events):
+        written = set()
+        for event in events:
+            if event["ph"] == "X":
+                written.add((track(event), event["ts"]))
+            elif event["ph"] in "sf":
+                self.assertIn((track(event), event["ts"]), written)
 
     def assert_tracks_are_named_and_serial(self, events):
         tracks = defaultdict(list)
