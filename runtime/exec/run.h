@@ -147,6 +147,7 @@ void steps_link(kedge_run *, kedge_run *previous); /* needs the lock */
 void steps_start(kedge_run *, actor *);
 void step_end(step_state *, actor *);
 void steps_reclaim_cancelled(kedge_runtime *, actor *);
+kedge_status run_copy(const kedge_run *, int worker, region to, region from, kedge_error *); /* and waits for it */
 
 /* outcomes.c */
 bool run_starves(const kedge_run *, uint32_t op); /* whether the operation is to be skipped */

@@ -1,6 +1,5 @@
 #include "exec/sandbox.h"
 
-#include "backend/host.h"
 #include "base/table.h"
 
 #include <stdlib.h>
@@ -25,14 +24,6 @@ region sandbox_part(const sandbox *box, const view_use *use, char *image) {
                   (use->area.x0 - box->whole.area.x0) * element;
   return (region){image + offset, rect_width(use->area) * element, rect_height(use->area), box->real.pitch,
                   MEMORY_PAGEABLE};
-}
-
-static kedge_status copy(const kedge_run *run, int worker, region to, region from, kedge_error *error) {
-  backend *backend = run->plan->runtime->backend;
-  if (memory_is_device(to.memory) || memory_is_device(from.memory))
-    return backend->ops->copy(backend, worker, to, from, error);
-  host_copy(to, from);
-  return KEDGE_OK;
 }
 
 static region all_of(const sandbox *box, void *bytes, memory_id memory) {
@@ -76,11 +67,11 @@ static kedge_status fill_box(kedge_run *run, const operation *op, sandbox *box, 
     if (!overlaps(use, &box->whole)) continue;
     *moved_address(run, use) = sandbox_part(box, use, box->block).data;
     if (use->mode & MODE_READ)
-      status = copy(run, worker, sandbox_part(box, use, box->before), real_region(run, use), error);
+      status = run_copy(run, worker, sandbox_part(box, use, box->before), real_region(run, use), error);
   }
   return status ? status
-                : copy(run, worker, all_of(box, box->block, box->real.memory),
-                       all_of(box, box->before, MEMORY_PAGEABLE), error);
+                : run_copy(run, worker, all_of(box, box->block, box->real.memory),
+                           all_of(box, box->before, MEMORY_PAGEABLE), error);
 }
 
 static kedge_status add_box(kedge_run *run, const operation *op, const view_use *use, int worker, kedge_error *error) {
@@ -127,7 +118,7 @@ static kedge_status bring_back(const kedge_run *run, const operation *op, const 
         is_untouched(box, use, after))
       continue;
     status = find_unwritten(run, op, box, use, after, error);
-    if (!status) status = copy(run, worker, real_region(run, use), sandbox_part(box, use, after), error);
+    if (!status) status = run_copy(run, worker, real_region(run, use), sandbox_part(box, use, after), error);
   }
   return status;
 }
@@ -137,7 +128,8 @@ kedge_status sandbox_leave(kedge_run *run, const operation *op, int worker, kedg
   for (const sandbox *box = run->slot->sandboxes[op->node]; box && !status; box = box->next) {
     char *after = malloc(box->size);
     if (!after) return error_no_memory(error);
-    status = copy(run, worker, all_of(box, after, MEMORY_PAGEABLE), all_of(box, box->block, box->real.memory), error);
+    status =
+        run_copy(run, worker, all_of(box, after, MEMORY_PAGEABLE), all_of(box, box->block, box->real.memory), error);
     if (!status) status = find_stray_write(run, op, box, after, error);
     if (!status) status = bring_back(run, op, box, after, worker, error);
     free(after);

@@ -19,13 +19,19 @@ static void drain_device(job *own, actor *self) {
 
 /* Host steps ------------------------------------------------------------------------------------------------------- */
 
-static kedge_status move_data(kedge_run *run, const operation *op, int worker, kedge_error *error) {
+kedge_status run_copy(const kedge_run *run, int worker, region to, region from, kedge_error *error) {
   backend *backend = run->plan->runtime->backend;
+  if (memory_is_device(to.memory) || memory_is_device(from.memory))
+    return backend->ops->copy(backend, worker, to, from, error);
+  host_copy(to, from);
+  return KEDGE_OK;
+}
+
+static kedge_status move_data(kedge_run *run, const operation *op, int worker, kedge_error *error) {
   run_inputs inputs = run_inputs_of(run);
   data_work work;
   data_work_describe(&work, &run->plan->program, op, &inputs);
-  if (memory_is_device(work.to.memory) || memory_is_device(work.from.memory))
-    return backend->ops->copy(backend, worker, work.to, work.from, error);
+  if (op->kind == OP_COPY) return run_copy(run, worker, work.to, work.from, error);
   host_do(&work);
   return KEDGE_OK;
 }

@@ -108,19 +108,23 @@ void rendezvous_restart(rendezvous *self) {
 
 void rendezvous_reach(rendezvous *self, const tenant *born) { reach(self, born->birth); }
 
+/* One word of the set that a tenant's end follows. */
+static uint64_t followed_by_end(const rendezvous *self, const tenant *ending, size_t word) {
+  uint64_t followed = 0;
+  FOR_RANGE (i, ending->closers) followed |= follows(self, self->tenancy->ends.items[i])[word];
+  return followed;
+}
+
 bool rendezvous_binds(const rendezvous *self, const tenant *earlier) {
   for (size_t word = 0; word < self->words; word++)
-    FOR_RANGE (i, earlier->closers)
-      if (follows(self, self->tenancy->ends.items[i])[word]) return true;
+    if (followed_by_end(self, earlier, word)) return true;
   return false;
 }
 
 bool rendezvous_lets_share(rendezvous *self, const tenant *earlier, const tenant *later) {
   const uint32_t *ends = self->tenancy->ends.items;
   for (size_t word = 0; word < self->words; word++) {
-    uint64_t forbidden = 0;
-    FOR_RANGE (i, earlier->closers) forbidden |= follows(self, ends[i])[word];
-    uint64_t allowed = forbidden;
+    uint64_t forbidden = followed_by_end(self, earlier, word), allowed = forbidden;
     FOR_RANGE (i, later->openers) allowed &= may_follow(self, ends[i])[word];
     if (allowed == forbidden) continue;
     size_t index = word * 64 + (size_t)__builtin_ctzll(forbidden & ~allowed);
@@ -134,8 +138,7 @@ bool rendezvous_lets_share(rendezvous *self, const tenant *earlier, const tenant
 void rendezvous_share(rendezvous *self, const tenant *earlier, const tenant *later) {
   const uint32_t *ends = self->tenancy->ends.items;
   for (size_t word = 0; word < self->words; word++) {
-    uint64_t gained = 0;
-    FOR_RANGE (i, earlier->closers) gained |= follows(self, ends[i])[word];
+    uint64_t gained = followed_by_end(self, earlier, word);
     FOR_RANGE (i, later->openers) follows(self, ends[i])[word] |= gained;
   }
 }

@@ -95,7 +95,7 @@ void *cuda_calloc(cuda_scope *, size_t count, size_t size);
 
 /* streams.c: pools of streams and events. A take gives NULL if the scope fails. */
 cuda_event *cuda_take_event(cuda_scope *, int device);
-cuda_event *cuda_take_timed_event(cuda_scope *, int device);
+cuda_event *cuda_new_fence(cuda_scope *, const cuda_stream *, bool timed); /* recorded, with one reference */
 cuda_stream *cuda_take_stream(cuda_scope *, int device, bool urgent);
 void cuda_give_event(cuda_backend *, cuda_event *);
 void cuda_give_stream(cuda_backend *, cuda_stream *);

@@ -23,13 +23,8 @@ static kedge_status leave(cuda_scope *scope, kedge_stream stream, bool capturing
 kedge_status cuda_signal(backend *base, kedge_stream stream, backend_event **result, kedge_error *error) {
   cuda_scope scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
   bool capturing = is_capturing(&scope, stream);
-  cuda_event *fence = capturing ? NULL : cuda_take_event(&scope, scope.device);
-  if (fence) {
-    cuda_record(&scope, fence, &(cuda_stream){.handle = stream.handle, .device = fence->device});
-    atomic_store(&fence->base.references, 1);
-  }
-  if (scope.result) cuda_give_event(scope.cuda, fence);
-  *result = scope.result ? NULL : (backend_event *)fence;
+  const cuda_stream hosts = {.handle = stream.handle, .device = (memory_id)scope.device};
+  *result = capturing ? NULL : (backend_event *)cuda_new_fence(&scope, &hosts, false);
   return leave(&scope, stream, capturing, error);
 }
 

@@ -116,13 +116,7 @@ kedge_status cuda_fence(backend_slot *fenced, backend_event **result, kedge_erro
   cuda_scope scope = cuda_enter(slot->cuda, gathering->device);
   while (++each < end)
     if (atomic_exchange(&each->unfenced, false)) cuda_follow(&scope, gathering, each->stream);
-  cuda_event *fence = cuda_take_event(&scope, gathering->device);
-  if (fence) {
-    cuda_record(&scope, fence, gathering);
-    atomic_store(&fence->base.references, 1);
-  }
-  if (scope.result) cuda_give_event(slot->cuda, fence);
-  else *result = (backend_event *)fence;
+  *result = (backend_event *)cuda_new_fence(&scope, gathering, false);
   return cuda_leave(&scope, error);
 }
 

@@ -24,7 +24,6 @@ static cuda_event *take_event(cuda_scope *scope, int device, bool timed) {
 }
 
 cuda_event *cuda_take_event(cuda_scope *scope, int device) { return take_event(scope, device, false); }
-cuda_event *cuda_take_timed_event(cuda_scope *scope, int device) { return take_event(scope, device, true); }
 
 void cuda_give_event(cuda_backend *cuda, cuda_event *event) {
   if (!event) return;
@@ -88,6 +87,17 @@ void cuda_record(cuda_scope *scope, cuda_event *event, const cuda_stream *stream
   if (event->signal) atomic_store(event->signal, SIGNAL_UNUSED);
   if (CUDA(scope, EventRecord, event->handle, stream->handle))
     atomic_store_explicit(&event->recorded, true, memory_order_release);
+}
+
+cuda_event *cuda_new_fence(cuda_scope *scope, const cuda_stream *stream, bool timed) {
+  cuda_event *fence = take_event(scope, stream->device, timed);
+  if (!fence) return NULL;
+  atomic_store(&fence->base.references, 1);
+  if (timed) atomic_store(&fence->not_before, uv_hrtime());
+  cuda_record(scope, fence, stream);
+  if (!scope->result) return fence;
+  cuda_give_event(scope->cuda, fence);
+  return NULL;
 }
 
 /* Only a broken run leaves a mark unrecorded, and that run has waited for its work by other means. */

@@ -31,18 +31,6 @@ backend_timer *cuda_start_timer(backend *base, const program *program, op_time *
 
 static void release(cuda_backend *cuda, cuda_event *event) { fence_release(&cuda->base, (backend_event *)event); }
 
-/* NULL if the scope fails. */
-static cuda_event *stamp(cuda_scope *scope, const cuda_stream *stream) {
-  cuda_event *event = stream ? cuda_take_timed_event(scope, stream->device) : NULL;
-  if (!event) return NULL;
-  atomic_store(&event->base.references, 1);
-  atomic_store(&event->not_before, uv_hrtime());
-  cuda_record(scope, event, stream);
-  if (!scope->result) return event;
-  release(scope->cuda, event);
-  return NULL;
-}
-
 static cuda_event *take_reference(cuda_scope *scope, memory_id device) {
   cuda_backend *cuda = scope->cuda;
   uv_mutex_lock(&cuda->lock);
@@ -53,7 +41,7 @@ static cuda_event *take_reference(cuda_scope *scope, memory_id device) {
   if (recent) return reference;
 
   cuda_stream *idle = cuda_take_stream(scope, device, false);
-  reference = stamp(scope, idle);
+  reference = idle ? cuda_new_fence(scope, idle, true) : NULL;
   cuda_give_stream(cuda, idle);
   if (!reference) return NULL;
   fence_retain(&reference->base);
@@ -71,7 +59,7 @@ void timer_stamp(issuer *state, const launch *timed, bool ends) {
   timed_launch *own = &((cuda_timer *)state->request->timer)->launches[timed - state->program->launches.items];
   if (scope->result) return;
   if (!ends) own->reference = take_reference(scope, timed->device);
-  *(ends ? &own->end : &own->start) = stamp(scope, state->slot->lanes[timed->lane].stream);
+  *(ends ? &own->end : &own->start) = cuda_new_fence(scope, state->slot->lanes[timed->lane].stream, true);
   cuda_forgive(scope, NULL);
 }
 
