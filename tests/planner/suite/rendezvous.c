@@ -202,7 +202,7 @@ Test(rendezvous, random_graphs_keep_their_order_under_any_limit_that_they_fit) {
     }
     printf("%d in flight: of %d plans under a limit, %d order their callbacks anew; as rendezvous %d fit\n", runs,
            plain.squeezed, plain.reordered, marked.squeezed);
-    cr_expect_gt(plain.reordered, plain.squeezed / 5);
+    cr_expect_gt(plain.reordered, plain.squeezed / 4);
     cr_expect_gt(marked.squeezed, plain.squeezed - plain.reordered);
   }
 }
