@@ -195,6 +195,9 @@ static uint64_t overlap(intervals sorted, int a, int b) {
   return covered(sorted, a, MEMORY_NONE) + covered(sorted, b, MEMORY_NONE) - covered(sorted, a | b, MEMORY_NONE);
 }
 
+/* When host work let go of its thread. */
+static uint64_t op_released(const op_time *time) { return time->returned ? MIN(time->returned, time->end) : time->end; }
+
 static void put_busy(reporter *self) {
   const timeline *times = self->times;
   intervals all = {0};

@@ -42,9 +42,4 @@ static inline bool op_worked(const timeline *times, uint32_t op) {
          times->ops[op].end >= times->ops[op].start;
 }
 
-/* When host work let go of its thread. */
-static inline uint64_t op_released(const op_time *time) {
-  return time->returned ? MIN(time->returned, time->end) : time->end;
-}
-
 #endif
