@@ -183,7 +183,8 @@ kedge_arg kedge_read(kedge_view);
 kedge_arg kedge_write(kedge_view);  /* overwrites all of it: the old contents are not brought */
 kedge_arg kedge_update(kedge_view); /* reads and writes */
 /* The node gets a copy of its own, holding the identity, which is then folded into the view's old contents.
- * The threads of one kernel still share that copy: they need atomics. */
+ * The threads of one kernel still share that copy: they need atomics. A minimum or a maximum of floats passes over NaN,
+ * as fmin and fmax do, and its identity is an infinity. */
 kedge_arg kedge_reduce(kedge_view, kedge_reduction);
 kedge_arg kedge_pitch(kedge_view);                 /* bytes from row to row where the node runs; fits any integer */
 kedge_arg kedge_stride(kedge_view);                /* the same in elements */

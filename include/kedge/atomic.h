@@ -1,12 +1,69 @@
 /* kedge_atomic_add, kedge_atomic_min and kedge_atomic_max(address, value), for integers of 32 and 64 bits, float and
  * double, in a kernel's CPU and GPU entries alike. They are relaxed, and return the old value.
+ * The minimum and the maximum pass over a NaN, as fmin and fmax do, and take -0 to be less than +0.
  * kedge/kernel.h includes this file. */
 #ifndef KEDGE_ATOMIC_H
 #define KEDGE_ATOMIC_H
 
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __CUDACC__
+#define KEDGE_ATOMIC_FUNCTION_ static __host__ __device__ inline
+#else
+#define KEDGE_ATOMIC_FUNCTION_ static inline
+#endif
+
+/* Whether `value` replaces `old` as the minimum, if `least`, or else as the maximum. A NaN replaces nothing, and any
+ * number replaces a NaN. This compares the bits of the floats, with the sign in the top bit, so that the answer is the
+ * same in code that is built with -ffast-math or that flushes small numbers to zero. */
+KEDGE_ATOMIC_FUNCTION_ int kedge_bits_replace_(uint64_t old, uint64_t value, uint64_t infinity, int least) {
+  const uint64_t sign = UINT64_C(1) << 63;
+  if ((value & ~sign) > infinity) return 0;
+  if ((old & ~sign) > infinity) return 1;
+  uint64_t old_rank = old & sign ? ~old : old | sign;
+  uint64_t value_rank = value & sign ? ~value : value | sign;
+  return least ? value_rank < old_rank : value_rank > old_rank;
+}
+
+KEDGE_ATOMIC_FUNCTION_ int kedge_float_replaces_(float old, float value, int least) {
+  uint32_t old_bits, value_bits;
+  memcpy(&old_bits, &old, sizeof old);
+  memcpy(&value_bits, &value, sizeof value);
+  return kedge_bits_replace_((uint64_t)old_bits << 32, (uint64_t)value_bits << 32, UINT64_C(0x7f800000) << 32, least);
+}
+
+KEDGE_ATOMIC_FUNCTION_ int kedge_double_replaces_(double old, double value, int least) {
+  uint64_t old_bits, value_bits;
+  memcpy(&old_bits, &old, sizeof old);
+  memcpy(&value_bits, &value, sizeof value);
+  return kedge_bits_replace_(old_bits, value_bits, UINT64_C(0x7ff00000) << 32, least);
+}
+
+/* The same for two values of any one type. */
+#ifdef __cplusplus
+template <class T> KEDGE_ATOMIC_FUNCTION_ int kedge_replaces_(T old, T value, int least) {
+  return least ? value < old : value > old;
+}
+KEDGE_ATOMIC_FUNCTION_ int kedge_replaces_(float old, float value, int least) {
+  return kedge_float_replaces_(old, value, least);
+}
+KEDGE_ATOMIC_FUNCTION_ int kedge_replaces_(double old, double value, int least) {
+  return kedge_double_replaces_(old, value, least);
+}
+#else
+/* clang-format off */
+#define kedge_replaces_(old, value, least)                                                                            \
+  _Generic((old), float: kedge_float_replaces_((float)(old), (float)(value), least),                                  \
+           double: kedge_double_replaces_((double)(old), (double)(value), least),                                     \
+           default: (least) ? (value) < (old) : (value) > (old))
+/* clang-format on */
+#endif
+
+/* The library's own folds use KEDGE_MIN_ and KEDGE_MAX_ too, so that they agree with the atomics. */
 #define KEDGE_ADD_(old, value) ((old) + (value))
-#define KEDGE_MIN_(old, value) ((value) < (old) ? (value) : (old))
-#define KEDGE_MAX_(old, value) ((value) > (old) ? (value) : (old))
+#define KEDGE_MIN_(old, value) (kedge_replaces_(old, value, 1) ? (value) : (old))
+#define KEDGE_MAX_(old, value) (kedge_replaces_(old, value, 0) ? (value) : (old))
 
 /* The body of an atomic on the host. It compares bits, so it ends on a NaN too. */
 #define KEDGE_HOST_ATOMIC_(type, combine)                                                          \
@@ -17,12 +74,9 @@
   return old
 
 #ifdef __cplusplus
-#include <string.h>
 #include <type_traits>
 
 #ifdef __CUDACC__
-#define KEDGE_ATOMIC_FUNCTION_ static __host__ __device__ inline
-
 /* The type that CUDA's own atomics take for T. */
 template <class T, bool wide = sizeof(T) == 8>
 using kedge_native_ = typename std::conditional<
@@ -42,7 +96,7 @@ template <class Bits, class T> __device__ inline T kedge_gpu_extreme_(T *address
   for (;;) {
     T old;
     memcpy(&old, &seen, sizeof old);
-    if (!(least ? value < old : value > old)) return old;
+    if (!kedge_replaces_(old, value, least)) return old;
     Bits found = atomicCAS((Bits *)address, seen, wanted);
     if (found == seen) return old;
     seen = found;
@@ -58,8 +112,6 @@ template <class Bits, class T> __device__ inline T kedge_gpu_extreme_(T *address
   }
 KEDGE_GPU_EXTREME_(kedge_gpu_min_, atomicMin, true)
 KEDGE_GPU_EXTREME_(kedge_gpu_max_, atomicMax, false)
-#else
-#define KEDGE_ATOMIC_FUNCTION_ static inline
 #endif
 
 #ifdef __CUDA_ARCH__

@@ -32,14 +32,14 @@ static void fill_row(char *row, size_t size, const char *pattern, size_t pattern
 
 /* Sums of integers wrap, as on the GPU, so they are done unsigned. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are types. */
-#define FOLD_AS(type, sum_type)                                                                 \
-  for (size_t x = 0; x < size / sizeof(type); x++) {                                            \
-    type old = ((type *)to)[x], partial = ((const type *)from)[x];                              \
-    bool better = reduction == KEDGE_REDUCE_MIN ? partial < old : partial > old;                \
-    ((type *)to)[x] = reduction == KEDGE_REDUCE_SUM ? (type)((sum_type)old + (sum_type)partial) \
-                      : better                      ? partial                                   \
-                                                    : old;                                                           \
-  }                                                                                             \
+#define FOLD_AS(type, sum_type)                                                             \
+  for (size_t x = 0; x < size / sizeof(type); x++) {                                        \
+    type *result = (type *)to + x;                                                          \
+    type old = *result, partial = ((const type *)from)[x];                                  \
+    if (reduction == KEDGE_REDUCE_SUM) *result = (type)((sum_type)old + (sum_type)partial); \
+    else if (reduction == KEDGE_REDUCE_MIN) *result = (type)KEDGE_MIN_(old, partial);       \
+    else *result = (type)KEDGE_MAX_(old, partial);                                          \
+  }                                                                                         \
   break
 /* NOLINTEND(bugprone-macro-parentheses) */
 

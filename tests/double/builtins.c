@@ -2,6 +2,8 @@
  * launched as one thread that does all the work. */
 #include "driver.h"
 
+#include <math.h>
+
 typedef struct {
   unsigned char bytes[1024];
 } pattern_bytes;
@@ -31,11 +33,17 @@ typedef struct {
   }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Long double holds every value of every type. Here -0 is less than +0. */
+static bool is_less(long double a, long double b) { return a < b || (a == b && signbit(a) && !signbit(b)); }
+static bool only_first_is_nan(long double a, long double b) { return isnan(a) && !isnan(b); }
+
 /* Signed sums wrap on a GPU, so they are made unsigned. */
-#define DEFINE_FOLDS(suffix, type, sum_type)                                      \
-  DEFINE_FOLD(kedge_fold_sum_##suffix, sum_type, old[x] + part[x])                \
-  DEFINE_FOLD(kedge_fold_min_##suffix, type, part[x] < old[x] ? part[x] : old[x]) \
-  DEFINE_FOLD(kedge_fold_max_##suffix, type, part[x] > old[x] ? part[x] : old[x])
+#define DEFINE_FOLDS(suffix, type, sum_type)                                                     \
+  DEFINE_FOLD(kedge_fold_sum_##suffix, sum_type, old[x] + part[x])                               \
+  DEFINE_FOLD(kedge_fold_min_##suffix, type,                                                     \
+              is_less(part[x], old[x]) || only_first_is_nan(old[x], part[x]) ? part[x] : old[x]) \
+  DEFINE_FOLD(kedge_fold_max_##suffix, type,                                                     \
+              is_less(old[x], part[x]) || only_first_is_nan(old[x], part[x]) ? part[x] : old[x])
 
 /* clang-format off */
 #define FOLD_TYPES(X)                                  \

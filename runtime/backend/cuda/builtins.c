@@ -76,16 +76,24 @@ static void load_fill(cuda_scope *scope, int index, kedge_type word) {
   load(scope, index, name, (int)type_size(word), pattern, body);
 }
 
-/* A minimum compares and selects, as the host's does, so that both treat NaN and -0 alike. */
+/* The minimum or the maximum of floats, bit for bit as KEDGE_MIN_ and KEDGE_MAX_ give it. Two equal numbers differ at
+ * most in the sign of zero, which the bitwise operation %3$s settles. Then %new replaces %old if it is no NaN and the
+ * comparison %2$s holds, which it also does where %old is a NaN. %1$d is the number of bits. */
+static const char FLOAT_EXTREME[] = "setp.eq.f%1$d %%p, %%new, %%old; @%%p %3$s.b%1$d %%old, %%old, %%new;\n"
+                                    "setp.num.f%1$d %%p, %%new, %%new; setp.%2$s.and.f%1$d %%p, %%new, %%old, %%p;\n"
+                                    "selp.f%1$d %%old, %%new, %%old, %%p;";
+
 static void load_fold(cuda_scope *scope, kedge_type type, kedge_reduction reduction) {
   static const char REDUCTIONS[][4] = {[KEDGE_REDUCE_SUM] = "sum", "min", "max"};
-  char name[32], body[TEXT_BYTES], combine[128];
+  char name[32], body[TEXT_BYTES], combine[2 * sizeof FLOAT_EXTREME];
   if (scope->cuda->devices[scope->device].builtins[fold_index(type, reduction)]) return;
   const char *wide = TYPES[type <= KEDGE_I8 ? type + 2 : type];
+  bool least = reduction == KEDGE_REDUCE_MIN;
   if (reduction == KEDGE_REDUCE_SUM) print(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide);
-  else
-    print(combine, sizeof combine, "setp.%s.%s %%p, %%new, %%old; selp.%s %%old, %%new, %%old, %%p;",
-          reduction == KEDGE_REDUCE_MIN ? "lt" : "gt", wide, wide);
+  else if (type == KEDGE_F32 || type == KEDGE_F64)
+    print(combine, sizeof combine, FLOAT_EXTREME, 8 * (int)type_size(type), least ? "ltu" : "gtu",
+          least ? "or" : "and");
+  else print(combine, sizeof combine, "%s.%s %%old, %%old, %%new;", REDUCTIONS[reduction], wide);
   print(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], TYPES[type]);
   print(body, sizeof body, FOLD, TYPES[type], (int)type_size(type), wide, combine);
   load(scope, fold_index(type, reduction), name, (int)type_size(type), ".param .u64 sixth", body);

@@ -108,6 +108,101 @@ Test(reduce, every_type_and_operation_starts_from_the_identity_and_folds_into_th
       }
 }
 
+/* Floats of each special kind, in rising order, and then NaNs of both signs. The tiniest are subnormal as a float. */
+static const number SPECIALS[] = {-INFINITY, -1, -0x1p-140L, -0.0L, 0, 0x1p-140L, 1, INFINITY, NAN, -NAN};
+enum { SPECIAL_COUNT = LENGTH(SPECIALS), SPECIAL_PAIRS = SPECIAL_COUNT * SPECIAL_COUNT };
+
+/* The minimum or the maximum of three specials, given by their indices. If all are NaN, the old one stays. */
+static number extreme_special(kedge_reduction operation, int old, int first, int second) {
+  const int offers[] = {first, second};
+  int best = old;
+  FOR_EACH (offer, offers) {
+    bool better = operation == KEDGE_REDUCE_MIN ? *offer < best : *offer > best;
+    if (!isnan(SPECIALS[*offer]) && (isnan(SPECIALS[best]) || better)) best = *offer;
+  }
+  return SPECIALS[best];
+}
+
+static void expect_special(number actual, number expected, int index) {
+  bool same = isnan(expected) ? isnan(actual) : actual == expected;
+  expect_that(same && !signbit(actual) == !signbit(expected), "element %d is %Lg, not %Lg", index, actual, expected);
+}
+
+/* Each column is offered another pair of specials, by two nodes at `on`. The home lies there too, and so does the fold.
+ */
+static void check_special_folds(const element_type *type, kedge_reduction operation, int old, kedge_place on) {
+  size_t bytes = SPECIAL_PAIRS * type->size;
+  uint64_t offers[2 * SPECIAL_PAIRS], found[2 * SPECIAL_PAIRS], result[SPECIAL_PAIRS];
+  FOR_RANGE (i, SPECIAL_PAIRS) {
+    type->set(result, i, SPECIALS[old]);
+    type->set(offers, i, SPECIALS[i / SPECIAL_COUNT]);
+    type->set(offers, SPECIAL_PAIRS + i, SPECIALS[i % SPECIAL_COUNT]);
+  }
+  void *home = allocate(on, bytes);
+  copy_bytes(home, result, bytes);
+  kedge_view from = KEDGE_ADD_BUFFER(graph, .home = offers, .type = type->type, .count = SPECIAL_PAIRS, .rows = 2);
+  kedge_view copies = KEDGE_ADD_BUFFER(graph, .home = found, .type = type->type, .count = SPECIAL_PAIRS, .rows = 2);
+  kedge_view total = KEDGE_ADD_BUFFER(graph, .home = home, .type = type->type, .count = SPECIAL_PAIRS);
+  FOR_RANGE (i, 2)
+    add_exchange(on, kedge_reduce(total, operation), kedge_rows(from, i, 1), kedge_rows(copies, i, 1), bytes);
+  run_once(PLAN());
+  copy_bytes(result, home, bytes);
+  FOR_RANGE (i, SPECIAL_PAIRS)
+    expect_special(type->get(result, i), extreme_special(operation, old, i / SPECIAL_COUNT, i % SPECIAL_COUNT), i);
+}
+
+Test(reduce, extremes_pass_over_nan_and_order_the_zeros_on_the_host_and_on_a_device) {
+  FOR_EACH (type, TYPES) {
+    if (!isinf(type->highest)) continue;
+    for (kedge_reduction operation = KEDGE_REDUCE_MIN; operation <= KEDGE_REDUCE_MAX; operation++)
+      FOR_RANGE (i, 2 * SPECIAL_COUNT) {
+        begin_case("%s, operation %d, old %Lg, side %d", type->name, operation, SPECIALS[i / 2], i % 2);
+        check_special_folds(type, operation, i / 2, side(i % 2));
+      }
+  }
+}
+
+static int leave_alone(kedge_task *task) {
+  (void)task;
+  return 0;
+}
+
+Test(reduce, node_that_leaves_its_copy_alone_offers_the_identity) {
+  float least[] = {NAN, 1}, greatest[] = {NAN, 1};
+  kedge_view low = KEDGE_ADD_BUFFER(graph, .home = least, .type = KEDGE_F32, .count = 2);
+  kedge_view high = KEDGE_ADD_BUFFER(graph, .home = greatest, .type = KEDGE_F32, .count = 2);
+  KEDGE_ADD_CALLBACK(graph, .call = leave_alone,
+                     .args = KEDGE_ARGS(kedge_reduce(low, KEDGE_REDUCE_MIN), kedge_reduce(high, KEDGE_REDUCE_MAX)));
+  run_once(PLAN());
+  expect(least[0] == INFINITY && least[1] == 1);
+  expect(greatest[0] == -INFINITY && greatest[1] == 1);
+}
+
+static tally special_tally(int index) { return (tally){.f32 = (float)SPECIALS[index], .f64 = (double)SPECIALS[index]}; }
+
+Test(reduce, atomic_extremes_pass_over_nan_and_order_the_zeros) {
+  enum { TRIPLES = SPECIAL_COUNT * SPECIAL_PAIRS };
+  static tally offers[TRIPLES][2], least[TRIPLES], greatest[TRIPLES];
+  FOR_RANGE (i, TRIPLES) {
+    least[i] = greatest[i] = special_tally(i / SPECIAL_PAIRS);
+    offers[i][0] = special_tally(i / SPECIAL_COUNT % SPECIAL_COUNT);
+    offers[i][1] = special_tally(i % SPECIAL_COUNT);
+  }
+  kedge_view from = KEDGE_ADD_BUFFER(graph, .home = offers, .element_size = sizeof *offers, .count = TRIPLES);
+  kedge_view low = KEDGE_ADD_BUFFER(graph, .home = least, .element_size = sizeof(tally), .count = TRIPLES);
+  kedge_view high = KEDGE_ADD_BUFFER(graph, .home = greatest, .element_size = sizeof(tally), .count = TRIPLES);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(offer_tallies), .grid = {TRIPLES}, .block = {2},
+                   .args = KEDGE_ARGS(kedge_read(from), kedge_update(low), kedge_update(high)));
+  run_once(PLAN());
+  FOR_RANGE (i, TRIPLES) {
+    int old = i / SPECIAL_PAIRS, first = i / SPECIAL_COUNT % SPECIAL_COUNT, second = i % SPECIAL_COUNT;
+    expect_special(least[i].f32, extreme_special(KEDGE_REDUCE_MIN, old, first, second), i);
+    expect_special(least[i].f64, extreme_special(KEDGE_REDUCE_MIN, old, first, second), i);
+    expect_special(greatest[i].f32, extreme_special(KEDGE_REDUCE_MAX, old, first, second), i);
+    expect_special(greatest[i].f64, extreme_special(KEDGE_REDUCE_MAX, old, first, second), i);
+  }
+}
+
 Test(reduce, same_partial_results_give_the_same_bits_wherever_the_nodes_ran) {
   enum { NODES = 12, WIDTH = 16 };
   static float partials[NODES][WIDTH], found[NODES][WIDTH];

@@ -98,6 +98,7 @@ KEDGE_DEVICE_FUNCTION tally tally_of(int i) {
 
 KEDGE_DECLARE_KERNEL(exchange_bytes);
 KEDGE_DECLARE_KERNEL(tally_threads);
+KEDGE_DECLARE_KERNEL(offer_tallies);
 KEDGE_DECLARE_KERNEL(take_tickets);
 KEDGE_DECLARE_KERNEL(sum_columns);
 

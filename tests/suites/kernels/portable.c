@@ -136,6 +136,12 @@ KEDGE_DEFINE_KERNEL(tally_threads, (tally *, sum_min_max)) {
   TALLY(kedge_atomic_max, sum_min_max[2], share);
 }
 
+/* Each block has a minimum and a maximum, to which each of its threads offers one tally. */
+KEDGE_DEFINE_KERNEL(offer_tallies, (const tally *, offers), (tally *, least), (tally *, greatest)) {
+  TALLY(kedge_atomic_min, least[blockIdx.x], offers[THREAD]);
+  TALLY(kedge_atomic_max, greatest[blockIdx.x], offers[THREAD]);
+}
+
 KEDGE_DEFINE_KERNEL(take_tickets, (int *, counter), (int *, taken)) {
   int ticket = kedge_atomic_add(counter, 1);
   taken[ticket] = ticket;
