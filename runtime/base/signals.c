@@ -31,6 +31,19 @@ static void discard_if_new(const signals_held *before, int number) {
 void signals_release(const signals_held *before, bool write_failed) {
   int reason = errno;
   if (write_failed) discard_if_new(before, SIGPIPE), discard_if_new(before, SIGXFSZ);
-  pthread_sigmask(SIG_SETMASK, &before->mask, NULL);
+  signals_restore(&before->mask);
   errno = reason;
 }
+
+sigset_t signals_block_asynchronous(void) {
+  /* A thread raises the first nine by what it does itself. Sampling profilers need the last two on every thread. */
+  static const int LEFT_ALONE[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL,  SIGTRAP,  SIGSYS,
+                                   SIGABRT, SIGPIPE, SIGXFSZ, SIGPROF, SIGVTALRM};
+  sigset_t blocked, before;
+  sigfillset(&blocked);
+  for (size_t i = 0; i < sizeof LEFT_ALONE / sizeof *LEFT_ALONE; i++) sigdelset(&blocked, LEFT_ALONE[i]);
+  pthread_sigmask(SIG_BLOCK, &blocked, &before);
+  return before;
+}
+
+void signals_restore(const sigset_t *mask) { pthread_sigmask(SIG_SETMASK, mask, NULL); }

@@ -1,5 +1,4 @@
-/* A write to a pipe with no reader raises SIGPIPE, and one past RLIMIT_FSIZE raises SIGXFSZ. By default either kills
- * the process. Between these two calls such a write only fails, and no handler or other thread is touched. */
+/* Blocking signals on the calling thread for a while. No handler or other thread is touched. */
 #ifndef KEDGE_BASE_SIGNALS_H
 #define KEDGE_BASE_SIGNALS_H
 
@@ -11,7 +10,14 @@ typedef struct {
   sigset_t mask, pending;
 } signals_held;
 
+/* A write to a pipe with no reader raises SIGPIPE, and one past RLIMIT_FSIZE raises SIGXFSZ. By default either kills
+ * the process. Between these two calls such a write only fails. */
 signals_held signals_hold(void);
 void signals_release(const signals_held *, bool write_failed); /* on the same thread; keeps errno */
+
+/* Blocks the signals that are meant for the process as a whole, such as SIGTERM, and returns the mask from before.
+ * A thread inherits its creator's mask, so threads that start before signals_restore never take the host's signals. */
+sigset_t signals_block_asynchronous(void);
+void signals_restore(const sigset_t *mask);
 
 #endif

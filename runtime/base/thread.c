@@ -1,5 +1,7 @@
 #include "base/thread.h"
 
+#include "base/signals.h"
+
 enum { STACK_BYTES = 8 << 20 };
 
 typedef struct {
@@ -21,7 +23,9 @@ int thread_start(uv_thread_t *thread, void (*entry)(void *), void *context) {
   birth own = {.entry = entry, .context = context};
   int code = uv_sem_init(&own.running, 0);
   if (code) return code;
+  sigset_t callers_mask = signals_block_asynchronous();
   code = uv_thread_create_ex(thread, &options, begin, &own);
+  signals_restore(&callers_mask);
   if (!code) uv_sem_wait(&own.running);
   uv_sem_destroy(&own.running);
   return code;

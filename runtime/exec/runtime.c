@@ -1,6 +1,7 @@
 #include "exec/runtime.h"
 
 #include "base/desc.h"
+#include "base/signals.h"
 #include "exec/options.h"
 #include "exec/run.h"
 
@@ -24,7 +25,10 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_UNSUPPORTED, "the CPU backend was asked for");
   if (desc->backend != KEDGE_BACKEND_CPU) {
+    /* The driver starts threads of its own when it is initialized and for each context. They inherit this mask. */
+    sigset_t callers_mask = signals_block_asynchronous();
     kedge_status status = cuda_open(&config, &runtime->backend, &reason);
+    signals_restore(&callers_mask);
     if (!status) return KEDGE_OK;
     if (status != KEDGE_ERROR_UNSUPPORTED || desc->backend == KEDGE_BACKEND_CUDA) return error_copy(error, &reason);
   }

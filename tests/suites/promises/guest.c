@@ -88,6 +88,62 @@ Test(guest, installs_no_signal_handler) {
   live_a_life(expect_same_signals);
 }
 
+static int read_own_signals(kedge_task *task) {
+  *(signal_state *)task->user = read_signals();
+  return 0;
+}
+
+Test(guest, workers_block_asynchronous_signals_but_not_faults_or_profiling) {
+  fixture_open();
+  signal_state of_worker;
+  KEDGE_ADD_CALLBACK(graph, .call = read_own_signals, .user = &of_worker);
+  run_once(PLAN());
+  const int asynchronous[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGCHLD, SIGALRM, SIGUSR1, SIGUSR2, SIGWINCH};
+  const int needed[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT, SIGPIPE, SIGPROF};
+  FOR_EACH (number, asynchronous) expect_that(of_worker.blocked[*number], "a worker takes signal %d", *number);
+  FOR_EACH (number, needed) expect_that(!of_worker.blocked[*number], "a worker blocks signal %d", *number);
+}
+
+/* Reads the mask of a thread of this process, in which signal n is bit n - 1. */
+static unsigned long long blocked_signals_of(const char *thread_id) {
+  char path[300], line[256];
+  unsigned long long mask = 0;
+  snprintf(path, sizeof path, "/proc/self/task/%s/status", thread_id);
+  FILE *status = fopen(path, "r");
+  if (!status) return ~mask; /* the thread has ended */
+  while (fgets(line, sizeof line, status))
+    if (!strncmp(line, "SigBlk:", 7)) mask = strtoull(line + 7, NULL, 16);
+  fclose(status);
+  return mask;
+}
+
+static int count_threads_that_take(int number) {
+  int count = 0;
+  DIR *threads = opendir("/proc/self/task");
+  if (!threads) give_up("cannot list the threads");
+  for (const struct dirent *entry; (entry = readdir(threads));)
+    count += entry->d_name[0] != '.' && !(blocked_signals_of(entry->d_name) >> (number - 1) & 1);
+  closedir(threads);
+  return count;
+}
+
+Test(guest, no_thread_that_a_runtime_starts_takes_the_hosts_signals) {
+  sigset_t own;
+  sigemptyset(&own);
+  sigaddset(&own, SIGUSR2);
+  int takers = count_threads_that_take(SIGUSR2);
+  pthread_sigmask(SIG_BLOCK, &own, NULL);
+  if (count_threads_that_take(SIGUSR2) == takers) cr_skip("this system does not show the masks of threads");
+
+  takers = count_threads_that_take(SIGTERM);
+  fixture_open();
+  kedge_view x = INTS("x", KEDGE_PINNED);
+  FOR_RANGE (i, SIDES) STEP("step", side(i), .updates = x);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) run_once(plan);
+  expect_eq(count_threads_that_take(SIGTERM), takers);
+}
+
 static void *callers_context;
 
 static void expect_callers_context(void) {
