@@ -4,6 +4,7 @@
 #define KEDGE_BACKEND_BACKEND_H
 
 #include "model/timeline.h"
+#include "package/released.h"
 
 typedef struct backend backend;
 typedef struct backend_slot backend_slot;   /* a program's lanes, events and replays, for one run at a time */
@@ -119,7 +120,9 @@ kedge_status cuda_open(const backend_config *, backend **,
 /* What the macros of kedge/kernel.h built into a kernel, whichever release they came from. All zero if nothing. */
 static inline kedge_generated_ kernel_generated(const kedge_kernel *kernel) {
   kedge_generated_ known = {0};
-  if (kernel->generated) memcpy(&known, kernel->generated, MIN(sizeof known, *(const uint32_t *)kernel->generated));
+  if (!kernel->generated) return known;
+  size_t claimed = desc_claimed_size(kernel->generated, DESC_TYPE(kedge_generated_));
+  memcpy(&known, kernel->generated, MIN(sizeof known, claimed));
   return known;
 }
 

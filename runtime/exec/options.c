@@ -124,7 +124,7 @@ static kedge_status read_checks(runtime_options *options, kedge_error *error) {
 }
 
 kedge_status options_read(runtime_options *options, const kedge_runtime_desc *given, kedge_error *error) {
-  kedge_status status = desc_read(&options->desc, sizeof options->desc, given, "kedge_runtime_desc", error);
+  kedge_status status = desc_read(&options->desc, given, DESC_TYPE(kedge_runtime_desc), error);
   if (!status) status = read_backend(&options->desc, error);
   if (!status) status = read_devices(options, error);
   if (!status) status = read_workers(&options->desc, error);

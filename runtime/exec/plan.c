@@ -132,7 +132,7 @@ static void build(void *context) {
 }
 
 static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *given, kedge_error *error) {
-  kedge_status status = desc_read(desc, sizeof *desc, given, "kedge_plan_desc", error);
+  kedge_status status = desc_read(desc, given, DESC_TYPE(kedge_plan_desc), error);
   if (status) return status;
   if (desc->max_in_flight < 0)
     return error_set(error, KEDGE_ERROR_INVALID, "`max_in_flight` is %d: give a count, or 0 for one",
@@ -212,5 +212,5 @@ void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *result) {
     info.segments_streamed = atomic_load(&((kedge_plan *)plan)->segments_streamed);
     info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
   }
-  desc_write(result, &info, sizeof info, "kedge_plan_info", NULL);
+  desc_write(result, &info, DESC_TYPE(kedge_plan_info), NULL);
 }

@@ -86,7 +86,7 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, ke
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
   kedge_run_desc desc;
   kedge_status status = runtime_check(plan->runtime, error);
-  if (status || (status = desc_read(&desc, sizeof desc, given, "kedge_run_desc", error))) return status;
+  if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_run_desc), error))) return status;
   kedge_run *run = take_run(plan);
   if (!run) return error_no_memory(error);
   run->on_done = desc.on_done;

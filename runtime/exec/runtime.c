@@ -189,7 +189,7 @@ kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place pla
   status = backend->ops->describe(backend, device, &facts, error);
   if (status) return status;
   facts.free_memory += pool_spare_bytes((memory_pool *)&runtime->pool, device);
-  return desc_write(info, &facts, sizeof facts, "kedge_device_info", error);
+  return desc_write(info, &facts, DESC_TYPE(kedge_device_info), error);
 }
 
 kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes, void **result, kedge_error *error) {

@@ -54,7 +54,7 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
     return error_set(error, KEDGE_ERROR_INVALID, "kedge_store_create: its %s is NULL", given ? "result" : "descriptor");
   kedge_store_desc desc;
   kedge_status status = runtime_refusal(runtime, error);
-  if (status || (status = desc_read(&desc, sizeof desc, given, "kedge_store_desc", error))) return status;
+  if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_store_desc), error))) return status;
   label subject = label_of("store", desc.name, 0);
   buffer_decl shape = {.element_size = desc.element_size, .count = desc.count, .rows = desc.rows};
   if ((status = shape_check(&shape, desc.type, subject.text, error))) return status;

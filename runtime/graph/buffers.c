@@ -1,8 +1,6 @@
 /* Buffers, tokens, stores, and views of them. */
 #include "graph/graph.h"
 
-#include "base/desc.h"
-
 /* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
 enum { VIEW_STRAYS = 1 << 30 };
 
@@ -42,7 +40,7 @@ static kedge_status check_buffer(buffer_decl *buffer, const kedge_buffer_desc *d
 
 static void add_buffer(kedge_graph *graph, const void *given) {
   kedge_buffer_desc desc;
-  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_buffer_desc");
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_buffer_desc));
   const buffer_decl asked = {
       .kind = desc.scratch    ? BUFFER_SCRATCH
               : desc.external ? BUFFER_EXTERNAL
@@ -123,7 +121,7 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
   const buffer_decl *buffer = &graph->declared.buffers.items[index];
   kedge_buffer_info facts = {.type = buffer->type, .element_size = buffer->element_size};
   (void)snprintf(facts.label, sizeof facts.label, "%s", buffer_label(&graph->declared, index).text);
-  return desc_write(info, &facts, sizeof facts, "kedge_buffer_info", error);
+  return desc_write(info, &facts, DESC_TYPE(kedge_buffer_info), error);
 }
 
 view_use graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {

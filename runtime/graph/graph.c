@@ -1,7 +1,5 @@
 #include "graph/graph.h"
 
-#include "base/desc.h"
-
 #include <stdlib.h>
 #include <uv.h>
 
@@ -58,9 +56,9 @@ bool graph_extend(kedge_graph *graph, void (*add)(kedge_graph *, const void *), 
   return true;
 }
 
-void graph_read_desc(kedge_graph *graph, void *ours, size_t size, const void *theirs, const char *type) {
-  if (!theirs) trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "the %s is NULL", type);
-  if (desc_read(ours, size, theirs, type, &graph->trap.error)) trap_spring(&graph->trap);
+void graph_read_desc(kedge_graph *graph, void *ours, const void *theirs, desc_type type) {
+  if (!theirs) trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "the %s is NULL", type.name);
+  if (desc_read(ours, theirs, type, &graph->trap.error)) trap_spring(&graph->trap);
 }
 
 uint32_t graph_add_name(kedge_graph *graph, const char *name) {

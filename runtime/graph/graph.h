@@ -2,6 +2,7 @@
 #ifndef KEDGE_GRAPH_GRAPH_H
 #define KEDGE_GRAPH_GRAPH_H
 
+#include "base/desc.h"
 #include "base/table.h"
 #include "model/declaration.h"
 
@@ -17,7 +18,7 @@ struct kedge_graph {
 /* Calls `add(graph, given)` under the graph's trap. False if the graph has failed, now or before. */
 bool graph_extend(kedge_graph *, void (*add)(kedge_graph *, const void *), const void *given);
 
-void graph_read_desc(kedge_graph *, void *ours, size_t size, const void *theirs, const char *type);
+void graph_read_desc(kedge_graph *, void *ours, const void *theirs, desc_type);
 uint32_t graph_add_name(kedge_graph *, const char *);
 
 /* The node being added is the last one. */

@@ -115,8 +115,8 @@ static void check_kernel_views(kedge_graph *graph) {
 static void add_kernel(kedge_graph *graph, const void *given) {
   kedge_kernel_desc desc;
   kedge_kernel kernel = {0};
-  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_kernel_desc");
-  if (desc.kernel) graph_read_desc(graph, &kernel, sizeof kernel, desc.kernel, "kedge_kernel");
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_kernel_desc));
+  if (desc.kernel) graph_read_desc(graph, &kernel, desc.kernel, DESC_TYPE(kedge_kernel));
   begin_node(graph, NODE_KERNEL, desc.name ? desc.name : kernel.name, desc.after);
   if (!desc.kernel) GRAPH_REFUSE(graph, ": its `kernel` is NULL: give KEDGE_KERNEL(name) or KEDGE_GLOBAL(function)");
   set_device(graph, desc.place);
@@ -149,7 +149,7 @@ static view_use add_data_use(kedge_graph *graph, kedge_view view, const char *wh
 static void add_copy(kedge_graph *graph, const void *given) {
   const declaration *declared = &graph->declared;
   kedge_copy_desc desc;
-  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_copy_desc");
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_copy_desc));
   begin_node(graph, NODE_COPY, desc.name, desc.after);
   view_use from = add_data_use(graph, desc.from, "`from`", MODE_READ),
            to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
@@ -186,7 +186,7 @@ static void check_fill_value(kedge_graph *graph, uint32_t target) {
 
 static void add_fill(kedge_graph *graph, const void *given) {
   kedge_fill_desc desc;
-  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_fill_desc");
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_fill_desc));
   begin_node(graph, NODE_FILL, desc.name, desc.after);
   view_use to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   if (memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0) return;
@@ -200,7 +200,7 @@ kedge_node kedge_add_fill(kedge_graph *graph, const kedge_fill_desc *desc) { ret
 
 static void add_callback(kedge_graph *graph, const void *given) {
   kedge_callback_desc desc;
-  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_callback_desc");
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_callback_desc));
   begin_node(graph, NODE_CALLBACK, desc.name, desc.after);
   set_cost(graph, desc.cost_us);
   node_decl *node = graph_node(graph);
@@ -229,7 +229,7 @@ static uint32_t intern_state(kedge_graph *graph, const kedge_stream_state *state
 
 static void add_enqueue(kedge_graph *graph, const void *given) {
   kedge_enqueue_desc desc;
-  graph_read_desc(graph, &desc, sizeof desc, given, "kedge_enqueue_desc");
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_enqueue_desc));
   begin_node(graph, NODE_ENQUEUE, desc.name, desc.after);
   if (!desc.call && !desc.cpu_call) GRAPH_REFUSE(graph, " has neither a `call` nor a `cpu_call`");
   set_device(graph, desc.place);

@@ -97,7 +97,7 @@ static kedge_status start_serving(kedge_mpi *group, kedge_error *error) {
 /* All that this rank does alone. Gives NULL, and `error`, if that fails. */
 static kedge_mpi *create(MPI_Comm comm, const kedge_mpi_desc *given, int rank_on_machine, kedge_error *error) {
   kedge_mpi_desc desc;
-  if (check_thread_level(error) || read_desc(&desc, sizeof desc, given, "kedge_mpi_desc", error)) return NULL;
+  if (check_thread_level(error) || read_desc(&desc, given, DESC_TYPE(kedge_mpi_desc), error)) return NULL;
   kedge_mpi *group = calloc(1, sizeof *group);
   if (!group) return complain_of_memory(error), NULL;
   group->references = 1;

@@ -153,15 +153,15 @@ static kedge_node add(kedge_graph *graph, kedge_mpi *group, request asked) {
                             .after = asked.after, .rendezvous = true, .tickets = tickets);
 }
 
-static kedge_status read_node_desc(void *ours, size_t size, const void *theirs, const char *type, kedge_error *error) {
-  if (read_desc(ours, size, theirs, type, error)) return error->status;
-  return theirs ? KEDGE_OK : complain(error, KEDGE_ERROR_INVALID, "the %s is NULL", type);
+static kedge_status read_node_desc(void *ours, const void *theirs, desc_type type, kedge_error *error) {
+  if (read_desc(ours, theirs, type, error)) return error->status;
+  return theirs ? KEDGE_OK : complain(error, KEDGE_ERROR_INVALID, "the %s is NULL", type.name);
 }
 
 static kedge_node add_message(kedge_graph *graph, kedge_mpi *group, const kedge_mpi_message_desc *given, role role) {
   kedge_mpi_message_desc desc;
   kedge_error error;
-  if (read_node_desc(&desc, sizeof desc, given, "kedge_mpi_message_desc", &error)) return refuse(graph, &error);
+  if (read_node_desc(&desc, given, DESC_TYPE(kedge_mpi_message_desc), &error)) return refuse(graph, &error);
   return add(graph, group, (request){{role, desc.peer, {desc.tag}}, desc.name, desc.view, desc.after});
 }
 
@@ -176,7 +176,7 @@ kedge_node kedge_mpi_add_receive(kedge_graph *graph, kedge_mpi *group, const ked
 kedge_node kedge_mpi_add_allreduce(kedge_graph *graph, kedge_mpi *group, const kedge_mpi_allreduce_desc *given) {
   kedge_mpi_allreduce_desc desc;
   kedge_error error;
-  if (read_node_desc(&desc, sizeof desc, given, "kedge_mpi_allreduce_desc", &error)) return refuse(graph, &error);
+  if (read_node_desc(&desc, given, DESC_TYPE(kedge_mpi_allreduce_desc), &error)) return refuse(graph, &error);
   const duty asked = {ROLE_ALLREDUCE, .series = {desc.tag, true}, .cargo.reduction = desc.reduction};
   return add(graph, group, (request){asked, desc.name, desc.view, desc.after});
 }

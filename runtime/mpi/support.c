@@ -31,17 +31,17 @@ kedge_status hand_over(kedge_error *error, const kedge_error *found) {
   return found->status;
 }
 
-kedge_status read_desc(void *ours, size_t size, const void *theirs, const char *type, kedge_error *error) {
+kedge_status read_desc(void *ours, const void *theirs, desc_type type, kedge_error *error) {
   enum { LARGEST = 4096 };
-  memset(ours, 0, size);
+  memset(ours, 0, type.size);
   if (!theirs) return KEDGE_OK;
-  size_t claimed = *(const uint32_t *)theirs ? *(const uint32_t *)theirs : size;
+  size_t claimed = desc_claimed_size(theirs, type);
   if (claimed % sizeof(uint32_t) || claimed > LARGEST)
-    return complain(error, KEDGE_ERROR_INVALID, "%s has struct_size %zu: use KEDGE_DESC", type, claimed);
-  for (const char *unknown = (const char *)theirs + claimed; claimed > size; claimed--)
+    return complain(error, KEDGE_ERROR_INVALID, "%s has struct_size %zu: use KEDGE_DESC", type.name, claimed);
+  for (const char *unknown = (const char *)theirs + claimed; claimed > type.size; claimed--)
     if (*--unknown)
       return complain(error, KEDGE_ERROR_UNSUPPORTED,
-                      "%s sets a field that kedge %s does not know: upgrade the library", type, kedge_version());
+                      "%s sets a field that kedge %s does not know: upgrade the library", type.name, kedge_version());
   memcpy(ours, theirs, claimed);
   return KEDGE_OK;
 }

@@ -2,6 +2,8 @@
 #ifndef KEDGE_MPI_SUPPORT_H
 #define KEDGE_MPI_SUPPORT_H
 
+#include "package/released.h"
+
 #include <kedge/mpi.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +18,7 @@ kedge_status check_call(kedge_error *error, int code, const char *call); /* leav
 kedge_status hand_over(kedge_error *error, const kedge_error *found);
 
 /* Copies a descriptor that may be NULL, or shorter or longer than ours. */
-kedge_status read_desc(void *ours, size_t size, const void *theirs, const char *type, kedge_error *);
+kedge_status read_desc(void *ours, const void *theirs, desc_type, kedge_error *);
 
 /* A list is a ring through its head. */
 typedef struct ring {

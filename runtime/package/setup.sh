@@ -31,6 +31,7 @@ have() {
     octave-dev) command -v mkoctfile ;;
     libopenmpi-dev) command -v mpicc && mpicc -E -include mpi.h -xc /dev/null ;;
     openmpi-bin) command -v mpiexec ;;
+    abigail-tools) command -v abidiff ;;
     graphviz) command -v dot ;;
     nodejs) command -v node ;;
     libnode-dev) node -e "fs.accessSync(path.join(process.execPath, '../../include/node/node_api.h'))" ;;

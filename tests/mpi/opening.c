@@ -86,6 +86,20 @@ TEST(descriptors, may_be_shorter_or_longer) {
   expect_refused(KEDGE_ERROR_UNSUPPORTED, "upgrade");
 }
 
+TEST(descriptors, have_their_released_size_when_it_is_0) {
+  enum { RELEASED_BYTES = 80, JUNK = 0xA5 };
+  union {
+    kedge_mpi_message_desc desc;
+    char bytes[2 * sizeof(kedge_mpi_message_desc)];
+  } old = {{.view = INTS("out", .value = 4), .peer = next, .tag = 7}};
+  memset(old.bytes + RELEASED_BYTES, JUNK, sizeof old - RELEASED_BYTES);
+  kedge_mpi_add_send(graph, mpi, &old.desc);
+  kedge_view in = INTS("in");
+  RECEIVE(in, .peer = previous, .tag = 7);
+  run_once(PLAN());
+  expect_all(in, 4);
+}
+
 TEST(descriptors, keep_their_layout) {
   PIN(kedge_mpi_desc, 16, AT(struct_size, 0), AT(backlog_limit, 8));
   PIN(kedge_mpi_message_desc, 80, AT(struct_size, 0), AT(name, 8), AT(view, 16), AT(peer, 56), AT(tag, 60),

@@ -15,6 +15,7 @@ MAY_INCLUDE = {
     "inspect": MODEL,
     "exec": MODEL | {"graph", "plan", "backend", "inspect"},
     "mpi": set(),
+    "package": set(),
 }
 
 
@@ -34,7 +35,7 @@ def includes(code):
 class Layout(unittest.TestCase):
     def test_includes_follow_the_layers(self):
         for path, code in sources():
-            allowed = MAY_INCLUDE[path.parts[0]] | {path.parts[0]}
+            allowed = MAY_INCLUDE[path.parts[0]] | {path.parts[0], "package"}
             for name in includes(code):
                 folder = name.split("/")[0]
                 with self.subTest(file=str(path), includes=name):

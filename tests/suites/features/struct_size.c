@@ -1,9 +1,18 @@
 /* Programs built against an older or a newer header pass shorter or longer structs. */
 #include "suite.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 SUITE(struct_size);
 
 enum { GROWTH = 16, JUNK = 0xA5 };
+
+/* A struct's size in this version, and in the first release, which is what a struct_size of 0 means. */
+typedef struct {
+  size_t today, released;
+} sizes;
+#define SIZES(type, released) ((sizes){sizeof(type), released})
 
 /* A copy that claims `claimed` bytes. What it gains is zero, and junk follows its end. */
 static char *resized(const void *original, size_t size, size_t claimed) {
@@ -12,6 +21,22 @@ static char *resized(const void *original, size_t size, size_t claimed) {
   memset(copy + claimed, JUNK, size + GROWTH + GROWTH - claimed);
   *(uint32_t *)copy = claimed;
   return copy;
+}
+
+/* A copy as a program built against the first release has it, with a struct_size of 0. Junk follows its end. */
+static char *unsized(const void *original, sizes size) {
+  char *copy = resized(original, size.today, size.released);
+  *(uint32_t *)copy = 0;
+  return copy;
+}
+
+/* The same, but reading past its end faults. This also shows a stray read of a field that tolerates junk. */
+static char *unsized_at_end_of_memory(const void *original, sizes size) {
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  expect(pages != MAP_FAILED);
+  expect_eq(mprotect(pages + page, page, PROT_NONE), 0);
+  return memcpy(pages + page - size.released, unsized(original, size), size.released);
 }
 
 static kedge_status run_graph(void) { return kedge_graph_run(graph, runtime, &last_error); }
@@ -63,61 +88,68 @@ static kedge_status try_kernel(const void *kernel) {
 }
 
 /* The refusal comes last, since a graph keeps its first error. */
-static void expect_sizes(kedge_status (*attempt)(const void *), const void *desc, size_t size, size_t shorter) {
-  expect_status(attempt(resized(desc, size, shorter)), KEDGE_OK);
-  char *unsized = resized(desc, size, size), *longer = resized(desc, size, size + GROWTH);
-  *(uint32_t *)unsized = 0;
-  expect_status(attempt(unsized), KEDGE_OK);
+static void expect_sizes(kedge_status (*attempt)(const void *), const void *desc, sizes size, size_t shorter) {
+  expect_status(attempt(resized(desc, size.today, shorter)), KEDGE_OK);
+  expect_status(attempt(unsized(desc, size)), KEDGE_OK);
+  expect_status(attempt(unsized_at_end_of_memory(desc, size)), KEDGE_OK);
+  char *longer = resized(desc, size.today, size.today + GROWTH);
   expect_status(attempt(longer), KEDGE_OK);
-  longer[size + GROWTH - 1] = 1;
+  longer[size.today + GROWTH - 1] = 1;
   expect_status(attempt(longer), KEDGE_ERROR_UNSUPPORTED);
   expect_mention("upgrade");
 }
 
-/* The shorter struct ends before `missing`. Three of the four attempts are accepted. */
-#define EXPECT_SIZES(attempt, type, missing, ...) \
-  (expect_sizes(attempt, KEDGE_DESC(type, __VA_ARGS__), sizeof(type), offsetof(type, missing)), new_graph())
-enum { ACCEPTED = 3 };
+/* The shorter struct ends before `missing`. Four of the five attempts are accepted. */
+#define EXPECT_SIZES(attempt, type, released, missing, ...) \
+  (expect_sizes(attempt, KEDGE_DESC(type, __VA_ARGS__), SIZES(type, released), offsetof(type, missing)), new_graph())
+enum { ACCEPTED = 4 };
 
 static int count_call(kedge_task *task) { return gate_pass(task->user), 0; }
 
 Test(struct_size, of_a_runtime_a_store_a_plan_and_a_run) {
   int first = describe_device(0).ordinal, ordinals[] = {first, first};
-  EXPECT_SIZES(try_runtime, kedge_runtime_desc, workers, .ordinals = ordinals, .device_count = 2);
-  EXPECT_SIZES(try_store, kedge_store_desc, rows, .type = KEDGE_I32, .count = COUNT);
-  EXPECT_SIZES(try_plan, kedge_plan_desc, memory_limit, .max_in_flight = 2);
+  EXPECT_SIZES(try_runtime, kedge_runtime_desc, 48, workers, .ordinals = ordinals, .device_count = 2);
+  EXPECT_SIZES(try_store, kedge_store_desc, 72, rows, .type = KEDGE_I32, .count = COUNT);
+  EXPECT_SIZES(try_plan, kedge_plan_desc, 24, memory_limit, .max_in_flight = 2);
 
   kedge_view x = INTS("x");
   STEP("step", .updates = x, .digit_of_run = true);
-  EXPECT_SIZES(try_run, kedge_run_desc, bindings, .params = &(step_params){4}, .params_size = sizeof(step_params));
-  expect_all(x, 444);
+  EXPECT_SIZES(try_run, kedge_run_desc, 80, bindings, .params = &(step_params){4}, .params_size = sizeof(step_params));
+  expect_all(x, 4444);
 }
 
 Test(struct_size, of_a_buffer_a_copy_and_a_fill) {
-  EXPECT_SIZES(try_buffer, kedge_buffer_desc, rows, .scratch = true, .type = KEDGE_I32, .count = COUNT);
+  EXPECT_SIZES(try_buffer, kedge_buffer_desc, 72, rows, .scratch = true, .type = KEDGE_I32, .count = COUNT);
   kedge_view copied = INTS("copied");
-  EXPECT_SIZES(try_copy, kedge_copy_desc, after, .from = INTS("source", .value = 5), .to = copied);
+  EXPECT_SIZES(try_copy, kedge_copy_desc, 112, after, .from = INTS("source", .value = 5), .to = copied);
   expect_all(copied, 5);
   kedge_view filled = INTS("filled", .value = 5);
-  EXPECT_SIZES(try_fill, kedge_fill_desc, value, .to = filled);
+  EXPECT_SIZES(try_fill, kedge_fill_desc, 136, value, .to = filled);
   expect_all(filled, 0);
 }
 
 Test(struct_size, of_a_callback_an_enqueue_node_and_a_kernel) {
   gate *called = new_gate(), *enqueued = new_gate();
-  EXPECT_SIZES(try_callback, kedge_callback_desc, args, .call = count_call, .user = called);
-  EXPECT_SIZES(try_enqueue, kedge_enqueue_desc, args, .call = count_call, .cpu_call = count_call, .user = enqueued);
+  EXPECT_SIZES(try_callback, kedge_callback_desc, 104, args, .call = count_call, .user = called);
+  EXPECT_SIZES(try_enqueue, kedge_enqueue_desc, 96, args, .call = count_call, .cpu_call = count_call, .user = enqueued);
   /* Each accepted attempt adds a node, and runs the earlier ones again. */
   expect_eq(called->arrivals, ACCEPTED * (ACCEPTED + 1) / 2);
   expect_eq(enqueued->arrivals, called->arrivals);
-  EXPECT_SIZES(try_kernel_node, kedge_kernel_desc, shared_bytes, .kernel = KERNEL(tick), .grid = {1}, .block = {1});
+  EXPECT_SIZES(try_kernel_node, kedge_kernel_desc, 104, shared_bytes, .kernel = KERNEL(tick), .grid = {1},
+               .block = {1});
 }
 
 Test(struct_size, of_a_kernels_own_description) {
-  expect_sizes(try_kernel, KERNEL(tick), sizeof(kedge_kernel), sizeof(kedge_kernel));
+  expect_sizes(try_kernel, KERNEL(tick), SIZES(kedge_kernel, 48), sizeof(kedge_kernel));
   new_graph();
   /* Cut short of `generated`, it names no code. */
   expect(try_kernel(resized(KERNEL(tick), sizeof(kedge_kernel), offsetof(kedge_kernel, generated))) != KEDGE_OK);
+}
+
+Test(struct_size, of_what_the_kernel_macros_generate) {
+  kedge_kernel kernel = *KERNEL(tick);
+  kernel.generated = unsized_at_end_of_memory(kernel.generated, SIZES(kedge_generated_, 48));
+  expect_status(try_kernel(&kernel), KEDGE_OK);
 }
 
 static void describe_first_device(const void *unused, void *info) {
@@ -127,25 +159,35 @@ static void describe_first_device(const void *unused, void *info) {
 
 static void describe_plan(const void *plan, void *info) { kedge_plan_describe(plan, info); }
 
+static void describe_buffer(const void *view, void *info) {
+  must(kedge_buffer_describe(graph, *(const kedge_view *)view, info, &last_error));
+}
+
 /* The first `steady` bytes do not change from call to call. */
-static void expect_filled_to_its_size(void (*fill)(const void *, void *), const void *thing, size_t size,
+static void expect_filled_to_its_size(void (*fill)(const void *, void *), const void *thing, sizes size,
                                       size_t steady) {
-  char *whole = allocate(KEDGE_HOST, size);
+  char *whole = allocate(KEDGE_HOST, size.today);
+  *(uint32_t *)whole = size.today;
   fill(thing, whole);
-  const size_t SIZES[] = {steady, size + GROWTH};
-  FOR_EACH (claimed, SIZES) {
-    unsigned char *info = (unsigned char *)resized(whole, size, *claimed);
-    memset(info + sizeof(uint32_t), JUNK, *claimed - sizeof(uint32_t));
+  const uint32_t STRUCT_SIZES[] = {0, steady, size.today + GROWTH};
+  FOR_EACH (struct_size, STRUCT_SIZES) {
+    size_t claimed = *struct_size ? *struct_size : size.released;
+    unsigned char *info = (unsigned char *)resized(whole, size.today, claimed);
+    memset(info, JUNK, claimed);
+    *(uint32_t *)info = *struct_size;
     fill(thing, info);
-    expect_eq(*(uint32_t *)info, *claimed);
+    expect_eq(*(uint32_t *)info, claimed);
     expect(!memcmp(info + sizeof(uint32_t), whole + sizeof(uint32_t), steady - sizeof(uint32_t)));
-    for (size_t i = size; i < *claimed; i++) expect_eq(info[i], 0);
-    FOR_RANGE (i, GROWTH) expect_eq(info[*claimed + i], JUNK);
+    for (size_t i = size.today; i < claimed; i++) expect_eq(info[i], 0);
+    FOR_RANGE (i, GROWTH) expect_eq(info[claimed + i], JUNK);
   }
 }
 
 Test(struct_size, of_what_kedge_fills) {
-  STEP("step", .updates = INTS("x"));
-  expect_filled_to_its_size(describe_first_device, NULL, sizeof(kedge_device_info), offsetof(kedge_device_info, note));
-  expect_filled_to_its_size(describe_plan, PLAN(), sizeof(kedge_plan_info), offsetof(kedge_plan_info, launches));
+  kedge_view x = INTS("x");
+  STEP("step", .updates = x);
+  expect_filled_to_its_size(describe_buffer, &x, SIZES(kedge_buffer_info, 128), offsetof(kedge_buffer_info, label));
+  expect_filled_to_its_size(describe_first_device, NULL, SIZES(kedge_device_info, 568),
+                            offsetof(kedge_device_info, note));
+  expect_filled_to_its_size(describe_plan, PLAN(), SIZES(kedge_plan_info, 96), offsetof(kedge_plan_info, launches));
 }
