@@ -1,6 +1,7 @@
-pkg_check_modules(KEDGE_CODECS REQUIRED IMPORTED_TARGET stb zlib)
+pkg_check_modules(KEDGE_CODECS REQUIRED IMPORTED_TARGET libexif libjpeg libpng)
 
-target_sources(edges PRIVATE folder.c image.c main.c pipeline.c report.c serial.c steps.c)
+target_sources(edges PRIVATE decode_jpeg.c decode_png.c encode_png.c folder.c image.c main.c orientation.c pipeline.c
+                             report.c serial.c steps.c)
 target_link_libraries(edges PRIVATE PkgConfig::KEDGE_CODECS)
 
 add_executable(edges_draw draw.c)

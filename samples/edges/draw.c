@@ -1,10 +1,12 @@
 /* Draws the images that `samples/run` gives to edges when it has no others: discs on a gradient, as JPEG and PNG. */
 #include <limits.h>
-#include <stb_image_write.h>
+#include <png.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include <jpeglib.h> /* needs stdio.h before it */
 
 enum { IMAGES = 24, DISCS = 12, MAX_SIDE = 640, JPEG_QUALITY = 90 };
 
@@ -23,6 +25,35 @@ static void draw_disc(colour *pixels, int width, int height) {
         pixels[y * width + x] = ink;
 }
 
+/* If libjpeg fails, it says why and ends the program. */
+static bool write_jpeg(const char *path, colour *pixels, int width, int height) {
+  FILE *file = fopen(path, "wb");
+  if (!file) return false;
+  struct jpeg_error_mgr errors;
+  struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
+  jpeg_create_compress(&jpeg);
+  jpeg_stdio_dest(&jpeg, file);
+  jpeg.image_width = width;
+  jpeg.image_height = height;
+  jpeg.input_components = sizeof(colour);
+  jpeg.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&jpeg);
+  jpeg_set_quality(&jpeg, JPEG_QUALITY, TRUE);
+  jpeg_start_compress(&jpeg, TRUE);
+  for (int y = 0; y < height; y++) {
+    JSAMPROW row = (JSAMPROW)&pixels[y * width];
+    jpeg_write_scanlines(&jpeg, &row, 1);
+  }
+  jpeg_finish_compress(&jpeg);
+  jpeg_destroy_compress(&jpeg);
+  return fclose(file) == 0;
+}
+
+static bool write_png(const char *path, const colour *pixels, int width, int height) {
+  png_image png = {.version = PNG_IMAGE_VERSION, .width = width, .height = height, .format = PNG_FORMAT_RGB};
+  return png_image_write_to_file(&png, path, false, pixels, 0, NULL);
+}
+
 static bool draw_image(const char *folder, int number) {
   static const int SIZES[][2] = {{MAX_SIDE, 480}, {480, MAX_SIDE}, {400, 400}};
   static colour pixels[MAX_SIDE * MAX_SIDE];
@@ -34,8 +65,7 @@ static bool draw_image(const char *folder, int number) {
   char path[PATH_MAX];
   bool jpeg = number % 2;
   snprintf(path, sizeof path, "%s/discs-%02d.%s", folder, number, jpeg ? "jpg" : "png");
-  bool written = jpeg ? stbi_write_jpg(path, width, height, 3, pixels, JPEG_QUALITY)
-                      : stbi_write_png(path, width, height, 3, pixels, 0);
+  bool written = jpeg ? write_jpeg(path, pixels, width, height) : write_png(path, pixels, width, height);
   if (!written) perror(path);
   return written;
 }

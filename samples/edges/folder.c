@@ -50,10 +50,12 @@ static bool make_folder(const char *path) {
 
 /* macOS keeps the attributes of "cat.jpg" in "._cat.jpg". */
 static bool has_image_name(const char *name) {
+  static const char *const EXTENSIONS[] = {".jpg", ".jpeg", ".jpe", ".jfif", ".jfi", ".jif", ".pjpeg", ".pjp", ".png"};
   const char *extension = strrchr(name, '.');
   if (!extension || strncmp(name, "._", 2) == 0) return false;
-  return strcasecmp(extension, ".jpg") == 0 || strcasecmp(extension, ".jpeg") == 0 ||
-         strcasecmp(extension, ".png") == 0;
+  for (size_t i = 0; i < sizeof EXTENSIONS / sizeof *EXTENSIONS; i++)
+    if (strcasecmp(extension, EXTENSIONS[i]) == 0) return true;
+  return false;
 }
 
 /* A link that leads nowhere counts as a file, so that it is reported. */

@@ -8,6 +8,7 @@
 typedef struct {
   char *input, *output;
   image_size size;
+  int orientation;       /* set by decoding, for encoding */
   image_problem problem; /* set by the step that fails */
 } job;
 

@@ -14,13 +14,13 @@ enum { BLOCK = 256 };
 /* If this fails, kedge skips the image's other steps. */
 static int decode(kedge_task *task) {
   job *image = task->run_user;
-  bool read = image_read(image->input, image->size, task->args[0].data, &image->problem);
+  bool read = image_read(image->input, image->size, task->args[0].data, &image->orientation, &image->problem);
   return read ? 0 : kedge_task_fail(task, image->problem.text);
 }
 
 static int encode(kedge_task *task) {
   job *image = task->run_user;
-  bool written = image_write(image->output, image->size, task->args[0].data, &image->problem);
+  bool written = image_write(image->output, image->size, task->args[0].data, image->orientation, &image->problem);
   return written ? 0 : kedge_task_fail(task, image->problem.text);
 }
 

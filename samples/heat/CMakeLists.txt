@@ -1,4 +1,4 @@
-pkg_check_modules(KEDGE_PNG REQUIRED IMPORTED_TARGET stb zlib)
+pkg_check_modules(KEDGE_PNG REQUIRED IMPORTED_TARGET libpng zlib)
 
 target_sources(heat PRIVATE camera.c main.c plate.c)
 target_link_libraries(heat PRIVATE PkgConfig::KEDGE_PNG m)

@@ -4,17 +4,17 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stb_image_write.h>
+#include <png.h>
 #include <string.h>
 
-static void append(void *file, void *bytes, int count) { fwrite(bytes, 1, (size_t)count, file); }
+_Static_assert(SOLVER_CHANNELS == PNG_IMAGE_PIXEL_CHANNELS(PNG_FORMAT_RGB), "a picture is red, green and blue");
 
 static bool write_png(const char *path, kedge_span picture) {
   FILE *file = fopen(path, "wb");
   if (!file) return false;
-  bool encoded = stbi_write_png_to_func(append, file, (int)picture.count, (int)picture.rows, SOLVER_CHANNELS,
-                                        picture.data, (int)picture.pitch);
-  bool written = encoded && !ferror(file);
+  png_image png = {
+      .version = PNG_IMAGE_VERSION, .width = picture.count, .height = picture.rows, .format = PNG_FORMAT_RGB};
+  bool written = png_image_write_to_stdio(&png, file, false, picture.data, (int)picture.pitch, NULL);
   return fclose(file) == 0 && written;
 }
 

@@ -1,4 +1,5 @@
 """The edges sample, on what folders really hold."""
+import io
 import os
 import pty
 import re
@@ -8,12 +9,16 @@ import struct
 import subprocess
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
-from pictures import edge_map, encoded, picture, png_16_bit, png_by_hand
+from pictures import (edge_map, encoded, picture, png_16_bit, png_by_hand,
+                      png_interlaced, tiff_with_orientation, with_app1,
+                      with_chunk, without_huffman_tables)
 from support import SAMPLES, InFolder, backends, run, sample
 
 MODES = [(), ("--serial",)]
+EXIF = b"Exif\0\0"
+JPEG_TOLERANCE = 8  # two decoders may round differently
 
 
 def contents(folder):
@@ -32,12 +37,15 @@ class Edges(InFolder):
         (self.inputs / name).write_bytes(data or encoded(image))
         self.expected[name + ".png"] = edge_map(image), tolerance
 
+    def add_as_shown(self, name, data, same_as=None):
+        """Expects what Pillow shows for this file, or for a clean twin."""
+        with Image.open(io.BytesIO(same_as or data)) as image:
+            tolerance = JPEG_TOLERANCE if image.format == "JPEG" else 0
+            image.load()
+            self.add(name, ImageOps.exif_transpose(image), data, tolerance)
+
     def add_jpeg(self, name, image, **options):
-        """Two JPEG decoders may round differently."""
-        path = self.folder / "written.jpg"
-        image.save(path, quality=95, subsampling=0, **options)
-        with Image.open(path) as decoded:
-            self.add(name, decoded, path.read_bytes(), tolerance=8)
+        self.add_as_shown(name, encoded(image, "JPEG", quality=95, **options))
 
     def edges(self, *options, **how):
         return sample("edges", *options, self.inputs, self.outputs, **how)
@@ -89,6 +97,13 @@ class Edges(InFolder):
         for mode in "L", "RGB", "RGBA":
             deep = image.convert(mode)
             self.add(f"16-bit {mode}.png", deep, png_16_bit(deep))
+        rgb, palette = image.convert("RGB"), image.convert("RGB").quantize(16)
+        self.add("interlaced.png", rgb, png_interlaced(rgb))
+        self.add_as_shown("4-bit.png", encoded(palette, bits=4))
+        for mode, clear in ("P", 3), ("L", 99), ("RGB", rgb.getpixel((9, 9))):
+            self.add_as_shown(f"clear colour {mode}.png",
+                              encoded(rgb.convert(mode), transparency=clear))
+        self.add_jpeg("full chroma.jpg", rgb, subsampling=0)
         self.add_jpeg("grey.jpg", image.convert("L"))
         self.add_jpeg("colour.jpg", image.convert("RGB"))
         self.add_jpeg("cmyk.jpg", image.convert("CMYK"))
@@ -96,14 +111,69 @@ class Edges(InFolder):
                       progressive=True)
         self.check_every_way()
 
+    def test_every_orientation_comes_out_upright(self):
+        image = picture(37, 21).convert("RGB")
+        png, jpeg = encoded(image), encoded(image, "JPEG")
+        for number in range(10):  # 0 and 9 mean nothing
+            for order, as_long in ("<", False), (">", False), (">", True):
+                name = f"{number} {order} {as_long}"
+                tiff = tiff_with_orientation(number, order, as_long)
+                self.add_as_shown(f"{name}.jpg", with_app1(jpeg, EXIF + tiff))
+                for before in b"IDAT", b"IEND":
+                    self.add_as_shown(f"{name} {before.decode()}.png",
+                                      with_chunk(png, b"eXIf", tiff, before))
+        shapes = [self.expected[f"{name}.png"][0].shape for name in (
+            "1 < False.jpg", "6 < False.jpg", "6 > True IEND.png")]
+        self.assertEqual(shapes, [(21, 37), (37, 21), (37, 21)])
+        for result in self.check_every_way():
+            self.assertRegex(result.stdout, r"sizes: +1;")
+
+    def test_quirks_that_cost_no_pixel(self):
+        image = picture(64, 48).convert("RGB")
+        png, jpeg = encoded(image), encoded(image, "JPEG")
+        portrait = with_app1(jpeg, EXIF + tiff_with_orientation(6))
+        xmp = b"http://ns.adobe.com/xap/1.0/\0<x:xmpmeta/>"
+        quirks = {
+            "webcam.jpg": (without_huffman_tables(jpeg), jpeg),
+            "padded.jpg": (jpeg[:-2] + bytes(99) + jpeg[-2:], jpeg),
+            "no end marker.jpg": (jpeg[:-2], jpeg),
+            "video after it.jpg": (jpeg + b"ftypmp42" * 99, jpeg),
+            "xmp first.jpg": (with_app1(portrait, xmp), portrait),
+            "bad exif.jpg": (with_app1(jpeg, EXIF + b"II*\0\xff\xff"), jpeg),
+            "bad exif.png": (with_chunk(png, b"eXIf", b"MM", b"IDAT"), png),
+            "bad profile.png": (with_chunk(png, b"iCCP", b"?", b"IDAT"), png),
+            "text after it.png": (png + b"more", png),
+        }
+        for name, (data, clean) in quirks.items():
+            self.add_as_shown(name, data, same_as=clean)
+        for result in self.check_every_way():
+            self.assertEqual(result.stderr, "")
+
+    def test_a_file_cut_anywhere_is_named(self):
+        image = picture(24, 16).convert("RGB")
+        files = {"png": encoded(image), "jpg": encoded(image, "JPEG"),
+                 "pjpeg": encoded(image, "JPEG", progressive=True)}
+        count = 0
+        for extension, data in files.items():
+            for length in range(8, len(data) - 2):
+                path = self.inputs / f"{length}.{extension}"
+                path.write_bytes(data[:length])
+                count += 1
+        self.add("whole.png", image)
+        complaints = self.edges(status=1).stderr
+        self.check_outputs()
+        self.assertEqual(complaints.count(": is cut short\n"), count)
+
     def test_names(self):
         names = ["UPPER.PNG", "café au lait.png", "-dash.png", ".hidden.png",
                  "%s%n.png", "two\nlines.png", os.fsdecode(b"latin\xe9.png"),
                  "cat.png", "cat.PNG", "cat.jpg.png", "really a png.jpg"]
         for seed, name in enumerate(names):
             self.add(name, picture(20, 10, seed))
-        for seed, name in enumerate(["cat.jpg", "cat.JPEG"], len(names)):
-            self.add_jpeg(name, picture(20, 10, seed).convert("RGB"))
+        extensions = "jpg JPEG Jpe jfif JFIF jfi jif pjpeg pjp".split()
+        for seed, extension in enumerate(extensions, len(names)):
+            self.add_jpeg(f"cat.{extension}",
+                          picture(20, 10, seed).convert("RGB"))
         self.check_every_way()
 
     def test_other_entries_are_left_alone(self):
@@ -124,14 +194,21 @@ class Edges(InFolder):
         bad = {
             "empty.png": (b"", "not a JPEG or PNG"),
             "text.jpg": (b"<html>Not found</html>" * 9, "not a JPEG or PNG"),
-            "header.jpg": (jpeg[:40], "header that is corrupt"),
+            "header.jpg": (jpeg[:20] + jpeg[-2:], "header that is corrupt"),
+            "12-bit.jpg": (jpeg[:size_at - 1] + b"\x0c" + jpeg[size_at:],
+                           "not supported: .*precision 12"),
+            "gap.jpg": (jpeg[:-400] + jpeg[-2:], "is corrupt"),
             "no pixels.png": (png_by_hand(0, 9, 8, 0, []), "header"),
             "half.png": (png[:len(png) // 2], "cut short"),
             "half.jpg": (jpeg[:-200], "cut short"),
             "few rows.png": (png_by_hand(64, 48, 8, 0, [b"x"]), "corrupt"),
             "flipped.png": (png[:999] + bytes([png[999] ^ 1]) + png[1000:],
-                            "checksum"),
-            "huge.png": (png_by_hand(2**31, 2**31, 8, 0, []), "too large"),
+                            "is corrupt"),
+            "checksum.png": (png[:-13] + bytes([png[-13] ^ 1]) + png[-12:],
+                             "is corrupt: IDAT: CRC error"),
+            "unfinished.jpg": (jpeg[:-400] + bytes(9999), "cut short"),
+            "impossible.png": (png_by_hand(2**31, 2**31, 8, 0, []), "header"),
+            "huge.png": (png_by_hand(2**30, 2**30, 8, 0, []), "too large"),
             "huge.jpg": (jpeg[:size_at] + struct.pack(">HH", 65000, 65000)
                          + jpeg[size_at + 4:], "too large: 65000 x 65000"),
             "long" * 62 + ".png": (png, "name too long"),

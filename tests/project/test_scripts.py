@@ -56,10 +56,10 @@ class SamplesRun(InFolder):
         machine = self.bare_machine(**{
             "apt-get": 'echo "apt-get $*"; [ "$1" = update ]',
             "sudo": 'echo "as root:"; exec "$@"',
-            "pkg-config": '[ "$2" != stb ]',
+            "pkg-config": '[ "$2" != libexif ]',
             "c++": "", "ninja": ""})
         result = run(SCRIPT, env=machine, status=1)
         self.assertRegex(result.stderr,
-                         r"apt-get install( -\S+)* cmake libstb-dev\n")
+                         r"apt-get install( -\S+)* cmake libexif-dev\n")
         self.assertEqual("as root:" in result.stderr, os.geteuid() != 0)
-        self.assertIn("Could not install cmake libstb-dev", result.stderr)
+        self.assertIn("Could not install cmake libexif-dev", result.stderr)
