@@ -60,6 +60,23 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
                 buffer_label(declared, index).text, memory_label(wanted).text, memory_label(home->memory).text);
 }
 
+/* A plan that only just fits its memory limit has no room to align its replicas like every binding. */
+static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error) {
+  const program *program = &run->plan->program;
+  FOR_EACH (shifting, program->shifting) {
+    const replica *held = &program->replicas.items[shifting->replica];
+    uint32_t buffer = program->replicas.items[shifting->home].buffer;
+    uintptr_t home = run->bound.items[find_external(run->plan, buffer)].begin;
+    size_t lead = alignment_lead(&shifting->needs, home, held->lead);
+    if (lead + replica_extent(program, held) > replica_space(program, held))
+      return error_set(error, KEDGE_ERROR_NO_MEMORY,
+                       "%s: the memory limit leaves no room on device %d to align its replica like its binding: align "
+                       "the binding to %d bytes, or raise memory_limit",
+                       buffer_label(&program->declared, buffer).text, held->memory, REPLICA_ALIGNMENT);
+  }
+  return KEDGE_OK;
+}
+
 kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
   const kedge_plan *plan = run->plan;
   const declaration *declared = &plan->program.declared;
@@ -76,6 +93,7 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
     if (!run->bound.items[i].begin)
       status = REFUSE("%s has no binding: give each external buffer a home in `bindings`",
                       buffer_label(declared, plan->externals.items[i]).text);
+  if (!status && plan->program.cramped) status = check_room_to_shift(run, error);
   if (status) return status;
 
   homes_sort(run->bound);

@@ -45,6 +45,7 @@ struct run_slot {
   task *tasks;
   uint8_t *outcomes; /* of each operation */
   bool outcomes_set;
+  bool shifted;               /* the bindings of `run` have shifted a replica */
   char **moved;               /* check mode: each use */
   struct sandbox **sandboxes; /* and each node */
   backend_slot *device;       /* prepared at its first run */
@@ -166,7 +167,7 @@ void tasks_tell_cancel(kedge_run *, actor *); /* needs the lock */
 static inline unsigned step_waits(const step *counted) { return MAX(counted->needs, 1); }
 
 static inline run_inputs run_inputs_of(const kedge_run *run) {
-  return (run_inputs){run->slot->memory.bases, run->params, run->slot->moved};
+  return (run_inputs){run->slot->memory.bases, run->params, run->slot->moved, run->slot->shifted};
 }
 
 #endif

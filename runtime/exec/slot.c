@@ -80,7 +80,7 @@ static void create_memory(kedge_plan *plan, run_slot *slot) {
   }
   char **base = slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
   FOR_EACH (each, program->replicas)
-    *base++ = each->is_home ? each->home : (char *)slot->blocks[each->memory] + each->offset;
+    *base++ = each->is_home ? each->home : (char *)slot->blocks[each->memory] + each->offset + each->lead;
 }
 
 void slots_create(kedge_plan *plan, int count) {

@@ -117,7 +117,8 @@ static void launch_segment(kedge_run *run, uint32_t index, actor *self) {
   const run_slot *previous = launched->carried.count ? run->previous_slot : NULL;
   const launch_request request = {
       .segment = index,
-      .replay = run->replays && !launched->alone && !skips_any(run, launched),
+      .replay =
+          run->replays && !launched->alone && !(launched->shifts && run->slot->shifted) && !skips_any(run, launched),
       .inputs = run_inputs_of(run),
       .previous = previous ? previous->device : NULL,
       .after = run->after,
@@ -227,6 +228,9 @@ void steps_start(kedge_run *run, actor *self) {
     slot->memory.bases[program->declared.buffers.items[home->buffer].homes.first] = (char *)home->begin;
   if (!slot->device && backend->ops->prepare(backend, program, &slot->memory, &slot->device, &error))
     run_break(run, &error, self);
+  /* Preparing writes the batches' tables, which must get the planned addresses. */
+  if (slot->device && program->shifting.count)
+    slot->shifted = replicas_shift(program, slot->blocks, slot->memory.bases);
 
   atomic_store(&run->sinks_left, plan->sink_count + 1);
   count_down(slot->steps, plan->roots.items, plan->roots.count, self);

@@ -7,7 +7,7 @@
 static void destroy(kedge_store *store) {
   kedge_runtime *runtime = store->runtime;
   if (runtime_check(runtime, NULL)) return;
-  for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].base);
+  for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].block);
   free(store->name);
   free(store);
   runtime_release(runtime);
@@ -33,16 +33,18 @@ static void deal_shards(kedge_store *store, uint64_t devices, size_t halo) {
   }
 }
 
+/* Each shard is aligned as it would be in one array of the whole store, so a view's alignment does not depend on the
+ * number of devices or on the halo. */
 static kedge_status fill_shards(kedge_store *store, const char *subject, kedge_error *error) {
   kedge_runtime *runtime = store->runtime;
   for (shard *part = store->shards; part < store->shards + store->shard_count; part++) {
     kedge_error cause;
-    void *base;
-    size_t bytes = rect_size(part->held) * store->element_size;
-    kedge_status status = pool_take(&runtime->pool, part->device, bytes, &base, &cause);
-    part->base = base;
-    if (!status) status = runtime->backend->ops->clear(runtime->backend, part->device, base, bytes, &cause);
+    size_t lead = (part->held.y0 * store->count + part->held.x0) * store->element_size % REPLICA_ALIGNMENT;
+    size_t bytes = lead + rect_size(part->held) * store->element_size;
+    kedge_status status = pool_take(&runtime->pool, part->device, bytes, &part->block, &cause);
+    if (!status) status = runtime->backend->ops->clear(runtime->backend, part->device, part->block, bytes, &cause);
     if (status) return error_set(error, status, "%s: %s", subject, cause.message);
+    part->base = (char *)part->block + lead;
   }
   return KEDGE_OK;
 }

@@ -29,6 +29,8 @@ static void dump_replica(FILE *out, const program *program, uint32_t index) {
   fprintf(out, ", %s, pitch %zu", memory_label(own->memory).text, own->pitch);
   put_flag(out, own->is_home, "home");
   if (!own->is_home && program->block_sizes[own->memory]) fprintf(out, ", offset %zu", own->offset);
+  if (own->lead) fprintf(out, ", lead %d", own->lead);
+  put_flag(out, own->shifts, "shifts");
 }
 
 static void dump_op(FILE *out, const program *program, uint32_t index) {

@@ -3,20 +3,30 @@
 #ifndef KEDGE_MODEL_PROGRAM_H
 #define KEDGE_MODEL_PROGRAM_H
 
+#include "model/alignment.h"
 #include "model/declaration.h"
 
-enum { REPLICA_ALIGNMENT = 256, RECORD_ALIGNMENT = 64, SIGNAL_BYTES = 64 };
+enum { RECORD_ALIGNMENT = 64, SIGNAL_BYTES = 64 };
 
 /* A rectangle of a buffer, allocated in one memory. */
 typedef struct {
   rect area;
   size_t pitch;
-  size_t offset; /* pack: in its memory's block of a run slot, unless it is a home */
+  size_t offset; /* pack: of its space, in its memory's block of a run slot, unless it is a home */
   char *home;    /* NULL until a run binds it, for an external buffer */
   uint32_t buffer;
   memory_id memory;
   bool is_home;
+  uint8_t lead;          /* allocate: from the start of its space to its first byte */
+  uint8_t greatest_lead; /* what its space has room for */
+  bool shifts;           /* a run's binding can change its lead */
 } replica;
+
+/* A replica that is aligned like an external buffer, whose address only a run gives. */
+typedef struct {
+  uint32_t replica, home;
+  alignment_needs needs;
+} shifting_replica;
 
 typedef enum { OP_KERNEL, OP_COPY, OP_FILL, OP_FOLD, OP_CALLBACK, OP_ENQUEUE, OP_JOIN, OP_GUARD, OP_INSPECT } op_kind;
 
@@ -63,6 +73,7 @@ typedef struct {
   bool marked;     /* the host, another segment or another run waits for its event */
   bool sink;       /* nothing in this run follows it */
   bool varies;     /* its arguments can change from run to run */
+  bool shifts;     /* it is a batch whose table holds the planned address of a replica that can shift */
   bool urgent;     /* urge: on the critical path */
   bool opens_lane; /* lanes: the first of its segment on its lane */
 } launch;
@@ -75,6 +86,7 @@ typedef struct {
   uint32_t origin; /* lanes: the lane that replays it */
   bool alone;      /* an enqueue node that is not replayable */
   bool calls_user; /* it has enqueue nodes */
+  bool shifts;     /* launches: one of its launches does */
 } segment;
 
 typedef enum { LANE_COMPUTE, LANE_COPY_IN, LANE_COPY_OUT, LANE_LIBRARY, LANE_ORIGIN, LANE_KINDS } lane_kind;
@@ -108,6 +120,8 @@ typedef struct {
   indices order;     /* all operations, each after those that it follows */
   edge_list carried; /* carry: from an operation of one run to one of the next */
   ARRAY(replica) replicas;
+  ARRAY(shifting_replica) shifting; /* allocate */
+  bool cramped;                     /* pack: the memory limit leaves some of them no room to shift */
   size_t block_sizes[MEMORY_COUNT]; /* pack: what one run slot allocates */
 
   ARRAY(segment) segments;          /* each after those that it follows */
@@ -126,6 +140,7 @@ typedef struct {
   char **bases; /* of each replica */
   const char *params;
   char *const *moved; /* check mode: each use's place in a sandbox, if it has one; else NULL */
+  bool shifted;       /* the run's bindings have shifted a replica, so launches that `shift` cannot use their tables */
 } run_inputs;
 
 /* Memory as a copy, a fill or a fold sees it. */
@@ -149,6 +164,17 @@ static inline const node_decl *op_node(const program *program, const operation *
 
 static inline const replica *use_replica(const program *program, const view_use *use) {
   return &program->replicas.items[use->replica];
+}
+
+/* From its first byte to its last. */
+static inline size_t replica_extent(const program *program, const replica *held) {
+  size_t row_bytes = rect_width(held->area) * program->declared.buffers.items[held->buffer].element_size;
+  return (rect_height(held->area) - 1) * held->pitch + row_bytes;
+}
+
+/* The bytes that it takes in its block. */
+static inline size_t replica_space(const program *program, const replica *held) {
+  return align_up(held->greatest_lead + replica_extent(program, held), REPLICA_ALIGNMENT);
 }
 
 static inline bool op_is_transfer(const operation *op) { return op->kind == OP_COPY && op->node == NONE; }
@@ -175,6 +201,10 @@ region use_region(const program *, const view_use *, const run_inputs *);
 void record_write(const program *, const node_decl *, const run_inputs *, char *record);
 /* The bytes of a run's inputs that an operation depends on. Returns how many, and with no inputs only counts. */
 size_t inputs_write(const program *, const operation *, const run_inputs *, char *to);
+bool op_takes_params_or_bindings(const program *, const operation *);
+bool op_uses_shifting_replica(const program *, const operation *);
+/* Sets the bases of the shifting replicas to suit those of their homes. Returns whether any is off its planned lead. */
+bool replicas_shift(const program *, void *const blocks[MEMORY_COUNT], char **bases);
 /* The bytes that a fill repeats, at most MAX_FILL_BYTES. Returns how many. */
 size_t fill_pattern(const program *, const operation *, const run_inputs *, char *pattern);
 

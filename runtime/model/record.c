@@ -52,7 +52,8 @@ uint32_t batch_stride(const program *program, const launch *batch) {
   return (uint32_t)align_up(node->record_size, alignment);
 }
 
-size_t inputs_write(const program *program, const operation *op, const run_inputs *inputs, char *to) {
+static size_t write_params_and_bindings(const program *program, const operation *op, const run_inputs *inputs,
+                                        char *to) {
   size_t size = 0;
   FOR_RANGE (i, op->uses) {
     uint32_t held = program->declared.uses.items[i].replica;
@@ -68,6 +69,42 @@ size_t inputs_write(const program *program, const operation *op, const run_input
     size += given->size;
   }
   return size;
+}
+
+static bool use_shifts(const program *program, const view_use *use) {
+  return use->replica != NONE && use_replica(program, use)->shifts;
+}
+
+size_t inputs_write(const program *program, const operation *op, const run_inputs *inputs, char *to) {
+  size_t size = write_params_and_bindings(program, op, inputs, to);
+  FOR_RANGE (i, op->uses) {
+    const view_use *use = &program->declared.uses.items[i];
+    if (!use_shifts(program, use)) continue;
+    if (inputs) memcpy(to + size, &inputs->bases[use->replica], sizeof(char *));
+    size += sizeof(char *);
+  }
+  return size;
+}
+
+bool op_takes_params_or_bindings(const program *program, const operation *op) {
+  return write_params_and_bindings(program, op, NULL, NULL) > 0;
+}
+
+bool op_uses_shifting_replica(const program *program, const operation *op) {
+  FOR_RANGE (i, op->uses)
+    if (use_shifts(program, &program->declared.uses.items[i])) return true;
+  return false;
+}
+
+bool replicas_shift(const program *program, void *const blocks[MEMORY_COUNT], char **bases) {
+  bool shifted = false;
+  FOR_EACH (shifting, program->shifting) {
+    const replica *held = &program->replicas.items[shifting->replica];
+    size_t lead = alignment_lead(&shifting->needs, (uintptr_t)bases[shifting->home], held->lead);
+    bases[shifting->replica] = (char *)blocks[held->memory] + held->offset + lead;
+    shifted |= lead != held->lead;
+  }
+  return shifted;
 }
 
 static void write_identity(kedge_type type, kedge_reduction reduction, char *to) {

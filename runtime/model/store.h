@@ -9,9 +9,10 @@
 
 typedef struct {
   memory_id device;
-  rect owned; /* the shards' owned areas tile the store */
-  rect held;  /* with its halo; all of a replicated store */
-  char *base; /* of `held`, whose rows have no gaps */
+  rect owned;  /* the shards' owned areas tile the store */
+  rect held;   /* with its halo; all of a replicated store */
+  char *base;  /* of `held`, whose rows have no gaps */
+  void *block; /* the allocation that `base` lies in */
 } shard;
 
 struct kedge_store {

@@ -153,6 +153,7 @@ void pass_allocate(planner *planner) {
     FOR_EACH (op, planner->program->ops)
       FOR_RANGE (i, op->uses)
         if (state.cluster_of[i] != NONE) planner_use(planner, i)->replica = replica_of(&state, i, op->memory, pinned);
+    layout_replicas(planner);
   }
   for (uint32_t node = 0; node < declared->nodes.count; node++) check_pitches(planner, node);
 }

@@ -51,12 +51,13 @@ static audience *find_audiences(planner *planner) {
   return all;
 }
 
-/* A batch's arguments lie in a table that is written once, so they must be the same in every run. */
+/* A batch's arguments lie in a table that is written once, so they must be the same in every run. A replica
+ * that can shift seldom does, so it is allowed: a run that shifts it launches the members one by one. */
 static bool may_batch(const planner *planner, const operation *op) {
   if (op->kind != OP_KERNEL) return false;
   const node_decl *node = op_node(planner->program, op);
   return dim_volume(node->block) <= planner->machine->kernels[node->kernel].max_batched_threads &&
-         dim_volume(node->grid) <= MOST_BLOCKS && !inputs_write(planner->program, op, NULL, NULL);
+         dim_volume(node->grid) <= MOST_BLOCKS && !op_takes_params_or_bindings(planner->program, op);
 }
 
 static bool alike(const batcher *state, uint32_t first, uint32_t second) {

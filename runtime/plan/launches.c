@@ -19,15 +19,16 @@ static void add_launch(planner *planner, uint32_t leader, uint32_t *needed_by) {
                  .event = NONE,
                  .signal = NONE,
                  .device = first->memory,
-                 .sink = true,
-                 .varies = inputs_write(program, first, NULL, NULL) > 0};
+                 .sink = true};
   for (uint32_t op = leader; op != NONE; op = planner_op(planner, op)->next_in_batch, made.members.count++)
     ARRAY_PUSH(planner->keep, program->links, op);
   if (made.members.count > 1) reserve_table(program, &made);
+  else made.varies = inputs_write(program, first, NULL, NULL) > 0;
 
   made.needs.first = program->links.count;
   for (uint32_t op = leader; op != NONE; op = planner_op(planner, op)->next_in_batch) {
     planner_op(planner, op)->launch = index;
+    made.shifts |= made.members.count > 1 && op_uses_shifting_replica(program, planner_op(planner, op));
     FOR_RANGE (j, planner_op(planner, op)->edges) {
       uint32_t needed = planner_op(planner, planner_edge(planner, j)->from)->launch;
       if (needed == NONE || needed_by[needed] == index) continue;
@@ -38,6 +39,7 @@ static void add_launch(planner *planner, uint32_t leader, uint32_t *needed_by) {
     }
   }
   made.needs.count = program->links.count - made.needs.first;
+  program->segments.items[made.segment].shifts |= made.shifts;
   range *siblings = &program->segments.items[made.segment].launches;
   if (!siblings->count++) siblings->first = index;
   ARRAY_PUSH(planner->keep, program->launches, made);

@@ -102,16 +102,40 @@ static void begin_again(tenancy *state) {
   tenancy_init(state, state->planner);
 }
 
+static squeezed squeeze_in_any_order(tenancy *state, range tenants, size_t limit) {
+  squeezed result = tenancy_squeeze(state, tenants, limit);
+  for (int strictly = 0; strictly < 2 && result.size > limit && rendezvous_sort(state->planner, strictly); strictly++) {
+    begin_again(state);
+    result = tenancy_squeeze(state, tenants, limit);
+  }
+  return result;
+}
+
+/* Few bindings shift a replica, so a plan that fits only without room for that is made, and refuses those bindings.
+ * Returns whether any space was saved. */
+static bool give_up_room_to_shift(tenancy *state, range tenants) {
+  program *program = state->planner->program;
+  bool saved = false;
+  FOR_RANGE (i, tenants) {
+    tenant *shrunk = &state->all.items[i];
+    replica *held = &program->replicas.items[shrunk->replica];
+    held->greatest_lead = held->lead;
+    saved |= replica_space(program, held) < shrunk->size;
+  }
+  program->cramped |= saved;
+  return saved;
+}
+
 static size_t pack_within_limit(tenancy *state, range tenants, memory_id memory) {
   planner *planner = state->planner;
   size_t size = pack_freely(state, tenants);
   if (!memory_is_device(memory)) return size;
   size_t limit = planner->machine->devices[memory].memory_limit / (size_t)planner->machine->max_in_flight;
   if (size <= limit) return size;
-  squeezed result = tenancy_squeeze(state, tenants, limit);
-  for (int strictly = 0; strictly < 2 && result.size > limit && rendezvous_sort(planner, strictly); strictly++) {
+  squeezed result = squeeze_in_any_order(state, tenants, limit);
+  if (result.size > limit && give_up_room_to_shift(state, tenants)) {
     begin_again(state);
-    result = tenancy_squeeze(state, tenants, limit);
+    result = squeeze_in_any_order(state, tenants, limit);
   }
   if (result.size > limit) refuse(planner, result);
   return result.size;

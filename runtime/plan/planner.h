@@ -33,6 +33,9 @@ void pass_steps(planner *);
 /* signature.c, for lower: checks a kernel node against its kernel, and lays out any node's record. */
 void signature_bind(planner *, uint32_t node_index);
 
+/* layout.c, for allocate: pads and offsets the replicas, so that they are aligned as their homes are. */
+void layout_replicas(planner *);
+
 /* order.c, for move: orders the operations of `sequence` by the replicas of the buffers that are `moved`. */
 void order_replicas(planner *, indices sequence, const bool *moved);
 

@@ -75,7 +75,7 @@ void tenancy_init(tenancy *state, planner *planner) {
     state->all.items[at] = (tenant){.replica = *index,
                                     .birth = lives[*index].birth,
                                     .death = lives[*index].death,
-                                    .size = align_up(held->pitch * rect_height(held->area), REPLICA_ALIGNMENT),
+                                    .size = replica_space(planner->program, held),
                                     .asker = NONE};
     find_ends(state, at, lives[*index].first_toucher, touches, followed);
   }

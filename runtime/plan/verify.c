@@ -260,8 +260,8 @@ static void check_shared_space(verifier *state) {
   FOR_EACH (held, by_birth) {
     const replica *own = &program->replicas.items[*held];
     ARRAY_PUSH(&state->round, addresses[own->memory].lines, own->offset);
-    ARRAY_PUSH(&state->round, addresses[own->memory].lines, own->offset + own->pitch * rect_height(own->area));
-    if (own->offset + own->pitch * rect_height(own->area) > program->block_sizes[own->memory])
+    ARRAY_PUSH(&state->round, addresses[own->memory].lines, own->offset + replica_space(program, own));
+    if (own->offset + replica_space(program, own) > program->block_sizes[own->memory])
       FAIL("a replica of %s lies outside its block", buffer_label(state->declared, own->buffer).text);
   }
   uint32_t *tenants[MEMORY_COUNT];
@@ -270,8 +270,7 @@ static void check_shared_space(verifier *state) {
 
   FOR_EACH (held, by_birth) {
     const replica *own = &program->replicas.items[*held];
-    uint32_t end = line_index(&addresses[own->memory], own->offset + own->pitch * rect_height(own->area)),
-             checked = NONE;
+    uint32_t end = line_index(&addresses[own->memory], own->offset + replica_space(program, own)), checked = NONE;
     for (uint32_t at = line_index(&addresses[own->memory], own->offset); at < end; at++) {
       uint32_t earlier = tenants[own->memory][at];
       tenants[own->memory][at] = *held;
@@ -304,6 +303,7 @@ static void verify(void *context) {
     check_shared_space(state);
   }
   check_data(state);
+  verify_alignment(&state->round, state->program);
 }
 
 kedge_status plan_verify(const program *program, const kedge_graph *graph, const machine *machine, kedge_error *error) {

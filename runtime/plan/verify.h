@@ -24,6 +24,9 @@ void causality_build(causality *, arena *, const program *, bool replayed, int r
 bool causality_orders(causality *, uint32_t before, uint32_t after); /* quick while `after` stays the same */
 bool causality_ends(causality *, uint32_t op);                       /* before its run does */
 
+/* verify_alignment.c */
+void verify_alignment(arena *, const program *);
+
 #define VERIFY_FAIL(arena, ...) \
   trap_fail((arena)->trap, KEDGE_ERROR_CHECK, "the plan is wrong, which is a fault in kedge: " __VA_ARGS__)
 

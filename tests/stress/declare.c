@@ -47,7 +47,13 @@ static kedge_node declare_kernel(const trial *trial, kedge_graph *graph, const n
     use part = node->uses[slot];
     if (!part.mode) continue;
     size_t offset = slot * sizeof(operand);
-    shapes.items[slot] = (operand){.columns = part.columns, .size = size_of(part), .mode = part.mode};
+    const buffer_recipe *buffer = &trial->recipe->buffers[part.buffer];
+    bool offset_known = !buffer->external || buffer->offsets[0] == buffer->offsets[1];
+    shapes.items[slot] = (operand){.columns = part.columns,
+                                   .size = size_of(part),
+                                   .mode = part.mode,
+                                   .home_offset = offset_of(trial->recipe, part, 0),
+                                   .home_stride = offset_known ? stride_of(buffer) : 0};
     args[count++] = kedge_field(access_to(trial, part), offset + offsetof(operand, data), sizeof(void *));
     args[count++] = kedge_field(kedge_stride(view_of(trial, part)), offset + offsetof(operand, stride), sizeof(int));
   }

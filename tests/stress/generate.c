@@ -19,6 +19,15 @@ static int below(generator *from, int end) { return end > 0 ? (int)(draw(from) %
 static bool one_in(generator *from, int count) { return !below(from, count); }
 static int any_device(generator *from) { return one_in(from, 3) ? ANYWHERE : below(from, from->made.devices); }
 
+/* A plan that only just fits its memory limit may refuse a binding that is not aligned. */
+static void draw_offsets(generator *from, buffer_recipe *buffer) {
+  if (buffer->external && from->made.memory_limit) return;
+  FOR_RANGE (home, HOMES) {
+    if (home && one_in(from, 3)) buffer->offsets[home] = buffer->offsets[0];
+    else if (!one_in(from, 3)) buffer->offsets[home] = below(from, ALIGNED_CELLS);
+  }
+}
+
 static void add_buffer(generator *from, buffer_kind kind) {
   buffer_recipe *buffer = &from->made.buffers[from->made.buffer_count++];
   *buffer = (buffer_recipe){.kind = kind, .columns = 1, .rows = 1};
@@ -30,6 +39,7 @@ static void add_buffer(generator *from, buffer_kind kind) {
   if (kind <= ON_DEVICE) {
     buffer->external = one_in(from, 3);
     buffer->gap = below(from, MOST_GAP + 1);
+    draw_offsets(from, buffer);
   }
   if (is_store(buffer)) {
     int all = (1 << from->made.devices) - 1;

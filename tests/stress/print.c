@@ -18,6 +18,8 @@ static void print_buffer(const buffer_recipe *buffer, int index, FILE *to) {
   if (buffer->kind != TOKEN) fprintf(to, ", %d rows of %d, gap %d", buffer->rows, buffer->columns, buffer->gap);
   if (buffer->kind == ON_DEVICE || (buffer->kind == SCRATCH && buffer->device != ANYWHERE))
     fprintf(to, ", on device %d", buffer->device);
+  if (buffer->kind <= ON_DEVICE)
+    FOR_RANGE (home, homes_of(buffer)) fprintf(to, ", a home at offset %d", buffer->offsets[home]);
   if (is_store(buffer)) fprintf(to, ", devices %#x, halo %d", (unsigned)buffer->devices, buffer->halo);
   fputc('\n', to);
 }

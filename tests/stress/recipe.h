@@ -11,7 +11,8 @@
 
 enum { MOST_DEVICES = 4, MOST_BUFFERS = 6, MOST_NODES = 25, MOST_EDGES = 6, MOST_RUNS = 5 };
 enum { MOST_ROWS = 8, MOST_COLUMNS = 12, MOST_GAP = 3, MOST_CELLS = MOST_ROWS * (MOST_COLUMNS + MOST_GAP) };
-enum { HOMES = 2 }; /* that the runs choose from for an external buffer; the others use the first */
+enum { HOMES = 2 };          /* that the runs choose from for an external buffer; the others use the first */
+enum { ALIGNED_CELLS = 64 }; /* in 256 bytes, the most alignment that a view keeps */
 enum { ANYWHERE = -1, NEVER = -1, AT_ONCE = -2 };
 
 typedef enum { PAGEABLE, PINNED, ON_DEVICE, SCRATCH, SHARDED, REPLICATED, TOKEN, BUFFER_KINDS } buffer_kind;
@@ -20,8 +21,9 @@ typedef struct {
   buffer_kind kind;
   bool external;
   int columns, rows, gap;
-  int device;        /* ON_DEVICE and SCRATCH */
-  int devices, halo; /* stores */
+  int offsets[HOMES]; /* the cells from a multiple of 256 bytes to each home */
+  int device;         /* ON_DEVICE and SCRATCH */
+  int devices, halo;  /* stores */
 } buffer_recipe;
 
 typedef enum { UNUSED, READ, WRITE, UPDATE, SUM, MIN, MAX } use_mode;
@@ -111,6 +113,12 @@ static inline int home_in(const recipe *of, int run, int buffer) {
 static inline int cell_of(const recipe *of, use part, int element) {
   return (part.row + element / part.columns) * stride_of(&of->buffers[part.buffer]) + part.column +
          element % part.columns;
+}
+
+/* The cells from a multiple of 256 bytes to a use's first element. Scratch and stores count as aligned arrays. */
+static inline int offset_of(const recipe *of, use part, int home) {
+  const buffer_recipe *buffer = &of->buffers[part.buffer];
+  return buffer->offsets[home] + part.row * stride_of(buffer) + part.column;
 }
 
 static inline uint32_t first_value(int buffer, int home, int cell) { return (buffer + 1) << 16 | home << 12 | cell; }

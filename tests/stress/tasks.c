@@ -16,12 +16,20 @@ static int tick(trial *trial) { return atomic_fetch_add_explicit(&trial->clock, 
 
 static operands operands_in(const kedge_task *task) {
   const node_recipe *node = task->user;
+  const recipe *recipe = trial_of(task)->recipe;
   const kedge_span *span = task->args + 1;
   operands given = {0};
   FOR_RANGE (slot, OPERANDS) {
-    if (!node->uses[slot].mode) continue;
-    given.items[slot] = (operand){span->data, (int)(span->pitch / sizeof(uint32_t)), (int)span->count,
-                                  (int)(span->count * span->rows), node->uses[slot].mode};
+    use part = node->uses[slot];
+    if (!part.mode) continue;
+    given.items[slot] =
+        (operand){.data = span->data,
+                  .stride = (int)(span->pitch / sizeof(uint32_t)),
+                  .columns = (int)span->count,
+                  .size = (int)(span->count * span->rows),
+                  .mode = part.mode,
+                  .home_offset = offset_of(recipe, part, home_in(recipe, (int)task->run_index, part.buffer)),
+                  .home_stride = stride_of(&recipe->buffers[part.buffer])};
     span++;
   }
   return given;

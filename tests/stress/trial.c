@@ -25,14 +25,21 @@ void trial_close(trial *trial) {
 
 /* Homes ------------------------------------------------------------------------------------------------------------ */
 
+static uint32_t *home_in_set(const trial *trial, home_set set, int buffer, int home) {
+  uint32_t *room = set[buffer][home];
+  size_t to_aligned = -((uintptr_t)room / sizeof *room) % ALIGNED_CELLS;
+  return room + to_aligned + trial->recipe->buffers[buffer].offsets[home];
+}
+
 /* The home itself, or for one on the devices the pinned memory that it is loaded from and saved to. */
 static uint32_t *host_side(trial *trial, int buffer, int home) {
-  return (trial->recipe->buffers[buffer].kind == PAGEABLE ? trial->pageable : *trial->site->pinned)[buffer][home];
+  bool pageable = trial->recipe->buffers[buffer].kind == PAGEABLE;
+  return home_in_set(trial, pageable ? trial->pageable : *trial->site->pinned, buffer, home);
 }
 
 uint32_t *trial_home(trial *trial, int index, int home) {
   const buffer_recipe *buffer = &trial->recipe->buffers[index];
-  return buffer->kind == ON_DEVICE ? (*trial->site->on_device[buffer->device])[index][home]
+  return buffer->kind == ON_DEVICE ? home_in_set(trial, *trial->site->on_device[buffer->device], index, home)
                                    : host_side(trial, index, home);
 }
 

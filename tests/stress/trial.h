@@ -7,7 +7,8 @@
 #include <stdatomic.h>
 #include <uv.h>
 
-typedef uint32_t home_set[MOST_BUFFERS][HOMES][MOST_CELLS];
+/* Each home has room to begin at any offset from a multiple of 256 bytes. */
+typedef uint32_t home_set[MOST_BUFFERS][HOMES][MOST_CELLS + 2 * ALIGNED_CELLS];
 
 /* The runtimes, which all threads share. The environment chooses the backend. */
 typedef struct {

@@ -10,6 +10,7 @@ typedef struct {
   uint32_t *data;
   int stride, columns, size;
   use_mode mode;
+  int home_offset, home_stride; /* as offset_of and stride_of give them; a stride of 0 if they are not known */
 } operand;
 
 typedef struct {
@@ -38,8 +39,27 @@ KEDGE_DEVICE_FUNCTION uint32_t *element_at(const operand *of, int element) {
   return &of->data[element / of->columns * of->stride + element % of->columns];
 }
 
-/* Does one thread's share, and returns the digest. Operands that alias need a single thread. */
+/* Whether its start, and every access of up to 32 bytes that the promise covers, is aligned as in its home. */
+KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand *of) {
+  if (!of->size || !of->home_stride) return true;
+  for (int width = 2; width <= ALIGNED_CELLS; width *= 2) {
+    bool start_aligned = of->home_offset % width == 0;
+    if (start_aligned && (uintptr_t)of->data / sizeof(uint32_t) % width) return false;
+    if (width > (start_aligned ? 8 : 4)) continue;
+    FOR_RANGE (i, of->size) {
+      int column = i % of->columns, in_home = of->home_offset + i / of->columns * of->home_stride + column;
+      bool promised = in_home % width == 0 && column + width <= of->columns;
+      if (promised && (uintptr_t)element_at(of, i) / sizeof(uint32_t) % width) return false;
+    }
+  }
+  return true;
+}
+
+/* Does one thread's share, and returns the digest. Operands that alias need a single thread. A misaligned operand
+ * spoils the digest, so it shows as a wrong result. */
 KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands *given, uint32_t digest, int thread, int threads) {
+  FOR_RANGE (slot, OPERANDS)
+    if (!keeps_alignment(&given->items[slot])) digest++;
   FOR_RANGE (slot, OUTPUT)
     FOR_RANGE (i, given->items[slot].size) digest = blend(digest, *element_at(&given->items[slot], i));
   for (int slot = OUTPUT; slot < OPERANDS; slot++) {

@@ -83,10 +83,11 @@ static bool admits_all(const issuer *state, range members) {
   return true;
 }
 
-/* A batch with a skipped member goes one by one. */
+/* A batch with a skipped member, or whose replicas have shifted, goes one by one. */
 static void issue_members(issuer *state, const launch *self, const cuda_lane *on) {
   cuda_work work;
-  if (self->members.count > 1 && admits_all(state, self->members)) {
+  bool shifted = self->shifts && state->request->inputs.shifted;
+  if (self->members.count > 1 && !shifted && admits_all(state, self->members)) {
     batch_describe(state->slot, self, &work);
     issue_work(state, &work, self->members, on->stream);
     return;

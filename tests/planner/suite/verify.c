@@ -47,6 +47,26 @@ Test(verify, objects_to_a_removed_transfer) {
   expect_objection(scene, "enqueue \"reader\" finds stale bytes in scratch \"x\"");
 }
 
+/* Its one replica holds three rows of three doubles, out of rows of eight. */
+static scene *tile_scene(void) {
+  scene *scene = nvlink_scene(1);
+  ADD_ON(scene, 0, "reader", kedge_read(kedge_slice(scene_add_home(scene, "x", MEMORY_PINNED, 8, 3), 0, 3)));
+  plan_and_verify(scene);
+  return scene;
+}
+
+Test(verify, objects_to_a_misaligned_start) {
+  scene *scene = tile_scene();
+  scene->program.replicas.items[1].lead = 32;
+  expect_objection(scene, "enqueue \"reader\" finds buffer \"x\" [0, 3) of rows [0, 3) laid out worse");
+}
+
+Test(verify, objects_to_a_misaligned_row) {
+  scene *scene = tile_scene();
+  scene->program.replicas.items[1].pitch = 3 * sizeof(double);
+  expect_objection(scene, "laid out worse than in its home");
+}
+
 Test(verify, objects_to_a_copy_with_no_path) {
   scene *scene = relay_scene();
   scene->machine.devices[1].peers = 0;

@@ -70,6 +70,7 @@ KEDGE_DECLARE_KERNEL(store_int);
 KEDGE_DECLARE_KERNEL(scale);
 KEDGE_DECLARE_KERNEL(list_sixteen);
 KEDGE_DECLARE_KERNEL(list_pitches);
+KEDGE_DECLARE_KERNEL(locate);
 KEDGE_DECLARE_KERNEL(count_visits);
 KEDGE_DECLARE_KERNEL(add_to_matrix);
 KEDGE_DECLARE_KERNEL(sum_neighbours);

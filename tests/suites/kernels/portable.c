@@ -86,6 +86,11 @@ KEDGE_DEFINE_KERNEL(list_sixteen, (int8_t, i8), (double, f64), (uint8_t, u8), (i
 }
 
 /* Reaches the second row in four ways. */
+KEDGE_DEFINE_KERNEL(locate, (const void *, view), (size_t, pitch), (uint64_t *, address_and_pitch)) {
+  address_and_pitch[0] = (uintptr_t)view;
+  address_and_pitch[1] = pitch;
+}
+
 KEDGE_DEFINE_KERNEL(list_pitches, (const int *, from), (uint16_t, short_pitch), (int64_t, long_pitch),
                     (int, int_stride), (size_t, long_stride), (int *, to)) {
   to[0] = from[short_pitch / sizeof(int)];
