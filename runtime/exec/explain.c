@@ -10,6 +10,7 @@ static kedge_status check_call(const kedge_plan *plan, const char *noun, const F
 }
 
 kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error *error) {
+  DEFER_CANCELLATION();
   kedge_status status = check_call(plan, "plan", out, error);
   if (status) return status;
   signals_held held = signals_hold();
@@ -36,6 +37,7 @@ static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) 
 }
 
 kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error *error) {
+  DEFER_CANCELLATION();
   if (!run) return check_call(NULL, "run", out, error);
   kedge_status status = check_call(run->plan, "run", out, error);
   if (status) return status;

@@ -35,10 +35,10 @@ static hold op_hold(const kedge_run *run, uint32_t op, hold_kind kind) {
 }
 
 /* Where a job is that is free to run. */
-static hold_kind job_hold(kedge_runtime *runtime, const job *ready) {
-  for (const job *due = runtime->mailbox.due.first; due; due = due->next)
-    if (due == ready) return HOLD_LOOP;
-  return workers_has_queued(&runtime->workers, ready) ? HOLD_WORKER : HOLD_RUNNING;
+static hold_kind job_hold(const kedge_plan *plan, const job *ready) {
+  const plan_queue *queue = job_queued_in(ready);
+  if (!queue) return HOLD_RUNNING;
+  return queue == plan->loop_queue ? HOLD_LOOP : HOLD_WORKER;
 }
 
 /* Device work ------------------------------------------------------------------------------------------------------ */
@@ -141,7 +141,7 @@ static hold ready_hold(const kedge_run *run, uint32_t index) {
   uint32_t op = op_of_step(program, index, NONE);
   step_kind kind = program->steps.items[index].kind;
   if (kind == STEP_MARK) return op_hold(run, op, HOLD_DEVICE);
-  hold_kind state = job_hold(run->plan->runtime, &run->slot->steps[index].watch.job);
+  hold_kind state = job_hold(run->plan, &run->slot->steps[index].watch.job);
   if (state != HOLD_RUNNING) return op_hold(run, op, state);
   if (kind == STEP_SEGMENT) return op_hold(run, op, HOLD_LAUNCHING);
   return op_hold(run, op, is_pending(run, &program->ops.items[op]) ? HOLD_PENDING : HOLD_RUNNING);
@@ -176,10 +176,10 @@ static lead follow_steps(snapshot *found, lead at, step_view *views, bool *seen)
   if (root->kind == STEP_MARK) note_launches(found, run, root->target, seen, false);
   else snapshot_extend(found, ready_hold(run, index));
 
-  /* Finding a job in a queue takes as long as the queue is, so those that will not be shown are only counted. */
   for (uint32_t i = 0; i < program->steps.count; i++)
     if (i != index && views[i].open && views[i].own == NONE && views[i].carried == NONE)
-      snapshot_add_other(found, found->other_count < MOST_OTHER_HOLDS ? ready_hold(run, i) : (hold){0});
+      snapshot_add_other(found,
+                         found->other_count < MOST_OTHER_HOLDS ? ready_hold(run, i) : (hold){0} /* only counted */);
   return NO_LEAD;
 }
 
@@ -202,7 +202,7 @@ static lead follow_idle(snapshot *found, kedge_run *run) {
     return plan->oldest == run ? note_run(found, run, HOLD_MOVING, NULL)
                                : note_run(found, run, HOLD_SLOT, plan->oldest);
   }
-  hold_kind state = job_hold(plan->runtime, &run->watch.job);
+  hold_kind state = job_hold(plan, &run->watch.job);
   if (!found->length && state == HOLD_RUNNING) return NO_LEAD; /* most likely it is on_done that asks */
   if (!run->on_done) return note_run(found, run, HOLD_MOVING, NULL);
   snapshot_extend(found, (hold){run->sequence, words_label("on_done"), state});

@@ -4,12 +4,19 @@
 
 #include "base/arena.h"
 
+#include <stdatomic.h>
+
+enum { CACHE_LINE = 64 };
+
 typedef struct actor actor;
 
 /* Lives inside what it works on, so that nothing is allocated to queue it. */
 typedef struct job {
   struct job *next;
   void (*run)(struct job *, actor *);
+  /* These two are set while it is in a fair queue, so that it can be found and removed without a search. */
+  struct job *previous;
+  _Atomic(struct plan_queue *) queued_in;
 } job;
 
 typedef struct {
@@ -28,19 +35,6 @@ static inline job *queue_pop(job_queue *queue) {
   return first;
 }
 
-/* Moves the jobs that `wanted` accepts to `taken`, and returns how many. */
-static inline int queue_take_if(job_queue *queue, bool (*wanted)(const job *), job_queue *taken) {
-  job_queue all = *queue;
-  int count = 0;
-  *queue = (job_queue){0};
-  for (job *each; (each = queue_pop(&all));) {
-    bool leaves = wanted(each);
-    queue_push(leaves ? taken : queue, each);
-    count += leaves;
-  }
-  return count;
-}
-
 typedef enum {
   ACTOR_WORKER,    /* between jobs: may do anything */
   ACTOR_SUBMITTER, /* may call enqueue nodes, but takes no worker's job */
@@ -52,8 +46,10 @@ struct actor {
   actor_kind kind;
   int index; /* the queue and the watch list that it prefers */
   job_queue soon;
-  job *kept;      /* a worker's next callback, which it need not queue */
-  uint64_t freed; /* when it last ended host work while some run was traced */
+  job *kept;                      /* a worker's next callback, which it need not queue */
+  struct plan_queue *kept_queues; /* the queues of that callback's plan, in case it must be queued after all */
+  unsigned marks_found;           /* by its polling */
+  uint64_t freed;                 /* when it last ended host work while some run was traced */
 };
 
 static inline void actor_defer(actor *self, job *later, void (*run)(job *, actor *)) {

@@ -10,7 +10,7 @@ static kedge_run *run_of(job *own) { return CONTAINER_OF(own, kedge_run, watch.j
 
 static void set_state(kedge_run *run, run_state state) {
   atomic_store(&run->state, state);
-  if (run->sleepers) uv_cond_broadcast(&runtime_of(run)->run_changed);
+  run_wake_sleepers(run);
 }
 
 /* Order between runs ----------------------------------------------------------------------------------------------- */
@@ -168,9 +168,9 @@ static void conclude(kedge_run *run, actor *self) {
   const declaration *declared = &run->plan->program.declared;
   kedge_run *blocker = run->rides ? find_earlier(run, never) : NULL;
   if (blocker) block(run, blocker);
-  else if (run->on_done && run->on_loop) mailbox_post(runtime_of(run), &run->watch.job, end);
+  else if (run->on_done && run->on_loop) mailbox_post(runtime_of(run), run->plan->loop_queue, &run->watch.job, end);
   else if (run->on_done || declared->states.count || declared->kept)
-    workers_hand(&runtime_of(run)->workers, &run->watch.job, end, self);
+    workers_hand(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end, self);
   else actor_defer(self, &run->watch.job, end);
 }
 
@@ -210,7 +210,7 @@ static void end(job *own, actor *self) {
   leave_live_runs(run);
   set_state(run, RUN_ENDED);
   reconsider(run, self);
-  if (!runtime->active) mailbox_note_change(runtime), uv_cond_broadcast(&runtime->run_changed);
+  if (!runtime->active) mailbox_note_change(runtime), uv_cond_broadcast(&runtime->mail_or_idle);
   kedge_plan *unused = run_drop(run);
   uv_mutex_unlock(&runtime->lock);
   fence_release(runtime->backend, fence);
@@ -253,10 +253,15 @@ void run_steps_done(kedge_run *run, actor *self) {
 
 void run_cancel(kedge_run *run, const kedge_error *reason, actor *self) {
   if (state_of(run) >= RUN_DRAINED) return;
-  if (!run->error.status || reason->status == KEDGE_ERROR_DEVICE_LOST) run->error = *reason;
-  if (reason->status != KEDGE_ERROR_CANCELLED) atomic_store(&run->broken, true);
-  atomic_store(&run->cancelled, true);
+  error_rank rank = rank_of_stop(reason);
+  if (rank > run->error_rank) {
+    run->error = *reason;
+    run->error_rank = rank;
+  }
+  bool skips_more = !atomic_exchange(&run->cancelled, true);
+  if (rank > RANK_CANCEL && !atomic_exchange(&run->broken, true)) skips_more = true;
   atomic_store(&run->troubled, true);
+  if (skips_more && state_of(run) == RUN_STARTED) steps_reclaim_cancelled(run, self);
   tasks_tell_cancel(run, self);
 
   /* With on_skip to call it must take its turn like any run. Otherwise it can leave the queue now. */

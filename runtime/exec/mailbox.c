@@ -8,6 +8,7 @@
 
 kedge_status mailbox_open(mailbox *box, kedge_error *error) {
   box->owner = uv_thread_self();
+  TAILQ_INIT(&box->due);
   box->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   return box->fd >= 0
              ? KEDGE_OK
@@ -23,17 +24,25 @@ bool mailbox_is_mine(const mailbox *box) {
   return uv_thread_equal(&box->owner, &self);
 }
 
-/* A blocking call that delivers sleeps on `run_changed`, not on the descriptor. */
+/* A blocking call that delivers sleeps on `mail_or_idle`, not on the descriptor. */
 static void ring(kedge_runtime *runtime) {
   if (atomic_exchange(&runtime->mailbox.ringing, true)) return;
   eventfd_write(runtime->mailbox.fd, 1);
-  uv_cond_broadcast(&runtime->run_changed);
+  uv_cond_broadcast(&runtime->mail_or_idle);
 }
 
-void mailbox_post(kedge_runtime *runtime, job *posted, void (*run)(job *, actor *)) {
+void mailbox_post(kedge_runtime *runtime, plan_queue *of_plan, job *posted, void (*run)(job *, actor *)) {
   posted->run = run;
-  queue_push(&runtime->mailbox.due, posted);
+  fair_queue_push(&runtime->mailbox.due, of_plan, posted, false);
+  runtime->mailbox.due_count++;
   ring(runtime);
+}
+
+bool mailbox_take_back(mailbox *box, job *sought, bool (*wanted)(const job *)) {
+  if (!wanted(sought)) return false;
+  fair_queue_remove(&box->due, sought);
+  box->due_count--;
+  return true;
 }
 
 void mailbox_note_change(kedge_runtime *runtime) {
@@ -52,18 +61,24 @@ void mailbox_tell_busy(kedge_runtime *runtime) {
   if (changed) changed(busy, user);
 }
 
-/* What falls due meanwhile rings again, so a long chain of callbacks cannot keep the loop from its other work. */
-void mailbox_deliver(kedge_runtime *runtime) {
+/* What is left rings again, so a long chain of callbacks cannot keep the loop from its other work. */
+void mailbox_deliver(kedge_runtime *runtime, bool (*enough)(const void *context), const void *context) {
   mailbox *box = &runtime->mailbox;
-  uv_mutex_lock(&runtime->lock);
-  job_queue due = box->due;
-  box->due = (job_queue){0};
-  if (atomic_exchange(&box->ringing, false)) eventfd_read(box->fd, &(eventfd_t){0});
-  uv_mutex_unlock(&runtime->lock);
-
   actor self = workers_guest(&runtime->workers, ACTOR_SUBMITTER);
   void *before = workers_enter_callback(&runtime->workers);
-  for (job *next; (next = queue_pop(&due)); actor_drain(&self)) next->run(next, &self);
+  uv_mutex_lock(&runtime->lock);
+  if (atomic_exchange(&box->ringing, false)) eventfd_read(box->fd, &(eventfd_t){0});
+  for (size_t left = box->due_count; left && box->due_count; left--) {
+    job *next = fair_queue_pop(&box->due);
+    box->due_count--;
+    uv_mutex_unlock(&runtime->lock);
+    next->run(next, &self);
+    actor_drain(&self);
+    uv_mutex_lock(&runtime->lock);
+    if (enough && enough(context)) break;
+  }
+  if (box->due_count) ring(runtime);
+  uv_mutex_unlock(&runtime->lock);
   workers_leave_callback(&runtime->workers, before);
   mailbox_tell_busy(runtime);
 }
@@ -71,10 +86,12 @@ void mailbox_deliver(kedge_runtime *runtime) {
 int kedge_runtime_fd(kedge_runtime *runtime) { return runtime_check(runtime, NULL) ? -1 : runtime->mailbox.fd; }
 
 void kedge_runtime_dispatch(kedge_runtime *runtime) {
-  if (!runtime_check(runtime, NULL) && !workers_in_callback(&runtime->workers)) mailbox_deliver(runtime);
+  DEFER_CANCELLATION();
+  if (!runtime_check(runtime, NULL) && !workers_in_callback(&runtime->workers)) mailbox_deliver(runtime, NULL, NULL);
 }
 
 void kedge_runtime_on_busy(kedge_runtime *runtime, void (*changed)(bool busy, void *user), void *user) {
+  DEFER_CANCELLATION();
   if (runtime_check(runtime, NULL)) return;
   uv_mutex_lock(&runtime->lock);
   runtime->mailbox.on_busy = changed;

@@ -2,7 +2,7 @@
 #ifndef KEDGE_EXEC_MAILBOX_H
 #define KEDGE_EXEC_MAILBOX_H
 
-#include "exec/jobs.h"
+#include "exec/fair_queue.h"
 
 #include <stdatomic.h>
 #include <uv.h>
@@ -13,7 +13,8 @@ typedef struct {
   atomic_bool ringing; /* the descriptor is readable */
 
   /* Under the runtime's lock. */
-  job_queue due;
+  fair_queue due;
+  size_t due_count;
   void (*on_busy)(bool busy, void *user);
   void *user;
   bool told_busy;
@@ -23,11 +24,13 @@ kedge_status mailbox_open(mailbox *, kedge_error *);
 void mailbox_close(mailbox *);
 bool mailbox_is_mine(const mailbox *);
 
-/* These two need the runtime's lock. The second is for when it becomes busy, or idle. */
-void mailbox_post(kedge_runtime *, job *, void (*run)(job *, actor *));
-void mailbox_note_change(kedge_runtime *);
+/* These three need the runtime's lock. */
+void mailbox_post(kedge_runtime *, plan_queue *, job *, void (*run)(job *, actor *));
+bool mailbox_take_back(mailbox *, job *, bool (*wanted)(const job *)); /* a job that is due, if `wanted` accepts it */
+void mailbox_note_change(kedge_runtime *);                             /* the runtime has become busy, or idle */
 
-void mailbox_deliver(kedge_runtime *); /* runs what is due now */
+/* Runs as many jobs as are due now. If `enough` is not NULL, it is asked after each job whether to leave the rest. */
+void mailbox_deliver(kedge_runtime *, bool (*enough)(const void *context), const void *context);
 void mailbox_tell_busy(kedge_runtime *);
 
 #endif

@@ -49,10 +49,20 @@ bool run_admit(void *run, uint32_t op) {
   return false;
 }
 
-/* The earliest-added node's failure outranks a later one's, a transfer's and a cancel. */
-static bool outranks(uint32_t node, const kedge_error *reported) {
-  if (!reported->status || reported->status == KEDGE_ERROR_CANCELLED) return true;
-  return reported->status != KEDGE_ERROR_DEVICE_LOST && node < (reported->node.graph ? reported->node.index : NONE);
+/* An operation of no node is a transfer that the planner inserted, so its failure is the backend's. */
+static error_rank rank_of_failure(const kedge_error *cause, uint32_t node) {
+  if (cause->status == KEDGE_ERROR_DEVICE_LOST) return RANK_DEVICE_LOST;
+  return node == NONE ? RANK_BACKEND : RANK_NODE;
+}
+
+error_rank rank_of_stop(const kedge_error *reason) {
+  return reason->status == KEDGE_ERROR_CANCELLED ? RANK_CANCEL : rank_of_failure(reason, NONE);
+}
+
+/* Within one rank the first error stays, except that the earliest-added node outranks a later one. */
+static bool outranks(error_rank rank, uint32_t node, const kedge_run *run) {
+  if (rank == RANK_NODE && run->error_rank == RANK_NODE) return node < run->error.node.index;
+  return rank > run->error_rank;
 }
 
 void run_fail(void *context, uint32_t op, const kedge_error *cause) {
@@ -61,7 +71,9 @@ void run_fail(void *context, uint32_t op, const kedge_error *cause) {
   uint32_t node = program->ops.items[op].node;
   set_outcome(run, op, OUTCOME_FAILED);
   uv_mutex_lock(&run->plan->runtime->lock);
-  if (outranks(node, &run->error)) {
+  error_rank rank = rank_of_failure(cause, node);
+  if (outranks(rank, node, run)) {
+    run->error_rank = rank;
     error_set(&run->error, cause->status, "%s: %s", op_label(program, op).text, cause->message);
     run->error.code = cause->code;
     if (node != NONE) run->error.node = node_handle(&program->declared, node);

@@ -156,6 +156,7 @@ static kedge_status report(const builder *state, kedge_error *error) {
 
 kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
                                kedge_plan **result, kedge_error *error) {
+  DEFER_CANCELLATION();
   if (!result)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
@@ -195,6 +196,7 @@ void plan_free(kedge_plan *plan) {
 }
 
 void kedge_plan_destroy(kedge_plan *plan) {
+  DEFER_CANCELLATION();
   if (!plan || runtime_check(plan->runtime, NULL)) return;
   kedge_runtime *runtime = plan->runtime;
   runtime_retain(runtime);

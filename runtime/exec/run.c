@@ -82,6 +82,7 @@ static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error
 
 kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **optional,
                                kedge_error *error) {
+  DEFER_CANCELLATION();
   if (optional) *optional = NULL;
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
   kedge_run_desc desc;
@@ -104,6 +105,7 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, ke
 }
 
 void kedge_run_cancel(kedge_run *run) {
+  DEFER_CANCELLATION();
   if (!run || runtime_check(run->plan->runtime, NULL)) return;
   kedge_runtime *runtime = run->plan->runtime;
   kedge_error reason;
@@ -111,15 +113,14 @@ void kedge_run_cancel(kedge_run *run) {
   actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
   runtime_retain(runtime);
   uv_mutex_lock(&runtime->lock);
-  bool started = atomic_load(&run->state) == RUN_STARTED;
   run_cancel(run, &reason, &self);
   uv_mutex_unlock(&runtime->lock);
-  if (started) steps_reclaim_cancelled(runtime, &self);
   actor_drain(&self);
   runtime_release(runtime);
 }
 
 void kedge_run_release(kedge_run *run) {
+  DEFER_CANCELLATION();
   if (!run || runtime_check(run->plan->runtime, NULL)) return;
   kedge_runtime *runtime = run->plan->runtime;
   uv_mutex_lock(&runtime->lock);

@@ -66,6 +66,8 @@ struct kedge_plan {
   uint32_t sink_count; /* the steps that none follows */
   uint32_t *task_of;   /* each node: its index among a slot's tasks */
   ARRAY(run_slot) slots;
+  plan_queue *worker_queues; /* its ready jobs, for each worker */
+  plan_queue *loop_queue;    /* and in the mailbox */
   atomic_size_t segments_streamed, segments_replayed;
 
   /* Under the runtime's lock. */
@@ -78,6 +80,10 @@ struct kedge_plan {
 };
 
 typedef enum { RUN_QUEUED, RUN_STARTED, RUN_ISSUED, RUN_DRAINED, RUN_ENDED } run_state;
+
+/* A run reports its error of the highest rank. A higher rank says more about what can be trusted: after a cancel or a
+ * node's failure the other results are at home, but after a failure of the backend they may be left on a device. */
+typedef enum { RANK_NO_ERROR, RANK_CANCEL, RANK_NODE, RANK_BACKEND, RANK_DEVICE_LOST } error_rank;
 
 struct kedge_run {
   watch watch; /* its job takes the run from each state to the next */
@@ -112,11 +118,12 @@ struct kedge_run {
   run_slot *follower; /* of the plan's next run, which counts this one's carriers */
   kedge_run *blocked; /* the runs that wait for its next change of state */
   kedge_run *next_blocked, **blocked_link, *next_woken;
-  int sleepers;
-  bool rides; /* it started behind runs that were only issued */
+  LIST_HEAD(, waiter) sleepers; /* the threads that wait for it */
+  bool rides;                   /* it started behind runs that were only issued */
   task *to_tell;
   uint8_t *node_outcomes; /* a troubled run's, once it is issued */
   bool outcomes_kept;
+  error_rank error_rank;
   kedge_error error; /* last, so that a submit need not clear all of it */
 };
 
@@ -143,11 +150,15 @@ void run_break(kedge_run *, const kedge_error *, actor *);
 kedge_plan *run_drop(kedge_run *);
 void run_free(kedge_run *);
 
+/* wait.c. Needs the lock, and follows each change of the run's state. */
+void run_wake_sleepers(kedge_run *);
+
 /* steps.c */
 void steps_link(kedge_run *, kedge_run *previous); /* needs the lock */
 void steps_start(kedge_run *, actor *);
 void step_end(step_state *, actor *);
-void steps_reclaim_cancelled(kedge_runtime *, actor *);
+/* Takes a cancelled run's steps out of the queues, where they are only to be skipped. Needs the lock. */
+void steps_reclaim_cancelled(kedge_run *, actor *);
 kedge_status run_copy(const kedge_run *, int worker, region to, region from, kedge_error *); /* and waits for it */
 
 /* outcomes.c */
@@ -156,7 +167,8 @@ bool run_admit(void *run, uint32_t op);           /* the opposite, and notes a s
 void run_skip(kedge_run *, uint32_t op);
 kedge_status run_skip_cause(kedge_run *, uint32_t op, kedge_error *);
 void run_fail(void *run_context, uint32_t op, const kedge_error *);
-void run_keep_outcomes(kedge_run *); /* before the slot goes to another run */
+error_rank rank_of_stop(const kedge_error *reason); /* of what stops a whole run */
+void run_keep_outcomes(kedge_run *);                /* before the slot goes to another run */
 
 /* task.c */
 void task_call(kedge_run *, uint32_t op, bool skipped, actor *); /* ends the step, now or when the task finishes */

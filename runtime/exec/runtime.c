@@ -61,6 +61,7 @@ static void stop(kedge_runtime *runtime) {
 }
 
 kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **result, kedge_error *error) {
+  DEFER_CANCELLATION();
   if (!result)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_runtime_open has nowhere to put the runtime: its second argument is NULL");
@@ -73,7 +74,7 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   *runtime = (kedge_runtime){
       .references = 1, .process = uv_os_getpid(), .check = options.desc.check, .verify = options.verify};
   uv_mutex_init(&runtime->lock);
-  uv_cond_init(&runtime->run_changed);
+  uv_cond_init(&runtime->mail_or_idle);
   pool_init(&runtime->pool);
   watches_init(&runtime->watches);
   workers_init(&runtime->workers);
@@ -88,14 +89,11 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
 
 static void end_all_runs(kedge_runtime *runtime, const kedge_error *reason, actor *self) {
   uv_mutex_lock(&runtime->lock);
-  bool news = !runtime->refusal.status ||
-              (reason->status == KEDGE_ERROR_DEVICE_LOST && runtime->refusal.status != reason->status);
-  if (news) {
+  if (!runtime->refusal.status || rank_of_stop(reason) > rank_of_stop(&runtime->refusal)) {
     runtime->refusal = *reason;
     runs_cancel_all(runtime, reason, self);
   }
   uv_mutex_unlock(&runtime->lock);
-  if (news) steps_reclaim_cancelled(runtime, self);
 }
 
 void runtime_lose_device(void *runtime, const kedge_error *reason, actor *self) { end_all_runs(runtime, reason, self); }
@@ -103,17 +101,18 @@ void runtime_lose_device(void *runtime, const kedge_error *reason, actor *self) 
 /* Whoever closes delivers the mail: no loop will, once it has let go of the runtime. */
 static void wait_until_idle(kedge_runtime *runtime) {
   for (bool busy = true; busy;) {
-    mailbox_deliver(runtime);
+    mailbox_deliver(runtime, NULL, NULL);
     uv_mutex_lock(&runtime->lock);
     while (runtime->active && !atomic_load(&runtime->mailbox.ringing))
-      uv_cond_wait(&runtime->run_changed, &runtime->lock);
+      uv_cond_wait(&runtime->mail_or_idle, &runtime->lock);
     busy = runtime->active;
     uv_mutex_unlock(&runtime->lock);
   }
-  mailbox_deliver(runtime); /* leaves it silent, and tells the loop that it is idle */
+  mailbox_deliver(runtime, NULL, NULL); /* leaves it silent, and tells the loop that it is idle */
 }
 
 kedge_status kedge_runtime_close(kedge_runtime *runtime) {
+  DEFER_CANCELLATION();
   if (!runtime) return KEDGE_OK;
   if (runtime_check(runtime, NULL)) return KEDGE_ERROR_UNSUPPORTED;
   if (workers_in_callback(&runtime->workers)) return KEDGE_ERROR_DEADLOCK;
@@ -130,13 +129,14 @@ kedge_status kedge_runtime_close(kedge_runtime *runtime) {
 
 void runtime_release(kedge_runtime *runtime) {
   if (atomic_fetch_sub(&runtime->references, 1) != 1) return;
+  DEFER_CANCELLATION();
   pool_destroy(&runtime->pool);
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
   nvtx_destroy(&runtime->nvtx);
   journals_destroy(&runtime->journals);
   workers_destroy(&runtime->workers);
   watches_destroy(&runtime->watches);
-  uv_cond_destroy(&runtime->run_changed);
+  uv_cond_destroy(&runtime->mail_or_idle);
   uv_mutex_destroy(&runtime->lock);
   free(runtime);
 }
@@ -176,6 +176,7 @@ int kedge_device_count(const kedge_runtime *runtime) { return runtime ? runtime-
 
 kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place place, kedge_device_info *info,
                                    kedge_error *error) {
+  DEFER_CANCELLATION();
   kedge_status status = runtime_check(runtime, error);
   if (status) return status;
   if (!place_is_device(place))
@@ -193,6 +194,7 @@ kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place pla
 }
 
 kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes, void **result, kedge_error *error) {
+  DEFER_CANCELLATION();
   if (!result)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_alloc has nowhere to put the pointer: its fourth argument is NULL");
@@ -205,6 +207,7 @@ kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes
 }
 
 void kedge_free(kedge_runtime *runtime, void *block) {
+  DEFER_CANCELLATION();
   if (!block || runtime_check(runtime, NULL)) return;
   pool_give_back(&runtime->pool, block);
   runtime_tidy(runtime);

@@ -2,6 +2,7 @@
 #ifndef KEDGE_EXEC_RUNTIME_H
 #define KEDGE_EXEC_RUNTIME_H
 
+#include "base/cancellation.h"
 #include "exec/journals.h"
 #include "exec/mailbox.h"
 #include "exec/nvtx.h"
@@ -23,8 +24,8 @@ struct kedge_runtime {
 
   /* Guards what follows, and the life cycle of every plan and run. No backend call or user's code runs under it. */
   uv_mutex_t lock;
-  uv_cond_t run_changed;
-  kedge_plan *active; /* the plans with live runs, latest first */
+  uv_cond_t mail_or_idle; /* wakes the threads that deliver mail: the one that opened it, and one that closes it */
+  kedge_plan *active;     /* the plans with live runs, latest first */
   uint64_t submitted;
   kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
 

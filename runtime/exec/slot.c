@@ -87,6 +87,9 @@ void slots_create(kedge_plan *plan, int count) {
   const program *program = &plan->program;
   task_sizes sizes = index_tasks(plan);
   index_steps(plan);
+  size_t workers = (size_t)plan->runtime->workers.count;
+  plan->worker_queues = arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(plan_queue), CACHE_LINE);
+  plan->loop_queue = plan->worker_queues + workers;
   plan->slots.items = ARENA_NEW(&plan->arena, run_slot, (size_t)count);
   plan->slots.count = (uint32_t)count;
   FOR_EACH (slot, plan->slots) {

@@ -82,21 +82,25 @@ static void begin_host(const kedge_run *run, const operation *op, job *own, acto
     actor_defer(self, own, run_host);
   } else if ((op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op_node(&run->plan->program, op)->on_loop) {
     uv_mutex_lock(&runtime->lock);
-    mailbox_post(runtime, own, run_host);
+    mailbox_post(runtime, run->plan->loop_queue, own, run_host);
     uv_mutex_unlock(&runtime->lock);
   } else {
-    workers_hand(&runtime->workers, own, run_host, self);
+    workers_hand(&runtime->workers, run->plan->worker_queues, own, run_host, self);
   }
 }
 
 static bool is_reclaimable(const job *queued) { return queued->run == run_host && needs_no_worker(queued); }
 
-void steps_reclaim_cancelled(kedge_runtime *runtime, actor *self) {
-  job_queue taken = workers_reclaim(&runtime->workers, is_reclaimable);
-  uv_mutex_lock(&runtime->lock);
-  queue_take_if(&runtime->mailbox.due, is_reclaimable, &taken);
-  uv_mutex_unlock(&runtime->lock);
-  for (job *each; (each = queue_pop(&taken));) actor_defer(self, each, run_host);
+void steps_reclaim_cancelled(kedge_run *run, actor *self) {
+  kedge_plan *plan = run->plan;
+  for (uint32_t i = 0; i < plan->program.steps.count; i++) {
+    job *step_job = &run->slot->steps[i].watch.job;
+    /* No job enters or leaves the mailbox meanwhile, since that takes the runtime's lock. */
+    bool taken = job_queued_in(step_job) == plan->loop_queue
+                     ? mailbox_take_back(&plan->runtime->mailbox, step_job, is_reclaimable)
+                     : workers_take_back(&plan->runtime->workers, plan->worker_queues, step_job, is_reclaimable);
+    if (taken) actor_defer(self, step_job, run_host);
+  }
 }
 
 /* Segments --------------------------------------------------------------------------------------------------------- */
@@ -163,8 +167,9 @@ static void begin(step_state *state, actor *self) {
     /* A thread with a launch ahead of it leaves the next to an idle worker, since launches take microseconds. */
     bool shares = self->soon.first && self->soon.last->run == run_segment && program->has_host_work &&
                   workers_idle(&runtime->workers);
-    if (shares) workers_post(&runtime->workers, own, run_segment, self);
-    else if (calls_user && self->kind != ACTOR_SUBMITTER) workers_hand(&runtime->workers, own, run_segment, self);
+    if (shares) workers_post(&runtime->workers, run->plan->worker_queues, own, run_segment, self);
+    else if (calls_user && self->kind != ACTOR_SUBMITTER)
+      workers_hand(&runtime->workers, run->plan->worker_queues, own, run_segment, self);
     else actor_defer(self, own, run_segment);
   } else if (!atomic_load(&run->broken)) {
     watches_add(&runtime->watches, &state->watch,

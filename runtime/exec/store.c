@@ -51,6 +51,7 @@ static kedge_status fill_shards(kedge_store *store, const char *subject, kedge_e
 
 kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *given, kedge_store **result,
                                 kedge_error *error) {
+  DEFER_CANCELLATION();
   if (result) *result = NULL;
   if (!given || !result)
     return error_set(error, KEDGE_ERROR_INVALID, "kedge_store_create: its %s is NULL", given ? "result" : "descriptor");
@@ -95,6 +96,7 @@ void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *firs
 }
 
 void kedge_store_destroy(kedge_store *store) {
+  DEFER_CANCELLATION();
   if (!store || runtime_check(store->runtime, NULL)) return;
   kedge_runtime *runtime = store->runtime;
   runtime_retain(runtime);

@@ -115,8 +115,11 @@ void tasks_tell_cancel(kedge_run *run, actor *acting) {
     int holds = atomic_load(&self->holds);
     while (holds && !atomic_compare_exchange_weak(&self->holds, &holds, holds + 1)) {
     }
-    if (holds && node_of(self)->on_loop) mailbox_post(run->plan->runtime, &step_of(self)->watch.job, tell_cancel);
-    else if (holds) workers_post(&run->plan->runtime->workers, &step_of(self)->watch.job, tell_cancel, acting);
+    if (!holds) continue;
+    kedge_plan *plan = run->plan;
+    job *step_job = &step_of(self)->watch.job;
+    if (node_of(self)->on_loop) mailbox_post(plan->runtime, plan->loop_queue, step_job, tell_cancel);
+    else workers_post(&plan->runtime->workers, plan->worker_queues, step_job, tell_cancel, acting);
   }
 }
 
@@ -146,7 +149,7 @@ void kedge_task_finish(kedge_task *visible, int result) {
   if (!let_go(self)) return;
   runtime_retain(runtime); /* the run may end, and the runtime be closed, before the post returns */
   actor acting = workers_guest(&runtime->workers, ACTOR_POLLER);
-  workers_post(&runtime->workers, &step_of(self)->watch.job, complete_pending, &acting);
+  workers_post(&runtime->workers, self->run->plan->worker_queues, &step_of(self)->watch.job, complete_pending, &acting);
   runtime_release(runtime);
 }
 

@@ -82,6 +82,7 @@ void tracing_leave_segment(kedge_run *run) {
 }
 
 kedge_status kedge_run_write_trace(const kedge_run *run, FILE *out, kedge_error *error) {
+  DEFER_CANCELLATION();
   if (!run || !out) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", run ? "file" : "run");
   kedge_status status = runtime_check(run->plan->runtime, error);
   if (status) return status;

@@ -1,15 +1,24 @@
 /* Blocking calls. Each polls marks for a while before it sleeps, and on the thread that opened the runtime it delivers
- * the mail, since the run may be waiting for that. */
+ * the mail, since the run may be waiting for that.
+ *
+ * A wait and a join are cancellation points, but only where the thread holds nothing: between two rounds, and asleep.
+ * kedge_plan_run and kedge_graph_run are none, since their caller would have no run to wait for before it frees the
+ * homes. */
 #include "exec/run.h"
 
-enum { WORKERS_HEAD_START_NS = 20000 };
+enum { WORKERS_HEAD_START_NS = 20000, LONGEST_ROUND_NS = 10000000 };
 
-typedef struct {
+typedef struct waiter {
   kedge_run *run;
   kedge_runtime *runtime;
   run_state wanted;
   uint64_t deadline;
   bool delivers;
+  int cancel_state; /* the caller's */
+
+  /* While it sleeps. Each has a condition of its own, so that the end of a run wakes no other run's waiters. */
+  uv_cond_t own_condition, *condition;
+  LIST_ENTRY(waiter) link;
 } waiter;
 
 static bool has_reached(kedge_run *run, run_state wanted) { return atomic_load(&run->state) >= wanted; }
@@ -18,41 +27,77 @@ static bool has_news(const waiter *own) {
   return has_reached(own->run, own->wanted) || (own->delivers && atomic_load(&own->runtime->mailbox.ringing));
 }
 
-/* A worker that finds a mark can run its callback at once, so the caller polls only when none has been idle lately. */
-static void spin(const waiter *own) {
+static bool is_over(const void *context) {
+  const waiter *own = context;
+  return has_reached(own->run, own->wanted) || uv_hrtime() >= own->deadline;
+}
+
+/* A worker that finds a mark can run its callback at once, so the caller polls only when none has been idle lately.
+ * Returns false if the thread should sleep now, and true if there is news or the round is over. */
+static bool spin(const waiter *own) {
   kedge_runtime *runtime = own->runtime;
   workers *pool = &runtime->workers;
+  uint64_t began = uv_hrtime(), worker_seen = 0;
+  if (!runtime->caller_spin_ns || spin_is_banned(&pool->callers_ban, began)) return false;
   actor self = workers_guest(pool, ACTOR_POLLER);
+  spin_loop loop = {&pool->callers_ban, runtime->caller_spin_ns, began, began};
+  bool spins = true;
   atomic_fetch_add(&runtime->watches.idle_callers, 1);
-  for (uint64_t since = uv_hrtime(), now = since, worker_seen = 0; !has_news(own) && now < own->deadline;
-       now = uv_hrtime()) {
+  for (uint64_t now = began; spins && !has_news(own) && now < own->deadline; now = uv_hrtime()) {
     if (workers_idle(pool)) worker_seen = now;
-    if (now - worker_seen > WORKERS_HEAD_START_NS && watches_poll(&runtime->watches, &self)) since = now;
-    else if (now - since < workers_patience(pool, runtime->caller_spin_ns)) workers_relax(pool);
-    else break;
+    if (now - worker_seen > WORKERS_HEAD_START_NS && watches_poll(&runtime->watches, &self)) {
+      loop.found_at = now;
+      if (now - began > LONGEST_ROUND_NS) break; /* other runs' marks could keep it spinning for ever */
+    } else {
+      spins = workers_spin(pool, &loop, now);
+    }
   }
   atomic_fetch_sub(&runtime->watches.idle_callers, 1);
+  return spins;
 }
 
-static void doze(const waiter *own) {
-  kedge_runtime *runtime = own->runtime;
-  uv_mutex_lock(&runtime->lock);
-  own->run->sleepers++;
+void run_wake_sleepers(kedge_run *run) {
+  for (waiter *sleeper = LIST_FIRST(&run->sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
+    if (has_reached(run, sleeper->wanted)) uv_cond_broadcast(sleeper->condition);
+}
+
+/* This also runs if the thread is cancelled in its sleep, and it then holds the lock as well. */
+static void stop_sleeping(void *context) {
+  waiter *own = context;
+  LIST_REMOVE(own, link);
+  uv_mutex_unlock(&own->runtime->lock);
+  uv_cond_destroy(&own->own_condition);
+}
+
+static void sleep_until_news(waiter *own) {
+  uv_mutex_t *lock = &own->runtime->lock;
+  cancellation_restore(&own->cancel_state);
   for (uint64_t now; !has_news(own) && (now = uv_hrtime()) < own->deadline;) {
-    if (own->deadline == UINT64_MAX) uv_cond_wait(&runtime->run_changed, &runtime->lock);
-    else uv_cond_timedwait(&runtime->run_changed, &runtime->lock, own->deadline - now);
+    if (own->deadline == UINT64_MAX) uv_cond_wait(own->condition, lock);
+    else uv_cond_timedwait(own->condition, lock, own->deadline - now);
   }
-  own->run->sleepers--;
-  uv_mutex_unlock(&runtime->lock);
+  cancellation_disable();
 }
 
-static void wait_until(kedge_run *run, run_state wanted, uint64_t deadline) {
+static void sleep_on_run(waiter *own) {
+  uv_cond_init(&own->own_condition);
+  own->condition = own->delivers ? &own->runtime->mail_or_idle : &own->own_condition;
+  uv_mutex_lock(&own->runtime->lock);
+  LIST_INSERT_HEAD(&own->run->sleepers, own, link);
+  pthread_cleanup_push(stop_sleeping, own);
+  sleep_until_news(own);
+  pthread_cleanup_pop(true);
+}
+
+static void wait_until(kedge_run *run, run_state wanted, uint64_t deadline, int cancel_state) {
   kedge_runtime *runtime = run->plan->runtime;
-  const waiter own = {run, runtime, wanted, deadline, mailbox_is_mine(&runtime->mailbox)};
-  while (!has_reached(run, wanted) && uv_hrtime() < deadline) {
-    if (runtime->caller_spin_ns) spin(&own);
-    if (!has_news(&own)) doze(&own);
-    if (own.delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime);
+  waiter own = {run, runtime, wanted, deadline, mailbox_is_mine(&runtime->mailbox), .cancel_state = cancel_state};
+  while (!is_over(&own)) {
+    cancellation_restore(&cancel_state);
+    pthread_testcancel();
+    cancellation_disable();
+    if (!spin(&own) && !has_news(&own)) sleep_on_run(&own);
+    if (own.delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime, is_over, &own);
   }
 }
 
@@ -69,13 +114,15 @@ static kedge_status check_run(const kedge_run *run, kedge_error *error) {
 }
 
 kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *error) {
+  DEFER_CANCELLATION();
   const int64_t longest_ms = (int64_t)1 << 40;
   kedge_status status = check_run(run, error);
   if (status || (timeout_ms && (status = may_block(run->plan->runtime, error)))) return status;
   kedge_runtime *runtime = run->plan->runtime;
   if (timeout_ms) {
     wait_until(run, RUN_ENDED,
-               timeout_ms < 0 || timeout_ms > longest_ms ? UINT64_MAX : uv_hrtime() + (uint64_t)timeout_ms * 1000000);
+               timeout_ms < 0 || timeout_ms > longest_ms ? UINT64_MAX : uv_hrtime() + (uint64_t)timeout_ms * 1000000,
+               callers_cancel_state);
   } else if (!has_reached(run, RUN_ENDED) && !workers_in_callback(&runtime->workers)) {
     actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
     watches_sweep(&runtime->watches, &self);
@@ -86,6 +133,7 @@ kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *err
 }
 
 kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *error) {
+  DEFER_CANCELLATION();
   kedge_status status = check_run(run, error);
   if (status) return status;
   kedge_runtime *runtime = run->plan->runtime;
@@ -96,7 +144,7 @@ kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *er
   /* Where a stream cannot follow the run, the caller does. */
   run_state wanted = backend->has_streams && run->plan->program.segments.count ? RUN_ISSUED : RUN_DRAINED;
   if (!has_reached(run, wanted) && (status = may_block(runtime, error))) return status;
-  wait_until(run, wanted, UINT64_MAX);
+  wait_until(run, wanted, UINT64_MAX, callers_cancel_state);
 
   uv_mutex_lock(&runtime->lock);
   backend_event *fence = has_reached(run, RUN_DRAINED) ? NULL : run->fence;
@@ -109,6 +157,7 @@ kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *er
 }
 
 kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error) {
+  DEFER_CANCELLATION();
   kedge_run *run;
   kedge_status status = plan ? may_block(plan->runtime, error) : KEDGE_OK;
   if (status || (status = kedge_plan_submit(plan, NULL, &run, error))) return status;
@@ -118,6 +167,7 @@ kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error) {
 }
 
 kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, kedge_error *error) {
+  DEFER_CANCELLATION();
   kedge_plan *plan;
   kedge_status status = may_block(runtime, error);
   if (status || (status = kedge_plan_create(runtime, graph, NULL, &plan, error))) return status;

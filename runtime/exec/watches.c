@@ -6,13 +6,36 @@
 
 enum { POLLS_AT_ONCE = 8, SHORTEST_NAP_NS = 20000, LONGEST_NAP_NS = 250000 };
 
+/* A list polls its latest watches apart from any older backlog, so that the time to notice a new mark does not grow
+ * with the number of other runs that wait for the device. A sweep gives up on a queue after this many misses too. */
+enum { MOST_RECENT = 64 };
+
+/* A thread polls its own list first, except after every few marks, lest a list that always has one starve the rest. */
+enum { MARKS_BETWEEN_ROTATIONS = 8 };
+
+typedef struct {
+  job_queue jobs;
+  int count;
+} watch_queue;
+
 /* Adding never waits for a poller: new watches go on a stack, which the next poller takes whole. */
 typedef struct watch_list {
   _Alignas(CACHE_LINE) _Atomic(job *) incoming;
   atomic_int count;
   atomic_bool taken, attended;
-  job_queue queue;
+  watch_queue recent, backlog; /* for the thread that has taken the list */
+  bool backlog_first;
 } watch_list;
+
+static void push_watch(watch_queue *queue, job *added) {
+  queue_push(&queue->jobs, added);
+  queue->count++;
+}
+
+static job *pop_watch(watch_queue *queue) {
+  queue->count--;
+  return queue_pop(&queue->jobs);
+}
 
 static void take_incoming(watch_list *list) {
   job *oldest = NULL;
@@ -23,7 +46,8 @@ static void take_incoming(watch_list *list) {
   }
   for (job *next; oldest; oldest = next) {
     next = oldest->next;
-    queue_push(&list->queue, oldest);
+    if (list->recent.count == MOST_RECENT) push_watch(&list->backlog, pop_watch(&list->recent));
+    push_watch(&list->recent, oldest);
   }
 }
 
@@ -35,24 +59,36 @@ static kedge_status poll_event(backend *backend, backend_event *event, kedge_err
   return status;
 }
 
-/* Goes on where the last poller stopped, and spends from `budget`. Returns true after running a job. */
-static bool poll_list(watches *all, watch_list *list, actor *self, int *budget) {
+/* Goes on where the last poller stopped. Removes and returns the first watch that is reached or has failed, and leaves
+ * its result in `status` and `error`. Returns NULL if there is none among `most_misses` watches. */
+static job *poll_queue(backend *backend, watch_queue *queue, int most_misses, kedge_status *status,
+                       kedge_error *error) {
+  for (int left = MIN(queue->count, most_misses); left; left--) {
+    job *polled = pop_watch(queue);
+    *status = poll_event(backend, ((watch *)polled)->event, error);
+    if (*status != KEDGE_ERROR_TIMEOUT) return polled;
+    push_watch(queue, polled);
+  }
+  return NULL;
+}
+
+/* Returns true after running a job. */
+static bool poll_list(watches *all, watch_list *list, actor *self, int most_misses) {
   if (!atomic_load_explicit(&list->count, memory_order_relaxed) ||
       atomic_load_explicit(&list->taken, memory_order_relaxed))
     return false;
   if (atomic_exchange_explicit(&list->taken, true, memory_order_acquire)) return false;
   take_incoming(list);
   kedge_error error;
-  kedge_status status = KEDGE_ERROR_TIMEOUT;
-  job *polled = NULL;
-  for (int left = atomic_load(&list->count);
-       status == KEDGE_ERROR_TIMEOUT && left && *budget && (polled = queue_pop(&list->queue)); left--, --*budget) {
-    status = poll_event(all->backend, ((watch *)polled)->event, &error);
-    if (status == KEDGE_ERROR_TIMEOUT) queue_push(&list->queue, polled);
-    else atomic_fetch_sub(&list->count, 1);
-  }
+  kedge_status status = KEDGE_OK;
+  list->backlog_first = !list->backlog_first;
+  watch_queue *first = list->backlog_first ? &list->backlog : &list->recent;
+  watch_queue *second = list->backlog_first ? &list->recent : &list->backlog;
+  job *polled = poll_queue(all->backend, first, most_misses, &status, &error);
+  if (!polled) polled = poll_queue(all->backend, second, most_misses, &status, &error);
+  if (polled) atomic_fetch_sub(&list->count, 1);
   atomic_store_explicit(&list->taken, false, memory_order_release);
-  if (status == KEDGE_ERROR_TIMEOUT) return false;
+  if (!polled) return false;
 
   atomic_fetch_sub(&all->count, 1);
   if (status) all->on_fault(all->context, &error, self);
@@ -66,20 +102,28 @@ void watches_attend(watches *all, const actor *self, bool attends) {
 }
 
 bool watches_poll(watches *all, actor *self) {
+  unsigned skipped = self->marks_found % MARKS_BETWEEN_ROTATIONS ? 0 : self->marks_found / MARKS_BETWEEN_ROTATIONS;
   for (int i = 0; i < all->list_count && watches_any(all); i++) {
-    int budget = POLLS_AT_ONCE;
-    watch_list *list = &all->lists[(self->index + i) % all->list_count];
-    bool anothers = (i || self->kind != ACTOR_WORKER) && atomic_load_explicit(&list->attended, memory_order_relaxed);
-    if (!anothers && poll_list(all, list, self, &budget)) return true;
+    int index = (int)(((unsigned)(self->index + i) + skipped) % (unsigned)all->list_count);
+    watch_list *list = &all->lists[index];
+    bool is_own = index == self->index && self->kind == ACTOR_WORKER;
+    if (!is_own && atomic_load_explicit(&list->attended, memory_order_relaxed)) continue;
+    if (poll_list(all, list, self, POLLS_AT_ONCE)) {
+      self->marks_found++;
+      return true;
+    }
   }
   return false;
 }
 
 bool watches_sweep(watches *all, actor *self) {
   bool found = false;
-  for (int i = 0; i < all->list_count && watches_any(all); i++)
-    for (int budget = atomic_load(&all->lists[i].count); budget && poll_list(all, &all->lists[i], self, &budget);)
+  for (int i = 0; i < all->list_count && watches_any(all); i++) {
+    watch_list *list = &all->lists[i];
+    for (int left = MIN(atomic_load(&list->count), MOST_RECENT); left && poll_list(all, list, self, MOST_RECENT);
+         left--)
       found = true;
+  }
   return found;
 }
 
@@ -127,7 +171,8 @@ static void make_progress(void *context) {
   watches *all = context;
   actor self = {.kind = ACTOR_POLLER};
   for (uint64_t length = SHORTEST_NAP_NS; nap(all, length);) {
-    bool found = !is_polled(all) && watches_sweep(all, &self);
+    bool found = false;
+    while (!is_polled(all) && watches_sweep(all, &self)) found = true;
     length = found ? SHORTEST_NAP_NS : MIN(2 * length, LONGEST_NAP_NS);
   }
 }

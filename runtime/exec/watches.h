@@ -7,8 +7,6 @@
 
 #include <uv.h>
 
-enum { CACHE_LINE = 64 };
-
 /* Its job runs, on whoever polled, once the event is reached or never will be. */
 typedef struct {
   job job;
@@ -47,7 +45,7 @@ void watches_attend(watches *, const actor *, bool attends);
 
 /* Polls a few events, and runs the job of the first that is reached. Returns whether there was one. */
 bool watches_poll(watches *, actor *);
-/* Polls each event once. */
+/* Polls the recent events of every list, and the next part of any backlog. Returns whether one was reached. */
 bool watches_sweep(watches *, actor *);
 
 static inline bool watches_any(watches *all) { return atomic_load(&all->count) > 0; }

@@ -1,5 +1,9 @@
 /* While a job is queued and a worker sleeps, some worker is searching or has been woken to. One that stops searching
- * passes that duty on. So a job never waits behind a callback while a worker is free. */
+ * passes that duty on. So a job never waits behind a callback while a worker is free.
+ *
+ * A busy worker prefers the job that it kept, then its own queue, since their data is in its cache. But both can stay
+ * full for ever, and another queue's worker may be in a long callback. So every few jobs it serves the next queue in
+ * rotation instead. */
 #include "exec/workers.h"
 
 #include "base/table.h"
@@ -8,14 +12,21 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { IDLE_SPIN_NS = 50000, PAUSES_BETWEEN_SEARCHES = 64 };
+enum { IDLE_SPIN_NS = 50000, SPIN_BETWEEN_YIELDS_NS = 20000, PAUSES_BETWEEN_SEARCHES = 64 };
+
+/* A larger number lets ready work wait longer. A smaller one moves more jobs from core to core. */
+enum { JOBS_BETWEEN_ROTATIONS = 4 };
 
 typedef struct worker {
   _Alignas(CACHE_LINE) atomic_int queued;
   uv_mutex_t lock;
-  job_queue queue;
-  workers *pool;
+  fair_queue queue;
+  /* Other workers do not use the rest. */
+  _Alignas(CACHE_LINE) workers *pool;
   uv_thread_t thread;
+  spin_ban ban;
+  int jobs_since_rotation;
+  int rotation; /* the queue that it last served in rotation */
 } worker;
 
 static void pause_core(void) {
@@ -37,7 +48,7 @@ static void unlock_queue(worker *owner) { uv_mutex_unlock(&owner->lock); }
 static job *take_from(worker *owner) {
   if (!atomic_load(&owner->queued)) return NULL;
   lock_queue(owner);
-  job *taken = queue_pop(&owner->queue);
+  job *taken = fair_queue_pop(&owner->queue);
   if (taken) atomic_fetch_sub(&owner->queued, 1);
   unlock_queue(owner);
   return taken;
@@ -62,49 +73,83 @@ static void wake_a_searcher(workers *pool) {
   uv_mutex_unlock(&pool->lock);
 }
 
-static bool awaits_only_peers(workers *pool) {
-  return atomic_load_explicit(&pool->rendezvous, memory_order_relaxed) && !watches_any(pool->watches);
-}
-
-static bool is_outrun(workers *pool) {
-  return uv_hrtime() < atomic_load_explicit(&pool->outrun_until, memory_order_relaxed);
-}
-
-/* What is awaited of another process needs a core. But a yield to a busy thread loses a whole time slice, and after
- * that it is better to sleep for a while. */
-static void yield_for_peers(workers *pool) {
-  enum { SLOW_NS = 2000000, OUTRUN_NS = 100000000 };
-  if (is_outrun(pool)) return;
+/* A yield lets the thread that is awaited have the core. But if a thread that never sleeps takes it instead, a whole
+ * time slice is lost, whereas a sleeper would be woken at once. One such loss may be chance. After another soon after,
+ * the thread does not spin for much longer than it lost. Returns false after any loss. */
+static bool yield_core(spin_ban *ban) {
+  enum { SLOW_YIELD_NS = 500000, SOON_NS = 20000000, BAN_PER_LOSS = 64, LONGEST_BAN_NS = 250000000 };
   uint64_t before = uv_hrtime();
   sched_yield();
-  if (uv_hrtime() - before > SLOW_NS)
-    atomic_store_explicit(&pool->outrun_until, before + OUTRUN_NS, memory_order_relaxed);
+  uint64_t after = uv_hrtime(), lost = after - before;
+  if (lost < SLOW_YIELD_NS) return true;
+  bool repeated = before < atomic_load_explicit(&ban->until, memory_order_relaxed) + SOON_NS;
+  uint64_t length = repeated ? MIN(BAN_PER_LOSS * lost, LONGEST_BAN_NS) : 0;
+  atomic_store_explicit(&ban->until, after + length, memory_order_relaxed);
+  return false;
 }
 
-void workers_relax(workers *pool) {
-  if (awaits_only_peers(pool)) yield_for_peers(pool);
-  else if (pool->crowded) sched_yield();
+bool workers_spin(workers *pool, spin_loop *loop, uint64_t now) {
+  bool awaits_marks = watches_any(pool->watches);
+  bool awaits_peers = !awaits_marks && atomic_load_explicit(&pool->rendezvous, memory_order_relaxed);
+  uint64_t patience = awaits_marks || awaits_peers ? loop->spin_ns : MIN(loop->spin_ns, IDLE_SPIN_NS);
+  if (now - loop->found_at > patience) return false;
+
+  /* What is awaited of another process needs a core too. Even with cores to spare the host's threads may have taken
+   * them, so a longer wait yields now and then. */
+  if (pool->crowded || awaits_peers || now - MAX(loop->found_at, loop->yielded_at) > SPIN_BETWEEN_YIELDS_NS) {
+    loop->yielded_at = now;
+    if (!yield_core(loop->ban)) return false;
+  }
   /* With marks to poll, time counts. Without, a thief that is too quick only drags short jobs from core to core. */
-  for (int i = watches_any(pool->watches) ? 1 : PAUSES_BETWEEN_SEARCHES; i; i--) pause_core();
+  for (int i = awaits_marks ? 1 : PAUSES_BETWEEN_SEARCHES; i; i--) pause_core();
+  return true;
 }
 
-uint64_t workers_patience(workers *pool, uint64_t spin_ns) {
-  bool awaits = watches_any(pool->watches) || (awaits_only_peers(pool) && !is_outrun(pool));
-  return awaits ? spin_ns : MIN(spin_ns, IDLE_SPIN_NS);
-}
-
-static job *search(workers *pool, actor *self) {
+/* Looks for a job in all queues, and polls marks meanwhile. A mark may give the worker a kept job instead. */
+static job *search(worker *own, actor *self) {
+  workers *pool = own->pool;
   job *found = NULL;
   atomic_fetch_add(&pool->watches->idle_workers, 1);
   watches_attend(pool->watches, self, true);
-  for (uint64_t since = uv_hrtime(); !(found = take(pool, self)) && pool->spin_ns; workers_relax(pool)) {
-    if (watches_poll(pool->watches, self)) since = uv_hrtime();
-    if (self->kept || uv_hrtime() - since > workers_patience(pool, pool->spin_ns)) break;
+  uint64_t began = uv_hrtime();
+  spin_loop loop = {&own->ban, pool->spin_ns, began, began};
+  bool spins = pool->spin_ns && !spin_is_banned(&own->ban, began);
+  while (!(found = take(pool, self)) && spins) {
+    bool polled_one = watches_poll(pool->watches, self);
+    if (self->kept) break;
+    uint64_t now = uv_hrtime();
+    if (polled_one) loop.found_at = now;
+    spins = workers_spin(pool, &loop, now);
   }
   watches_attend(pool->watches, self, false);
   atomic_fetch_sub(&pool->watches->idle_workers, 1);
   if ((found || self->kept) && any_queued(pool)) wake_a_searcher(pool);
   return found;
+}
+
+static job *take_in_rotation(worker *own) {
+  workers *pool = own->pool;
+  job *taken = NULL;
+  for (int i = 0; i < pool->count && !taken; i++) {
+    own->rotation = own->rotation + 1 < pool->count ? own->rotation + 1 : 0;
+    taken = take_from(&pool->all[own->rotation]);
+  }
+  return taken;
+}
+
+/* The job that a worker runs next without searching, or NULL. */
+static job *next_job(worker *own, actor *self) {
+  if (++own->jobs_since_rotation == JOBS_BETWEEN_ROTATIONS) {
+    own->jobs_since_rotation = 0;
+    job *waiting = take_in_rotation(own);
+    if (waiting) {
+      workers_let_go(own->pool, self);
+      return waiting;
+    }
+  }
+  job *kept = self->kept;
+  self->kept = NULL;
+  return kept ? kept : take_from(own);
 }
 
 static void sleep_until_work(workers *pool) {
@@ -121,10 +166,8 @@ static void serve(void *context) {
   actor self = {.kind = ACTOR_WORKER, .index = (int)(own - pool->all)};
   workers_enter_callback(pool);
   for (bool rested = false; self.kept || !atomic_load(&pool->stopping);) {
-    job *next = self.kept;
-    self.kept = NULL;
-    if (!next && !rested) next = take_from(own);
-    if (!next) next = search(pool, &self);
+    job *next = rested ? NULL : next_job(own, &self); /* one that was woken has the duty to search */
+    if (!next) next = search(own, &self);
     rested = !next && !self.kept;
     if (next) next->run(next, &self);
     else if (rested) sleep_until_work(pool);
@@ -138,54 +181,45 @@ actor workers_guest(workers *pool, actor_kind kind) {
                      (int)(atomic_fetch_add_explicit(&pool->turn, 1, memory_order_relaxed) % (unsigned)pool->count)};
 }
 
-void workers_post(workers *pool, job *posted, void (*run)(job *, actor *), const actor *self) {
+void workers_post(workers *pool, plan_queue *queues, job *posted, void (*run)(job *, actor *), const actor *self) {
   uint64_t chance = pool->shuffle_seed ? hash_mix(pool->shuffle_seed, atomic_fetch_add(&pool->turn, 1)) : 0;
-  worker *owner = &pool->all[((uint64_t)self->index + (chance >> 1)) % (uint64_t)pool->count];
+  uint64_t index = ((uint64_t)self->index + (chance >> 1)) % (uint64_t)pool->count;
+  worker *owner = &pool->all[index];
   posted->run = run;
   lock_queue(owner);
-  if (chance % 2 && owner->queue.first) {
-    posted->next = owner->queue.first;
-    owner->queue.first = posted;
-  } else {
-    queue_push(&owner->queue, posted);
-  }
+  fair_queue_push(&owner->queue, &queues[index], posted, chance % 2);
   atomic_fetch_add(&owner->queued, 1);
   unlock_queue(owner);
   wake_a_searcher(pool);
 }
 
-void workers_hand(workers *pool, job *handed, void (*run)(job *, actor *), actor *self) {
+void workers_hand(workers *pool, plan_queue *queues, job *handed, void (*run)(job *, actor *), actor *self) {
   if (self->kind != ACTOR_WORKER || self->kept || pool->shuffle_seed) {
-    workers_post(pool, handed, run, self);
+    workers_post(pool, queues, handed, run, self);
     return;
   }
   handed->run = run;
   self->kept = handed;
+  self->kept_queues = queues;
 }
 
 void workers_let_go(workers *pool, actor *self) {
-  if (self->kept) workers_post(pool, self->kept, self->kept->run, self);
+  if (self->kept) workers_post(pool, self->kept_queues, self->kept, self->kept->run, self);
   self->kept = NULL;
 }
 
-job_queue workers_reclaim(workers *pool, bool (*wanted)(const job *)) {
-  job_queue taken = {0};
-  for (worker *owner = pool->all; owner < pool->all + pool->count; owner++) {
-    lock_queue(owner);
-    atomic_fetch_sub(&owner->queued, queue_take_if(&owner->queue, wanted, &taken));
-    unlock_queue(owner);
+bool workers_take_back(workers *pool, plan_queue *queues, job *sought, bool (*wanted)(const job *)) {
+  plan_queue *holder = job_queued_in(sought);
+  if (!holder) return false;
+  worker *owner = &pool->all[holder - queues];
+  lock_queue(owner);
+  bool taken = job_queued_in(sought) == holder && wanted(sought);
+  if (taken) {
+    fair_queue_remove(&owner->queue, sought);
+    atomic_fetch_sub(&owner->queued, 1);
   }
+  unlock_queue(owner);
   return taken;
-}
-
-bool workers_has_queued(workers *pool, const job *sought) {
-  bool found = false;
-  for (worker *owner = pool->all; owner < pool->all + pool->count && !found; owner++) {
-    lock_queue(owner);
-    for (const job *each = owner->queue.first; each && !found; each = each->next) found = each == sought;
-    unlock_queue(owner);
-  }
-  return found;
 }
 
 void workers_init(workers *pool) {
@@ -202,7 +236,8 @@ kedge_status workers_start(workers *pool, int count, kedge_error *error) {
   pool->count = count;
   pool->crowded = (unsigned)count >= uv_available_parallelism();
   for (int i = 0; i < count; i++) {
-    pool->all[i] = (worker){.pool = pool};
+    pool->all[i] = (worker){.pool = pool, .rotation = i};
+    TAILQ_INIT(&pool->all[i].queue);
     uv_mutex_init(&pool->all[i].lock);
   }
   for (; pool->started < count; pool->started++) {

@@ -2,12 +2,25 @@
 #ifndef KEDGE_EXEC_WORKERS_H
 #define KEDGE_EXEC_WORKERS_H
 
+#include "exec/fair_queue.h"
 #include "exec/watches.h"
+
+/* Until when a thread must not spin, because other busy threads want its core. All zero lets it spin. */
+typedef struct {
+  _Atomic uint64_t until;
+} spin_ban;
+
+/* A thread while it spins. */
+typedef struct {
+  spin_ban *ban;
+  uint64_t spin_ns;              /* the most that it spins without finding anything */
+  uint64_t found_at, yielded_at; /* both start as the time at which it begins */
+} spin_loop;
 
 typedef struct {
   watches *watches;
   uint64_t spin_ns, shuffle_seed;
-  bool crowded; /* more threads than cores, so one that spins must yield */
+  bool crowded; /* more threads than cores, so one that spins yields at every turn */
 
   struct worker *all;
   int count, started;
@@ -16,7 +29,7 @@ typedef struct {
 
   atomic_bool stopping;
   _Alignas(CACHE_LINE) atomic_int rendezvous; /* pending ones */
-  _Atomic uint64_t outrun_until;              /* busy threads take the cores, so spinning for those does not pay */
+  spin_ban callers_ban;                       /* shared by the threads that wait for runs; each worker has its own */
   _Alignas(CACHE_LINE) atomic_int sleeping;
   _Alignas(CACHE_LINE) atomic_uint turn;
   uv_mutex_t lock;
@@ -31,18 +44,22 @@ void workers_destroy(workers *);
 /* An actor for a thread that is not between a worker's jobs. */
 actor workers_guest(workers *, actor_kind);
 
-void workers_post(workers *, job *, void (*run)(job *, actor *), const actor *);
+/* Queues a job. `queues` are those of the job's plan, one for each worker. */
+void workers_post(workers *, plan_queue *queues, job *, void (*run)(job *, actor *), const actor *);
 /* The same, but a worker keeps one job to run next itself. */
-void workers_hand(workers *, job *, void (*run)(job *, actor *), actor *);
+void workers_hand(workers *, plan_queue *queues, job *, void (*run)(job *, actor *), actor *);
 /* Posts the kept job, ahead of something slow. */
 void workers_let_go(workers *, actor *);
-/* Takes back the queued jobs that `wanted` accepts. */
-job_queue workers_reclaim(workers *, bool (*wanted)(const job *));
-bool workers_has_queued(workers *, const job *);
+/* Removes the job if it is in one of `queues` and `wanted` accepts it. Returns whether it did. */
+bool workers_take_back(workers *, plan_queue *queues, job *, bool (*wanted)(const job *));
 
-/* How long an idle thread spins: `spin_ns` while a mark or a rendezvous is awaited, and only a moment otherwise. */
-uint64_t workers_patience(workers *, uint64_t spin_ns);
-void workers_relax(workers *); /* one turn of a spinning loop */
+/* Pauses for one turn of a spinning loop. Returns false if the thread should sleep instead: it has found nothing for
+ * too long, or has lost its core to a busy thread. */
+bool workers_spin(workers *, spin_loop *, uint64_t now);
+
+static inline bool spin_is_banned(spin_ban *ban, uint64_t now) {
+  return now < atomic_load_explicit(&ban->until, memory_order_relaxed);
+}
 
 static inline bool workers_idle(workers *pool) { return atomic_load(&pool->watches->idle_workers) > 0; } /* and awake */
 

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include "base/cancellation.h"
+
 #include <stdlib.h>
 #include <uv.h>
 
@@ -24,6 +26,7 @@ kedge_status kedge_graph_status(const kedge_graph *graph, kedge_error *error) {
 }
 
 void kedge_graph_destroy(kedge_graph *graph) {
+  DEFER_CANCELLATION();
   if (!graph) return;
   FOR_EACH (buffer, graph->declared.buffers)
     if (buffer->kind == BUFFER_STORE) store_release(buffer->store);

@@ -326,3 +326,42 @@ Test(failure, device_fault_ends_every_run_and_refuses_later_ones) {
   expect_end(queued, KEDGE_ERROR_DEVICE_LOST);
   expect_status(kedge_plan_submit(bystander, NULL, NULL, &last_error), KEDGE_ERROR_DEVICE_LOST);
 }
+
+#ifdef KEDGE_TEST_DOUBLE
+enum { CUDA_INVALID_VALUE = 1 };
+
+/* The result of "compute" is on the device when the copy home fails. That matters more than what happened before. */
+Test(failure, a_failed_transfer_outranks_an_earlier_node_failure_or_cancel) {
+  FOR_RANGE (cancels, 2) {
+    begin_case("after %s", cancels ? "a cancel" : "a node's failure");
+    gate *culprit = gate_returning(!cancels), *computing = gate_closed();
+    kedge_node first = STEP("culprit", KEDGE_HOST, .writes = INTS("x"), .gate = culprit);
+    STEP("compute", KEDGE_DEVICE(0), .writes = INTS("y"), .gate = computing);
+    kedge_run *run = submit(PLAN());
+    await_arrival(computing);
+    while (kedge_run_outcome(run, first) == KEDGE_NODE_UNKNOWN) uv_sleep(1);
+    if (cancels) kedge_run_cancel(run);
+    double_fail_named_call("cuMemcpyAsync", 1, CUDA_INVALID_VALUE);
+    gate_open(computing);
+    expect_end(run, KEDGE_ERROR_DRIVER);
+    expect_named("y");
+  }
+}
+
+Test(failure, a_failure_of_the_backend_outranks_an_earlier_node_failure_or_cancel) {
+  FOR_RANGE (cancels, 2) {
+    begin_case("after %s", cancels ? "a cancel" : "a node's failure");
+    gate *culprit = gate_returning(KEDGE_PENDING);
+    STEP("culprit", KEDGE_HOST, .writes = INTS("x"), .gate = culprit);
+    gate *computed = new_gate();
+    STEP("compute", KEDGE_DEVICE(0), .writes = INTS("y", KEDGE_DEVICE(0)), .gate = computed);
+    kedge_run *run = submit(PLAN());
+    kedge_task *task = await_task(culprit, 0);
+    await_arrival(computed);
+    if (cancels) kedge_run_cancel(run);
+    double_fail_named_call("cuEventRecord", 1, CUDA_INVALID_VALUE); /* the fence at the run's end */
+    kedge_task_finish(task, !cancels);
+    expect_end(run, KEDGE_ERROR_DRIVER);
+  }
+}
+#endif

@@ -1,0 +1,34 @@
+/* A queue of jobs in which plans take turns. Each worker has one, and so has the mailbox.
+ *
+ * If plan A has queued a1, a2 and a3, and plan B then queues b1, the jobs leave as a1, b1, a2, a3. So a plan with
+ * thousands of ready callbacks delays another plan by only one of them. Every operation takes constant time, and
+ * needs the lock that guards the queue. */
+#ifndef KEDGE_EXEC_FAIR_QUEUE_H
+#define KEDGE_EXEC_FAIR_QUEUE_H
+
+#include "exec/jobs.h"
+
+#include <sys/queue.h>
+
+/* One plan's jobs in one fair queue. The plan owns it, and all zero is empty. */
+typedef struct plan_queue {
+  _Alignas(CACHE_LINE) job *first;
+  job *last;
+  TAILQ_ENTRY(plan_queue) turn;
+} plan_queue;
+
+/* The plans that have jobs here, in the order of their turns. Initialize it in place, with TAILQ_INIT. */
+typedef TAILQ_HEAD(fair_queue, plan_queue) fair_queue;
+
+/* Adds the job behind its plan's other jobs, or ahead of them. */
+void fair_queue_push(fair_queue *, plan_queue *, job *, bool ahead);
+/* Returns NULL if the queue is empty. */
+job *fair_queue_pop(fair_queue *);
+void fair_queue_remove(fair_queue *, job *);
+
+/* NULL if the job is not queued. Without the queue's lock, the answer may be out of date. */
+static inline plan_queue *job_queued_in(const job *asked) {
+  return atomic_load_explicit(&((job *)asked)->queued_in, memory_order_relaxed);
+}
+
+#endif
