@@ -2,16 +2,15 @@
  *
  * Nodes merge if they share a segment, a device, a level and a block shape, and the same callbacks follow them, so no
  * callback waits for more than it did. */
+#include "plan/callback_sets.h"
 #include "plan/planner.h"
 
 /* A larger grid fills the GPU by itself. Together these keep a batch within a grid's limit. */
 enum { MOST_BLOCKS = 4096, MOST_MEMBERS = 1 << 16 };
 
-/* A set of callbacks: exact up to 64, and beyond that equal for different sets only by chance. */
-typedef struct {
-  uint64_t bits;
-  uint32_t first, last;
-} audience;
+/* What comparing sets of callbacks exactly may cost, for each operation and each edge. This keeps planning linear. Past
+ * it, nodes that could be merged may not be. */
+enum { UNION_STEPS = 8, SPARE_UNION_STEPS = 1 << 16 };
 
 typedef struct {
   uint32_t leader, last, count;
@@ -19,36 +18,36 @@ typedef struct {
 
 typedef struct {
   planner *planner;
-  audience *audiences; /* each operation: the callbacks that follow it; NULL if there are none */
+  const callback_set *dependent_callbacks; /* of each operation: those that follow it */
   ARRAY(batch) batches;
   table table;
 } batcher;
-
-static void widen(audience *set, audience other) {
-  if (other.bits)
-    *set = set->bits ? (audience){set->bits | other.bits, MIN(set->first, other.first), MAX(set->last, other.last)}
-                     : other;
-}
 
 static bool is_callback(const planner *planner, const operation *op) {
   return op->kind == OP_CALLBACK || (op->kind == OP_ENQUEUE && planner->machine->enqueues_on_host);
 }
 
-static audience *find_audiences(planner *planner) {
+static const callback_set *find_dependent_callbacks(planner *planner) {
   const program *program = planner->program;
-  audience *all = NULL;
+  callback_set *dependents = SCRATCH(planner, callback_set, program->ops.count);
   uint32_t count = 0;
+  FOR_EACH (op, program->ops) count += is_callback(planner, op);
+  if (!count) return dependents;
+  callback_sets sets;
+  size_t graph_size = (size_t)program->ops.count + program->edges.count;
+  callback_sets_init(&sets, &planner->scratch, count, UNION_STEPS * graph_size + SPARE_UNION_STEPS);
   for (uint32_t at = program->order.count; at--;) {
     uint32_t index = program->order.items[at];
-    if (is_callback(planner, planner_op(planner, index))) {
-      if (!all) all = SCRATCH(planner, audience, program->ops.count);
-      widen(&all[index], (audience){bit(count % 64), count, count});
-      count++;
+    const operation *op = planner_op(planner, index);
+    if (!op->edges.count) continue;
+    callback_set passed_on = dependents[index];
+    if (is_callback(planner, op)) passed_on = callback_sets_add(&sets, passed_on, --count);
+    FOR_RANGE (i, op->edges) {
+      callback_set *earlier = &dependents[planner_edge(planner, i)->from];
+      *earlier = callback_sets_unite(&sets, *earlier, passed_on);
     }
-    if (all)
-      FOR_RANGE (i, planner_op(planner, index)->edges) widen(&all[planner_edge(planner, i)->from], all[index]);
   }
-  return all;
+  return dependents;
 }
 
 /* A batch's arguments lie in a table that is written once, so they must be the same in every run. A replica
@@ -65,7 +64,7 @@ static bool alike(const batcher *state, uint32_t first, uint32_t second) {
   const node_decl *x = op_node(state->planner->program, a), *y = op_node(state->planner->program, b);
   return a->segment == b->segment && a->level == b->level && a->memory == b->memory && x->kernel == y->kernel &&
          x->shared_bytes == y->shared_bytes && memcmp(&x->block, &y->block, sizeof x->block) == 0 &&
-         (!state->audiences || memcmp(&state->audiences[first], &state->audiences[second], sizeof(audience)) == 0);
+         state->dependent_callbacks[first] == state->dependent_callbacks[second];
 }
 
 static uint64_t hash_of(const batcher *state, uint32_t index) {
@@ -73,9 +72,7 @@ static uint64_t hash_of(const batcher *state, uint32_t index) {
   const node_decl *node = op_node(state->planner->program, op);
   uint64_t hash = hash_mix((uint64_t)op->segment << 32 | op->level,
                            (uint64_t)node->kernel << 32 | dim_volume(node->block) << 8 | op->memory);
-  return state->audiences ? hash_mix(hash_mix(hash, state->audiences[index].bits),
-                                     (uint64_t)state->audiences[index].first << 32 | state->audiences[index].last)
-                          : hash;
+  return hash_mix(hash, state->dependent_callbacks[index]);
 }
 
 static bool join_batch(batcher *state, uint32_t index) {
@@ -101,7 +98,7 @@ void pass_batch(planner *planner) {
     possible |= planner->machine->kernels[i].max_batched_threads > 0;
   if (!possible || program->guarded) return;
 
-  batcher state = {.planner = planner, .audiences = find_audiences(planner)};
+  batcher state = {.planner = planner, .dependent_callbacks = find_dependent_callbacks(planner)};
   FOR_EACH (index, program->order) {
     operation *op = planner_op(planner, *index);
     if (op->segment == NONE) continue;

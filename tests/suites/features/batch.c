@@ -39,16 +39,37 @@ Test(batch, members_keep_their_own_grids) {
   }
 }
 
+/* A step with a gate has a block of another shape, so both kernels get one. */
 Test(batch, nodes_with_different_callbacks_after_them_stay_apart) {
   gate *slow = new_gate(), *waiting = new_gate();
   kedge_view x = SCRATCH("x"), y = SCRATCH("y");
   STEP("slow", KEDGE_DEVICE(0), .writes = x, .gate = slow);
-  STEP("quick", KEDGE_DEVICE(0), .writes = y);
+  STEP("quick", KEDGE_DEVICE(0), .writes = y, .gate = new_gate());
   STEP("after slow", KEDGE_HOST, .updates = x);
   STEP("after quick", KEDGE_HOST, .updates = y, .gate = waiting);
   kedge_plan *plan = PLAN();
   expect_eq(describe(plan).launches, 2);
   FOR_RANGE (run, RUNS) expect_unordered(plan, slow, waiting);
+}
+
+/* The two sets have the same ends, and their middles lie 64 apart. */
+Test(batch, nodes_stay_apart_that_differ_in_one_of_many_callbacks) {
+  enum { CALLBACKS = 129 };
+  for (int differs = 0; differs < 2; differs++) {
+    begin_case("%s callbacks", differs ? "different" : "equal");
+    gate *slow = new_gate(), *waiting = new_gate();
+    kedge_node first = STEP("slow", KEDGE_DEVICE(0), .writes = SCRATCH("x"), .gate = slow);
+    kedge_node second = STEP("quick", KEDGE_DEVICE(0), .writes = SCRATCH("y"), .gate = new_gate());
+    kedge_node source = STEP("source", KEDGE_HOST), callbacks[CALLBACKS];
+    FOR_RANGE (i, CALLBACKS)
+      callbacks[i] = STEP("callback", KEDGE_HOST, .gate = i == 65 ? waiting : NULL, .after = KEDGE_NODES(source));
+    const int after_first[] = {0, differs ? 1 : 65, 128}, after_second[] = {0, 65, 128};
+    FOR_EACH (i, after_first) kedge_add_edge(graph, first, callbacks[*i]);
+    FOR_EACH (i, after_second) kedge_add_edge(graph, second, callbacks[*i]);
+    kedge_plan *plan = PLAN();
+    expect_eq(describe(plan).launches, 1 + differs);
+    if (differs) expect_unordered(plan, slow, waiting);
+  }
 }
 
 Test(batch, skipped_member_leaves_the_others_running) {
