@@ -137,17 +137,28 @@ static void follow_order(issuer *state, cpu_work *work, const launch *self, work
   }
 }
 
+/* A batch waits once for all that it needs. If each member waited for each need, the cost would be their product. */
+static work_ref begin_batch(issuer *state, const launch *batch, work_ref entry) {
+  cpu_work *start = begin(state);
+  if (!start) return (work_ref){0};
+  follow_order(state, start, batch, entry);
+  return engine_submit(state->engine, start);
+}
+
 static void issue(issuer *state, uint32_t index, work_ref entry) {
   cpu_slot *slot = state->slot;
   const launch_request *request = state->request;
   const launch *self = &slot->program->launches.items[index];
+  bool is_batch = self->members.count > 1;
+  work_ref start = is_batch ? begin_batch(state, self, entry) : (work_ref){0};
   work_ref all = {0};
   for (uint32_t i = 0; i < self->members.count; i++) {
     uint32_t op = launch_member(slot->program, self, i);
     cpu_work *work = begin(state);
     if (!work) return;
     if (request->timer) work->time = (op_time *)request->timer + launch_member(slot->program, self, 0);
-    follow_order(state, work, self, entry);
+    if (is_batch) follow(state, work, start);
+    else follow_order(state, work, self, entry);
     if (!state->failed && request->admit(request->run, op))
       state->failed = !describe(work, slot->program, &slot->program->ops.items[op], &request->inputs);
     all = after_both(state, all, engine_submit(state->engine, work));
