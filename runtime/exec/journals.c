@@ -146,9 +146,11 @@ static bool is_pipe(const char *path) {
   return !stat(path, &facts) && S_ISFIFO(facts.st_mode);
 }
 
-static kedge_status open_one(journals *all, journal *own, const char *name, kedge_error *error) {
-  const char *path = options_variable(name);
-  if (!path) return KEDGE_OK;
+static kedge_status open_one(journals *all, journal *own, const char *name, const char *usual_path,
+                             kedge_error *error) {
+  variable value = options_path(name, usual_path);
+  const char *path = value.text;
+  if (!*path) return KEDGE_OK;
   bool is_trace = own == &all->trace, piped = is_pipe(path);
   /* As a reader of its own pipe, kedge would never learn that the real one had gone, and would block. */
   own->fd = open_at_once(path, is_trace && !piped ? O_RDWR : O_WRONLY | O_APPEND);
@@ -162,9 +164,9 @@ static kedge_status open_one(journals *all, journal *own, const char *name, kedg
 void journals_init(journals *all) { uv_mutex_init(&all->lock); }
 
 kedge_status journals_open(journals *all, kedge_error *error) {
-  kedge_status status = open_one(all, &all->dot, "KEDGE_DOT", error);
-  if (!status) status = open_one(all, &all->report, "KEDGE_REPORT", error);
-  return status ? status : open_one(all, &all->trace, "KEDGE_TRACE", error);
+  kedge_status status = open_one(all, &all->dot, "KEDGE_DOT", "kedge-plans.dot", error);
+  if (!status) status = open_one(all, &all->report, "KEDGE_REPORT", "kedge-report.txt", error);
+  return status ? status : open_one(all, &all->trace, "KEDGE_TRACE", "kedge-trace.json", error);
 }
 
 kedge_status journals_status(journals *all) {

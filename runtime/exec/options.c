@@ -10,14 +10,36 @@
 
 enum { FEWEST_DEFAULT_WORKERS = 4, MOST_DEFAULT_WORKERS = 32 };
 
-const char *options_variable(const char *name) {
-  const char *value = getenv(name);
-  return value && *value ? value : NULL;
+/* A value from a file that was saved on Windows ends in a carriage return, which is white space too. */
+static variable read_variable(const char *name) {
+  const char *start = getenv(name);
+  if (!start) start = "";
+  while (isspace((unsigned char)*start)) start++;
+  size_t length = strlen(start);
+  while (length && isspace((unsigned char)start[length - 1])) length--;
+  variable value;
+  (void)snprintf(value.text, sizeof value.text, "%.*s", (int)MIN(length, PATH_MAX), start);
+  return value;
+}
+
+static bool says_on(const char *text) {
+  return !strcmp(text, "1") || !strcasecmp(text, "on") || !strcasecmp(text, "true") || !strcasecmp(text, "yes");
+}
+
+static bool says_off(const char *text) {
+  return !strcmp(text, "0") || !strcasecmp(text, "off") || !strcasecmp(text, "false") || !strcasecmp(text, "no");
+}
+
+variable options_path(const char *name, const char *usual_path) {
+  variable path = read_variable(name);
+  if (says_off(path.text)) path.text[0] = '\0';
+  if (says_on(path.text)) (void)snprintf(path.text, sizeof path.text, "%s", usual_path);
+  return path;
 }
 
 static kedge_status refuse(kedge_error *error, const char *name, const char *wanted) {
-  return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", options_variable(name), 0).text,
-                   wanted);
+  variable value = read_variable(name);
+  return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", value.text, 0).text, wanted);
 }
 
 /* Reads a whole number between blanks, and returns where it stops; NULL if there is none. */
@@ -33,15 +55,24 @@ static const char *read_number(const char *text, uint64_t *number) {
 
 static bool number_from(const char *name, uint64_t *number) {
   *number = 0;
-  const char *end = options_variable(name) ? read_number(options_variable(name), number) : "";
+  variable value = read_variable(name);
+  const char *end = *value.text ? read_number(value.text, number) : "";
   return end && !*end;
 }
 
+/* The same, but off stands for 0, and on for 1. */
+static bool number_or_switch_from(const char *name, uint64_t *number) {
+  variable value = read_variable(name);
+  *number = says_on(value.text);
+  return *number || says_off(value.text) || number_from(name, number);
+}
+
 static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
-  const char *name = options_variable("KEDGE_BACKEND");
+  variable value = read_variable("KEDGE_BACKEND");
+  const char *name = value.text;
   if ((unsigned)desc->backend > KEDGE_BACKEND_CPU)
     return error_set(error, KEDGE_ERROR_INVALID, "`backend` is %d, which is no kedge_backend", (int)desc->backend);
-  if (desc->backend || !name || strcasecmp(name, "auto") == 0) return KEDGE_OK;
+  if (desc->backend || !*name || strcasecmp(name, "auto") == 0) return KEDGE_OK;
   desc->backend = strcasecmp(name, "cuda") == 0  ? KEDGE_BACKEND_CUDA
                   : strcasecmp(name, "cpu") == 0 ? KEDGE_BACKEND_CPU
                                                  : KEDGE_BACKEND_AUTO;
@@ -79,11 +110,11 @@ static kedge_status read_devices(runtime_options *options, kedge_error *error) {
         return error_set(error, KEDGE_ERROR_INVALID, "`ordinals` holds %d: GPUs count from 0", desc->ordinals[i]);
     return KEDGE_OK;
   }
-  const char *list = options_variable("KEDGE_DEVICES");
-  if (!list) return KEDGE_OK;
+  variable list = read_variable("KEDGE_DEVICES");
+  if (!*list.text) return KEDGE_OK;
   int wanted = desc->device_count;
   desc->device_count = 0;
-  kedge_status status = read_device_list(options, list, error);
+  kedge_status status = read_device_list(options, list.text, error);
   if (status || !wanted) return status;
   if (wanted > desc->device_count)
     return error_set(error, KEDGE_ERROR_INVALID, "`device_count` is %d, but KEDGE_DEVICES names only %d", wanted,
@@ -108,7 +139,8 @@ static kedge_status read_workers(kedge_runtime_desc *desc, kedge_error *error) {
 
 static kedge_status read_switch(const char *name, bool *set, kedge_error *error) {
   uint64_t number = *set;
-  if (!number && (!number_from(name, &number) || number > 1)) return refuse(error, name, "0 or 1");
+  if (!number && (!number_or_switch_from(name, &number) || number > 1))
+    return refuse(error, name, "1, on or true, or else 0, off or false");
   *set = number;
   return KEDGE_OK;
 }
@@ -118,8 +150,8 @@ static kedge_status read_checks(runtime_options *options, kedge_error *error) {
   if (read_switch("KEDGE_CHECK", &desc->check, error)) return KEDGE_ERROR_INVALID;
   options->verify = desc->check;
   if (read_switch("KEDGE_VERIFY", &options->verify, error)) return KEDGE_ERROR_INVALID;
-  if (!desc->shuffle_seed && !number_from("KEDGE_SHUFFLE", &desc->shuffle_seed))
-    return refuse(error, "KEDGE_SHUFFLE", "a whole number as the seed");
+  if (!desc->shuffle_seed && !number_or_switch_from("KEDGE_SHUFFLE", &desc->shuffle_seed))
+    return refuse(error, "KEDGE_SHUFFLE", "a whole number as the seed, or on or off");
   return KEDGE_OK;
 }
 

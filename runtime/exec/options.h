@@ -4,6 +4,8 @@
 
 #include "model/machine.h"
 
+#include <limits.h>
+
 enum { MAX_WORKERS = 1024 };
 
 typedef struct {
@@ -12,7 +14,13 @@ typedef struct {
   bool verify;
 } runtime_options;
 
-const char *options_variable(const char *name); /* NULL if it is not set, or empty */
+/* An environment variable's value, without the white space around it. It is empty if the variable is not set. */
+typedef struct {
+  char text[PATH_MAX + 1];
+} variable;
+
+/* The path that a variable names. It is empty if the variable is off, and `usual_path` if it only says to be on. */
+variable options_path(const char *name, const char *usual_path);
 kedge_status options_read(runtime_options *, const kedge_runtime_desc *, kedge_error *);
 
 #endif

@@ -1,6 +1,8 @@
 /* Opening a runtime: its descriptor, the environment behind it, and what it tells of its devices. */
 #include "suite.h"
 
+#include <unistd.h>
+
 SUITE(options);
 
 static void expect_open_refused(const kedge_runtime_desc *desc, kedge_status status, const char *mention) {
@@ -134,6 +136,67 @@ Test(options, shuffle_changes_the_order_of_unordered_nodes) {
   expect(unlike_the_first > 0);
 }
 
+static const char *const WAYS_TO_SAY[2][6] = {{"0", "off", "FALSE", " No ", "Off\r", " \r\n"},
+                                              {"1", "on", "TRUE", " Yes ", "On\r", "\t1\r\n"}};
+
+/* Only check mode notices that this leaves its output unwritten. */
+static int write_nothing(kedge_task *task) {
+  (void)task;
+  return 0;
+}
+
+Test(options, switches_take_words_in_any_case_and_among_white_space) {
+  FOR_RANGE (on, 2)
+    FOR_EACH (value, WAYS_TO_SAY[on]) {
+      begin_case("\"%s\"", *value);
+      setenv("KEDGE_CHECK", *value, 1);
+      setenv("KEDGE_VERIFY", *value, 1);
+      setenv("KEDGE_SHUFFLE", *value, 1);
+      USE_RUNTIME(.backend = KEDGE_BACKEND_CPU);
+      KEDGE_ADD_CALLBACK(graph, .call = write_nothing, .args = KEDGE_ARGS(kedge_write(SCRATCH("x"))));
+      expect_status(kedge_graph_run(graph, runtime, &last_error), on ? KEDGE_ERROR_CHECK : KEDGE_OK);
+    }
+}
+
+Test(options, other_variables_ignore_white_space_too) {
+  setenv("KEDGE_BACKEND", " CPU\r", 1);
+  setenv("KEDGE_DEVICES", " 0, 0\r", 1);
+  setenv("KEDGE_WORKERS", "2 \r\n", 1);
+  setenv("KEDGE_SHUFFLE", " 77\r", 1);
+  USE_RUNTIME();
+  expect(!on_cuda());
+  expect_eq(kedge_device_count(runtime), 2);
+  expect_workers(2);
+}
+
+static void open_and_close_with(const char *variable, const char *value) {
+  kedge_runtime *opened;
+  setenv(variable, value, 1);
+  must(kedge_runtime_open(KEDGE_DESC(kedge_runtime_desc, .backend = KEDGE_BACKEND_CPU), &opened, &last_error));
+  kedge_runtime_close(opened);
+  unsetenv(variable);
+}
+
+Test(options, file_variables_can_be_off_or_on_or_name_a_file) {
+  static const char *const FILES[][2] = {
+      {"KEDGE_DOT", "kedge-plans.dot"}, {"KEDGE_TRACE", "kedge-trace.json"}, {"KEDGE_REPORT", "kedge-report.txt"}};
+  char folder[] = "/tmp/kedge-options-XXXXXX";
+  if (!mkdtemp(folder) || chdir(folder)) give_up("cannot enter a new folder");
+  FOR_EACH (file, FILES) {
+    const char *variable = (*file)[0], *usual_path = (*file)[1];
+    FOR_RANGE (on, 2)
+      FOR_EACH (value, WAYS_TO_SAY[on]) {
+        open_and_close_with(variable, *value);
+        expect_eq(unlink(usual_path) == 0, on);
+      }
+    open_and_close_with(variable, " my file\r");
+    expect_eq(unlink("my file"), 0);
+    open_and_close_with(variable, "./0");
+    expect_eq(unlink("0"), 0);
+  }
+  expect_eq(rmdir(folder), 0); /* so no other file was made */
+}
+
 Test(options, nonsense_in_the_environment_is_refused_by_name) {
   static const struct {
     const char *variable, *value;
@@ -141,7 +204,7 @@ Test(options, nonsense_in_the_environment_is_refused_by_name) {
   } WRONG[] = {{"KEDGE_BACKEND", "gpu", KEDGE_ERROR_INVALID},   {"KEDGE_DEVICES", "zero", KEDGE_ERROR_INVALID},
                {"KEDGE_DEVICES", "0,,0", KEDGE_ERROR_INVALID},  {"KEDGE_DEVICES", "0,-1", KEDGE_ERROR_INVALID},
                {"KEDGE_DEVICES", "0;0", KEDGE_ERROR_INVALID},   {"KEDGE_WORKERS", "4 or so", KEDGE_ERROR_INVALID},
-               {"KEDGE_WORKERS", "-2", KEDGE_ERROR_INVALID},    {"KEDGE_SHUFFLE", "yes", KEDGE_ERROR_INVALID},
+               {"KEDGE_WORKERS", "-2", KEDGE_ERROR_INVALID},    {"KEDGE_SHUFFLE", "often", KEDGE_ERROR_INVALID},
                {"KEDGE_CHECK", "perhaps", KEDGE_ERROR_INVALID}, {"KEDGE_VERIFY", "2", KEDGE_ERROR_INVALID}};
   FOR_EACH (each, WRONG) {
     begin_case("%s=%s", each->variable, each->value);
