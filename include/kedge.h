@@ -212,6 +212,9 @@ typedef struct kedge_kernel {
   size_t image_size;
   void *handle;          /* a CUkernel or CUfunction */
   const void *generated; /* the macros' entries and parameter types; versioned, since it is built into user code */
+  /* A promise that the bytes at `image` stay as they are while nodes are added to the graph. Without it, each node that
+   * names an image in writable memory costs a comparison with the graph's copy. */
+  bool image_is_constant;
 } kedge_kernel;
 
 typedef struct kedge_kernel_desc {
@@ -256,7 +259,8 @@ typedef struct kedge_task {
   uint64_t ticket; /* what its run's submit drew from the node's `tickets` */
 } kedge_task;
 
-/* Returns 0, one of these, or any other code to fail with it. */
+/* Returns 0, one of these, or any other code to fail with it. Like every function that kedge calls, it must return: it
+ * must not throw or longjmp into kedge. */
 typedef int (*kedge_function)(kedge_task *);
 enum {
   KEDGE_PENDING = INT32_MIN, /* callback nodes: the task stays valid, and holds no thread, until kedge_task_finish */

@@ -179,11 +179,12 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
   static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
   return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function, NULL};
 }
-#define KEDGE_GLOBAL(...)                                                                                           \
-  ([] {                                                                                                             \
-    static const kedge_generated_ kedge_entries_ = kedge_generate_(__VA_ARGS__);                                    \
-    static const kedge_kernel kedge_kernel_ = {sizeof(kedge_kernel), #__VA_ARGS__, NULL, 0, NULL, &kedge_entries_}; \
-    return &kedge_kernel_;                                                                                          \
+#define KEDGE_GLOBAL(...)                                                                         \
+  ([] {                                                                                           \
+    static const kedge_generated_ kedge_entries_ = kedge_generate_(__VA_ARGS__);                  \
+    static const kedge_kernel kedge_kernel_ = {sizeof(kedge_kernel), #__VA_ARGS__, NULL, 0, NULL, \
+                                               &kedge_entries_,      false};                      \
+    return &kedge_kernel_;                                                                        \
   }())
 #define KEDGE_EXPORT_GLOBAL(name, ...)                             \
   KEDGE_DECLARE_KERNEL(name) { return KEDGE_GLOBAL(__VA_ARGS__); } \
@@ -209,7 +210,7 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
     static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}};     \
     static const kedge_generated_ entries = {sizeof(kedge_generated_), KEDGE_COUNT_(__VA_ARGS__), parameters, \
                                              cpu##_ENTRY_(name), KEDGE_GPU_ENTRIES_(name)};                   \
-    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries};                \
+    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};         \
     return &kernel;                                                                                           \
   }                                                                                                           \
   KEDGE_BODY_(qualifiers, name, __VA_ARGS__)

@@ -69,8 +69,9 @@ typedef struct {
   void (*free)(backend *, memory_id, void *, size_t bytes);
   kedge_status (*locate)(backend *, const void *, location *, kedge_error *);
 
-  /* The facts live in the arena, whose trap takes a failure. `needed_shared_bytes` is the most that a node asks for. */
-  void (*load)(backend *, const kedge_kernel *, size_t needed_shared_bytes, arena *, kernel_facts *);
+  /* The facts live in the arena, whose trap takes a failure. `needed_shared_bytes` is the most that a node asks for.
+   * The kernels of one image share `library`, which starts as NULL, so that the image is looked up once. */
+  void (*load)(backend *, const kedge_kernel *, void **library, size_t needed_shared_bytes, arena *, kernel_facts *);
   kedge_status (*prepare)(backend *, const program *, const slot_memory *, backend_slot **, kedge_error *);
   void (*release)(backend_slot *);
 

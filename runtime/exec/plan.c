@@ -31,9 +31,11 @@ static void load_kernels(builder *state) {
     first_node[node->kernel] = i;
   }
   backend *backend = plan->runtime->backend;
+  void **libraries = ARENA_NEW(&plan->arena, void *, graph->images.count);
   for (uint32_t i = 0; i < graph->kernels.count; i++) {
     state->loading = first_node[i];
-    backend->ops->load(backend, &graph->kernels.items[i], shared_bytes[i], &plan->arena, &facts[i]);
+    void **library = graph->image_of.items[i] == NONE ? NULL : &libraries[graph->image_of.items[i]];
+    backend->ops->load(backend, &graph->kernels.items[i], library, shared_bytes[i], &plan->arena, &facts[i]);
   }
   state->loading = NONE;
   state->machine.kernels = facts;

@@ -6,13 +6,21 @@
 #include "base/table.h"
 #include "model/declaration.h"
 
+typedef struct {
+  const char *bytes;
+  size_t size;
+} kernel_image;
+
 struct kedge_graph {
   trap trap; /* its error is the graph's first */
   arena arena;
   declaration declared;
   ARRAY(node_edge) edges;
-  ARRAY(kedge_kernel) kernels; /* each once, with its own copy of the name and the image */
-  table kernel_table, store_table;
+  ARRAY(kedge_kernel) kernels; /* each once, with its own copy of the name, and pointing to one of `images` */
+  indices image_of;            /* each kernel; NONE if it has no image */
+  ARRAY(kernel_image) images;
+  ARRAY(struct image_source) sources;
+  table kernel_table, image_table, source_table, store_table;
 };
 
 /* Calls `add(graph, given)` under the graph's trap. False if the graph has failed, now or before. */
@@ -32,6 +40,9 @@ static inline node_decl *graph_node(kedge_graph *graph) {
 
 /* buffers.c. `what` and `number` name the view in a refusal: "argument" 2, or with 0, just "`from`". */
 view_use graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
+
+/* kernels.c: gives its index among the graph's kernels. */
+uint32_t graph_add_kernel(kedge_graph *, kedge_kernel);
 
 /* arguments.c: gives them to the node being added. */
 void graph_add_arguments(kedge_graph *, kedge_args);

@@ -52,37 +52,6 @@ static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const 
 
 /* Kernels ---------------------------------------------------------------------------------------------------------- */
 
-static bool same_kernel(const kedge_kernel *a, const kedge_kernel *b) {
-  return a->generated == b->generated && a->handle == b->handle && a->image_size == b->image_size &&
-         strcmp(a->name, b->name) == 0 && (!a->image_size || memcmp(a->image, b->image, a->image_size) == 0);
-}
-
-/* PTX is text, so its size may be left out. */
-static size_t size_of_image(kedge_graph *graph, const kedge_kernel *kernel) {
-  if (!kernel->image || kernel->image_size) return kernel->image ? kernel->image_size : 0;
-  if (!strstr(kernel->image, ".version")) GRAPH_REFUSE(graph, ": its image is not PTX, so it needs an `image_size`");
-  return strlen(kernel->image);
-}
-
-static uint32_t intern_kernel(kedge_graph *graph, kedge_kernel kernel) {
-  if (!kernel.image && !kernel.handle && !kernel.generated)
-    GRAPH_REFUSE(graph, " has no code: give its kernel an `image` or a `handle`, or use KEDGE_KERNEL");
-  if (kernel.image && !kernel.handle && !kernel.name) GRAPH_REFUSE(graph, ": a kernel from an image needs its `name`");
-  if (!kernel.name) kernel.name = "";
-  kernel.image_size = size_of_image(graph, &kernel);
-  uint64_t hash = hash_mix(hash_mix((uintptr_t)kernel.generated, (uintptr_t)kernel.handle), (uintptr_t)kernel.image);
-  for (uint32_t probe = 0, i; (i = table_next(&graph->kernel_table, hash, &probe)) != NONE;)
-    if (same_kernel(&graph->kernels.items[i], &kernel)) return i;
-
-  kernel.name = arena_copy(&graph->arena, kernel.name, strlen(kernel.name) + 1, 1);
-  if (kernel.image) { /* with a zero after it, which the driver wants after PTX */
-    char *copy = arena_alloc(&graph->arena, MIN(kernel.image_size, SIZE_MAX - 1) + 1, 1);
-    kernel.image = memcpy(copy, kernel.image, kernel.image_size);
-  }
-  table_add(&graph->kernel_table, &graph->arena, hash, graph->kernels.count);
-  return ARRAY_PUSH(&graph->arena, graph->kernels, kernel);
-}
-
 static kedge_dim with_defaults(kedge_dim dim) { return (kedge_dim){dim.x, MAX(dim.y, 1), MAX(dim.z, 1)}; }
 
 static bool has_pitch_for(const declaration *declared, const node_decl *node, const view_use *use) {
@@ -122,7 +91,7 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   set_device(graph, desc.place);
   set_cost(graph, desc.cost_us);
   node_decl *node = graph_node(graph);
-  node->kernel = intern_kernel(graph, kernel);
+  node->kernel = graph_add_kernel(graph, kernel);
   node->grid = with_defaults(desc.grid);
   node->block = with_defaults(desc.block);
   node->shared_bytes = (uint32_t)MIN(desc.shared_bytes, UINT32_MAX);

@@ -95,7 +95,8 @@ class BufferDesc(Desc):
 
 class Kernel(Desc):
     _fields_ = [*NAMED, ("image", c_char_p), ("image_size", c_size_t),
-                *fields(c_void_p, "handle generated")]
+                *fields(c_void_p, "handle generated"),
+                ("image_is_constant", c_bool)]
 
 
 class KernelDesc(Desc):

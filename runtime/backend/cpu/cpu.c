@@ -50,8 +50,9 @@ static kedge_status cpu_locate(backend *base, const void *pointer, location *fou
   return KEDGE_OK;
 }
 
-static void cpu_load(backend *base, const kedge_kernel *kernel, size_t needed_shared_bytes, arena *arena,
-                     kernel_facts *facts) {
+static void cpu_load(backend *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
+                     arena *arena, kernel_facts *facts) {
+  (void)library;
   (void)needed_shared_bytes;
   kedge_generated_ generated = kernel_generated(kernel);
   if (!generated.cpu_entry)

@@ -135,7 +135,7 @@ static inline const cuda_entries *cuda_entries_of(const program *program, const 
 }
 
 /* kernels.c */
-void cuda_load(backend *, const kedge_kernel *, size_t needed_shared_bytes, arena *, kernel_facts *);
+void cuda_load(backend *, const kedge_kernel *, void **library, size_t needed_shared_bytes, arena *, kernel_facts *);
 CUkernel cuda_find_kernel(cuda_scope *, const void *image, size_t size, const char *name);
 CUfunction cuda_load_function(cuda_scope *, CUkernel);
 void cuda_unload_libraries(cuda_scope *);

@@ -28,12 +28,15 @@ static cuda_library *find_library(cuda_scope *scope, const void *image, size_t s
   return cuda->libraries = library;
 }
 
-/* Needs the `loading` lock. */
-CUkernel cuda_find_kernel(cuda_scope *scope, const void *image, size_t size, const char *name) {
-  const cuda_library *library = find_library(scope, image, size);
+static CUkernel find_in_library(cuda_scope *scope, const cuda_library *library, const char *name) {
   CUkernel kernel = NULL;
   if (library) (void)CUDA(scope, LibraryGetKernel, &kernel, library->handle, name);
   return kernel;
+}
+
+/* Needs the `loading` lock. */
+CUkernel cuda_find_kernel(cuda_scope *scope, const void *image, size_t size, const char *name) {
+  return find_in_library(scope, find_library(scope, image, size), name);
 }
 
 void cuda_unload_libraries(cuda_scope *scope) {
@@ -57,11 +60,13 @@ static CUkernel find_entry(cuda_scope *scope, const kedge_generated_ *generated,
   return handle;
 }
 
-static CUkernel find_handle(cuda_scope *scope, const kedge_kernel *kernel, const kedge_generated_ *generated) {
+static CUkernel find_handle(cuda_scope *scope, const kedge_kernel *kernel, void **library,
+                            const kedge_generated_ *generated) {
   if (kernel->handle || !kernel->image)
     return kernel->handle ? kernel->handle : find_entry(scope, generated, generated->gpu_entry);
   uv_mutex_lock(&scope->cuda->loading);
-  CUkernel handle = cuda_find_kernel(scope, kernel->image, kernel->image_size, kernel->name);
+  if (!*library) *library = find_library(scope, kernel->image, kernel->image_size);
+  CUkernel handle = find_in_library(scope, *library, kernel->name);
   uv_mutex_unlock(&scope->cuda->loading);
   return handle;
 }
@@ -85,10 +90,10 @@ static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_sh
 }
 
 /* A CUfunction belongs to one context, and the driver does not say which: an unplaced node takes the first device. */
-static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, size_t needed_shared_bytes,
+static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
                             cuda_entries *entries, kernel_facts *facts) {
   kedge_generated_ generated = kernel_generated(kernel);
-  CUkernel plain = find_handle(scope, kernel, &generated);
+  CUkernel plain = find_handle(scope, kernel, library, &generated);
   CUkernel batched = kernel->handle || kernel->image ? NULL : find_entry(scope, &generated, generated.batched_entry);
   facts->max_threads = UINT32_MAX;
   facts->max_batched_threads = batched ? UINT32_MAX : 0;
@@ -132,7 +137,7 @@ static _Noreturn void refuse(const kedge_kernel *kernel, trap *trap) {
   trap_spring(trap);
 }
 
-void cuda_load(backend *base, const kedge_kernel *kernel, size_t needed_shared_bytes, arena *arena,
+void cuda_load(backend *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes, arena *arena,
                kernel_facts *facts) {
   cuda_backend *cuda = cuda_of(base);
   kedge_generated_ generated = kernel_generated(kernel);
@@ -144,7 +149,7 @@ void cuda_load(backend *base, const kedge_kernel *kernel, size_t needed_shared_b
       .parameters = generated.parameters, .parameter_count = generated.parameter_count, .loaded = entries};
 
   cuda_scope scope = cuda_enter(cuda, 0);
-  load_everywhere(&scope, kernel, needed_shared_bytes, entries, facts);
+  load_everywhere(&scope, kernel, library, needed_shared_bytes, entries, facts);
   if (cuda_leave(&scope, &arena->trap->error)) refuse(kernel, arena->trap);
   if (generated.parameters) return;
   facts->parameter_count = read_parameters(cuda, entries->plain, NULL, MAX_ARGUMENTS, arena->trap);

@@ -28,8 +28,8 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_args, 16, AT(items, 0), AT(count, 8));
   PIN(kedge_nodes, 16, AT(items, 0), AT(count, 8));
   PIN(kedge_dim, 12, AT(x, 0), AT(y, 4), AT(z, 8));
-  PIN(kedge_kernel, 48, AT(struct_size, 0), AT(name, 8), AT(image, 16), AT(image_size, 24), AT(handle, 32),
-      AT(generated, 40));
+  PIN(kedge_kernel, 56, AT(struct_size, 0), AT(name, 8), AT(image, 16), AT(image_size, 24), AT(handle, 32),
+      AT(generated, 40), AT(image_is_constant, 48));
   PIN(kedge_kernel_desc, 104, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
       AT(shared_bytes, 48), AT(args, 56), AT(after, 72), AT(place, 88), AT(cost_us, 96));
   PIN(kedge_copy_desc, 112, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(to, 56), AT(after, 96));

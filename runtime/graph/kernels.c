@@ -1,0 +1,124 @@
+/* A graph's kernels and their images. It keeps one copy of each, however many nodes name it and at whatever address. */
+#include "graph/graph.h"
+
+#include <link.h>
+
+/* Any larger size is a mistake, such as a negative number, and must be refused before the image is read. */
+static const size_t MOST_IMAGE_BYTES = (size_t)1 << 36;
+
+/* What the user's address held when a node last named it. */
+typedef struct image_source {
+  const void *address;
+  size_t given_size; /* 0 for PTX that ends at a zero */
+  uint32_t image;
+  bool promised_constant;
+  bool read_only;             /* it lies in a read-only part of the program or of a library */
+  unsigned long long unloads; /* how many libraries the process had unloaded by then */
+} image_source;
+
+/* Images ----------------------------------------------------------------------------------------------------------- */
+
+static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    memcpy(&word, bytes + at, MIN(sizeof word, size - at));
+    hash = hash_mix(hash, word);
+  }
+  return hash;
+}
+
+static uint32_t intern_image(kedge_graph *graph, const char *bytes, size_t size) {
+  if (!size && !strstr(bytes, ".version")) GRAPH_REFUSE(graph, ": its image is not PTX, so it needs an `image_size`");
+  if (!size) size = strlen(bytes);
+  if (size > MOST_IMAGE_BYTES)
+    GRAPH_REFUSE_AS(graph, KEDGE_ERROR_NO_MEMORY, ": its `image_size` of %zu bytes is more than memory can hold", size);
+  uint64_t hash = hash_bytes(size, bytes, size);
+  for (uint32_t probe = 0, i; (i = table_next(&graph->image_table, hash, &probe)) != NONE;)
+    if (graph->images.items[i].size == size && memcmp(graph->images.items[i].bytes, bytes, size) == 0) return i;
+  /* The copy has a zero after it, which the driver wants after PTX. */
+  char *copy = memcpy(arena_alloc(&graph->arena, size + 1, 1), bytes, size);
+  table_add(&graph->image_table, &graph->arena, hash, graph->images.count);
+  return ARRAY_PUSH(&graph->arena, graph->images, (kernel_image){copy, size});
+}
+
+static int read_unloads(struct dl_phdr_info *object, size_t size, void *unloads) {
+  (void)size;
+  *(unsigned long long *)unloads = object->dlpi_subs;
+  return 1;
+}
+
+static unsigned long long count_unloads(void) {
+  unsigned long long unloads = 0;
+  dl_iterate_phdr(read_unloads, &unloads);
+  return unloads;
+}
+
+static int holds_read_only(struct dl_phdr_info *object, size_t size, void *context) {
+  (void)size;
+  const kernel_image *image = context;
+  for (int i = 0; i < object->dlpi_phnum; i++) {
+    const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+    uintptr_t offset = (uintptr_t)image->bytes - (object->dlpi_addr + segment->p_vaddr);
+    bool holds = offset < segment->p_memsz && image->size <= segment->p_memsz - offset;
+    if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && holds) return 1;
+  }
+  return 0;
+}
+
+/* Only reading all of a buffer shows that nothing in it was rewritten. Read-only data needs no reading, unless its
+ * library may have been unloaded and another put in its place. */
+static bool is_unchanged(const kedge_graph *graph, const image_source *source, const kedge_kernel *kernel) {
+  if (source->image == NONE || source->given_size != kernel->image_size) return false;
+  if (source->promised_constant && kernel->image_is_constant) return true;
+  if (source->read_only) return source->unloads == count_unloads();
+  const kernel_image *known = &graph->images.items[source->image];
+  return (kernel->image_size ? memcmp(known->bytes, kernel->image, known->size)
+                             : strcmp(known->bytes, kernel->image)) == 0;
+}
+
+static image_source *find_source(kedge_graph *graph, const void *address) {
+  uint64_t hash = hash_mix(0, (uintptr_t)address);
+  for (uint32_t probe = 0, i; (i = table_next(&graph->source_table, hash, &probe)) != NONE;)
+    if (graph->sources.items[i].address == address) return &graph->sources.items[i];
+  table_add(&graph->source_table, &graph->arena, hash, graph->sources.count);
+  uint32_t index = ARRAY_PUSH(&graph->arena, graph->sources, (image_source){.address = address, .image = NONE});
+  return &graph->sources.items[index];
+}
+
+static uint32_t find_image(kedge_graph *graph, const kedge_kernel *kernel) {
+  image_source *source = find_source(graph, kernel->image);
+  if (!is_unchanged(graph, source, kernel)) {
+    source->given_size = kernel->image_size;
+    source->image = intern_image(graph, kernel->image, kernel->image_size);
+    source->unloads = count_unloads();
+    kernel_image original = {kernel->image, graph->images.items[source->image].size};
+    source->read_only = dl_iterate_phdr(holds_read_only, &original);
+  }
+  source->promised_constant = kernel->image_is_constant;
+  return source->image;
+}
+
+/* Kernels ---------------------------------------------------------------------------------------------------------- */
+
+uint32_t graph_add_kernel(kedge_graph *graph, kedge_kernel kernel) {
+  if (!kernel.image && !kernel.handle && !kernel.generated)
+    GRAPH_REFUSE(graph, " has no code: give its kernel an `image` or a `handle`, or use KEDGE_KERNEL");
+  if (kernel.image && !kernel.handle && !kernel.name) GRAPH_REFUSE(graph, ": a kernel from an image needs its `name`");
+  if (!kernel.name) kernel.name = "";
+  uint32_t image = kernel.image ? find_image(graph, &kernel) : NONE;
+  uint64_t hash = hash_mix((uintptr_t)kernel.generated, (uintptr_t)kernel.handle);
+  if (kernel.image) hash = hash_bytes(hash_mix(hash, image), kernel.name, strlen(kernel.name));
+  for (uint32_t probe = 0, i; (i = table_next(&graph->kernel_table, hash, &probe)) != NONE;) {
+    const kedge_kernel *known = &graph->kernels.items[i];
+    if (known->generated == kernel.generated && known->handle == kernel.handle && graph->image_of.items[i] == image &&
+        strcmp(known->name, kernel.name) == 0)
+      return i;
+  }
+
+  kernel.name = arena_copy(&graph->arena, kernel.name, strlen(kernel.name) + 1, 1);
+  kernel.image = image == NONE ? NULL : graph->images.items[image].bytes;
+  kernel.image_size = image == NONE ? 0 : graph->images.items[image].size;
+  table_add(&graph->kernel_table, &graph->arena, hash, graph->kernels.count);
+  ARRAY_PUSH(&graph->arena, graph->image_of, image);
+  return ARRAY_PUSH(&graph->arena, graph->kernels, kernel);
+}
