@@ -6,8 +6,8 @@ static const kedge_parameter_ STENCIL_PARAMETERS[] = {{sizeof(void *), sizeof(vo
                                                       {sizeof(void *), sizeof(void *), KEDGE_KIND_POINTER, true}};
 static const kedge_kernel STENCIL = {.name = "stencil", .image = ".version 8.0"};
 
-/* The planner only asks whether a home has an address, so one serves for all. */
-static double nowhere;
+/* The planner only asks whether a home has an address and how that is aligned, so one serves for all. */
+static _Alignas(REPLICA_ALIGNMENT) double nowhere;
 
 static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scene cannot run"); }
 static void keep_store(kedge_store *store) { (void)store; /* the scene's arena frees it */ }
