@@ -10,7 +10,7 @@ enum { MOST_BLOCKS = 4096, MOST_MEMBERS = 1 << 16 };
 
 /* What comparing sets of callbacks exactly may cost, for each operation and each edge. This keeps planning linear. Past
  * it, nodes that could be merged may not be. */
-enum { UNION_STEPS = 8, SPARE_UNION_STEPS = 1 << 16 };
+enum { UNION_STEPS = 2, SPARE_UNION_STEPS = 1 << 16 };
 
 typedef struct {
   uint32_t leader, last, count;

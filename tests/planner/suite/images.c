@@ -16,7 +16,7 @@ static char *map_ptx(void) {
   char *text = mmap(NULL, IMAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   cr_assert_neq(text, MAP_FAILED);
   memset(text, ' ', IMAGE_BYTES - 1);
-  memcpy(text, ".version", strlen(".version"));
+  text[sprintf(text, ".version")] = ' ';
   return text;
 }
 
