@@ -1,7 +1,8 @@
 /* Steps go on while the runtime's lock is held, so this reads only what that lock guards, what a submit has fixed, and
- * atomics. The executor keeps no record for it. */
+ * atomics. The only record that the executor keeps for it is which callback submitted a run. */
 #include "exec/holds.h"
 
+#include "exec/run_order.h"
 #include "inspect/words.h"
 
 #include <stdlib.h>
@@ -57,15 +58,11 @@ static void note_launches(snapshot *found, const kedge_run *run, uint32_t index,
 }
 
 /* The live run that an issued one follows on the device, by a fence or by marks. */
-static kedge_run *find_ridden(const kedge_run *run) {
-  for (const kedge_plan *plan = run->plan->runtime->active; plan; plan = plan->next_active)
-    for (kedge_run *each = plan->oldest; each && each->sequence < run->sequence; each = each->newer) {
-      if (atomic_load(&each->state) != RUN_ISSUED) continue;
-      if (each->slot == run->previous_slot) return each;
-      for (int i = 0; i < MOST_FENCES; i++)
-        if (each->slot == run->after_slots[i]) return each;
-    }
-  return NULL;
+static kedge_run *find_ridden(kedge_run *run) {
+  kedge_run *ridden = order_find_issued(run);
+  for (kedge_run *older = run->previous_slot ? run->older : NULL; older && !ridden; older = older->older)
+    if (older->slot == run->previous_slot && atomic_load(&older->state) == RUN_ISSUED) ridden = older;
+  return ridden;
 }
 
 /* Its slot may serve the next run by now. All its host work has ended, and so has what that waited for. */
@@ -185,18 +182,10 @@ static lead follow_steps(snapshot *found, lead at, step_view *views, bool *seen)
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
 
-static kedge_run *find_blocker(const kedge_run *run) {
-  for (const kedge_plan *plan = run->plan->runtime->active; plan; plan = plan->next_active)
-    for (kedge_run *each = plan->oldest; each; each = each->newer)
-      for (const kedge_run *blocked = each->blocked; blocked; blocked = blocked->next_blocked)
-        if (blocked == run) return each;
-  return NULL;
-}
-
 /* Of a run that is queued or drained. */
 static lead follow_idle(snapshot *found, kedge_run *run) {
   kedge_plan *plan = run->plan;
-  if (run->blocked_link) return note_run(found, run, HOLD_HOMES, find_blocker(run));
+  if (run->blocker) return note_run(found, run, HOLD_HOMES, run->blocker);
   if (atomic_load(&run->state) == RUN_QUEUED) {
     if (plan->next_to_start != run) return note_run(found, run, HOLD_TURN, plan->next_to_start);
     return plan->oldest == run ? note_run(found, run, HOLD_MOVING, NULL)
@@ -209,9 +198,12 @@ static lead follow_idle(snapshot *found, kedge_run *run) {
   return NO_LEAD;
 }
 
-/* Each lead goes to an earlier run, so this ends. */
-bool holds_find(kedge_run *run, snapshot *found) {
+/* Follows the chain from a run to its end, or until it comes to `goal`. Returns the last run that it came to, or NULL
+ * if memory ran out. Each lead goes to an earlier run, so this ends. */
+static kedge_run *follow_chain(snapshot *found, kedge_run *run, const kedge_run *goal) {
   for (lead at = {run, NONE}; at.run;) {
+    run = at.run;
+    if (run == goal) break;
     run_state state = atomic_load(&at.run->state);
     if (state != RUN_STARTED && state != RUN_ISSUED) {
       at = follow_idle(found, at.run);
@@ -219,10 +211,55 @@ bool holds_find(kedge_run *run, snapshot *found) {
     }
     const program *program = program_of(at.run);
     step_view *views = calloc(1, program->steps.count * sizeof *views + program->launches.count + 1);
-    if (!views) return false;
+    if (!views) return NULL;
     bool *seen = (bool *)(views + program->steps.count); /* each launch: the host has seen it end */
     at = state == RUN_STARTED ? follow_steps(found, at, views, seen) : follow_issued(found, at.run, seen);
     free(views);
   }
+  return run;
+}
+
+/* Runs that callbacks submit --------------------------------------------------------------------------------------- */
+
+void holds_note_parent(kedge_run *run) {
+  const actor *submitter = workers_callback_actor(&run->plan->runtime->workers);
+  if (!submitter || !submitter->calling) return;
+  run->parent = submitter->calling->run;
+  run->parent_op = submitter->calling->op;
+  LIST_INSERT_HEAD(&run->parent->children, run, among_children);
+}
+
+static void leave_parent(kedge_run *child) {
+  LIST_REMOVE(child, among_children);
+  child->parent = NULL;
+}
+
+void holds_forget_family(kedge_run *run) {
+  if (run->parent) leave_parent(run);
+  while (!LIST_EMPTY(&run->children)) leave_parent(LIST_FIRST(&run->children));
+}
+
+/* Looks for a run that a pending task of `parent` submitted, and that waits for `parent` in turn. Each costs a chain,
+ * so only the latest few are tried. Returns false if memory ran out. */
+static bool find_circle(snapshot *found, kedge_run *parent) {
+  enum { MOST_TRIED = 256 };
+  if (atomic_load(&parent->state) != RUN_STARTED) return true;
+  int tried = 0;
+  for (kedge_run *child = LIST_FIRST(&parent->children); child && tried < MOST_TRIED;
+       child = LIST_NEXT(child, among_children)) {
+    if (!is_pending(parent, &program_of(parent)->ops.items[child->parent_op])) continue;
+    tried++;
+    const kedge_run *last = follow_chain(&(snapshot){0}, child, parent);
+    if (!last) return false;
+    if (last != parent) continue;
+    found->submitter = op_hold(parent, child->parent_op, HOLD_PENDING);
+    found->submitted = child->sequence;
+    break;
+  }
   return true;
+}
+
+bool holds_find(kedge_run *run, snapshot *found) {
+  kedge_run *last = follow_chain(found, run, NULL);
+  return last && find_circle(found, last);
 }

@@ -8,4 +8,8 @@
 /* Needs the runtime's lock. Adds nothing for a drained run that nothing holds. False: out of memory. */
 bool holds_find(kedge_run *, snapshot *);
 
+/* These need the lock too. They record which callback, if any, is submitting a run, and undo that when a run ends. */
+void holds_note_parent(kedge_run *);
+void holds_forget_family(kedge_run *);
+
 #endif

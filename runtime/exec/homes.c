@@ -104,8 +104,8 @@ static bool meets_row(const home_span *home, uintptr_t begin, uintptr_t end) {
 }
 
 /* Rows may interleave, as the columns of one matrix do. With equal pitches, all rows lie alike. */
-static bool share_a_byte(const home_span *a, const home_span *b) {
-  if (a->begin < b->begin) return share_a_byte(b, a);
+bool homes_share_a_byte(const home_span *a, const home_span *b) {
+  if (a->begin < b->begin) return homes_share_a_byte(b, a);
   for (uintptr_t row = a->begin; row < a->end && row < b->end; row += a->pitch) {
     if (meets_row(b, row, row + a->row_bytes)) return true;
     if (a->pitch == b->pitch) break;
@@ -124,15 +124,10 @@ static bool find_conflict(home_set few, home_set many, const home_span **first, 
     }
     while (low-- && many.items[low].reach > home->begin) {
       *first = &many.items[low], *second = home;
-      if ((home->written || (*first)->written) && share_a_byte(home, *first)) return true;
+      if ((home->written || (*first)->written) && homes_share_a_byte(home, *first)) return true;
     }
   }
   return false;
-}
-
-bool homes_conflict(home_set a, home_set b) {
-  const home_span *first, *second;
-  return find_conflict(a, b, &first, &second);
 }
 
 kedge_status homes_refuse_conflict(const declaration *declared, home_set a, home_set b, kedge_error *error) {

@@ -23,8 +23,10 @@ kedge_status homes_check_alive(kedge_runtime *, const declaration *, home_set, k
 
 void homes_sort(home_set);
 
-/* Whether homes of two sorted sets share a byte that one writes. Given one set twice, it compares different homes. */
-bool homes_conflict(home_set, home_set);
+bool homes_share_a_byte(const home_span *, const home_span *);
+
+/* Refuses homes of two sorted sets that share a byte which one writes. Given one set twice, it compares different
+ * homes. */
 kedge_status homes_refuse_conflict(const declaration *, home_set, home_set, kedge_error *);
 
 #endif

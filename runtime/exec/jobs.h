@@ -48,6 +48,7 @@ struct actor {
   job_queue soon;
   job *kept;                      /* a worker's next callback, which it need not queue */
   struct plan_queue *kept_queues; /* the queues of that callback's plan, in case it must be queued after all */
+  const struct task *calling;     /* whose callback it is in, or NULL */
   unsigned marks_found;           /* by its polling */
   uint64_t freed;                 /* when it last ended host work while some run was traced */
 };

@@ -1,4 +1,6 @@
-/* Takes runs from state to state, in an order that keeps the result of running them one by one. */
+/* Takes runs from state to state. run_order.c says which earlier runs each must wait for. */
+#include "exec/holds.h"
+#include "exec/run_order.h"
 #include "exec/tracing.h"
 
 /* How many runs with no host work may be issued in one slot, each behind the last. Launch queues are not endless. */
@@ -13,57 +15,14 @@ static void set_state(kedge_run *run, run_state state) {
   run_wake_sleepers(run);
 }
 
-/* Order between runs ----------------------------------------------------------------------------------------------- */
-
-/* Calls `visit` on earlier live runs that must end before this one, oldest of each plan first, until it returns false.
- * Returns that run. The fixed homes of one plan are ordered step by step instead. */
-static kedge_run *find_earlier(kedge_run *run, bool (*visit)(kedge_run *run, kedge_run *earlier)) {
-  const kedge_plan *own = run->plan;
-  for (const kedge_plan *plan = runtime_of(run)->active; plan; plan = plan->next_active) {
-    if (plan->oldest->sequence >= run->sequence) continue;
-    bool always = plan != own && (homes_conflict(own->homes, plan->homes) || homes_conflict(run->bound, plan->homes));
-    if (!always && !plan->externals.count && (plan != own || !run->slot)) continue;
-    for (kedge_run *earlier = plan->oldest; earlier && earlier->sequence < run->sequence; earlier = earlier->newer) {
-      bool conflicts = always || (run->slot && earlier->slot == run->slot) ||
-                       homes_conflict(run->bound, earlier->bound) ||
-                       (plan != own && homes_conflict(own->homes, earlier->bound));
-      if (conflicts && !visit(run, earlier)) return earlier;
-    }
-  }
-  return NULL;
-}
-
-static bool never(kedge_run *run, kedge_run *earlier) {
-  (void)run, (void)earlier;
-  return false;
-}
-
-/* A run with no host work can follow one that is issued by its fence. Of the runs in one slot, the last will do. */
-static bool follow_by_fence(kedge_run *run, kedge_run *earlier) {
-  if (run->plan->program.has_host_work || state_of(earlier) < RUN_ISSUED) return false;
-  run->rides = true;
-  if (!earlier->fence) return true;
-  uint32_t at = 0;
-  while (run->stream_count + at < run->after_count && run->after_slots[at] != earlier->slot) at++;
-  if (at == MOST_FENCES) return false;
-  run->after[run->stream_count + at] = earlier->fence;
-  run->after_slots[at] = earlier->slot;
-  run->after_count = MAX(run->after_count, run->stream_count + at + 1);
-  return true;
-}
-
 static void block(kedge_run *run, kedge_run *blocker) {
-  run->next_blocked = blocker->blocked;
-  run->blocked_link = &blocker->blocked;
-  if (blocker->blocked) blocker->blocked->blocked_link = &run->next_blocked;
-  blocker->blocked = run;
+  run->blocker = blocker;
+  LIST_INSERT_HEAD(&blocker->blocked, run, among_blocked);
 }
 
 static void unblock(kedge_run *run) {
-  if (!run->blocked_link) return;
-  *run->blocked_link = run->next_blocked;
-  if (run->next_blocked) run->next_blocked->blocked_link = run->blocked_link;
-  run->blocked_link = NULL;
+  if (run->blocker) LIST_REMOVE(run, among_blocked);
+  run->blocker = NULL;
 }
 
 /* Starting --------------------------------------------------------------------------------------------------------- */
@@ -106,20 +65,14 @@ static void leave_queue(kedge_run *run) {
 
 static bool try_start(kedge_run *run, actor *self) {
   kedge_plan *plan = run->plan;
-  run_slot *slot = run->blocked_link ? NULL : choose_slot(plan);
+  run_slot *slot = run->blocker ? NULL : choose_slot(plan);
   if (!slot) return false;
-  run->slot = slot->live_runs ? slot : NULL; /* so that the runs in it count as earlier */
-  kedge_run *blocker = find_earlier(run, follow_by_fence);
-  run->slot = blocker ? NULL : slot;
+  kedge_run *blocker = order_try_slot(run, slot);
   if (blocker) {
-    run->after_count = run->stream_count;
     block(run, blocker);
     return false;
   }
-  for (uint32_t i = run->stream_count; i < run->after_count; i++) fence_retain(run->after[i]);
   leave_queue(run);
-  slot->run = run;
-  slot->live_runs++;
   run->replays = plan->replays && plan->started++ && !run->timeline;
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
@@ -145,15 +98,8 @@ void run_accept(kedge_run *run, actor *self) {
   plan->references++;
   plan->queued++;
   if (!runtime->active) mailbox_note_change(runtime);
-  if (!plan->oldest) {
-    plan->next_active = runtime->active;
-    plan->active_link = &runtime->active;
-    if (runtime->active) runtime->active->active_link = &plan->next_active;
-    runtime->active = plan;
-  }
-  run->older = plan->newest;
-  *(plan->newest ? &plan->newest->newer : &plan->oldest) = run;
-  plan->newest = run;
+  order_add_run(run);
+  holds_note_parent(run);
   if (!plan->next_to_start) plan->next_to_start = run;
   start_queued(plan, self);
 }
@@ -166,7 +112,7 @@ static void end(job *own, actor *self);
  * it keeps. */
 static void conclude(kedge_run *run, actor *self) {
   const declaration *declared = &run->plan->program.declared;
-  kedge_run *blocker = run->rides ? find_earlier(run, never) : NULL;
+  kedge_run *blocker = run->rides ? order_find_earlier(run) : NULL;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop) mailbox_post(runtime_of(run), run->plan->loop_queue, &run->watch.job, end);
   else if (run->on_done || declared->states.count || declared->kept)
@@ -176,26 +122,14 @@ static void conclude(kedge_run *run, actor *self) {
 
 /* After a change of state: whatever waited for this run looks again. */
 static void reconsider(kedge_run *run, actor *self) {
-  kedge_run *waiting = run->blocked;
-  run->blocked = NULL;
-  for (kedge_run *each = waiting; each; each = each->next_blocked)
-    each->blocked_link = NULL, each->next_woken = each->next_blocked;
-  for (; waiting; waiting = waiting->next_woken) {
+  /* A run that blocks on this one again goes to the head of the list, so the walk does not meet it twice. */
+  for (kedge_run *next, *waiting = LIST_FIRST(&run->blocked); waiting; waiting = next) {
+    next = LIST_NEXT(waiting, among_blocked);
+    unblock(waiting);
     if (state_of(waiting) == RUN_DRAINED) conclude(waiting, self);
     else start_queued(waiting->plan, self);
   }
   start_queued(run->plan, self);
-}
-
-static void leave_live_runs(kedge_run *run) {
-  kedge_plan *plan = run->plan;
-  *(run->older ? &run->older->newer : &plan->oldest) = run->newer;
-  *(run->newer ? &run->newer->older : &plan->newest) = run->older;
-  if (plan->last_started == run) plan->last_started = NULL;
-  if (run->slot && !--run->slot->live_runs) run->slot->run = NULL;
-  if (plan->oldest) return;
-  *plan->active_link = plan->next_active;
-  if (plan->next_active) plan->next_active->active_link = plan->active_link;
 }
 
 static void end(job *own, actor *self) {
@@ -207,13 +141,16 @@ static void end(job *own, actor *self) {
   if (run->on_done) run->on_done(&run->error, run->user);
 
   uv_mutex_lock(&runtime->lock);
-  leave_live_runs(run);
+  order_remove_run(run);
+  holds_forget_family(run);
+  if (run->plan->last_started == run) run->plan->last_started = NULL;
   set_state(run, RUN_ENDED);
   reconsider(run, self);
   if (!runtime->active) mailbox_note_change(runtime), uv_cond_broadcast(&runtime->mail_or_idle);
   kedge_plan *unused = run_drop(run);
   uv_mutex_unlock(&runtime->lock);
   fence_release(runtime->backend, fence);
+  runtime_tidy(runtime);
   plan_free(unused);
 }
 

@@ -65,7 +65,7 @@ void mailbox_tell_busy(kedge_runtime *runtime) {
 void mailbox_deliver(kedge_runtime *runtime, bool (*enough)(const void *context), const void *context) {
   mailbox *box = &runtime->mailbox;
   actor self = workers_guest(&runtime->workers, ACTOR_SUBMITTER);
-  void *before = workers_enter_callback(&runtime->workers);
+  void *before = workers_enter_callback(&runtime->workers, &self);
   uv_mutex_lock(&runtime->lock);
   if (atomic_exchange(&box->ringing, false)) eventfd_read(box->fd, &(eventfd_t){0});
   for (size_t left = box->due_count; left && box->due_count; left--) {

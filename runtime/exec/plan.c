@@ -2,7 +2,7 @@
 #include "plan/plan.h"
 
 #include "base/desc.h"
-#include "exec/run.h"
+#include "exec/run_order.h"
 
 #include <stdlib.h>
 
@@ -130,6 +130,7 @@ static void build(void *context) {
   plan->program = made;
   for_each_store(&plan->program.declared, store_retain);
   keepsake_retain(plan->program.declared.kept);
+  order_prepare_plan(plan);
   slots_create(plan, state->desc.max_in_flight);
 }
 
@@ -180,6 +181,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     plan_free(plan);
     return status;
   }
+  run_reserve(plan);
   journals_add_plan(&runtime->journals, &plan->program);
   *result = plan;
   return error_clear(error);
@@ -189,11 +191,13 @@ void plan_free(kedge_plan *plan) {
   if (!plan) return;
   kedge_runtime *runtime = plan->runtime;
   for (kedge_run *run; (run = plan->spare_runs); run_free(run)) plan->spare_runs = run->older;
+  order_forget_plan(plan);
   slots_destroy(plan);
   for_each_store(&plan->program.declared, store_release);
   keepsake_release(plan->program.declared.kept);
   arena_clear(&plan->arena);
   free(plan);
+  runtime_tidy(runtime);
   runtime_release(runtime);
 }
 
@@ -201,12 +205,10 @@ void kedge_plan_destroy(kedge_plan *plan) {
   DEFER_CANCELLATION();
   if (!plan || runtime_check(plan->runtime, NULL)) return;
   kedge_runtime *runtime = plan->runtime;
-  runtime_retain(runtime);
   uv_mutex_lock(&runtime->lock);
   bool last = !--plan->references;
   uv_mutex_unlock(&runtime->lock);
-  if (last) plan_free(plan), runtime_tidy(runtime);
-  runtime_release(runtime);
+  if (last) plan_free(plan);
 }
 
 void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *result) {

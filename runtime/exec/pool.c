@@ -4,76 +4,68 @@
 
 enum { MOST_SPARE_BYTES = 1 << 30 };
 
-typedef struct pool_block {
+typedef struct {
+  tree_node by_address, by_size; /* the second is in a tree only while the block is spare */
   char *base;
   size_t size, used; /* `used` is 0 in a spare block */
   memory_id memory;
 } pool_block;
 
-/* How many blocks start at or below the pointer. */
-static size_t rank_of(const memory_pool *pool, const void *pointer) {
-  size_t low = 0, high = pool->count;
-  while (low < high) {
-    size_t middle = low + (high - low) / 2;
-    if ((uintptr_t)pool->blocks[middle].base <= (uintptr_t)pointer) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 static pool_block *block_around(const memory_pool *pool, const void *pointer) {
-  size_t rank = rank_of(pool, pointer);
-  pool_block *block = rank ? &pool->blocks[rank - 1] : NULL;
-  return block && (uintptr_t)pointer - (uintptr_t)block->base < block->size ? block : NULL;
+  tree_node *node = tree_last_below(&pool->blocks, (tree_key){.begin = (uintptr_t)pointer, .end = UINT64_MAX});
+  return node && (uintptr_t)pointer < node->key.end ? CONTAINER_OF(node, pool_block, by_address) : NULL;
 }
 
+static pool_block *leave_spares(memory_pool *pool, tree_node *by_size) {
+  pool_block *block = CONTAINER_OF(by_size, pool_block, by_size);
+  tree_remove(&pool->spares[block->memory], by_size);
+  pool->spare_bytes[block->memory] -= block->size;
+  return block;
+}
+
+/* The smallest that is large enough, unless half of it would be wasted. */
 static void *take_spare(memory_pool *pool, memory_id memory, size_t bytes, size_t size) {
-  pool_block *best = NULL;
+  void *base = NULL;
   uv_mutex_lock(&pool->lock);
-  for (size_t i = 0; pool->spare_bytes[memory] >= size && i < pool->count; i++) {
-    pool_block *block = &pool->blocks[i];
-    if (!block->used && block->memory == memory && block->size >= size && block->size / 2 <= size &&
-        (!best || block->size < best->size))
-      best = block;
+  tree_node *best = tree_first_from(&pool->spares[memory], (tree_key){.begin = size});
+  if (best && best->key.begin / 2 <= size) {
+    pool_block *block = leave_spares(pool, best);
+    block->used = bytes;
+    base = block->base;
   }
-  void *base = best ? best->base : NULL;
-  if (best) best->used = bytes, pool->spare_bytes[memory] -= best->size;
   uv_mutex_unlock(&pool->lock);
   return base;
 }
 
-static bool remember(memory_pool *pool, pool_block block) {
+static bool remember(memory_pool *pool, pool_block made) {
+  pool_block *block = malloc(sizeof *block);
+  if (!block) return false;
+  *block = made;
+  uintptr_t address = (uintptr_t)block->base;
+  block->by_address.key = (tree_key){.begin = address, .end = address + block->size};
+  block->by_size.key = (tree_key){.begin = block->size, .serial = address};
   uv_mutex_lock(&pool->lock);
-  pool_block *grown =
-      pool->count < pool->capacity ? NULL : realloc(pool->blocks, (2 * pool->capacity + 16) * sizeof block);
-  if (grown) pool->blocks = grown, pool->capacity = 2 * pool->capacity + 16;
-  bool fits = pool->count < pool->capacity;
-  if (fits) {
-    size_t rank = rank_of(pool, block.base);
-    memmove(&pool->blocks[rank + 1], &pool->blocks[rank], (pool->count++ - rank) * sizeof block);
-    pool->blocks[rank] = block;
-  }
+  tree_insert(&pool->blocks, &block->by_address);
   uv_mutex_unlock(&pool->lock);
-  return fits;
+  return true;
 }
 
-static void free_block(const memory_pool *pool, pool_block block) {
-  if (block.memory == MEMORY_PAGEABLE) free(block.base);
-  else pool->backend->ops->free(pool->backend, block.memory, block.base, block.size);
+static void free_memory(const memory_pool *pool, const pool_block *block) {
+  if (block->memory == MEMORY_PAGEABLE) free(block->base);
+  else pool->backend->ops->free(pool->backend, block->memory, block->base, block->size);
 }
 
-/* A free may wait for the device, so the lock is not held over one. */
-static void free_spare(memory_pool *pool, memory_id memory) {
+/* Frees the largest first, since they give the most back for each call. A free may wait for the device, so the lock is
+ * not held over one. */
+static void free_spares(memory_pool *pool, memory_id memory, size_t bytes_to_keep) {
   uv_mutex_lock(&pool->lock);
-  for (size_t i = pool->count; i-- && pool->spare_bytes[memory];) {
-    pool_block block = pool->blocks[i];
-    if (block.used || block.memory != memory) continue;
-    memmove(&pool->blocks[i], &pool->blocks[i + 1], (--pool->count - i) * sizeof block);
-    pool->spare_bytes[memory] -= block.size;
+  while (pool->spare_bytes[memory] > bytes_to_keep) {
+    pool_block *block = leave_spares(pool, tree_last_below(&pool->spares[memory], (tree_key){.begin = UINT64_MAX}));
+    tree_remove(&pool->blocks, &block->by_address);
     uv_mutex_unlock(&pool->lock);
-    free_block(pool, block);
+    free_memory(pool, block);
+    free(block);
     uv_mutex_lock(&pool->lock);
-    i = MIN(i, pool->count);
   }
   uv_mutex_unlock(&pool->lock);
 }
@@ -88,15 +80,15 @@ static kedge_status allocate(const memory_pool *pool, memory_id memory, size_t s
 kedge_status pool_take(memory_pool *pool, memory_id memory, size_t bytes, void **result, kedge_error *error) {
   size_t size = align_up(MIN(bytes, PTRDIFF_MAX - REPLICA_ALIGNMENT), REPLICA_ALIGNMENT);
   if ((*result = take_spare(pool, memory, bytes, size))) return KEDGE_OK;
-  if (pool_spare_bytes(pool, memory) > MOST_SPARE_BYTES) free_spare(pool, memory);
+  free_spares(pool, memory, MOST_SPARE_BYTES);
   kedge_status status = allocate(pool, memory, size, result, error);
   if (status == KEDGE_ERROR_NO_MEMORY && pool_spare_bytes(pool, memory)) {
-    free_spare(pool, memory);
+    free_spares(pool, memory, 0);
     status = allocate(pool, memory, size, result, error);
   }
-  pool_block block = {*result, size, bytes, memory};
+  pool_block block = {.base = *result, .size = size, .used = bytes, .memory = memory};
   if (!status && !remember(pool, block)) {
-    free_block(pool, block);
+    free_memory(pool, &block);
     status = KEDGE_ERROR_NO_MEMORY;
   }
   if (status) *result = NULL;
@@ -109,7 +101,12 @@ void pool_give_back(memory_pool *pool, void *base) {
   if (!base) return;
   uv_mutex_lock(&pool->lock);
   pool_block *block = block_around(pool, base);
-  if (block && block->base == base && block->used) block->used = 0, pool->spare_bytes[block->memory] += block->size;
+  if (block && block->base == base && block->used) {
+    block->used = 0;
+    tree_insert(&pool->spares[block->memory], &block->by_size);
+    pool->spare_bytes[block->memory] += block->size;
+    if (pool->spare_bytes[block->memory] > MOST_SPARE_BYTES) atomic_store(&pool->may_be_over_cap, true);
+  }
   uv_mutex_unlock(&pool->lock);
 }
 
@@ -121,8 +118,8 @@ size_t pool_spare_bytes(memory_pool *pool, memory_id memory) {
 }
 
 void pool_trim(memory_pool *pool) {
-  for (int memory = 0; memory < MEMORY_COUNT; memory++)
-    if (pool_spare_bytes(pool, (memory_id)memory) > MOST_SPARE_BYTES) free_spare(pool, (memory_id)memory);
+  atomic_store(&pool->may_be_over_cap, false);
+  for (int memory = 0; memory < MEMORY_COUNT; memory++) free_spares(pool, (memory_id)memory, MOST_SPARE_BYTES);
 }
 
 bool pool_locate(memory_pool *pool, const void *pointer, location *found) {
@@ -136,7 +133,11 @@ bool pool_locate(memory_pool *pool, const void *pointer, location *found) {
 void pool_init(memory_pool *pool) { uv_mutex_init(&pool->lock); }
 
 void pool_destroy(memory_pool *pool) {
-  for (size_t i = 0; i < pool->count; i++) free_block(pool, pool->blocks[i]);
-  free(pool->blocks);
+  while (pool->blocks.root) {
+    pool_block *block = CONTAINER_OF(pool->blocks.root, pool_block, by_address);
+    tree_remove(&pool->blocks, &block->by_address);
+    free_memory(pool, block);
+    free(block);
+  }
   uv_mutex_destroy(&pool->lock);
 }

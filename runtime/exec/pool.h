@@ -4,15 +4,17 @@
 #define KEDGE_EXEC_POOL_H
 
 #include "backend/backend.h"
+#include "base/tree.h"
 
 #include <uv.h>
 
 typedef struct {
   backend *backend;
   uv_mutex_t lock;
-  struct pool_block *blocks; /* by address */
-  size_t count, capacity;
+  tree blocks;               /* all of them, by address */
+  tree spares[MEMORY_COUNT]; /* those that are not in use, by size */
   size_t spare_bytes[MEMORY_COUNT];
+  atomic_bool may_be_over_cap; /* set when a memory has more spare bytes than the pool means to keep */
 } memory_pool;
 
 void pool_init(memory_pool *);
@@ -20,7 +22,7 @@ void pool_destroy(memory_pool *);
 
 kedge_status pool_take(memory_pool *, memory_id, size_t bytes, void **, kedge_error *);
 void pool_give_back(memory_pool *, void *); /* ignores what it did not hand out */
-void pool_trim(memory_pool *);              /* frees the spare blocks of any memory that has many */
+void pool_trim(memory_pool *);              /* frees the largest spare blocks, until no memory is over the cap */
 size_t pool_spare_bytes(memory_pool *, memory_id);
 
 /* False if the pointer is in none of its blocks. In a spare block, or past the bytes asked for, `end` is below it. */

@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-/* A run's bindings, tickets and params lie behind it, and a plan keeps ended runs: a warm submit allocates nothing. */
+/* A run's bindings, claims, tickets and params lie behind it, and a plan keeps ended runs, so a warm submit allocates
+ * nothing. */
 static kedge_run *take_run(kedge_plan *plan) {
   uv_mutex_lock(&plan->runtime->lock);
   kedge_run *run = plan->spare_runs;
@@ -19,7 +20,8 @@ static kedge_run *take_run(kedge_plan *plan) {
   size_t after_capacity = run ? run->after_capacity : 0;
   if (run) free(run->node_outcomes);
   else
-    run = malloc(sizeof *run + externals * sizeof(home_span) + tickets * sizeof(uint64_t) + plan->program.params_size);
+    run = malloc(sizeof *run + externals * (sizeof(home_span) + sizeof(home_claim)) + tickets * sizeof(uint64_t) +
+                 plan->program.params_size);
   if (!run) return NULL;
   memset(run, 0, offsetof(kedge_run, error));
   error_clear(&run->error);
@@ -27,7 +29,8 @@ static kedge_run *take_run(kedge_plan *plan) {
   run->after = after;
   run->after_capacity = after_capacity;
   run->bound = (home_set){(home_span *)(run + 1), externals, externals};
-  run->tickets = (uint64_t *)(run->bound.items + externals);
+  run->claims = (home_claim *)(run->bound.items + externals);
+  run->tickets = (uint64_t *)(run->claims + externals);
   run->params = (char *)(run->tickets + tickets);
   return run;
 }
@@ -49,6 +52,11 @@ static void keep_spare(kedge_run *run) {
   run->older = plan->spare_runs;
   plan->spare_runs = run;
   plan->spare_count++;
+}
+
+void run_reserve(kedge_plan *plan) {
+  kedge_run *run = take_run(plan);
+  if (run) keep_spare(run);
 }
 
 kedge_plan *run_drop(kedge_run *run) {

@@ -35,6 +35,16 @@ typedef struct task {
   struct task *next, **link; /* among its run's tasks that a cancel must tell */
 } task;
 
+/* A use of a home that later runs may have to wait for; see run_order.c. */
+typedef struct home_claim {
+  tree_node node;
+  const home_span *home;
+  kedge_plan *plan;
+  kedge_run *run; /* that binds the home, or NULL if it is a fixed home of the plan */
+  bool withdrawn; /* it is a fixed home's, and in no tree */
+  struct home_claim *next_withdrawn;
+} home_claim;
+
 /* All that one run in flight needs. */
 struct run_slot {
   kedge_run *run; /* the latest to start here, while it is live */
@@ -75,6 +85,9 @@ struct kedge_plan {
   uint64_t submitted, started;
   uint32_t queued, spare_count;
   kedge_run *oldest, *newest; /* its live runs */
+  tree live_runs;             /* the same, by sequence number */
+  home_claim *claims;         /* one for each fixed home */
+  home_claim *withdrawn_claims;
   kedge_run *next_to_start, *last_started, *spare_runs;
   kedge_plan *next_active, **active_link;
 };
@@ -95,6 +108,7 @@ struct kedge_run {
   uint64_t *tickets;
   char *params;
   home_set bound;     /* its bindings, sorted */
+  home_claim *claims; /* one for each binding */
   timeline *timeline; /* NULL unless it is traced; complete once it is drained */
 
   run_slot *slot;
@@ -104,7 +118,6 @@ struct kedge_run {
   backend_event **after;         /* the fences that it follows: of the host's streams, then of earlier runs */
   size_t after_capacity;
   uint32_t after_count, stream_count;
-  const run_slot *after_slots[MOST_FENCES]; /* of those runs */
   backend_event *fence;
   atomic_uint sinks_left;
   atomic_bool troubled; /* something failed or was skipped, so outcomes must be looked at */
@@ -115,12 +128,20 @@ struct kedge_run {
   _Atomic run_state state;
   int references; /* the user's, and one while it is live */
   kedge_run *older, *newer;
-  run_slot *follower; /* of the plan's next run, which counts this one's carriers */
-  kedge_run *blocked; /* the runs that wait for its next change of state */
-  kedge_run *next_blocked, **blocked_link, *next_woken;
+  tree_node among_live_runs;
+  kedge_run *ahead_in_slot, *behind_in_slot; /* live runs, which end in that order */
+  run_slot *follower;                        /* of the plan's next run, which counts this one's carriers */
+  LIST_HEAD(, kedge_run) blocked;            /* the runs that wait for its next change of state */
+  kedge_run *blocker;                        /* the run that it waits for in that way, or NULL */
+  LIST_ENTRY(kedge_run) among_blocked;
   LIST_HEAD(, waiter) sleepers; /* the threads that wait for it */
   bool rides;                   /* it started behind runs that were only issued */
   task *to_tell;
+  /* For the report: the live run whose callback submitted this one, that callback, and the runs that its own did. */
+  kedge_run *parent;
+  uint32_t parent_op;
+  LIST_HEAD(, kedge_run) children;
+  LIST_ENTRY(kedge_run) among_children;
   uint8_t *node_outcomes; /* a troubled run's, once it is issued */
   bool outcomes_kept;
   error_rank error_rank;
@@ -149,6 +170,7 @@ void run_break(kedge_run *, const kedge_error *, actor *);
 /* run.c. Needs the lock. Returns the plan if that is to be freed now, after unlocking. */
 kedge_plan *run_drop(kedge_run *);
 void run_free(kedge_run *);
+void run_reserve(kedge_plan *); /* allocates the first run of a new plan ahead of its submit, if memory allows */
 
 /* wait.c. Needs the lock, and follows each change of the run's state. */
 void run_wake_sleepers(kedge_run *);

@@ -166,10 +166,11 @@ kedge_status runtime_refusal(kedge_runtime *runtime, kedge_error *error) {
 }
 
 void runtime_tidy(kedge_runtime *runtime) {
+  if (!atomic_load(&runtime->pool.may_be_over_cap)) return;
   uv_mutex_lock(&runtime->lock);
-  bool idle = !runtime->active;
+  bool devices_idle = !runtime->active_on_devices;
   uv_mutex_unlock(&runtime->lock);
-  if (idle) pool_trim(&runtime->pool);
+  if (devices_idle) pool_trim(&runtime->pool);
 }
 
 int kedge_device_count(const kedge_runtime *runtime) { return runtime ? runtime->backend->machine.device_count : 0; }

@@ -24,8 +24,10 @@ struct kedge_runtime {
 
   /* Guards what follows, and the life cycle of every plan and run. No backend call or user's code runs under it. */
   uv_mutex_t lock;
-  uv_cond_t mail_or_idle; /* wakes the threads that deliver mail: the one that opened it, and one that closes it */
-  kedge_plan *active;     /* the plans with live runs, latest first */
+  uv_cond_t mail_or_idle;   /* wakes the threads that deliver mail: the one that opened it, and one that closes it */
+  kedge_plan *active;       /* the plans with live runs, latest first */
+  size_t active_on_devices; /* how many of them launch device work */
+  tree read_claims, write_claims; /* on homes; see run_order.c */
   uint64_t submitted;
   kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
 
@@ -45,7 +47,8 @@ kedge_status runtime_check_stream(const kedge_runtime *, kedge_stream *, kedge_e
 void runtime_lose_device(void *runtime, const kedge_error *, actor *);
 kedge_status runtime_refusal(kedge_runtime *, kedge_error *);
 
-/* Gives large spare memory back to the system, if no run could be held up by that. */
+/* Gives spare memory past the pool's cap back to the system. A free may wait for the device, so this does nothing while
+ * a run with device work is live. It follows each return of memory to the pool, and the end of each run. */
 void runtime_tidy(kedge_runtime *);
 
 #endif

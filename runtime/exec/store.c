@@ -10,6 +10,7 @@ static void destroy(kedge_store *store) {
   for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].block);
   free(store->name);
   free(store);
+  runtime_tidy(runtime);
   runtime_release(runtime);
 }
 
@@ -97,10 +98,5 @@ void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *firs
 
 void kedge_store_destroy(kedge_store *store) {
   DEFER_CANCELLATION();
-  if (!store || runtime_check(store->runtime, NULL)) return;
-  kedge_runtime *runtime = store->runtime;
-  runtime_retain(runtime);
-  store_release(store);
-  runtime_tidy(runtime);
-  runtime_release(runtime);
+  if (store && !runtime_check(store->runtime, NULL)) store_release(store);
 }

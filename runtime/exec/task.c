@@ -161,7 +161,9 @@ void task_call(kedge_run *run, uint32_t op, bool skipped, actor *acting) {
   atomic_store_explicit(&self->holds, 2, memory_order_relaxed);
   atomic_store_explicit(&self->finished, false, memory_order_relaxed);
   if (run->timeline) tracing_enter(run, op, acting);
+  acting->calling = self;
   int result = (node->kind == NODE_ENQUEUE ? node->cpu_call : skipped ? node->on_skip : node->call)(&self->visible);
+  acting->calling = NULL;
   bool pending = result == KEDGE_PENDING && node->kind == NODE_CALLBACK;
   tracing_note_freed(run->plan->runtime, acting);
   if (run->timeline) tracing_leave(run, op, pending);
@@ -175,7 +177,7 @@ kedge_status task_enqueue(void *context, uint32_t op, void *stream, void *state,
   self->visible.stream = stream;
   self->visible.state = state;
   atomic_store(&self->finished, true);
-  void *before = workers_enter_callback(&run->plan->runtime->workers);
+  void *before = workers_enter_callback(&run->plan->runtime->workers, &(actor){.kind = ACTOR_SUBMITTER});
   int result = node_of(self)->call(&self->visible);
   workers_leave_callback(&run->plan->runtime->workers, before);
   return judge(self, result, error);

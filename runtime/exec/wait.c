@@ -106,7 +106,8 @@ static kedge_status may_block(kedge_runtime *runtime, kedge_error *error) {
   if (status || !workers_in_callback(&runtime->workers)) return status;
   return error_set(
       error, KEDGE_ERROR_DEADLOCK,
-      "a callback cannot wait for a run, which may need its thread: submit with an on_done, and return KEDGE_PENDING");
+      "a callback cannot wait for a run, which may need its thread: submit with an on_done, and return KEDGE_PENDING. "
+      "But that hangs if the new run is of the same plan, or shares a written home with the callback's own run");
 }
 
 static kedge_status check_run(const kedge_run *run, kedge_error *error) {

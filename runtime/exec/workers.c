@@ -68,9 +68,11 @@ static bool any_queued(workers *pool) {
 
 static void wake_a_searcher(workers *pool) {
   if (!atomic_load(&pool->sleeping) || atomic_load(&pool->watches->idle_workers)) return;
+  /* Once the lock has been free, a worker that is counted as sleeping does wait. It is signalled without the lock,
+   * since it would wake only to block on that. */
   uv_mutex_lock(&pool->lock);
-  uv_cond_signal(&pool->wake);
   uv_mutex_unlock(&pool->lock);
+  uv_cond_signal(&pool->wake);
 }
 
 /* A yield lets the thread that is awaited have the core. But if a thread that never sleeps takes it instead, a whole
@@ -164,7 +166,7 @@ static void serve(void *context) {
   worker *own = context;
   workers *pool = own->pool;
   actor self = {.kind = ACTOR_WORKER, .index = (int)(own - pool->all)};
-  workers_enter_callback(pool);
+  workers_enter_callback(pool, &self);
   for (bool rested = false; self.kept || !atomic_load(&pool->stopping);) {
     job *next = rested ? NULL : next_job(own, &self); /* one that was woken has the duty to search */
     if (!next) next = search(own, &self);

@@ -63,12 +63,14 @@ static inline bool spin_is_banned(spin_ban *ban, uint64_t now) {
 
 static inline bool workers_idle(workers *pool) { return atomic_load(&pool->watches->idle_workers) > 0; } /* and awake */
 
-static inline bool workers_in_callback(workers *pool) { return uv_key_get(&pool->in_callback); }
+/* The actor on whose behalf this thread is in the user's code, or NULL. */
+static inline actor *workers_callback_actor(workers *pool) { return uv_key_get(&pool->in_callback); }
+static inline bool workers_in_callback(workers *pool) { return workers_callback_actor(pool); }
 
 /* Around the user's code on a thread that may not be a worker. */
-static inline void *workers_enter_callback(workers *pool) {
+static inline void *workers_enter_callback(workers *pool, actor *self) {
   void *before = uv_key_get(&pool->in_callback);
-  uv_key_set(&pool->in_callback, pool);
+  uv_key_set(&pool->in_callback, self);
   return before;
 }
 

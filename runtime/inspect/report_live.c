@@ -40,6 +40,18 @@ static void put_hold(FILE *out, const hold *own, uint64_t asked_about) {
   fprintf(out, " %s\n", SAYS[own->kind]);
 }
 
+static void put_circle(FILE *out, const hold *submitter, uint64_t submitted) {
+  fputs("Likely deadlock: ", out);
+  text_put_plain(out, submitter->subject.text);
+  fprintf(out, " of run %" PRIu64 " submitted run %" PRIu64 ", which waits for run %" PRIu64 ".\n", submitter->sequence,
+          submitted, submitter->sequence);
+  fprintf(out,
+          "  If the task stays pending until run %" PRIu64
+          " ends, neither can end. Submit another plan, which shares no "
+          "home with this run that either writes.\n",
+          submitted);
+}
+
 kedge_status snapshot_write(const snapshot *self, FILE *out, kedge_error *error) {
   uint64_t sequence = self->chain[0].sequence;
   fprintf(out, "Run %" PRIu64 " has not ended:\n", sequence);
@@ -53,5 +65,6 @@ kedge_status snapshot_write(const snapshot *self, FILE *out, kedge_error *error)
   if (self->other_count) fputs("Besides:\n", out);
   for (size_t i = 0; i < MIN(self->other_count, MOST_OTHER_HOLDS); i++) put_hold(out, &self->others[i], sequence);
   if (self->other_count > MOST_OTHER_HOLDS) fprintf(out, "  and %zu more\n", self->other_count - MOST_OTHER_HOLDS);
+  if (self->submitted) put_circle(out, &self->submitter, self->submitted);
   return text_finish(out, "the report", error);
 }

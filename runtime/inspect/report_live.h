@@ -37,6 +37,9 @@ enum { HOLDS_AT_EACH_END = 12, MOST_OTHER_HOLDS = 8 };
 typedef struct {
   hold chain[2 * HOLDS_AT_EACH_END], others[MOST_OTHER_HOLDS];
   size_t length, other_count;
+  /* A pending task of the chain's last run has submitted a run that waits for the task's own. 0 if none has. */
+  uint64_t submitted;
+  hold submitter;
 } snapshot;
 
 void snapshot_extend(snapshot *, hold);

@@ -27,6 +27,10 @@ add_bench(planning planning.cpp "${samples}/cholesky/tiles.cpp")
 target_link_libraries(bench-planning PRIVATE kedge::static)
 add_test(NAME bench.planning COMMAND bench-planning "plan-cholesky-100k/*" "plan-fan-out-100k/*")
 
+add_bench(load load.cpp)
+target_link_libraries(bench-load PRIVATE kedge::static)
+add_test(NAME bench.load COMMAND bench-load "*-x1/*")
+
 add_test(NAME bench.script COMMAND python3 -B -m unittest -v test_bench WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
 set_tests_properties(bench.script PROPERTIES LABELS project)
 

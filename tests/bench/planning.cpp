@@ -1,14 +1,13 @@
 /* The time and memory that kedge_plan_create takes for each node, on the CPU backend. The plans are never run.
  * Each sample has a process of its own, so that no size inherits another's warm heap or peak of memory. */
+#include "child.h"
 #include "handles.h"
 #include "tile_nodes.h"
 
 #include <ctime>
 #include <fstream>
 #include <kedge/kernel.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 KEDGE_DEFINE_KERNEL(derive, (const unsigned *, from), (unsigned *, to)) { *to = *from + 1; }
@@ -125,30 +124,9 @@ sample take_sample(const planning_spec &spec) {
   return {us * each, (cpu_us() - cpu_before) * each, declare_us * each, (peak_resident_bytes() - bytes_before) * each};
 }
 
-sample sample_in_child(const planning_spec &spec) {
-  void *shared = mmap(nullptr, sizeof(sample), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  expect(shared != MAP_FAILED, "cannot map memory");
-  const pid_t child = fork();
-  if (child == 0) {
-    try {
-      *static_cast<sample *>(shared) = take_sample(spec);
-      _exit(0);
-    } catch (const std::exception &why) {
-      fprintf(stderr, "%s\n", why.what());
-      _exit(1);
-    }
-  }
-  int status = -1;
-  if (child > 0) waitpid(child, &status, 0);
-  const sample taken = *static_cast<sample *>(shared);
-  munmap(shared, sizeof(sample));
-  expect(status == 0, "planning failed");
-  return taken;
-}
-
 figures measure(const planning_spec &spec) {
   std::vector<sample> samples(3);
-  for (sample &each : samples) each = sample_in_child(spec);
+  for (sample &each : samples) each = result_of_child([&] { return take_sample(spec); });
   std::sort(samples.begin(), samples.end(), [](const sample &a, const sample &b) { return a.us < b.us; });
   const sample &median = samples[samples.size() / 2];
   return {median.us, {{"bytes", median.bytes}, {"cpu_us", median.cpu_us}, {"declare_us", median.declare_us}}};

@@ -15,6 +15,7 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
             "bench-cudastf": ["cudastf", "cudastf-graph"],
             "bench-taskflow": ["taskflow"],
             "bench-planning": ["kedge"],
+            "bench-load": ["kedge"],
             "bench-mpi": ["kedge", "mpi"]}
 LAUNCHERS = {"bench-mpi": [str(Path(__file__).parents[2] / "samples/launch"),
                            "2"]}

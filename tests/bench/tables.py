@@ -14,6 +14,7 @@ SECTIONS = {
     "Cholesky, µs": r"cholesky-.*",
     "Round trips between two ranks, µs and GB/s": r"round-trip-.*",
     "Planning, µs and bytes a node": r"plan-.*",
+    "Under load, µs of CPU time a call": r"load-.*",
     "Others: µs a task for host-only, and µs for pageable-in": r".*",
 }
 BESIDE = "peak_tasks_at_once", "bytes", "gb_per_s"
@@ -51,7 +52,7 @@ def target_table(rows: list[Row]) -> str:
 
 def limit_table(rows: list[Row]) -> str:
     head = ["Case", "Figure", "Measured", "At most", "Holds"]
-    return table("Targets for planning", head, [
+    return table("Targets for planning and load", head, [
         [each.case, each.what, number(each.value), f"{each.most:g}",
          VERDICTS[each.value <= each.most]] for each in limits(rows)])
 

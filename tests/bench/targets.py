@@ -98,7 +98,7 @@ def comparisons(rows: list[Row]) -> list[Comparison]:
 
 
 def limits(rows: list[Row]) -> list[Limit]:
-    """The planner's: its rows hold the time and the bytes for one node."""
+    """These rows hold the time for one node, or for one call under load."""
     known, made = times(rows), []
     for row in rows:
         size = row.further.get("bytes")
@@ -112,4 +112,10 @@ def limits(rows: list[Row]) -> list[Limit]:
         if small and large:
             made.append(Limit(f"plan-{shape}", "time for 10 x the nodes",
                               10 * large / small, 13))
+    for (case, system), small in known.items():
+        large = known.get((case + "0", system))
+        if case.startswith("load-") and case.endswith("-x1") and large:
+            made.append(Limit(case.removesuffix("-x1"),
+                              "time for 10 x the work",
+                              10 * large / small, 15))
     return made

@@ -137,6 +137,13 @@ class Figures(unittest.TestCase):
         self.assertIs(holds(cuda_graph=900, cudastf=800), None)
         self.assertIs(holds(taskflow=190), False)
 
+    def test_growth_under_load_is_of_the_whole_time_too(self):
+        [growth] = limits([Row("load-cancels-x1", "kedge", 2),
+                           Row("load-cancels-x10", "kedge", 4),
+                           Row("load-waiters-x1", "kedge", 1)])
+        self.assertEqual((growth.case, growth.value, growth.most),
+                         ("load-cancels", 20, 15))
+
     def test_growth_is_of_the_whole_time_of_planning(self):
         [growth] = limits([Row("plan-chains-100k", "kedge", 2),
                            Row("plan-chains-1m", "kedge", 3)])

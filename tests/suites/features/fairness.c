@@ -90,11 +90,12 @@ Test(fairness, a_plan_does_not_wait_for_runs_that_submit_each_other) {
 
 Test(fairness, a_branch_does_not_wait_for_a_chain_of_its_own_run) {
   begin_with_workers(1);
-  gate_open(first_call);
   add_busy_callbacks(true, false);
   kedge_node root = KEDGE_ADD_CALLBACK(graph, .call = be_busy);
   KEDGE_ADD_CALLBACK(graph, .call = note_turn, .after = KEDGE_NODES(root));
-  run_once(PLAN());
+  kedge_run *run = submit(PLAN());
+  gate_open(first_call); /* only now are both branches sure to be queued */
+  finish(run);
   expect_that(busy_calls_before_latecomer <= 2 * FEW, "%d callbacks went first", busy_calls_before_latecomer);
 }
 

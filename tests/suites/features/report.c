@@ -254,3 +254,44 @@ Test(report, stream_that_cannot_be_written_is_an_error_and_spoils_no_run) {
   expect_status(kedge_run_write_report(NULL, read_only, &last_error), KEDGE_ERROR_INVALID);
   fclose(read_only);
 }
+
+static kedge_plan *inner_plan;
+static kedge_run *inner_run;
+
+static int submit_and_pend(kedge_task *task) {
+  gate *own = task->user;
+  if (task->run_index) return 0;
+  kedge_plan_submit(inner_plan, NULL, &inner_run, NULL);
+  __atomic_store_n(&own->tasks[0], task, __ATOMIC_SEQ_CST);
+  return KEDGE_PENDING;
+}
+
+Test(report, names_a_pending_task_that_submitted_a_run_which_waits_for_its_own) {
+  enum { SHARED_HOME, SAME_PLAN, UNRELATED, KINDS };
+  FOR_RANGE (kind, KINDS) {
+    begin_case("kind %d", kind);
+    gate *outer = new_gate(), *inner = gate_closed();
+    kedge_view x = INTS("x");
+    KEDGE_ADD_CALLBACK(graph, .name = "outer", .call = submit_and_pend, .user = outer,
+                       .args = KEDGE_ARGS(kedge_update(x)));
+    kedge_plan *plan = PLAN();
+    new_graph();
+    STEP("inner", KEDGE_HOST, .updates = kind == SHARED_HOME ? add_again(x) : INTS("y"), .gate = inner);
+    inner_plan = kind == SAME_PLAN ? plan : PLAN();
+    kedge_run *run = submit(plan);
+    kedge_task *task = await_task(outer, 0);
+    await_report(run, "callback \"outer\" is pending");
+
+    char circle[128];
+    int sequence = 2 * kind + 1;
+    snprintf(circle, sizeof circle,
+             "Likely deadlock: callback \"outer\" of run %d submitted run %d, which waits for run %d.", sequence,
+             sequence + 1, sequence);
+    if (kind == UNRELATED) expect(!says(run, "deadlock") && !says(inner_run, "deadlock"));
+    else expect_that(says(run, circle) && says(inner_run, circle), "no '%s' in:\n%s", circle, text);
+    gate_open(inner);
+    kedge_task_finish(task, 0);
+    finish(run), finish(inner_run);
+    kedge_run_release(inner_run);
+  }
+}
