@@ -226,7 +226,9 @@ typedef struct kedge_kernel_desc {
   kedge_args args;
   kedge_nodes after;
   kedge_place place;
-  double cost_us; /* a hint for the planner */
+  double cost_us;    /* a hint for the planner */
+  bool cooperative;  /* for grid.sync(); a grid that cannot be resident all at once is refused */
+  kedge_dim cluster; /* blocks in a thread block cluster, at most 16; it must divide the grid */
 } kedge_kernel_desc;
 
 typedef struct kedge_copy_desc {

@@ -17,6 +17,8 @@
  * shared memory or warp operations uses KEDGE_DEFINE_GPU_KERNEL, which has no CPU entry.
  * A function that either body calls must be handed blockIdx and gridDim, since CUDA's own differ in a batched launch;
  * code that cannot promise this uses KEDGE_GLOBAL, which is not batched.
+ * A replay may start such a kernel while the one before it is ending, unless it has a `__restrict__` parameter: loads
+ * through those can be moved ahead of the wait. So can __ldg's, so a body that uses __ldg needs such a parameter too.
  * All these macros record each parameter's kind (integer, float, pointer, const pointer) where the language tells. */
 #ifndef KEDGE_KERNEL_H
 #define KEDGE_KERNEL_H
@@ -51,6 +53,7 @@ typedef struct {
   void (*cpu_entry)(const void *record, kedge_dim block_index, kedge_dim block);
   int (*find)(const void *entry, void **handle); /* the CUkernel of a GPU entry */
   const void *gpu_entry, *batched_entry;
+  bool may_start_early; /* its GPU entries wait for their predecessor, and no load can move above that wait */
 } kedge_generated_;
 
 /* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
@@ -87,6 +90,7 @@ typedef struct {
 #define KEDGE_AS_MEMBER_(type, name) type name;
 #define KEDGE_FROM_RECORD_(type, name) , kedge_record_->name
 #define KEDGE_DESCRIBE_(type, name) {sizeof(type), __alignof__(type), KEDGE_KIND_OF_(type), KEDGE_WRITTEN_(type)},
+#define KEDGE_AND_UNRESTRICTED_(type, name) &&!KEDGE_RESTRICTED_(type)
 #define KEDGE_UNUSED_ __attribute__((unused))
 
 #ifdef __cplusplus
@@ -96,11 +100,17 @@ template <class T> using kedge_plain_t_ = typename kedge_plain_<typename std::re
 template <class T> constexpr bool kedge_written_() {
   return std::is_pointer<T>::value && !std::is_const<typename std::remove_pointer<T>::type>::value;
 }
+template <class T> struct kedge_restricted_ : std::false_type {};
+template <class T> struct kedge_restricted_<T *__restrict__> : std::true_type {};
+#define KEDGE_RESTRICTED_(T) kedge_restricted_<typename std::remove_cv<T>::type>::value
 #define KEDGE_KIND_OF_(type) kedge_kind_<kedge_plain_t_<type>>()
 #define KEDGE_WRITTEN_(type) kedge_written_<kedge_plain_t_<type>>()
 #define KEDGE_DECLARE_KERNEL(name) extern "C" const kedge_kernel *name##_kedge_kernel(void)
 #else
 #define KEDGE_KIND_OF_(type) KEDGE_KIND_(*(type *)0)
+/* The value of a comma expression has lost its qualifiers, of which `restrict` is the one that is not put back. */
+#define KEDGE_RESTRICTED_(type) \
+  !__builtin_types_compatible_p(const volatile __typeof__(type) *, const volatile __typeof__(((void)0, *(type *)0)) *)
 /* A conditional between two pointers has the qualifiers of both. */
 #define KEDGE_WRITTEN_(type)                                                                                       \
   _Generic(1 ? KEDGE_POINTER_OR_(*(type *)0, (char *)0) : (void *)"", const void * : 0, const volatile void * : 0, \
@@ -177,7 +187,7 @@ __device__ inline void kedge_await_predecessor_() {
 
 template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
   static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
-  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function, NULL};
+  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function, NULL, false};
 }
 #define KEDGE_GLOBAL(...)                                                                         \
   ([] {                                                                                           \
@@ -198,21 +208,22 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
 #endif
 
 #define KEDGE_DEFINE_(qualifiers, cpu, name, ...) KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, __VA_ARGS__)
-#define KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, ...)                                                       \
-  KEDGE_BODY_(qualifiers, name, __VA_ARGS__);                                                                 \
-  struct name##_kedge_record {                                                                                \
-    kedge_record_head_ kedge_head_;                                                                           \
-    KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                                \
-  };                                                                                                          \
-  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_BATCHED_(name, __VA_ARGS__)                   \
-      KEDGE_DECLARE_KERNEL(name);                                                                             \
-  KEDGE_DECLARE_KERNEL(name) {                                                                                \
-    static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}};     \
-    static const kedge_generated_ entries = {sizeof(kedge_generated_), KEDGE_COUNT_(__VA_ARGS__), parameters, \
-                                             cpu##_ENTRY_(name), KEDGE_GPU_ENTRIES_(name)};                   \
-    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};         \
-    return &kernel;                                                                                           \
-  }                                                                                                           \
+#define KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, ...)                                                               \
+  KEDGE_BODY_(qualifiers, name, __VA_ARGS__);                                                                         \
+  struct name##_kedge_record {                                                                                        \
+    kedge_record_head_ kedge_head_;                                                                                   \
+    KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                                        \
+  };                                                                                                                  \
+  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_BATCHED_(name, __VA_ARGS__)                           \
+      KEDGE_DECLARE_KERNEL(name);                                                                                     \
+  KEDGE_DECLARE_KERNEL(name) {                                                                                        \
+    static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}};             \
+    static const kedge_generated_ entries = {                                                                         \
+        sizeof(kedge_generated_), KEDGE_COUNT_(__VA_ARGS__), parameters,                                              \
+        cpu##_ENTRY_(name),       KEDGE_GPU_ENTRIES_(name),  true KEDGE_EACH_(KEDGE_AND_UNRESTRICTED_, __VA_ARGS__)}; \
+    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};                 \
+    return &kernel;                                                                                                   \
+  }                                                                                                                   \
   KEDGE_BODY_(qualifiers, name, __VA_ARGS__)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

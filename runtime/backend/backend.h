@@ -44,6 +44,7 @@ typedef struct {
   uint32_t segment;
   bool replay; /* nothing in it is skipped, and the plan has run before */
   run_inputs inputs;
+  uint64_t fixed_allocations;  /* changes when a fixed home is allocated anew, which outdates a replay */
   backend_slot *previous;      /* whose marks its carried launches are, or NULL */
   backend_event *const *after; /* fences that all of it follows */
   uint32_t after_count;
@@ -53,12 +54,16 @@ typedef struct {
   bool (*admit)(void *run, uint32_t op); /* false: the operation is skipped, and only keeps its turn */
   void (*fail)(void *run, uint32_t op, const kedge_error *);
   kedge_status (*enqueue)(void *run, uint32_t op, void *stream, void *state, kedge_error *);
+  void (*replay_failed)(void *run, uint32_t segment, const char *reason); /* and so the segment goes on streams */
 } launch_request;
 
 /* Where a pointer lies. */
 typedef struct {
   memory_id memory; /* MEMORY_PAGEABLE for what the backend does not know; MEMORY_NONE for a GPU that it does not use */
-  uintptr_t end;    /* of its allocation, unless it is pageable */
+  uintptr_t end;    /* of its allocation, or of its mapping of virtual memory; 0 if the backend does not know it */
+  uint64_t allocation; /* a number that no other allocation has had, even at the same address */
+  bool read_only;
+  bool may_continue; /* a valid home can go on past `end`, as after registered memory or a mapping */
 } location;
 
 typedef struct {
@@ -72,6 +77,8 @@ typedef struct {
   /* The facts live in the arena, whose trap takes a failure. `needed_shared_bytes` is the most that a node asks for.
    * The kernels of one image share `library`, which starts as NULL, so that the image is looked up once. */
   void (*load)(backend *, const kedge_kernel *, void **library, size_t needed_shared_bytes, arena *, kernel_facts *);
+  /* Refuses a kernel node whose clusters, or cooperative grid, the device cannot hold at once. */
+  kedge_status (*check_launch)(backend *, const kernel_facts *, const node_decl *, int device, kedge_error *);
   kedge_status (*prepare)(backend *, const program *, const slot_memory *, backend_slot **, kedge_error *);
   void (*release)(backend_slot *);
 
@@ -87,7 +94,10 @@ typedef struct {
   backend_event *(*mark)(backend_slot *, uint32_t event);
   kedge_status (*poll)(backend *, backend_event *, kedge_error *); /* KEDGE_ERROR_TIMEOUT: not yet */
   void (*recycle)(backend *, backend_event *fence);
-  void (*drain)(backend *); /* waits for all device work */
+  /* Returns once no work that was launched on the slot can touch a home, and all that the request would have followed
+   * has ended. The slot is NULL if it could not be prepared. A failure means that the device is lost. */
+  kedge_status (*drain)(backend *, backend_slot *, const launch_request *, kedge_error *);
+  void (*flush_output)(backend_slot *); /* writes what the slot's ended kernels have printed */
 
   /* A timer gives each launch's times to its first member, by the time that it is read. Reading frees it, and needs
    * the run's device work to have ended. Without memory there is none, and device work goes unseen. */

@@ -25,10 +25,6 @@ static uint32_t find_external(const kedge_plan *plan, uint32_t buffer) {
   return rank < plan->externals.count && plan->externals.items[rank] == buffer ? rank : NONE;
 }
 
-static bool serves(memory_id found, memory_id declared) {
-  return found == declared || (found == MEMORY_PINNED && declared == MEMORY_PAGEABLE);
-}
-
 static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, size_t number, kedge_error *error) {
   const kedge_plan *plan = run->plan;
   const declaration *declared = &plan->program.declared;
@@ -52,10 +48,10 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
     return REFUSE("%s: its binding is not aligned to its elements of %zu bytes", buffer_label(declared, index).text,
                   buffer->element_size);
 
-  *home = home_span_of(declared, index, binding->home, plan->written[index]);
-  kedge_status status = home_locate(plan->runtime, declared, home, error);
+  *home = home_span_of(declared, index, binding->home, plan->usages[index].written.end);
+  kedge_status status = home_locate(plan->runtime, declared, plan->usages, home, error);
   memory_id wanted = plan->program.replicas.items[buffer->homes.first].memory;
-  if (status || serves(home->memory, wanted)) return status;
+  if (status || memory_serves(home->memory, wanted)) return status;
   return REFUSE("%s has its place in %s, but its binding lies in %s: bind a home there, or change its `place`",
                 buffer_label(declared, index).text, memory_label(wanted).text, memory_label(home->memory).text);
 }
@@ -100,7 +96,7 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
   if ((status = homes_refuse_conflict(declared, run->bound, run->bound, error)) ||
       (status = homes_refuse_conflict(declared, run->bound, plan->homes, error)))
     return status;
-  return homes_check_alive(plan->runtime, declared, plan->homes, error);
+  return homes_check_again(plan->runtime, declared, plan->usages, plan->homes, &run->fixed_allocations, error);
 }
 
 kedge_status run_follow_streams(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {

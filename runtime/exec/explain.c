@@ -26,14 +26,16 @@ static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) 
   run_state state = atomic_load(&run->state);
   bool whole = state == RUN_ENDED || holds_find(run, &found);
   error_copy(&result, &run->error);
+  const replay_failures failures = run->plan->replay_failures;
   uv_mutex_unlock(&run->plan->runtime->lock);
   if (!whole) return error_no_memory(error);
 
   /* A drained run has done its work, but may still wait to end. */
   kedge_status status = found.length ? snapshot_write(&found, out, error) : KEDGE_OK;
   if (status || state < RUN_DRAINED) return status;
-  return run->timeline ? report_write(run->timeline, out, error)
-                       : report_write_untraced(&run->plan->program, run->sequence, &result, out, error);
+  status = run->timeline ? report_write(run->timeline, out, error)
+                         : report_write_untraced(&run->plan->program, run->sequence, &result, out, error);
+  return status ? status : replay_failures_write(&failures, &run->plan->program, out, error);
 }
 
 kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error *error) {

@@ -1,9 +1,5 @@
 #include "exec/homes.h"
 
-#include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 home_span home_span_of(const declaration *declared, uint32_t index, const void *base, bool written) {
   const buffer_decl *buffer = &declared->buffers.items[index];
   uintptr_t begin = (uintptr_t)base;
@@ -12,73 +8,6 @@ home_span home_span_of(const declaration *declared, uint32_t index, const void *
   return (home_span){
       begin,           begin + extent,    has_gaps ? row_bytes : extent, has_gaps ? buffer->pitch : extent,
       .buffer = index, .written = written};
-}
-
-static uintptr_t page_of(uintptr_t address) { return address & ~((uintptr_t)sysconf(_SC_PAGESIZE) - 1); }
-
-static bool is_mapped(uintptr_t begin, uintptr_t end) {
-  return msync((void *)page_of(begin), end - page_of(begin), MS_ASYNC) == 0 || errno != ENOMEM;
-}
-
-/* A mapping may still forbid access, as the range that CUDA reserves does. Kernels before 5.14 cannot be asked. */
-static bool permits(uintptr_t address, bool writing) {
-  enum { POPULATE_READ = 22, POPULATE_WRITE = 23 };
-  int advice = writing ? POPULATE_WRITE : POPULATE_READ;
-  return madvise((void *)page_of(address), 1, advice) == 0 ||
-         madvise((void *)page_of((uintptr_t)&advice), 1, advice) != 0;
-}
-
-static kedge_status locate(kedge_runtime *runtime, uintptr_t address, location *found, kedge_error *error) {
-  return pool_locate(&runtime->pool, (void *)address, found)
-             ? KEDGE_OK
-             : runtime->backend->ops->locate(runtime->backend, (void *)address, found, error);
-}
-
-static kedge_status refuse_home(const declaration *declared, const home_span *home, const char *why,
-                                kedge_error *error) {
-  return error_set(error, KEDGE_ERROR_INVALID, "%s: its home of %zu bytes at %p %s",
-                   buffer_label(declared, home->buffer).text, (size_t)(home->end - home->begin), (void *)home->begin,
-                   why);
-}
-
-static const char NOT_MAPPED[] =
-    "is not mapped in this process: it was freed, is too short, or is another process's pointer";
-
-kedge_status home_locate(kedge_runtime *runtime, const declaration *declared, home_span *home, kedge_error *error) {
-  location found;
-  kedge_status status = locate(runtime, home->begin, &found, error);
-  if (status) return status;
-  home->memory = found.memory;
-  if (found.memory == MEMORY_NONE)
-    return refuse_home(declared, home, "is on a GPU that this runtime does not use: name it in KEDGE_DEVICES", error);
-  if (found.end && found.end <= home->begin) return refuse_home(declared, home, NOT_MAPPED, error);
-  if (found.end)
-    return home->end <= found.end
-               ? KEDGE_OK
-               : refuse_home(declared, home, "runs past the end of its allocation: allocate more, or mend its shape",
-                             error);
-  if (!is_mapped(home->begin, home->end) || !permits(home->begin, false) || !permits(home->end - 1, false))
-    return refuse_home(declared, home, NOT_MAPPED, error);
-  if (home->written && !permits(home->begin, true) && !permits(home->end - 1, true))
-    return refuse_home(declared, home, "is read-only, but a node writes it", error);
-  return KEDGE_OK;
-}
-
-/* This is on every submit's path, so homes in one allocation, or on one page, cost one question. */
-kedge_status homes_check_alive(kedge_runtime *runtime, const declaration *declared, home_set homes,
-                               kedge_error *error) {
-  uintptr_t checked = 0;
-  FOR_EACH (home, homes) {
-    if (home->end <= checked || declared->buffers.items[home->buffer].kind == BUFFER_STORE) continue;
-    location found;
-    kedge_status status = locate(runtime, home->begin, &found, error);
-    if (status) return status;
-    bool alive = found.end ? home->end <= found.end : is_mapped(home->begin, home->end);
-    if (!alive || (found.memory != home->memory && home->memory != MEMORY_PAGEABLE))
-      return refuse_home(declared, home, NOT_MAPPED, error);
-    checked = found.end ? found.end : page_of(home->end - 1) + (uintptr_t)sysconf(_SC_PAGESIZE);
-  }
-  return KEDGE_OK;
 }
 
 /* A Shell sort, since qsort may allocate and a warm submit does not. */

@@ -1,4 +1,4 @@
-/* Homes as addresses: where each lies, and which overlap. */
+/* Homes as addresses: which of them overlap. */
 #ifndef KEDGE_EXEC_HOMES_H
 #define KEDGE_EXEC_HOMES_H
 
@@ -7,7 +7,8 @@
 typedef struct {
   uintptr_t begin, end;
   size_t row_bytes, pitch;
-  uintptr_t reach; /* the furthest end of this one and those before it, once sorted */
+  uintptr_t reach;     /* the furthest end of this one and those before it, once sorted */
+  uint64_t allocation; /* as in a `location` */
   uint32_t buffer;
   memory_id memory;
   bool written;
@@ -15,11 +16,6 @@ typedef struct {
 typedef ARRAY(home_span) home_set;
 
 home_span home_span_of(const declaration *, uint32_t buffer_index, const void *base, bool written);
-
-/* Sets the span's memory. Refuses one that the process cannot use for all of its bytes. */
-kedge_status home_locate(kedge_runtime *, const declaration *, home_span *, kedge_error *);
-/* Refuses sorted homes of which one has been freed or unmapped since it was located. */
-kedge_status homes_check_alive(kedge_runtime *, const declaration *, home_set, kedge_error *);
 
 void homes_sort(home_set);
 

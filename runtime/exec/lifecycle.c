@@ -156,6 +156,8 @@ static void end(job *own, actor *self) {
 
 static void drain(job *own, actor *self) {
   kedge_run *run = run_of(own);
+  if (run->fence && run->watch.failed) run_wait_for_device(run, NONE, self);
+  if (run->slot->device) runtime_of(run)->backend->ops->flush_output(run->slot->device);
   if (run->timeline) tracing_finish(run);
   uv_mutex_lock(&runtime_of(run)->lock);
   set_state(run, RUN_DRAINED);
@@ -171,7 +173,7 @@ void run_steps_done(kedge_run *run, actor *self) {
   if (run->slot->device && run->plan->program.segments.count &&
       backend->ops->fence(run->slot->device, &fence, &error)) {
     run_break(run, &error, self);
-    backend->ops->drain(backend);
+    run_wait_for_device(run, NONE, self);
   }
   run_drop_fences(run);
   run_keep_outcomes(run);

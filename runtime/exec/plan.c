@@ -11,7 +11,7 @@ typedef struct {
   const kedge_graph *graph;
   kedge_plan_desc desc;
   machine machine;
-  uint32_t loading; /* the node whose kernel is being loaded, or NONE */
+  uint32_t loading; /* the node whose kernel the backend is loading or checking, or NONE */
 } builder;
 
 static void must(kedge_plan *plan, kedge_status status) {
@@ -41,9 +41,17 @@ static void load_kernels(builder *state) {
   state->machine.kernels = facts;
 }
 
-static void find_written(kedge_plan *plan, const declaration *declared) {
-  plan->written = ARENA_NEW(&plan->arena, bool, declared->buffers.count);
-  FOR_EACH (use, declared->uses) plan->written[use->buffer] |= (use->mode & MODE_WRITE) && !rect_empty(use->area);
+/* Only the backend knows how many blocks of a kernel a device holds, and it is asked once the kernel is placed. */
+static void check_launches(builder *state, const program *program) {
+  backend *backend = state->plan->runtime->backend;
+  FOR_EACH (op, program->ops) {
+    if (op->kind != OP_KERNEL) continue;
+    const node_decl *node = op_node(program, op);
+    state->loading = op->node;
+    must(state->plan, backend->ops->check_launch(backend, &program->kernels[node->kernel], node, op->memory,
+                                                 &state->plan->trap.error));
+  }
+  state->loading = NONE;
 }
 
 static void locate_homes(builder *state) {
@@ -60,11 +68,11 @@ static void locate_homes(builder *state) {
     if (buffer->kind == BUFFER_STORE) { /* no other home can overlap it, so one byte stands for it */
       uintptr_t base = (uintptr_t)buffer->store->shards[0].base;
       ARRAY_PUSH(&plan->arena, plan->homes,
-                 (home_span){base, base + 1, 1, 1, .buffer = i, .written = plan->written[i]});
+                 (home_span){base, base + 1, 1, 1, .buffer = i, .written = plan->usages[i].written.end});
     }
     if (buffer->kind != BUFFER_HOME) continue;
-    home_span home = home_span_of(declared, i, buffer->home, plan->written[i]);
-    must(plan, home_locate(plan->runtime, declared, &home, &plan->trap.error));
+    home_span home = home_span_of(declared, i, buffer->home, plan->usages[i].written.end);
+    must(plan, home_locate(plan->runtime, declared, plan->usages, &home, &plan->trap.error));
     memories[i] = home.memory;
     ARRAY_PUSH(&plan->arena, plan->homes, home);
   }
@@ -114,7 +122,7 @@ static void for_each_store(const declaration *declared, void (*visit)(kedge_stor
 static void build(void *context) {
   builder *state = context;
   kedge_plan *plan = state->plan;
-  find_written(plan, &state->graph->declared);
+  plan->usages = home_usage_find(&state->graph->declared, &plan->arena);
   locate_homes(state);
   load_kernels(state);
   find_limits(state);
@@ -127,6 +135,7 @@ static void build(void *context) {
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards)
     must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
+  check_launches(state, &made);
   plan->program = made;
   for_each_store(&plan->program.declared, store_retain);
   keepsake_retain(plan->program.declared.kept);

@@ -6,7 +6,8 @@
 #ifndef KEDGE_EXEC_RUN_H
 #define KEDGE_EXEC_RUN_H
 
-#include "exec/homes.h"
+#include "exec/home_memory.h"
+#include "inspect/report_replay.h"
 #include "model/timeline.h"
 
 enum { MAX_IN_FLIGHT = 1024, MAX_QUEUED = 1 << 20, MOST_FENCES = 8, MOST_SPARE_RUNS = 4096 };
@@ -51,6 +52,7 @@ struct run_slot {
   int live_runs;  /* several only if each follows the last by events */
   void *blocks[MEMORY_COUNT];
   slot_memory memory;
+  uint64_t *allocations; /* of each replica that a run binds */
   step_state *steps;
   task *tasks;
   uint8_t *outcomes; /* of each operation */
@@ -68,13 +70,13 @@ struct kedge_plan {
   program program;
   kedge_plan_info info;
   bool replays, has_on_skip;
-  home_set homes;      /* the fixed ones, sorted */
-  indices externals;   /* the buffers that a run binds */
-  bool *written;       /* each buffer */
-  indices roots;       /* the steps that follow none */
-  indices carriers;    /* the steps that the next run follows */
-  uint32_t sink_count; /* the steps that none follows */
-  uint32_t *task_of;   /* each node: its index among a slot's tasks */
+  home_set homes;           /* the fixed ones, sorted */
+  indices externals;        /* the buffers that a run binds */
+  const home_usage *usages; /* each buffer */
+  indices roots;            /* the steps that follow none */
+  indices carriers;         /* the steps that the next run follows */
+  uint32_t sink_count;      /* the steps that none follows */
+  uint32_t *task_of;        /* each node: its index among a slot's tasks */
   ARRAY(run_slot) slots;
   plan_queue *worker_queues; /* its ready jobs, for each worker */
   plan_queue *loop_queue;    /* and in the mailbox */
@@ -83,6 +85,7 @@ struct kedge_plan {
   /* Under the runtime's lock. */
   int references; /* the user's, and each run's */
   uint64_t submitted, started;
+  replay_failures replay_failures;
   uint32_t queued, spare_count;
   kedge_run *oldest, *newest; /* its live runs */
   tree live_runs;             /* the same, by sequence number */
@@ -107,9 +110,10 @@ struct kedge_run {
   bool on_loop;
   uint64_t *tickets;
   char *params;
-  home_set bound;     /* its bindings, sorted */
-  home_claim *claims; /* one for each binding */
-  timeline *timeline; /* NULL unless it is traced; complete once it is drained */
+  home_set bound;             /* its bindings, sorted */
+  home_claim *claims;         /* one for each binding */
+  uint64_t fixed_allocations; /* see homes_check_again */
+  timeline *timeline;         /* NULL unless it is traced; complete once it is drained */
 
   run_slot *slot;
   bool replays;
@@ -181,6 +185,8 @@ void steps_start(kedge_run *, actor *);
 void step_end(step_state *, actor *);
 /* Takes a cancelled run's steps out of the queues, where they are only to be skipped. Needs the lock. */
 void steps_reclaim_cancelled(kedge_run *, actor *);
+/* For a run whose events cannot be trusted: waits for its slot's work, and for what a segment follows, unless NONE. */
+void run_wait_for_device(kedge_run *, uint32_t segment, actor *);
 kedge_status run_copy(const kedge_run *, int worker, region to, region from, kedge_error *); /* and waits for it */
 
 /* outcomes.c */
@@ -201,7 +207,8 @@ void tasks_tell_cancel(kedge_run *, actor *); /* needs the lock */
 static inline unsigned step_waits(const step *counted) { return MAX(counted->needs, 1); }
 
 static inline run_inputs run_inputs_of(const kedge_run *run) {
-  return (run_inputs){run->slot->memory.bases, run->params, run->slot->moved, run->slot->shifted};
+  return (run_inputs){run->slot->memory.bases, run->params, run->slot->moved, run->slot->shifted,
+                      run->slot->allocations};
 }
 
 #endif

@@ -78,6 +78,7 @@ static void create_memory(kedge_plan *plan, run_slot *slot) {
         pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->memory.tables[memory], &plan->trap.error))
       trap_spring(&plan->trap);
   }
+  if (plan->externals.count) slot->allocations = ARENA_NEW(&plan->arena, uint64_t, program->replicas.count);
   char **base = slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
   FOR_EACH (each, program->replicas)
     *base++ = each->is_home ? each->home : (char *)slot->blocks[each->memory] + each->offset + each->lead;

@@ -8,13 +8,32 @@ static const step *step_of(const step_state *state) {
   return &state->slot->run->plan->program.steps.items[state - state->slot->steps];
 }
 
-static void end_job(job *own, actor *self) { step_end(state_of(own), self); }
+/* What a segment's work follows on the device. */
+static launch_request request_order(const kedge_run *run, uint32_t index) {
+  /* Unless the segment has waited for the run before, that may still be preparing its slot. */
+  const run_slot *previous = run->plan->program.segments.items[index].carried.count ? run->previous_slot : NULL;
+  return (launch_request){.segment = index,
+                          .previous = previous ? previous->device : NULL,
+                          .after = run->after,
+                          .after_count = run->after_count};
+}
 
-/* In a broken run marks mean nothing, so a step on the device keeps its turn by waiting for all work there. */
-static void drain_device(job *own, actor *self) {
-  backend *backend = state_of(own)->slot->run->plan->runtime->backend;
-  backend->ops->drain(backend);
-  end_job(own, self);
+void run_wait_for_device(kedge_run *run, uint32_t segment, actor *self) {
+  backend *backend = run->plan->runtime->backend;
+  const launch_request followed = segment == NONE ? (launch_request){0} : request_order(run, segment);
+  kedge_error error;
+  if (backend->ops->drain(backend, run->slot->device, &followed, &error)) run_break(run, &error, self);
+}
+
+/* In a broken run a mark may never have been recorded, so its step waits for all of the slot's work instead. */
+static void end_mark_by_waiting(job *own, actor *self) {
+  run_wait_for_device(state_of(own)->slot->run, NONE, self);
+  step_end(state_of(own), self);
+}
+
+static void end_mark(job *own, actor *self) {
+  if (state_of(own)->watch.failed) end_mark_by_waiting(own, self);
+  else step_end(state_of(own), self);
 }
 
 /* Host steps ------------------------------------------------------------------------------------------------------- */
@@ -114,25 +133,30 @@ static bool skips_any(const kedge_run *run, const segment *self) {
   return false;
 }
 
+static void note_replay_failure(void *run, uint32_t segment, const char *reason) {
+  kedge_plan *plan = ((kedge_run *)run)->plan;
+  uv_mutex_lock(&plan->runtime->lock);
+  replay_failures_add(&plan->replay_failures, segment, reason);
+  uv_mutex_unlock(&plan->runtime->lock);
+}
+
 static void launch_segment(kedge_run *run, uint32_t index, actor *self) {
   kedge_plan *plan = run->plan;
   const segment *launched = &plan->program.segments.items[index];
-  /* Unless the segment has waited for the run before, that may still be preparing its slot. */
-  const run_slot *previous = launched->carried.count ? run->previous_slot : NULL;
-  const launch_request request = {
-      .segment = index,
-      .replay =
-          run->replays && !launched->alone && !(launched->shifts && run->slot->shifted) && !skips_any(run, launched),
-      .inputs = run_inputs_of(run),
-      .previous = previous ? previous->device : NULL,
-      .after = run->after,
-      .after_count = run->after_count,
-      .timer = run->timer,
-      .run = run,
-      .admit = run_admit,
-      .fail = run_fail,
-      .enqueue = task_enqueue,
-  };
+  launch_request request = request_order(run, index);
+  request.replay = run->replays && !launched->alone && !skips_any(run, launched);
+  if (request.replay && launched->shifts && run->slot->shifted) {
+    request.replay = false;
+    note_replay_failure(run, index, "a binding's alignment moved the data of a batch: align bindings to 256 bytes");
+  }
+  request.inputs = run_inputs_of(run);
+  request.fixed_allocations = run->fixed_allocations;
+  request.timer = run->timer;
+  request.run = run;
+  request.admit = run_admit;
+  request.fail = run_fail;
+  request.enqueue = task_enqueue;
+  request.replay_failed = note_replay_failure;
   bool replayed = false;
   kedge_error error;
   workers_let_go(&plan->runtime->workers, self);
@@ -146,8 +170,8 @@ static void run_segment(job *own, actor *self) {
   step_state *state = state_of(own);
   kedge_run *run = state->slot->run;
   if (!atomic_load(&run->broken)) launch_segment(run, step_of(state)->target, self);
-  if (atomic_load(&run->broken)) drain_device(own, self);
-  else step_end(state, self);
+  if (atomic_load(&run->broken)) run_wait_for_device(run, step_of(state)->target, self); /* and so keeps its turn */
+  step_end(state, self);
 }
 
 /* Counting --------------------------------------------------------------------------------------------------------- */
@@ -173,10 +197,10 @@ static void begin(step_state *state, actor *self) {
     else actor_defer(self, own, run_segment);
   } else if (!atomic_load(&run->broken)) {
     watches_add(&runtime->watches, &state->watch,
-                runtime->backend->ops->mark(state->slot->device, program->launches.items[begun->target].event), end_job,
-                self);
+                runtime->backend->ops->mark(state->slot->device, program->launches.items[begun->target].event),
+                end_mark, self);
   } else {
-    actor_defer(self, own, drain_device);
+    actor_defer(self, own, end_mark_by_waiting);
   }
 }
 
@@ -229,8 +253,11 @@ void steps_start(kedge_run *run, actor *self) {
   if (run->timeline) tracing_start(run);
   if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
   slot->outcomes_set = false;
-  FOR_EACH (home, run->bound)
-    slot->memory.bases[program->declared.buffers.items[home->buffer].homes.first] = (char *)home->begin;
+  FOR_EACH (home, run->bound) {
+    uint32_t bound = program->declared.buffers.items[home->buffer].homes.first;
+    slot->memory.bases[bound] = (char *)home->begin;
+    slot->allocations[bound] = home->allocation;
+  }
   if (!slot->device && backend->ops->prepare(backend, program, &slot->memory, &slot->device, &error))
     run_break(run, &error, self);
   /* Preparing writes the batches' tables, which must get the planned addresses. */

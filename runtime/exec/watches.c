@@ -51,11 +51,11 @@ static void take_incoming(watch_list *list) {
   }
 }
 
-/* A poll that fails says nothing of the work. If it fails again, the device is given up, once nothing runs on it. */
-static kedge_status poll_event(backend *backend, backend_event *event, kedge_error *error) {
-  kedge_status status = backend->ops->poll(backend, event, error);
-  if (status && status != KEDGE_ERROR_TIMEOUT) status = backend->ops->poll(backend, event, error);
-  if (status && status != KEDGE_ERROR_TIMEOUT) backend->ops->drain(backend);
+/* A poll that fails says nothing of the work, so it is tried again before the device is given up. */
+static kedge_status poll_watch(backend *backend, watch *polled, kedge_error *error) {
+  kedge_status status = backend->ops->poll(backend, polled->event, error);
+  if (status && status != KEDGE_ERROR_TIMEOUT) status = backend->ops->poll(backend, polled->event, error);
+  polled->failed = status && status != KEDGE_ERROR_TIMEOUT;
   return status;
 }
 
@@ -65,7 +65,7 @@ static job *poll_queue(backend *backend, watch_queue *queue, int most_misses, ke
                        kedge_error *error) {
   for (int left = MIN(queue->count, most_misses); left; left--) {
     job *polled = pop_watch(queue);
-    *status = poll_event(backend, ((watch *)polled)->event, error);
+    *status = poll_watch(backend, (watch *)polled, error);
     if (*status != KEDGE_ERROR_TIMEOUT) return polled;
     push_watch(queue, polled);
   }

@@ -11,6 +11,7 @@
 typedef struct {
   job job;
   backend_event *event;
+  bool failed; /* the event could not be polled, so the work before it may not have ended */
 } watch;
 
 typedef struct {

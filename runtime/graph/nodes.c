@@ -54,6 +54,21 @@ static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const 
 
 static kedge_dim with_defaults(kedge_dim dim) { return (kedge_dim){dim.x, MAX(dim.y, 1), MAX(dim.z, 1)}; }
 
+static void set_cluster(kedge_graph *graph, kedge_dim given) {
+  if (!given.x && !given.y && !given.z) return;
+  node_decl *node = graph_node(graph);
+  kedge_dim cluster = {MAX(given.x, 1), MAX(given.y, 1), MAX(given.z, 1)};
+  if (MAX(cluster.x, MAX(cluster.y, cluster.z)) > MAX_CLUSTER_BLOCKS || dim_volume(cluster) > MAX_CLUSTER_BLOCKS)
+    GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": its cluster of %u x %u x %u is past the limit of %d blocks", cluster.x,
+                    cluster.y, cluster.z, MAX_CLUSTER_BLOCKS);
+  if (!dim_divides(cluster, node->grid))
+    GRAPH_REFUSE(graph, ": its cluster of %u x %u x %u does not divide its grid of %u x %u x %u, which counts blocks",
+                 cluster.x, cluster.y, cluster.z, node->grid.x, node->grid.y, node->grid.z);
+  node->cluster[0] = (uint8_t)cluster.x;
+  node->cluster[1] = (uint8_t)cluster.y;
+  node->cluster[2] = (uint8_t)cluster.z;
+}
+
 static bool has_pitch_for(const declaration *declared, const node_decl *node, const view_use *use) {
   FOR_RANGE (i, node->arguments) {
     const argument *given = &declared->arguments.items[i];
@@ -95,6 +110,8 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   node->grid = with_defaults(desc.grid);
   node->block = with_defaults(desc.block);
   node->shared_bytes = (uint32_t)MIN(desc.shared_bytes, UINT32_MAX);
+  node->cooperative = desc.cooperative;
+  set_cluster(graph, desc.cluster);
   graph_add_arguments(graph, desc.args);
   check_kernel_views(graph);
 }

@@ -11,7 +11,8 @@ enum {
   MAX_BUFFERS = 1 << 24,
   MAX_EDGES = 1 << 27,
   MAX_ARGUMENTS = 1 << 16,
-  MAX_FILL_BYTES = 1024
+  MAX_FILL_BYTES = 1024,
+  MAX_CLUSTER_BLOCKS = 16
 };
 
 typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind;
@@ -65,6 +66,8 @@ typedef struct {
     struct {
       uint32_t kernel, shared_bytes;
       kedge_dim grid, block;
+      uint8_t cluster[3]; /* all zero if it gives none */
+      bool cooperative;
     };
     struct {
       kedge_function call;
@@ -98,6 +101,14 @@ typedef struct {
   ARRAY(uint64_t *) tickets; /* the counter of each node that has one */
   keepsake *kept;
 } declaration;
+
+static inline kedge_dim node_cluster(const node_decl *kernel) {
+  return (kedge_dim){kernel->cluster[0], kernel->cluster[1], kernel->cluster[2]};
+}
+
+/* Whether a kernel's blocks must run together, so that its launch can be neither merged with another nor started early.
+ */
+static inline bool node_groups_blocks(const node_decl *kernel) { return kernel->cooperative || kernel->cluster[0]; }
 
 void declaration_copy(declaration *to, arena *, const declaration *from);
 

@@ -13,6 +13,11 @@ typedef uint8_t memory_id;
 enum { MEMORY_PINNED = MAX_DEVICES, MEMORY_PAGEABLE, MEMORY_COUNT, MEMORY_NONE = MEMORY_COUNT };
 
 static inline bool memory_is_device(memory_id memory) { return memory < MAX_DEVICES; }
+/* Whether a home that lies in `found` will do where a plan expects `planned`. Pinned memory is host memory too. */
+static inline bool memory_serves(memory_id found, memory_id planned) {
+  return found == planned || (found == MEMORY_PINNED && planned == MEMORY_PAGEABLE);
+}
+
 static inline bool place_is_device(kedge_place place) {
   return place >= KEDGE_DEVICE(0) && place < KEDGE_DEVICE(MAX_DEVICES);
 }
@@ -23,6 +28,9 @@ label memory_label(memory_id);
 kedge_status place_check(kedge_place, int device_count, const char *subject, kedge_error *);
 
 static inline uint64_t dim_volume(kedge_dim dim) { return (uint64_t)dim.x * dim.y * dim.z; }
+static inline bool dim_divides(kedge_dim part, kedge_dim whole) {
+  return whole.x % part.x == 0 && whole.y % part.y == 0 && whole.z % part.z == 0;
+}
 
 typedef struct {
   uint64_t peers; /* bit i: reaches device i directly */
@@ -54,7 +62,8 @@ typedef struct {
   int device_count;
   device_facts devices[MAX_DEVICES];
   machine_rates rates;
-  bool enqueues_on_host; /* the backend has no streams to hand out, so workers make enqueue nodes' cpu_call */
+  bool enqueues_on_host;  /* the backend has no streams to hand out, so workers make enqueue nodes' cpu_call */
+  bool faults_leave_work; /* after a fault on one device, another may go on with work that no call can wait for */
 
   /* Of the graph being planned. */
   const memory_id *homes;      /* for each buffer that has a fixed home */

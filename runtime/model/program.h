@@ -62,11 +62,12 @@ typedef ARRAY(edge) edge_list;
 
 /* Device work that the backend issues with one call. */
 typedef struct {
-  range members;   /* its operations; several form a batch */
-  range needs;     /* the launches that it follows directly */
-  range waits;     /* lanes: those of them that its lane does not order it after */
-  size_t table;    /* a batch's records: their offset among its device's tables */
-  uint32_t signal; /* for a kernel's mark that only the host waits for: its word among the pinned tables, or NONE */
+  range members;     /* its operations; several form a batch */
+  range needs;       /* the launches that it follows directly */
+  range waits;       /* lanes: those of them that its lane does not order it after */
+  size_t table;      /* a batch's records: their offset among its device's tables */
+  uint32_t signal;   /* for a kernel's mark that only the host waits for: its word among the pinned tables, or NONE */
+  uint32_t progress; /* for work that writes a pinned home, if faults leave work: likewise its progress word, or NONE */
   uint32_t segment, lane;
   uint32_t event; /* lanes: recorded after it, or NONE */
   memory_id device;
@@ -127,6 +128,7 @@ typedef struct {
   ARRAY(segment) segments;          /* each after those that it follows */
   ARRAY(launch) launches;           /* likewise */
   size_t table_sizes[MEMORY_COUNT]; /* launches: what one run slot allocates for batches and signals */
+  uint32_t halt;                    /* launches: the word that stops launches with a progress word, or NONE */
   ARRAY(lane) lanes;
   ARRAY(memory_id) events; /* the device of each */
   ARRAY(step) steps;
@@ -141,6 +143,7 @@ typedef struct {
   const char *params;
   char *const *moved; /* check mode: each use's place in a sandbox, if it has one; else NULL */
   bool shifted;       /* the run's bindings have shifted a replica, so launches that `shift` cannot use their tables */
+  const uint64_t *allocations; /* of each replica that the run binds: tells two allocations at one address apart */
 } run_inputs;
 
 /* Memory as a copy, a fill or a fold sees it. */

@@ -58,8 +58,10 @@ static size_t write_params_and_bindings(const program *program, const operation 
   FOR_RANGE (i, op->uses) {
     uint32_t held = program->declared.uses.items[i].replica;
     if (held == NONE || !program->replicas.items[held].is_home || program->replicas.items[held].home) continue;
-    if (inputs) memcpy(to + size, &inputs->bases[held], sizeof(char *));
-    size += sizeof(char *);
+    /* A CUDA Graph refers to the allocation behind an address, so a new allocation is a change even at the same one. */
+    if (inputs)
+      memcpy(to + size, (uint64_t[]){(uintptr_t)inputs->bases[held], inputs->allocations[held]}, 2 * sizeof(uint64_t));
+    size += 2 * sizeof(uint64_t);
   }
   if (op->node == NONE || op->kind == OP_JOIN) return size;
   FOR_RANGE (i, op_node(program, op)->arguments) {

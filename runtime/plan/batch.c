@@ -55,6 +55,7 @@ static const callback_set *find_dependent_callbacks(planner *planner) {
 static bool may_batch(const planner *planner, const operation *op) {
   if (op->kind != OP_KERNEL) return false;
   const node_decl *node = op_node(planner->program, op);
+  if (node_groups_blocks(node)) return false;
   return dim_volume(node->block) <= planner->machine->kernels[node->kernel].max_batched_threads &&
          dim_volume(node->grid) <= MOST_BLOCKS && !op_takes_params_or_bindings(planner->program, op);
 }

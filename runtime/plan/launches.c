@@ -18,6 +18,7 @@ static void add_launch(planner *planner, uint32_t leader, uint32_t *needed_by) {
                  .segment = first->segment,
                  .event = NONE,
                  .signal = NONE,
+                 .progress = NONE,
                  .device = first->memory,
                  .sink = true};
   for (uint32_t op = leader; op != NONE; op = planner_op(planner, op)->next_in_batch, made.members.count++)
@@ -75,6 +76,34 @@ static void find_marks(planner *planner) {
   program->table_sizes[MEMORY_PINNED] = (size_t)count * SIGNAL_BYTES;
 }
 
+static bool writes_pinned_home(const program *program, const launch *checked) {
+  FOR_RANGE (member, checked->members)
+    FOR_RANGE (i, program->ops.items[program->links.items[member]].uses) {
+      const view_use *use = &program->declared.uses.items[i];
+      if (!(use->mode & MODE_WRITE) || use->replica == NONE) continue;
+      if (use_replica(program, use)->is_home && use_replica(program, use)->memory == MEMORY_PINNED) return true;
+    }
+  return false;
+}
+
+static uint32_t reserve_pinned_word(program *program) {
+  program->table_sizes[MEMORY_PINNED] += SIGNAL_BYTES;
+  return (uint32_t)(program->table_sizes[MEMORY_PINNED] / SIGNAL_BYTES - 1);
+}
+
+/* After a fault, pinned homes are the only ones that the host can still see a device write. The backend uses these
+ * words to keep such writes from coming after the run's end. */
+static void reserve_progress_words(planner *planner) {
+  program *program = planner->program;
+  program->halt = NONE;
+  if (!planner->machine->faults_leave_work) return;
+  FOR_EACH (each, program->launches) {
+    if (!writes_pinned_home(program, each)) continue;
+    if (program->halt == NONE) program->halt = reserve_pinned_word(program);
+    each->progress = reserve_pinned_word(program);
+  }
+}
+
 void pass_launches(planner *planner) {
   const program *program = planner->program;
   indices sorted = {0};
@@ -88,4 +117,5 @@ void pass_launches(planner *planner) {
     if (planner_op(planner, *index)->launch == NONE) add_launch(planner, *index, needed_by);
 
   find_marks(planner);
+  reserve_progress_words(planner);
 }

@@ -103,7 +103,8 @@ class KernelDesc(Desc):
     _fields_ = [*NAMED, ("kernel", POINTER(Kernel)),
                 *fields(Dim, "grid block"), ("shared_bytes", c_size_t),
                 ("args", Args), ("after", Nodes), ("place", c_int),
-                ("cost_us", c_double)]
+                ("cost_us", c_double), ("cooperative", c_bool),
+                ("cluster", Dim)]
 
 
 class CopyDesc(Desc):

@@ -40,6 +40,15 @@ enum {
   X(MemFree, 3020, 0, UNSAFE | GIVES_BACK)                 \
   X(MemHostAlloc, 2020, 0, UNSAFE)                         \
   X(MemFreeHost, 2000, 0, UNSAFE | GIVES_BACK)             \
+  X(MemHostRegister, 6050, 0, UNSAFE)                      \
+  X(MemHostUnregister, 4000, 0, UNSAFE | GIVES_BACK)       \
+  X(MemAddressReserve, 10020, 0, 0)                        \
+  X(MemAddressFree, 10020, 0, GIVES_BACK)                  \
+  X(MemCreate, 10020, 0, 0)                                \
+  X(MemRelease, 10020, 0, GIVES_BACK)                      \
+  X(MemMap, 10020, 0, 0)                                   \
+  X(MemUnmap, 10020, 0, GIVES_BACK)                        \
+  X(MemSetAccess, 10020, 0, 0)                             \
   X(PointerGetAttributes, 7000, 0, 0)                      \
   X(MemsetD8Async, 3020, 0, 0)                             \
   X(MemsetD32Async, 3020, 0, 0)                            \
@@ -70,6 +79,17 @@ enum {
   X(FuncGetParamInfo, 12040, 0, 0)                         \
   X(FuncGetAttribute, 2020, 0, 0)                          \
   X(FuncSetAttribute, 9000, 0, 0)                          \
+  X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050, 0, 0) \
+  X(OccupancyMaxActiveClusters, 11070, 0, 0)               \
+  X(LaunchKernelEx, 11060, 0, 0)                           \
+  X(StreamBatchMemOp, 11070, 0, 0)                         \
+  X(GraphAddBatchMemOpNode, 11070, 0, 0)                   \
+  X(GraphGetNodes, 10000, 0, 0)                            \
+  X(GraphGetEdges, 12030, 0, 0)                            \
+  X(GraphNodeGetType, 10000, 0, 0)                         \
+  X(GraphChildGraphNodeGetGraph, 10000, 0, 0)              \
+  X(GraphKernelNodeGetParams, 12000, 0, 0)                 \
+  X(GraphKernelNodeGetAttribute, 11000, 0, 0)              \
   X(LaunchKernel, 4000, 0, 0)                              \
   X(GraphCreate, 10000, 0, 0)                              \
   X(GraphDestroy, 10000, 0, GIVES_BACK)                    \

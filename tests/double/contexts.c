@@ -127,7 +127,7 @@ CUresult cuCtxDestroy(CUcontext ctx) {
 
 CUresult cuCtxSynchronize(void) {
   ENTER(CtxSynchronize);
-  return engine_drain(context_current()->object.handle);
+  return output_flush(engine_drain(context_current()->object.handle));
 }
 
 CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {

@@ -32,12 +32,22 @@ const kedge_kernel *double_compiled_kernel(const kedge_kernel *);
 void double_fail_call(uint64_t nth, int error);
 /* The same, counting only calls of this name, such as "cuMemAlloc". */
 void double_fail_named_call(const char *name, uint64_t nth, int error);
-/* The name of the call that was failed since the last of those two, or NULL if none was yet. */
+/* Once the failure that is due has happened, the next call of this name fails too. */
+void double_then_fail_named_call(const char *name, int error);
+/* The name of the call that was failed since the last of the first two, or NULL if none was yet. */
 const char *double_failed_call(void);
 
-/* As if a kernel had touched a bad address: queued work is dropped, and every later call returns
- * CUDA_ERROR_ILLEGAL_ADDRESS, for the rest of the process. A kernel may call this. */
+/* As if a kernel had touched a bad address: every later call returns CUDA_ERROR_ILLEGAL_ADDRESS at once, for the rest
+ * of the process. If a kernel calls this, only its own context's queued work is dropped, and other contexts go on with
+ * theirs, as on a real GPU. From any other thread, all queued work is dropped. */
 void double_raise_fault(void);
+
+/* For a kernel to call: the blocks in its cluster, or 0 if it has none; and whether it was launched cooperatively. */
+unsigned double_cluster_blocks(void);
+bool double_is_cooperative(void);
+
+/* For a kernel to call, as printf. The text goes to standard output when a thread next synchronizes with anything. */
+void double_print(const char *text);
 
 /* Calls so far of one function, by its base name such as "cuGraphLaunch", or of all with NULL. */
 uint64_t double_calls(const char *name);

@@ -25,7 +25,8 @@ enum {
   MAX_GRID_X = INT32_MAX,
   MAX_GRID_YZ = 65535,
   MAX_SHARED = 48 * 1024,
-  MAX_SHARED_OPT_IN = 227 * 1024
+  MAX_SHARED_OPT_IN = 227 * 1024,
+  MULTIPROCESSORS = 8
 };
 
 /* entry.c: the way in ----------------------------------------------------------------------------------------- */
@@ -64,7 +65,8 @@ typedef struct {
   } stack[32];
   size_t depth;
   CUstreamCaptureMode capture_mode;
-  size_t strict_captures; /* open ones that it began in a mode other than RELAXED */
+  const struct work *executing; /* on the engine's threads */
+  size_t strict_captures;       /* open ones that it began in a mode other than RELAXED */
 } caller;
 
 caller *caller_self(void);
@@ -120,7 +122,16 @@ void objects_require_none(const void *owner);
 
 typedef struct op op;
 
-typedef enum { WORK_EMPTY, WORK_KERNEL, WORK_COPY, WORK_MEMSET, WORK_RECORD, WORK_WAIT, WORK_CHILD } work_kind;
+typedef enum {
+  WORK_EMPTY,
+  WORK_KERNEL,
+  WORK_COPY,
+  WORK_MEMSET,
+  WORK_WORDS,
+  WORK_RECORD,
+  WORK_WAIT,
+  WORK_CHILD
+} work_kind;
 
 typedef struct {
   unsigned char *data;
@@ -128,6 +139,12 @@ typedef struct {
   CUmemorytype type;
   CUcontext context; /* of the allocation */
 } operand;
+
+/* What a launch has beside its parameters. A patch leaves these as they were. */
+typedef struct {
+  kedge_dim cluster;
+  bool cooperative;
+} launch_attributes;
 
 /* Never changed once made, so graphs, execs and queued ops share it and a patch replaces it. */
 typedef struct work {
@@ -142,6 +159,9 @@ typedef struct work {
       const kedge_generated_ *member_code; /* of a batched launch, whose one parameter is a kedge_batch_ */
       void *record;
       kedge_dim block;
+      CUfunction function;
+      unsigned shared_bytes;
+      launch_attributes attributes;
     } kernel;
     struct {
       operand from, to;
@@ -152,6 +172,10 @@ typedef struct work {
       uint32_t value;
       size_t size, count;
     } set;
+    struct {
+      CUstreamBatchMemOpParams items[4];
+      unsigned count;
+    } words;
     CUevent event;
     list child; /* of steps */
   };
@@ -167,6 +191,7 @@ typedef struct {
 work *work_new(work_kind, CUcontext);
 void work_release(work *);
 bool work_may_replace(const work *old, const work *fresh);
+void work_keep_attributes(const work *old, work *fresh); /* of work that may replace the old */
 op *work_issue(work *, CUcontext, list *after); /* borrows the work and clears the list; the op is that of its end */
 step *step_new(work *, size_t after_count);
 work *work_of_steps(const list *steps); /* a copy, as child work */
@@ -177,12 +202,13 @@ void steps_clear(list *steps);
 void engine_seed(uint64_t);
 void engine_start(void);
 void engine_stop(void);
-void engine_wake_waiters(void);
+void engine_kill(CUcontext optional); /* drops the queued work of one context, or of all, and wakes every waiter */
 /* The op lasts until the lock is next dropped, or for as long as op_hold keeps it. `after` may hold NULLs. */
 op *engine_add(work *optional, CUcontext, const list *after);
 bool engine_uses(const void *handle);
 CUresult engine_drain(CUcontext optional); /* waits for what is queued now */
 void op_hold(op **holder, op *optional);
+void engine_stall(void);             /* for executing work: it never finishes, as if it waited for ever */
 uint64_t op_finished_at(const op *); /* 0: not yet */
 CUresult op_wait(op *);
 
@@ -220,11 +246,14 @@ typedef struct {
   size_t size;
   CUmemorytype type;
   bool portable;
+  enum { ALLOCATED, REGISTERED, MAPPED } origin;
+  unsigned access; /* CUmemAccess_flags */
 } allocation;
 
 /* The allocation that holds these bytes, noted as used by the work. Anything else is a violation. */
 const allocation *memory_use(work *, const void *first, size_t bytes, const char *what);
 void memory_require_reach(const work *, const allocation *, const char *what);
+work *work_of_words(const CUstreamBatchMemOpParams *, unsigned count, CUcontext);
 CUresult copy_of_node(const CUDA_MEMCPY3D *, CUcontext, work **);
 
 /* streams.c, events.c, kernels.c, builtins.c and graphs.c ----------------------------------------------------- */
@@ -239,7 +268,10 @@ op *event_latest(CUevent);
 work *work_of_event(work_kind, CUevent);
 
 CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *, work **);
+CUresult kernel_set_attribute(work *, CUlaunchAttributeID, const CUlaunchAttributeValue *);
 const kedge_kernel *builtin_named(const char *name);
+
+CUresult output_flush(CUresult); /* writes what kernels have printed, and returns its argument */
 
 CUgraph graph_new(void);
 void graph_append(CUgraph, work *); /* after its last node */

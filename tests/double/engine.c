@@ -15,6 +15,7 @@ struct op {
   size_t queued_index;
   uint64_t finished_at;
   bool awaited;
+  bool dropped; /* by a fault, so it never finishes */
 };
 
 /* The threads last as long as any context. A new crew may start while the old one is still being joined. */
@@ -80,8 +81,21 @@ CUresult op_wait(op *awaited) {
   return driver_fault();
 }
 
-void engine_wake_waiters(void) {
+void engine_kill(CUcontext optional) {
+  for (size_t i = 0; i < queued.count; i++) {
+    op *victim = queued.items[i];
+    victim->dropped |= !optional || victim->context == optional;
+  }
   if (seeded) uv_cond_broadcast(&finished);
+}
+
+void engine_stall(void) {
+  driver_lock();
+  for (size_t i = 0; i < queued.count; i++) {
+    op *stalled = queued.items[i];
+    stalled->dropped |= stalled->work == caller_self()->executing && !stalled->unmet;
+  }
+  driver_unlock();
 }
 
 /* Threads ----------------------------------------------------------------------------------------------------- */
@@ -96,15 +110,17 @@ static op *draw(void) { return list_take(&ready, random_below(2) ? ready.count -
 
 static void execute_one(crew *team) {
   op *drawn = draw();
-  if (drawn->work && drawn->work->execute) {
+  if (drawn->work && drawn->work->execute && !drawn->dropped) {
     next_start = uv_hrtime() + PATIENCE_NS;
     post_watch(team);
     driver_unlock();
+    caller_self()->executing = drawn->work;
     drawn->work->execute(drawn->work);
+    caller_self()->executing = NULL;
     driver_lock();
     next_start = 0;
   }
-  op_finish(drawn);
+  if (!drawn->dropped) op_finish(drawn);
 }
 
 static void serve(void *argument) {
@@ -113,7 +129,7 @@ static void serve(void *argument) {
   driver_lock();
   while (!team->dismissed) {
     uint64_t now = uv_hrtime();
-    bool wanted = ready.count && !driver_fault();
+    bool wanted = ready.count;
     if (wanted && now >= next_start) {
       execute_one(team);
     } else if (wanted && !team->watching) {

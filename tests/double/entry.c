@@ -24,6 +24,8 @@ static struct {
   call_id only; /* CALL_COUNT: any */
   CUresult error;
   const char *fired;
+  call_id next;
+  CUresult next_error; /* 0: no failure follows this one */
 } failure;
 
 /* Claims have a lock of their own, so that a call still waiting for the driver's lock counts as concurrent. */
@@ -106,7 +108,12 @@ static CUresult admit(call_id id) {
   if (ENTRIES[id].traits & UNSAFE) capture_require_none();
   if (!failure_is_due(id)) return CUDA_SUCCESS;
   failure.fired = ENTRIES[id].name;
-  return failure.error;
+  CUresult error = failure.error;
+  failure.countdown = failure.next_error ? 1 : 0;
+  failure.only = failure.next;
+  failure.error = failure.next_error;
+  failure.next_error = CUDA_SUCCESS;
+  return error;
 }
 
 call call_enter(call_id id, const void *claim) {
@@ -164,6 +171,8 @@ CUresult cuGetErrorName(CUresult error, const char **pStr) {
     NAME_ERROR(CUDA_ERROR_ILLEGAL_ADDRESS);
     NAME_ERROR(CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
     NAME_ERROR(CUDA_ERROR_LAUNCH_FAILED);
+    NAME_ERROR(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
+    NAME_ERROR(CUDA_ERROR_INVALID_CLUSTER_SIZE);
     NAME_ERROR(CUDA_ERROR_NOT_SUPPORTED);
     NAME_ERROR(CUDA_ERROR_UNKNOWN);
   default: *pStr = NULL; return CUDA_ERROR_INVALID_VALUE;
@@ -189,6 +198,13 @@ void double_fail_named_call(const char *name, uint64_t nth, int error) {
   driver_unlock();
 }
 
+void double_then_fail_named_call(const char *name, int error) {
+  driver_lock();
+  failure.next = known_call(name);
+  failure.next_error = (CUresult)error;
+  driver_unlock();
+}
+
 void double_fail_call(uint64_t nth, int error) { double_fail_named_call(NULL, nth, error); }
 
 const char *double_failed_call(void) {
@@ -201,7 +217,7 @@ const char *double_failed_call(void) {
 void double_raise_fault(void) {
   driver_lock();
   fault = CUDA_ERROR_ILLEGAL_ADDRESS;
-  engine_wake_waiters();
+  engine_kill(caller_self()->executing ? caller_self()->executing->context : NULL);
   driver_unlock();
 }
 

@@ -63,7 +63,8 @@ CUresult cuEventQuery(CUevent hEvent) {
 
 CUresult cuEventSynchronize(CUevent hEvent) {
   ENTER(EventSynchronize);
-  return op_wait(event_latest(hEvent));
+  op *latest = event_of(hEvent)->latest;
+  return output_flush(latest ? op_wait(latest) : CUDA_SUCCESS);
 }
 
 CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {

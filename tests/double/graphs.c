@@ -10,6 +10,7 @@ typedef struct {
   object object; /* owned by its graph */
   size_t index;
   size_t last_dependent; /* the index of the latest node that named it, or 0 */
+  CUgraph child;         /* its own copy of a child graph, once that has been asked for */
 } node;
 
 typedef struct {
@@ -23,18 +24,25 @@ typedef struct {
 
 CUgraph graph_new(void) { return ((graph *)object_new(GRAPH, sizeof(graph), NULL))->object.handle; }
 
+static node *node_new(graph *owner, step *does) {
+  node *made = object_new(NODE, sizeof *made, owner->object.handle);
+  made->index = owner->steps.count;
+  list_add(&owner->steps, does);
+  list_add(&owner->nodes, made);
+  return made;
+}
+
 void graph_append(CUgraph handle, work *appended) {
-  list *steps = &((graph *)object_of(GRAPH, handle))->steps;
-  step *added = step_new(appended, steps->count ? 1 : 0);
-  if (steps->count) added->after[0] = steps->count - 1;
-  list_add(steps, added);
+  graph *owner = object_of(GRAPH, handle);
+  size_t count = owner->steps.count;
+  step *added = step_new(appended, count ? 1 : 0);
+  if (count) added->after[0] = count - 1;
+  node_new(owner, added);
 }
 
 static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dependencies, size_t count, work *does) {
-  graph *owner = object_of(GRAPH, to);
-  node *made = object_new(NODE, sizeof *made, to);
-  made->index = owner->steps.count;
   step *added = step_new(does, count);
+  node *made = node_new(object_of(GRAPH, to), added);
   for (size_t i = 0; i < count; i++) {
     node *before = object_of(NODE, dependencies[i]);
     REQUIRE(before->object.owner == to, "dependency %zu is a node of another graph", i);
@@ -42,8 +50,6 @@ static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dep
     before->last_dependent = made->index;
     added->after[i] = before->index;
   }
-  list_add(&owner->steps, added);
-  list_add(&owner->nodes, made);
   *handle = made->object.handle;
   return CUDA_SUCCESS;
 }
@@ -57,13 +63,20 @@ CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuGraphDestroy(CUgraph hGraph) {
-  ENTER_CLAIMING(GraphDestroy, hGraph);
-  graph *ended = object_of(GRAPH, hGraph);
-  for (size_t i = 0; i < ended->nodes.count; i++) object_delete(ended->nodes.items[i]);
+static void graph_delete(graph *ended) {
+  for (size_t i = 0; i < ended->nodes.count; i++) {
+    node *member = ended->nodes.items[i];
+    if (member->child) graph_delete(object_of(GRAPH, member->child));
+    object_delete(&member->object);
+  }
   list_clear(&ended->nodes);
   steps_clear(&ended->steps);
   object_delete(&ended->object);
+}
+
+CUresult cuGraphDestroy(CUgraph hGraph) {
+  ENTER_CLAIMING(GraphDestroy, hGraph);
+  graph_delete(object_of(GRAPH, hGraph));
   return CUDA_SUCCESS;
 }
 
@@ -107,12 +120,22 @@ CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph, cons
   return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_graph(childGraph));
 }
 
+CUresult cuGraphAddBatchMemOpNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
+                                  size_t numDependencies, const CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams) {
+  ENTER_CLAIMING(GraphAddBatchMemOpNode, hGraph);
+  return add_node(phGraphNode, hGraph, dependencies, numDependencies,
+                  work_of_words(nodeParams->paramArray, nodeParams->count, nodeParams->ctx));
+}
+
+static work *work_of_node(CUgraphNode handle) {
+  const node *target = object_of(NODE, handle);
+  return ((const step *)((const graph *)object_of(GRAPH, target->object.owner))->steps.items[target->index])->work;
+}
+
 CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, const CUkernelNodeAttrValue *value) {
   ENTER(GraphKernelNodeSetAttribute);
-  REQUIRE(attr == CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, "the double has no kernel node attribute %d", (int)attr);
-  const node *target = object_of(NODE, hNode);
-  const step *its = ((const graph *)object_of(GRAPH, target->object.owner))->steps.items[target->index];
-  return value && its->work->kind == WORK_KERNEL ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  work *launch = work_of_node(hNode);
+  return value && launch->kind == WORK_KERNEL ? kernel_set_attribute(launch, attr, value) : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* Only what the backend needs: one programmatic edge into a kernel node that has no other. */
@@ -133,6 +156,84 @@ CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const C
   step *added = steps[after->index] = step_new(old->work, 1);
   added->after[0] = before->index;
   free(old);
+  return CUDA_SUCCESS;
+}
+
+/* Reading ----------------------------------------------------------------------------------------------------- */
+
+static CUgraphNode node_handle(const graph *owner, size_t index) {
+  return ((node *)owner->nodes.items[index])->object.handle;
+}
+
+CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
+  ENTER_CLAIMING(GraphGetNodes, hGraph);
+  const graph *listed = object_of(GRAPH, hGraph);
+  for (size_t i = 0; nodes && i < *numNodes && i < listed->nodes.count; i++) nodes[i] = node_handle(listed, i);
+  *numNodes = listed->nodes.count;
+  return CUDA_SUCCESS;
+}
+
+/* The double does not remember which edges are programmatic, and a capture has none. */
+CUresult cuGraphGetEdges(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to, CUgraphEdgeData *edgeData,
+                         size_t *numEdges) {
+  ENTER_CLAIMING(GraphGetEdges, hGraph);
+  const graph *listed = object_of(GRAPH, hGraph);
+  size_t count = 0;
+  for (size_t i = 0; i < listed->steps.count; i++) {
+    const step *target = listed->steps.items[i];
+    for (size_t j = 0; j < target->after_count; j++, count++) {
+      if (!from || count >= *numEdges) continue;
+      from[count] = node_handle(listed, target->after[j]);
+      to[count] = node_handle(listed, i);
+      edgeData[count] = (CUgraphEdgeData){0};
+    }
+  }
+  *numEdges = count;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
+  ENTER(GraphNodeGetType);
+  static const CUgraphNodeType TYPES[] = {
+      [WORK_EMPTY] = CU_GRAPH_NODE_TYPE_EMPTY,        [WORK_KERNEL] = CU_GRAPH_NODE_TYPE_KERNEL,
+      [WORK_COPY] = CU_GRAPH_NODE_TYPE_MEMCPY,        [WORK_MEMSET] = CU_GRAPH_NODE_TYPE_MEMSET,
+      [WORK_WORDS] = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, [WORK_RECORD] = CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+      [WORK_WAIT] = CU_GRAPH_NODE_TYPE_WAIT_EVENT,    [WORK_CHILD] = CU_GRAPH_NODE_TYPE_GRAPH};
+  *type = TYPES[work_of_node(hNode)->kind];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
+  ENTER(GraphChildGraphNodeGetGraph);
+  node *parent = object_of(NODE, hNode);
+  if (work_of_node(hNode)->kind != WORK_CHILD) return CUDA_ERROR_INVALID_VALUE;
+  if (!parent->child) {
+    parent->child = graph_new();
+    work *copy = work_of_steps(&work_of_node(hNode)->child);
+    for (size_t i = 0; i < copy->child.count; i++) node_new(object_of(GRAPH, parent->child), copy->child.items[i]);
+    list_clear(&copy->child);
+    work_release(copy);
+  }
+  *phGraph = parent->child;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS *nodeParams) {
+  ENTER(GraphKernelNodeGetParams);
+  const work *launch = work_of_node(hNode);
+  if (launch->kind != WORK_KERNEL) return CUDA_ERROR_INVALID_VALUE;
+  *nodeParams = (CUDA_KERNEL_NODE_PARAMS){.func = launch->kernel.function}; /* The backend reads no more. */
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, CUkernelNodeAttrValue *value_out) {
+  ENTER(GraphKernelNodeGetAttribute);
+  const work *launch = work_of_node(hNode);
+  if (launch->kind != WORK_KERNEL) return CUDA_ERROR_INVALID_VALUE;
+  memset(value_out, 0, sizeof *value_out);
+  if (attr == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) value_out->cooperative = launch->kernel.attributes.cooperative;
+  if (attr == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+    memcpy(&value_out->clusterDim, &launch->kernel.attributes.cluster, sizeof(kedge_dim));
   return CUDA_SUCCESS;
 }
 
@@ -175,6 +276,7 @@ static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work *fresh) 
     work_release(fresh);
     return CUDA_ERROR_INVALID_VALUE;
   }
+  work_keep_attributes(its->work, fresh);
   work_release(its->work);
   its->work = fresh;
   return CUDA_SUCCESS;

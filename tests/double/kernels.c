@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
   object object; /* owned by its context */
   CUkernel kernel;
-  bool loaded;
+  bool loaded, large_clusters;
   int max_dynamic_shared;
 } function_object;
 
@@ -162,6 +162,9 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
   const function_object *instance = object_of(FUNCTION, hfunc);
   switch (attrib) {
   case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *pi = MAX_THREADS; break;
+  case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
+  case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
+  case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
   case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *pi = 0; break;
   case CU_FUNC_ATTRIBUTE_PTX_VERSION: *pi = 90; break;
   case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *pi = instance->max_dynamic_shared; break;
@@ -173,6 +176,10 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
 CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int value) {
   ENTER(FuncSetAttribute);
   function_object *instance = object_of(FUNCTION, hfunc);
+  if (attrib == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
+    instance->large_clusters = value;
+    return CUDA_SUCCESS;
+  }
   if (attrib != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 || value > MAX_SHARED_OPT_IN)
     return CUDA_ERROR_INVALID_VALUE;
   instance->max_dynamic_shared = value;
@@ -282,6 +289,8 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
   launch->kernel.member_code = source->member_code;
   launch->kernel.code = code;
   launch->kernel.block = block;
+  launch->kernel.function = instance->object.handle;
+  launch->kernel.shared_bytes = given->sharedMemBytes;
   list_add(&launch->uses, instance->kernel);
   list_add(&launch->uses, instance->object.handle);
   fill_record(launch, source->copy.name, grid, given->kernelParams);
@@ -289,17 +298,106 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
   return CUDA_SUCCESS;
 }
 
+static CUresult launch_on(CUstream handle, const CUDA_KERNEL_NODE_PARAMS *given, const CUlaunchAttribute *attributes,
+                          unsigned count) {
+  stream *queue = stream_in_use(handle);
+  work *launch;
+  CUresult result = kernel_of_launch(given, &launch);
+  if (result) return result;
+  REQUIRE(launch->context == queue->object.owner, "the function and the stream are of different contexts");
+  for (unsigned i = 0; i < count && !result; i++)
+    result = kernel_set_attribute(launch, attributes[i].id, &attributes[i].value);
+  if (result) work_release(launch);
+  else stream_submit(queue, launch);
+  return result;
+}
+
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX,
                         unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream,
                         void **kernelParams, void **extra) {
   ENTER(LaunchKernel);
-  stream *queue = stream_in_use(hStream);
   CUDA_KERNEL_NODE_PARAMS given = {f,         gridDimX,       gridDimY,     gridDimZ, blockDimX, blockDimY,
                                    blockDimZ, sharedMemBytes, kernelParams, extra,    NULL,      NULL};
-  work *launch;
-  CUresult result = kernel_of_launch(&given, &launch);
-  if (result) return result;
-  REQUIRE(launch->context == queue->object.owner, "the function and the stream are of different contexts");
-  stream_submit(queue, launch);
+  return launch_on(hStream, &given, NULL, 0);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra) {
+  ENTER(LaunchKernelEx);
+  CUDA_KERNEL_NODE_PARAMS given = {f,
+                                   config->gridDimX,
+                                   config->gridDimY,
+                                   config->gridDimZ,
+                                   config->blockDimX,
+                                   config->blockDimY,
+                                   config->blockDimZ,
+                                   config->sharedMemBytes,
+                                   kernelParams,
+                                   extra,
+                                   NULL,
+                                   NULL};
+  return launch_on(config->hStream, &given, config->attrs, config->numAttrs);
+}
+
+/* Cooperative grids and clusters ------------------------------------------------------------------------------ */
+
+static unsigned volume(kedge_dim size) { return size.x * size.y * size.z; }
+
+/* Of one multiprocessor. */
+static unsigned resident_blocks(unsigned threads, size_t shared_bytes) {
+  enum { MOST_BLOCKS = 32, MOST_THREADS = 2048 };
+  unsigned count = MOST_THREADS / threads < MOST_BLOCKS ? MOST_THREADS / threads : MOST_BLOCKS;
+  return shared_bytes && MAX_SHARED_OPT_IN / shared_bytes < count ? MAX_SHARED_OPT_IN / shared_bytes : count;
+}
+
+static bool allows_cluster(const function_object *instance, kedge_dim cluster) {
+  return volume(cluster) && volume(cluster) <= (instance->large_clusters ? 16U : 8U);
+}
+
+static kedge_dim cluster_of(const CUlaunchAttributeValue *value) {
+  return (kedge_dim){value->clusterDim.x, value->clusterDim.y, value->clusterDim.z};
+}
+
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, CUfunction func, int blockSize,
+                                                     size_t dynamicSMemSize) {
+  ENTER(OccupancyMaxActiveBlocksPerMultiprocessor);
+  object_of(FUNCTION, func);
+  *numBlocks = (int)resident_blocks((unsigned)blockSize, dynamicSMemSize);
   return CUDA_SUCCESS;
 }
+
+CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func, const CUlaunchConfig *config) {
+  ENTER(OccupancyMaxActiveClusters);
+  REQUIRE(config->numAttrs == 1 && config->attrs->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, "no cluster is given");
+  kedge_dim cluster = cluster_of(&config->attrs->value);
+  if (!allows_cluster(object_of(FUNCTION, func), cluster)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+  unsigned threads = config->blockDimX * config->blockDimY * config->blockDimZ;
+  *numClusters = (int)(MULTIPROCESSORS * resident_blocks(threads, config->sharedMemBytes) / volume(cluster));
+  return CUDA_SUCCESS;
+}
+
+CUresult kernel_set_attribute(work *launch, CUlaunchAttributeID id, const CUlaunchAttributeValue *value) {
+  kedge_dim grid = ((const kedge_record_head_ *)launch->kernel.record)->grid;
+  if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
+    if (volume(grid) > MULTIPROCESSORS * resident_blocks(volume(launch->kernel.block), launch->kernel.shared_bytes))
+      return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
+    launch->kernel.attributes.cooperative = value->cooperative;
+  } else if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+    kedge_dim cluster = cluster_of(value);
+    if (!allows_cluster(object_of(FUNCTION, launch->kernel.function), cluster) || grid.x % cluster.x ||
+        grid.y % cluster.y || grid.z % cluster.z)
+      return CUDA_ERROR_INVALID_CLUSTER_SIZE;
+    launch->kernel.attributes.cluster = cluster;
+  } else {
+    REQUIRE(id == CU_LAUNCH_ATTRIBUTE_PRIORITY, "the double has no launch attribute %d", (int)id);
+  }
+  return CUDA_SUCCESS;
+}
+
+/* A batch's members run on threads of their own, and have no attributes. */
+static launch_attributes executing_attributes(void) {
+  const work *launch = caller_self()->executing;
+  return launch ? launch->kernel.attributes : (launch_attributes){0};
+}
+
+unsigned double_cluster_blocks(void) { return volume(executing_attributes().cluster); }
+bool double_is_cooperative(void) { return executing_attributes().cooperative; }

@@ -1,6 +1,8 @@
 /* Device and pinned memory. Both are the host's heap, so the sanitizers watch what kernels touch. */
 #include "driver.h"
 
+#include <sys/mman.h>
+
 enum { ALIGNMENT = 256, HOST = MAX_DEVICES };
 static const size_t CAPACITY = (size_t)2 << 30; /* of each device, and of pinned memory */
 
@@ -36,43 +38,60 @@ static size_t *usage_of(CUmemorytype type, CUcontext owner) {
   return &used[type == CU_MEMORYTYPE_HOST ? HOST : device_of(owner)];
 }
 
+static void add_allocation(allocation facts) {
+  allocation *made = object_new(facts.type == CU_MEMORYTYPE_HOST ? PINNED_MEMORY : DEVICE_MEMORY, sizeof *made,
+                                context_current()->object.handle);
+  facts.object = made->object;
+  *made = facts;
+  size_t index = count_at_or_below(made->base);
+  list_add(&allocations, NULL);
+  memmove(allocations.items + index + 1, allocations.items + index, (allocations.count - 1 - index) * sizeof(void *));
+  allocations.items[index] = made;
+}
+
+/* Returns what it was. */
+static allocation remove_allocation(const void *base, CUmemorytype type, unsigned origin) {
+  allocation *ended = allocation_at(base);
+  REQUIRE(ended && ended->base == base && ended->type == type && ended->origin == origin,
+          "%p is not a living allocation of this kind", base);
+  REQUIRE(!engine_uses(ended->object.handle), "queued work still uses the memory at %p", base);
+  size_t next = count_at_or_below(base);
+  memmove(allocations.items + next - 1, allocations.items + next, (allocations.count - next) * sizeof(void *));
+  allocations.count--;
+  allocation facts = *ended;
+  object_delete(&ended->object);
+  return facts;
+}
+
 static CUresult allocate(CUmemorytype type, size_t size, bool portable, void **base) {
-  CUcontext owner = context_current()->object.handle;
-  size_t *usage = usage_of(type, owner);
+  size_t *usage = usage_of(type, context_current()->object.handle);
   if (!size) return CUDA_ERROR_INVALID_VALUE;
   /* The spare byte keeps one allocation's end from being another's start. */
   if (size > CAPACITY - *usage || posix_memalign(base, ALIGNMENT, size + 1)) return CUDA_ERROR_OUT_OF_MEMORY;
   *usage += size;
   memset(*base, DOUBLE_POISON, size);
-  allocation *made = object_new(type == CU_MEMORYTYPE_HOST ? PINNED_MEMORY : DEVICE_MEMORY, sizeof *made, owner);
-  *made = (allocation){made->object, *base, size, type, portable};
-  size_t index = count_at_or_below(*base);
-  list_add(&allocations, NULL);
-  memmove(allocations.items + index + 1, allocations.items + index, (allocations.count - 1 - index) * sizeof(void *));
-  allocations.items[index] = made;
+  add_allocation((allocation){.base = *base, size, type, portable, ALLOCATED, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
   return CUDA_SUCCESS;
 }
 
 /* A free may or may not wait for the context's work, so the double holds its caller to the worse of each. */
 static CUresult release(CUmemorytype type, void *base) {
-  allocation *ended = allocation_at(base);
-  REQUIRE(ended && ended->base == base && ended->type == type, "%p is not a living allocation of this kind", base);
-  REQUIRE(!engine_uses(ended->object.handle), "queued work still uses the memory at %p", base);
-  CUcontext owner = ended->object.owner;
-  *usage_of(type, owner) -= ended->size;
-  size_t next = count_at_or_below(base);
-  memmove(allocations.items + next - 1, allocations.items + next, (allocations.count - next) * sizeof(void *));
-  allocations.count--;
-  object_delete(&ended->object);
+  allocation ended = remove_allocation(base, type, ALLOCATED);
+  *usage_of(type, ended.object.owner) -= ended.size;
   free(base);
-  return engine_drain(owner);
+  return engine_drain(ended.object.owner);
 }
 
 const allocation *memory_use(work *user, const void *first, size_t bytes, const char *what) {
   const allocation *found = allocation_at(first);
   REQUIRE(found, "%s, %p, is pageable or freed memory", what, first);
-  REQUIRE(bytes <= found->size - offset_in(found, first), "%s, %zu bytes at offset %zu, overruns its allocation of %zu",
-          what, bytes, offset_in(found, first), found->size);
+  /* One copy may span mappings of virtual memory. */
+  size_t held = found->size - offset_in(found, first);
+  const allocation *next = found->origin == MAPPED && bytes > held ? allocation_at(found->base + found->size) : found;
+  if (next != found && next->origin == MAPPED) memory_use(user, next->base, bytes - held, what);
+  else
+    REQUIRE(bytes <= held, "%s, %zu bytes at offset %zu, overruns its allocation of %zu", what, bytes,
+            offset_in(found, first), found->size);
   REQUIRE(found->type == CU_MEMORYTYPE_DEVICE || found->portable || found->object.owner == user->context,
           "%s is pinned in another context, and not portable", what);
   list_add(&user->uses, found->object.handle);
@@ -115,15 +134,98 @@ CUresult cuMemFreeHost(void *p) {
   return p ? release(CU_MEMORYTYPE_HOST, p) : CUDA_SUCCESS;
 }
 
+CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
+  ENTER(MemHostRegister);
+  const allocation *last = allocation_at((char *)p + bytesize - 1);
+  if (last && offset_in(last, (char *)p + bytesize - 1) < last->size) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  unsigned access =
+      Flags & CU_MEMHOSTREGISTER_READ_ONLY ? CU_MEM_ACCESS_FLAGS_PROT_READ : CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
+  add_allocation((allocation){.base = p, bytesize, CU_MEMORYTYPE_HOST, true, REGISTERED, access});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void *p) {
+  ENTER(MemHostUnregister);
+  return engine_drain(remove_allocation(p, CU_MEMORYTYPE_HOST, REGISTERED).object.owner);
+}
+
+/* Virtual memory: a reservation is pages with no access, and a mapping belongs to the current context's device. ---- */
+
+CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
+                             unsigned long long flags) {
+  ENTER(MemAddressReserve);
+  if (alignment || addr || flags) return CUDA_ERROR_NOT_SUPPORTED;
+  void *reserved = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  *ptr = (uintptr_t)reserved;
+  return reserved == MAP_FAILED ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
+  ENTER(MemAddressFree);
+  return munmap(address_of(ptr), size) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+/* The memory comes with its mapping, so a handle only holds its size. */
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *prop,
+                     unsigned long long flags) {
+  ENTER(MemCreate);
+  *handle = size;
+  return flags || prop->location.id != context_current()->device ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+  ENTER(MemRelease);
+  return handle ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags) {
+  ENTER(MemMap);
+  if (offset || flags || size != handle) return CUDA_ERROR_INVALID_VALUE;
+  add_allocation(
+      (allocation){.base = address_of(ptr), size, CU_MEMORYTYPE_DEVICE, false, MAPPED, CU_MEM_ACCESS_FLAGS_PROT_NONE});
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
+  ENTER(MemUnmap);
+  remove_allocation(address_of(ptr), CU_MEMORYTYPE_DEVICE, MAPPED);
+  return mprotect(address_of(ptr), size, PROT_NONE) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count) {
+  ENTER(MemSetAccess);
+  allocation *mapping = allocation_at(address_of(ptr));
+  REQUIRE(count == 1 && mapping && mapping->origin == MAPPED && mapping->size == size,
+          "the double sets one mapping's access");
+  mapping->access = desc->flags;
+  _Static_assert(CU_MEM_ACCESS_FLAGS_PROT_READWRITE == (PROT_READ | PROT_WRITE), "the flags are mprotect's");
+  return mprotect(mapping->base, size, (int)desc->flags) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
+}
+
+/* Attributes ------------------------------------------------------------------------------------------------------- */
+
+/* The driver hands out allocations from larger mappings, so such a mapping reaches well past its allocation. */
+static size_t mapping_size(const allocation *memory) {
+  return memory->size && memory->origin == ALLOCATED ? memory->size + (1 << 20) : memory->size;
+}
+
 static void describe(const allocation *memory, CUpointer_attribute attribute, void *value) {
   CUcontext owner = memory->object.owner;
+  /* A reservation is longer than a mapping in it. The double forgets by how much. */
+  size_t range_size = memory->origin == MAPPED ? 64 * memory->size : memory->size;
   switch (attribute) {
   case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: *(unsigned *)value = memory->type; break;
-  case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)value = owner; break;
+  case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)value = memory->origin == MAPPED ? NULL : owner; break;
+  case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: *(CUmemoryPool *)value = NULL; break;
   case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)value = owner ? device_of(owner) : CU_DEVICE_INVALID; break;
   case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)value = 0; break;
+  case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: *(unsigned *)value = memory->access; break;
+  case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)value = (uintptr_t)memory->object.handle; break;
+  case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
   case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)value = (uintptr_t)memory->base; break;
-  case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)value = memory->size; break;
+  case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)value = range_size; break;
+  case CU_POINTER_ATTRIBUTE_MAPPING_SIZE: *(size_t *)value = mapping_size(memory); break;
   default: violation("the double has no pointer attribute %d", (int)attribute);
   }
 }

@@ -85,7 +85,7 @@ CUresult cuStreamQuery(CUstream hStream) {
 CUresult cuStreamSynchronize(CUstream hStream) {
   ENTER(StreamSynchronize);
   work nothing = {.kind = WORK_EMPTY};
-  return op_wait(stream_issue(stream_of(hStream), &nothing, NULL));
+  return output_flush(op_wait(stream_issue(stream_of(hStream), &nothing, NULL)));
 }
 
 /* Capture ----------------------------------------------------------------------------------------------------- */

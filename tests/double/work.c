@@ -71,6 +71,12 @@ bool work_may_replace(const work *old, const work *fresh) {
   return old->kind != WORK_CHILD || steps_may_replace(&old->child, &fresh->child);
 }
 
+void work_keep_attributes(const work *old, work *fresh) {
+  if (old->kind == WORK_KERNEL) fresh->kernel.attributes = old->kernel.attributes;
+  for (size_t i = 0; old->kind == WORK_CHILD && i < old->child.count; i++)
+    work_keep_attributes(((const step *)old->child.items[i])->work, ((step *)fresh->child.items[i])->work);
+}
+
 /* Issuing ----------------------------------------------------------------------------------------------------- */
 
 /* Puts every step behind `start`, and adds its op to `ops`. */

@@ -10,7 +10,14 @@ enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 227 << 10, SPIN_US = 50 };
 
 static void cpu_stop(backend *base) { engine_stop(&cpu_of(base)->engine); }
 
-static void cpu_drain(backend *base) { engine_drain(&cpu_of(base)->engine); }
+static kedge_status cpu_drain(backend *base, backend_slot *slot, const launch_request *request, kedge_error *error) {
+  (void)slot, (void)request, (void)error;
+  engine_drain(&cpu_of(base)->engine);
+  return KEDGE_OK;
+}
+
+/* A CPU entry calls the C library's own printf. */
+static void cpu_flush_output(backend_slot *slot) { (void)slot; }
 
 static void cpu_close(backend *base) {
   cpu_backend *cpu = cpu_of(base);
@@ -68,6 +75,13 @@ static void cpu_load(backend *base, const kedge_kernel *kernel, void **library, 
   };
 }
 
+/* A CPU entry cannot wait for another block, so its blocks need not run together. */
+static kedge_status cpu_check_launch(backend *base, const kernel_facts *kernel, const node_decl *node, int device,
+                                     kedge_error *error) {
+  (void)base, (void)kernel, (void)node, (void)device, (void)error;
+  return KEDGE_OK;
+}
+
 static kedge_status cpu_copy(backend *base, int worker, region to, region from, kedge_error *error) {
   (void)base, (void)worker, (void)error;
   host_copy(to, from);
@@ -109,6 +123,7 @@ static const backend_ops CPU_OPS = {
     .free = cpu_free,
     .locate = cpu_locate,
     .load = cpu_load,
+    .check_launch = cpu_check_launch,
     .prepare = cpu_prepare,
     .release = cpu_release,
     .copy = cpu_copy,
@@ -119,6 +134,7 @@ static const backend_ops CPU_OPS = {
     .poll = cpu_poll,
     .recycle = cpu_recycle,
     .drain = cpu_drain,
+    .flush_output = cpu_flush_output,
     .start_timer = cpu_start_timer,
     .read_timer = cpu_read_timer,
     .signal = cpu_signal,

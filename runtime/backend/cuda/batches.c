@@ -40,6 +40,7 @@ void batch_describe(const cuda_slot *slot, const launch *self, cuda_work *work) 
   }
   work->batch = (kedge_batch_){(char *)slot->tables[self->device] + self->table, batch_stride(program, self),
                                self->members.count, (uint32_t)each};
+  work->attributes.count = 0;
   work->builtin.pointers[0] = &work->batch;
   work->kernel = (CUDA_KERNEL_NODE_PARAMS){
       .func = cuda_entries_of(program, first, self->device)->batched,

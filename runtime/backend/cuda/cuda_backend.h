@@ -45,7 +45,10 @@ typedef struct {
   bool primary; /* a GPU named again gets a context of its own */
   int urgent_priority;
   size_t max_pitch;
-  cuda_event *reference; /* what timed events are measured from; under the backend's lock, as are the next two */
+  unsigned multiprocessors;
+  bool has_clusters, has_cooperative_launch;
+  cuda_event *never_recorded; /* see cuda_flush_output */
+  cuda_event *reference;      /* what timed events are measured from; under the backend's lock, as are the next two */
   cuda_event *spare_events[2];
   cuda_stream *spare_streams[2];
   CUfunction builtins[BUILTIN_COUNT]; /* set under `loading`, before a program that uses one is prepared */
@@ -127,7 +130,8 @@ kedge_status cuda_copy(backend *, int worker, region to, region from, kedge_erro
 /* A kernel's `loaded` has one of these for each device. */
 typedef struct {
   CUfunction plain, batched;
-  bool awaits; /* they wait for their predecessor themselves, so a graph may start them early */
+  bool awaits;       /* they wait for their predecessor themselves, so a graph may start them early */
+  kedge_dim cluster; /* what `plain` was compiled with, or zero */
 } cuda_entries;
 
 static inline const cuda_entries *cuda_entries_of(const program *program, const node_decl *node, memory_id device) {
@@ -139,5 +143,15 @@ void cuda_load(backend *, const kedge_kernel *, void **library, size_t needed_sh
 CUkernel cuda_find_kernel(cuda_scope *, const void *image, size_t size, const char *name);
 CUfunction cuda_load_function(cuda_scope *, CUkernel);
 void cuda_unload_libraries(cuda_scope *);
+kedge_dim cuda_compiled_cluster(cuda_scope *, CUfunction);
+
+/* block_groups.c: cooperative grids and clusters. */
+typedef struct {
+  CUlaunchAttribute items[2];
+  unsigned count;
+} launch_attributes;
+
+launch_attributes cuda_launch_attributes(const node_decl *kernel);
+kedge_status cuda_check_launch(backend *, const kernel_facts *, const node_decl *, int device, kedge_error *);
 
 #endif

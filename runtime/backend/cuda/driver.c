@@ -13,7 +13,7 @@ static bool find(PFN_cuGetProcAddress_v12000 lookup, const char *name, int abi, 
 
 static kedge_status find_all(cuda_driver *driver, PFN_cuGetProcAddress_v12000 lookup, kedge_error *error) {
   static const struct {
-    char name[40];
+    char name[48];
     int abi;
     size_t offset;
   } FUNCTIONS[] = {

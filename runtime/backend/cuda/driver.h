@@ -17,7 +17,7 @@ enum { OLDEST_DRIVER = 12040 };
   X(DeviceGetCount, 2000) X(DeviceGet, 2000) X(DeviceGetName, 2000) X(DeviceGetAttribute, 2000) \
   X(DeviceCanAccessPeer, 4000) X(DevicePrimaryCtxRetain, 7000) X(DevicePrimaryCtxRelease, 11000) \
   X(CtxCreate, 3020) X(CtxDestroy, 4000) X(CtxPushCurrent, 4000) X(CtxPopCurrent, 4000) X(CtxSetCurrent, 4000) \
-  X(CtxSynchronize, 2000) X(CtxEnablePeerAccess, 4000) X(CtxGetStreamPriorityRange, 5050) \
+  X(CtxEnablePeerAccess, 4000) X(CtxGetStreamPriorityRange, 5050) \
   X(ThreadExchangeStreamCaptureMode, 10010) \
   X(MemGetInfo, 3020) X(MemAlloc, 3020) X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemFreeHost, 2000) \
   X(PointerGetAttributes, 7000) X(MemsetD8Async, 3020) \
@@ -28,7 +28,10 @@ enum { OLDEST_DRIVER = 12040 };
   X(EventElapsedTime, 2000) \
   X(LibraryLoadData, 12000) X(LibraryUnload, 12000) X(LibraryGetKernel, 12000) X(KernelGetFunction, 12000) \
   X(FuncLoad, 12040) X(FuncGetParamInfo, 12040) X(FuncGetAttribute, 2020) X(FuncSetAttribute, 9000) \
-  X(LaunchKernel, 4000) \
+  X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) X(OccupancyMaxActiveClusters, 11070) \
+  X(LaunchKernel, 4000) X(LaunchKernelEx, 11060) X(StreamBatchMemOp, 11070) X(GraphAddBatchMemOpNode, 11070) \
+  X(GraphGetNodes, 10000) X(GraphGetEdges, 12030) X(GraphNodeGetType, 10000) X(GraphChildGraphNodeGetGraph, 10000) \
+  X(GraphKernelNodeGetParams, 12000) X(GraphKernelNodeGetAttribute, 11000) \
   X(GraphCreate, 10000) X(GraphDestroy, 10000) X(GraphAddKernelNode, 12000) X(GraphAddMemcpyNode, 10000) \
   X(GraphAddEmptyNode, 10000) X(GraphAddEventRecordNode, 11010) X(GraphAddEventWaitNode, 11010) \
   X(GraphAddChildGraphNode, 10000) X(GraphKernelNodeSetAttribute, 11000) X(GraphAddDependencies, 12030) \

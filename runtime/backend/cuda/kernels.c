@@ -77,6 +77,13 @@ static int attribute(cuda_scope *scope, CUfunction function, CUfunction_attribut
   return value;
 }
 
+kedge_dim cuda_compiled_cluster(cuda_scope *scope, CUfunction function) {
+  if (!scope->cuda->devices[scope->device].has_clusters) return (kedge_dim){0};
+  return (kedge_dim){(unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
+                     (unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
+                     (unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
+}
+
 static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_shared_bytes, kernel_facts *facts,
                         unsigned *max_threads) {
   int threads = attribute(scope, function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
@@ -105,9 +112,11 @@ static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, void 
     if (is_function && device) continue;
     facts->devices |= bit((unsigned)device);
     read_limits(scope, entries->plain, needed_shared_bytes, facts, &facts->max_threads);
+    entries->cluster = cuda_compiled_cluster(scope, entries->plain);
     if (!batched) continue;
     entries->batched = cuda_load_function(scope, batched);
-    entries->awaits = attribute(scope, entries->plain, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= FIRST_TO_AWAIT;
+    entries->awaits =
+        generated.may_start_early && attribute(scope, entries->plain, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= FIRST_TO_AWAIT;
     read_limits(scope, entries->batched, needed_shared_bytes, facts, &facts->max_batched_threads);
   }
 }

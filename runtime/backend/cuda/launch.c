@@ -3,6 +3,7 @@
 
 void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
   const program *program = state->program;
+  work->attributes.count = 0;
   if (op->kind != OP_KERNEL) {
     data_work_describe(&work->data, program, op, &state->request->inputs);
     work->kernel = op->kind == OP_COPY
@@ -11,6 +12,7 @@ void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
     return;
   }
   const node_decl *node = op_node(program, op);
+  if (node_groups_blocks(node)) work->attributes = cuda_launch_attributes(node);
   void **parameter = state->own->parameters;
   record_write(program, node, &state->request->inputs, state->own->record);
   FOR_RANGE (i, node->arguments)
@@ -64,15 +66,25 @@ static void issue_enqueue(issuer *state, uint32_t op, const cuda_lane *on) {
   cuda_resume(&state->scope);
 }
 
-/* A launch that the driver refuses fails its own nodes, and keeps its turn. */
-static void issue_work(issuer *state, const cuda_work *work, range members, const cuda_stream *stream) {
+static void launch_kernel(cuda_scope *scope, cuda_work *work, const cuda_stream *stream) {
   const CUDA_KERNEL_NODE_PARAMS *kernel = &work->kernel;
-  kedge_error error;
-  if (!kernel->func) cuda_copy_async(&state->scope, stream, work->data.to, work->data.from);
-  else
-    (void)CUDA(&state->scope, LaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
+  if (!work->attributes.count) {
+    (void)CUDA(scope, LaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
                kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ, kernel->sharedMemBytes, stream->handle,
                kernel->kernelParams, NULL);
+    return;
+  }
+  const CUlaunchConfig config = {
+      kernel->gridDimX,  kernel->gridDimY,       kernel->gridDimZ, kernel->blockDimX,      kernel->blockDimY,
+      kernel->blockDimZ, kernel->sharedMemBytes, stream->handle,   work->attributes.items, work->attributes.count};
+  (void)CUDA(scope, LaunchKernelEx, &config, kernel->func, kernel->kernelParams, NULL);
+}
+
+/* A launch that the driver refuses fails its own nodes, and keeps its turn. */
+static void issue_work(issuer *state, cuda_work *work, range members, const cuda_stream *stream) {
+  kedge_error error;
+  if (work->kernel.func) launch_kernel(&state->scope, work, stream);
+  else cuda_copy_async(&state->scope, stream, work->data.to, work->data.from);
   if (cuda_forgive(&state->scope, &error))
     FOR_RANGE (i, members) state->request->fail(state->request->run, state->program->links.items[i], &error);
 }
@@ -105,6 +117,10 @@ static void issue_members(issuer *state, const launch *self, const cuda_lane *on
   }
 }
 
+static void issue_progress(cuda_scope *scope, memory_operations operations, const cuda_stream *stream) {
+  (void)CUDA(scope, StreamBatchMemOp, stream->handle, operations.count, operations.items, 0);
+}
+
 static void issue(issuer *state, const launch *self) {
   cuda_scope *scope = &state->scope;
   cuda_lane *on = &state->slot->lanes[self->lane];
@@ -112,7 +128,9 @@ static void issue(issuer *state, const launch *self) {
   if (self->opens_lane) issuer_wait_to_enter(state, on->stream);
   FOR_RANGE (i, self->waits) cuda_wait(scope, on->stream, state->slot->events[linked_launch(state->program, i)->event]);
   if (state->request->timer) timer_stamp(state, self, false);
+  if (self->progress != NONE) issue_progress(scope, progress_before(state->slot, self), on->stream);
   if (!scope->result) issue_members(state, self, on);
+  if (self->progress != NONE) issue_progress(scope, progress_after(state->slot, self), on->stream);
   if (state->request->timer) timer_stamp(state, self, true);
   if (self->event != NONE) cuda_record(scope, state->slot->events[self->event], on->stream);
   if (self->sink) atomic_store_explicit(&on->unfenced, true, memory_order_relaxed);

@@ -1,6 +1,8 @@
 /* Device and pinned memory: allocating, locating and copying it. */
 #include "backend/cuda/cuda_backend.h"
 
+#include <unistd.h>
+
 static CUdeviceptr address_of(const void *pointer) { return (CUdeviceptr)(uintptr_t)pointer; }
 
 kedge_status cuda_alloc(backend *base, memory_id memory, size_t bytes, void **result, kedge_error *error) {
@@ -29,23 +31,66 @@ static memory_id device_of(const cuda_backend *cuda, CUcontext context, int ordi
   return found;
 }
 
-/* Managed memory counts as pageable: the host can touch it, and a copy from it may block. */
+/* What the driver says about an address. All is zero for memory that it does not know. */
+typedef struct {
+  unsigned type, managed, access;
+  CUcontext context;
+  CUmemoryPool pool;
+  int ordinal;
+  CUdeviceptr range, mapping;
+  size_t range_size, mapping_size;
+  unsigned long long id;
+} pointer_facts;
+
+static pointer_facts describe_pointer(cuda_scope *scope, const void *pointer) {
+  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,       CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                  CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,      CU_POINTER_ATTRIBUTE_CONTEXT,
+                                  CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,  CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                                  CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+                                  CU_POINTER_ATTRIBUTE_BUFFER_ID};
+  pointer_facts facts = {0};
+  void *answers[] = {&facts.type,  &facts.managed,    &facts.access,  &facts.context,      &facts.pool, &facts.ordinal,
+                     &facts.range, &facts.range_size, &facts.mapping, &facts.mapping_size, &facts.id};
+  (void)CUDA(scope, PointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
+  return facts;
+}
+
+/* Virtual memory is the kind with neither a context nor a pool. Its range is all that was reserved, mapped or not, and
+ * its access is that of the device whose context is current. */
+static location locate_virtual(cuda_scope *scope, const void *pointer, memory_id memory, pointer_facts facts) {
+  if (memory_is_device(memory) && memory != scope->device) {
+    cuda_use(scope, memory);
+    facts = describe_pointer(scope, pointer);
+  }
+  if (facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE) return (location){.memory = MEMORY_PAGEABLE};
+  return (location){memory, facts.mapping + facts.mapping_size, facts.id,
+                    .read_only = facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, .may_continue = true};
+}
+
+static location locate(cuda_scope *scope, const void *pointer) {
+  pointer_facts facts = describe_pointer(scope, pointer);
+  if (!facts.type) return (location){.memory = MEMORY_PAGEABLE};
+  /* Managed memory counts as pageable: the host can touch it, and a copy from it may block. */
+  memory_id memory = facts.managed                      ? MEMORY_PAGEABLE
+                     : facts.type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
+                                                        : device_of(scope->cuda, facts.context, facts.ordinal);
+  if (memory != MEMORY_NONE && !facts.managed && !facts.context && !facts.pool)
+    return locate_virtual(scope, pointer, memory, facts);
+
+  location found = {memory, facts.range + facts.range_size, facts.id};
+  if (memory == MEMORY_PINNED) {
+    /* A registered range is mapped to the end of its last page. A mapping that goes further is a block from which the
+     * driver hands out allocations, so what follows the range is not the user's. */
+    found.may_continue = facts.mapping + facts.mapping_size < found.end + (size_t)sysconf(_SC_PAGESIZE);
+    found.read_only = facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+  }
+  return found;
+}
+
 kedge_status cuda_locate(backend *base, const void *pointer, location *found, kedge_error *error) {
-  CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_CONTEXT,
-                                  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                  CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-  unsigned type = 0, managed = 0;
-  CUcontext context = NULL;
-  int ordinal = -1;
-  CUdeviceptr start = 0;
-  size_t size = 0;
-  void *answers[] = {&type, &context, &ordinal, &managed, &start, &size};
   cuda_scope scope = cuda_enter(cuda_of(base), 0);
-  (void)CUDA(&scope, PointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
-  memory_id memory = !type || managed             ? MEMORY_PAGEABLE
-                     : type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
-                                                  : device_of(cuda_of(base), context, ordinal);
-  *found = (location){memory, !type ? 0 : address_of(pointer) - start < size ? start + size : UINTPTR_MAX};
+  *found = locate(&scope, pointer);
   return cuda_leave(&scope, error);
 }
 

@@ -51,6 +51,10 @@ static void learn_device(cuda_scope *scope, int device) {
                                  attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)};
   facts->max_shared_bytes = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   cuda->devices[device].max_pitch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
+  cuda->devices[device].multiprocessors = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  cuda->devices[device].has_clusters = attribute(scope, device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
+  cuda->devices[device].has_cooperative_launch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
+  cuda->devices[device].never_recorded = cuda_take_event(scope, device);
   (void)CUDA(scope, CtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].urgent_priority);
   for (int peer = 0; peer < cuda->base.machine.device_count; peer++)
     if (peer != device && reaches(scope, &cuda->devices[device], &cuda->devices[peer]))
@@ -64,6 +68,7 @@ static kedge_status choose_devices(cuda_backend *cuda, const backend_config *con
   if (!present) return error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CUDA driver finds no GPU");
   int ordinals[MAX_DEVICES];
   int count = cuda->base.machine.device_count = backend_choose_devices(config, present, ordinals);
+  cuda->base.machine.faults_leave_work = count > 1 || present > 1; /* The host may use a GPU that kedge does not. */
   for (int i = 0; i < count; i++) {
     int ordinal = cuda->devices[i].ordinal = ordinals[i];
     if (ordinal >= present)
@@ -113,18 +118,10 @@ static kedge_status cuda_describe(backend *base, int device, kedge_device_info *
   info->ordinal = own->ordinal;
   info->capability_major = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   info->capability_minor = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  info->multiprocessors = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  info->multiprocessors = (int)own->multiprocessors;
   info->driver_version = scope.cuda->driver.version;
   info->toolkit_version = CUDA_VERSION;
   return cuda_leave(&scope, error);
-}
-
-static void cuda_drain(backend *base) {
-  for (int device = 0; device < base->machine.device_count; device++) {
-    cuda_scope scope = cuda_enter(cuda_of(base), device);
-    if (!scope.result) cuda_note(&scope, scope.cuda->driver.CtxSynchronize(), "CtxSynchronize");
-    cuda_leave(&scope, NULL);
-  }
 }
 
 static const backend_ops CUDA_OPS = {
@@ -135,6 +132,7 @@ static const backend_ops CUDA_OPS = {
     .free = cuda_free,
     .locate = cuda_locate,
     .load = cuda_load,
+    .check_launch = cuda_check_launch,
     .prepare = cuda_prepare,
     .release = cuda_release,
     .copy = cuda_copy,
@@ -145,6 +143,7 @@ static const backend_ops CUDA_OPS = {
     .poll = cuda_poll,
     .recycle = cuda_recycle,
     .drain = cuda_drain,
+    .flush_output = cuda_flush_output,
     .start_timer = cuda_start_timer,
     .read_timer = cuda_read_timer,
     .signal = cuda_signal,

@@ -3,7 +3,10 @@
 
 #include <stdlib.h>
 
-enum { MOST_SETBACKS = 16 };
+enum {
+  MOST_DOUBLINGS = 10,       /* so a segment is tried again at least once in 1,024 runs */
+  REPLAYS_TO_END_BACKOFF = 8 /* Fewer would rebuild, every few runs, a segment whose patches fail that often. */
+};
 
 /* A launch whose arguments can change, and the inputs that the graph now has for it. */
 typedef struct patchable {
@@ -21,28 +24,6 @@ void replay_discard(cuda_scope *scope, cuda_segment *own) {
   own->exec = NULL;
   own->graph = NULL;
   own->patchables = NULL;
-}
-
-/* Gives NULL if the node failed, or did what a capture forbids. Only the first is the node's failure. */
-static CUgraph capture(issuer *state, const launch *self) {
-  const launch_request *request = state->request;
-  cuda_scope *scope = &state->scope;
-  const cuda_lane *on = &state->slot->lanes[self->lane];
-  uint32_t op = launch_member(state->program, self, 0);
-  CUgraph captured = NULL;
-  kedge_error error;
-  void *value;
-  if (scope->result || !issuer_open_state(state, op, on, &value) ||
-      !CUDA(scope, StreamBeginCapture, on->stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED))
-    return NULL;
-  kedge_status status = request->enqueue(request->run, op, on->stream->handle, value, &error);
-  cuda_resume(scope);
-  if (!cuda_note(scope, scope->cuda->driver.StreamEndCapture(on->stream->handle, &captured), "StreamEndCapture"))
-    return NULL;
-  if (!status) return captured;
-  request->fail(request->run, op, &error);
-  CUDA_ANYWAY(scope, GraphDestroy, captured);
-  return NULL;
 }
 
 /* Building --------------------------------------------------------------------------------------------------------- */
@@ -81,7 +62,7 @@ static bool add_enqueue(builder *graph, const launch *self, size_t count, CUgrap
   for (size_t i = 0; i < count; i++)
     if (graph->needed[i] == last) last = NULL;
   if (last) graph->needed[count++] = last;
-  CUgraph captured = capture(state, self);
+  CUgraph captured = capture_enqueue(state, self);
   if (!captured) return false;
   bool added = CUDA(&state->scope, GraphAddChildGraphNode, node, state->own->graph, graph->needed, count, captured);
   CUDA_ANYWAY(&state->scope, GraphDestroy, captured);
@@ -89,16 +70,17 @@ static bool add_enqueue(builder *graph, const launch *self, size_t count, CUgrap
   return added;
 }
 
-static bool is_kernel(const program *program, const launch *self) {
-  return launch_op(program, self)->kind == OP_KERNEL;
+static bool is_plain_kernel(const program *program, const launch *self) {
+  const operation *op = launch_op(program, self);
+  return op->kind == OP_KERNEL && !node_groups_blocks(op_node(program, op)) && self->progress == NONE;
 }
 
 /* A programmatic edge hides most of the gap between two kernels. Only a kernel that waits by itself can take one. */
 static bool starts_early(const issuer *state, const launch *self) {
   const program *program = state->program;
-  if (self->needs.count != 1 || !is_kernel(program, self)) return false;
+  if (self->needs.count != 1 || !is_plain_kernel(program, self)) return false;
   const launch *needed = linked_launch(program, self->needs.first);
-  return needed->segment == self->segment && needed->device == self->device && is_kernel(program, needed) &&
+  return needed->segment == self->segment && needed->device == self->device && is_plain_kernel(program, needed) &&
          cuda_entries_of(program, op_node(program, launch_op(program, self)), self->device)->awaits;
 }
 
@@ -107,30 +89,31 @@ static void make_urgent(cuda_scope *scope, CUgraphNode kernel) {
   (void)CUDA(scope, GraphKernelNodeSetAttribute, kernel, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &priority);
 }
 
-static bool add_kernel(builder *graph, const launch *self, size_t count, const CUDA_KERNEL_NODE_PARAMS *kernel,
-                       CUgraphNode *node) {
+static bool add_kernel(builder *graph, const launch *self, size_t count, const cuda_work *work, CUgraphNode *node) {
   cuda_scope *scope = &graph->issuer->scope;
   CUgraph whole = graph->issuer->own->graph;
   const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                         .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   bool early = starts_early(graph->issuer, self);
-  (void)CUDA(scope, GraphAddKernelNode, node, whole, graph->needed, early ? 0 : count, kernel);
+  (void)CUDA(scope, GraphAddKernelNode, node, whole, graph->needed, early ? 0 : count, &work->kernel);
+  for (unsigned i = 0; i < work->attributes.count; i++)
+    (void)CUDA(scope, GraphKernelNodeSetAttribute, *node, work->attributes.items[i].id,
+               &work->attributes.items[i].value);
   if (early) (void)CUDA(scope, GraphAddDependencies, whole, graph->needed, node, &programmatic, 1);
   if (self->urgent) make_urgent(scope, *node);
   return !scope->result;
 }
 
-static bool add_work(builder *graph, const launch *self, CUgraphNode *node) {
+static bool add_work(builder *graph, const launch *self, size_t count, CUgraphNode *node) {
   issuer *state = graph->issuer;
   cuda_scope *scope = &state->scope;
   const operation *op = launch_op(state->program, self);
-  size_t count = find_needed(graph, self);
   if (op->kind == OP_ENQUEUE) return add_enqueue(graph, self, count, node);
   if (op->kind == OP_JOIN) return CUDA(scope, GraphAddEmptyNode, node, state->own->graph, graph->needed, count);
   cuda_work work;
   if (self->members.count > 1) batch_describe(state->slot, self, &work);
   else issuer_describe(state, op, &work);
-  if (work.kernel.func) return add_kernel(graph, self, count, &work.kernel, node);
+  if (work.kernel.func) return add_kernel(graph, self, count, &work, node);
   const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
   return CUDA(scope, GraphAddMemcpyNode, node, state->own->graph, graph->needed, count, &copy,
               scope->cuda->devices[self->device].context);
@@ -157,19 +140,36 @@ static void add_mark(issuer *state, const launch *self, const CUgraphNode *after
   make_urgent(scope, mark);
 }
 
+static CUgraphNode add_progress(issuer *state, memory_operations operations, const CUgraphNode *after, size_t count) {
+  cuda_scope *scope = &state->scope;
+  const CUDA_BATCH_MEM_OP_NODE_PARAMS batch = {scope->cuda->devices[scope->device].context, operations.count,
+                                               operations.items};
+  CUgraphNode node = NULL;
+  (void)CUDA(scope, GraphAddBatchMemOpNode, &node, state->own->graph, after, count, &batch);
+  return node;
+}
+
 static bool add_launch(builder *graph, uint32_t index) {
   issuer *state = graph->issuer;
   cuda_segment *own = state->own;
   const launch *self = &state->program->launches.items[index];
-  CUgraphNode *node = &graph->nodes[index - state->planned->launches.first];
+  state->obstacle_op = launch_member(state->program, self, 0);
   cuda_use(&state->scope, self->device);
-  if (!add_work(graph, self, node)) return false;
-  if (self->marked) add_mark(state, self, node);
+  size_t count = find_needed(graph, self);
+  if (self->progress != NONE) {
+    graph->needed[0] = add_progress(state, progress_before(state->slot, self), graph->needed, count);
+    count = 1;
+  }
+  CUgraphNode node;
+  if (!add_work(graph, self, count, &node)) return false;
+  CUgraphNode *last = &graph->nodes[index - state->planned->launches.first];
+  *last = self->progress == NONE ? node : add_progress(state, progress_after(state->slot, self), &node, 1);
+  if (self->marked) add_mark(state, self, last);
   if (self->varies) {
     size_t size = inputs_write(state->program, launch_op(state->program, self), NULL, NULL);
     char *inputs = cuda_calloc(&state->scope, size, 1);
     if (inputs) inputs_write(state->program, launch_op(state->program, self), &state->request->inputs, inputs);
-    own->patchables[own->patchable_count++] = (patchable){self, *node, size, inputs};
+    own->patchables[own->patchable_count++] = (patchable){self, node, size, inputs};
   }
   return !state->scope.result;
 }
@@ -185,7 +185,7 @@ static bool build(issuer *state) {
     varying += program->launches.items[index].varies;
   own->patchables = cuda_calloc(scope, varying, sizeof(patchable));
   CUgraphNode *all = cuda_calloc(
-      scope, (size_t)launches.count + program->events.count + program->lanes.count + most_needs + 1, sizeof(void *));
+      scope, (size_t)launches.count + program->events.count + program->lanes.count + most_needs + 2, sizeof(void *));
   if (!all) return false;
 
   builder graph = {state, all, all + launches.count, all + launches.count + program->events.count,
@@ -197,6 +197,8 @@ static bool build(issuer *state) {
     urgent |= program->launches.items[index].urgent;
   }
   free(all);
+  if (built) state->obstacle_op = NONE;
+  own->fixed_allocations = state->request->fixed_allocations;
   cuda_use(scope, program->lanes.items[state->planned->origin].device);
   return built && CUDA(scope, GraphInstantiateWithFlags, &own->exec, own->graph,
                        urgent ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
@@ -204,24 +206,34 @@ static bool build(issuer *state) {
 
 /* Patching --------------------------------------------------------------------------------------------------------- */
 
+static bool patch_enqueue(issuer *state, const patchable *stale) {
+  cuda_scope *scope = &state->scope;
+  CUgraph built, fresh = capture_enqueue(state, stale->launch);
+  if (!fresh) return false;
+  bool patched = CUDA(scope, GraphChildGraphNodeGetGraph, stale->node, &built) &&
+                 captures_patch_alike(scope, built, fresh) &&
+                 CUDA(scope, GraphExecChildGraphNodeSetParams, state->own->exec, stale->node, fresh);
+  CUDA_ANYWAY(scope, GraphDestroy, fresh);
+  if (!patched) state->obstacle = "enqueued other work or launch attributes than before, which a patch cannot change";
+  return patched;
+}
+
 static bool patch_node(issuer *state, const patchable *stale) {
   cuda_scope *scope = &state->scope;
   const operation *op = launch_op(state->program, stale->launch);
   CUgraphExec exec = state->own->exec;
+  state->obstacle_op = launch_member(state->program, stale->launch, 0);
   cuda_use(scope, stale->launch->device);
-  if (op->kind == OP_ENQUEUE) {
-    CUgraph captured = capture(state, stale->launch);
-    if (!captured) return false;
-    bool patched = CUDA(scope, GraphExecChildGraphNodeSetParams, exec, stale->node, captured);
-    CUDA_ANYWAY(scope, GraphDestroy, captured);
-    return patched;
-  }
+  if (op->kind == OP_ENQUEUE) return patch_enqueue(state, stale);
   cuda_work work;
   issuer_describe(state, op, &work);
   if (work.kernel.func) return CUDA(scope, GraphExecKernelNodeSetParams, exec, stale->node, &work.kernel);
   const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
-  return copy.Height == 1 &&
-         CUDA(scope, GraphExecMemcpyNodeSetParams, exec, stale->node, &copy, scope->cuda->devices[op->memory].context);
+  if (copy.Height == 1)
+    return CUDA(scope, GraphExecMemcpyNodeSetParams, exec, stale->node, &copy,
+                scope->cuda->devices[op->memory].context);
+  state->obstacle = "copies rows with gaps, and CUDA cannot patch such a copy: bind the same home, or pack its rows";
+  return false;
 }
 
 static bool patch(issuer *state) {
@@ -267,23 +279,45 @@ static void note_marks_recorded(const issuer *state) {
       atomic_store(&state->slot->events[state->program->launches.items[index].event]->recorded, true);
 }
 
-/* Each setback doubles the runs until the next try, so a segment that can never be replayed costs next to nothing. */
+/* With neither an obstacle nor a failed call, an enqueue node failed, and the run reports that. */
+static void report_failure(issuer *state) {
+  kedge_error cause = {0};
+  bool call_failed = cuda_forgive(&state->scope, &cause);
+  if (state->scope.result || (!call_failed && !state->obstacle)) return;
+  char reason[sizeof cause.message + 2 * sizeof(label)];
+  label subject = state->obstacle_op == NONE ? (label){"its CUDA Graph"} : op_label(state->program, state->obstacle_op);
+  (void)snprintf(reason, sizeof reason, "%s %s%s%s%s", subject.text,
+                 state->obstacle ? state->obstacle : "was refused by the driver", call_failed ? " (" : "",
+                 cause.message, call_failed ? ")" : "");
+  state->request->replay_failed(state->request->run, state->request->segment, reason);
+}
+
+/* Each failure doubles the runs until the next try, so a segment that can never be replayed costs next to nothing. */
+static void back_off(cuda_segment *own) {
+  own->backoff_runs = (1U << own->failures) - 1;
+  own->failures = MIN(own->failures + 1, MOST_DOUBLINGS);
+  own->replays_in_a_row = 0;
+}
+
 bool replay_launch(issuer *state) {
   cuda_segment *own = state->own;
-  if (own->rest) {
-    own->rest--;
+  if (own->backoff_runs) {
+    own->backoff_runs--;
     return false;
   }
+  /* A CUDA Graph refers to the allocations behind its addresses, and launching it after one is freed crashes. */
+  if (own->exec && own->fixed_allocations != state->request->fixed_allocations) replay_discard(&state->scope, own);
   bool fresh = !own->exec;
-  if (fresh ? build(state) : patch(state)) {
-    launch_graph(state);
-    if (fresh && !state->scope.result) note_marks_recorded(state);
-    else if (state->scope.result) replay_discard(&state->scope, own);
-    return true;
+  state->obstacle_op = NONE;
+  if (!(fresh ? build(state) : patch(state))) {
+    report_failure(state);
+    replay_discard(&state->scope, own);
+    back_off(own);
+    return false;
   }
-  cuda_forgive(&state->scope, NULL);
-  replay_discard(&state->scope, own);
-  own->rest = (1U << own->setbacks) - 1;
-  own->setbacks = MIN(own->setbacks + 1, MOST_SETBACKS);
-  return false;
+  launch_graph(state);
+  if (state->scope.result) replay_discard(&state->scope, own);
+  else if (fresh) note_marks_recorded(state);
+  if (++own->replays_in_a_row == REPLAYS_TO_END_BACKOFF) own->failures = 0;
+  return true;
 }

@@ -10,7 +10,7 @@ static void prepare_signal(cuda_scope *scope, const cuda_slot *slot, const segme
   builtin_prepare_signal(scope, marked->device);
 }
 
-static void prepare_segment(cuda_scope *scope, const cuda_slot *slot, const segment *planned, cuda_segment *own) {
+static void prepare_segment(cuda_scope *scope, cuda_slot *slot, const segment *planned, cuda_segment *own) {
   const program *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
   FOR_RANGE (index, planned->launches) {
@@ -18,6 +18,8 @@ static void prepare_segment(cuda_scope *scope, const cuda_slot *slot, const segm
     const operation *op = launch_op(program, each);
     own->has_sink |= each->sink;
     if (each->signal != NONE) prepare_signal(scope, slot, planned, each);
+    if (each->progress != NONE) atomic_store(slot_signal(slot, each->progress), 0);
+    if (op->kind == OP_KERNEL || op->kind == OP_ENQUEUE) slot->printing |= bit(each->device);
     if (each->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
     if (op->kind == OP_FILL || op->kind == OP_FOLD) builtin_prepare(scope, program, op);
     if (op->kind != OP_KERNEL) continue;
@@ -54,6 +56,7 @@ static void fill_slot(cuda_scope *scope, cuda_slot *slot) {
     slot->events[i] = cuda_take_event(scope, program->events.items[i]);
   for (uint32_t i = 0; i < program->segments.count && !scope->result; i++)
     prepare_segment(scope, slot, &program->segments.items[i], &slot->segments[i]);
+  if (program->halt != NONE) atomic_store(slot_signal(slot, program->halt), 0);
   if (needs_staging(program)) cuda_prepare_staging(scope);
 }
 
@@ -63,6 +66,7 @@ kedge_status cuda_prepare(backend *base, const program *program, const slot_memo
   if (!slot) return error_no_memory(error);
   *slot = (cuda_slot){.cuda = cuda_of(base), .program = program, .tables = memory->tables};
   uv_mutex_init(&slot->libraries);
+  uv_mutex_init(&slot->stopping);
   cuda_scope scope = cuda_enter(slot->cuda, 0);
   fill_slot(&scope, slot);
   kedge_status status = cuda_leave(&scope, error);
@@ -99,6 +103,7 @@ void cuda_release(backend_slot *released) {
   for (uint32_t i = 0; slot->events && i < program->events.count; i++) cuda_give_event(slot->cuda, slot->events[i]);
   cuda_leave(&scope, NULL);
   uv_mutex_destroy(&slot->libraries);
+  uv_mutex_destroy(&slot->stopping);
   free(slot->segments);
   free(slot->events);
   free(slot->lanes);
@@ -121,3 +126,14 @@ kedge_status cuda_fence(backend_slot *fenced, backend_event **result, kedge_erro
 }
 
 backend_event *cuda_mark(backend_slot *slot, uint32_t event) { return &slot_of(slot)->events[event]->base; }
+
+/* The driver writes out what kernels have printed when a thread synchronizes with anything in their context, and never
+ * when it polls. An event that was never recorded makes that a wait for nothing. */
+void cuda_flush_output(backend_slot *flushed) {
+  const cuda_slot *slot = slot_of(flushed);
+  for (uint64_t devices = slot->printing; devices; devices &= devices - 1) {
+    cuda_scope scope = cuda_enter(slot->cuda, __builtin_ctzll(devices));
+    (void)CUDA(&scope, EventSynchronize, slot->cuda->devices[scope.device].never_recorded->handle);
+    cuda_leave(&scope, NULL); /* The run's work has ended, and the scope keeps a fault for the next call. */
+  }
+}

@@ -24,7 +24,11 @@ typedef struct {
   CUgraphExec exec;
   struct patchable *patchables;
   uint32_t patchable_count;
-  uint32_t setbacks, rest; /* after a replay could not be built or patched, it goes on streams for `rest` runs */
+  uint64_t fixed_allocations; /* of the run for which the graph was built */
+
+  /* After each failure to build or patch, it stays on streams for twice as many runs. */
+  uint32_t failures, backoff_runs;
+  uint32_t replays_in_a_row;
 } cuda_segment;
 
 typedef struct {
@@ -33,8 +37,11 @@ typedef struct {
   cuda_lane *lanes;
   cuda_event **events;
   cuda_segment *segments;
+  uint64_t printing;    /* bit i: device i runs kernels, which may call printf */
   void *const *tables;  /* in each memory */
   uv_mutex_t libraries; /* held by whoever uses the library lanes, so that a capture takes in nothing else */
+  uv_mutex_t stopping;  /* held while the slot is stopped after a fault; guards `stopped` */
+  bool stopped;
 } cuda_slot;
 
 /* One segment of one run on its way to the driver. */
@@ -45,11 +52,14 @@ typedef struct {
   const launch_request *request;
   const segment *planned;
   cuda_segment *own;
+  const char *obstacle; /* why the segment cannot be replayed, where no driver call has failed */
+  uint32_t obstacle_op;
 } issuer;
 
 /* What an operation comes to, unless it is a join or an enqueue node. It points into itself and into the segment. */
 typedef struct {
   CUDA_KERNEL_NODE_PARAMS kernel; /* no function: a copy */
+  launch_attributes attributes;
   data_work data;
   builtin_arguments builtin;
   kedge_batch_ batch;
@@ -68,6 +78,22 @@ kedge_status cuda_prepare(backend *, const program *, const slot_memory *, backe
 void cuda_release(backend_slot *);
 kedge_status cuda_fence(backend_slot *, backend_event **, kedge_error *);
 backend_event *cuda_mark(backend_slot *, uint32_t event);
+void cuda_flush_output(backend_slot *);
+
+/* drain.c. The two operations go before and after a launch that has a progress word. */
+typedef struct {
+  CUstreamBatchMemOpParams items[3];
+  unsigned count;
+} memory_operations;
+
+memory_operations progress_before(const cuda_slot *, const launch *);
+memory_operations progress_after(const cuda_slot *, const launch *);
+kedge_status cuda_drain(backend *, backend_slot *, const launch_request *, kedge_error *);
+
+/* capture.c. A capture gives NULL if the node failed, or did what a capture forbids. */
+CUgraph capture_enqueue(issuer *, const launch *);
+/* Whether the two differ in nothing that a patch would leave as it was. */
+bool captures_patch_alike(cuda_scope *, CUgraph built, CUgraph fresh);
 
 /* launch.c */
 kedge_status cuda_launch(backend_slot *, const launch_request *, bool *replayed, kedge_error *);

@@ -75,6 +75,7 @@ void cuda_destroy_spares(cuda_scope *scope, int device) {
       CUDA_ANYWAY(scope, StreamDestroy, stream->handle);
     }
   cuda_give_event(scope->cuda, owner->reference);
+  cuda_give_event(scope->cuda, owner->never_recorded);
   for (int timed = 0; timed < 2; timed++)
     for (cuda_event *event; (event = owner->spare_events[timed]); free(event)) {
       owner->spare_events[timed] = event->next;

@@ -173,7 +173,8 @@ static bool runs_right(subject *self) {
     cr_assert(!kedge_run_wait(runs[run], -1, NULL));
     kedge_run_release(runs[run]);
   }
-  self->runtime->backend->ops->drain(self->runtime->backend); /* a mutant's run may end before its work */
+  self->runtime->backend->ops->drain(self->runtime->backend, NULL, &(launch_request){0},
+                                     NULL); /* a mutant's run may end before its work */
   bool right = true;
   for (int i = 0; i < BUFFERS; i++) right &= !memcmp(self->homes[i], expected[i], sizeof expected[i]);
   return right;

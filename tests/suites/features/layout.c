@@ -30,8 +30,9 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_dim, 12, AT(x, 0), AT(y, 4), AT(z, 8));
   PIN(kedge_kernel, 56, AT(struct_size, 0), AT(name, 8), AT(image, 16), AT(image_size, 24), AT(handle, 32),
       AT(generated, 40), AT(image_is_constant, 48));
-  PIN(kedge_kernel_desc, 104, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
-      AT(shared_bytes, 48), AT(args, 56), AT(after, 72), AT(place, 88), AT(cost_us, 96));
+  PIN(kedge_kernel_desc, 120, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
+      AT(shared_bytes, 48), AT(args, 56), AT(after, 72), AT(place, 88), AT(cost_us, 96), AT(cooperative, 104),
+      AT(cluster, 108));
   PIN(kedge_copy_desc, 112, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(to, 56), AT(after, 96));
   PIN(kedge_fill_desc, 136, AT(struct_size, 0), AT(name, 8), AT(to, 16), AT(value, 56), AT(after, 120));
   PIN(kedge_span, 32, AT(data, 0), AT(count, 8), AT(rows, 16), AT(pitch, 24));
@@ -58,7 +59,7 @@ Test(layout, of_what_the_kernel_macros_build_into_user_code) {
   PIN(kedge_parameter_, 12, AT(size, 0), AT(alignment, 4), AT(kind, 8), AT(written, 10));
   PIN(kedge_record_head_, 16, AT(grid, 0), AT(first_block, 12));
   PIN(kedge_batch_, 24, AT(records, 0), AT(stride, 8), AT(count, 12), AT(blocks_each, 16));
-  PIN(kedge_generated_, 48, AT(struct_size, 0), AT(parameter_count, 4), AT(parameters, 8), AT(cpu_entry, 16),
+  PIN(kedge_generated_, 56, AT(struct_size, 0), AT(parameter_count, 4), AT(parameters, 8), AT(cpu_entry, 16),
       AT(find, 24), AT(gpu_entry, 32), AT(batched_entry, 40));
 }
 

@@ -29,6 +29,33 @@ Test(gpu_kernels, static_shared_memory_and_barriers) {
   if (plan) expect_reversals(plan, x, 256);
 }
 
+Test(gpu_kernels, cooperative_grid_synchronizes) {
+  kedge_view x = INTS("x", .count = 4096);
+  FOR_RANGE (i, 3)
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(reverse_across_grid), .grid = {32}, .block = {128},
+                     .args = KEDGE_ARGS(kedge_update(x)), .cooperative = true);
+  kedge_plan *plan = plan_on_gpu("reverse_grid");
+  if (plan) expect_reversals(plan, x, 4096);
+}
+
+static void add_pairs(kedge_view blocks, unsigned grid, unsigned cluster) {
+  KEDGE_ADD_KERNEL(graph, .name = "pairs", .kernel = KERNEL(compiled_for_pairs), .grid = {grid}, .block = {1},
+                   .args = KEDGE_ARGS(kedge_write(blocks)), .cluster = {cluster});
+}
+
+Test(gpu_kernels, cluster_that_was_compiled_in_must_fit_the_node) {
+  if (!on_cuda() || describe_device(0).capability_major < 9) cr_skip("clusters need compute capability 9.0");
+  add_pairs(INTS("blocks", .count = 1), 3, 0);
+  expect_refusal(KEDGE_ERROR_INVALID, "pairs", NULL);
+  add_pairs(INTS("blocks", .count = 1), 8, 4);
+  expect_refusal(KEDGE_ERROR_INVALID, "pairs", NULL);
+  kedge_view blocks[] = {INTS("implied", .count = 1), INTS("given", .count = 1)};
+  FOR_RANGE (i, 2) add_pairs(blocks[i], 8, 2 * i);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) run_once(plan);
+  FOR_EACH (view, blocks) expect_all(*view, 2);
+}
+
 /* Past 48 KB a kernel must opt in on each device. A later, smaller plan must not take that away. */
 Test(gpu_kernels, dynamic_shared_memory_past_48_kb) {
   static const int COUNTS[] = {1000, 15000, 13000};

@@ -24,6 +24,26 @@ template <class T, int factor> static __global__ void multiply(T *values) { valu
 
 static __global__ void __launch_bounds__(64) small_blocks(int *values) { values[THREAD] = 1; }
 
+static __global__ void reverse_grid(int *values) {
+  int mirrored = values[THREADS - 1 - THREAD];
+  cooperative_groups::this_grid().sync();
+  values[THREAD] = mirrored;
+}
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+static __global__ void in_pairs(int *blocks) { *blocks = 0; }
+#else
+static __global__ void __cluster_dims__(2, 1, 1) in_pairs(int *blocks) {
+#ifdef __CUDA_ARCH__
+  *blocks = (int)cooperative_groups::this_cluster().num_blocks();
+#else
+  (void)blocks;
+#endif
+}
+#endif
+
+KEDGE_EXPORT_GLOBAL(reverse_across_grid, reverse_grid);
+KEDGE_EXPORT_GLOBAL(compiled_for_pairs, in_pairs);
 KEDGE_EXPORT_GLOBAL(plain_double_plus, double_plus);
 KEDGE_EXPORT_GLOBAL(multiply_ints_by_3, multiply<int, 3>);
 KEDGE_EXPORT_GLOBAL(small_blocks_only, small_blocks);

@@ -64,6 +64,10 @@ typedef struct {
   float unused;
 } matrix;
 
+KEDGE_DECLARE_KERNEL(describe_launch);
+KEDGE_DECLARE_KERNEL(say_hello);
+KEDGE_DECLARE_KERNEL(add_one);
+KEDGE_DECLARE_KERNEL(add_one_restricted);
 KEDGE_DECLARE_KERNEL(tick);
 KEDGE_DECLARE_KERNEL(take_ticks);
 KEDGE_DECLARE_KERNEL(store_int);
@@ -111,5 +115,7 @@ KEDGE_DECLARE_KERNEL(plain_double_plus);
 KEDGE_DECLARE_KERNEL(multiply_ints_by_3);
 KEDGE_DECLARE_KERNEL(multiply_ints_by_5);
 KEDGE_DECLARE_KERNEL(small_blocks_only);
+KEDGE_DECLARE_KERNEL(reverse_across_grid);
+KEDGE_DECLARE_KERNEL(compiled_for_pairs);
 
 #endif

@@ -9,6 +9,10 @@ extern "C" {
 }
 #endif
 
+#ifdef __CUDACC__
+#include <cooperative_groups.h>
+#endif
+
 #define THREAD ((size_t)blockIdx.x * blockDim.x + threadIdx.x)
 #define THREADS ((size_t)gridDim.x * blockDim.x)
 
@@ -47,6 +51,33 @@ KEDGE_DEFINE_KERNEL(fault, (int *, nowhere)) {
 }
 
 /* Parameters and grids ------------------------------------------------------------------------------------------- */
+
+/* Writes the blocks in its cluster, whether it is cooperative, and `extra`. The CPU backend has nothing to tell. */
+KEDGE_DEFINE_KERNEL(describe_launch, (int *, facts), (int, extra)) {
+  if (THREAD) return;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  facts[0] = (int)cooperative_groups::this_cluster().num_blocks();
+  facts[1] = cooperative_groups::this_grid().is_valid();
+#elif defined(KEDGE_TEST_DOUBLE)
+  facts[0] = double_cluster_blocks() ? (int)double_cluster_blocks() : 1;
+  facts[1] = double_is_cooperative();
+#else
+  facts[0] = facts[1] = 0;
+#endif
+  facts[2] = extra;
+}
+
+KEDGE_DEFINE_KERNEL(say_hello, (int *, done)) {
+#ifdef KEDGE_TEST_DOUBLE
+  double_print("hello\n");
+#else
+  printf("hello\n");
+#endif
+  *done = 1;
+}
+
+KEDGE_DEFINE_KERNEL(add_one, (const int *const, from), (int *, to)) { to[THREAD] = from[THREAD] + 1; }
+KEDGE_DEFINE_KERNEL(add_one_restricted, (const int *__restrict__, from), (int *, to)) { to[THREAD] = from[THREAD] + 1; }
 
 #ifdef __CUDACC__
 static __device__ int gpu_ticks;

@@ -1,0 +1,79 @@
+/* Launches whose blocks wait for each other, and so must be on the GPU together: cooperative grids, and clusters. */
+#include "backend/cuda/cuda_backend.h"
+
+#include <inttypes.h>
+
+/* A larger cluster does not run on every GPU that has clusters, so its kernel must opt in. */
+enum { PORTABLE_CLUSTER_BLOCKS = 8 };
+
+static CUlaunchAttribute cluster_attribute(kedge_dim cluster) {
+  return (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                             .value.clusterDim = {cluster.x, cluster.y, cluster.z}};
+}
+
+launch_attributes cuda_launch_attributes(const node_decl *kernel) {
+  launch_attributes attributes = {0};
+  if (kernel->cluster[0]) attributes.items[attributes.count++] = cluster_attribute(node_cluster(kernel));
+  if (kernel->cooperative)
+    attributes.items[attributes.count++] =
+        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value.cooperative = 1};
+  return attributes;
+}
+
+/* How many of the node's blocks the device can hold at once. `cluster` is zero if there is none. */
+static uint64_t count_resident_blocks(cuda_scope *scope, CUfunction function, const node_decl *node,
+                                      kedge_dim cluster) {
+  int count = 0;
+  if (!cluster.x) {
+    (void)CUDA(scope, OccupancyMaxActiveBlocksPerMultiprocessor, &count, function, (int)dim_volume(node->block),
+               node->shared_bytes);
+    return (uint64_t)count * scope->cuda->devices[scope->device].multiprocessors;
+  }
+  if (dim_volume(cluster) > PORTABLE_CLUSTER_BLOCKS)
+    (void)CUDA(scope, FuncSetAttribute, function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+  CUlaunchAttribute attribute = cluster_attribute(cluster);
+  const CUlaunchConfig config = {node->grid.x,  node->grid.y,       node->grid.z,        node->block.x, node->block.y,
+                                 node->block.z, node->shared_bytes, .attrs = &attribute, .numAttrs = 1};
+  (void)CUDA(scope, OccupancyMaxActiveClusters, &count, function, &config);
+  if (scope->result == CUDA_ERROR_INVALID_CLUSTER_SIZE) cuda_forgive(scope, NULL);
+  return (uint64_t)count * dim_volume(cluster);
+}
+
+static kedge_status check_compiled_cluster(kedge_dim compiled, const node_decl *node, kedge_error *error) {
+  kedge_dim given = node_cluster(node);
+  if (given.x && memcmp(&given, &compiled, sizeof given) != 0)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "its kernel was compiled for clusters of %u x %u x %u: give that `cluster`, or none", compiled.x,
+                     compiled.y, compiled.z);
+  if (!dim_divides(compiled, node->grid))
+    return error_set(
+        error, KEDGE_ERROR_INVALID,
+        "its kernel was compiled for clusters of %u x %u x %u, which do not divide its grid of %u x %u x %u",
+        compiled.x, compiled.y, compiled.z, node->grid.x, node->grid.y, node->grid.z);
+  return KEDGE_OK;
+}
+
+kedge_status cuda_check_launch(backend *base, const kernel_facts *kernel, const node_decl *node, int device,
+                               kedge_error *error) {
+  const cuda_entries *entries = (const cuda_entries *)kernel->loaded + device;
+  const cuda_device *gpu = &cuda_of(base)->devices[device];
+  kedge_dim cluster = entries->cluster.x ? entries->cluster : node_cluster(node);
+  if (!cluster.x && !node->cooperative) return KEDGE_OK;
+  if (entries->cluster.x && check_compiled_cluster(entries->cluster, node, error)) return KEDGE_ERROR_INVALID;
+  if (cluster.x && !gpu->has_clusters)
+    return error_set(error, KEDGE_ERROR_UNSUPPORTED, "device %d has no clusters, which need compute capability 9.0",
+                     device);
+  if (node->cooperative && !gpu->has_cooperative_launch)
+    return error_set(error, KEDGE_ERROR_UNSUPPORTED, "device %d cannot launch a cooperative grid", device);
+
+  cuda_scope scope = cuda_enter(cuda_of(base), device);
+  uint64_t resident = count_resident_blocks(&scope, entries->plain, node, cluster);
+  kedge_status status = cuda_leave(&scope, error);
+  if (status) return status;
+  uint64_t needed = dim_volume(node->cooperative ? node->grid : cluster);
+  if (needed <= resident) return KEDGE_OK;
+  return error_set(error, KEDGE_ERROR_LIMIT,
+                   "its %s of %" PRIu64 " blocks must be resident all at once, and device %d holds %" PRIu64
+                   " such blocks: use fewer or smaller blocks, or less shared memory",
+                   node->cooperative ? "cooperative grid" : "cluster", needed, device, resident);
+}

@@ -1,0 +1,107 @@
+/* Captures what an enqueue node's function puts on its stream, and tells whether a replay can be patched with that. */
+#include "backend/cuda/slot.h"
+
+#include <stdlib.h>
+
+CUgraph capture_enqueue(issuer *state, const launch *captured) {
+  const launch_request *request = state->request;
+  cuda_scope *scope = &state->scope;
+  const cuda_lane *lane = &state->slot->lanes[captured->lane];
+  uint32_t op = launch_member(state->program, captured, 0);
+  void *stream_state;
+  if (scope->result || !issuer_open_state(state, op, lane, &stream_state) ||
+      !CUDA(scope, StreamBeginCapture, lane->stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED))
+    return NULL;
+  kedge_error error;
+  kedge_status status = request->enqueue(request->run, op, lane->stream->handle, stream_state, &error);
+  cuda_resume(scope);
+
+  /* A call that a capture forbids also fails the function, but is not the node's failure: it may work on a stream. */
+  CUgraph graph = NULL;
+  if (!cuda_note(scope, scope->cuda->driver.StreamEndCapture(lane->stream->handle, &graph), "StreamEndCapture")) {
+    state->obstacle = "did what a capture forbids, such as synchronizing: clear its `replayable`";
+    return NULL;
+  }
+  if (!status) return graph;
+  request->fail(request->run, op, &error);
+  CUDA_ANYWAY(scope, GraphDestroy, graph);
+  return NULL;
+}
+
+/* Comparing captures ----------------------------------------------------------------------------------------------- */
+
+static bool attributes_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fresh) {
+  static const CUlaunchAttributeID ATTRIBUTES[] = {CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
+                                                   CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
+                                                   CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                                                   CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+                                                   CU_LAUNCH_ATTRIBUTE_PRIORITY,
+                                                   CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
+                                                   CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN};
+  for (size_t i = 0; i < COUNT_OF(ATTRIBUTES); i++) {
+    CUlaunchAttributeValue before = {.pad = {0}}, now = {.pad = {0}};
+    (void)CUDA(scope, GraphKernelNodeGetAttribute, built, ATTRIBUTES[i], &before);
+    (void)CUDA(scope, GraphKernelNodeGetAttribute, fresh, ATTRIBUTES[i], &now);
+    if (memcmp(before.pad, now.pad, sizeof now.pad) != 0) return false;
+  }
+  return true;
+}
+
+/* A patch may change the function, unless the two were compiled for different clusters. */
+static bool functions_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fresh) {
+  CUDA_KERNEL_NODE_PARAMS before = {0}, now = {0};
+  (void)CUDA(scope, GraphKernelNodeGetParams, built, &before);
+  (void)CUDA(scope, GraphKernelNodeGetParams, fresh, &now);
+  if (before.func == now.func) return before.func || before.kern == now.kern;
+  if (!before.func || !now.func) return false;
+  kedge_dim cluster_before = cuda_compiled_cluster(scope, before.func);
+  kedge_dim cluster_now = cuda_compiled_cluster(scope, now.func);
+  return memcmp(&cluster_before, &cluster_now, sizeof cluster_now) == 0;
+}
+
+static bool nodes_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fresh) {
+  CUgraphNodeType before, now;
+  if (!CUDA(scope, GraphNodeGetType, built, &before) || !CUDA(scope, GraphNodeGetType, fresh, &now) || before != now)
+    return false;
+  if (now == CU_GRAPH_NODE_TYPE_KERNEL)
+    return attributes_alike(scope, built, fresh) && functions_alike(scope, built, fresh);
+  if (now != CU_GRAPH_NODE_TYPE_GRAPH) return true;
+  CUgraph built_child, fresh_child;
+  return CUDA(scope, GraphChildGraphNodeGetGraph, built, &built_child) &&
+         CUDA(scope, GraphChildGraphNodeGetGraph, fresh, &fresh_child) &&
+         captures_patch_alike(scope, built_child, fresh_child);
+}
+
+/* A graph's nodes, and the kinds of its edges, in the order in which they were captured. */
+typedef struct {
+  size_t node_count, edge_count;
+  CUgraphNode *nodes; /* followed by both ends of each edge */
+  CUgraphEdgeData *edges;
+} graph_listing;
+
+static graph_listing list_graph(cuda_scope *scope, CUgraph graph) {
+  graph_listing list = {0};
+  (void)CUDA(scope, GraphGetNodes, graph, NULL, &list.node_count);
+  (void)CUDA(scope, GraphGetEdges, graph, NULL, NULL, NULL, &list.edge_count);
+  list.nodes = cuda_calloc(scope, list.node_count + 2 * list.edge_count, sizeof(CUgraphNode));
+  list.edges = cuda_calloc(scope, list.edge_count, sizeof(CUgraphEdgeData));
+  if (list.node_count) (void)CUDA(scope, GraphGetNodes, graph, list.nodes, &list.node_count);
+  if (list.edge_count)
+    (void)CUDA(scope, GraphGetEdges, graph, list.nodes + list.node_count,
+               list.nodes + list.node_count + list.edge_count, list.edges, &list.edge_count);
+  return list;
+}
+
+/* The driver refuses a patch with another topology. It accepts one with other launch attributes, and keeps the old. */
+bool captures_patch_alike(cuda_scope *scope, CUgraph built, CUgraph fresh) {
+  graph_listing before = list_graph(scope, built), now = list_graph(scope, fresh);
+  bool alike = before.edges && now.edges && before.node_count == now.node_count &&
+               before.edge_count == now.edge_count &&
+               memcmp(before.edges, now.edges, now.edge_count * sizeof(CUgraphEdgeData)) == 0;
+  for (size_t i = 0; alike && i < now.node_count; i++) alike = nodes_alike(scope, before.nodes[i], now.nodes[i]);
+  free(before.nodes);
+  free(before.edges);
+  free(now.nodes);
+  free(now.edges);
+  return alike && !scope->result;
+}

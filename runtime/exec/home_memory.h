@@ -1,0 +1,39 @@
+/* Finds out which memory a home lies in, and refuses a home that a run could not use.
+ *
+ * A home is judged only over the bytes that nodes use. So a cache may be mapped as far as it is filled, and a table may
+ * be read-only where no node writes it. */
+#ifndef KEDGE_EXEC_HOME_MEMORY_H
+#define KEDGE_EXEC_HOME_MEMORY_H
+
+#include "exec/homes.h"
+
+/* Bytes [begin, end) from the start of a home. It is empty if `end` is 0. */
+typedef struct {
+  size_t begin, end;
+} byte_range;
+
+/* One view that a node uses. */
+typedef struct used_view {
+  rect area;
+  bool written;
+  const struct used_view *next;
+} used_view;
+
+/* What a graph's nodes do with one buffer's home. */
+typedef struct {
+  byte_range used, written; /* from the first such byte to the last, so these may span bytes that no node touches */
+  const used_view *views;
+} home_usage;
+
+/* Returns one for each buffer. */
+const home_usage *home_usage_find(const declaration *, arena *);
+
+/* Sets the home's `memory` and `allocation`, or refuses it by name. */
+kedge_status home_locate(kedge_runtime *, const declaration *, const home_usage *usages, home_span *, kedge_error *);
+
+/* Judges a plan's fixed homes again at a submit, since they may have been freed or protected after planning. The
+ * `allocations` that it gives differ from an earlier submit's if a home has been allocated anew at the same address. */
+kedge_status homes_check_again(kedge_runtime *, const declaration *, const home_usage *usages, home_set,
+                               uint64_t *allocations, kedge_error *);
+
+#endif

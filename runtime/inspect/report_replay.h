@@ -1,0 +1,23 @@
+/* Why segments of a plan went on streams when they should have been replayed. */
+#ifndef KEDGE_INSPECT_REPORT_REPLAY_H
+#define KEDGE_INSPECT_REPORT_REPLAY_H
+
+#include "model/program.h"
+
+enum { MOST_REPLAY_FAILURES = 4 };
+
+/* The first few segments that failed, each with its latest reason. */
+typedef struct {
+  struct {
+    uint32_t segment;
+    size_t times;
+    char reason[320];
+  } items[MOST_REPLAY_FAILURES];
+  uint32_t count;
+  size_t unlisted; /* failures of further segments */
+} replay_failures;
+
+void replay_failures_add(replay_failures *, uint32_t segment, const char *reason);
+kedge_status replay_failures_write(const replay_failures *, const program *, FILE *, kedge_error *);
+
+#endif
