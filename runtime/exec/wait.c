@@ -17,7 +17,7 @@ typedef struct waiter {
   int cancel_state; /* the caller's */
 
   /* While it sleeps. Each has a condition of its own, so that the end of a run wakes no other run's waiters. */
-  uv_cond_t own_condition, *condition;
+  uv_cond_t own_condition, *condition; /* the second is NULL while it is awake */
   LIST_ENTRY(waiter) link;
 } waiter;
 
@@ -61,44 +61,48 @@ void run_wake_sleepers(kedge_run *run) {
     if (has_reached(run, sleeper->wanted)) uv_cond_broadcast(sleeper->condition);
 }
 
-/* This also runs if the thread is cancelled in its sleep, and it then holds the lock as well. */
+/* This also runs when the thread is cancelled. If that was in its sleep, it holds the lock again by now. */
 static void stop_sleeping(void *context) {
   waiter *own = context;
+  if (!own->condition) return;
   LIST_REMOVE(own, link);
   uv_mutex_unlock(&own->runtime->lock);
   uv_cond_destroy(&own->own_condition);
+  own->condition = NULL;
 }
 
 static void sleep_until_news(waiter *own) {
   uv_mutex_t *lock = &own->runtime->lock;
+  uv_cond_init(&own->own_condition);
+  own->condition = own->delivers ? &own->runtime->mail_or_idle : &own->own_condition;
+  uv_mutex_lock(lock);
+  LIST_INSERT_HEAD(&own->run->sleepers, own, link);
   cancellation_restore(&own->cancel_state);
   for (uint64_t now; !has_news(own) && (now = uv_hrtime()) < own->deadline;) {
     if (own->deadline == UINT64_MAX) uv_cond_wait(own->condition, lock);
     else uv_cond_timedwait(own->condition, lock, own->deadline - now);
   }
   cancellation_disable();
+  stop_sleeping(own);
 }
 
-static void sleep_on_run(waiter *own) {
-  uv_cond_init(&own->own_condition);
-  own->condition = own->delivers ? &own->runtime->mail_or_idle : &own->own_condition;
-  uv_mutex_lock(&own->runtime->lock);
-  LIST_INSERT_HEAD(&own->run->sleepers, own, link);
-  pthread_cleanup_push(stop_sleeping, own);
-  sleep_until_news(own);
-  pthread_cleanup_pop(true);
+static void wait_in_rounds(waiter *own) {
+  kedge_runtime *runtime = own->runtime;
+  while (!is_over(own)) {
+    cancellation_restore(&own->cancel_state);
+    pthread_testcancel();
+    cancellation_disable();
+    if (!spin(own) && !has_news(own)) sleep_until_news(own);
+    if (own->delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime, is_over, own);
+  }
 }
 
 static void wait_until(kedge_run *run, run_state wanted, uint64_t deadline, int cancel_state) {
   kedge_runtime *runtime = run->plan->runtime;
   waiter own = {run, runtime, wanted, deadline, mailbox_is_mine(&runtime->mailbox), .cancel_state = cancel_state};
-  while (!is_over(&own)) {
-    cancellation_restore(&cancel_state);
-    pthread_testcancel();
-    cancellation_disable();
-    if (!spin(&own) && !has_news(&own)) sleep_on_run(&own);
-    if (own.delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime, is_over, &own);
-  }
+  pthread_cleanup_push(stop_sleeping, &own);
+  wait_in_rounds(&own);
+  pthread_cleanup_pop(false);
 }
 
 static kedge_status may_block(kedge_runtime *runtime, kedge_error *error) {

@@ -151,3 +151,35 @@ Test(fairness, a_cancel_takes_its_own_callbacks_out_of_the_queues_and_no_others)
     expect_eq(busy_calls, 1 + 2 * MANY);
   }
 }
+
+#ifdef KEDGE_TEST_DOUBLE
+/* Each run waits at one mark. A poll that asked about all of them would cost as much as there are other runs. */
+Test(fairness, a_poll_asks_about_few_marks_and_a_backlog_of_marks_still_ends) {
+  enum { WAITING = 1000 };
+  begin_with_workers(1);
+  STEP("hold", KEDGE_DEVICE(0), .writes = INTS("x", KEDGE_DEVICE(0)), .gate = first_call);
+  kedge_plan *holding = PLAN();
+  new_graph();
+  KEDGE_ADD_CALLBACK(graph, .call = note_turn);
+  kedge_plan *following = PLAN(.max_in_flight = WAITING);
+  driver_load();
+  driver_enter(0);
+  kedge_stream stream = host_stream(NON_BLOCKING_STREAM);
+
+  kedge_run *held = submit(holding), *last = NULL;
+  must(kedge_run_join(held, stream, &last_error));
+  FOR_RANGE (i, WAITING) last = SUBMIT(following, .after = &stream, .after_count = 1);
+  uint64_t fewest_queries = UINT64_MAX; /* of several tries, since other threads poll too */
+  FOR_RANGE (i, 50) {
+    uint64_t before = double_calls("cuEventQuery");
+    expect_status(kedge_run_wait(last, 0, &last_error), KEDGE_ERROR_TIMEOUT);
+    uint64_t queries = double_calls("cuEventQuery") - before;
+    if (queries >= 100 && queries < fewest_queries) fewest_queries = queries; /* fewer: another thread had the list */
+    uv_sleep(1);
+  }
+  expect_that(fewest_queries < WAITING / 2, "a poll made %llu queries", (unsigned long long)fewest_queries);
+  gate_open(first_call);
+  await_count(&latecomer_calls, WAITING);
+  finish(last);
+}
+#endif
