@@ -1,6 +1,8 @@
 /* Nodes and explicit edges. */
 #include "graph/graph.h"
 
+#include "base/element.h"
+
 #include <math.h>
 
 static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) {
@@ -164,7 +166,7 @@ static void check_fill_value(kedge_graph *graph, uint32_t target) {
                  buffer_label(declared, target).text, buffer->element_size);
   if (value->size > MAX_FILL_BYTES)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": a value has at most %d bytes: use a kernel", MAX_FILL_BYTES);
-  bool wants_float = buffer->type >= KEDGE_F32;
+  bool wants_float = buffer->type && element_type(buffer->type)->is_float;
   if (buffer->type && value->holds == (wants_float ? KEDGE_KIND_INTEGER : KEDGE_KIND_FLOAT))
     GRAPH_REFUSE(graph, ": its value is %s, but %s holds %s: cast it", wants_float ? "an integer" : "a float",
                  buffer_label(declared, target).text, wants_float ? "floats" : "integers");

@@ -1,5 +1,7 @@
 #include "model/declaration.h"
 
+#include "base/element.h"
+
 void declaration_copy(declaration *to, arena *arena, const declaration *from) {
   *to = *from;
   ARRAY_COPY(arena, to->names);
@@ -12,21 +14,15 @@ void declaration_copy(declaration *to, arena *arena, const declaration *from) {
   ARRAY_COPY(arena, to->tickets);
 }
 
-size_t type_size(kedge_type type) {
-  static const uint8_t SIZES[] = {[KEDGE_U8] = 1,  [KEDGE_I8] = 1,  [KEDGE_U16] = 2, [KEDGE_I16] = 2, [KEDGE_U32] = 4,
-                                  [KEDGE_I32] = 4, [KEDGE_U64] = 8, [KEDGE_I64] = 8, [KEDGE_F32] = 4, [KEDGE_F64] = 8};
-  return (size_t)type < COUNT_OF(SIZES) ? SIZES[type] : 0;
-}
-
 kedge_status shape_check(buffer_decl *buffer, kedge_type type, const char *subject, kedge_error *error) {
   const kedge_status invalid = KEDGE_ERROR_INVALID;
-  if (type && !type_size(type)) return error_set(error, invalid, "%s: %d is no kedge_type", subject, (int)type);
+  if (type && !element_type(type)) return error_set(error, invalid, "%s: %d is no kedge_type", subject, (int)type);
   if (!type && !buffer->element_size)
     return error_set(error, invalid, "%s has no element type: give `type` or `element_size`", subject);
   if (type && buffer->element_size)
     return error_set(error, invalid, "%s has both `type` and `element_size`: give one", subject);
   buffer->type = (uint8_t)type;
-  if (type) buffer->element_size = type_size(type);
+  if (type) buffer->element_size = element_type(type)->size;
   if (!buffer->rows) buffer->rows = 1;
 
   size_t row, all;

@@ -112,8 +112,6 @@ static inline bool node_groups_blocks(const node_decl *kernel) { return kernel->
 
 void declaration_copy(declaration *to, arena *, const declaration *from);
 
-size_t type_size(kedge_type); /* 0 for what is no type */
-
 /* Settles the size of an element and the rows' default, and checks that the bytes can be counted. */
 kedge_status shape_check(buffer_decl *, kedge_type, const char *subject, kedge_error *);
 

@@ -1,7 +1,7 @@
 /* What an operation gets in one run: addresses, and a record that holds its node's arguments. */
 #include "model/program.h"
 
-#include <math.h>
+#include "base/element.h"
 
 size_t use_pitch(const program *program, const view_use *use) {
   if (use->replica != NONE) return use_replica(program, use)->pitch;
@@ -109,23 +109,12 @@ bool replicas_shift(const program *program, void *const blocks[MEMORY_COUNT], ch
   return shifted;
 }
 
-static void write_identity(kedge_type type, kedge_reduction reduction, char *to) {
-  size_t size = type_size(type);
-  bool greatest = reduction == KEDGE_REDUCE_MIN;
-  bool is_signed = type == KEDGE_I8 || type == KEDGE_I16 || type == KEDGE_I32 || type == KEDGE_I64;
-  memset(to, greatest ? 0xff : 0, size);
-  if (reduction == KEDGE_REDUCE_SUM) return;
-  if (is_signed) to[size - 1] = greatest ? INT8_MAX : INT8_MIN;
-  if (type == KEDGE_F32) memcpy(to, &(float){greatest ? INFINITY : -INFINITY}, size);
-  if (type == KEDGE_F64) memcpy(to, &(double){greatest ? INFINITY : -INFINITY}, size);
-}
-
 size_t fill_pattern(const program *program, const operation *op, const run_inputs *inputs, char *pattern) {
   const view_use *target = op_use(program, op, 0);
   const buffer_decl *buffer = &program->declared.buffers.items[target->buffer];
   const node_decl *node = op_node(program, op);
   if (target->reduction) {
-    write_identity(buffer->type, target->reduction, pattern);
+    element_write_identity(buffer->type, target->reduction, pattern);
   } else if (node->arguments.count) {
     record_write(program, node, inputs, pattern);
   } else {

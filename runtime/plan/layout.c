@@ -1,6 +1,7 @@
 /* Gives each replica its pitch and its lead, so that what is aligned in the home is aligned in the replica.
  * model/alignment.h explains the lead. A replica is padded no more than that takes, so one whose rows have no gaps in
  * the home has none either. Only the views that the user's code sees count: kedge's own copies take any alignment. */
+#include "base/element.h"
 #include "plan/planner.h"
 
 /* In a view whose start is aligned that much, accesses stay aligned up to these widths: the widest load of a GPU, and
@@ -126,7 +127,8 @@ static void allow_for_bindings(layouter *state, uint32_t index) {
   planner *planner = state->planner;
   replica *held = planner_replica(planner, index);
   const alignment_needs *needs = &state->views[index].needs;
-  size_t step = MAX(type_size(planner_buffer(planner, held->buffer)->type), 1);
+  const element_type_t *element = element_type(planner_buffer(planner, held->buffer)->type);
+  size_t step = element ? element->size : 1;
   for (uintptr_t address = step; address < REPLICA_ALIGNMENT; address += step) {
     size_t lead = alignment_lead(needs, address, held->lead);
     held->shifts |= lead != held->lead;

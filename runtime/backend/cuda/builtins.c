@@ -45,10 +45,20 @@ static const char SIGNAL[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
                              "}\n";
 _Static_assert(SIGNAL_SET == 1, "as the kernel stores it");
 
-static const char TYPES[][4] = {[KEDGE_U8] = "u8", "s8", "u16", "s16", "u32", "s32", "u64", "s64", "f32", "f64"};
+typedef struct {
+  char text[16];
+} ptx_type_t;
+
+/* Spells a type as PTX does, such as "s32". `size` may be more than the element's own, for a register that holds it. */
+static ptx_type_t ptx_type(const element_type_t *element, size_t size) {
+  char integer_letter = element->is_signed ? 's' : 'u';
+  ptx_type_t spelling;
+  (void)snprintf(spelling.text, sizeof spelling.text, "%c%d", element->is_float ? 'f' : integer_letter, 8 * (int)size);
+  return spelling;
+}
 
 static int fold_index(kedge_type type, kedge_reduction reduction) {
-  return BUILTIN_FOLDS + ((int)reduction - 1) * KEDGE_F64 + (int)type - 1;
+  return BUILTIN_FOLDS + ((int)reduction - 1) * ELEMENT_TYPE_COUNT + (int)type - 1;
 }
 
 /* The formats above number their arguments, which is POSIX and not ISO C. */
@@ -70,10 +80,12 @@ static void load(cuda_scope *scope, int index, const char *name, int size, const
 static void load_fill(cuda_scope *scope, int index, kedge_type word) {
   char name[32], body[TEXT_BYTES], pattern[48];
   if (scope->cuda->devices[scope->device].builtins[index]) return;
-  print(name, sizeof name, "kedge_fill_%s", TYPES[word]);
-  print(body, sizeof body, FILL, TYPES[word], (int)type_size(word));
+  const element_type_t *element = element_type(word);
+  const ptx_type_t stored = ptx_type(element, element->size);
+  print(name, sizeof name, "kedge_fill_%s", stored.text);
+  print(body, sizeof body, FILL, stored.text, (int)element->size);
   print(pattern, sizeof pattern, ".param .align 4 .b8 sixth[%d]", MAX_FILL_BYTES);
-  load(scope, index, name, (int)type_size(word), pattern, body);
+  load(scope, index, name, (int)element->size, pattern, body);
 }
 
 /* The minimum or the maximum of floats, bit for bit as KEDGE_MIN_ and KEDGE_MAX_ give it. Two equal numbers differ at
@@ -87,16 +99,17 @@ static void load_fold(cuda_scope *scope, kedge_type type, kedge_reduction reduct
   static const char REDUCTIONS[][4] = {[KEDGE_REDUCE_SUM] = "sum", "min", "max"};
   char name[32], body[TEXT_BYTES], combine[2 * sizeof FLOAT_EXTREME];
   if (scope->cuda->devices[scope->device].builtins[fold_index(type, reduction)]) return;
-  const char *wide = TYPES[type <= KEDGE_I8 ? type + 2 : type];
+  const element_type_t *element = element_type(type);
+  const ptx_type_t stored = ptx_type(element, element->size);
+  const ptx_type_t wide = ptx_type(element, MAX(element->size, 2)); /* PTX has no arithmetic on 8 bits */
   bool least = reduction == KEDGE_REDUCE_MIN;
-  if (reduction == KEDGE_REDUCE_SUM) print(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide);
-  else if (type == KEDGE_F32 || type == KEDGE_F64)
-    print(combine, sizeof combine, FLOAT_EXTREME, 8 * (int)type_size(type), least ? "ltu" : "gtu",
-          least ? "or" : "and");
-  else print(combine, sizeof combine, "%s.%s %%old, %%old, %%new;", REDUCTIONS[reduction], wide);
-  print(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], TYPES[type]);
-  print(body, sizeof body, FOLD, TYPES[type], (int)type_size(type), wide, combine);
-  load(scope, fold_index(type, reduction), name, (int)type_size(type), ".param .u64 sixth", body);
+  if (reduction == KEDGE_REDUCE_SUM) print(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide.text);
+  else if (element->is_float)
+    print(combine, sizeof combine, FLOAT_EXTREME, 8 * (int)element->size, least ? "ltu" : "gtu", least ? "or" : "and");
+  else print(combine, sizeof combine, "%s.%s %%old, %%old, %%new;", REDUCTIONS[reduction], wide.text);
+  print(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], stored.text);
+  print(body, sizeof body, FOLD, stored.text, (int)element->size, wide.text, combine);
+  load(scope, fold_index(type, reduction), name, (int)element->size, ".param .u64 sixth", body);
 }
 
 void builtin_prepare(cuda_scope *scope, const program *program, const operation *op) {
@@ -130,7 +143,10 @@ static bool widen(data_work *work) {
 
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device *device, data_work *work, builtin_arguments *arguments) {
   bool folds = work->kind == OP_FOLD, words = !folds && widen(work);
-  size_t size = folds ? type_size(work->type) : words ? sizeof(uint32_t) : 1, count = work->to.row_bytes / size;
+  size_t size = folds   ? element_type(work->type)->size
+                : words ? sizeof(uint32_t)
+                        : 1,
+         count = work->to.row_bytes / size;
   *arguments = (builtin_arguments){.numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows,
                                                folds ? (uintptr_t)work->from.data : work->pattern_size / size,
                                                work->from.pitch}};

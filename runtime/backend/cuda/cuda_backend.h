@@ -4,6 +4,7 @@
 
 #include "backend/backend.h"
 #include "backend/cuda/driver.h"
+#include "base/element.h"
 
 /* Polling an event takes a lock in the driver that launches need too. So where only the host waits for a kernel, a
  * replay follows it with a tiny kernel that sets a pinned word, and the host polls that. */
@@ -35,7 +36,7 @@ enum {
   BUILTIN_FILL_BYTES,
   BUILTIN_FILL_WORDS,
   BUILTIN_FOLDS,
-  BUILTIN_COUNT = BUILTIN_FOLDS + KEDGE_REDUCE_MAX * KEDGE_F64
+  BUILTIN_COUNT = BUILTIN_FOLDS + KEDGE_REDUCE_MAX * ELEMENT_TYPE_COUNT
 };
 
 typedef struct {

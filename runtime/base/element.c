@@ -1,0 +1,63 @@
+#include "base/element.h"
+
+#include <kedge/atomic.h>
+#include <math.h>
+#include <string.h>
+
+/* Each line has a kedge_type, its C type, the C type that it is added as, its lowest value and its highest.
+ * Integers are added as unsigned ones, so that an overflow wraps. */
+#define ELEMENT_TYPES(X)                                \
+  X(KEDGE_U8, uint8_t, uint8_t, 0, UINT8_MAX)           \
+  X(KEDGE_I8, int8_t, uint8_t, INT8_MIN, INT8_MAX)      \
+  X(KEDGE_U16, uint16_t, uint16_t, 0, UINT16_MAX)       \
+  X(KEDGE_I16, int16_t, uint16_t, INT16_MIN, INT16_MAX) \
+  X(KEDGE_U32, uint32_t, uint32_t, 0, UINT32_MAX)       \
+  X(KEDGE_I32, int32_t, uint32_t, INT32_MIN, INT32_MAX) \
+  X(KEDGE_U64, uint64_t, uint64_t, 0, UINT64_MAX)       \
+  X(KEDGE_I64, int64_t, uint64_t, INT64_MIN, INT64_MAX) \
+  X(KEDGE_F32, float, float, -INFINITY, INFINITY)       \
+  X(KEDGE_F64, double, double, -INFINITY, INFINITY)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): some arguments are types. */
+#define DEFINE_FOLD(id, type, sum_type, lowest_value, highest_value)                               \
+  static void fold_##id(kedge_reduction reduction, void *into, const void *part, size_t count) {   \
+    type *results = into;                                                                          \
+    const type *values = part;                                                                     \
+    for (size_t i = 0; i < count; i++) {                                                           \
+      type old = results[i];                                                                       \
+      if (reduction == KEDGE_REDUCE_SUM) results[i] = (type)((sum_type)old + (sum_type)values[i]); \
+      else if (reduction == KEDGE_REDUCE_MIN) results[i] = (type)KEDGE_MIN_(old, values[i]);       \
+      else results[i] = (type)KEDGE_MAX_(old, values[i]);                                          \
+    }                                                                                              \
+  }
+
+#define TABLE_ROW(id, type, sum_type, lowest_value, highest_value) \
+  [id] = {.name = #id,                                             \
+          .size = sizeof(type),                                    \
+          .is_signed = (type)-1 < (type)1,                         \
+          .is_float = _Generic((type)0, float                      \
+                               : true, double                      \
+                               : true, default                     \
+                               : false),                           \
+          .lowest = &(const type){lowest_value},                   \
+          .highest = &(const type){highest_value},                 \
+          .fold = fold_##id},
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+ELEMENT_TYPES(DEFINE_FOLD)
+
+static const element_type_t TYPES[1 + ELEMENT_TYPE_COUNT] = {ELEMENT_TYPES(TABLE_ROW)};
+
+const element_type_t *element_type(kedge_type type) {
+  return type != 0 && (size_t)type <= ELEMENT_TYPE_COUNT ? &TYPES[type] : NULL;
+}
+
+void element_write_identity(kedge_type type, kedge_reduction reduction, void *to) {
+  const element_type_t *element = &TYPES[type];
+  if (reduction == KEDGE_REDUCE_SUM) memset(to, 0, element->size);
+  else memcpy(to, reduction == KEDGE_REDUCE_MIN ? element->highest : element->lowest, element->size);
+}
+
+void element_fold(kedge_type type, kedge_reduction reduction, void *into, const void *part, size_t bytes) {
+  TYPES[type].fold(reduction, into, part, bytes / TYPES[type].size);
+}

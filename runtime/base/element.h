@@ -1,0 +1,31 @@
+/* The one table of element types, and what the host does with elements of each. */
+#ifndef KEDGE_BASE_ELEMENT_H
+#define KEDGE_BASE_ELEMENT_H
+
+#include <kedge.h>
+
+/* The values of kedge_type run from 1 to this. */
+enum { ELEMENT_TYPE_COUNT = KEDGE_F64 };
+
+typedef struct {
+  const char *name; /* as the user spells it, such as "KEDGE_F32" */
+  size_t size;
+  bool is_signed; /* floats are signed too */
+  bool is_float;
+  const void *lowest, *highest; /* one element each; for floats, the infinities */
+  void (*fold)(kedge_reduction, void *into, const void *part, size_t count);
+} element_type_t;
+
+/* Returns NULL for 0, which is the type of a buffer that has only an element size, and for what is no kedge_type. */
+const element_type_t *element_type(kedge_type);
+
+/* The type of these two must be a valid one. */
+
+/* Writes the one element that the reduction can be started from. */
+void element_write_identity(kedge_type, kedge_reduction, void *to);
+
+/* Combines each element of `part` into the same element of `into`, as a GPU would. Sums of integers wrap. A minimum or
+ * maximum of floats passes over NaN, and takes -0 to be less than +0. */
+void element_fold(kedge_type, kedge_reduction, void *into, const void *part, size_t bytes);
+
+#endif
