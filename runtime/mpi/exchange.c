@@ -1,135 +1,153 @@
-/* Brings each errand together with its peer's notice, in whichever order they come. */
+/* Brings each task together with its peer's control message, in whichever order the two come. */
 #include "mpi/exchange.h"
+
+#include "mpi/buffered_send.h"
 
 #include <search.h>
 
-typedef struct {
-  void (*begin)(kedge_mpi *, exchange *);
-  void (*hear)(kedge_mpi *, exchange *, const notice *);
-  void (*abandon)(kedge_mpi *, exchange *);
-  void (*drop)(kedge_mpi *, exchange *);
-} side;
-
-static const side *side_of(const exchange *self) {
-  static const side RECEIVING = {receiving_begin, receiving_hear, receiving_abandon, receiving_drop},
-                    SENDING = {sending_begin, sending_hear, sending_abandon, sending_drop};
-  return self->address.sends ? &SENDING : &RECEIVING;
+static const exchange_side_t *side_of(const exchange_t *exchange) {
+  return exchange->key.sends ? &SENDING_SIDE : &RECEIVING_SIDE;
 }
 
-static int compare_addresses(const void *a, const void *b) { return memcmp(a, b, sizeof(address)); }
+static int compare_keys(const void *a, const void *b) { return memcmp(a, b, sizeof(exchange_key_t)); }
 
-static exchange *find_or_add(kedge_mpi *group, address wanted) {
-  exchange **found = tfind(&wanted, &group->exchange_tree, compare_addresses);
+/* Returns NULL if memory runs out, and the group then closes. */
+static exchange_t *find_or_add(kedge_mpi *group, exchange_key_t key) {
+  peer_t *peer = &group->peers[key.peer];
+  exchange_t **found = tfind(&key, &peer->exchange_tree, compare_keys);
   if (found) return *found;
-  exchange *made = calloc(1, sizeof *made);
-  if (made) made->address = wanted;
-  if (!made || !tsearch(made, &group->exchange_tree, compare_addresses)) {
-    free(made);
-    wire_run_out(&group->wire);
+
+  exchange_t *exchange = calloc(1, sizeof *exchange);
+  if (exchange) exchange->key = key;
+  if (!exchange || !tsearch(exchange, &peer->exchange_tree, compare_keys)) {
+    free(exchange);
+    transport_fail_for_memory(&group->transport);
     return NULL;
   }
-  ring_append(&group->exchanges, &made->link);
-  return made;
+  list_init(&exchange->link);
+  list_init(&exchange->detach_link);
+  list_move_to_end(&peer->exchanges, &exchange->link);
+  return exchange;
 }
 
-void exchange_dismiss(kedge_mpi *group, exchange *self) {
-  if (self->errand) errand_end_leg(group, self->errand);
-  self->errand = NULL;
-}
+/* Helpers of the two sides ----------------------------------------------------------------------------------------- */
 
-void exchange_end(kedge_mpi *group, exchange *self) {
-  exchange_dismiss(group, self);
-  ahead_forget(group, self);
-  group->unanswered -= self->awaited;
-  group->moving -= self->moving;
-  tdelete(self, &group->exchange_tree, compare_addresses);
-  ring_remove(&self->link);
-  free(self->heard);
-  free(self);
-}
-
-void exchange_fail_by_wire(const kedge_mpi *group, const exchange *self) {
-  if (self->errand) errand_fail(self->errand, "on rank %d, %s", group->rank, group->wire.trouble.message);
-}
-
-/* Notices ---------------------------------------------------------------------------------------------------------- */
-
+/* The bytes of a control message, which must last until MPI has sent them. */
 typedef struct {
-  transfer transfer;
+  request_t request;
   char bytes[];
-} letter;
+} send_buffer_t;
 
-static void free_letter(void *group, transfer *sent) {
+static void free_send_buffer(kedge_mpi *group, request_t *request) {
   (void)group;
-  free(CONTAINER_OF(sent, letter, transfer));
+  free(CONTAINER_OF(request, send_buffer_t, request));
 }
 
-/* Where this fails the group closes, and that releases the peer. */
-bool exchange_tell(kedge_mpi *group, exchange *self, notice_kind kind, region enclosed) {
-  const notice head = {self->address.series, self->address.ticket, kind, (uint32_t)region_bytes(enclosed),
-                       self->errand->duty.cargo};
-  letter *made = malloc(sizeof *made + notice_size(&head));
-  self->told = true;
-  if (!made) {
-    wire_run_out(&group->wire);
+bool exchange_send_control(kedge_mpi *group, exchange_t *exchange, control_kind_t kind, region_t body) {
+  const control_message_t header = {.series = exchange->key.series,
+                                    .ticket = exchange->key.ticket,
+                                    .kind = kind,
+                                    .body_bytes = (uint32_t)region_bytes(body),
+                                    .payload = exchange->task->node.payload};
+  exchange->control_sent = true;
+  send_buffer_t *buffer = malloc(sizeof *buffer + control_size(&header));
+  if (!buffer) {
+    transport_fail_for_memory(&group->transport);
     return false;
   }
-  made->transfer.ended = free_letter;
-  memcpy(made->bytes, &head, sizeof head);
-  region_pack(made->bytes + sizeof head, enclosed);
-  if (wire_send(&group->wire, self->address.peer, TAG_NOTICE, region_packed(made->bytes, notice_size(&head)),
-                &made->transfer))
-    return true;
-  free(made);
-  return false;
+  buffer->request = (request_t){.on_end = free_send_buffer};
+  memcpy(buffer->bytes, &header, sizeof header);
+  region_pack(buffer->bytes + sizeof header, body);
+  region_t message = region_packed(buffer->bytes, control_size(&header));
+  bool started = transport_send(&group->transport, exchange->key.peer, TAG_CONTROL, message, &buffer->request);
+  if (!started) free(buffer);
+  return started;
 }
 
-void exchanges_hear(kedge_mpi *group, int peer, const notice *heard) {
-  exchange *self = find_or_add(group, (address){heard->ticket, heard->series, peer, notice_is_answer(heard)});
-  if (!self) return;
-  if (self->begun) {
-    side_of(self)->hear(group, self, heard);
-  } else if ((self->heard = malloc(notice_size(heard)))) {
-    memcpy(self->heard, heard, notice_size(heard));
-  } else {
-    wire_run_out(&group->wire);
-    exchange_end(group, self);
-  }
+void exchange_set_moving(kedge_mpi *group, exchange_t *exchange) {
+  exchange->moving = true;
+  group->moving_count++;
+  list_remove(&exchange->detach_link); /* MPI is using the task's memory, so the task must stay */
 }
 
-/* Errands ---------------------------------------------------------------------------------------------------------- */
+void exchange_fail_task(const kedge_mpi *group, const exchange_t *exchange) {
+  if (exchange->task) mpi_task_fail(exchange->task, "on rank %d, %s", group->rank, group->transport.error.message);
+}
 
-void exchange_begin(kedge_mpi *group, errand *comer, leg way, region data) {
-  exchange *self = find_or_add(group, (address){comer->task->ticket, comer->duty.series, way.peer, way.sends});
-  if (!self) {
-    errand_fail(comer, "rank %d is out of host memory", group->rank);
-    errand_end_leg(group, comer);
+void exchange_release_task(kedge_mpi *group, exchange_t *exchange) {
+  if (exchange->task) mpi_task_end_hop(group, exchange->task);
+  exchange->task = NULL;
+  list_remove(&exchange->detach_link);
+}
+
+void exchange_end(kedge_mpi *group, exchange_t *exchange) {
+  exchange_release_task(group, exchange);
+  buffered_send_release(group, exchange);
+  if (exchange->awaits_accept) group->awaiting_count--;
+  if (exchange->moving) group->moving_count--;
+  tdelete(exchange, &group->peers[exchange->key.peer].exchange_tree, compare_keys);
+  list_remove(&exchange->link);
+  free(exchange->early_message);
+  free(exchange);
+}
+
+/* What this rank's tasks do ---------------------------------------------------------------------------------------- */
+
+void exchange_begin(kedge_mpi *group, mpi_task_t *task, hop_t hop, region_t data) {
+  const exchange_key_t key = {
+      .ticket = task->core_task->ticket, .series = task->node.series, .peer = hop.peer, .sends = hop.sends};
+  exchange_t *exchange = find_or_add(group, key);
+  if (!exchange) {
+    mpi_task_fail(task, "rank %d is out of host memory", group->rank);
+    mpi_task_end_hop(group, task);
     return;
   }
-  comer->exchange = self;
-  self->errand = comer;
-  self->data = data;
-  self->begun = true;
-  if (!self->heard && group->peers[way.peer].closed) {
-    side_of(self)->drop(group, self);
+  task->exchange = exchange;
+  exchange->task = task;
+  exchange->data = data;
+  exchange->begun = true;
+
+  const exchange_side_t *side = side_of(exchange);
+  if (!exchange->early_message && group->peers[hop.peer].closed) {
+    side->on_goodbye(group, exchange);
     return;
   }
-  side_of(self)->begin(group, self);
-  if (self->heard) side_of(self)->hear(group, self, self->heard);
+  side->begin(group, exchange);
+  if (exchange->early_message) side->on_message(group, exchange, exchange->early_message);
 }
 
-void exchange_abandon(kedge_mpi *group, exchange *self) { side_of(self)->abandon(group, self); }
+void exchange_abandon(kedge_mpi *group, exchange_t *exchange) { side_of(exchange)->abandon(group, exchange); }
 
-bool exchange_is_moving(const exchange *self) { return self->moving; }
+/* What the peers do ------------------------------------------------------------------------------------------------ */
 
-/* What it offered before it closed can still be had. */
-void exchanges_drop(kedge_mpi *group, int peer) {
-  FOR_RING (link, &group->exchanges) {
-    exchange *each = CONTAINER_OF(link, exchange, link);
-    if (each->address.peer == peer && each->begun && !each->moving) side_of(each)->drop(group, each);
+void exchanges_on_message(kedge_mpi *group, int peer, const control_message_t *message) {
+  const exchange_key_t key = {
+      .ticket = message->ticket, .series = message->series, .peer = peer, .sends = control_is_from_receiver(message)};
+  exchange_t *exchange = find_or_add(group, key);
+  if (!exchange) return;
+  if (exchange->begun) {
+    side_of(exchange)->on_message(group, exchange, message);
+    return;
+  }
+  exchange->early_message = malloc(control_size(message));
+  if (!exchange->early_message) {
+    transport_fail_for_memory(&group->transport);
+    exchange_end(group, exchange);
+    return;
+  }
+  memcpy(exchange->early_message, message, control_size(message));
+}
+
+/* Exchanges that have not begun stay, since a later receive can still get what the peer offered before it closed. */
+void exchanges_on_goodbye(kedge_mpi *group, int peer) {
+  group->peers[peer].closed = true;
+  FOR_LIST (link, &group->peers[peer].exchanges) {
+    exchange_t *exchange = CONTAINER_OF(link, exchange_t, link);
+    if (exchange->begun && !exchange->moving) side_of(exchange)->on_goodbye(group, exchange);
   }
 }
 
 void exchanges_free(kedge_mpi *group) {
-  FOR_RING (link, &group->exchanges) exchange_end(group, CONTAINER_OF(link, exchange, link));
+  for (int peer = 0; peer < group->size; peer++)
+    FOR_LIST (link, &group->peers[peer].exchanges) exchange_end(group, CONTAINER_OF(link, exchange_t, link));
 }

@@ -1,23 +1,23 @@
-/* Rows of bytes in host memory, and what is done with them there. */
+/* Rows of bytes in host memory: packing them, and describing them to MPI. */
 #ifndef KEDGE_MPI_REGION_H
 #define KEDGE_MPI_REGION_H
 
-#include "mpi/support.h"
+#include <kedge/mpi.h>
 
 typedef struct {
   char *data;
   size_t row_bytes, rows, pitch;
-} region;
+} region_t;
 
-static inline region region_packed(void *data, size_t bytes) { return (region){data, bytes, 1, bytes}; }
-static inline size_t region_bytes(region self) { return self.row_bytes * self.rows; }
+static inline region_t region_packed(void *data, size_t bytes) { return (region_t){data, bytes, 1, bytes}; }
+static inline size_t region_bytes(region_t region) { return region.row_bytes * region.rows; }
 
-void region_pack(void *to, region from);
-void region_unpack(region to, const void *from);
-/* As kedge_reduce does it. MPI's own sums of small integers saturate in some builds, and wrap in others. */
-void fold(void *into, const void *part, size_t bytes, kedge_type, kedge_reduction);
+/* These copy between a region and the same bytes with no gaps between the rows. */
+void region_pack(void *to, region_t from);
+void region_unpack(region_t to, const void *from);
 
-/* One item of this type is the whole region, however large. The caller frees it. Returns MPI's code. */
-int region_datatype(region, MPI_Datatype *);
+/* Makes a committed datatype of which one item is the whole region, however large. The caller frees it.
+ * Returns MPI's error code. */
+int region_datatype(region_t, MPI_Datatype *);
 
 #endif

@@ -4,7 +4,8 @@ if(NOT KEDGE_HAVE_MPI OR NOT MPIEXEC_EXECUTABLE)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-set(wrapped MPI_Isend MPI_Irecv MPI_Type_commit MPI_Testsome malloc calloc realloc free tsearch uv_thread_create)
+set(wrapped MPI_Isend MPI_Irecv MPI_Type_commit MPI_Test kedge_task_cancelled uv_thread_create_ex malloc calloc realloc
+            tsearch free)
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
 add_library(mpi_tests OBJECT ${sources})
 target_include_directories(mpi_tests PRIVATE ../suites "${PROJECT_SOURCE_DIR}/runtime")
@@ -33,6 +34,7 @@ add_mpi_test(4_ranks 4 mpi_suite ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_SHUFFLE=2)
 add_mpi_test(tcp 2 mpi_suite ENVIRONMENT KEDGE_BACKEND=cpu OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo)
 add_mpi_test(check_mode 2 mpi_suite "@(messages|allreduce|random)/*" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_CHECK=1)
 add_mpi_test(thread_level 2 mpi_suite thread_level)
+add_mpi_test(finalize 2 mpi_suite finalize ENVIRONMENT KEDGE_BACKEND=cpu)
 add_mpi_test(large 2 mpi_suite "large/*" ENVIRONMENT KEDGE_BACKEND=cpu)
 
 if(TARGET cuda_double)

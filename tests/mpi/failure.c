@@ -1,23 +1,27 @@
 /* Whatever becomes of a node, its peers are told, and the next run is whole. */
+#include "inject.h"
 #include "ranks.h"
 
-typedef enum { FAILS, SKIPS, IS_CANCELLED, MISHAPS } mishap;
+typedef enum { FAILS, SKIPS, IS_CANCELLED, MISHAPS } mishap_t;
 static const char *const MISHAP_NAMES[] = {"failed", "skipped", "cancelled"};
+static const int CULPRIT_RESULTS[] = {[FAILS] = 42, [SKIPS] = KEDGE_SKIP, [IS_CANCELLED] = 0};
+static const kedge_status RUN_RESULTS[] = {
+    [FAILS] = KEDGE_ERROR_CALLBACK, [SKIPS] = KEDGE_OK, [IS_CANCELLED] = KEDGE_ERROR_CANCELLED};
 
 /* Runs a plan on the rank whose `culprit` has the mishap. */
-static void suffer(mishap what, kedge_plan *plan, gate *culprit) {
-  culprit->result = what == FAILS ? 42 : what == SKIPS ? KEDGE_SKIP : 0;
+static void suffer(mishap_t what, kedge_plan *plan, gate *culprit) {
+  culprit->result = CULPRIT_RESULTS[what];
   gate_close(culprit);
   kedge_run *run = submit(plan);
   await_arrival(culprit);
   if (what == IS_CANCELLED) kedge_run_cancel(run);
   gate_open(culprit);
-  expect_end(run, what == FAILS ? KEDGE_ERROR_CALLBACK : what == SKIPS ? KEDGE_OK : KEDGE_ERROR_CANCELLED);
+  expect_end(run, RUN_RESULTS[what]);
   culprit->result = 0;
 }
 
-/* Runs it on a rank whose `node` waits for that one. */
-static void hear_of(mishap what, int sufferer, kedge_plan *plan, kedge_node node) {
+/* Runs a plan on a rank whose `node` waits for the rank that has the mishap. */
+static void hear_of(mishap_t what, int sufferer, kedge_plan *plan, kedge_node node) {
   kedge_run *run = submit(plan);
   expect_end(run, what == SKIPS ? KEDGE_OK : KEDGE_ERROR_CALLBACK);
   expect_eq(kedge_run_outcome(run, node), what == SKIPS ? KEDGE_NODE_SKIPPED : KEDGE_NODE_FAILED);
@@ -35,7 +39,7 @@ TEST(failure, goes_from_a_sender_down_a_chain_of_ranks) {
     kedge_view x = INTS("x", KEDGE_DEVICE(0), size_at(i), .value = 8);
     kedge_node source = rank ? RECEIVE(x, .peer = previous) : STEP("culprit", KEDGE_HOST, .writes = x, .gate = culprit);
     STEP("kernel", .updates = x, .digit = 1);
-    if (next) SEND(x, .peer = next);
+    if (next != 0) SEND(x, .peer = next);
     kedge_plan *plan = PLAN();
     if (rank) hear_of(i / SIZES, 0, plan, source);
     else suffer(i / SIZES, plan, culprit);
@@ -50,7 +54,7 @@ TEST(failure, goes_from_a_sender_down_a_chain_of_ranks) {
 TEST(failure, of_any_rank_reaches_all_of_an_allreduce) {
   FOR_RANGE (i, SIZES * MISHAPS * ranks) {
     int sufferer = i / SIZES / MISHAPS;
-    mishap what = i / SIZES % MISHAPS;
+    mishap_t what = i / SIZES % MISHAPS;
     begin_case("rank %d %s, %zu ints", sufferer, MISHAP_NAMES[what], size_at(i));
     gate *culprit = new_gate();
     kedge_view x = INTS("x", .count = size_at(i), .value = 3);
@@ -70,7 +74,10 @@ TEST(failure, before_a_receive_drops_its_message_and_spares_the_sender) {
     begin_case("%s, %zu ints", MISHAP_NAMES[i / SIZES], size_at(i));
     gate *culprit = new_gate();
     kedge_view x = INTS("x", .count = size_at(i));
-    if (rank == 0) STEP("count", KEDGE_HOST, .updates = x, .digit = 1), SEND(x, .peer = 1);
+    if (rank == 0) {
+      STEP("count", KEDGE_HOST, .updates = x, .digit = 1);
+      SEND(x, .peer = 1);
+    }
     if (rank == 1) RECEIVE(x, .peer = 0, .after = KEDGE_NODES(STEP("culprit", KEDGE_HOST, .gate = culprit)));
     kedge_plan *plan = PLAN();
     FOR_RANGE (first, 2) {
@@ -83,29 +90,6 @@ TEST(failure, before_a_receive_drops_its_message_and_spares_the_sender) {
     run_once(plan);
     if (rank == 1) expect_all(x, 111);
   }
-}
-
-static bool reports_pending(const kedge_run *run) {
-  char report[2048] = "";
-  FILE *file = fmemopen(report, sizeof report - 1, "w");
-  must(kedge_run_write_report(run, file, &last_error));
-  fclose(file);
-  return strstr(report, "pending");
-}
-
-/* Returns once the run's one node has told its peers all that it can. Tasks are served in turn, so a message from
- * this rank to itself shows that. */
-static kedge_run *submit_until_pending(kedge_plan *plan) {
-  kedge_run *run = submit(plan);
-  for (int waited = 0; !reports_pending(run); waited += GRACE_MS) {
-    expect_unfinished(run);
-    if (waited > PATIENCE_MS) give_up("the node never began to wait");
-  }
-  new_graph();
-  SEND(kedge_add_token(graph, "out"), .peer = rank, .tag = 1);
-  RECEIVE(kedge_add_token(graph, "in"), .peer = rank, .tag = 1);
-  run_once(PLAN());
-  return run;
 }
 
 static void cancel_while_pending(kedge_plan *plan, kedge_node node) {
@@ -137,9 +121,14 @@ TEST(failure, a_cancel_ends_a_receive_that_waits_with_no_help_from_the_peer) {
 TEST(failure, a_cancel_takes_back_a_send_that_waits) {
   reopen(1);
   kedge_view x = INTS("x", .count = MANY, .value = rank + 1);
-  kedge_node node = rank == 0 ? SEND(x, .peer = 1) : rank == 1 ? RECEIVE(x, .peer = 0) : (kedge_node){0};
+  kedge_node send = {0};
+  if (rank == 0) send = SEND(x, .peer = 1);
+  if (rank == 1) RECEIVE(x, .peer = 0);
   kedge_plan *plan = PLAN();
-  if (rank == 0) run_once(plan), cancel_while_pending(plan, node);
+  if (rank == 0) {
+    run_once(plan); /* this fills the backlog, so the next send waits */
+    cancel_while_pending(plan, send);
+  }
   meet();
   if (rank != 1) return;
   run_once(plan);
@@ -149,7 +138,8 @@ TEST(failure, a_cancel_takes_back_a_send_that_waits) {
   expect_all(x, 7);
 }
 
-/* The root has then told every rank; the last has given its part, and only misses the result. */
+/* If the root cancels, every rank fails. If the last rank does, it has already given its part, so the others succeed.
+ */
 TEST(failure, a_cancel_ends_an_allreduce_that_waits) {
   kedge_view x = INTS("x");
   kedge_node sum = ALLREDUCE(x, .reduction = KEDGE_REDUCE_SUM);
@@ -163,6 +153,32 @@ TEST(failure, a_cancel_ends_an_allreduce_that_waits) {
     else if (rank != *canceller) run_once(plan);
     expect_all(x, *canceller && rank != *canceller ? ranks : 1);
   }
+}
+
+TEST(failure, a_cancel_looks_at_no_other_runs_messages) {
+  enum { BYSTANDERS = 2000, MOST_CHECKS = 20 };
+  cancel_checks = 0;
+  kedge_view in = INTS("in", .count = BYSTANDERS);
+  FOR_RANGE (i, BYSTANDERS) RECEIVE(kedge_slice(in, i, 1), .peer = previous);
+  kedge_run *bystanders = submit_until_pending(PLAN());
+  new_graph();
+  RECEIVE(INTS("never"), .peer = previous, .tag = 2);
+  kedge_run *run = submit_until_pending(PLAN());
+  while (cancel_checks < BYSTANDERS) expect_unfinished(bystanders); /* each is checked once as it begins */
+
+  long checks_before = cancel_checks;
+  kedge_run_cancel(run);
+  expect_end(run, KEDGE_ERROR_CANCELLED);
+  expect(cancel_checks - checks_before < MOST_CHECKS);
+
+  meet();
+  new_graph();
+  kedge_view out = INTS("out", .count = BYSTANDERS);
+  set_ints(out, ramp(0, BYSTANDERS));
+  FOR_RANGE (i, BYSTANDERS) SEND(kedge_slice(out, i, 1), .peer = next);
+  run_once(PLAN());
+  finish(bystanders);
+  expect_ints(in, ramp(0, BYSTANDERS));
 }
 
 TEST(failure, closing_the_runtime_ends_what_waits) {
@@ -219,9 +235,9 @@ TEST(mismatch, of_types_is_refused_unless_one_side_has_none) {
 
 TEST(mismatch, in_an_allreduce_fails_every_rank) {
   FOR_RANGE (i, SIZES * ranks) {
-    bool odd = rank == i / SIZES;
+    bool differs = rank == i / SIZES;
     begin_case("rank %d, %zu ints", i / SIZES, size_at(i));
-    ALLREDUCE(INTS("x", .count = size_at(i) + odd), .reduction = KEDGE_REDUCE_SUM);
+    ALLREDUCE(INTS("x", .count = size_at(i) + differs), .reduction = KEDGE_REDUCE_SUM);
     expect_end(submit(PLAN()), KEDGE_ERROR_CALLBACK);
     FOR_RANGE (more, 2) {
       char size[32];
@@ -229,7 +245,7 @@ TEST(mismatch, in_an_allreduce_fails_every_rank) {
       expect_mention(size);
     }
     new_graph();
-    ALLREDUCE(INTS("x", .count = size_at(i)), .reduction = odd ? KEDGE_REDUCE_MIN : KEDGE_REDUCE_MAX);
+    ALLREDUCE(INTS("x", .count = size_at(i)), .reduction = differs ? KEDGE_REDUCE_MIN : KEDGE_REDUCE_MAX);
     expect_end(submit(PLAN()), KEDGE_ERROR_CALLBACK);
     expect_mention("minimum");
     expect_mention("maximum");
@@ -243,7 +259,10 @@ TEST(closing, tells_both_ranks_of_a_wrong_tag) {
     begin_case("%zu ints", size_at(i));
     reopen(0);
     kedge_view x = INTS("x", .count = size_at(i));
-    if (rank == 0) SEND(x, .peer = 1, .tag = 1), run_once(PLAN());
+    if (rank == 0) {
+      SEND(x, .peer = 1, .tag = 1);
+      run_once(PLAN());
+    }
     if (rank == 1) {
       RECEIVE(x, .peer = 0, .tag = 2);
       kedge_plan *plan = PLAN();
@@ -259,10 +278,13 @@ TEST(closing, tells_both_ranks_of_a_wrong_tag) {
 
 TEST(closing, still_delivers_what_was_sent) {
   kedge_view x = INTS("x", .count = MANY, .value = rank);
-  if (rank == 0) SEND(x, .peer = 1), run_once(PLAN());
+  if (rank == 0) {
+    SEND(x, .peer = 1);
+    run_once(PLAN());
+  }
   if (rank != 1) return;
   RECEIVE(x, .peer = 0, .tag = 1);
-  expect_end(submit(PLAN()), KEDGE_ERROR_CALLBACK); /* so rank 0 has closed */
+  expect_end(submit(PLAN()), KEDGE_ERROR_CALLBACK); /* this shows that rank 0 has closed */
   new_graph();
   SEND(add_again(x), .peer = 0);
   expect_end(submit(PLAN()), KEDGE_ERROR_CALLBACK);

@@ -1,12 +1,12 @@
-/* Views past what MPI counts in an int. */
+/* Views with more bytes or rows than MPI can count in an int. */
 #include "mpi/region.h"
 #include "ranks.h"
 
 #include <sys/mman.h>
 
-/* Too many rows to send in a test. */
+/* A test cannot afford to send this many rows, so it checks only the datatype. */
 TEST(datatypes, cover_billions_of_rows) {
-  const region rows = {.row_bytes = 3, .rows = 5000000001, .pitch = 8};
+  const region_t rows = {.row_bytes = 3, .rows = 5000000001, .pitch = 8};
   MPI_Datatype type;
   MPI_Count bytes, first, extent;
   expect_eq(region_datatype(rows, &type), MPI_SUCCESS);
@@ -16,15 +16,16 @@ TEST(datatypes, cover_billions_of_rows) {
   expect(bytes == 15000000003 && first == 0 && extent == 40000000003);
 }
 
-/* Marks lie less than a page apart, and each tells its place but for a multiple of a prime. */
+/* Only some bytes are marked and checked. They lie less than a page apart, and each holds its index modulo a prime. */
 enum { MARK_STRIDE = 4093, MARK_MODULUS = 251 };
 
 static void expect_huge_message(size_t rows, kedge_place through) {
   const size_t bytes = ((size_t)2 << 30) + 6000, count = bytes / rows, pitch = count + 3;
   uint8_t *home = map_pages(pitch * rows);
   madvise(home, pitch * rows, MADV_HUGEPAGE);
-  for (size_t i = bytes - 1; !rank && i < bytes; i -= MARK_STRIDE)
-    home[i / count * pitch + i % count] = i % MARK_MODULUS;
+  const size_t first_mark = (bytes - 1) % MARK_STRIDE; /* so that the last byte is marked */
+  if (rank == 0)
+    for (size_t i = first_mark; i < bytes; i += MARK_STRIDE) home[i / count * pitch + i % count] = i % MARK_MODULUS;
 
   kedge_view x = KEDGE_ADD_BUFFER(graph, .home = home, .type = KEDGE_U8, .count = count, .rows = rows, .pitch = pitch);
   if (through) {
@@ -38,8 +39,8 @@ static void expect_huge_message(size_t rows, kedge_place through) {
   run_once(PLAN());
 
   size_t wrong = 0;
-  for (size_t i = bytes - 1; i < bytes; i -= MARK_STRIDE)
-    wrong += home[i / count * pitch + i % count] != i % MARK_MODULUS;
+  for (size_t i = first_mark; i < bytes; i += MARK_STRIDE)
+    if (home[i / count * pitch + i % count] != i % MARK_MODULUS) wrong++;
   expect_eq(wrong, 0);
   munmap(home, pitch * rows);
 }

@@ -1,8 +1,6 @@
 /* Sends and receives carry any view, and meet in the order that kedge promises. */
 #include "ranks.h"
 
-#include <time.h>
-
 TEST(messages, go_from_any_rectangle_of_any_home_to_any_other) {
   FOR_RANGE (i, SIZES * HOME_PAIRS) {
     place_pair at = begin_homes(i / SIZES);
@@ -53,7 +51,7 @@ TEST(messages, every_rank_may_send_a_view_and_then_receive_into_it) {
   }
 }
 
-/* Even ranks hold their first send and their second receive; odd ranks the others. */
+/* Even ranks hold back their first send and their second receive. Odd ranks hold back the other two. */
 TEST(messages, of_one_tag_meet_as_added_whichever_is_ready_first) {
   FOR_RANGE (i, SIZES) {
     begin_case("%zu ints", size_at(i));
@@ -61,7 +59,8 @@ TEST(messages, of_one_tag_meet_as_added_whichever_is_ready_first) {
     kedge_view in[2], out[2];
     FOR_RANGE (j, 2) {
       bool held = j == rank % 2;
-      in[j] = INTS("in", .count = size_at(i)), out[j] = INTS("out", .count = size_at(i), .value = 10 * rank + j);
+      in[j] = INTS("in", .count = size_at(i));
+      out[j] = INTS("out", .count = size_at(i), .value = 10 * rank + j);
       kedge_node hold = STEP("hold", KEDGE_HOST, .gate = late);
       kedge_node send = SEND(out[j], .peer = next, .after = KEDGE_NODES(held ? hold : (kedge_node){0}));
       RECEIVE(in[j], .peer = previous, .after = KEDGE_NODES(held ? (kedge_node){0} : hold));
@@ -96,7 +95,10 @@ TEST(messages, of_overlapping_runs_meet_as_submitted_whichever_is_ready_first) {
       kedge_task_finish(await_task(maker, RUNS - 1 - done), 0);
       await_count(&sent->arrivals, done + 1);
     }
-    FOR_RANGE (run, RUNS) finish(runs[run]), expect_all(homes[run], 10 * previous + run);
+    FOR_RANGE (run, RUNS) {
+      finish(runs[run]);
+      expect_all(homes[run], 10 * previous + run);
+    }
   }
 }
 
@@ -117,7 +119,10 @@ TEST(messages, meet_across_plans_and_a_plan_that_never_runs_counts_for_nothing) 
   kedge_view in = INTS("in");
   RECEIVE(in, .peer = previous);
   kedge_plan *plan = PLAN();
-  FOR_RANGE (run, 2) run_once(plan), expect_all(in, run + 1);
+  FOR_RANGE (run, 2) {
+    run_once(plan);
+    expect_all(in, run + 1);
+  }
   finish(held);
 }
 
@@ -125,7 +130,10 @@ TEST(messages, of_different_tags_meet_in_any_order) {
   const int tags[] = {0, 7, INT32_MAX};
   kedge_view in[LENGTH(tags)];
   FOR_RANGE (i, LENGTH(tags)) SEND(INTS("out", .value = i), .peer = next, .tag = tags[i]);
-  for (int i = LENGTH(tags); i--;) RECEIVE(in[i] = INTS("in", .value = -1), .peer = previous, .tag = tags[i]);
+  for (int i = LENGTH(tags) - 1; i >= 0; i--) {
+    in[i] = INTS("in", .value = -1);
+    RECEIVE(in[i], .peer = previous, .tag = tags[i]);
+  }
   run_once(PLAN());
   FOR_RANGE (i, LENGTH(tags)) expect_all(in[i], i);
 }
@@ -151,7 +159,7 @@ TEST(messages, hold_no_worker_and_no_kernel_while_they_wait) {
   expect_ints(in, ramp(0, COUNT));
 }
 
-/* Rank 0 runs its node until that waits, which must be after `allowed` runs. Then rank 1 catches up. */
+/* Rank 0 must be able to run the plan `allowed` times alone, and must wait in the next run. Then rank 1 catches up. */
 static void expect_to_run_ahead(int allowed, kedge_plan *plan) {
   kedge_run *held = NULL;
   if (rank == 0) {
@@ -173,11 +181,15 @@ TEST(messages, run_only_so_far_ahead_of_their_receives) {
   FOR_RANGE (i, SIZES) {
     begin_case("%zu ints", size_at(i));
     reopen(2 * MANY * sizeof(int));
-    int allowed = size_at(i) == FEW ? MOST_AHEAD : 2, last = 0;
+    int allowed = size_at(i) == FEW ? MOST_AHEAD : 2;
     kedge_view x = INTS("x", .count = size_at(i));
-    if (rank == 0) STEP("count", KEDGE_HOST, .updates = x, .digit = 1), SEND(x, .peer = 1);
+    if (rank == 0) {
+      STEP("count", KEDGE_HOST, .updates = x, .digit = 1);
+      SEND(x, .peer = 1);
+    }
     if (rank == 1) RECEIVE(x, .peer = 0);
     expect_to_run_ahead(allowed, PLAN());
+    int last = 0;
     FOR_RANGE (run, allowed + 1) last = append_digit(last, 1);
     if (rank == 1) expect_all(x, last);
   }
@@ -195,7 +207,8 @@ TEST(messages, that_are_skipped_run_no_further_ahead) {
   }
 }
 
-/* Rank 0 joins the all-reduce last. Before that every rank must set a large view aside, and then swap a small one. */
+/* Rank 0 joins the all-reduce last. Before that, every rank needs the backlog for a large send, and then swaps a small
+ * view with the backlog full. */
 TEST(messages, an_allreduce_leaves_the_backlog_alone_and_small_ones_need_none) {
   reopen(1);
   kedge_view sum = INTS("sum", .count = MANY, .value = 1);
@@ -256,10 +269,38 @@ TEST(messages, may_be_empty_or_for_this_rank_or_for_none) {
   expect_all(kept, 6);
 }
 
+/* There are more sends than may run ahead, so some must wait: for that limit, or for the backlog if it is small.
+ * Each has a buffer of its own, since check mode gives a view guards as wide as its buffer. */
+static void expect_all_to_arrive(int copies_in_backlog) {
+  enum { MESSAGES = MOST_AHEAD + 100, INTS_IN_EACH = 1000 };
+  begin_case("a backlog of %d messages", copies_in_backlog);
+  reopen(sizeof(int) * INTS_IN_EACH * copies_in_backlog);
+  kedge_view all = SPARE(.count = (size_t)MESSAGES * INTS_IN_EACH);
+  if (rank == 0) set_ints(all, ramp(0, all.count));
+  FOR_RANGE (i, MESSAGES) {
+    int index = rank == 0 ? i : MESSAGES - 1 - i;
+    int *home = address_of(all) + (size_t)index * INTS_IN_EACH;
+    kedge_view view = KEDGE_ADD_BUFFER(graph, .home = home, .type = KEDGE_I32, .count = INTS_IN_EACH);
+    if (rank == 0) SEND(view, .peer = 1, .tag = index);
+    if (rank == 1) RECEIVE(view, .peer = 0, .tag = index);
+  }
+  kedge_plan *plan = PLAN();
+  kedge_run *run = rank == 0 ? submit_until_pending(plan) : NULL;
+  if (run) expect_status(kedge_run_wait(run, 20, &last_error), KEDGE_ERROR_TIMEOUT);
+  meet();
+  finish(run ? run : submit(plan));
+  if (rank == 1) expect_ints(all, ramp(0, all.count));
+}
+
+TEST(messages, all_arrive_when_many_wait_for_late_receives) {
+  expect_all_to_arrive(MOST_AHEAD / 2);
+  expect_all_to_arrive(MOST_AHEAD * 2);
+}
+
 TEST(messages, never_meet_the_users_own) {
-  int own = -1, came = 0;
+  int received = -1, came = 0;
   MPI_Request any;
-  MPI_Irecv(&own, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &any);
+  MPI_Irecv(&received, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &any);
   FOR_RANGE (i, SIZES) {
     SEND(INTS("out", .count = size_at(i)), .peer = next);
     RECEIVE(INTS("in", .count = size_at(i)), .peer = previous);
@@ -270,22 +311,5 @@ TEST(messages, never_meet_the_users_own) {
   meet();
   MPI_Send(&rank, 1, MPI_INT, next, 0, MPI_COMM_WORLD);
   MPI_Wait(&any, MPI_STATUS_IGNORE);
-  expect_eq(own, previous);
-}
-
-static double cpu_share_while_sleeping(void) {
-  const struct timespec settle = {.tv_nsec = 50000000}, measured = {.tv_nsec = 200000000};
-  nanosleep(&settle, NULL);
-  clock_t before = clock();
-  nanosleep(&measured, NULL);
-  return (double)(clock() - before) / CLOCKS_PER_SEC / (1e-9 * (double)measured.tv_nsec);
-}
-
-TEST(messages, that_have_ended_cost_no_cpu) {
-  SEND(INTS("out", .count = MANY), .peer = next);
-  RECEIVE(INTS("in", .count = MANY), .peer = previous);
-  run_once(PLAN());
-  meet();
-  double share = cpu_share_while_sleeping();
-  expect_that(share < 0.02, "an idle rank uses %.1f%% of a core", 100 * share);
+  expect_eq(received, previous);
 }

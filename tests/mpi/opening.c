@@ -62,7 +62,8 @@ TEST(opening, on_part_of_the_ranks_counts_within_that_part) {
 }
 
 TEST(opening, gives_the_ranks_of_a_machine_its_devices_in_turn) {
-  int count = kedge_device_count(runtime), ordinal = describe_device(rank % count).ordinal;
+  int count = kedge_device_count(runtime);
+  int ordinal = describe_device(rank % count).ordinal;
   expect_eq(kedge_mpi_device(mpi), KEDGE_DEVICE(rank));
   USE_RUNTIME(.only_device = kedge_mpi_device(mpi));
   expect_eq(kedge_device_count(runtime), 1);

@@ -14,7 +14,7 @@ MAY_INCLUDE = {
     "backend": MODEL,
     "inspect": MODEL,
     "exec": MODEL | {"graph", "plan", "backend", "inspect"},
-    "mpi": set(),
+    "mpi": {"base"},
     "package": set(),
 }
 
