@@ -31,6 +31,13 @@ add_bench(load load.cpp)
 target_link_libraries(bench-load PRIVATE kedge::static)
 add_test(NAME bench.load COMMAND bench-load "*-x1/*")
 
+if(KEDGE_HAVE_MPI)
+  add_bench(mpi-load mpi_load.cpp)
+  target_link_libraries(bench-mpi-load PRIVATE kedge::mpi)
+  add_test(NAME bench.mpi_load COMMAND "${samples}/launch" 2 $<TARGET_FILE:bench-mpi-load> "*-x1/*")
+  set_tests_properties(bench.mpi_load PROPERTIES ENVIRONMENT "${KEDGE_MPI_ENVIRONMENT}" TIMEOUT 600 PROCESSORS 2)
+endif()
+
 add_test(NAME bench.script COMMAND python3 -B -m unittest -v test_bench WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}")
 set_tests_properties(bench.script PROPERTIES LABELS project)
 

@@ -16,9 +16,10 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
             "bench-taskflow": ["taskflow"],
             "bench-planning": ["kedge"],
             "bench-load": ["kedge"],
-            "bench-mpi": ["kedge", "mpi"]}
-LAUNCHERS = {"bench-mpi": [str(Path(__file__).parents[2] / "samples/launch"),
-                           "2"]}
+            "bench-mpi": ["kedge", "mpi"],
+            "bench-mpi-load": ["kedge"]}
+TWO_RANKS = [str(Path(__file__).parents[2] / "samples/launch"), "2"]
+LAUNCHERS = {"bench-mpi": TWO_RANKS, "bench-mpi-load": TWO_RANKS}
 
 Chooser = Callable[[str], bool]
 
