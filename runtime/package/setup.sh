@@ -31,6 +31,8 @@ have() {
     octave-dev) command -v mkoctfile ;;
     libopenmpi-dev) command -v mpicc && mpicc -E -include mpi.h -xc /dev/null ;;
     openmpi-bin) command -v mpiexec ;;
+    libmpich-dev) mpicc.mpich -E -include mpi.h -xc /dev/null ;;
+    mpich) command -v mpiexec.mpich ;;
     abigail-tools) command -v abidiff ;;
     graphviz) command -v dot ;;
     nodejs) command -v node ;;
