@@ -7,6 +7,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+/* NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): it knows nothing of requests that a later MPI_Test ends. */
+
 static pthread_mutex_t mpi_lock = PTHREAD_MUTEX_INITIALIZER;
 
 void transport_lock_mpi(void) { pthread_mutex_lock(&mpi_lock); }
@@ -235,3 +237,5 @@ bool transport_poll_transfers(transport_t *transport) {
   any_ended |= poll_busy_queues(transport, &transport->busy_queues[TAG_CONTROL]);
   return any_ended;
 }
+
+/* NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker) */
