@@ -56,7 +56,9 @@ static void keep_spare(kedge_run *run) {
 
 void run_reserve(kedge_plan *plan) {
   kedge_run *run = take_run(plan);
-  if (run) keep_spare(run);
+  if (!run) return;
+  run_follow_streams(run, &(kedge_run_desc){0}, NULL); /* only makes room for fences */
+  keep_spare(run);
 }
 
 kedge_plan *run_drop(kedge_run *run) {
