@@ -90,11 +90,29 @@ static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error
   return status;
 }
 
+/* A server may have more plans than the cache holds. A submit reaches these parts of a plan one through another, so it
+ * would wait for each in turn, partly under the runtime's lock. This fetches their beginnings all at once. It must be
+ * inlined, since GCC removes a call that does nothing but prefetch. */
+static inline __attribute__((always_inline)) void prefetch_plan(const kedge_plan *plan) {
+  const program *program = &plan->program;
+  __builtin_prefetch(&plan->spare_runs);
+  __builtin_prefetch(plan->homes.items);
+  __builtin_prefetch(plan->claims);
+  __builtin_prefetch(plan->slots.items);
+  __builtin_prefetch(plan->roots.items);
+  __builtin_prefetch(program->steps.items);
+  __builtin_prefetch(program->ops.items);
+  __builtin_prefetch(program->declared.nodes.items);
+  __builtin_prefetch(program->declared.buffers.items);
+  __builtin_prefetch(plan->slots.items[0].steps);
+}
+
 kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **optional,
                                kedge_error *error) {
   DEFER_CANCELLATION();
   if (optional) *optional = NULL;
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
+  prefetch_plan(plan);
   kedge_run_desc desc;
   kedge_status status = runtime_check(plan->runtime, error);
   if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_run_desc), error))) return status;
