@@ -2,14 +2,15 @@
 
 #include "base/element.h"
 
-void regions_flatten(region *a, region *b) {
+void regions_flatten(region_t *a, region_t *b) {
   if (a->rows > 1 && (a->pitch != a->row_bytes || b->pitch != b->row_bytes)) return;
   a->pitch = b->pitch = a->row_bytes = b->row_bytes = a->row_bytes * a->rows;
   a->rows = b->rows = 1;
 }
 
-void data_work_describe(data_work *work, const program *program, const operation *op, const run_inputs *inputs) {
-  const view_use *target = op_use(program, op, op->uses.count - 1);
+void data_work_describe(data_work_t *work, const program_t *program, const operation_t *op,
+                        const run_inputs_t *inputs) {
+  const view_use_t *target = op_use(program, op, op->uses.count - 1);
   work->kind = op->kind;
   work->type = program->declared.buffers.items[target->buffer].type;
   work->reduction = target->reduction;
@@ -19,7 +20,7 @@ void data_work_describe(data_work *work, const program *program, const operation
   regions_flatten(&work->to, &work->from);
 }
 
-void host_copy(region to, region from) {
+void host_copy(region_t to, region_t from) {
   for (size_t y = 0; y < to.rows; y++) memcpy(to.data + y * to.pitch, from.data + y * from.pitch, to.row_bytes);
 }
 
@@ -32,7 +33,7 @@ static void fill_row(char *row, size_t size, const char *pattern, size_t pattern
   for (size_t done = pattern_size; done < size; done *= 2) memcpy(row + done, row, MIN(done, size - done));
 }
 
-void host_do(const data_work *work) {
+void host_do(const data_work_t *work) {
   if (work->kind == OP_COPY) {
     host_copy(work->to, work->from);
     return;

@@ -7,16 +7,16 @@
 /* Everything that one takes, with no pointer into a run. */
 typedef struct {
   uint8_t kind, type, reduction;
-  region to, from;
+  region_t to, from;
   size_t pattern_size;
   char pattern[MAX_FILL_BYTES];
-} data_work;
+} data_work_t;
 
-void data_work_describe(data_work *, const program *, const operation *, const run_inputs *);
-void host_do(const data_work *);
-void host_copy(region to, region from);
+void data_work_describe(data_work_t *, const program_t *, const operation_t *, const run_inputs_t *);
+void host_do(const data_work_t *);
+void host_copy(region_t to, region_t from);
 
 /* Makes both one row, if neither has gaps. */
-void regions_flatten(region *, region *);
+void regions_flatten(region_t *, region_t *);
 
 #endif

@@ -6,17 +6,17 @@
 typedef struct arena_block {
   _Alignas(max_align_t) struct arena_block *next;
   struct arena_block *previous;
-} arena_block;
+} arena_block_t;
 
-static _Noreturn void run_out(arena *arena) {
+static _Noreturn void run_out(arena_t *arena) {
   error_no_memory(&arena->trap->error);
   trap_spring(arena->trap);
 }
 
-static size_t block_size(arena *arena, size_t count, size_t size) {
+static size_t block_size(arena_t *arena, size_t count, size_t size) {
   size_t bytes;
-  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX - sizeof(arena_block)) run_out(arena);
-  return sizeof(arena_block) + bytes;
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX - sizeof(arena_block_t)) run_out(arena);
+  return sizeof(arena_block_t) + bytes;
 }
 
 /* Planning a large graph touches each page about once, so page faults would be a fifth of its time. */
@@ -28,55 +28,55 @@ static void *prefer_huge_pages(void *block, size_t size) {
 }
 
 /* Points the neighbours at a block that is new or has moved. */
-static void *relink(arena *arena, arena_block *block) {
+static void *relink(arena_t *arena, arena_block_t *block) {
   if (block->next) block->next->previous = block;
   if (block->previous) block->previous->next = block;
   else arena->blocks = block;
   return block + 1;
 }
 
-static void *add_block(arena *arena, size_t bytes, bool zeroed) {
-  arena_block *block = prefer_huge_pages(zeroed ? calloc(1, bytes) : malloc(bytes), bytes);
+static void *add_block(arena_t *arena, size_t bytes, bool zeroed) {
+  arena_block_t *block = prefer_huge_pages(zeroed ? calloc(1, bytes) : malloc(bytes), bytes);
   if (!block) run_out(arena);
-  *block = (arena_block){.next = arena->blocks};
+  *block = (arena_block_t){.next = arena->blocks};
   return relink(arena, block);
 }
 
-void *arena_alloc(arena *arena, size_t count, size_t size) {
+void *arena_alloc(arena_t *arena, size_t count, size_t size) {
   return add_block(arena, block_size(arena, count, size), true);
 }
 
-void *arena_alloc_aligned(arena *arena, size_t bytes, size_t alignment) {
+void *arena_alloc_aligned(arena_t *arena, size_t bytes, size_t alignment) {
   char *block = arena_alloc(arena, bytes + alignment, 1);
   return block + -(uintptr_t)block % alignment;
 }
 
-static void *alloc_unset(arena *arena, size_t count, size_t size) {
+static void *alloc_unset(arena_t *arena, size_t count, size_t size) {
   return add_block(arena, block_size(arena, count, size), false);
 }
 
-void *arena_copy(arena *arena, const void *items, size_t count, size_t size) {
+void *arena_copy(arena_t *arena, const void *items, size_t count, size_t size) {
   return count ? memcpy(alloc_unset(arena, count, size), items, count * size) : NULL;
 }
 
-uint32_t *arena_indices(arena *arena, size_t count) {
+uint32_t *arena_indices(arena_t *arena, size_t count) {
   return memset(alloc_unset(arena, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
 }
 
-void arena_clear(arena *arena) {
+void arena_clear(arena_t *arena) {
   while (arena->blocks) {
-    arena_block *block = arena->blocks;
+    arena_block_t *block = arena->blocks;
     arena->blocks = block->next;
     free(block);
   }
 }
 
-void *array_grow(arena *arena, void *items, uint32_t *capacity, size_t needed, size_t size) {
+void *array_grow(arena_t *arena, void *items, uint32_t *capacity, size_t needed, size_t size) {
   if (needed >= NONE) trap_fail(arena->trap, KEDGE_ERROR_LIMIT, "the graph is too large: split it");
   size_t count = MIN(MAX(needed, (size_t)*capacity * 2 + 8), NONE - 1);
   if (items) {
     size_t bytes = block_size(arena, count, size);
-    arena_block *block = prefer_huge_pages(realloc((arena_block *)items - 1, bytes), bytes);
+    arena_block_t *block = prefer_huge_pages(realloc((arena_block_t *)items - 1, bytes), bytes);
     if (!block) run_out(arena);
     items = relink(arena, block);
   } else {
@@ -91,7 +91,7 @@ static int compare_indices(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
-void indices_sort_unique(indices *set) {
+void indices_sort_unique(indices_t *set) {
   if (set->count < 2) return;
   qsort(set->items, set->count, sizeof(uint32_t), compare_indices);
   uint32_t kept = 1;

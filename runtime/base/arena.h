@@ -16,15 +16,15 @@ static inline size_t align_up(size_t size, size_t alignment) { return (size + al
 static inline uint64_t bit(unsigned index) { return (uint64_t)1 << index; }
 
 typedef struct {
-  trap *trap;
+  trap_t *trap;
   struct arena_block *blocks;
-} arena;
+} arena_t;
 
-void *arena_alloc(arena *, size_t count, size_t size); /* zeroed */
-void *arena_alloc_aligned(arena *, size_t bytes, size_t alignment);
-void *arena_copy(arena *, const void *, size_t count, size_t size);
-uint32_t *arena_indices(arena *, size_t count); /* each NONE */
-void arena_clear(arena *);
+void *arena_alloc(arena_t *, size_t count, size_t size); /* zeroed */
+void *arena_alloc_aligned(arena_t *, size_t bytes, size_t alignment);
+void *arena_copy(arena_t *, const void *, size_t count, size_t size);
+uint32_t *arena_indices(arena_t *, size_t count); /* each NONE */
+void arena_clear(arena_t *);
 
 #define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
 
@@ -34,9 +34,9 @@ void arena_clear(arena *);
     type *items;              \
     uint32_t count, capacity; \
   }
-typedef ARRAY(uint32_t) indices;
+typedef ARRAY(uint32_t) indices_t;
 
-void *array_grow(arena *, void *items, uint32_t *capacity, size_t needed, size_t size);
+void *array_grow(arena_t *, void *items, uint32_t *capacity, size_t needed, size_t size);
 
 #define ARRAY_ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
 #define ARRAY_RESERVE(arena, array, more)                                                                           \
@@ -54,7 +54,7 @@ void *array_grow(arena *, void *items, uint32_t *capacity, size_t needed, size_t
 /* Consecutive items of some array. */
 typedef struct {
   uint32_t first, count;
-} range;
+} range_t;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these declare their first argument. */
 #define FOR_RANGE(index, range) \
@@ -68,14 +68,14 @@ typedef struct {
 /* Lists of indices that share their tails, so that a copy is free. NONE is the empty list. */
 typedef struct {
   uint32_t head, tail;
-} list_cell;
-typedef ARRAY(list_cell) list_cells;
+} list_cell_t;
+typedef ARRAY(list_cell_t) list_cells_t;
 
-static inline uint32_t list_push(arena *arena, list_cells *cells, uint32_t head, uint32_t tail) {
-  return ARRAY_PUSH(arena, *cells, (list_cell){head, tail});
+static inline uint32_t list_push(arena_t *arena, list_cells_t *cells, uint32_t head, uint32_t tail) {
+  return ARRAY_PUSH(arena, *cells, (list_cell_t){head, tail});
 }
 
-void indices_sort_unique(indices *);
+void indices_sort_unique(indices_t *);
 uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value); /* how many are below it */
 
 #endif

@@ -4,7 +4,7 @@
 
 enum { LARGEST_DESC = 4096 };
 
-static kedge_status size_of(const void *theirs, desc_type type, size_t *result, kedge_error *error) {
+static kedge_status size_of(const void *theirs, desc_type_t type, size_t *result, kedge_error *error) {
   size_t given = desc_claimed_size(theirs, type);
   *result = given;
   if (given % sizeof(uint32_t) == 0 && given <= LARGEST_DESC) return KEDGE_OK;
@@ -12,7 +12,7 @@ static kedge_status size_of(const void *theirs, desc_type type, size_t *result, 
                    type.name, given, type.name);
 }
 
-kedge_status desc_read(void *ours, const void *theirs, desc_type type, kedge_error *error) {
+kedge_status desc_read(void *ours, const void *theirs, desc_type_t type, kedge_error *error) {
   size_t given = 0;
   if (theirs && size_of(theirs, type, &given, error)) return KEDGE_ERROR_INVALID;
   for (size_t i = type.size; i < given; i++)
@@ -25,7 +25,7 @@ kedge_status desc_read(void *ours, const void *theirs, desc_type type, kedge_err
   return KEDGE_OK;
 }
 
-kedge_status desc_write(void *theirs, const void *ours, desc_type type, kedge_error *error) {
+kedge_status desc_write(void *theirs, const void *ours, desc_type_t type, kedge_error *error) {
   size_t given;
   if (!theirs) return error_set(error, KEDGE_ERROR_INVALID, "the %s to fill is NULL", type.name);
   if (size_of(theirs, type, &given, error)) return KEDGE_ERROR_INVALID;

@@ -6,8 +6,8 @@
 #include "package/released.h"
 
 /* Fields that the user's lacks become zero, as all do when it is NULL. A set field that ours lacks is refused. */
-kedge_status desc_read(void *ours, const void *theirs, desc_type, kedge_error *);
+kedge_status desc_read(void *ours, const void *theirs, desc_type_t, kedge_error *);
 /* Writes as much as the user's holds, and zeroes what ours lacks. */
-kedge_status desc_write(void *theirs, const void *ours, desc_type, kedge_error *);
+kedge_status desc_write(void *theirs, const void *ours, desc_type_t, kedge_error *);
 
 #endif

@@ -33,13 +33,13 @@ kedge_status error_no_memory(kedge_error *error) {
   return error_set(error, KEDGE_ERROR_NO_MEMORY, "out of host memory");
 }
 
-kedge_status trap_call(trap *trap, void (*body)(void *), void *context) {
+kedge_status trap_call(trap_t *trap, void (*body)(void *), void *context) {
   if (setjmp(trap->exit)) return trap->error.status;
   body(context);
   return KEDGE_OK;
 }
 
-void trap_fail(trap *trap, kedge_status status, const char *format, ...) {
+void trap_fail(trap_t *trap, kedge_status status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   error_vset(&trap->error, status, format, arguments);
@@ -47,11 +47,11 @@ void trap_fail(trap *trap, kedge_status status, const char *format, ...) {
   trap_spring(trap);
 }
 
-void trap_spring(trap *trap) { longjmp(trap->exit, 1); }
+void trap_spring(trap_t *trap) { longjmp(trap->exit, 1); }
 
-label label_of(const char *noun, const char *name, uint32_t index) {
+label_t label_of(const char *noun, const char *name, uint32_t index) {
   enum { LONGEST = 80 };
-  label result;
+  label_t result;
   const char *space = *noun ? " " : "";
   if (!name || !*name) {
     (void)snprintf(result.text, sizeof result.text, "%s%s#%u", noun, space, index);

@@ -19,18 +19,18 @@ kedge_status error_no_memory(kedge_error *error);
 typedef struct {
   jmp_buf exit;
   kedge_error error;
-} trap;
+} trap_t;
 
 /* Calls `body`. Returns KEDGE_OK, or the status of the failure that cut it short, which `error` then describes. */
-kedge_status trap_call(trap *, void (*body)(void *), void *context);
-_Noreturn void trap_fail(trap *, kedge_status, const char *format, ...) FORMAT(3, 4);
-_Noreturn void trap_spring(trap *); /* with `error` already set */
+kedge_status trap_call(trap_t *, void (*body)(void *), void *context);
+_Noreturn void trap_fail(trap_t *, kedge_status, const char *format, ...) FORMAT(3, 4);
+_Noreturn void trap_spring(trap_t *); /* with `error` already set */
 
 /* A user's name as messages show it. It is cut short, so that the rest of a message always fits. */
 typedef struct {
   char text[112];
-} label;
+} label_t;
 
-label label_of(const char *noun, const char *name, uint32_t index); /* noun "name", or else noun #index */
+label_t label_of(const char *noun, const char *name, uint32_t index); /* noun "name", or else noun #index */
 
 #endif

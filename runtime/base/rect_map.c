@@ -1,12 +1,12 @@
 /* The recursion here is as deep as a treap, which is logarithmic. */
 #include "base/rect_map.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 
 #define AT(index) (&maps->pieces.items[index])
 
-static bool before(rect a, rect b) { return a.y0 < b.y0 || (a.y0 == b.y0 && a.x0 < b.x0); }
-static bool meets(const rect *a, const rect *b) {
+static bool before(rect_t a, rect_t b) { return a.y0 < b.y0 || (a.y0 == b.y0 && a.x0 < b.x0); }
+static bool meets(const rect_t *a, const rect_t *b) {
   return a->y0 < b->y1 && b->y0 < a->y1 && a->x0 < b->x1 && b->x0 < a->x1;
 }
 static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); }
@@ -17,31 +17,31 @@ enum { FEWEST_TO_CACHE = 8, MOST_CORNER_BITS = 16 };
 
 typedef struct corner {
   uint32_t map_plus_one, piece;
-} corner;
+} corner_t;
 
-static corner *corner_at(const rect_maps *maps, uint32_t map, size_t x, size_t y) {
+static corner_t *corner_at(const rect_maps_t *maps, uint32_t map, size_t x, size_t y) {
   return &maps->corners[((x + map * 0x85ebca6bU) * 0x9e3779b97f4a7c15U + y * 0xc2b2ae3d27d4eb4fU) >>
                         (64 - maps->corner_bits)];
 }
 
 /* A piece keeps its corner for life, so only erasing it ends an entry. */
-static void remember(rect_maps *maps, uint32_t map, uint32_t index, bool lives) {
+static void remember(rect_maps_t *maps, uint32_t map, uint32_t index, bool lives) {
   if (maps->pieces.count >= MAX(FEWEST_TO_CACHE, bit(maps->corner_bits) / 2) && maps->corner_bits < MOST_CORNER_BITS) {
     maps->corner_bits = MAX(maps->corner_bits + 2, 10);
-    maps->corners = ARENA_NEW(maps->arena, corner, bit(maps->corner_bits));
+    maps->corners = ARENA_NEW(maps->arena, corner_t, bit(maps->corner_bits));
   }
   if (maps->corners)
-    *corner_at(maps, map, AT(index)->area.x0, AT(index)->area.y0) = (corner){lives ? map + 1 : 0, index};
+    *corner_at(maps, map, AT(index)->area.x0, AT(index)->area.y0) = (corner_t){lives ? map + 1 : 0, index};
 }
 
-static uint32_t recall(const rect_maps *maps, uint32_t map, size_t x, size_t y) {
-  corner known = maps->corners ? *corner_at(maps, map, x, y) : (corner){0};
+static uint32_t recall(const rect_maps_t *maps, uint32_t map, size_t x, size_t y) {
+  corner_t known = maps->corners ? *corner_at(maps, map, x, y) : (corner_t){0};
   return known.map_plus_one == map + 1 && AT(known.piece)->area.x0 == x && AT(known.piece)->area.y0 == y ? known.piece
                                                                                                          : NONE;
 }
 
 /* Finds an area that is just one piece, or a row of them, without the tree. */
-static bool recall_all(rect_maps *maps, uint32_t map, rect area) {
+static bool recall_all(rect_maps_t *maps, uint32_t map, rect_t area) {
   maps->found.count = 0;
   for (uint32_t index; (index = recall(maps, map, area.x0, area.y0)) != NONE && AT(index)->area.y1 == area.y1;) {
     ARRAY_PUSH(maps->arena, maps->found, index);
@@ -52,17 +52,17 @@ static bool recall_all(rect_maps *maps, uint32_t map, rect area) {
 
 /* The tree --------------------------------------------------------------------------------------------------------- */
 
-static uint32_t refresh(rect_maps *maps, uint32_t index) {
-  piece *node = AT(index);
-  rect box = node->area;
+static uint32_t refresh(rect_maps_t *maps, uint32_t index) {
+  piece_t *node = AT(index);
+  rect_t box = node->area;
   for (int side = 0; side < 2; side++)
     if (node->child[side] != NONE) box = rect_around(box, AT(node->child[side])->box);
   node->box = box;
   return index;
 }
 
-static uint32_t new_piece(rect_maps *maps, rect area, piece_value value) {
-  piece fresh = {area, value, {NONE, NONE}, area};
+static uint32_t new_piece(rect_maps_t *maps, rect_t area, piece_value_t value) {
+  piece_t fresh = {area, value, {NONE, NONE}, area};
   uint32_t index = maps->unused;
   if (index == NONE) return ARRAY_PUSH(maps->arena, maps->pieces, fresh);
   maps->unused = AT(index)->child[0];
@@ -71,7 +71,7 @@ static uint32_t new_piece(rect_maps *maps, rect area, piece_value value) {
 }
 
 /* Parts a tree into the pieces before `key` and the rest. */
-static void part(rect_maps *maps, uint32_t tree, rect key, uint32_t *low, uint32_t *high) {
+static void part(rect_maps_t *maps, uint32_t tree, rect_t key, uint32_t *low, uint32_t *high) {
   if (tree == NONE) {
     *low = *high = NONE;
     return;
@@ -86,7 +86,7 @@ static void part(rect_maps *maps, uint32_t tree, rect key, uint32_t *low, uint32
   refresh(maps, tree);
 }
 
-static uint32_t join(rect_maps *maps, uint32_t low, uint32_t high) {
+static uint32_t join(rect_maps_t *maps, uint32_t low, uint32_t high) {
   if (low == NONE || high == NONE) return low == NONE ? high : low;
   if (priority(low) > priority(high)) {
     AT(low)->child[1] = join(maps, AT(low)->child[1], high);
@@ -96,11 +96,11 @@ static uint32_t join(rect_maps *maps, uint32_t low, uint32_t high) {
   return refresh(maps, high);
 }
 
-static void insert(rect_maps *maps, uint32_t *link, uint32_t index) {
-  piece *fresh = AT(index);
+static void insert(rect_maps_t *maps, uint32_t *link, uint32_t index) {
+  piece_t *fresh = AT(index);
   uint32_t rank = priority(index);
   while (*link != NONE && priority(*link) > rank) {
-    piece *node = AT(*link);
+    piece_t *node = AT(*link);
     node->box = rect_around(node->box, fresh->area);
     link = &node->child[before(node->area, fresh->area)];
   }
@@ -108,8 +108,8 @@ static void insert(rect_maps *maps, uint32_t *link, uint32_t index) {
   *link = refresh(maps, index);
 }
 
-static uint32_t erase(rect_maps *maps, uint32_t tree, uint32_t index) {
-  piece *node = AT(tree);
+static uint32_t erase(rect_maps_t *maps, uint32_t tree, uint32_t index) {
+  piece_t *node = AT(tree);
   if (tree == index) {
     uint32_t rest = join(maps, node->child[0], node->child[1]);
     node->child[0] = maps->unused;
@@ -121,17 +121,17 @@ static uint32_t erase(rect_maps *maps, uint32_t tree, uint32_t index) {
   return refresh(maps, tree);
 }
 
-static uint32_t *root_of(rect_maps *maps, uint32_t map) {
+static uint32_t *root_of(rect_maps_t *maps, uint32_t map) {
   while (maps->roots.count <= map) ARRAY_PUSH(maps->arena, maps->roots, NONE);
   uint32_t *root = &maps->roots.items[map];
-  if (*root == NONE) *root = new_piece(maps, (rect){0, SIZE_MAX, 0, SIZE_MAX}, (piece_value){NONE, NONE});
+  if (*root == NONE) *root = new_piece(maps, (rect_t){0, SIZE_MAX, 0, SIZE_MAX}, (piece_value_t){NONE, NONE});
   return root;
 }
 
 /* The piece keeps the part with its corner, and so its place in the tree. The other parts become offcuts. */
-static void cut_piece(rect_maps *maps, uint32_t index, rect area) {
-  rect whole = AT(index)->area, in = rect_common(whole, area);
-  const rect parts[] = {
+static void cut_piece(rect_maps_t *maps, uint32_t index, rect_t area) {
+  rect_t whole = AT(index)->area, in = rect_common(whole, area);
+  const rect_t parts[] = {
       {whole.x0, whole.x1, whole.y0, in.y0}, {whole.x0, in.x0, in.y0, in.y1},       in,
       {in.x1, whole.x1, in.y0, in.y1},       {whole.x0, whole.x1, in.y1, whole.y1},
   };
@@ -146,7 +146,7 @@ static void cut_piece(rect_maps *maps, uint32_t index, rect area) {
   }
 }
 
-static void search(rect_maps *maps, uint32_t tree, const rect *area, bool cut) {
+static void search(rect_maps_t *maps, uint32_t tree, const rect_t *area, bool cut) {
   uint32_t offcuts = maps->offcuts.count, low = AT(tree)->child[0], high = AT(tree)->child[1];
   if (low != NONE && meets(&AT(low)->box, area)) search(maps, low, area, cut);
   if (meets(&AT(tree)->area, area)) {
@@ -159,9 +159,9 @@ static void search(rect_maps *maps, uint32_t tree, const rect *area, bool cut) {
 
 /* Maps ------------------------------------------------------------------------------------------------------------- */
 
-void rect_maps_init(rect_maps *maps, arena *arena) { *maps = (rect_maps){.arena = arena, .unused = NONE}; }
+void rect_maps_init(rect_maps_t *maps, arena_t *arena) { *maps = (rect_maps_t){.arena = arena, .unused = NONE}; }
 
-static void look_up(rect_maps *maps, uint32_t map, rect area, bool cut) {
+static void look_up(rect_maps_t *maps, uint32_t map, rect_t area, bool cut) {
   if (recall_all(maps, map, area)) return;
   uint32_t *root = root_of(maps, map);
   maps->found.count = maps->offcuts.count = 0;
@@ -173,18 +173,18 @@ static void look_up(rect_maps *maps, uint32_t map, rect area, bool cut) {
   FOR_EACH (index, maps->found) remember(maps, map, *index, true);
 }
 
-void rect_map_find(rect_maps *maps, uint32_t map, rect area) { look_up(maps, map, area, false); }
-void rect_map_cut(rect_maps *maps, uint32_t map, rect area) { look_up(maps, map, area, true); }
+void rect_map_find(rect_maps_t *maps, uint32_t map, rect_t area) { look_up(maps, map, area, false); }
+void rect_map_cut(rect_maps_t *maps, uint32_t map, rect_t area) { look_up(maps, map, area, true); }
 
-piece *rect_map_corner(rect_maps *maps, uint32_t map, rect area) {
+piece_t *rect_map_corner(rect_maps_t *maps, uint32_t map, rect_t area) {
   uint32_t known = recall(maps, map, area.x0, area.y0);
   maps->found.count = 0;
   if (known != NONE) ARRAY_PUSH(maps->arena, maps->found, known);
-  else rect_map_find(maps, map, (rect){area.x0, area.x0 + 1, area.y0, area.y0 + 1});
+  else rect_map_find(maps, map, (rect_t){area.x0, area.x0 + 1, area.y0, area.y0 + 1});
   return rect_map_found(maps, 0);
 }
 
-void rect_map_merge(rect_maps *maps, uint32_t map, rect area, piece_value value) {
+void rect_map_merge(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t value) {
   if (maps->found.count == 1) {
     rect_map_found(maps, 0)->value = value;
     return;
@@ -199,7 +199,7 @@ void rect_map_merge(rect_maps *maps, uint32_t map, rect area, piece_value value)
   remember(maps, map, merged, true);
 }
 
-void rect_map_assign(rect_maps *maps, uint32_t map, rect area, piece_value value) {
+void rect_map_assign(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t value) {
   rect_map_cut(maps, map, area);
   rect_map_merge(maps, map, area, value);
 }

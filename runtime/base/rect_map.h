@@ -7,37 +7,38 @@
 /* Both are NONE where nothing was assigned. Their meaning is the user's. */
 typedef struct {
   uint32_t owner, list;
-} piece_value;
+} piece_value_t;
 
 typedef struct {
-  rect area;
-  piece_value value;
+  rect_t area;
+  piece_value_t value;
   uint32_t child[2]; /* a treap, in reading order of the areas' corners */
-  rect box;          /* around the subtree */
-} piece;
+  rect_t box;        /* around the subtree */
+} piece_t;
 
 /* Any number of maps, named by index. A map costs four bytes until it is first used. */
 typedef struct {
-  arena *arena;
-  indices roots;
-  ARRAY(piece) pieces;
+  arena_t *arena;
+  indices_t roots;
+  ARRAY(piece_t) pieces;
   uint32_t unused; /* pieces to use again, linked by child[0] */
-  indices found;   /* the last call's result */
-  indices offcuts;
+  indices_t found; /* the last call's result */
+  indices_t offcuts;
   struct corner *corners; /* a cache of pieces by their corner; views tend to meet what was just made */
   unsigned corner_bits;
-} rect_maps;
+} rect_maps_t;
 
-void rect_maps_init(rect_maps *, arena *);
+void rect_maps_init(rect_maps_t *, arena_t *);
 
 /* `area` is never empty. Each call ends the life of the pointers and results of earlier ones. */
-piece *rect_map_corner(rect_maps *, uint32_t map, rect area); /* the piece with the first element of `area` */
-void rect_map_find(rect_maps *, uint32_t map, rect area);     /* finds the pieces that overlap it */
-void rect_map_cut(rect_maps *, uint32_t map, rect area);      /* cuts along its sides, and finds the pieces inside */
-void rect_map_merge(rect_maps *, uint32_t map, rect area, piece_value); /* after a cut: makes one of those pieces */
-void rect_map_assign(rect_maps *, uint32_t map, rect area, piece_value);
+piece_t *rect_map_corner(rect_maps_t *, uint32_t map, rect_t area); /* the piece with the first element of `area` */
+void rect_map_find(rect_maps_t *, uint32_t map, rect_t area);       /* finds the pieces that overlap it */
+void rect_map_cut(rect_maps_t *, uint32_t map, rect_t area); /* cuts along its sides, and finds the pieces inside */
+void rect_map_merge(rect_maps_t *, uint32_t map, rect_t area,
+                    piece_value_t); /* after a cut: makes one of those pieces */
+void rect_map_assign(rect_maps_t *, uint32_t map, rect_t area, piece_value_t);
 
-static inline piece *rect_map_found(const rect_maps *maps, uint32_t i) {
+static inline piece_t *rect_map_found(const rect_maps_t *maps, uint32_t i) {
   return &maps->pieces.items[maps->found.items[i]];
 }
 

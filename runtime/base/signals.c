@@ -11,8 +11,8 @@ static sigset_t of_writes(void) {
   return set;
 }
 
-signals_held signals_hold(void) {
-  signals_held before;
+blocked_signals_t write_signals_block(void) {
+  blocked_signals_t before;
   sigset_t blocked = of_writes();
   pthread_sigmask(SIG_BLOCK, &blocked, &before.mask);
   sigpending(&before.pending);
@@ -20,7 +20,7 @@ signals_held signals_hold(void) {
 }
 
 /* One that was pending before is the host's, and stays. */
-static void discard_if_new(const signals_held *before, int number) {
+static void discard_if_new(const blocked_signals_t *before, int number) {
   if (sigismember(&before->pending, number)) return;
   sigset_t one;
   sigemptyset(&one);
@@ -28,7 +28,7 @@ static void discard_if_new(const signals_held *before, int number) {
   while (sigtimedwait(&one, NULL, &(struct timespec){0}) < 0 && errno == EINTR) continue;
 }
 
-void signals_release(const signals_held *before, bool write_failed) {
+void write_signals_restore(const blocked_signals_t *before, bool write_failed) {
   int reason = errno;
   if (write_failed) discard_if_new(before, SIGPIPE), discard_if_new(before, SIGXFSZ);
   signals_restore(&before->mask);

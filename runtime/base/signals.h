@@ -8,12 +8,12 @@
 /* What the thread had before. */
 typedef struct {
   sigset_t mask, pending;
-} signals_held;
+} blocked_signals_t;
 
 /* A write to a pipe with no reader raises SIGPIPE, and one past RLIMIT_FSIZE raises SIGXFSZ. By default either kills
  * the process. Between these two calls such a write only fails. */
-signals_held signals_hold(void);
-void signals_release(const signals_held *, bool write_failed); /* on the same thread; keeps errno */
+blocked_signals_t write_signals_block(void);
+void write_signals_restore(const blocked_signals_t *, bool write_failed); /* on the same thread; keeps errno */
 
 /* Blocks the signals that are meant for the process as a whole, such as SIGTERM, and returns the mask from before.
  * A thread inherits its creator's mask, so threads that start before signals_restore never take the host's signals. */

@@ -5,11 +5,11 @@
 
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
-static kedge_status refuse_params(const program *program, size_t size, kedge_error *error) {
-  const declaration *declared = &program->declared;
+static kedge_status refuse_params(const program_t *program, size_t size, kedge_error *error) {
+  const declaration_t *declared = &program->declared;
   for (uint32_t node = 0; node < declared->nodes.count; node++)
     FOR_RANGE (i, declared->nodes.items[node].arguments) {
-      const argument *given = &declared->arguments.items[i];
+      const argument_t *given = &declared->arguments.items[i];
       if (given->kind != ARGUMENT_PARAM || given->source + given->size <= size) continue;
       REFUSE("%s reads bytes [%u, %u) of the run's params, which has %zu: set `params` and `params_size`",
              node_label(declared, node).text, given->source, given->source + given->size, size);
@@ -27,16 +27,16 @@ static uint32_t find_external(const kedge_plan *plan, uint32_t buffer) {
 
 static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, size_t number, kedge_error *error) {
   const kedge_plan *plan = run->plan;
-  const declaration *declared = &plan->program.declared;
+  const declaration_t *declared = &plan->program.declared;
   uint32_t index = binding->buffer.buffer;
   if (binding->buffer.graph != declared->id || index >= declared->buffers.count)
     return REFUSE("binding %zu is for no buffer of the plan's graph: it is from another graph, or no view", number);
-  const buffer_decl *buffer = &declared->buffers.items[index];
+  const buffer_decl_t *buffer = &declared->buffers.items[index];
   if (buffer->kind != BUFFER_EXTERNAL)
     return REFUSE("binding %zu is for %s, which is not external", number, buffer_label(declared, index).text);
   if (!buffer->count) return KEDGE_OK;
 
-  home_span *home = &run->bound.items[find_external(plan, index)];
+  home_span_t *home = &run->bound.items[find_external(plan, index)];
   if (home->begin) return REFUSE("%s is bound twice", buffer_label(declared, index).text);
   if (binding->buffer.count != buffer->count || binding->buffer.rows != buffer->rows)
     return REFUSE("%s is bound by a part of it: give the whole view", buffer_label(declared, index).text);
@@ -50,7 +50,7 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
 
   *home = home_span_of(declared, index, binding->home, plan->usages[index].written.end);
   kedge_status status = home_locate(plan->runtime, declared, plan->usages, home, error);
-  memory_id wanted = plan->program.replicas.items[buffer->homes.first].memory;
+  memory_id_t wanted = plan->program.replicas.items[buffer->homes.first].memory;
   if (status || memory_serves(home->memory, wanted)) return status;
   return REFUSE("%s has its place in %s, but its binding lies in %s: bind a home there, or change its `place`",
                 buffer_label(declared, index).text, memory_label(wanted).text, memory_label(home->memory).text);
@@ -58,9 +58,9 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
 
 /* A plan that only just fits its memory limit has no room to align its replicas like every binding. */
 static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error) {
-  const program *program = &run->plan->program;
+  const program_t *program = &run->plan->program;
   FOR_EACH (shifting, program->shifting) {
-    const replica *held = &program->replicas.items[shifting->replica];
+    const replica_t *held = &program->replicas.items[shifting->replica];
     uint32_t buffer = program->replicas.items[shifting->home].buffer;
     uintptr_t home = run->bound.items[find_external(run->plan, buffer)].begin;
     size_t lead = alignment_lead(&shifting->needs, home, held->lead);
@@ -75,7 +75,7 @@ static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error
 
 kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
   const kedge_plan *plan = run->plan;
-  const declaration *declared = &plan->program.declared;
+  const declaration_t *declared = &plan->program.declared;
   size_t params_size = desc->params ? desc->params_size : 0;
   if (params_size < plan->program.params_size) return refuse_params(&plan->program, params_size, error);
   if (desc->params) memcpy(run->params, desc->params, plan->program.params_size);
@@ -114,9 +114,10 @@ kedge_status run_follow_streams(kedge_run *run, const kedge_run_desc *desc, kedg
   }
   for (size_t i = 0; i < desc->after_count; i++) {
     kedge_stream stream = desc->after[i];
-    backend_event *fence;
+    backend_event_t *fence;
     kedge_status status = runtime_check_stream(runtime, &stream, error);
-    if (status || (status = runtime->backend->ops->signal(runtime->backend, stream, &fence, error))) return status;
+    if (status || (status = runtime->backend->ops->fence_stream(runtime->backend, stream, &fence, error)))
+      return status;
     if (fence) run->after[run->after_count++] = fence;
   }
   run->stream_count = run->after_count;

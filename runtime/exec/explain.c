@@ -13,20 +13,20 @@ kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error
   DEFER_CANCELLATION();
   kedge_status status = check_call(plan, "plan", out, error);
   if (status) return status;
-  signals_held held = signals_hold();
+  blocked_signals_t held = write_signals_block();
   status = dot_write(&plan->program, out, error);
-  signals_release(&held, ferror(out));
+  write_signals_restore(&held, ferror(out));
   return status;
 }
 
 static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) {
-  snapshot found = {0};
+  snapshot_t found = {0};
   kedge_error result;
   uv_mutex_lock(&run->plan->runtime->lock);
-  run_state state = atomic_load(&run->state);
+  run_state_t state = atomic_load(&run->state);
   bool whole = state == RUN_ENDED || holds_find(run, &found);
   error_copy(&result, &run->error);
-  const replay_failures failures = run->plan->replay_failures;
+  const replay_failures_t failures = run->plan->replay_failures;
   uv_mutex_unlock(&run->plan->runtime->lock);
   if (!whole) return error_no_memory(error);
 
@@ -43,8 +43,8 @@ kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error
   if (!run) return check_call(NULL, "run", out, error);
   kedge_status status = check_call(run->plan, "run", out, error);
   if (status) return status;
-  signals_held held = signals_hold();
+  blocked_signals_t held = write_signals_block();
   status = write_report((kedge_run *)run, out, error);
-  signals_release(&held, ferror(out));
+  write_signals_restore(&held, ferror(out));
   return status;
 }

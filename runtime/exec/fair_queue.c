@@ -1,6 +1,6 @@
 #include "exec/fair_queue.h"
 
-void fair_queue_push(fair_queue *queue, plan_queue *of_plan, job *added, bool ahead) {
+void fair_queue_push(fair_queue_t *queue, plan_queue_t *of_plan, job_t *added, bool ahead) {
   if (!of_plan->first) TAILQ_INSERT_TAIL(queue, of_plan, turn);
   added->previous = ahead ? NULL : of_plan->last;
   added->next = ahead ? of_plan->first : NULL;
@@ -9,18 +9,18 @@ void fair_queue_push(fair_queue *queue, plan_queue *of_plan, job *added, bool ah
   atomic_store_explicit(&added->queued_in, of_plan, memory_order_relaxed);
 }
 
-void fair_queue_remove(fair_queue *queue, job *removed) {
-  plan_queue *of_plan = job_queued_in(removed);
+void fair_queue_remove(fair_queue_t *queue, job_t *removed) {
+  plan_queue_t *of_plan = job_queued_in(removed);
   *(removed->previous ? &removed->previous->next : &of_plan->first) = removed->next;
   *(removed->next ? &removed->next->previous : &of_plan->last) = removed->previous;
   atomic_store_explicit(&removed->queued_in, NULL, memory_order_relaxed);
   if (!of_plan->first) TAILQ_REMOVE(queue, of_plan, turn);
 }
 
-job *fair_queue_pop(fair_queue *queue) {
-  plan_queue *of_plan = TAILQ_FIRST(queue);
+job_t *fair_queue_pop(fair_queue_t *queue) {
+  plan_queue_t *of_plan = TAILQ_FIRST(queue);
   if (!of_plan) return NULL;
-  job *taken = of_plan->first;
+  job_t *taken = of_plan->first;
   fair_queue_remove(queue, taken);
   if (of_plan->first && TAILQ_NEXT(of_plan, turn)) {
     TAILQ_REMOVE(queue, of_plan, turn);

@@ -12,23 +12,23 @@
 
 /* One plan's jobs in one fair queue. The plan owns it, and all zero is empty. */
 typedef struct plan_queue {
-  _Alignas(CACHE_LINE) job *first;
-  job *last;
+  _Alignas(CACHE_LINE) job_t *first;
+  job_t *last;
   TAILQ_ENTRY(plan_queue) turn;
-} plan_queue;
+} plan_queue_t;
 
 /* The plans that have jobs here, in the order of their turns. Initialize it in place, with TAILQ_INIT. */
-typedef TAILQ_HEAD(fair_queue, plan_queue) fair_queue;
+typedef TAILQ_HEAD(fair_queue, plan_queue) fair_queue_t;
 
 /* Adds the job behind its plan's other jobs, or ahead of them. */
-void fair_queue_push(fair_queue *, plan_queue *, job *, bool ahead);
+void fair_queue_push(fair_queue_t *, plan_queue_t *, job_t *, bool ahead);
 /* Returns NULL if the queue is empty. */
-job *fair_queue_pop(fair_queue *);
-void fair_queue_remove(fair_queue *, job *);
+job_t *fair_queue_pop(fair_queue_t *);
+void fair_queue_remove(fair_queue_t *, job_t *);
 
 /* NULL if the job is not queued. Without the queue's lock, the answer may be out of date. */
-static inline plan_queue *job_queued_in(const job *asked) {
-  return atomic_load_explicit(&((job *)asked)->queued_in, memory_order_relaxed);
+static inline plan_queue_t *job_queued_in(const job_t *asked) {
+  return atomic_load_explicit(&((job_t *)asked)->queued_in, memory_order_relaxed);
 }
 
 #endif

@@ -11,33 +11,33 @@
 typedef struct {
   kedge_run *run;
   uint32_t step;
-} lead;
+} lead_t;
 
 /* Of one step that has not ended, the steps that it follows and that have not either. */
 typedef struct {
-  uint32_t own, carried;
+  uint32_t own, cross_run;
   bool open;
-} step_view;
+} step_view_t;
 
-static const lead NO_LEAD = {NULL, NONE};
+static const lead_t NO_LEAD = {NULL, NONE};
 
-static const program *program_of(const kedge_run *run) { return &run->plan->program; }
+static const program_t *program_of(const kedge_run *run) { return &run->plan->program; }
 
-static lead note_run(snapshot *found, const kedge_run *run, hold_kind kind, kedge_run *holder) {
-  snapshot_extend(found, (hold){.sequence = run->sequence, .kind = kind});
-  return (lead){holder, NONE};
+static lead_t note_run(snapshot_t *found, const kedge_run *run, hold_kind_t kind, kedge_run *holder) {
+  snapshot_extend(found, (hold_t){.sequence = run->sequence, .kind = kind});
+  return (lead_t){holder, NONE};
 }
 
-static hold op_hold(const kedge_run *run, uint32_t op, hold_kind kind) {
-  const program *program = program_of(run);
-  const operation *own = &program->ops.items[op];
-  if (own->segment == NONE) return (hold){run->sequence, op_title(program, op), kind};
-  return (hold){run->sequence, words_label("%s on device %d", op_label(program, op).text, own->memory), kind};
+static hold_t op_hold(const kedge_run *run, uint32_t op, hold_kind_t kind) {
+  const program_t *program = program_of(run);
+  const operation_t *operation = &program->ops.items[op];
+  if (operation->segment == NONE) return (hold_t){run->sequence, op_title(program, op), kind};
+  return (hold_t){run->sequence, words_label("%s on device %d", op_label(program, op).text, operation->memory), kind};
 }
 
 /* Where a job is that is free to run. */
-static hold_kind job_hold(const kedge_plan *plan, const job *ready) {
-  const plan_queue *queue = job_queued_in(ready);
+static hold_kind_t job_hold(const kedge_plan *plan, const job_t *ready) {
+  const plan_queue_t *queue = job_queued_in(ready);
   if (!queue) return HOLD_RUNNING;
   return queue == plan->loop_queue ? HOLD_LOOP : HOLD_WORKER;
 }
@@ -45,15 +45,15 @@ static hold_kind job_hold(const kedge_plan *plan, const job *ready) {
 /* Device work ------------------------------------------------------------------------------------------------------ */
 
 /* The host sees device work end only at marks, so the chain names each launch back to the last mark that it saw. */
-static void note_launches(snapshot *found, const kedge_run *run, uint32_t index, const bool *seen, bool goes_on) {
-  const program *program = program_of(run);
+static void note_launches(snapshot_t *found, const kedge_run *run, uint32_t index, const bool *seen, bool goes_on) {
+  const program_t *program = program_of(run);
   while (index != NONE) {
-    const launch *own = &program->launches.items[index];
+    const launch_t *launch = &program->launches.items[index];
     index = NONE;
-    FOR_RANGE (i, own->needs)
+    FOR_RANGE (i, launch->needs)
       if (!seen[program->links.items[i]]) index = program->links.items[i];
-    hold_kind kind = index != NONE || goes_on ? HOLD_DEVICE_BEHIND : HOLD_DEVICE;
-    snapshot_extend(found, op_hold(run, launch_member(program, own, 0), kind));
+    hold_kind_t kind = index != NONE || goes_on ? HOLD_DEVICE_BEHIND : HOLD_DEVICE;
+    snapshot_extend(found, op_hold(run, launch_member(program, launch, 0), kind));
   }
 }
 
@@ -66,8 +66,8 @@ static kedge_run *find_ridden(kedge_run *run) {
 }
 
 /* Its slot may serve the next run by now. All its host work has ended, and so has what that waited for. */
-static lead follow_issued(snapshot *found, kedge_run *run, bool *seen) {
-  const program *program = program_of(run);
+static lead_t follow_issued(snapshot_t *found, kedge_run *run, bool *seen) {
+  const program_t *program = program_of(run);
   FOR_EACH (each, program->steps)
     if (each->kind == STEP_MARK) seen[each->target] = true;
   uint32_t last = NONE;
@@ -78,8 +78,8 @@ static lead follow_issued(snapshot *found, kedge_run *run, bool *seen) {
   bool after_stream = !ridden && run->stream_count && !program->has_host_work;
   note_launches(found, run, last, seen, ridden || after_stream);
   if (after_stream)
-    snapshot_extend(found, (hold){run->sequence, words_label("work on the host's streams of `after`"), HOLD_UNSEEN});
-  return (lead){ridden, NONE};
+    snapshot_extend(found, (hold_t){run->sequence, words_label("work on the host's streams of `after`"), HOLD_UNSEEN});
+  return (lead_t){ridden, NONE};
 }
 
 /* Steps ------------------------------------------------------------------------------------------------------------ */
@@ -95,28 +95,28 @@ static kedge_run *find_followed(const kedge_run *run) {
 }
 
 /* Host work is likelier to be stuck than device work, so a step that waits for both names the former. */
-static void view_steps(const kedge_run *run, const kedge_run *followed, step_view *views, bool *seen) {
-  const program *program = program_of(run);
-  for (uint32_t i = 0; i < program->steps.count; i++) views[i] = (step_view){NONE, NONE, is_open(run, i)};
+static void view_steps(const kedge_run *run, const kedge_run *followed, step_view_t *views, bool *seen) {
+  const program_t *program = program_of(run);
+  for (uint32_t i = 0; i < program->steps.count; i++) views[i] = (step_view_t){NONE, NONE, is_open(run, i)};
   for (uint32_t i = 0; i < program->steps.count; i++) {
-    const step *each = &program->steps.items[i];
-    if (each->kind == STEP_MARK) seen[each->target] = !views[i].open;
+    const step_t *step = &program->steps.items[i];
+    if (step->kind == STEP_MARK) seen[step->target] = !views[i].open;
     if (followed && is_open(followed, i))
-      FOR_RANGE (j, each->carried) views[program->links.items[j]].carried = i;
+      FOR_RANGE (j, step->cross_run) views[program->links.items[j]].cross_run = i;
     if (!views[i].open) continue;
-    FOR_RANGE (j, each->next) {
-      step_view *next = &views[program->links.items[j]];
-      if (next->own == NONE || each->kind == STEP_HOST) next->own = i;
+    FOR_RANGE (j, step->next) {
+      step_view_t *next = &views[program->links.items[j]];
+      if (next->own == NONE || step->kind == STEP_HOST) next->own = i;
     }
   }
 }
 
 /* A segment goes by its operation that waits for `awaited`, or else by its first. */
-static uint32_t op_of_step(const program *program, uint32_t index, uint32_t awaited) {
-  const step *own = &program->steps.items[index];
-  if (own->kind == STEP_HOST) return own->target;
-  if (own->kind == STEP_MARK) return launch_member(program, &program->launches.items[own->target], 0);
-  range launches = program->segments.items[own->target].launches;
+static uint32_t op_of_step(const program_t *program, uint32_t index, uint32_t awaited) {
+  const step_t *step = &program->steps.items[index];
+  if (step->kind == STEP_HOST) return step->target;
+  if (step->kind == STEP_MARK) return launch_member(program, &program->launches.items[step->target], 0);
+  range_t launches = program->segments.items[step->target].launches;
   FOR_RANGE (i, launches)
     FOR_RANGE (j, program->launches.items[i].members)
       FOR_RANGE (k, program->ops.items[program->links.items[j]].edges)
@@ -126,34 +126,34 @@ static uint32_t op_of_step(const program *program, uint32_t index, uint32_t awai
 }
 
 /* A task has two holds during its call, and keeps them after one that was not pending. */
-static bool is_pending(const kedge_run *run, const operation *op) {
+static bool is_pending(const kedge_run *run, const operation_t *op) {
   if (op->node == NONE || run->plan->task_of[op->node] == NONE) return false;
-  task *own = &run->slot->tasks[run->plan->task_of[op->node]];
-  return atomic_load(&own->holds) == 1 && !atomic_load(&own->finished);
+  task_t *task = &run->slot->tasks[run->plan->task_of[op->node]];
+  return atomic_load(&task->holds) == 1 && !atomic_load(&task->finished);
 }
 
 /* Of a step that waits for no other. */
-static hold ready_hold(const kedge_run *run, uint32_t index) {
-  const program *program = program_of(run);
+static hold_t ready_hold(const kedge_run *run, uint32_t index) {
+  const program_t *program = program_of(run);
   uint32_t op = op_of_step(program, index, NONE);
-  step_kind kind = program->steps.items[index].kind;
+  step_kind_t kind = program->steps.items[index].kind;
   if (kind == STEP_MARK) return op_hold(run, op, HOLD_DEVICE);
-  hold_kind state = job_hold(run->plan, &run->slot->steps[index].watch.job);
+  hold_kind_t state = job_hold(run->plan, &run->slot->steps[index].watch.job);
   if (state != HOLD_RUNNING) return op_hold(run, op, state);
   if (kind == STEP_SEGMENT) return op_hold(run, op, HOLD_LAUNCHING);
   return op_hold(run, op, is_pending(run, &program->ops.items[op]) ? HOLD_PENDING : HOLD_RUNNING);
 }
 
-static uint32_t last_open_sink(const program *program, const step_view *views) {
+static uint32_t last_open_sink(const program_t *program, const step_view_t *views) {
   uint32_t found = NONE;
   for (uint32_t i = 0; i < program->steps.count; i++)
     if (views[i].open && !program->steps.items[i].next.count && (found == NONE || views[i].own != NONE)) found = i;
   return found;
 }
 
-static lead follow_steps(snapshot *found, lead at, step_view *views, bool *seen) {
+static lead_t follow_steps(snapshot_t *found, lead_t at, step_view_t *views, bool *seen) {
   kedge_run *run = at.run, *followed = find_followed(run);
-  const program *program = program_of(run);
+  const program_t *program = program_of(run);
   bool begun = atomic_load(&run->sinks_left);
   view_steps(run, followed, views, seen);
   uint32_t index = at.step != NONE && views[at.step].open ? at.step : last_open_sink(program, views);
@@ -165,25 +165,25 @@ static lead follow_steps(snapshot *found, lead at, step_view *views, bool *seen)
     if (op != named) snapshot_extend(found, op_hold(run, op, HOLD_FOLLOWS));
     named = op;
   }
-  if (views[index].carried != NONE) {
+  if (views[index].cross_run != NONE) {
     snapshot_extend(found, op_hold(run, op_of_step(program, index, NONE), HOLD_CARRIED));
-    return (lead){followed, views[index].carried};
+    return (lead_t){followed, views[index].cross_run};
   }
-  const step *root = &program->steps.items[index];
+  const step_t *root = &program->steps.items[index];
   if (root->kind == STEP_MARK) note_launches(found, run, root->target, seen, false);
   else snapshot_extend(found, ready_hold(run, index));
 
   for (uint32_t i = 0; i < program->steps.count; i++)
-    if (i != index && views[i].open && views[i].own == NONE && views[i].carried == NONE)
+    if (i != index && views[i].open && views[i].own == NONE && views[i].cross_run == NONE)
       snapshot_add_other(found,
-                         found->other_count < MOST_OTHER_HOLDS ? ready_hold(run, i) : (hold){0} /* only counted */);
+                         found->other_count < MOST_OTHER_HOLDS ? ready_hold(run, i) : (hold_t){0} /* only counted */);
   return NO_LEAD;
 }
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
 
 /* Of a run that is queued or drained. */
-static lead follow_idle(snapshot *found, kedge_run *run) {
+static lead_t follow_idle(snapshot_t *found, kedge_run *run) {
   kedge_plan *plan = run->plan;
   if (run->blocker) return note_run(found, run, HOLD_HOMES, run->blocker);
   if (atomic_load(&run->state) == RUN_QUEUED) {
@@ -191,26 +191,26 @@ static lead follow_idle(snapshot *found, kedge_run *run) {
     return plan->oldest == run ? note_run(found, run, HOLD_MOVING, NULL)
                                : note_run(found, run, HOLD_SLOT, plan->oldest);
   }
-  hold_kind state = job_hold(plan, &run->watch.job);
+  hold_kind_t state = job_hold(plan, &run->watch.job);
   if (!found->length && state == HOLD_RUNNING) return NO_LEAD; /* most likely it is on_done that asks */
   if (!run->on_done) return note_run(found, run, HOLD_MOVING, NULL);
-  snapshot_extend(found, (hold){run->sequence, words_label("on_done"), state});
+  snapshot_extend(found, (hold_t){run->sequence, words_label("on_done"), state});
   return NO_LEAD;
 }
 
 /* Follows the chain from a run to its end, or until it comes to `goal`. Returns the last run that it came to, or NULL
  * if memory ran out. Each lead goes to an earlier run, so this ends. */
-static kedge_run *follow_chain(snapshot *found, kedge_run *run, const kedge_run *goal) {
-  for (lead at = {run, NONE}; at.run;) {
+static kedge_run *follow_chain(snapshot_t *found, kedge_run *run, const kedge_run *goal) {
+  for (lead_t at = {run, NONE}; at.run;) {
     run = at.run;
     if (run == goal) break;
-    run_state state = atomic_load(&at.run->state);
+    run_state_t state = atomic_load(&at.run->state);
     if (state != RUN_STARTED && state != RUN_ISSUED) {
       at = follow_idle(found, at.run);
       continue;
     }
-    const program *program = program_of(at.run);
-    step_view *views = calloc(1, program->steps.count * sizeof *views + program->launches.count + 1);
+    const program_t *program = program_of(at.run);
+    step_view_t *views = calloc(1, program->steps.count * sizeof *views + program->launches.count + 1);
     if (!views) return NULL;
     bool *seen = (bool *)(views + program->steps.count); /* each launch: the host has seen it end */
     at = state == RUN_STARTED ? follow_steps(found, at, views, seen) : follow_issued(found, at.run, seen);
@@ -222,7 +222,7 @@ static kedge_run *follow_chain(snapshot *found, kedge_run *run, const kedge_run 
 /* Runs that callbacks submit --------------------------------------------------------------------------------------- */
 
 void holds_note_parent(kedge_run *run) {
-  const actor *submitter = workers_callback_actor(&run->plan->runtime->workers);
+  const actor_t *submitter = workers_callback_actor(&run->plan->runtime->workers);
   if (!submitter || !submitter->calling) return;
   run->parent = submitter->calling->run;
   run->parent_op = submitter->calling->op;
@@ -241,7 +241,7 @@ void holds_forget_family(kedge_run *run) {
 
 /* Looks for a run that a pending task of `parent` submitted, and that waits for `parent` in turn. Each costs a chain,
  * so only the latest few are tried. Returns false if memory ran out. */
-static bool find_circle(snapshot *found, kedge_run *parent) {
+static bool find_circle(snapshot_t *found, kedge_run *parent) {
   enum { MOST_TRIED = 256 };
   if (atomic_load(&parent->state) != RUN_STARTED) return true;
   int tried = 0;
@@ -249,7 +249,7 @@ static bool find_circle(snapshot *found, kedge_run *parent) {
        child = LIST_NEXT(child, among_children)) {
     if (!is_pending(parent, &program_of(parent)->ops.items[child->parent_op])) continue;
     tried++;
-    const kedge_run *last = follow_chain(&(snapshot){0}, child, parent);
+    const kedge_run *last = follow_chain(&(snapshot_t){0}, child, parent);
     if (!last) return false;
     if (last != parent) continue;
     found->submitter = op_hold(parent, child->parent_op, HOLD_PENDING);
@@ -259,7 +259,7 @@ static bool find_circle(snapshot *found, kedge_run *parent) {
   return true;
 }
 
-bool holds_find(kedge_run *run, snapshot *found) {
+bool holds_find(kedge_run *run, snapshot_t *found) {
   kedge_run *last = follow_chain(found, run, NULL);
   return last && find_circle(found, last);
 }

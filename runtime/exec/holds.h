@@ -6,7 +6,7 @@
 #include "inspect/report_live.h"
 
 /* Needs the runtime's lock. Adds nothing for a drained run that nothing holds. False: out of memory. */
-bool holds_find(kedge_run *, snapshot *);
+bool holds_find(kedge_run *, snapshot_t *);
 
 /* These need the lock too. They record which callback, if any, is submitting a run, and undo that when a run ends. */
 void holds_note_parent(kedge_run *);

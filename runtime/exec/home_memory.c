@@ -1,24 +1,24 @@
 #include "exec/home_memory.h"
 
+#include "base/hash_table.h"
 #include "base/pages.h"
-#include "base/table.h"
 
 /* The bytes that nodes use ----------------------------------------------------------------------------------------- */
 
-static void widen(byte_range *range, const buffer_decl *buffer, rect area) {
+static void widen(byte_range_t *range, const buffer_decl_t *buffer, rect_t area) {
   size_t begin = area.y0 * buffer->pitch + area.x0 * buffer->element_size;
   size_t end = (area.y1 - 1) * buffer->pitch + area.x1 * buffer->element_size;
   range->begin = range->end ? MIN(range->begin, begin) : begin;
   range->end = MAX(range->end, end);
 }
 
-const home_usage *home_usage_find(const declaration *declared, arena *arena) {
-  home_usage *usages = ARENA_NEW(arena, home_usage, declared->buffers.count);
+const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *arena) {
+  home_usage_t *usages = ARENA_NEW(arena, home_usage_t, declared->buffers.count);
   FOR_EACH (use, declared->uses) {
     if (!use_has_bytes(declared, use)) continue;
-    const buffer_decl *buffer = &declared->buffers.items[use->buffer];
-    home_usage *usage = &usages[use->buffer];
-    used_view view = {use->area, use->mode & MODE_WRITE, usage->views};
+    const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
+    home_usage_t *usage = &usages[use->buffer];
+    used_view_t view = {use->area, use->mode & MODE_WRITE, usage->views};
     widen(&usage->used, buffer, view.area);
     if (view.written) widen(&usage->written, buffer, view.area);
     bool repeats = view.next && rect_contains(view.next->area, view.area) && view.next->written >= view.written;
@@ -31,19 +31,19 @@ const home_usage *home_usage_find(const declaration *declared, arena *arena) {
 /* One home while it is judged. */
 typedef struct {
   kedge_runtime *runtime;
-  const declaration *declared;
-  const home_usage *usage;
-  home_span *home;
+  const declaration_t *declared;
+  const home_usage_t *usage;
+  home_span_t *home;
   uintptr_t begin, end; /* of its used bytes */
   kedge_error *error;
 
   /* How far the verdict holds, which may be past the home's end, and whether it covers writing there. */
   uintptr_t valid_until;
   bool writable;
-} judgement;
+} judgement_t;
 
 /* The view's first byte at or after `offset`, or SIZE_MAX. */
-static size_t next_byte_of(const buffer_decl *buffer, rect area, size_t offset) {
+static size_t next_byte_of(const buffer_decl_t *buffer, rect_t area, size_t offset) {
   size_t left = area.x0 * buffer->element_size, right = area.x1 * buffer->element_size;
   size_t row = offset / buffer->pitch;
   if (offset % buffer->pitch >= right) row++;
@@ -53,10 +53,10 @@ static size_t next_byte_of(const buffer_decl *buffer, rect area, size_t offset) 
 
 /* The first address at or after `from` that a node uses, or writes; UINTPTR_MAX if there is none. This looks at every
  * view, so it is only asked about memory that has turned out to be unusable. */
-static uintptr_t next_access(const judgement *judged, uintptr_t from, bool only_writes) {
-  const buffer_decl *buffer = &judged->declared->buffers.items[judged->home->buffer];
+static uintptr_t next_access(const judgement_t *judged, uintptr_t from, bool only_writes) {
+  const buffer_decl_t *buffer = &judged->declared->buffers.items[judged->home->buffer];
   size_t next = SIZE_MAX;
-  for (const used_view *view = judged->usage->views; view; view = view->next)
+  for (const used_view_t *view = judged->usage->views; view; view = view->next)
     if (view->written || !only_writes) next = MIN(next, next_byte_of(buffer, view->area, from - judged->home->begin));
   return next == SIZE_MAX ? UINTPTR_MAX : judged->home->begin + next;
 }
@@ -68,27 +68,27 @@ static const char NOT_MAPPED[] =
 static const char TOO_SHORT[] = "runs past the end of its allocation: allocate more, or mend its shape";
 static const char READ_ONLY[] = "is read-only, but a node writes it";
 
-static kedge_status refuse(const judgement *judged, uintptr_t address, const char *why) {
-  const home_span *home = judged->home;
+static kedge_status refuse(const judgement_t *judged, uintptr_t address, const char *why) {
+  const home_span_t *home = judged->home;
   return error_set(judged->error, KEDGE_ERROR_INVALID, "%s: byte %zu of its home of %zu bytes at %p %s",
                    buffer_label(judged->declared, home->buffer).text, (size_t)(address - home->begin),
                    (size_t)(home->end - home->begin), (void *)home->begin, why);
 }
 
 /* The pool knows better than the backend where its blocks end, and which of them are free. */
-static kedge_status locate(const judgement *judged, uintptr_t address, location *found) {
-  backend *backend = judged->runtime->backend;
+static kedge_status locate(const judgement_t *judged, uintptr_t address, location_t *found) {
+  backend_t *backend = judged->runtime->backend;
   kedge_status status = backend->ops->locate(backend, (void *)address, found, judged->error);
-  location pooled;
+  location_t pooled;
   if (!status && pool_locate(&judged->runtime->pool, (void *)address, &pooled))
-    *found = (location){.memory = pooled.memory, .end = pooled.end, .allocation = found->allocation};
+    *found = (location_t){.memory = pooled.memory, .end = pooled.end, .allocation = found->allocation};
   return status;
 }
 
 /* Pageable memory is touched by the host alone, so the operating system is the one to ask. */
-static kedge_status judge_pageable(judgement *judged) {
+static kedge_status judge_pageable(judgement_t *judged) {
   const uintptr_t base = judged->home->begin;
-  const byte_range written = judged->usage->written;
+  const byte_range_t written = judged->usage->written;
   judged->home->memory = MEMORY_PAGEABLE;
   for (uintptr_t at = judged->begin; at < judged->end;) {
     uintptr_t until = pages_alike_until(at, judged->end);
@@ -109,7 +109,7 @@ static kedge_status judge_pageable(judgement *judged) {
 }
 
 /* An asynchronous copy must lie within one pinned allocation. Any other host memory is copied as pageable. */
-static kedge_status judge_pinned(judgement *judged, location found) {
+static kedge_status judge_pinned(judgement_t *judged, location_t found) {
   bool fits = judged->end <= found.end;
   if (!fits && !found.may_continue) return refuse(judged, found.end, TOO_SHORT);
   if (!fits || (found.read_only && judged->usage->written.end)) return judge_pageable(judged);
@@ -120,8 +120,8 @@ static kedge_status judge_pinned(judgement *judged, location found) {
 }
 
 /* Memory that the backend owns is one allocation, or several mappings of virtual memory on one device. */
-static kedge_status judge_allocated(judgement *judged, location found) {
-  home_span *home = judged->home;
+static kedge_status judge_allocated(judgement_t *judged, location_t found) {
+  home_span_t *home = judged->home;
   for (uintptr_t at = judged->begin;;) {
     uintptr_t first_write = found.read_only ? next_access(judged, at, true) : UINTPTR_MAX;
     if (first_write < found.end) return refuse(judged, first_write, READ_ONLY);
@@ -144,14 +144,14 @@ static kedge_status judge_allocated(judgement *judged, location found) {
   }
 }
 
-static kedge_status judge(judgement *judged) {
-  home_span *home = judged->home;
-  const byte_range used = judged->usage->used;
+static kedge_status judge(judgement_t *judged) {
+  home_span_t *home = judged->home;
+  const byte_range_t used = judged->usage->used;
   if (used.end > home->end - home->begin) return refuse(judged, home->end, NOT_MAPPED); /* Its addresses wrap round. */
   judged->begin = home->begin + used.begin;
   judged->end = home->begin + used.end;
 
-  location found;
+  location_t found;
   kedge_status status = locate(judged, judged->begin, &found);
   if (status) return status;
   home->memory = found.memory;
@@ -164,26 +164,26 @@ static kedge_status judge(judgement *judged) {
   return found.memory == MEMORY_PINNED ? judge_pinned(judged, found) : judge_allocated(judged, found);
 }
 
-kedge_status home_locate(kedge_runtime *runtime, const declaration *declared, const home_usage *usages, home_span *home,
-                         kedge_error *error) {
-  return judge(&(judgement){runtime, declared, &usages[home->buffer], home, .error = error});
+kedge_status home_locate(kedge_runtime *runtime, const declaration_t *declared, const home_usage_t *usages,
+                         home_span_t *home, kedge_error *error) {
+  return judge(&(judgement_t){runtime, declared, &usages[home->buffer], home, .error = error});
 }
 
-kedge_status homes_check_again(kedge_runtime *runtime, const declaration *declared, const home_usage *usages,
-                               home_set homes, uint64_t *allocations, kedge_error *error) {
+kedge_status homes_check_again(kedge_runtime *runtime, const declaration_t *declared, const home_usage_t *usages,
+                               home_set_t homes, uint64_t *allocations, kedge_error *error) {
   /* This is on every submit's path, so homes that share an allocation or a page share one verdict. */
-  judgement last = {0};
-  memory_id last_memory = MEMORY_NONE;
+  judgement_t last = {0};
+  memory_id_t last_memory = MEMORY_NONE;
   *allocations = 0;
   FOR_EACH (planned, homes) {
-    const home_usage *usage = &usages[planned->buffer];
+    const home_usage_t *usage = &usages[planned->buffer];
     if (!usage->used.end || declared->buffers.items[planned->buffer].kind == BUFFER_STORE) continue;
     bool shares_verdict = planned->memory == last_memory && planned->begin + usage->used.begin >= last.end - 1 &&
                           planned->begin + usage->used.end <= last.valid_until && (last.writable || !planned->written);
     if (shares_verdict) continue;
 
-    home_span now = *planned;
-    last = (judgement){runtime, declared, usage, &now, .error = error};
+    home_span_t now = *planned;
+    last = (judgement_t){runtime, declared, usage, &now, .error = error};
     kedge_status status = judge(&last);
     if (status) return status;
     if (!memory_serves(now.memory, planned->memory))

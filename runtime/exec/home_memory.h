@@ -10,30 +10,31 @@
 /* Bytes [begin, end) from the start of a home. It is empty if `end` is 0. */
 typedef struct {
   size_t begin, end;
-} byte_range;
+} byte_range_t;
 
 /* One view that a node uses. */
 typedef struct used_view {
-  rect area;
+  rect_t area;
   bool written;
   const struct used_view *next;
-} used_view;
+} used_view_t;
 
 /* What a graph's nodes do with one buffer's home. */
 typedef struct {
-  byte_range used, written; /* from the first such byte to the last, so these may span bytes that no node touches */
-  const used_view *views;
-} home_usage;
+  byte_range_t used, written; /* from the first such byte to the last, so these may span bytes that no node touches */
+  const used_view_t *views;
+} home_usage_t;
 
 /* Returns one for each buffer. */
-const home_usage *home_usage_find(const declaration *, arena *);
+const home_usage_t *home_usage_find(const declaration_t *, arena_t *);
 
 /* Sets the home's `memory` and `allocation`, or refuses it by name. */
-kedge_status home_locate(kedge_runtime *, const declaration *, const home_usage *usages, home_span *, kedge_error *);
+kedge_status home_locate(kedge_runtime *, const declaration_t *, const home_usage_t *usages, home_span_t *,
+                         kedge_error *);
 
 /* Judges a plan's fixed homes again at a submit, since they may have been freed or protected after planning. The
  * `allocations` that it gives differ from an earlier submit's if a home has been allocated anew at the same address. */
-kedge_status homes_check_again(kedge_runtime *, const declaration *, const home_usage *usages, home_set,
+kedge_status homes_check_again(kedge_runtime *, const declaration_t *, const home_usage_t *usages, home_set_t,
                                uint64_t *allocations, kedge_error *);
 
 #endif

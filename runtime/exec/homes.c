@@ -1,21 +1,21 @@
 #include "exec/homes.h"
 
-home_span home_span_of(const declaration *declared, uint32_t index, const void *base, bool written) {
-  const buffer_decl *buffer = &declared->buffers.items[index];
+home_span_t home_span_of(const declaration_t *declared, uint32_t index, const void *base, bool written) {
+  const buffer_decl_t *buffer = &declared->buffers.items[index];
   uintptr_t begin = (uintptr_t)base;
   size_t extent = MIN(buffer_extent(buffer), UINTPTR_MAX - begin), row_bytes = buffer->count * buffer->element_size;
   bool has_gaps = buffer->rows > 1 && buffer->pitch != row_bytes;
-  return (home_span){
+  return (home_span_t){
       begin,           begin + extent,    has_gaps ? row_bytes : extent, has_gaps ? buffer->pitch : extent,
       .buffer = index, .written = written};
 }
 
 /* A Shell sort, since qsort may allocate and a warm submit does not. */
-void homes_sort(home_set homes) {
+void homes_sort(home_set_t homes) {
   for (uint32_t gap = homes.count; gap > 1;) {
     gap = gap / 3 + 1;
     for (uint32_t i = gap; i < homes.count; i++) {
-      home_span moved = homes.items[i];
+      home_span_t moved = homes.items[i];
       uint32_t at = i;
       for (; at >= gap && homes.items[at - gap].begin > moved.begin; at -= gap) homes.items[at] = homes.items[at - gap];
       homes.items[at] = moved;
@@ -25,7 +25,7 @@ void homes_sort(home_set homes) {
   FOR_EACH (home, homes) home->reach = reach = MAX(reach, home->end);
 }
 
-static bool meets_row(const home_span *home, uintptr_t begin, uintptr_t end) {
+static bool meets_row(const home_span_t *home, uintptr_t begin, uintptr_t end) {
   if (begin >= home->end || end <= home->begin) return false;
   if (begin <= home->begin) return true;
   size_t into_row = (begin - home->begin) % home->pitch;
@@ -33,7 +33,7 @@ static bool meets_row(const home_span *home, uintptr_t begin, uintptr_t end) {
 }
 
 /* Rows may interleave, as the columns of one matrix do. With equal pitches, all rows lie alike. */
-bool homes_share_a_byte(const home_span *a, const home_span *b) {
+bool homes_share_a_byte(const home_span_t *a, const home_span_t *b) {
   if (a->begin < b->begin) return homes_share_a_byte(b, a);
   for (uintptr_t row = a->begin; row < a->end && row < b->end; row += a->pitch) {
     if (meets_row(b, row, row + a->row_bytes)) return true;
@@ -42,7 +42,7 @@ bool homes_share_a_byte(const home_span *a, const home_span *b) {
   return false;
 }
 
-static bool find_conflict(home_set few, home_set many, const home_span **first, const home_span **second) {
+static bool find_conflict(home_set_t few, home_set_t many, const home_span_t **first, const home_span_t **second) {
   if (few.count > many.count) return find_conflict(many, few, second, first);
   FOR_EACH (home, few) {
     uint32_t low = 0, high = few.items == many.items ? (uint32_t)(home - few.items) : many.count;
@@ -59,8 +59,8 @@ static bool find_conflict(home_set few, home_set many, const home_span **first, 
   return false;
 }
 
-kedge_status homes_refuse_conflict(const declaration *declared, home_set a, home_set b, kedge_error *error) {
-  const home_span *first, *second;
+kedge_status homes_refuse_conflict(const declaration_t *declared, home_set_t a, home_set_t b, kedge_error *error) {
+  const home_span_t *first, *second;
   if (!find_conflict(a, b, &first, &second)) return KEDGE_OK;
   return error_set(error, KEDGE_ERROR_INVALID,
                    "the homes of %s and %s overlap, and a node writes %s: use views of one buffer",

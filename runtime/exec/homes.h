@@ -10,19 +10,19 @@ typedef struct {
   uintptr_t reach;     /* the furthest end of this one and those before it, once sorted */
   uint64_t allocation; /* as in a `location` */
   uint32_t buffer;
-  memory_id memory;
+  memory_id_t memory;
   bool written;
-} home_span;
-typedef ARRAY(home_span) home_set;
+} home_span_t;
+typedef ARRAY(home_span_t) home_set_t;
 
-home_span home_span_of(const declaration *, uint32_t buffer_index, const void *base, bool written);
+home_span_t home_span_of(const declaration_t *, uint32_t buffer_index, const void *base, bool written);
 
-void homes_sort(home_set);
+void homes_sort(home_set_t);
 
-bool homes_share_a_byte(const home_span *, const home_span *);
+bool homes_share_a_byte(const home_span_t *, const home_span_t *);
 
 /* Refuses homes of two sorted sets that share a byte which one writes. Given one set twice, it compares different
  * homes. */
-kedge_status homes_refuse_conflict(const declaration *, home_set, home_set, kedge_error *);
+kedge_status homes_refuse_conflict(const declaration_t *, home_set_t, home_set_t, kedge_error *);
 
 #endif

@@ -12,22 +12,22 @@ typedef struct {
   bool open;
   const char *ending; /* kept after the last entry, so that the file is whole at any time; or NULL */
   bool failed;        /* and so gets no more */
-} journal;
+} journal_t;
 
 typedef struct {
-  journal dot, trace, report;
-  trace_group group;
+  journal_t dot, trace, report;
+  trace_group_t group;
   uv_mutex_t lock;
-} journals;
+} journals_t;
 
-void journals_init(journals *);
-kedge_status journals_open(journals *, kedge_error *);
-kedge_status journals_status(journals *); /* KEDGE_ERROR_IO if an entry was lost */
-void journals_destroy(journals *);
+void journals_init(journals_t *);
+kedge_status journals_open(journals_t *, kedge_error *);
+kedge_status journals_status(journals_t *); /* KEDGE_ERROR_IO if an entry was lost */
+void journals_destroy(journals_t *);
 
-static inline bool journals_want_runs(const journals *all) { return all->trace.open || all->report.open; }
+static inline bool journals_want_runs(const journals_t *all) { return all->trace.open || all->report.open; }
 
-void journals_add_plan(journals *, const program *);
-void journals_add_run(journals *, const timeline *);
+void journals_add_plan(journals_t *, const program_t *);
+void journals_add_run(journals_t *, const timeline_t *);
 
 #endif

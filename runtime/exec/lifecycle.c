@@ -7,10 +7,10 @@
 enum { MOST_AHEAD = 16 };
 
 static kedge_runtime *runtime_of(const kedge_run *run) { return run->plan->runtime; }
-static run_state state_of(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
-static kedge_run *run_of(job *own) { return CONTAINER_OF(own, kedge_run, watch.job); }
+static run_state_t state_of(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
+static kedge_run *run_of(job_t *job) { return CONTAINER_OF(job, kedge_run, watch.job); }
 
-static void set_state(kedge_run *run, run_state state) {
+static void set_state(kedge_run *run, run_state_t state) {
   atomic_store(&run->state, state);
   run_wake_sleepers(run);
 }
@@ -28,8 +28,8 @@ static void unblock(kedge_run *run) {
 /* Starting --------------------------------------------------------------------------------------------------------- */
 
 /* The first free one is the warmest. */
-static run_slot *choose_slot(const kedge_plan *plan) {
-  run_slot *least_ahead = NULL;
+static run_slot_t *choose_slot(const kedge_plan *plan) {
+  run_slot_t *least_ahead = NULL;
   FOR_EACH (slot, plan->slots) {
     if (!slot->live_runs) return slot;
     bool open = !plan->program.has_host_work && slot->live_runs < MOST_AHEAD && state_of(slot->run) >= RUN_ISSUED;
@@ -38,21 +38,21 @@ static run_slot *choose_slot(const kedge_plan *plan) {
   return least_ahead;
 }
 
-static void start(job *own, actor *self);
+static void start(job_t *job, actor_t *actor);
 
-static void pass_fence(job *own, actor *self) {
-  kedge_run *run = run_of(own);
+static void pass_fence(job_t *job, actor_t *actor) {
+  kedge_run *run = run_of(job);
   fence_release(runtime_of(run)->backend, run->after[--run->after_count]);
-  start(own, self);
+  start(job, actor);
 }
 
 /* Segments wait for fences on the device. Where those are not all of the run, the host waits for them first. */
-static void start(job *own, actor *self) {
-  kedge_run *run = run_of(own);
-  const program *program = &run->plan->program;
+static void start(job_t *job, actor_t *actor) {
+  kedge_run *run = run_of(job);
+  const program_t *program = &run->plan->program;
   if (run->after_count && (program->has_host_work || !program->segments.count))
-    watches_add(&runtime_of(run)->watches, &run->watch, run->after[run->after_count - 1], pass_fence, self);
-  else steps_start(run, self);
+    watches_add(&runtime_of(run)->watches, &run->watch, run->after[run->after_count - 1], pass_fence, actor);
+  else steps_start(run, actor);
 }
 
 static void leave_queue(kedge_run *run) {
@@ -63,9 +63,9 @@ static void leave_queue(kedge_run *run) {
   while (plan->next_to_start && state_of(plan->next_to_start) != RUN_QUEUED);
 }
 
-static bool try_start(kedge_run *run, actor *self) {
+static bool try_start(kedge_run *run, actor_t *actor) {
   kedge_plan *plan = run->plan;
-  run_slot *slot = run->blocker ? NULL : choose_slot(plan);
+  run_slot_t *slot = run->blocker ? NULL : choose_slot(plan);
   if (!slot) return false;
   kedge_run *blocker = order_try_slot(run, slot);
   if (blocker) {
@@ -77,17 +77,17 @@ static bool try_start(kedge_run *run, actor *self) {
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
   plan->last_started = run;
-  actor_defer(self, &run->watch.job, start);
+  actor_defer(actor, &run->watch.job, start);
   return true;
 }
 
 /* A plan's runs start in the order submitted. */
-static void start_queued(kedge_plan *plan, actor *self) {
-  while (plan->next_to_start && try_start(plan->next_to_start, self)) {
+static void start_queued(kedge_plan *plan, actor_t *actor) {
+  while (plan->next_to_start && try_start(plan->next_to_start, actor)) {
   }
 }
 
-void run_accept(kedge_run *run, actor *self) {
+void run_accept(kedge_run *run, actor_t *actor) {
   kedge_plan *plan = run->plan;
   kedge_runtime *runtime = plan->runtime;
   run->sequence = ++runtime->submitted;
@@ -101,41 +101,41 @@ void run_accept(kedge_run *run, actor *self) {
   order_add_run(run);
   holds_note_parent(run);
   if (!plan->next_to_start) plan->next_to_start = run;
-  start_queued(plan, self);
+  start_queued(plan, actor);
 }
 
 /* Ending ----------------------------------------------------------------------------------------------------------- */
 
-static void end(job *own, actor *self);
+static void end(job_t *job, actor_t *actor);
 
 /* The progress thread calls none of the user's code, and freeing a plan closes its stream states and releases what
  * it keeps. */
-static void conclude(kedge_run *run, actor *self) {
-  const declaration *declared = &run->plan->program.declared;
-  kedge_run *blocker = run->rides ? order_find_earlier(run) : NULL;
+static void conclude(kedge_run *run, actor_t *actor) {
+  const declaration_t *declared = &run->plan->program.declared;
+  kedge_run *blocker = run->follows_by_fence ? order_find_earlier(run) : NULL;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop) mailbox_post(runtime_of(run), run->plan->loop_queue, &run->watch.job, end);
-  else if (run->on_done || declared->states.count || declared->kept)
-    workers_hand(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end, self);
-  else actor_defer(self, &run->watch.job, end);
+  else if (run->on_done || declared->states.count || declared->finalizers)
+    workers_hand(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end, actor);
+  else actor_defer(actor, &run->watch.job, end);
 }
 
 /* After a change of state: whatever waited for this run looks again. */
-static void reconsider(kedge_run *run, actor *self) {
+static void reconsider(kedge_run *run, actor_t *actor) {
   /* A run that blocks on this one again goes to the head of the list, so the walk does not meet it twice. */
   for (kedge_run *next, *waiting = LIST_FIRST(&run->blocked); waiting; waiting = next) {
     next = LIST_NEXT(waiting, among_blocked);
     unblock(waiting);
-    if (state_of(waiting) == RUN_DRAINED) conclude(waiting, self);
-    else start_queued(waiting->plan, self);
+    if (state_of(waiting) == RUN_DRAINED) conclude(waiting, actor);
+    else start_queued(waiting->plan, actor);
   }
-  start_queued(run->plan, self);
+  start_queued(run->plan, actor);
 }
 
-static void end(job *own, actor *self) {
-  kedge_run *run = run_of(own);
+static void end(job_t *job, actor_t *actor) {
+  kedge_run *run = run_of(job);
   kedge_runtime *runtime = runtime_of(run);
-  backend_event *fence = run->fence;
+  backend_event_t *fence = run->fence;
   run_drop_fences(run); /* if it never started */
   if (run->timeline) journals_add_run(&runtime->journals, run->timeline);
   if (run->on_done) run->on_done(&run->error, run->user);
@@ -145,7 +145,7 @@ static void end(job *own, actor *self) {
   holds_forget_family(run);
   if (run->plan->last_started == run) run->plan->last_started = NULL;
   set_state(run, RUN_ENDED);
-  reconsider(run, self);
+  reconsider(run, actor);
   if (!runtime->active) mailbox_note_change(runtime), uv_cond_broadcast(&runtime->mail_or_idle);
   kedge_plan *unused = run_drop(run);
   uv_mutex_unlock(&runtime->lock);
@@ -154,26 +154,26 @@ static void end(job *own, actor *self) {
   plan_free(unused);
 }
 
-static void drain(job *own, actor *self) {
-  kedge_run *run = run_of(own);
-  if (run->fence && run->watch.failed) run_wait_for_device(run, NONE, self);
+static void drain(job_t *job, actor_t *actor) {
+  kedge_run *run = run_of(job);
+  if (run->fence && run->watch.failed) run_wait_for_device(run, NONE, actor);
   if (run->slot->device) runtime_of(run)->backend->ops->flush_output(run->slot->device);
   if (run->timeline) tracing_finish(run);
   uv_mutex_lock(&runtime_of(run)->lock);
   set_state(run, RUN_DRAINED);
-  conclude(run, self);
+  conclude(run, actor);
   uv_mutex_unlock(&runtime_of(run)->lock);
 }
 
-void run_steps_done(kedge_run *run, actor *self) {
+void run_steps_done(kedge_run *run, actor_t *actor) {
   kedge_runtime *runtime = runtime_of(run);
-  backend *backend = runtime->backend;
-  backend_event *fence = NULL;
+  backend_t *backend = runtime->backend;
+  backend_event_t *fence = NULL;
   kedge_error error;
   if (run->slot->device && run->plan->program.segments.count &&
       backend->ops->fence(run->slot->device, &fence, &error)) {
-    run_break(run, &error, self);
-    run_wait_for_device(run, NONE, self);
+    run_break(run, &error, actor);
+    run_wait_for_device(run, NONE, actor);
   }
   run_drop_fences(run);
   run_keep_outcomes(run);
@@ -182,46 +182,46 @@ void run_steps_done(kedge_run *run, actor *self) {
   uv_mutex_lock(&runtime->lock);
   run->fence = fence;
   set_state(run, RUN_ISSUED);
-  reconsider(run, self);
+  reconsider(run, actor);
   uv_mutex_unlock(&runtime->lock);
-  if (fence) watches_add(&runtime->watches, &run->watch, fence, drain, self);
-  else drain(&run->watch.job, self);
+  if (fence) watches_add(&runtime->watches, &run->watch, fence, drain, actor);
+  else drain(&run->watch.job, actor);
 }
 
 /* Cancelling ------------------------------------------------------------------------------------------------------- */
 
-void run_cancel(kedge_run *run, const kedge_error *reason, actor *self) {
+void run_cancel(kedge_run *run, const kedge_error *reason, actor_t *actor) {
   if (state_of(run) >= RUN_DRAINED) return;
-  error_rank rank = rank_of_stop(reason);
+  error_rank_t rank = rank_of_stop(reason);
   if (rank > run->error_rank) {
     run->error = *reason;
     run->error_rank = rank;
   }
   bool skips_more = !atomic_exchange(&run->cancelled, true);
-  if (rank > RANK_CANCEL && !atomic_exchange(&run->broken, true)) skips_more = true;
-  atomic_store(&run->troubled, true);
-  if (skips_more && state_of(run) == RUN_STARTED) steps_reclaim_cancelled(run, self);
-  tasks_tell_cancel(run, self);
+  if (rank > RANK_CANCEL && !atomic_exchange(&run->backend_failed, true)) skips_more = true;
+  atomic_store(&run->has_skips, true);
+  if (skips_more && state_of(run) == RUN_STARTED) steps_reclaim_cancelled(run, actor);
+  tasks_tell_cancel(run, actor);
 
   /* With on_skip to call it must take its turn like any run. Otherwise it can leave the queue now. */
   if (state_of(run) != RUN_QUEUED || run->plan->has_on_skip) return;
   unblock(run);
   leave_queue(run);
-  run->rides = false;
+  run->follows_by_fence = false;
   if (run->timeline) tracing_finish(run);
   set_state(run, RUN_DRAINED);
-  conclude(run, self);
+  conclude(run, actor);
 }
 
-void runs_cancel_all(kedge_runtime *runtime, const kedge_error *reason, actor *self) {
+void runs_cancel_all(kedge_runtime *runtime, const kedge_error *reason, actor_t *actor) {
   for (kedge_plan *plan = runtime->active; plan; plan = plan->next_active)
-    for (kedge_run *run = plan->oldest; run; run = run->newer) run_cancel(run, reason, self);
+    for (kedge_run *run = plan->oldest; run; run = run->newer) run_cancel(run, reason, actor);
 }
 
-void run_break(kedge_run *run, const kedge_error *reason, actor *self) {
+void run_break(kedge_run *run, const kedge_error *reason, actor_t *actor) {
   kedge_runtime *runtime = runtime_of(run);
-  if (reason->status == KEDGE_ERROR_DEVICE_LOST) runtime_lose_device(runtime, reason, self);
+  if (reason->status == KEDGE_ERROR_DEVICE_LOST) runtime_lose_device(runtime, reason, actor);
   uv_mutex_lock(&runtime->lock);
-  run_cancel(run, reason, self);
+  run_cancel(run, reason, actor);
   uv_mutex_unlock(&runtime->lock);
 }

@@ -6,7 +6,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-kedge_status mailbox_open(mailbox *box, kedge_error *error) {
+kedge_status mailbox_open(mailbox_t *box, kedge_error *error) {
   box->owner = uv_thread_self();
   TAILQ_INIT(&box->due);
   box->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -15,13 +15,13 @@ kedge_status mailbox_open(mailbox *box, kedge_error *error) {
              : error_set(error, KEDGE_ERROR_IO, "cannot open the runtime's descriptor: %s", uv_strerror(-errno));
 }
 
-void mailbox_close(mailbox *box) {
+void mailbox_close(mailbox_t *box) {
   if (box->fd >= 0) close(box->fd);
 }
 
-bool mailbox_is_mine(const mailbox *box) {
-  uv_thread_t self = uv_thread_self();
-  return uv_thread_equal(&box->owner, &self);
+bool mailbox_is_mine(const mailbox_t *box) {
+  uv_thread_t uv_thread = uv_thread_self();
+  return uv_thread_equal(&box->owner, &uv_thread);
 }
 
 /* A blocking call that delivers sleeps on `mail_or_idle`, not on the descriptor. */
@@ -31,14 +31,14 @@ static void ring(kedge_runtime *runtime) {
   uv_cond_broadcast(&runtime->mail_or_idle);
 }
 
-void mailbox_post(kedge_runtime *runtime, plan_queue *of_plan, job *posted, void (*run)(job *, actor *)) {
+void mailbox_post(kedge_runtime *runtime, plan_queue_t *of_plan, job_t *posted, void (*run)(job_t *, actor_t *)) {
   posted->run = run;
   fair_queue_push(&runtime->mailbox.due, of_plan, posted, false);
   runtime->mailbox.due_count++;
   ring(runtime);
 }
 
-bool mailbox_take_back(mailbox *box, job *sought, bool (*wanted)(const job *)) {
+bool mailbox_take_back(mailbox_t *box, job_t *sought, bool (*wanted)(const job_t *)) {
   if (!wanted(sought)) return false;
   fair_queue_remove(&box->due, sought);
   box->due_count--;
@@ -50,7 +50,7 @@ void mailbox_note_change(kedge_runtime *runtime) {
 }
 
 void mailbox_tell_busy(kedge_runtime *runtime) {
-  mailbox *box = &runtime->mailbox;
+  mailbox_t *box = &runtime->mailbox;
   if (!mailbox_is_mine(box)) return;
   uv_mutex_lock(&runtime->lock);
   bool busy = runtime->active;
@@ -63,17 +63,17 @@ void mailbox_tell_busy(kedge_runtime *runtime) {
 
 /* What is left rings again, so a long chain of callbacks cannot keep the loop from its other work. */
 void mailbox_deliver(kedge_runtime *runtime, bool (*enough)(const void *context), const void *context) {
-  mailbox *box = &runtime->mailbox;
-  actor self = workers_guest(&runtime->workers, ACTOR_SUBMITTER);
-  void *before = workers_enter_callback(&runtime->workers, &self);
+  mailbox_t *box = &runtime->mailbox;
+  actor_t actor = workers_guest(&runtime->workers, ACTOR_SUBMITTER);
+  void *before = workers_enter_callback(&runtime->workers, &actor);
   uv_mutex_lock(&runtime->lock);
   if (atomic_exchange(&box->ringing, false)) eventfd_read(box->fd, &(eventfd_t){0});
   for (size_t left = box->due_count; left && box->due_count; left--) {
-    job *next = fair_queue_pop(&box->due);
+    job_t *next = fair_queue_pop(&box->due);
     box->due_count--;
     uv_mutex_unlock(&runtime->lock);
-    next->run(next, &self);
-    actor_drain(&self);
+    next->run(next, &actor);
+    actor_drain(&actor);
     uv_mutex_lock(&runtime->lock);
     if (enough && enough(context)) break;
   }

@@ -13,21 +13,22 @@ typedef struct {
   atomic_bool ringing; /* the descriptor is readable */
 
   /* Under the runtime's lock. */
-  fair_queue due;
+  fair_queue_t due;
   size_t due_count;
   void (*on_busy)(bool busy, void *user);
   void *user;
   bool told_busy;
-} mailbox;
+} mailbox_t;
 
-kedge_status mailbox_open(mailbox *, kedge_error *);
-void mailbox_close(mailbox *);
-bool mailbox_is_mine(const mailbox *);
+kedge_status mailbox_open(mailbox_t *, kedge_error *);
+void mailbox_close(mailbox_t *);
+bool mailbox_is_mine(const mailbox_t *);
 
 /* These three need the runtime's lock. */
-void mailbox_post(kedge_runtime *, plan_queue *, job *, void (*run)(job *, actor *));
-bool mailbox_take_back(mailbox *, job *, bool (*wanted)(const job *)); /* a job that is due, if `wanted` accepts it */
-void mailbox_note_change(kedge_runtime *);                             /* the runtime has become busy, or idle */
+void mailbox_post(kedge_runtime *, plan_queue_t *, job_t *, void (*run)(job_t *, actor_t *));
+bool mailbox_take_back(mailbox_t *, job_t *,
+                       bool (*wanted)(const job_t *)); /* a job that is due, if `wanted` accepts it */
+void mailbox_note_change(kedge_runtime *);             /* the runtime has become busy, or idle */
 
 /* Runs as many jobs as are due now. If `enough` is not NULL, it is asked after each job whether to leave the rest. */
 void mailbox_deliver(kedge_runtime *, bool (*enough)(const void *context), const void *context);

@@ -10,10 +10,10 @@ typedef struct {
   bool sought;
   int (*push)(const char *); /* both or neither */
   int (*pop)(void);
-} nvtx;
+} nvtx_t;
 
-void nvtx_init(nvtx *);
-void nvtx_destroy(nvtx *);
-void nvtx_load(nvtx *); /* before any use of the functions; only the first call looks */
+void nvtx_init(nvtx_t *);
+void nvtx_destroy(nvtx_t *);
+void nvtx_load(nvtx_t *); /* before any use of the functions; only the first call looks */
 
 #endif

@@ -11,13 +11,13 @@
 enum { FEWEST_DEFAULT_WORKERS = 4, MOST_DEFAULT_WORKERS = 32 };
 
 /* A value from a file that was saved on Windows ends in a carriage return, which is white space too. */
-static variable read_variable(const char *name) {
+static variable_t read_variable(const char *name) {
   const char *start = getenv(name);
   if (!start) start = "";
   while (isspace((unsigned char)*start)) start++;
   size_t length = strlen(start);
   while (length && isspace((unsigned char)start[length - 1])) length--;
-  variable value;
+  variable_t value;
   (void)snprintf(value.text, sizeof value.text, "%.*s", (int)MIN(length, PATH_MAX), start);
   return value;
 }
@@ -30,15 +30,15 @@ static bool says_off(const char *text) {
   return !strcmp(text, "0") || !strcasecmp(text, "off") || !strcasecmp(text, "false") || !strcasecmp(text, "no");
 }
 
-variable options_path(const char *name, const char *usual_path) {
-  variable path = read_variable(name);
+variable_t options_path(const char *name, const char *usual_path) {
+  variable_t path = read_variable(name);
   if (says_off(path.text)) path.text[0] = '\0';
   if (says_on(path.text)) (void)snprintf(path.text, sizeof path.text, "%s", usual_path);
   return path;
 }
 
 static kedge_status refuse(kedge_error *error, const char *name, const char *wanted) {
-  variable value = read_variable(name);
+  variable_t value = read_variable(name);
   return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", value.text, 0).text, wanted);
 }
 
@@ -55,20 +55,20 @@ static const char *read_number(const char *text, uint64_t *number) {
 
 static bool number_from(const char *name, uint64_t *number) {
   *number = 0;
-  variable value = read_variable(name);
+  variable_t value = read_variable(name);
   const char *end = *value.text ? read_number(value.text, number) : "";
   return end && !*end;
 }
 
 /* The same, but off stands for 0, and on for 1. */
 static bool number_or_switch_from(const char *name, uint64_t *number) {
-  variable value = read_variable(name);
+  variable_t value = read_variable(name);
   *number = says_on(value.text);
   return *number || says_off(value.text) || number_from(name, number);
 }
 
 static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
-  variable value = read_variable("KEDGE_BACKEND");
+  variable_t value = read_variable("KEDGE_BACKEND");
   const char *name = value.text;
   if ((unsigned)desc->backend > KEDGE_BACKEND_CPU)
     return error_set(error, KEDGE_ERROR_INVALID, "`backend` is %d, which is no kedge_backend", (int)desc->backend);
@@ -79,7 +79,7 @@ static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
   return desc->backend ? KEDGE_OK : refuse(error, "KEDGE_BACKEND", "cuda or cpu");
 }
 
-static kedge_status read_device_list(runtime_options *options, const char *text, kedge_error *error) {
+static kedge_status read_device_list(runtime_options_t *options, const char *text, kedge_error *error) {
   for (options->desc.ordinals = options->ordinals;; text++) {
     uint64_t ordinal;
     text = read_number(text, &ordinal);
@@ -92,7 +92,7 @@ static kedge_status read_device_list(runtime_options *options, const char *text,
   }
 }
 
-static kedge_status read_devices(runtime_options *options, kedge_error *error) {
+static kedge_status read_devices(runtime_options_t *options, kedge_error *error) {
   kedge_runtime_desc *desc = &options->desc;
   if (desc->device_count > MAX_DEVICES)
     return error_set(error, KEDGE_ERROR_LIMIT, "`device_count` is %d, and the limit is %d devices", desc->device_count,
@@ -110,7 +110,7 @@ static kedge_status read_devices(runtime_options *options, kedge_error *error) {
         return error_set(error, KEDGE_ERROR_INVALID, "`ordinals` holds %d: GPUs count from 0", desc->ordinals[i]);
     return KEDGE_OK;
   }
-  variable list = read_variable("KEDGE_DEVICES");
+  variable_t list = read_variable("KEDGE_DEVICES");
   if (!*list.text) return KEDGE_OK;
   int wanted = desc->device_count;
   desc->device_count = 0;
@@ -145,7 +145,7 @@ static kedge_status read_switch(const char *name, bool *set, kedge_error *error)
   return KEDGE_OK;
 }
 
-static kedge_status read_checks(runtime_options *options, kedge_error *error) {
+static kedge_status read_checks(runtime_options_t *options, kedge_error *error) {
   kedge_runtime_desc *desc = &options->desc;
   if (read_switch("KEDGE_CHECK", &desc->check, error)) return KEDGE_ERROR_INVALID;
   options->verify = desc->check;
@@ -155,7 +155,7 @@ static kedge_status read_checks(runtime_options *options, kedge_error *error) {
   return KEDGE_OK;
 }
 
-kedge_status options_read(runtime_options *options, const kedge_runtime_desc *given, kedge_error *error) {
+kedge_status options_read(runtime_options_t *options, const kedge_runtime_desc *given, kedge_error *error) {
   kedge_status status = desc_read(&options->desc, given, DESC_TYPE(kedge_runtime_desc), error);
   if (!status) status = read_backend(&options->desc, error);
   if (!status) status = read_devices(options, error);

@@ -4,39 +4,41 @@
 #include <stdlib.h>
 
 /* An operation's outcome is written before its step ends, and read only by what follows it. */
-bool run_starves(const kedge_run *run, uint32_t index) {
+bool op_must_skip(const kedge_run *run, uint32_t index) {
   kedge_run *shared = (kedge_run *)run;
-  if (!atomic_load_explicit(&shared->troubled, memory_order_acquire)) return false;
-  const program *program = &run->plan->program;
-  const operation *op = &program->ops.items[index];
-  if (run->slot->outcomes[index] || atomic_load(&shared->broken) ||
+  if (!atomic_load_explicit(&shared->has_skips, memory_order_acquire)) return false;
+  const program_t *program = &run->plan->program;
+  const operation_t *op = &program->ops.items[index];
+  if (run->slot->outcomes[index] || atomic_load(&shared->backend_failed) ||
       (op->cancellable && atomic_load(&shared->cancelled)))
     return true;
   FOR_RANGE (i, op->edges)
-    if (program->edges.items[i].feeds && run->slot->outcomes[program->edges.items[i].from]) return true;
+    if (program->edges.items[i].propagates_skip && run->slot->outcomes[program->edges.items[i].from]) return true;
   return false;
 }
 
 static void set_outcome(kedge_run *run, uint32_t op, uint8_t outcome) {
   run->slot->outcomes[op] = outcome;
-  atomic_store(&run->troubled, true);
+  atomic_store(&run->has_skips, true);
 }
 
 static bool follows_failure(const kedge_run *run, uint32_t op) {
-  const program *program = &run->plan->program;
+  const program_t *program = &run->plan->program;
   FOR_RANGE (i, program->ops.items[op].edges) {
-    uint8_t fed = program->edges.items[i].feeds ? run->slot->outcomes[program->edges.items[i].from] : OUTCOME_FINE;
-    if (fed == OUTCOME_FAILED || fed == OUTCOME_SPOILED) return true;
+    uint8_t fed =
+        program->edges.items[i].propagates_skip ? run->slot->outcomes[program->edges.items[i].from] : OUTCOME_FINE;
+    if (fed == OUTCOME_FAILED || fed == OUTCOME_SKIPPED_BY_FAILURE) return true;
   }
   return false;
 }
 
 void run_skip(kedge_run *run, uint32_t op) {
-  if (!run->slot->outcomes[op]) set_outcome(run, op, follows_failure(run, op) ? OUTCOME_SPOILED : OUTCOME_SKIPPED);
+  if (!run->slot->outcomes[op])
+    set_outcome(run, op, follows_failure(run, op) ? OUTCOME_SKIPPED_BY_FAILURE : OUTCOME_SKIPPED);
 }
 
 kedge_status run_skip_cause(kedge_run *run, uint32_t op, kedge_error *error) {
-  if (run->slot->outcomes[op] != OUTCOME_SPOILED && !atomic_load(&run->cancelled)) return error_clear(error);
+  if (run->slot->outcomes[op] != OUTCOME_SKIPPED_BY_FAILURE && !atomic_load(&run->cancelled)) return error_clear(error);
   uv_mutex_lock(&run->plan->runtime->lock);
   kedge_status status = error_copy(error, &run->error);
   uv_mutex_unlock(&run->plan->runtime->lock);
@@ -44,34 +46,34 @@ kedge_status run_skip_cause(kedge_run *run, uint32_t op, kedge_error *error) {
 }
 
 bool run_admit(void *run, uint32_t op) {
-  if (!run_starves(run, op)) return true;
+  if (!op_must_skip(run, op)) return true;
   run_skip(run, op);
   return false;
 }
 
 /* An operation of no node is a transfer that the planner inserted, so its failure is the backend's. */
-static error_rank rank_of_failure(const kedge_error *cause, uint32_t node) {
+static error_rank_t rank_of_failure(const kedge_error *cause, uint32_t node) {
   if (cause->status == KEDGE_ERROR_DEVICE_LOST) return RANK_DEVICE_LOST;
   return node == NONE ? RANK_BACKEND : RANK_NODE;
 }
 
-error_rank rank_of_stop(const kedge_error *reason) {
+error_rank_t rank_of_stop(const kedge_error *reason) {
   return reason->status == KEDGE_ERROR_CANCELLED ? RANK_CANCEL : rank_of_failure(reason, NONE);
 }
 
 /* Within one rank the first error stays, except that the earliest-added node outranks a later one. */
-static bool outranks(error_rank rank, uint32_t node, const kedge_run *run) {
+static bool outranks(error_rank_t rank, uint32_t node, const kedge_run *run) {
   if (rank == RANK_NODE && run->error_rank == RANK_NODE) return node < run->error.node.index;
   return rank > run->error_rank;
 }
 
 void run_fail(void *context, uint32_t op, const kedge_error *cause) {
   kedge_run *run = context;
-  const program *program = &run->plan->program;
+  const program_t *program = &run->plan->program;
   uint32_t node = program->ops.items[op].node;
   set_outcome(run, op, OUTCOME_FAILED);
   uv_mutex_lock(&run->plan->runtime->lock);
-  error_rank rank = rank_of_failure(cause, node);
+  error_rank_t rank = rank_of_failure(cause, node);
   if (outranks(rank, node, run)) {
     run->error_rank = rank;
     error_set(&run->error, cause->status, "%s: %s", op_label(program, op).text, cause->message);
@@ -87,8 +89,8 @@ static kedge_outcome public_outcome(uint8_t outcome) {
 
 /* Without memory for them the outcomes stay unknown, which spoils nothing else. */
 void run_keep_outcomes(kedge_run *run) {
-  const program *program = &run->plan->program;
-  if (!atomic_load(&run->troubled)) return;
+  const program_t *program = &run->plan->program;
+  if (!atomic_load(&run->has_skips)) return;
   run->outcomes_kept = run->slot->outcomes_set = true;
   run->node_outcomes = calloc(program->declared.nodes.count + 1, 1);
   for (uint32_t i = 0; run->node_outcomes && i < program->ops.count; i++) {
@@ -99,7 +101,7 @@ void run_keep_outcomes(kedge_run *run) {
 }
 
 /* Operations lie in the order of their nodes, and a node's last speaks for it. */
-static uint32_t last_op_of(const program *program, uint32_t node) {
+static uint32_t last_op_of(const program_t *program, uint32_t node) {
   uint32_t low = 0, high = program->lowered_count;
   while (low < high) {
     uint32_t middle = low + (high - low) / 2;
@@ -111,12 +113,12 @@ static uint32_t last_op_of(const program *program, uint32_t node) {
 
 /* The host sees device work end only where it has a mark, so a live run knows just its host work. */
 static kedge_outcome find_outcome(kedge_run *run, uint32_t node) {
-  const program *program = &run->plan->program;
+  const program_t *program = &run->plan->program;
   uint32_t index = last_op_of(program, node), own_step = program->ops.items[index].step;
-  run_state state = atomic_load(&run->state);
+  run_state_t state = atomic_load(&run->state);
   if (state == RUN_QUEUED) return KEDGE_NODE_UNKNOWN;
   if (!run->slot) return KEDGE_NODE_SKIPPED;
-  if (own_step == NONE && (state < RUN_DRAINED || atomic_load(&run->broken))) return KEDGE_NODE_UNKNOWN;
+  if (own_step == NONE && (state < RUN_DRAINED || atomic_load(&run->backend_failed))) return KEDGE_NODE_UNKNOWN;
   if (state == RUN_STARTED)
     return atomic_load(&run->slot->steps[own_step].ended_in) == run->sequence
                ? public_outcome(run->slot->outcomes[index])

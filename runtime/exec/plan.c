@@ -10,27 +10,27 @@ typedef struct {
   kedge_plan *plan;
   const kedge_graph *graph;
   kedge_plan_desc desc;
-  machine machine;
+  machine_t machine;
   uint32_t loading; /* the node whose kernel the backend is loading or checking, or NONE */
-} builder;
+} builder_t;
 
 static void must(kedge_plan *plan, kedge_status status) {
   if (status) trap_spring(&plan->trap);
 }
 
-static void load_kernels(builder *state) {
+static void load_kernels(builder_t *state) {
   kedge_plan *plan = state->plan;
   const kedge_graph *graph = state->graph;
-  kernel_facts *facts = ARENA_NEW(&plan->arena, kernel_facts, graph->kernels.count);
+  kernel_facts_t *facts = ARENA_NEW(&plan->arena, kernel_facts_t, graph->kernels.count);
   size_t *shared_bytes = ARENA_NEW(&plan->arena, size_t, graph->kernels.count);
   uint32_t *first_node = arena_indices(&plan->arena, graph->kernels.count);
   for (uint32_t i = graph->declared.nodes.count; i--;) {
-    const node_decl *node = &graph->declared.nodes.items[i];
+    const node_decl_t *node = &graph->declared.nodes.items[i];
     if (node->kind != NODE_KERNEL) continue;
     shared_bytes[node->kernel] = MAX(shared_bytes[node->kernel], node->shared_bytes);
     first_node[node->kernel] = i;
   }
-  backend *backend = plan->runtime->backend;
+  backend_t *backend = plan->runtime->backend;
   void **libraries = ARENA_NEW(&plan->arena, void *, graph->images.count);
   for (uint32_t i = 0; i < graph->kernels.count; i++) {
     state->loading = first_node[i];
@@ -42,11 +42,11 @@ static void load_kernels(builder *state) {
 }
 
 /* Only the backend knows how many blocks of a kernel a device holds, and it is asked once the kernel is placed. */
-static void check_launches(builder *state, const program *program) {
-  backend *backend = state->plan->runtime->backend;
+static void check_launches(builder_t *state, const program_t *program) {
+  backend_t *backend = state->plan->runtime->backend;
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_KERNEL) continue;
-    const node_decl *node = op_node(program, op);
+    const node_decl_t *node = op_node(program, op);
     state->loading = op->node;
     must(state->plan, backend->ops->check_launch(backend, &program->kernels[node->kernel], node, op->memory,
                                                  &state->plan->trap.error));
@@ -54,12 +54,12 @@ static void check_launches(builder *state, const program *program) {
   state->loading = NONE;
 }
 
-static void locate_homes(builder *state) {
+static void locate_homes(builder_t *state) {
   kedge_plan *plan = state->plan;
-  const declaration *declared = &state->graph->declared;
-  memory_id *memories = ARENA_NEW(&plan->arena, memory_id, declared->buffers.count);
+  const declaration_t *declared = &state->graph->declared;
+  memory_id_t *memories = ARENA_NEW(&plan->arena, memory_id_t, declared->buffers.count);
   for (uint32_t i = 0; i < declared->buffers.count; i++) {
-    const buffer_decl *buffer = &declared->buffers.items[i];
+    const buffer_decl_t *buffer = &declared->buffers.items[i];
     if (buffer->kind == BUFFER_STORE && buffer->store->runtime != plan->runtime)
       trap_fail(&plan->trap, KEDGE_ERROR_INVALID, "%s belongs to another runtime: plan the graph on that one",
                 buffer_label(declared, i).text);
@@ -68,10 +68,10 @@ static void locate_homes(builder *state) {
     if (buffer->kind == BUFFER_STORE) { /* no other home can overlap it, so one byte stands for it */
       uintptr_t base = (uintptr_t)buffer->store->shards[0].base;
       ARRAY_PUSH(&plan->arena, plan->homes,
-                 (home_span){base, base + 1, 1, 1, .buffer = i, .written = plan->usages[i].written.end});
+                 (home_span_t){base, base + 1, 1, 1, .buffer = i, .written = plan->usages[i].written.end});
     }
     if (buffer->kind != BUFFER_HOME) continue;
-    home_span home = home_span_of(declared, i, buffer->home, plan->usages[i].written.end);
+    home_span_t home = home_span_of(declared, i, buffer->home, plan->usages[i].written.end);
     must(plan, home_locate(plan->runtime, declared, plan->usages, &home, &plan->trap.error));
     memories[i] = home.memory;
     ARRAY_PUSH(&plan->arena, plan->homes, home);
@@ -81,7 +81,7 @@ static void locate_homes(builder *state) {
   state->machine.homes = memories;
 }
 
-static void find_limits(builder *state) {
+static void find_limits(builder_t *state) {
   kedge_plan *plan = state->plan;
   state->machine.max_in_flight = state->desc.max_in_flight;
   for (int device = 0; device < state->machine.device_count; device++) {
@@ -92,9 +92,9 @@ static void find_limits(builder *state) {
   }
 }
 
-static void count_copy(kedge_plan_info *info, const program *program, const operation *op) {
-  memory_id from = use_replica(program, op_use(program, op, 0))->memory,
-            to = use_replica(program, op_use(program, op, 1))->memory;
+static void count_copy(kedge_plan_info *info, const program_t *program, const operation_t *op) {
+  memory_id_t from = use_replica(program, op_use(program, op, 0))->memory,
+              to = use_replica(program, op_use(program, op, 1))->memory;
   size_t bytes = use_bytes(&program->declared, op_use(program, op, 0));
   info->transfers += op_is_transfer(op);
   if (!memory_is_device(from) && memory_is_device(to)) info->bytes_to_device += bytes;
@@ -102,7 +102,7 @@ static void count_copy(kedge_plan_info *info, const program *program, const oper
   else if (memory_is_device(from) && from != to) info->bytes_between_devices += bytes;
 }
 
-static void count(kedge_plan_info *info, const program *program, int max_in_flight) {
+static void count(kedge_plan_info *info, const program_t *program, int max_in_flight) {
   info->nodes = program->declared.nodes.count;
   info->segments = program->segments.count;
   FOR_EACH (op, program->ops)
@@ -114,20 +114,20 @@ static void count(kedge_plan_info *info, const program *program, int max_in_flig
     info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
 }
 
-static void for_each_store(const declaration *declared, void (*visit)(kedge_store *)) {
+static void for_each_store(const declaration_t *declared, void (*visit)(kedge_store *)) {
   FOR_EACH (buffer, declared->buffers)
     if (buffer->kind == BUFFER_STORE) visit(buffer->store);
 }
 
 static void build(void *context) {
-  builder *state = context;
+  builder_t *state = context;
   kedge_plan *plan = state->plan;
   plan->usages = home_usage_find(&state->graph->declared, &plan->arena);
   locate_homes(state);
   load_kernels(state);
   find_limits(state);
 
-  program made;
+  program_t made;
   must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
   if (plan->runtime->verify) must(plan, plan_verify(&made, state->graph, &state->machine, &plan->trap.error));
   count(&plan->info, &made, state->desc.max_in_flight);
@@ -138,7 +138,7 @@ static void build(void *context) {
   check_launches(state, &made);
   plan->program = made;
   for_each_store(&plan->program.declared, store_retain);
-  keepsake_retain(plan->program.declared.kept);
+  finalizers_retain(plan->program.declared.finalizers);
   order_prepare_plan(plan);
   slots_create(plan, state->desc.max_in_flight);
 }
@@ -157,7 +157,7 @@ static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *give
 }
 
 /* A backend knows the kernel that it cannot load, but not the node. */
-static kedge_status report(const builder *state, kedge_error *error) {
+static kedge_status report(const builder_t *state, kedge_error *error) {
   const kedge_error *cause = &state->plan->trap.error;
   if (state->loading == NONE || !error) return error_copy(error, cause);
   error_set(error, cause->status, "%s: %s", node_label(&state->graph->declared, state->loading).text, cause->message);
@@ -173,7 +173,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
   *result = NULL;
-  builder state = {.graph = graph, .loading = NONE};
+  builder_t state = {.graph = graph, .loading = NONE};
   kedge_status status = runtime_refusal(runtime, error);
   if (status || (status = kedge_graph_status(graph, error)) || (status = read_desc(&state.desc, desc, error)))
     return status;
@@ -203,7 +203,7 @@ void plan_free(kedge_plan *plan) {
   order_forget_plan(plan);
   slots_destroy(plan);
   for_each_store(&plan->program.declared, store_release);
-  keepsake_release(plan->program.declared.kept);
+  finalizers_release(plan->program.declared.finalizers);
   arena_clear(&plan->arena);
   free(plan);
   runtime_tidy(runtime);

@@ -16,11 +16,11 @@ static kedge_run *take_run(kedge_plan *plan) {
   uv_mutex_unlock(&plan->runtime->lock);
 
   uint32_t externals = plan->externals.count, tickets = plan->program.declared.tickets.count;
-  backend_event **after = run ? run->after : NULL;
+  backend_event_t **after = run ? run->after : NULL;
   size_t after_capacity = run ? run->after_capacity : 0;
   if (run) free(run->node_outcomes);
   else
-    run = malloc(sizeof *run + externals * (sizeof(home_span) + sizeof(home_claim)) + tickets * sizeof(uint64_t) +
+    run = malloc(sizeof *run + externals * (sizeof(home_span_t) + sizeof(home_claim_t)) + tickets * sizeof(uint64_t) +
                  plan->program.params_size);
   if (!run) return NULL;
   memset(run, 0, offsetof(kedge_run, error));
@@ -28,8 +28,8 @@ static kedge_run *take_run(kedge_plan *plan) {
   run->plan = plan;
   run->after = after;
   run->after_capacity = after_capacity;
-  run->bound = (home_set){(home_span *)(run + 1), externals, externals};
-  run->claims = (home_claim *)(run->bound.items + externals);
+  run->bound = (home_set_t){(home_span_t *)(run + 1), externals, externals};
+  run->claims = (home_claim_t *)(run->bound.items + externals);
   run->tickets = (uint64_t *)(run->claims + externals);
   run->params = (char *)(run->tickets + tickets);
   return run;
@@ -71,7 +71,7 @@ kedge_plan *run_drop(kedge_run *run) {
 static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error) {
   kedge_plan *plan = run->plan;
   kedge_runtime *runtime = plan->runtime;
-  actor self = workers_guest(&runtime->workers, ACTOR_SUBMITTER);
+  actor_t actor = workers_guest(&runtime->workers, ACTOR_SUBMITTER);
   uv_mutex_lock(&runtime->lock);
   kedge_status status = error_copy(error, &runtime->refusal);
   if (!status && plan->queued == MAX_QUEUED)
@@ -80,11 +80,11 @@ static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error
   if (!status) {
     run->references = 1 + (result != NULL);
     if (result) *result = run;
-    run_accept(run, &self);
+    run_accept(run, &actor);
   }
   runtime_retain(runtime); /* the run may end, and its on_done destroy the plan, before this returns */
   uv_mutex_unlock(&runtime->lock);
-  actor_drain(&self);
+  actor_drain(&actor);
   mailbox_tell_busy(runtime);
   runtime_release(runtime);
   return status;
@@ -94,7 +94,7 @@ static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error
  * would wait for each in turn, partly under the runtime's lock. This fetches their beginnings all at once. It must be
  * inlined, since GCC removes a call that does nothing but prefetch. */
 static inline __attribute__((always_inline)) void prefetch_plan(const kedge_plan *plan) {
-  const program *program = &plan->program;
+  const program_t *program = &plan->program;
   __builtin_prefetch(&plan->spare_runs);
   __builtin_prefetch(plan->homes.items);
   __builtin_prefetch(plan->claims);
@@ -138,12 +138,12 @@ void kedge_run_cancel(kedge_run *run) {
   kedge_runtime *runtime = run->plan->runtime;
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_CANCELLED, "the run was cancelled");
-  actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
+  actor_t actor = workers_guest(&runtime->workers, ACTOR_POLLER);
   runtime_retain(runtime);
   uv_mutex_lock(&runtime->lock);
-  run_cancel(run, &reason, &self);
+  run_cancel(run, &reason, &actor);
   uv_mutex_unlock(&runtime->lock);
-  actor_drain(&self);
+  actor_drain(&actor);
   runtime_release(runtime);
 }
 

@@ -22,28 +22,28 @@
 
 /* Claims ----------------------------------------------------------------------------------------------------------- */
 
-static home_claim *claim_of(tree_node *node) { return CONTAINER_OF(node, home_claim, node); }
+static home_claim_t *claim_of(tree_node_t *node) { return CONTAINER_OF(node, home_claim_t, node); }
 
-static tree *tree_of(const home_claim *claim) {
+static tree_t *tree_of(const home_claim_t *claim) {
   kedge_runtime *runtime = claim->plan->runtime;
   return claim->home->written ? &runtime->write_claims : &runtime->read_claims;
 }
 
 /* The range and the pitch together tell which bytes a home has. */
-static void insert_claim(home_claim *claim, uint64_t sequence) {
-  const home_span *home = claim->home;
-  claim->node.key = (tree_key){.begin = home->begin, .end = home->end, .variant = home->pitch, .serial = sequence};
+static void insert_claim(home_claim_t *claim, uint64_t sequence) {
+  const home_span_t *home = claim->home;
+  claim->node.key = (tree_key_t){.begin = home->begin, .end = home->end, .variant = home->pitch, .serial = sequence};
   claim->withdrawn = false;
   tree_insert(tree_of(claim), &claim->node);
 }
 
-static void mark_withdrawn(home_claim *claim) {
+static void mark_withdrawn(home_claim_t *claim) {
   claim->withdrawn = true;
   claim->next_withdrawn = claim->plan->withdrawn_claims;
   claim->plan->withdrawn_claims = claim;
 }
 
-static void update_fixed_claim(home_claim *claim) {
+static void update_fixed_claim(home_claim_t *claim) {
   const kedge_run *oldest = claim->plan->oldest;
   if (oldest && oldest->sequence == claim->node.key.serial) return;
   tree_remove(tree_of(claim), &claim->node);
@@ -52,9 +52,9 @@ static void update_fixed_claim(home_claim *claim) {
 }
 
 void order_prepare_plan(kedge_plan *plan) {
-  plan->claims = ARENA_NEW(&plan->arena, home_claim, plan->homes.count);
+  plan->claims = ARENA_NEW(&plan->arena, home_claim_t, plan->homes.count);
   for (uint32_t i = 0; i < plan->homes.count; i++) {
-    plan->claims[i] = (home_claim){.home = &plan->homes.items[i], .plan = plan};
+    plan->claims[i] = (home_claim_t){.home = &plan->homes.items[i], .plan = plan};
     mark_withdrawn(&plan->claims[i]);
   }
 }
@@ -62,7 +62,7 @@ void order_prepare_plan(kedge_plan *plan) {
 void order_forget_plan(kedge_plan *plan) {
   if (!plan->submitted) return;
   uv_mutex_lock(&plan->runtime->lock);
-  for (home_claim *claim = plan->claims; claim < plan->claims + plan->homes.count; claim++)
+  for (home_claim_t *claim = plan->claims; claim < plan->claims + plan->homes.count; claim++)
     if (!claim->withdrawn) tree_remove(tree_of(claim), &claim->node);
   uv_mutex_unlock(&plan->runtime->lock);
 }
@@ -76,7 +76,8 @@ static void activate(kedge_plan *plan, uint64_t sequence) {
   if (runtime->active) runtime->active->active_link = &plan->next_active;
   runtime->active = plan;
   runtime->active_on_devices += plan->program.segments.count > 0;
-  for (home_claim *claim = plan->withdrawn_claims; claim; claim = claim->next_withdrawn) insert_claim(claim, sequence);
+  for (home_claim_t *claim = plan->withdrawn_claims; claim; claim = claim->next_withdrawn)
+    insert_claim(claim, sequence);
   plan->withdrawn_claims = NULL;
 }
 
@@ -92,10 +93,10 @@ void order_add_run(kedge_run *run) {
   run->older = plan->newest;
   *(plan->newest ? &plan->newest->newer : &plan->oldest) = run;
   plan->newest = run;
-  run->among_live_runs.key = (tree_key){.serial = run->sequence};
+  run->among_live_runs.key = (tree_key_t){.serial = run->sequence};
   tree_insert(&plan->live_runs, &run->among_live_runs);
   for (uint32_t i = 0; i < run->bound.count; i++) {
-    run->claims[i] = (home_claim){.home = &run->bound.items[i], .plan = plan, .run = run};
+    run->claims[i] = (home_claim_t){.home = &run->bound.items[i], .plan = plan, .run = run};
     insert_claim(&run->claims[i], run->sequence);
   }
 }
@@ -123,12 +124,12 @@ typedef struct order_search {
   /* For following runs by their fences: the latest run that has one, in each of a few slots. */
   const kedge_run *fenced[MOST_FENCES];
   uint32_t fenced_count;
-} order_search;
+} order_search_t;
 
-static kedge_run *search_fixed_claim(order_search *search, home_claim *claim) {
+static kedge_run *search_fixed_claim(order_search_t *search, home_claim_t *claim) {
   const kedge_plan *plan = claim->plan;
   if (plan == search->run->plan || plan == search->passed_plan) return NULL;
-  tree_node *latest = tree_last_below(&plan->live_runs, (tree_key){.serial = search->run->sequence});
+  tree_node_t *latest = tree_last_below(&plan->live_runs, (tree_key_t){.serial = search->run->sequence});
   if (!latest) {
     update_fixed_claim(claim);
     return NULL;
@@ -140,11 +141,11 @@ static kedge_run *search_fixed_claim(order_search *search, home_claim *claim) {
 }
 
 /* Searches the claims on just the bytes that `bytes` names, latest first. */
-static kedge_run *search_same_bytes(order_search *search, const tree *claims, tree_key bytes) {
+static kedge_run *search_same_bytes(order_search_t *search, const tree_t *claims, tree_key_t bytes) {
   bytes.serial = search->run->sequence;
-  tree_node *node = tree_last_below(claims, bytes);
+  tree_node_t *node = tree_last_below(claims, bytes);
   while (node && node->key.begin == bytes.begin && node->key.end == bytes.end && node->key.variant == bytes.variant) {
-    home_claim *claim = claim_of(node);
+    home_claim_t *claim = claim_of(node);
     node = tree_previous(node); /* first, since a fixed home's claim may move */
     if (claim->run && search->stops_at(search, claim->run)) return claim->run;
     kedge_run *found = claim->run ? NULL : search_fixed_claim(search, claim);
@@ -153,10 +154,10 @@ static kedge_run *search_same_bytes(order_search *search, const tree *claims, tr
   return NULL;
 }
 
-static kedge_run *search_tree(order_search *search, const tree *claims, const home_span *home) {
-  tree_query query = {.begin = home->begin, .end = home->end, .serial_below = search->run->sequence};
+static kedge_run *search_tree(order_search_t *search, const tree_t *claims, const home_span_t *home) {
+  tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = search->run->sequence};
   kedge_run *found = NULL;
-  for (tree_node *node; !found && (node = tree_first_overlapping(claims, &query));) {
+  for (tree_node_t *node; !found && (node = tree_first_overlapping(claims, &query));) {
     query.from = node->key;
     query.from.serial = UINT64_MAX; /* the next turn goes on with other bytes */
     if (homes_share_a_byte(home, claim_of(node)->home)) found = search_same_bytes(search, claims, node->key);
@@ -164,14 +165,14 @@ static kedge_run *search_tree(order_search *search, const tree *claims, const ho
   return found;
 }
 
-static kedge_run *search_home(order_search *search, const home_span *home) {
+static kedge_run *search_home(order_search_t *search, const home_span_t *home) {
   const kedge_runtime *runtime = search->run->plan->runtime;
   kedge_run *found = search_tree(search, &runtime->write_claims, home);
   return found || !home->written ? found : search_tree(search, &runtime->read_claims, home);
 }
 
 /* `ahead_in_slot` is the latest live run before this one in its slot, whose scratch it shares, or NULL. */
-static kedge_run *search_all(order_search *search, kedge_run *ahead_in_slot) {
+static kedge_run *search_all(order_search_t *search, kedge_run *ahead_in_slot) {
   kedge_plan *plan = search->run->plan;
   for (kedge_run *earlier = ahead_in_slot; earlier; earlier = earlier->ahead_in_slot)
     if (search->stops_at(search, earlier)) return earlier;
@@ -180,7 +181,7 @@ static kedge_run *search_all(order_search *search, kedge_run *ahead_in_slot) {
     if (found) return found;
   }
   if (plan->runtime->active == plan && !plan->next_active) return NULL; /* no other plan has a live run */
-  for (home_claim *claim = plan->claims; claim < plan->claims + plan->homes.count; claim++) {
+  for (home_claim_t *claim = plan->claims; claim < plan->claims + plan->homes.count; claim++) {
     kedge_run *found = search_home(search, claim->home);
     if (!found) continue;
     update_fixed_claim(claim); /* there is a line for this home, and the next run in it should find this one first */
@@ -190,9 +191,9 @@ static kedge_run *search_all(order_search *search, kedge_run *ahead_in_slot) {
 }
 
 /* A run with no host work can follow one that is issued by its fence. Of the runs in one slot, the last will do. */
-static bool cannot_follow_by_fence(order_search *search, kedge_run *earlier) {
+static bool cannot_follow_by_fence(order_search_t *search, kedge_run *earlier) {
   if (search->run->plan->program.has_host_work || atomic_load(&earlier->state) < RUN_ISSUED) return true;
-  search->run->rides = true;
+  search->run->follows_by_fence = true;
   if (!earlier->fence) return false;
   uint32_t at = 0;
   while (at < search->fenced_count && search->fenced[at]->slot != earlier->slot) at++;
@@ -202,8 +203,8 @@ static bool cannot_follow_by_fence(order_search *search, kedge_run *earlier) {
   return false;
 }
 
-kedge_run *order_try_slot(kedge_run *run, run_slot *slot) {
-  order_search search = {.run = run, .stops_at = cannot_follow_by_fence};
+kedge_run *order_try_slot(kedge_run *run, run_slot_t *slot) {
+  order_search_t search = {.run = run, .stops_at = cannot_follow_by_fence};
   kedge_run *blocker = search_all(&search, slot->run);
   if (blocker) return blocker;
   for (uint32_t i = 0; i < search.fenced_count; i++) {
@@ -218,20 +219,20 @@ kedge_run *order_try_slot(kedge_run *run, run_slot *slot) {
   return NULL;
 }
 
-static bool is_any(order_search *search, kedge_run *earlier) {
+static bool is_any(order_search_t *search, kedge_run *earlier) {
   (void)search, (void)earlier;
   return true;
 }
 
 kedge_run *order_find_earlier(kedge_run *run) {
-  return search_all(&(order_search){.run = run, .stops_at = is_any}, run->ahead_in_slot);
+  return search_all(&(order_search_t){.run = run, .stops_at = is_any}, run->ahead_in_slot);
 }
 
-static bool is_issued(order_search *search, kedge_run *earlier) {
+static bool is_issued(order_search_t *search, kedge_run *earlier) {
   (void)search;
   return atomic_load(&earlier->state) == RUN_ISSUED;
 }
 
 kedge_run *order_find_issued(kedge_run *run) {
-  return search_all(&(order_search){.run = run, .stops_at = is_issued}, run->ahead_in_slot);
+  return search_all(&(order_search_t){.run = run, .stops_at = is_issued}, run->ahead_in_slot);
 }

@@ -13,7 +13,7 @@ void order_remove_run(kedge_run *);
 
 /* Returns an earlier run that keeps this queued one from starting in the slot. If there is none it returns NULL, and
  * has put the run in the slot, with the fences of the earlier runs that it follows on the device in its `after`. */
-kedge_run *order_try_slot(kedge_run *, run_slot *);
+kedge_run *order_try_slot(kedge_run *, run_slot_t *);
 
 /* Returns a live run that must end before this one, or NULL. */
 kedge_run *order_find_earlier(kedge_run *);

@@ -20,8 +20,8 @@ kedge_status cuda_open(const backend_config *config, backend **result, kedge_err
 
 /* Only a machine with no usable GPU falls back to the CPU. Any other failure is the user's to see. */
 static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
-  const backend_config config = {desc->ordinals,     desc->device_count, desc->workers,    desc->only_device,
-                                 desc->shuffle_seed, watches_poke,       &runtime->watches};
+  const backend_config_t config = {desc->ordinals,     desc->device_count, desc->workers,    desc->only_device,
+                                   desc->shuffle_seed, watches_poke,       &runtime->watches};
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_UNSUPPORTED, "the CPU backend was asked for");
   if (desc->backend != KEDGE_BACKEND_CPU) {
@@ -66,7 +66,7 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_runtime_open has nowhere to put the runtime: its second argument is NULL");
   *result = NULL;
-  runtime_options options;
+  runtime_options_t options;
   kedge_status status = options_read(&options, desc, error);
   if (status) return status;
   kedge_runtime *runtime = aligned_alloc(_Alignof(kedge_runtime), sizeof *runtime);
@@ -87,16 +87,18 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   return status ? status : error_clear(error);
 }
 
-static void end_all_runs(kedge_runtime *runtime, const kedge_error *reason, actor *self) {
+static void end_all_runs(kedge_runtime *runtime, const kedge_error *reason, actor_t *actor) {
   uv_mutex_lock(&runtime->lock);
   if (!runtime->refusal.status || rank_of_stop(reason) > rank_of_stop(&runtime->refusal)) {
     runtime->refusal = *reason;
-    runs_cancel_all(runtime, reason, self);
+    runs_cancel_all(runtime, reason, actor);
   }
   uv_mutex_unlock(&runtime->lock);
 }
 
-void runtime_lose_device(void *runtime, const kedge_error *reason, actor *self) { end_all_runs(runtime, reason, self); }
+void runtime_lose_device(void *runtime, const kedge_error *reason, actor_t *actor) {
+  end_all_runs(runtime, reason, actor);
+}
 
 /* Whoever closes delivers the mail: no loop will, once it has let go of the runtime. */
 static void wait_until_idle(kedge_runtime *runtime) {
@@ -118,9 +120,9 @@ kedge_status kedge_runtime_close(kedge_runtime *runtime) {
   if (workers_in_callback(&runtime->workers)) return KEDGE_ERROR_DEADLOCK;
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_CANCELLED, "the runtime was closed");
-  actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
-  end_all_runs(runtime, &reason, &self);
-  actor_drain(&self);
+  actor_t actor = workers_guest(&runtime->workers, ACTOR_POLLER);
+  end_all_runs(runtime, &reason, &actor);
+  actor_drain(&actor);
   wait_until_idle(runtime);
   kedge_status status = journals_status(&runtime->journals);
   stop(runtime);
@@ -184,13 +186,13 @@ kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place pla
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_device_describe: place %d is no device: write KEDGE_DEVICE(index)", place);
   if (place_check(place, kedge_device_count(runtime), "kedge_device_describe", error)) return KEDGE_ERROR_INVALID;
-  backend *backend = runtime->backend;
-  memory_id device = memory_of_place(place);
+  backend_t *backend = runtime->backend;
+  memory_id_t device = memory_of_place(place);
   kedge_device_info facts = {.backend = backend->kind, .peers = backend->machine.devices[device].peers};
   memcpy(facts.note, runtime->note, sizeof facts.note);
   status = backend->ops->describe(backend, device, &facts, error);
   if (status) return status;
-  facts.free_memory += pool_spare_bytes((memory_pool *)&runtime->pool, device);
+  facts.free_memory += pool_spare_bytes((memory_pool_t *)&runtime->pool, device);
   return desc_write(info, &facts, DESC_TYPE(kedge_device_info), error);
 }
 

@@ -10,12 +10,12 @@
 #include "exec/workers.h"
 
 struct kedge_runtime {
-  workers workers;
-  watches watches;
-  memory_pool pool;
-  mailbox mailbox;
+  workers_t workers;
+  watches_t watches;
+  memory_pool_t pool;
+  mailbox_t mailbox;
   uv_pid_t process;
-  backend *backend;
+  backend_t *backend;
   bool check, verify;
   uint64_t caller_spin_ns;
   atomic_int traced_runs; /* that have started and not finished */
@@ -27,13 +27,13 @@ struct kedge_runtime {
   uv_cond_t mail_or_idle;   /* wakes the threads that deliver mail: the one that opened it, and one that closes it */
   kedge_plan *active;       /* the plans with live runs, latest first */
   size_t active_on_devices; /* how many of them launch device work */
-  tree read_claims, write_claims; /* on homes; see run_order.c */
+  tree_t read_claims, write_claims; /* on homes; see run_order.c */
   uint64_t submitted;
   kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
 
   /* These have locks of their own. */
-  journals journals;
-  nvtx nvtx;
+  journals_t journals;
+  nvtx_t nvtx;
 };
 
 static inline void runtime_retain(kedge_runtime *runtime) { atomic_fetch_add(&runtime->references, 1); }
@@ -44,7 +44,7 @@ kedge_status runtime_check(const kedge_runtime *, kedge_error *);
 kedge_status runtime_check_stream(const kedge_runtime *, kedge_stream *, kedge_error *); /* and settles its device */
 
 /* Ends every run, and refuses later ones. */
-void runtime_lose_device(void *runtime, const kedge_error *, actor *);
+void runtime_lose_device(void *runtime, const kedge_error *, actor_t *);
 kedge_status runtime_refusal(kedge_runtime *, kedge_error *);
 
 /* Gives spare memory past the pool's cap back to the system. A free may wait for the device, so this does nothing while

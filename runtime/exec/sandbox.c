@@ -1,33 +1,33 @@
 #include "exec/sandbox.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 
 #include <stdlib.h>
 
 enum { NARROWEST_GUARD = 4096, WIDEST_GUARD = 1 << 20 };
 
-static const program *program_of(const kedge_run *run) { return &run->plan->program; }
-static char **moved_address(const kedge_run *run, const view_use *use) {
+static const program_t *program_of(const kedge_run *run) { return &run->plan->program; }
+static char **moved_address(const kedge_run *run, const view_use_t *use) {
   return &run->slot->moved[use - program_of(run)->declared.uses.items];
 }
-static region real_region(const kedge_run *run, const view_use *use) {
-  return use_region(program_of(run), use, &(run_inputs){.bases = run->slot->memory.bases});
+static region_t real_region(const kedge_run *run, const view_use_t *use) {
+  return use_region(program_of(run), use, &(run_inputs_t){.bases = run->slot->memory.bases});
 }
 
-bool sandbox_holds(const kedge_run *run, const sandbox *box, const view_use *use) {
+bool sandbox_holds(const kedge_run *run, const sandbox_t *box, const view_use_t *use) {
   return (uintptr_t)*moved_address(run, use) - (uintptr_t)box->block < box->size;
 }
 
-region sandbox_part(const sandbox *box, const view_use *use, char *image) {
+region_t sandbox_part(const sandbox_t *box, const view_use_t *use, char *image) {
   size_t element = box->real.row_bytes / rect_width(box->whole.area);
   size_t offset = box->margin + (use->area.y0 - box->whole.area.y0) * box->real.pitch +
                   (use->area.x0 - box->whole.area.x0) * element;
-  return (region){image + offset, rect_width(use->area) * element, rect_height(use->area), box->real.pitch,
-                  MEMORY_PAGEABLE};
+  return (region_t){image + offset, rect_width(use->area) * element, rect_height(use->area), box->real.pitch,
+                    MEMORY_PAGEABLE};
 }
 
-static region all_of(const sandbox *box, void *bytes, memory_id memory) {
-  return (region){bytes, box->size, 1, box->size, memory};
+static region_t all_of(const sandbox_t *box, void *bytes, memory_id_t memory) {
+  return (region_t){bytes, box->size, 1, box->size, memory};
 }
 
 /* Entering --------------------------------------------------------------------------------------------------------- */
@@ -39,19 +39,19 @@ static void poison(char *image, size_t size) {
 }
 
 /* An implicit view must stay at its home, and so must what may alias it. */
-static bool may_move(const kedge_run *run, const operation *op, const view_use *use) {
+static bool may_move(const kedge_run *run, const operation_t *op, const view_use_t *use) {
   for (uint32_t i = 0; i < op->uses.count; i++)
     if (op_use(program_of(run), op, i)->implicit && op_use(program_of(run), op, i)->buffer == use->buffer) return false;
   return use->replica != NONE && !*moved_address(run, use);
 }
 
-static bool overlaps(const view_use *a, const view_use *b) {
+static bool overlaps(const view_use_t *a, const view_use_t *b) {
   return a->replica == b->replica && rect_overlaps(a->area, b->area);
 }
 
-static view_use surround(const kedge_run *run, const operation *op, view_use whole) {
+static view_use_t surround(const kedge_run *run, const operation_t *op, view_use_t whole) {
   for (uint32_t i = 0; i < op->uses.count; i++) {
-    const view_use *other = op_use(program_of(run), op, i);
+    const view_use_t *other = op_use(program_of(run), op, i);
     if (!overlaps(other, &whole) || rect_contains(whole.area, other->area)) continue;
     whole.area = rect_around(whole.area, other->area);
     i = UINT32_MAX; /* it may now reach an earlier one */
@@ -59,11 +59,11 @@ static view_use surround(const kedge_run *run, const operation *op, view_use who
   return whole;
 }
 
-static kedge_status fill_box(kedge_run *run, const operation *op, sandbox *box, int worker, kedge_error *error) {
+static kedge_status fill_box(kedge_run *run, const operation_t *op, sandbox_t *box, int worker, kedge_error *error) {
   kedge_status status = KEDGE_OK;
   poison(box->before, box->size);
   for (uint32_t i = 0; i < op->uses.count && !status; i++) {
-    const view_use *use = op_use(program_of(run), op, i);
+    const view_use_t *use = op_use(program_of(run), op, i);
     if (!overlaps(use, &box->whole)) continue;
     *moved_address(run, use) = sandbox_part(box, use, box->block).data;
     if (use->mode & MODE_READ)
@@ -74,10 +74,11 @@ static kedge_status fill_box(kedge_run *run, const operation *op, sandbox *box, 
                            all_of(box, box->before, MEMORY_PAGEABLE), error);
 }
 
-static kedge_status add_box(kedge_run *run, const operation *op, const view_use *use, int worker, kedge_error *error) {
-  sandbox *box = malloc(sizeof *box);
+static kedge_status add_box(kedge_run *run, const operation_t *op, const view_use_t *use, int worker,
+                            kedge_error *error) {
+  sandbox_t *box = malloc(sizeof *box);
   if (!box) return error_no_memory(error);
-  *box = (sandbox){.next = run->slot->sandboxes[op->node], .whole = surround(run, op, *use)};
+  *box = (sandbox_t){.next = run->slot->sandboxes[op->node], .whole = surround(run, op, *use)};
   run->slot->sandboxes[op->node] = box;
   box->real = real_region(run, &box->whole);
   size_t guard = align_up(MIN(MAX(box->real.pitch, NARROWEST_GUARD), WIDEST_GUARD), REPLICA_ALIGNMENT);
@@ -89,7 +90,7 @@ static kedge_status add_box(kedge_run *run, const operation *op, const view_use 
   return status ? status : fill_box(run, op, box, worker, error);
 }
 
-kedge_status sandbox_enter(kedge_run *run, const operation *op, int worker, kedge_error *error) {
+kedge_status sandbox_enter(kedge_run *run, const operation_t *op, int worker, kedge_error *error) {
   kedge_status status = find_foreign_pointer(run, &program_of(run)->ops.items[op->whole], error);
   for (uint32_t i = 0; i < op->uses.count && !status; i++)
     if (may_move(run, op, op_use(program_of(run), op, i)))
@@ -99,20 +100,20 @@ kedge_status sandbox_enter(kedge_run *run, const operation *op, int worker, kedg
 
 /* Leaving ---------------------------------------------------------------------------------------------------------- */
 
-static bool is_untouched(const sandbox *box, const view_use *use, char *after) {
-  region then = sandbox_part(box, use, box->before), now = sandbox_part(box, use, after);
+static bool is_untouched(const sandbox_t *box, const view_use_t *use, char *after) {
+  region_t then = sandbox_part(box, use, box->before), now = sandbox_part(box, use, after);
   for (size_t y = 0; y < now.rows; y++)
     if (memcmp(then.data + y * then.pitch, now.data + y * now.pitch, now.row_bytes) != 0) return false;
   return true;
 }
 
 /* A callback at a view's home may have written it through a pointer of its own, and then there is nothing to bring. */
-static kedge_status bring_back(const kedge_run *run, const operation *op, const sandbox *box, char *after, int worker,
-                               kedge_error *error) {
-  const program *program = program_of(run);
+static kedge_status bring_back(const kedge_run *run, const operation_t *op, const sandbox_t *box, char *after,
+                               int worker, kedge_error *error) {
+  const program_t *program = program_of(run);
   kedge_status status = KEDGE_OK;
   for (uint32_t i = 0; i < op->uses.count && !status; i++) {
-    const view_use *use = op_use(program, op, i);
+    const view_use_t *use = op_use(program, op, i);
     if (!(use->mode & MODE_WRITE) || !sandbox_holds(run, box, use)) continue;
     if (op_node(program, op)->kind == NODE_CALLBACK && use_replica(program, use)->is_home &&
         is_untouched(box, use, after))
@@ -123,9 +124,9 @@ static kedge_status bring_back(const kedge_run *run, const operation *op, const 
   return status;
 }
 
-kedge_status sandbox_leave(kedge_run *run, const operation *op, int worker, kedge_error *error) {
+kedge_status sandbox_leave(kedge_run *run, const operation_t *op, int worker, kedge_error *error) {
   kedge_status status = KEDGE_OK;
-  for (const sandbox *box = run->slot->sandboxes[op->node]; box && !status; box = box->next) {
+  for (const sandbox_t *box = run->slot->sandboxes[op->node]; box && !status; box = box->next) {
     char *after = malloc(box->size);
     if (!after) return error_no_memory(error);
     status =
@@ -137,8 +138,8 @@ kedge_status sandbox_leave(kedge_run *run, const operation *op, int worker, kedg
   return status;
 }
 
-void sandbox_discard(kedge_run *run, const operation *op) {
-  for (sandbox *box; (box = run->slot->sandboxes[op->node]); free(box)) {
+void sandbox_discard(kedge_run *run, const operation_t *op) {
+  for (sandbox_t *box; (box = run->slot->sandboxes[op->node]); free(box)) {
     run->slot->sandboxes[op->node] = box->next;
     pool_give_back(&run->plan->runtime->pool, box->block);
     free(box->before);

@@ -1,21 +1,21 @@
 /* A plan's slots. All are allocated with the plan, so that one that cannot fit is refused at once. */
 #include "exec/run.h"
 
-static bool is_task(const node_decl *node) {
+static bool is_task(const node_decl_t *node) {
   return node->kind == NODE_ENQUEUE || (node->kind == NODE_CALLBACK && (node->call || node->on_skip));
 }
 
 typedef struct {
   uint32_t tasks;
   size_t spans, record_bytes;
-} task_sizes;
+} task_sizes_t;
 
-static task_sizes index_tasks(kedge_plan *plan) {
-  const declaration *declared = &plan->program.declared;
-  task_sizes sizes = {0};
+static task_sizes_t index_tasks(kedge_plan *plan) {
+  const declaration_t *declared = &plan->program.declared;
+  task_sizes_t sizes = {0};
   plan->task_of = arena_indices(&plan->arena, declared->nodes.count);
   for (uint32_t i = 0; i < declared->nodes.count; i++) {
-    const node_decl *node = &declared->nodes.items[i];
+    const node_decl_t *node = &declared->nodes.items[i];
     if (!is_task(node)) continue;
     plan->task_of[i] = sizes.tasks++;
     plan->has_on_skip |= node->kind == NODE_CALLBACK && node->on_skip;
@@ -27,15 +27,15 @@ static task_sizes index_tasks(kedge_plan *plan) {
 
 static void index_steps(kedge_plan *plan) {
   for (uint32_t i = 0; i < plan->program.steps.count; i++) {
-    const step *each = &plan->program.steps.items[i];
-    if (!each->needs) ARRAY_PUSH(&plan->arena, plan->roots, i);
-    if (each->carried.count) ARRAY_PUSH(&plan->arena, plan->carriers, i);
-    plan->sink_count += !each->next.count;
+    const step_t *step = &plan->program.steps.items[i];
+    if (!step->needs) ARRAY_PUSH(&plan->arena, plan->roots, i);
+    if (step->cross_run.count) ARRAY_PUSH(&plan->arena, plan->cross_run_steps, i);
+    plan->sink_count += !step->next.count;
   }
 }
 
-static void create_tasks(kedge_plan *plan, run_slot *slot, task_sizes sizes) {
-  task *next = slot->tasks = arena_alloc_aligned(&plan->arena, sizes.tasks * sizeof(task), CACHE_LINE);
+static void create_tasks(kedge_plan *plan, run_slot_t *slot, task_sizes_t sizes) {
+  task_t *next = slot->tasks = arena_alloc_aligned(&plan->arena, sizes.tasks * sizeof(task_t), CACHE_LINE);
   kedge_span *spans = ARENA_NEW(&plan->arena, kedge_span, sizes.spans);
   char *records = arena_alloc_aligned(&plan->arena, sizes.record_bytes, RECORD_ALIGNMENT);
   FOR_EACH (node, plan->program.declared.nodes) {
@@ -48,13 +48,13 @@ static void create_tasks(kedge_plan *plan, run_slot *slot, task_sizes sizes) {
 }
 
 /* Names the largest replica there, which is what the user can best do something about. */
-static _Noreturn void refuse_block(kedge_plan *plan, memory_id memory, const kedge_error *cause) {
-  const program *program = &plan->program;
-  const view_use *largest = NULL;
+static _Noreturn void refuse_block(kedge_plan *plan, memory_id_t memory, const kedge_error *cause) {
+  const program_t *program = &plan->program;
+  const view_use_t *largest = NULL;
   uint32_t node = 0;
   FOR_EACH (op, program->ops)
     for (uint32_t i = 0; op->node != NONE && i < op->uses.count; i++) {
-      const view_use *use = op_use(program, op, i);
+      const view_use_t *use = op_use(program, op, i);
       if (use->replica == NONE || use_replica(program, use)->is_home || use_replica(program, use)->memory != memory)
         continue;
       if (!largest || use_bytes(&program->declared, use) > use_bytes(&program->declared, largest))
@@ -66,16 +66,16 @@ static _Noreturn void refuse_block(kedge_plan *plan, memory_id memory, const ked
               cause->message);
 }
 
-static void create_memory(kedge_plan *plan, run_slot *slot) {
-  const program *program = &plan->program;
+static void create_memory(kedge_plan *plan, run_slot_t *slot) {
+  const program_t *program = &plan->program;
   for (int memory = 0; memory < MEMORY_COUNT; memory++) {
     kedge_error cause;
     size_t size = program->block_sizes[memory];
-    if (size && pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->blocks[memory], &cause))
-      refuse_block(plan, (memory_id)memory, &cause);
+    if (size && pool_take(&plan->runtime->pool, (memory_id_t)memory, size, &slot->blocks[memory], &cause))
+      refuse_block(plan, (memory_id_t)memory, &cause);
     size = program->table_sizes[memory];
     if (size &&
-        pool_take(&plan->runtime->pool, (memory_id)memory, size, &slot->memory.tables[memory], &plan->trap.error))
+        pool_take(&plan->runtime->pool, (memory_id_t)memory, size, &slot->memory.tables[memory], &plan->trap.error))
       trap_spring(&plan->trap);
   }
   if (plan->externals.count) slot->allocations = ARENA_NEW(&plan->arena, uint64_t, program->replicas.count);
@@ -85,13 +85,13 @@ static void create_memory(kedge_plan *plan, run_slot *slot) {
 }
 
 void slots_create(kedge_plan *plan, int count) {
-  const program *program = &plan->program;
-  task_sizes sizes = index_tasks(plan);
+  const program_t *program = &plan->program;
+  task_sizes_t sizes = index_tasks(plan);
   index_steps(plan);
   size_t workers = (size_t)plan->runtime->workers.count;
-  plan->worker_queues = arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(plan_queue), CACHE_LINE);
+  plan->worker_queues = arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(plan_queue_t), CACHE_LINE);
   plan->loop_queue = plan->worker_queues + workers;
-  plan->slots.items = ARENA_NEW(&plan->arena, run_slot, (size_t)count);
+  plan->slots.items = ARENA_NEW(&plan->arena, run_slot_t, (size_t)count);
   plan->slots.count = (uint32_t)count;
   FOR_EACH (slot, plan->slots) {
     create_memory(plan, slot);
@@ -101,14 +101,14 @@ void slots_create(kedge_plan *plan, int count) {
       slot->sandboxes = arena_alloc(&plan->arena, program->declared.nodes.count, sizeof(void *));
     }
     slot->outcomes = ARENA_NEW(&plan->arena, uint8_t, program->ops.count);
-    slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state), CACHE_LINE);
+    slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state_t), CACHE_LINE);
     for (uint32_t i = 0; i < program->steps.count; i++) {
       slot->steps[i].slot = slot;
       atomic_init(&slot->steps[i].waits, step_waits(&program->steps.items[i]));
     }
   }
   /* The first takes the slow part, such as loading kernels, out of the first run's way. */
-  backend *backend = plan->runtime->backend;
+  backend_t *backend = plan->runtime->backend;
   if (backend->ops->prepare(backend, program, &plan->slots.items[0].memory, &plan->slots.items[0].device,
                             &plan->trap.error))
     trap_spring(&plan->trap);

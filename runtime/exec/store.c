@@ -16,8 +16,8 @@ static void destroy(kedge_store *store) {
 
 static bool by_rows(const kedge_store *store) { return store->rows > 1; }
 
-static rect band(const kedge_store *store, size_t first, size_t end) {
-  return by_rows(store) ? (rect){0, store->count, first, end} : (rect){first, end, 0, 1};
+static rect_t band(const kedge_store *store, size_t first, size_t end) {
+  return by_rows(store) ? (rect_t){0, store->count, first, end} : (rect_t){first, end, 0, 1};
 }
 
 /* The first devices take one more, where the rows do not divide evenly. A device whose share is empty has no shard. */
@@ -26,7 +26,7 @@ static void deal_shards(kedge_store *store, uint64_t devices, size_t halo) {
          first = 0;
   for (size_t i = 0; devices; i++, devices &= devices - 1) {
     size_t end = first + length / shares + (i < length % shares);
-    shard part = {.device = (memory_id)__builtin_ctzll(devices), .owned = band(store, first, end)};
+    shard_t part = {.device = (memory_id_t)__builtin_ctzll(devices), .owned = band(store, first, end)};
     part.held = store->replicated ? band(store, 0, length)
                                   : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
     if (!rect_empty(store->replicated ? part.held : part.owned)) store->shards[store->shard_count++] = part;
@@ -38,7 +38,7 @@ static void deal_shards(kedge_store *store, uint64_t devices, size_t halo) {
  * number of devices or on the halo. */
 static kedge_status fill_shards(kedge_store *store, const char *subject, kedge_error *error) {
   kedge_runtime *runtime = store->runtime;
-  for (shard *part = store->shards; part < store->shards + store->shard_count; part++) {
+  for (shard_t *part = store->shards; part < store->shards + store->shard_count; part++) {
     kedge_error cause;
     size_t lead = (part->held.y0 * store->count + part->held.x0) * store->element_size % REPLICA_ALIGNMENT;
     size_t bytes = lead + rect_size(part->held) * store->element_size;
@@ -59,8 +59,8 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
   kedge_store_desc desc;
   kedge_status status = runtime_refusal(runtime, error);
   if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_store_desc), error))) return status;
-  label subject = label_of("store", desc.name, 0);
-  buffer_decl shape = {.element_size = desc.element_size, .count = desc.count, .rows = desc.rows};
+  label_t subject = label_of("store", desc.name, 0);
+  buffer_decl_t shape = {.element_size = desc.element_size, .count = desc.count, .rows = desc.rows};
   if ((status = shape_check(&shape, desc.type, subject.text, error))) return status;
   uint64_t all = machine_all_devices(&runtime->backend->machine);
   if (desc.devices & ~all)
@@ -87,7 +87,7 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
 }
 
 void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *first, size_t *count) {
-  rect area = {0};
+  rect_t area = {0};
   for (uint32_t i = 0; store && i < store->shard_count; i++)
     if (store->shards[i].device == memory_of_place(place))
       area = store->replicated ? store->shards[i].held : store->shards[i].owned;

@@ -10,16 +10,16 @@ void tracing_keep_outcomes(kedge_run *); /* before the slot goes to another run 
 void tracing_finish(kedge_run *);        /* once no work of it is left; calls the backend only if it started */
 
 /* Around host work, on the thread that does it. A pending callback ends later. */
-void tracing_enter(kedge_run *, uint32_t op, const actor *);
+void tracing_enter(kedge_run *, uint32_t op, const actor_t *);
 void tracing_leave(kedge_run *, uint32_t op, bool pending);
 void tracing_end(kedge_run *, uint32_t op);
 
 /* After any run's host work, since a traced run may be waiting for the worker. */
-static inline void tracing_note_freed(kedge_runtime *runtime, actor *self) {
-  if (atomic_load_explicit(&runtime->traced_runs, memory_order_relaxed)) self->freed = uv_hrtime();
+static inline void tracing_note_freed(kedge_runtime *runtime, actor_t *actor) {
+  if (atomic_load_explicit(&runtime->traced_runs, memory_order_relaxed)) actor->freed = uv_hrtime();
 }
 
-void tracing_enter_segment(kedge_run *, const segment *);
+void tracing_enter_segment(kedge_run *, const segment_t *);
 void tracing_leave_segment(kedge_run *);
 
 #endif

@@ -11,7 +11,7 @@ enum { WORKERS_HEAD_START_NS = 20000, LONGEST_ROUND_NS = 10000000 };
 typedef struct waiter {
   kedge_run *run;
   kedge_runtime *runtime;
-  run_state wanted;
+  run_state_t wanted;
   uint64_t deadline;
   bool delivers;
   int cancel_state; /* the caller's */
@@ -19,33 +19,34 @@ typedef struct waiter {
   /* While it sleeps. Each has a condition of its own, so that the end of a run wakes no other run's waiters. */
   uv_cond_t own_condition, *condition; /* the second is NULL while it is awake */
   LIST_ENTRY(waiter) link;
-} waiter;
+} waiter_t;
 
-static bool has_reached(kedge_run *run, run_state wanted) { return atomic_load(&run->state) >= wanted; }
+static bool has_reached(kedge_run *run, run_state_t wanted) { return atomic_load(&run->state) >= wanted; }
 
-static bool has_news(const waiter *own) {
-  return has_reached(own->run, own->wanted) || (own->delivers && atomic_load(&own->runtime->mailbox.ringing));
+static bool has_news(const waiter_t *waiter) {
+  return has_reached(waiter->run, waiter->wanted) ||
+         (waiter->delivers && atomic_load(&waiter->runtime->mailbox.ringing));
 }
 
 static bool is_over(const void *context) {
-  const waiter *own = context;
-  return has_reached(own->run, own->wanted) || uv_hrtime() >= own->deadline;
+  const waiter_t *waiter = context;
+  return has_reached(waiter->run, waiter->wanted) || uv_hrtime() >= waiter->deadline;
 }
 
 /* A worker that finds a mark can run its callback at once, so the caller polls only when none has been idle lately.
  * Returns false if the thread should sleep now, and true if there is news or the round is over. */
-static bool spin(const waiter *own) {
-  kedge_runtime *runtime = own->runtime;
-  workers *pool = &runtime->workers;
+static bool spin(const waiter_t *waiter) {
+  kedge_runtime *runtime = waiter->runtime;
+  workers_t *pool = &runtime->workers;
   uint64_t began = uv_hrtime(), worker_seen = 0;
   if (!runtime->caller_spin_ns || spin_is_banned(&pool->callers_ban, began)) return false;
-  actor self = workers_guest(pool, ACTOR_POLLER);
-  spin_loop loop = {&pool->callers_ban, runtime->caller_spin_ns, began, began};
+  actor_t actor = workers_guest(pool, ACTOR_POLLER);
+  spin_loop_t loop = {&pool->callers_ban, runtime->caller_spin_ns, began, began};
   bool spins = true;
   atomic_fetch_add(&runtime->watches.idle_callers, 1);
-  for (uint64_t now = began; spins && !has_news(own) && now < own->deadline; now = uv_hrtime()) {
+  for (uint64_t now = began; spins && !has_news(waiter) && now < waiter->deadline; now = uv_hrtime()) {
     if (workers_idle(pool)) worker_seen = now;
-    if (now - worker_seen > WORKERS_HEAD_START_NS && watches_poll(&runtime->watches, &self)) {
+    if (now - worker_seen > WORKERS_HEAD_START_NS && watches_poll(&runtime->watches, &actor)) {
       loop.found_at = now;
       if (now - began > LONGEST_ROUND_NS) break; /* other runs' marks could keep it spinning for ever */
     } else {
@@ -57,51 +58,51 @@ static bool spin(const waiter *own) {
 }
 
 void run_wake_sleepers(kedge_run *run) {
-  for (waiter *sleeper = LIST_FIRST(&run->sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
+  for (waiter_t *sleeper = LIST_FIRST(&run->sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
     if (has_reached(run, sleeper->wanted)) uv_cond_broadcast(sleeper->condition);
 }
 
 /* This also runs when the thread is cancelled. If that was in its sleep, it holds the lock again by now. */
 static void stop_sleeping(void *context) {
-  waiter *own = context;
-  if (!own->condition) return;
-  LIST_REMOVE(own, link);
-  uv_mutex_unlock(&own->runtime->lock);
-  uv_cond_destroy(&own->own_condition);
-  own->condition = NULL;
+  waiter_t *waiter = context;
+  if (!waiter->condition) return;
+  LIST_REMOVE(waiter, link);
+  uv_mutex_unlock(&waiter->runtime->lock);
+  uv_cond_destroy(&waiter->own_condition);
+  waiter->condition = NULL;
 }
 
-static void sleep_until_news(waiter *own) {
-  uv_mutex_t *lock = &own->runtime->lock;
-  uv_cond_init(&own->own_condition);
-  own->condition = own->delivers ? &own->runtime->mail_or_idle : &own->own_condition;
+static void sleep_until_news(waiter_t *waiter) {
+  uv_mutex_t *lock = &waiter->runtime->lock;
+  uv_cond_init(&waiter->own_condition);
+  waiter->condition = waiter->delivers ? &waiter->runtime->mail_or_idle : &waiter->own_condition;
   uv_mutex_lock(lock);
-  LIST_INSERT_HEAD(&own->run->sleepers, own, link);
-  cancellation_restore(&own->cancel_state);
-  for (uint64_t now; !has_news(own) && (now = uv_hrtime()) < own->deadline;) {
-    if (own->deadline == UINT64_MAX) uv_cond_wait(own->condition, lock);
-    else uv_cond_timedwait(own->condition, lock, own->deadline - now);
+  LIST_INSERT_HEAD(&waiter->run->sleepers, waiter, link);
+  cancellation_restore(&waiter->cancel_state);
+  for (uint64_t now; !has_news(waiter) && (now = uv_hrtime()) < waiter->deadline;) {
+    if (waiter->deadline == UINT64_MAX) uv_cond_wait(waiter->condition, lock);
+    else uv_cond_timedwait(waiter->condition, lock, waiter->deadline - now);
   }
   cancellation_disable();
-  stop_sleeping(own);
+  stop_sleeping(waiter);
 }
 
-static void wait_in_rounds(waiter *own) {
-  kedge_runtime *runtime = own->runtime;
-  while (!is_over(own)) {
-    cancellation_restore(&own->cancel_state);
+static void wait_in_rounds(waiter_t *waiter) {
+  kedge_runtime *runtime = waiter->runtime;
+  while (!is_over(waiter)) {
+    cancellation_restore(&waiter->cancel_state);
     pthread_testcancel();
     cancellation_disable();
-    if (!spin(own) && !has_news(own)) sleep_until_news(own);
-    if (own->delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime, is_over, own);
+    if (!spin(waiter) && !has_news(waiter)) sleep_until_news(waiter);
+    if (waiter->delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime, is_over, waiter);
   }
 }
 
-static void wait_until(kedge_run *run, run_state wanted, uint64_t deadline, int cancel_state) {
+static void wait_until(kedge_run *run, run_state_t wanted, uint64_t deadline, int cancel_state) {
   kedge_runtime *runtime = run->plan->runtime;
-  waiter own = {run, runtime, wanted, deadline, mailbox_is_mine(&runtime->mailbox), .cancel_state = cancel_state};
-  pthread_cleanup_push(stop_sleeping, &own);
-  wait_in_rounds(&own);
+  waiter_t waiter = {run, runtime, wanted, deadline, mailbox_is_mine(&runtime->mailbox), .cancel_state = cancel_state};
+  pthread_cleanup_push(stop_sleeping, &waiter);
+  wait_in_rounds(&waiter);
   pthread_cleanup_pop(false);
 }
 
@@ -129,8 +130,8 @@ kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *err
                timeout_ms < 0 || timeout_ms > longest_ms ? UINT64_MAX : uv_hrtime() + (uint64_t)timeout_ms * 1000000,
                callers_cancel_state);
   } else if (!has_reached(run, RUN_ENDED) && !workers_in_callback(&runtime->workers)) {
-    actor self = workers_guest(&runtime->workers, ACTOR_POLLER);
-    watches_sweep(&runtime->watches, &self);
+    actor_t actor = workers_guest(&runtime->workers, ACTOR_POLLER);
+    watches_sweep(&runtime->watches, &actor);
   }
   if (has_reached(run, RUN_ENDED)) return error_copy(error, &run->error);
   return error_set(error, KEDGE_ERROR_TIMEOUT, "the run has not ended after %lld ms, and goes on",
@@ -142,21 +143,21 @@ kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *er
   kedge_status status = check_run(run, error);
   if (status) return status;
   kedge_runtime *runtime = run->plan->runtime;
-  backend *backend = runtime->backend;
+  backend_t *backend = runtime->backend;
   if ((status = runtime_check_stream(runtime, &stream, error)) ||
-      (status = backend->ops->await(backend, stream, NULL, error)))
+      (status = backend->ops->join_stream(backend, stream, NULL, error)))
     return status;
   /* Where a stream cannot follow the run, the caller does. */
-  run_state wanted = backend->has_streams && run->plan->program.segments.count ? RUN_ISSUED : RUN_DRAINED;
+  run_state_t wanted = backend->has_streams && run->plan->program.segments.count ? RUN_ISSUED : RUN_DRAINED;
   if (!has_reached(run, wanted) && (status = may_block(runtime, error))) return status;
   wait_until(run, wanted, UINT64_MAX, callers_cancel_state);
 
   uv_mutex_lock(&runtime->lock);
-  backend_event *fence = has_reached(run, RUN_DRAINED) ? NULL : run->fence;
+  backend_event_t *fence = has_reached(run, RUN_DRAINED) ? NULL : run->fence;
   if (fence) fence_retain(fence);
   status = error_copy(error, &run->error);
   uv_mutex_unlock(&runtime->lock);
-  kedge_status waited = fence ? backend->ops->await(backend, stream, fence, status ? NULL : error) : KEDGE_OK;
+  kedge_status waited = fence ? backend->ops->join_stream(backend, stream, fence, status ? NULL : error) : KEDGE_OK;
   fence_release(backend, fence);
   return status ? status : waited;
 }

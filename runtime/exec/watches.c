@@ -14,37 +14,37 @@ enum { MOST_RECENT = 64 };
 enum { MARKS_BETWEEN_ROTATIONS = 8 };
 
 typedef struct {
-  job_queue jobs;
+  job_queue_t jobs;
   int count;
-} watch_queue;
+} watch_queue_t;
 
 /* Adding never waits for a poller: new watches go on a stack, which the next poller takes whole. */
 typedef struct watch_list {
-  _Alignas(CACHE_LINE) _Atomic(job *) incoming;
+  _Alignas(CACHE_LINE) _Atomic(job_t *) incoming;
   atomic_int count;
   atomic_bool taken, attended;
-  watch_queue recent, backlog; /* for the thread that has taken the list */
+  watch_queue_t recent, backlog; /* for the thread that has taken the list */
   bool backlog_first;
-} watch_list;
+} watch_list_t;
 
-static void push_watch(watch_queue *queue, job *added) {
+static void push_watch(watch_queue_t *queue, job_t *added) {
   queue_push(&queue->jobs, added);
   queue->count++;
 }
 
-static job *pop_watch(watch_queue *queue) {
+static job_t *pop_watch(watch_queue_t *queue) {
   queue->count--;
   return queue_pop(&queue->jobs);
 }
 
-static void take_incoming(watch_list *list) {
-  job *oldest = NULL;
-  for (job *next, *each = atomic_exchange(&list->incoming, NULL); each; each = next) {
-    next = each->next;
-    each->next = oldest;
-    oldest = each;
+static void take_incoming(watch_list_t *list) {
+  job_t *oldest = NULL;
+  for (job_t *next, *job = atomic_exchange(&list->incoming, NULL); job; job = next) {
+    next = job->next;
+    job->next = oldest;
+    oldest = job;
   }
-  for (job *next; oldest; oldest = next) {
+  for (job_t *next; oldest; oldest = next) {
     next = oldest->next;
     if (list->recent.count == MOST_RECENT) push_watch(&list->backlog, pop_watch(&list->recent));
     push_watch(&list->recent, oldest);
@@ -52,7 +52,7 @@ static void take_incoming(watch_list *list) {
 }
 
 /* A poll that fails says nothing of the work, so it is tried again before the device is given up. */
-static kedge_status poll_watch(backend *backend, watch *polled, kedge_error *error) {
+static kedge_status poll_watch(backend_t *backend, watch_t *polled, kedge_error *error) {
   kedge_status status = backend->ops->poll(backend, polled->event, error);
   if (status && status != KEDGE_ERROR_TIMEOUT) status = backend->ops->poll(backend, polled->event, error);
   polled->failed = status && status != KEDGE_ERROR_TIMEOUT;
@@ -61,11 +61,11 @@ static kedge_status poll_watch(backend *backend, watch *polled, kedge_error *err
 
 /* Goes on where the last poller stopped. Removes and returns the first watch that is reached or has failed, and leaves
  * its result in `status` and `error`. Returns NULL if there is none among `most_misses` watches. */
-static job *poll_queue(backend *backend, watch_queue *queue, int most_misses, kedge_status *status,
-                       kedge_error *error) {
+static job_t *poll_queue(backend_t *backend, watch_queue_t *queue, int most_misses, kedge_status *status,
+                         kedge_error *error) {
   for (int left = MIN(queue->count, most_misses); left; left--) {
-    job *polled = pop_watch(queue);
-    *status = poll_watch(backend, (watch *)polled, error);
+    job_t *polled = pop_watch(queue);
+    *status = poll_watch(backend, (watch_t *)polled, error);
     if (*status != KEDGE_ERROR_TIMEOUT) return polled;
     push_watch(queue, polled);
   }
@@ -73,7 +73,7 @@ static job *poll_queue(backend *backend, watch_queue *queue, int most_misses, ke
 }
 
 /* Returns true after running a job. */
-static bool poll_list(watches *all, watch_list *list, actor *self, int most_misses) {
+static bool poll_list(watches_t *all, watch_list_t *list, actor_t *actor, int most_misses) {
   if (!atomic_load_explicit(&list->count, memory_order_relaxed) ||
       atomic_load_explicit(&list->taken, memory_order_relaxed))
     return false;
@@ -82,68 +82,69 @@ static bool poll_list(watches *all, watch_list *list, actor *self, int most_miss
   kedge_error error;
   kedge_status status = KEDGE_OK;
   list->backlog_first = !list->backlog_first;
-  watch_queue *first = list->backlog_first ? &list->backlog : &list->recent;
-  watch_queue *second = list->backlog_first ? &list->recent : &list->backlog;
-  job *polled = poll_queue(all->backend, first, most_misses, &status, &error);
+  watch_queue_t *first = list->backlog_first ? &list->backlog : &list->recent;
+  watch_queue_t *second = list->backlog_first ? &list->recent : &list->backlog;
+  job_t *polled = poll_queue(all->backend, first, most_misses, &status, &error);
   if (!polled) polled = poll_queue(all->backend, second, most_misses, &status, &error);
   if (polled) atomic_fetch_sub(&list->count, 1);
   atomic_store_explicit(&list->taken, false, memory_order_release);
   if (!polled) return false;
 
   atomic_fetch_sub(&all->count, 1);
-  if (status) all->on_fault(all->context, &error, self);
-  polled->run(polled, self);
-  actor_drain(self);
+  if (status) all->on_fault(all->context, &error, actor);
+  polled->run(polled, actor);
+  actor_drain(actor);
   return true;
 }
 
-void watches_attend(watches *all, const actor *self, bool attends) {
-  atomic_store_explicit(&all->lists[self->index].attended, attends, memory_order_relaxed);
+void watches_attend(watches_t *all, const actor_t *actor, bool attends) {
+  atomic_store_explicit(&all->lists[actor->index].attended, attends, memory_order_relaxed);
 }
 
-bool watches_poll(watches *all, actor *self) {
-  unsigned skipped = self->marks_found % MARKS_BETWEEN_ROTATIONS ? 0 : self->marks_found / MARKS_BETWEEN_ROTATIONS;
+bool watches_poll(watches_t *all, actor_t *actor) {
+  unsigned skipped = actor->marks_found % MARKS_BETWEEN_ROTATIONS ? 0 : actor->marks_found / MARKS_BETWEEN_ROTATIONS;
   for (int i = 0; i < all->list_count && watches_any(all); i++) {
-    int index = (int)(((unsigned)(self->index + i) + skipped) % (unsigned)all->list_count);
-    watch_list *list = &all->lists[index];
-    bool is_own = index == self->index && self->kind == ACTOR_WORKER;
+    int index = (int)(((unsigned)(actor->index + i) + skipped) % (unsigned)all->list_count);
+    watch_list_t *list = &all->lists[index];
+    bool is_own = index == actor->index && actor->kind == ACTOR_WORKER;
     if (!is_own && atomic_load_explicit(&list->attended, memory_order_relaxed)) continue;
-    if (poll_list(all, list, self, POLLS_AT_ONCE)) {
-      self->marks_found++;
+    if (poll_list(all, list, actor, POLLS_AT_ONCE)) {
+      actor->marks_found++;
       return true;
     }
   }
   return false;
 }
 
-bool watches_sweep(watches *all, actor *self) {
+bool watches_sweep(watches_t *all, actor_t *actor) {
   bool found = false;
   for (int i = 0; i < all->list_count && watches_any(all); i++) {
-    watch_list *list = &all->lists[i];
-    for (int left = MIN(atomic_load(&list->count), MOST_RECENT); left && poll_list(all, list, self, MOST_RECENT);
+    watch_list_t *list = &all->lists[i];
+    for (int left = MIN(atomic_load(&list->count), MOST_RECENT); left && poll_list(all, list, actor, MOST_RECENT);
          left--)
       found = true;
   }
   return found;
 }
 
-void watches_add(watches *all, watch *added, backend_event *event, void (*run)(job *, actor *), const actor *self) {
-  watch_list *list = &all->lists[self->index];
+void watches_add(watches_t *all, watch_t *added, backend_event_t *event, void (*run)(job_t *, actor_t *),
+                 const actor_t *actor) {
+  watch_list_t *list = &all->lists[actor->index];
   added->event = event;
   added->job.run = run;
   atomic_fetch_add(&all->count, 1);
   atomic_fetch_add(&list->count, 1);
-  job *top = atomic_load(&list->incoming);
+  job_t *top = atomic_load(&list->incoming);
   do added->job.next = top;
   while (!atomic_compare_exchange_weak(&list->incoming, &top, &added->job));
   atomic_store(&all->added, true);
   if (atomic_load(&all->parked)) watches_poke(all);
 }
 
-static bool is_polled(watches *all) { return atomic_load(&all->idle_workers) || atomic_load(&all->idle_callers); }
+static bool is_polled(watches_t *all) { return atomic_load(&all->idle_workers) || atomic_load(&all->idle_callers); }
 
 void watches_poke(void *context) {
-  watches *all = context;
+  watches_t *all = context;
   if (is_polled(all) && !atomic_load(&all->parked)) return;
   uv_mutex_lock(&all->lock);
   all->poked = true;
@@ -152,7 +153,7 @@ void watches_poke(void *context) {
 }
 
 /* It parks only after a whole nap with nothing to watch, so a busy pipeline never pays for waking it. */
-static bool nap(watches *all, uint64_t nanoseconds) {
+static bool nap(watches_t *all, uint64_t nanoseconds) {
   uv_mutex_lock(&all->lock);
   if (!watches_any(all) && !atomic_exchange(&all->added, false)) {
     atomic_store(&all->parked, true);
@@ -168,24 +169,24 @@ static bool nap(watches *all, uint64_t nanoseconds) {
 }
 
 static void make_progress(void *context) {
-  watches *all = context;
-  actor self = {.kind = ACTOR_POLLER};
+  watches_t *all = context;
+  actor_t actor = {.kind = ACTOR_POLLER};
   for (uint64_t length = SHORTEST_NAP_NS; nap(all, length);) {
     bool found = false;
-    while (!is_polled(all) && watches_sweep(all, &self)) found = true;
+    while (!is_polled(all) && watches_sweep(all, &actor)) found = true;
     length = found ? SHORTEST_NAP_NS : MIN(2 * length, LONGEST_NAP_NS);
   }
 }
 
-void watches_init(watches *all) {
+void watches_init(watches_t *all) {
   uv_mutex_init(&all->lock);
   uv_cond_init(&all->wake);
 }
 
-kedge_status watches_start(watches *all, int list_count, kedge_error *error) {
-  all->lists = aligned_alloc(CACHE_LINE, (size_t)list_count * sizeof(watch_list));
+kedge_status watches_start(watches_t *all, int list_count, kedge_error *error) {
+  all->lists = aligned_alloc(CACHE_LINE, (size_t)list_count * sizeof(watch_list_t));
   if (!all->lists) return error_no_memory(error);
-  memset(all->lists, 0, (size_t)list_count * sizeof(watch_list));
+  memset(all->lists, 0, (size_t)list_count * sizeof(watch_list_t));
   all->list_count = list_count;
   int code = thread_start(&all->thread, make_progress, all);
   all->started = !code;
@@ -193,7 +194,7 @@ kedge_status watches_start(watches *all, int list_count, kedge_error *error) {
               : KEDGE_OK;
 }
 
-void watches_stop(watches *all) {
+void watches_stop(watches_t *all) {
   uv_mutex_lock(&all->lock);
   all->stopping = true;
   uv_cond_signal(&all->wake);
@@ -201,7 +202,7 @@ void watches_stop(watches *all) {
   if (all->started) uv_thread_join(&all->thread);
 }
 
-void watches_destroy(watches *all) {
+void watches_destroy(watches_t *all) {
   free(all->lists);
   uv_cond_destroy(&all->wake);
   uv_mutex_destroy(&all->lock);

@@ -6,7 +6,7 @@
  * rotation instead. */
 #include "exec/workers.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "base/thread.h"
 
 #include <sched.h>
@@ -20,14 +20,14 @@ enum { JOBS_BETWEEN_ROTATIONS = 4 };
 typedef struct worker {
   _Alignas(CACHE_LINE) atomic_int queued;
   uv_mutex_t lock;
-  fair_queue queue;
+  fair_queue_t queue;
   /* Other workers do not use the rest. */
-  _Alignas(CACHE_LINE) workers *pool;
+  _Alignas(CACHE_LINE) workers_t *pool;
   uv_thread_t thread;
-  spin_ban ban;
+  spin_ban_t ban;
   int jobs_since_rotation;
   int rotation; /* the queue that it last served in rotation */
-} worker;
+} worker_t;
 
 static void pause_core(void) {
 #if defined(__x86_64__)
@@ -36,37 +36,37 @@ static void pause_core(void) {
 }
 
 /* The lock is held for nanoseconds, and to sleep on it would cost microseconds. */
-static void lock_queue(worker *owner) {
+static void lock_queue(worker_t *owner) {
   enum { TRIES = 64 };
   for (int i = 0; i < TRIES; i++, pause_core())
     if (uv_mutex_trylock(&owner->lock) == 0) return;
   uv_mutex_lock(&owner->lock);
 }
 
-static void unlock_queue(worker *owner) { uv_mutex_unlock(&owner->lock); }
+static void unlock_queue(worker_t *owner) { uv_mutex_unlock(&owner->lock); }
 
-static job *take_from(worker *owner) {
+static job_t *take_from(worker_t *owner) {
   if (!atomic_load(&owner->queued)) return NULL;
   lock_queue(owner);
-  job *taken = fair_queue_pop(&owner->queue);
+  job_t *taken = fair_queue_pop(&owner->queue);
   if (taken) atomic_fetch_sub(&owner->queued, 1);
   unlock_queue(owner);
   return taken;
 }
 
-static job *take(workers *pool, const actor *self) {
-  job *taken = NULL;
-  for (int i = 0; i < pool->count && !taken; i++) taken = take_from(&pool->all[(self->index + i) % pool->count]);
+static job_t *take(workers_t *pool, const actor_t *actor) {
+  job_t *taken = NULL;
+  for (int i = 0; i < pool->count && !taken; i++) taken = take_from(&pool->all[(actor->index + i) % pool->count]);
   return taken;
 }
 
-static bool any_queued(workers *pool) {
+static bool any_queued(workers_t *pool) {
   for (int i = 0; i < pool->count; i++)
     if (atomic_load(&pool->all[i].queued)) return true;
   return false;
 }
 
-static void wake_a_searcher(workers *pool) {
+static void wake_a_searcher(workers_t *pool) {
   if (!atomic_load(&pool->sleeping) || atomic_load(&pool->watches->idle_workers)) return;
   /* Once the lock has been free, a worker that is counted as sleeping does wait. It is signalled without the lock,
    * since it would wake only to block on that. */
@@ -78,7 +78,7 @@ static void wake_a_searcher(workers *pool) {
 /* A yield lets the thread that is awaited have the core. But if a thread that never sleeps takes it instead, a whole
  * time slice is lost, whereas a sleeper would be woken at once. One such loss may be chance. After another soon after,
  * the thread does not spin for much longer than it lost. Returns false after any loss. */
-static bool yield_core(spin_ban *ban) {
+static bool yield_core(spin_ban_t *ban) {
   enum { SLOW_YIELD_NS = 500000, SOON_NS = 20000000, BAN_PER_LOSS = 64, LONGEST_BAN_NS = 250000000 };
   uint64_t before = uv_hrtime();
   sched_yield();
@@ -90,7 +90,7 @@ static bool yield_core(spin_ban *ban) {
   return false;
 }
 
-bool workers_spin(workers *pool, spin_loop *loop, uint64_t now) {
+bool workers_spin(workers_t *pool, spin_loop_t *loop, uint64_t now) {
   bool awaits_marks = watches_any(pool->watches);
   bool awaits_peers = !awaits_marks && atomic_load_explicit(&pool->rendezvous, memory_order_relaxed);
   uint64_t patience = awaits_marks || awaits_peers ? loop->spin_ns : MIN(loop->spin_ns, IDLE_SPIN_NS);
@@ -108,53 +108,53 @@ bool workers_spin(workers *pool, spin_loop *loop, uint64_t now) {
 }
 
 /* Looks for a job in all queues, and polls marks meanwhile. A mark may give the worker a kept job instead. */
-static job *search(worker *own, actor *self) {
-  workers *pool = own->pool;
-  job *found = NULL;
+static job_t *search(worker_t *worker, actor_t *actor) {
+  workers_t *pool = worker->pool;
+  job_t *found = NULL;
   atomic_fetch_add(&pool->watches->idle_workers, 1);
-  watches_attend(pool->watches, self, true);
+  watches_attend(pool->watches, actor, true);
   uint64_t began = uv_hrtime();
-  spin_loop loop = {&own->ban, pool->spin_ns, began, began};
-  bool spins = pool->spin_ns && !spin_is_banned(&own->ban, began);
-  while (!(found = take(pool, self)) && spins) {
-    bool polled_one = watches_poll(pool->watches, self);
-    if (self->kept) break;
+  spin_loop_t loop = {&worker->ban, pool->spin_ns, began, began};
+  bool spins = pool->spin_ns && !spin_is_banned(&worker->ban, began);
+  while (!(found = take(pool, actor)) && spins) {
+    bool polled_one = watches_poll(pool->watches, actor);
+    if (actor->kept) break;
     uint64_t now = uv_hrtime();
     if (polled_one) loop.found_at = now;
     spins = workers_spin(pool, &loop, now);
   }
-  watches_attend(pool->watches, self, false);
+  watches_attend(pool->watches, actor, false);
   atomic_fetch_sub(&pool->watches->idle_workers, 1);
-  if ((found || self->kept) && any_queued(pool)) wake_a_searcher(pool);
+  if ((found || actor->kept) && any_queued(pool)) wake_a_searcher(pool);
   return found;
 }
 
-static job *take_in_rotation(worker *own) {
-  workers *pool = own->pool;
-  job *taken = NULL;
+static job_t *take_in_rotation(worker_t *worker) {
+  workers_t *pool = worker->pool;
+  job_t *taken = NULL;
   for (int i = 0; i < pool->count && !taken; i++) {
-    own->rotation = own->rotation + 1 < pool->count ? own->rotation + 1 : 0;
-    taken = take_from(&pool->all[own->rotation]);
+    worker->rotation = worker->rotation + 1 < pool->count ? worker->rotation + 1 : 0;
+    taken = take_from(&pool->all[worker->rotation]);
   }
   return taken;
 }
 
 /* The job that a worker runs next without searching, or NULL. */
-static job *next_job(worker *own, actor *self) {
-  if (++own->jobs_since_rotation == JOBS_BETWEEN_ROTATIONS) {
-    own->jobs_since_rotation = 0;
-    job *waiting = take_in_rotation(own);
+static job_t *next_job(worker_t *worker, actor_t *actor) {
+  if (++worker->jobs_since_rotation == JOBS_BETWEEN_ROTATIONS) {
+    worker->jobs_since_rotation = 0;
+    job_t *waiting = take_in_rotation(worker);
     if (waiting) {
-      workers_let_go(own->pool, self);
+      workers_let_go(worker->pool, actor);
       return waiting;
     }
   }
-  job *kept = self->kept;
-  self->kept = NULL;
-  return kept ? kept : take_from(own);
+  job_t *kept = actor->kept;
+  actor->kept = NULL;
+  return kept ? kept : take_from(worker);
 }
 
-static void sleep_until_work(workers *pool) {
+static void sleep_until_work(workers_t *pool) {
   uv_mutex_lock(&pool->lock);
   atomic_fetch_add(&pool->sleeping, 1);
   if (!any_queued(pool) && !atomic_load(&pool->stopping)) uv_cond_wait(&pool->wake, &pool->lock);
@@ -163,30 +163,31 @@ static void sleep_until_work(workers *pool) {
 }
 
 static void serve(void *context) {
-  worker *own = context;
-  workers *pool = own->pool;
-  actor self = {.kind = ACTOR_WORKER, .index = (int)(own - pool->all)};
-  workers_enter_callback(pool, &self);
-  for (bool rested = false; self.kept || !atomic_load(&pool->stopping);) {
-    job *next = rested ? NULL : next_job(own, &self); /* one that was woken has the duty to search */
-    if (!next) next = search(own, &self);
-    rested = !next && !self.kept;
-    if (next) next->run(next, &self);
+  worker_t *worker = context;
+  workers_t *pool = worker->pool;
+  actor_t actor = {.kind = ACTOR_WORKER, .index = (int)(worker - pool->all)};
+  workers_enter_callback(pool, &actor);
+  for (bool rested = false; actor.kept || !atomic_load(&pool->stopping);) {
+    job_t *next = rested ? NULL : next_job(worker, &actor); /* one that was woken has the duty to search */
+    if (!next) next = search(worker, &actor);
+    rested = !next && !actor.kept;
+    if (next) next->run(next, &actor);
     else if (rested) sleep_until_work(pool);
-    actor_drain(&self);
+    actor_drain(&actor);
   }
 }
 
-actor workers_guest(workers *pool, actor_kind kind) {
-  return (actor){.kind = kind,
-                 .index =
-                     (int)(atomic_fetch_add_explicit(&pool->turn, 1, memory_order_relaxed) % (unsigned)pool->count)};
+actor_t workers_guest(workers_t *pool, actor_kind_t kind) {
+  return (actor_t){.kind = kind,
+                   .index =
+                       (int)(atomic_fetch_add_explicit(&pool->turn, 1, memory_order_relaxed) % (unsigned)pool->count)};
 }
 
-void workers_post(workers *pool, plan_queue *queues, job *posted, void (*run)(job *, actor *), const actor *self) {
+void workers_post(workers_t *pool, plan_queue_t *queues, job_t *posted, void (*run)(job_t *, actor_t *),
+                  const actor_t *actor) {
   uint64_t chance = pool->shuffle_seed ? hash_mix(pool->shuffle_seed, atomic_fetch_add(&pool->turn, 1)) : 0;
-  uint64_t index = ((uint64_t)self->index + (chance >> 1)) % (uint64_t)pool->count;
-  worker *owner = &pool->all[index];
+  uint64_t index = ((uint64_t)actor->index + (chance >> 1)) % (uint64_t)pool->count;
+  worker_t *owner = &pool->all[index];
   posted->run = run;
   lock_queue(owner);
   fair_queue_push(&owner->queue, &queues[index], posted, chance % 2);
@@ -195,25 +196,26 @@ void workers_post(workers *pool, plan_queue *queues, job *posted, void (*run)(jo
   wake_a_searcher(pool);
 }
 
-void workers_hand(workers *pool, plan_queue *queues, job *handed, void (*run)(job *, actor *), actor *self) {
-  if (self->kind != ACTOR_WORKER || self->kept || pool->shuffle_seed) {
-    workers_post(pool, queues, handed, run, self);
+void workers_hand(workers_t *pool, plan_queue_t *queues, job_t *handed, void (*run)(job_t *, actor_t *),
+                  actor_t *actor) {
+  if (actor->kind != ACTOR_WORKER || actor->kept || pool->shuffle_seed) {
+    workers_post(pool, queues, handed, run, actor);
     return;
   }
   handed->run = run;
-  self->kept = handed;
-  self->kept_queues = queues;
+  actor->kept = handed;
+  actor->kept_queues = queues;
 }
 
-void workers_let_go(workers *pool, actor *self) {
-  if (self->kept) workers_post(pool, self->kept_queues, self->kept, self->kept->run, self);
-  self->kept = NULL;
+void workers_let_go(workers_t *pool, actor_t *actor) {
+  if (actor->kept) workers_post(pool, actor->kept_queues, actor->kept, actor->kept->run, actor);
+  actor->kept = NULL;
 }
 
-bool workers_take_back(workers *pool, plan_queue *queues, job *sought, bool (*wanted)(const job *)) {
-  plan_queue *holder = job_queued_in(sought);
+bool workers_take_back(workers_t *pool, plan_queue_t *queues, job_t *sought, bool (*wanted)(const job_t *)) {
+  plan_queue_t *holder = job_queued_in(sought);
   if (!holder) return false;
-  worker *owner = &pool->all[holder - queues];
+  worker_t *owner = &pool->all[holder - queues];
   lock_queue(owner);
   bool taken = job_queued_in(sought) == holder && wanted(sought);
   if (taken) {
@@ -224,21 +226,21 @@ bool workers_take_back(workers *pool, plan_queue *queues, job *sought, bool (*wa
   return taken;
 }
 
-void workers_init(workers *pool) {
+void workers_init(workers_t *pool) {
   uv_mutex_init(&pool->lock);
   uv_cond_init(&pool->wake);
 }
 
-kedge_status workers_start(workers *pool, int count, kedge_error *error) {
+kedge_status workers_start(workers_t *pool, int count, kedge_error *error) {
   pool->has_key = uv_key_create(&pool->in_callback) == 0;
   if (!pool->has_key)
     return error_set(error, KEDGE_ERROR_LIMIT, "the process has no thread-local key left: close some runtimes");
-  pool->all = aligned_alloc(CACHE_LINE, (size_t)count * sizeof(worker));
+  pool->all = aligned_alloc(CACHE_LINE, (size_t)count * sizeof(worker_t));
   if (!pool->all) return error_no_memory(error);
   pool->count = count;
   pool->crowded = (unsigned)count >= uv_available_parallelism();
   for (int i = 0; i < count; i++) {
-    pool->all[i] = (worker){.pool = pool, .rotation = i};
+    pool->all[i] = (worker_t){.pool = pool, .rotation = i};
     TAILQ_INIT(&pool->all[i].queue);
     uv_mutex_init(&pool->all[i].lock);
   }
@@ -251,7 +253,7 @@ kedge_status workers_start(workers *pool, int count, kedge_error *error) {
   return KEDGE_OK;
 }
 
-void workers_stop(workers *pool) {
+void workers_stop(workers_t *pool) {
   uv_mutex_lock(&pool->lock);
   atomic_store(&pool->stopping, true);
   uv_cond_broadcast(&pool->wake);
@@ -259,7 +261,7 @@ void workers_stop(workers *pool) {
   for (int i = 0; i < pool->started; i++) uv_thread_join(&pool->all[i].thread);
 }
 
-void workers_destroy(workers *pool) {
+void workers_destroy(workers_t *pool) {
   for (int i = 0; i < pool->count; i++) uv_mutex_destroy(&pool->all[i].lock);
   free(pool->all);
   if (pool->has_key) uv_key_delete(&pool->in_callback);

@@ -8,17 +8,17 @@
 /* Until when a thread must not spin, because other busy threads want its core. All zero lets it spin. */
 typedef struct {
   _Atomic uint64_t until;
-} spin_ban;
+} spin_ban_t;
 
 /* A thread while it spins. */
 typedef struct {
-  spin_ban *ban;
+  spin_ban_t *ban;
   uint64_t spin_ns;              /* the most that it spins without finding anything */
   uint64_t found_at, yielded_at; /* both start as the time at which it begins */
-} spin_loop;
+} spin_loop_t;
 
 typedef struct {
-  watches *watches;
+  watches_t *watches;
   uint64_t spin_ns, shuffle_seed;
   bool crowded; /* more threads than cores, so one that spins yields at every turn */
 
@@ -29,51 +29,53 @@ typedef struct {
 
   atomic_bool stopping;
   _Alignas(CACHE_LINE) atomic_int rendezvous; /* pending ones */
-  spin_ban callers_ban;                       /* shared by the threads that wait for runs; each worker has its own */
+  spin_ban_t callers_ban;                     /* shared by the threads that wait for runs; each worker has its own */
   _Alignas(CACHE_LINE) atomic_int sleeping;
   _Alignas(CACHE_LINE) atomic_uint turn;
   uv_mutex_t lock;
   uv_cond_t wake;
-} workers;
+} workers_t;
 
-void workers_init(workers *);
-kedge_status workers_start(workers *, int count, kedge_error *); /* once `watches` and the options are set */
-void workers_stop(workers *);
-void workers_destroy(workers *);
+void workers_init(workers_t *);
+kedge_status workers_start(workers_t *, int count, kedge_error *); /* once `watches` and the options are set */
+void workers_stop(workers_t *);
+void workers_destroy(workers_t *);
 
 /* An actor for a thread that is not between a worker's jobs. */
-actor workers_guest(workers *, actor_kind);
+actor_t workers_guest(workers_t *, actor_kind_t);
 
 /* Queues a job. `queues` are those of the job's plan, one for each worker. */
-void workers_post(workers *, plan_queue *queues, job *, void (*run)(job *, actor *), const actor *);
+void workers_post(workers_t *, plan_queue_t *queues, job_t *, void (*run)(job_t *, actor_t *), const actor_t *);
 /* The same, but a worker keeps one job to run next itself. */
-void workers_hand(workers *, plan_queue *queues, job *, void (*run)(job *, actor *), actor *);
+void workers_hand(workers_t *, plan_queue_t *queues, job_t *, void (*run)(job_t *, actor_t *), actor_t *);
 /* Posts the kept job, ahead of something slow. */
-void workers_let_go(workers *, actor *);
+void workers_let_go(workers_t *, actor_t *);
 /* Removes the job if it is in one of `queues` and `wanted` accepts it. Returns whether it did. */
-bool workers_take_back(workers *, plan_queue *queues, job *, bool (*wanted)(const job *));
+bool workers_take_back(workers_t *, plan_queue_t *queues, job_t *, bool (*wanted)(const job_t *));
 
 /* Pauses for one turn of a spinning loop. Returns false if the thread should sleep instead: it has found nothing for
  * too long, or has lost its core to a busy thread. */
-bool workers_spin(workers *, spin_loop *, uint64_t now);
+bool workers_spin(workers_t *, spin_loop_t *, uint64_t now);
 
-static inline bool spin_is_banned(spin_ban *ban, uint64_t now) {
+static inline bool spin_is_banned(spin_ban_t *ban, uint64_t now) {
   return now < atomic_load_explicit(&ban->until, memory_order_relaxed);
 }
 
-static inline bool workers_idle(workers *pool) { return atomic_load(&pool->watches->idle_workers) > 0; } /* and awake */
+static inline bool workers_idle(workers_t *pool) {
+  return atomic_load(&pool->watches->idle_workers) > 0;
+} /* and awake */
 
 /* The actor on whose behalf this thread is in the user's code, or NULL. */
-static inline actor *workers_callback_actor(workers *pool) { return uv_key_get(&pool->in_callback); }
-static inline bool workers_in_callback(workers *pool) { return workers_callback_actor(pool); }
+static inline actor_t *workers_callback_actor(workers_t *pool) { return uv_key_get(&pool->in_callback); }
+static inline bool workers_in_callback(workers_t *pool) { return workers_callback_actor(pool); }
 
 /* Around the user's code on a thread that may not be a worker. */
-static inline void *workers_enter_callback(workers *pool, actor *self) {
+static inline void *workers_enter_callback(workers_t *pool, actor_t *actor) {
   void *before = uv_key_get(&pool->in_callback);
-  uv_key_set(&pool->in_callback, self);
+  uv_key_set(&pool->in_callback, actor);
   return before;
 }
 
-static inline void workers_leave_callback(workers *pool, void *before) { uv_key_set(&pool->in_callback, before); }
+static inline void workers_leave_callback(workers_t *pool, void *before) { uv_key_set(&pool->in_callback, before); }
 
 #endif

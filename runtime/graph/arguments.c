@@ -19,24 +19,24 @@ typedef struct {
       };
     };
   };
-} arg;
+} arg_t;
 
 typedef union {
   kedge_arg opaque;
-  arg open;
-} arg_bytes;
-_Static_assert(sizeof(arg_bytes) == sizeof(kedge_arg), "an arg fits a kedge_arg");
+  arg_t open;
+} arg_bytes_t;
+_Static_assert(sizeof(arg_bytes_t) == sizeof(kedge_arg), "an arg fits a kedge_arg");
 
-static arg unpack(kedge_arg opaque) { return (arg_bytes){.opaque = opaque}.open; }
+static arg_t unpack(kedge_arg opaque) { return (arg_bytes_t){.opaque = opaque}.open; }
 
-static kedge_arg pack(arg open) {
-  arg_bytes bytes = {0};
+static kedge_arg pack(arg_t open) {
+  arg_bytes_t bytes = {0};
   bytes.open = open;
   return bytes.opaque;
 }
 
-static kedge_arg of_view(argument_kind kind, uint8_t mode, kedge_view view) {
-  return pack((arg){.made = ARG_MADE, .kind = kind, .mode = mode, .view = view});
+static kedge_arg of_view(argument_kind_t kind, uint8_t mode, kedge_view view) {
+  return pack((arg_t){.made = ARG_MADE, .kind = kind, .mode = mode, .view = view});
 }
 
 kedge_arg kedge_read(kedge_view view) { return of_view(ARGUMENT_VIEW, MODE_READ, view); }
@@ -46,22 +46,22 @@ kedge_arg kedge_pitch(kedge_view view) { return of_view(ARGUMENT_PITCH, 0, view)
 kedge_arg kedge_stride(kedge_view view) { return of_view(ARGUMENT_STRIDE, 0, view); }
 
 kedge_arg kedge_reduce(kedge_view view, kedge_reduction reduction) {
-  arg open = unpack(kedge_update(view));
+  arg_t open = unpack(kedge_update(view));
   open.flags = IS_REDUCED;
   open.reduction = reduction;
   return pack(open);
 }
 
 kedge_arg kedge_value(const void *bytes, size_t size) {
-  return pack((arg){.made = ARG_MADE, .kind = ARGUMENT_VALUE, .size = size, .bytes = bytes});
+  return pack((arg_t){.made = ARG_MADE, .kind = ARGUMENT_VALUE, .size = size, .bytes = bytes});
 }
 
 kedge_arg kedge_param(size_t offset, size_t size) {
-  return pack((arg){.made = ARG_MADE, .kind = ARGUMENT_PARAM, .size = size, .offset = offset});
+  return pack((arg_t){.made = ARG_MADE, .kind = ARGUMENT_PARAM, .size = size, .offset = offset});
 }
 
 kedge_arg kedge_field(kedge_arg given, size_t offset, size_t size) {
-  arg open = unpack(given);
+  arg_t open = unpack(given);
   open.flags |= IS_FIELD;
   open.field_offset = (uint32_t)MIN(offset, UINT32_MAX);
   open.field_size = (uint32_t)MIN(size, UINT32_MAX);
@@ -69,13 +69,13 @@ kedge_arg kedge_field(kedge_arg given, size_t offset, size_t size) {
 }
 
 kedge_arg kedge_implicit(kedge_arg given) {
-  arg open = unpack(given);
+  arg_t open = unpack(given);
   open.flags |= IS_IMPLICIT;
   return pack(open);
 }
 
 kedge_arg kedge_typed(kedge_arg given, kedge_kind holds) {
-  arg open = unpack(given);
+  arg_t open = unpack(given);
   open.holds = (unsigned)holds <= KEDGE_KIND_POINTER ? (uint8_t)holds : KEDGE_KIND_UNKNOWN;
   if (open.kind == ARGUMENT_VALUE && !(open.flags & IS_HELD) && open.bytes && open.size <= sizeof open.held) {
     memcpy(open.held, unpack(given).bytes, open.size);
@@ -86,10 +86,10 @@ kedge_arg kedge_typed(kedge_arg given, kedge_kind holds) {
 
 /* Messages count a node's arguments from 1. */
 
-static void add_use(kedge_graph *graph, const arg *given, size_t number, argument *made) {
-  declaration *declared = &graph->declared;
-  view_use use = graph_check_view(graph, given->view, "argument", number);
-  const buffer_decl *buffer = &declared->buffers.items[use.buffer];
+static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argument_t *made) {
+  declaration_t *declared = &graph->declared;
+  view_use_t use = graph_check_view(graph, given->view, "argument", number);
+  const buffer_decl_t *buffer = &declared->buffers.items[use.buffer];
   use.mode = given->mode;
   use.implicit = given->flags & IS_IMPLICIT;
   if (given->flags & IS_REDUCED) {
@@ -109,9 +109,9 @@ static void add_use(kedge_graph *graph, const arg *given, size_t number, argumen
   graph_node(graph)->uses.count++;
 }
 
-static void add_bytes(kedge_graph *graph, const arg *given, size_t number, argument *made) {
+static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *made) {
   enum { MOST_BYTES = 1 << 30 };
-  declaration *declared = &graph->declared;
+  declaration_t *declared = &graph->declared;
   if (!given->size) GRAPH_REFUSE(graph, ": argument %zu has no bytes", number);
   if (given->size > MOST_BYTES || (given->kind == ARGUMENT_PARAM && given->offset > MOST_BYTES))
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": argument %zu reaches past %d bytes: make it a buffer", number,
@@ -127,7 +127,8 @@ static void add_bytes(kedge_graph *graph, const arg *given, size_t number, argum
   declared->values.count += made->size;
 }
 
-static void make_field(kedge_graph *graph, const arg *given, size_t number, const argument *host, argument *made) {
+static void make_field(kedge_graph *graph, const arg_t *given, size_t number, const argument_t *host,
+                       argument_t *made) {
   if (made->role == ROLE_SILENT)
     GRAPH_REFUSE(graph, ": argument %zu is a token or implicit, so it cannot be a field", number);
   if (host->kind != ARGUMENT_VALUE && host->kind != ARGUMENT_PARAM)
@@ -145,14 +146,14 @@ static void make_field(kedge_graph *graph, const arg *given, size_t number, cons
 
 /* Finds the use that a pitch speaks of: the nearest that shares bytes with its view, and so a replica. */
 static uint32_t find_pitched_use(kedge_graph *graph, kedge_view view, uint32_t position) {
-  const declaration *declared = &graph->declared;
-  view_use wanted = graph_check_view(graph, view, "argument", position + 1);
-  range all = graph_node(graph)->arguments;
+  const declaration_t *declared = &graph->declared;
+  view_use_t wanted = graph_check_view(graph, view, "argument", position + 1);
+  range_t all = graph_node(graph)->arguments;
   for (uint32_t hop = 2; hop < 2 * all.count; hop++) {
     uint32_t at = hop % 2 ? position + hop / 2 : position - hop / 2;
     if (at >= all.count || declared->arguments.items[all.first + at].kind != ARGUMENT_VIEW) continue;
     uint32_t index = declared->arguments.items[all.first + at].source;
-    const view_use *use = &declared->uses.items[index];
+    const view_use_t *use = &declared->uses.items[index];
     if (use->buffer != wanted.buffer || declared->buffers.items[use->buffer].kind == BUFFER_TOKEN) continue;
     if (rect_overlaps(use->area, wanted.area) || rect_equal(use->area, wanted.area)) return index;
   }
@@ -161,13 +162,13 @@ static uint32_t find_pitched_use(kedge_graph *graph, kedge_view view, uint32_t p
 }
 
 static void check_reductions(kedge_graph *graph) {
-  const declaration *declared = &graph->declared;
-  range uses = graph_node(graph)->uses;
+  const declaration_t *declared = &graph->declared;
+  range_t uses = graph_node(graph)->uses;
   FOR_RANGE (i, uses) {
-    const view_use *reduced = &declared->uses.items[i];
+    const view_use_t *reduced = &declared->uses.items[i];
     if (!reduced->reduction) continue;
     FOR_RANGE (j, uses) {
-      const view_use *other = &declared->uses.items[j];
+      const view_use_t *other = &declared->uses.items[j];
       if (i != j && other->buffer == reduced->buffer && rect_overlaps(other->area, reduced->area))
         GRAPH_REFUSE(graph, " reduces into %s %s, which overlaps another of its arguments: split the node",
                      buffer_label(declared, reduced->buffer).text, rect_label(reduced->area).text);
@@ -176,20 +177,20 @@ static void check_reductions(kedge_graph *graph) {
 }
 
 void graph_add_arguments(kedge_graph *graph, kedge_args args) {
-  declaration *declared = &graph->declared;
+  declaration_t *declared = &graph->declared;
   if (args.count > MAX_ARGUMENTS)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, " has %zu arguments, and the limit is %d", args.count, MAX_ARGUMENTS);
   if (args.count && !args.items) GRAPH_REFUSE(graph, ": its %zu arguments are at NULL", args.count);
-  range all = graph_node(graph)->arguments = (range){declared->arguments.count, (uint32_t)args.count};
+  range_t all = graph_node(graph)->arguments = (range_t){declared->arguments.count, (uint32_t)args.count};
 
-  argument last_parameter = {.kind = ARGUMENT_VIEW};
+  argument_t last_parameter = {.kind = ARGUMENT_VIEW};
   for (size_t number = 1; number <= args.count; number++) {
-    arg given = unpack(args.items[number - 1]);
+    arg_t given = unpack(args.items[number - 1]);
     if (given.made != ARG_MADE || given.kind > ARGUMENT_PARAM)
       GRAPH_REFUSE(graph, ": argument %zu is no kedge_arg: make it with kedge_read, KEDGE_VALUE or the like", number);
     if ((given.flags & IS_IMPLICIT) && given.kind != ARGUMENT_VIEW)
       GRAPH_REFUSE(graph, ": argument %zu is implicit, which only a view can be", number);
-    argument made = {.kind = given.kind, .holds = given.holds, .size = sizeof(size_t)};
+    argument_t made = {.kind = given.kind, .holds = given.holds, .size = sizeof(size_t)};
     if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &made);
     if (given.kind >= ARGUMENT_VALUE) add_bytes(graph, &given, number, &made);
     if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &made);
@@ -198,7 +199,7 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
   }
 
   for (uint32_t i = 0; i < all.count; i++) {
-    argument *made = &declared->arguments.items[all.first + i];
+    argument_t *made = &declared->arguments.items[all.first + i];
     if (made->kind == ARGUMENT_PITCH || made->kind == ARGUMENT_STRIDE)
       made->source = find_pitched_use(graph, unpack(args.items[i]).view, i);
   }

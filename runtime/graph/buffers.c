@@ -4,7 +4,7 @@
 /* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
 enum { VIEW_STRAYS = 1 << 30 };
 
-static void push_buffer(kedge_graph *graph, buffer_decl buffer, const char *name) {
+static void push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
   if (graph->declared.buffers.count == MAX_BUFFERS)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d buffers: use views of fewer", MAX_BUFFERS);
   buffer.name = graph_add_name(graph, name);
@@ -12,7 +12,7 @@ static void push_buffer(kedge_graph *graph, buffer_decl buffer, const char *name
 }
 
 static kedge_view whole_view(const kedge_graph *graph, uint32_t index) {
-  const buffer_decl *buffer = &graph->declared.buffers.items[index];
+  const buffer_decl_t *buffer = &graph->declared.buffers.items[index];
   return (kedge_view){.graph = graph->declared.id, .buffer = index, .count = buffer->count, .rows = buffer->rows};
 }
 
@@ -21,7 +21,7 @@ static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const 
                                                   : (kedge_view){0};
 }
 
-static kedge_status check_buffer(buffer_decl *buffer, const kedge_buffer_desc *desc, const char *subject,
+static kedge_status check_buffer(buffer_decl_t *buffer, const kedge_buffer_desc *desc, const char *subject,
                                  kedge_error *error) {
   const kedge_status invalid = KEDGE_ERROR_INVALID;
   int kinds = (desc->home != NULL) + desc->scratch + desc->external;
@@ -41,7 +41,7 @@ static kedge_status check_buffer(buffer_decl *buffer, const kedge_buffer_desc *d
 static void add_buffer(kedge_graph *graph, const void *given) {
   kedge_buffer_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_buffer_desc));
-  const buffer_decl asked = {
+  const buffer_decl_t asked = {
       .kind = desc.scratch    ? BUFFER_SCRATCH
               : desc.external ? BUFFER_EXTERNAL
                               : BUFFER_HOME,
@@ -52,7 +52,7 @@ static void add_buffer(kedge_graph *graph, const void *given) {
       .pitch = desc.pitch,
       .home = (char *)desc.home,
   };
-  buffer_decl buffer = asked;
+  buffer_decl_t buffer = asked;
   if (check_buffer(&buffer, &desc, "", NULL)) { /* a label costs more than the check, so only a refusal gets one */
     buffer = asked;
     check_buffer(&buffer, &desc, label_of("buffer", desc.name, graph->declared.buffers.count).text, &graph->trap.error);
@@ -66,7 +66,7 @@ kedge_view kedge_add_buffer(kedge_graph *graph, const kedge_buffer_desc *desc) {
 }
 
 static void add_token(kedge_graph *graph, const void *name) {
-  push_buffer(graph, (buffer_decl){.kind = BUFFER_TOKEN, .count = 1, .rows = 1}, name);
+  push_buffer(graph, (buffer_decl_t){.kind = BUFFER_TOKEN, .count = 1, .rows = 1}, name);
 }
 
 kedge_view kedge_add_token(kedge_graph *graph, const char *name) { return add_view(graph, add_token, name); }
@@ -74,7 +74,7 @@ kedge_view kedge_add_token(kedge_graph *graph, const char *name) { return add_vi
 static void add_store(kedge_graph *graph, const void *given) {
   kedge_store *store = (kedge_store *)given;
   if (!store) trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "the store is NULL");
-  buffer_decl buffer = {
+  buffer_decl_t buffer = {
       .kind = BUFFER_STORE,
       .type = (uint8_t)store->type,
       .element_size = store->element_size,
@@ -85,12 +85,12 @@ static void add_store(kedge_graph *graph, const void *given) {
   };
   push_buffer(graph, buffer, store->name);
   store_retain(store);
-  table_add(&graph->store_table, &graph->arena, hash_mix(0, (uintptr_t)store), graph->declared.buffers.count - 1);
+  hash_table_add(&graph->store_table, &graph->arena, hash_mix(0, (uintptr_t)store), graph->declared.buffers.count - 1);
 }
 
 kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
   uint64_t hash = hash_mix(0, (uintptr_t)store);
-  for (uint32_t probe = 0, i; graph && (i = table_next(&graph->store_table, hash, &probe)) != NONE;)
+  for (uint32_t probe = 0, i; graph && (i = hash_table_next(&graph->store_table, hash, &probe)) != NONE;)
     if (graph->declared.buffers.items[i].store == store) return whole_view(graph, i);
   return add_view(graph, add_store, store);
 }
@@ -118,27 +118,27 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
   uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
   if (view.graph != graph->declared.id || index >= graph->declared.buffers.count)
     return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
-  const buffer_decl *buffer = &graph->declared.buffers.items[index];
+  const buffer_decl_t *buffer = &graph->declared.buffers.items[index];
   kedge_buffer_info facts = {.type = buffer->type, .element_size = buffer->element_size};
   (void)snprintf(facts.label, sizeof facts.label, "%s", buffer_label(&graph->declared, index).text);
   return desc_write(info, &facts, DESC_TYPE(kedge_buffer_info), error);
 }
 
-view_use graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {
-  const declaration *declared = &graph->declared;
+view_use_t graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {
+  const declaration_t *declared = &graph->declared;
   const char *space = number ? " " : "";
   uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
   if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
   if (view.graph != declared->id || index >= declared->buffers.count)
     GRAPH_REFUSE(graph, ": %s%s%.0zu is a view from another graph: add its buffer to this one", what, space, number);
 
-  const buffer_decl *buffer = &declared->buffers.items[index];
-  rect area = {view.first, view.first + view.count, view.first_row, view.first_row + view.rows};
+  const buffer_decl_t *buffer = &declared->buffers.items[index];
+  rect_t area = {view.first, view.first + view.count, view.first_row, view.first_row + view.rows};
   if (!within(view.first, view.count, buffer->count) || !within(view.first_row, view.rows, buffer->rows))
     GRAPH_REFUSE(graph, ": %s%s%.0zu is the view %s, outside %s, which is %s", what, space, number,
                  rect_label(area).text, buffer_label(declared, index).text, rect_label(buffer_area(buffer)).text);
   if (view.buffer != index)
     GRAPH_REFUSE(graph, ": %s%s%.0zu is %s %s, outside the view that it was taken from", what, space, number,
                  buffer_label(declared, index).text, rect_label(area).text);
-  return (view_use){.area = area, .buffer = index, .replica = NONE};
+  return (view_use_t){.area = area, .buffer = index, .replica = NONE};
 }

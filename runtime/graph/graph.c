@@ -30,7 +30,7 @@ void kedge_graph_destroy(kedge_graph *graph) {
   if (!graph) return;
   FOR_EACH (buffer, graph->declared.buffers)
     if (buffer->kind == BUFFER_STORE) store_release(buffer->store);
-  keepsake_release(graph->declared.kept);
+  finalizers_release(graph->declared.finalizers);
   arena_clear(&graph->arena);
   free(graph);
 }
@@ -42,10 +42,10 @@ void kedge_graph_fail(kedge_graph *graph, kedge_status status, const char *messa
 
 void kedge_graph_keep(kedge_graph *graph, void (*release)(void *), void *user) {
   if (!release) return;
-  keepsake *latest = kedge_graph_status(graph, NULL) ? NULL : malloc(sizeof *latest);
+  finalizer_t *latest = kedge_graph_status(graph, NULL) ? NULL : malloc(sizeof *latest);
   if (latest) {
-    *latest = (keepsake){1, release, user, graph->declared.kept};
-    graph->declared.kept = latest;
+    *latest = (finalizer_t){1, release, user, graph->declared.finalizers};
+    graph->declared.finalizers = latest;
     return;
   }
   if (!kedge_graph_status(graph, NULL)) error_no_memory(&graph->trap.error);
@@ -59,7 +59,7 @@ bool graph_extend(kedge_graph *graph, void (*add)(kedge_graph *, const void *), 
   return true;
 }
 
-void graph_read_desc(kedge_graph *graph, void *ours, const void *theirs, desc_type type) {
+void graph_read_desc(kedge_graph *graph, void *ours, const void *theirs, desc_type_t type) {
   if (!theirs) trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "the %s is NULL", type.name);
   if (desc_read(ours, theirs, type, &graph->trap.error)) trap_spring(&graph->trap);
 }

@@ -3,34 +3,34 @@
 #define KEDGE_GRAPH_GRAPH_H
 
 #include "base/desc.h"
-#include "base/table.h"
+#include "base/hash_table.h"
 #include "model/declaration.h"
 
 typedef struct {
   const char *bytes;
   size_t size;
-} kernel_image;
+} kernel_image_t;
 
 struct kedge_graph {
-  trap trap; /* its error is the graph's first */
-  arena arena;
-  declaration declared;
-  ARRAY(node_edge) edges;
+  trap_t trap; /* its error is the graph's first */
+  arena_t arena;
+  declaration_t declared;
+  ARRAY(node_edge_t) edges;
   ARRAY(kedge_kernel) kernels; /* each once, with its own copy of the name, and pointing to one of `images` */
-  indices image_of;            /* each kernel; NONE if it has no image */
-  ARRAY(kernel_image) images;
+  indices_t image_of;          /* each kernel; NONE if it has no image */
+  ARRAY(kernel_image_t) images;
   ARRAY(struct image_source) sources;
-  table kernel_table, image_table, source_table, store_table;
+  hash_table_t kernel_table, image_table, source_table, store_table;
 };
 
 /* Calls `add(graph, given)` under the graph's trap. False if the graph has failed, now or before. */
 bool graph_extend(kedge_graph *, void (*add)(kedge_graph *, const void *), const void *given);
 
-void graph_read_desc(kedge_graph *, void *ours, const void *theirs, desc_type);
+void graph_read_desc(kedge_graph *, void *ours, const void *theirs, desc_type_t);
 uint32_t graph_add_name(kedge_graph *, const char *);
 
 /* The node being added is the last one. */
-static inline node_decl *graph_node(kedge_graph *graph) {
+static inline node_decl_t *graph_node(kedge_graph *graph) {
   return &graph->declared.nodes.items[graph->declared.nodes.count - 1];
 }
 
@@ -39,7 +39,7 @@ static inline node_decl *graph_node(kedge_graph *graph) {
 #define GRAPH_REFUSE(graph, ...) GRAPH_REFUSE_AS(graph, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
 /* buffers.c. `what` and `number` name the view in a refusal: "argument" 2, or with 0, just "`from`". */
-view_use graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
+view_use_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
 
 /* kernels.c: gives its index among the graph's kernels. */
 uint32_t graph_add_kernel(kedge_graph *, kedge_kernel);

@@ -14,7 +14,7 @@ typedef struct image_source {
   bool promised_constant;
   bool read_only;             /* it lies in a read-only part of the program or of a library */
   unsigned long long unloads; /* how many libraries the process had unloaded by then */
-} image_source;
+} image_source_t;
 
 /* Images ----------------------------------------------------------------------------------------------------------- */
 
@@ -33,12 +33,12 @@ static uint32_t intern_image(kedge_graph *graph, const char *bytes, size_t size)
   if (size > MOST_IMAGE_BYTES)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_NO_MEMORY, ": its `image_size` of %zu bytes is more than memory can hold", size);
   uint64_t hash = hash_bytes(size, bytes, size);
-  for (uint32_t probe = 0, i; (i = table_next(&graph->image_table, hash, &probe)) != NONE;)
+  for (uint32_t probe = 0, i; (i = hash_table_next(&graph->image_table, hash, &probe)) != NONE;)
     if (graph->images.items[i].size == size && memcmp(graph->images.items[i].bytes, bytes, size) == 0) return i;
   /* The copy has a zero after it, which the driver wants after PTX. */
   char *copy = memcpy(arena_alloc(&graph->arena, size + 1, 1), bytes, size);
-  table_add(&graph->image_table, &graph->arena, hash, graph->images.count);
-  return ARRAY_PUSH(&graph->arena, graph->images, (kernel_image){copy, size});
+  hash_table_add(&graph->image_table, &graph->arena, hash, graph->images.count);
+  return ARRAY_PUSH(&graph->arena, graph->images, (kernel_image_t){copy, size});
 }
 
 static int read_unloads(struct dl_phdr_info *object, size_t size, void *unloads) {
@@ -55,7 +55,7 @@ static unsigned long long count_unloads(void) {
 
 static int holds_read_only(struct dl_phdr_info *object, size_t size, void *context) {
   (void)size;
-  const kernel_image *image = context;
+  const kernel_image_t *image = context;
   for (int i = 0; i < object->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
     uintptr_t offset = (uintptr_t)image->bytes - (object->dlpi_addr + segment->p_vaddr);
@@ -67,31 +67,31 @@ static int holds_read_only(struct dl_phdr_info *object, size_t size, void *conte
 
 /* Only reading all of a buffer shows that nothing in it was rewritten. Read-only data needs no reading, unless its
  * library may have been unloaded and another put in its place. */
-static bool is_unchanged(const kedge_graph *graph, const image_source *source, const kedge_kernel *kernel) {
+static bool is_unchanged(const kedge_graph *graph, const image_source_t *source, const kedge_kernel *kernel) {
   if (source->image == NONE || source->given_size != kernel->image_size) return false;
   if (source->promised_constant && kernel->image_is_constant) return true;
   if (source->read_only) return source->unloads == count_unloads();
-  const kernel_image *known = &graph->images.items[source->image];
+  const kernel_image_t *known = &graph->images.items[source->image];
   return (kernel->image_size ? memcmp(known->bytes, kernel->image, known->size)
                              : strcmp(known->bytes, kernel->image)) == 0;
 }
 
-static image_source *find_source(kedge_graph *graph, const void *address) {
+static image_source_t *find_source(kedge_graph *graph, const void *address) {
   uint64_t hash = hash_mix(0, (uintptr_t)address);
-  for (uint32_t probe = 0, i; (i = table_next(&graph->source_table, hash, &probe)) != NONE;)
+  for (uint32_t probe = 0, i; (i = hash_table_next(&graph->source_table, hash, &probe)) != NONE;)
     if (graph->sources.items[i].address == address) return &graph->sources.items[i];
-  table_add(&graph->source_table, &graph->arena, hash, graph->sources.count);
-  uint32_t index = ARRAY_PUSH(&graph->arena, graph->sources, (image_source){.address = address, .image = NONE});
+  hash_table_add(&graph->source_table, &graph->arena, hash, graph->sources.count);
+  uint32_t index = ARRAY_PUSH(&graph->arena, graph->sources, (image_source_t){.address = address, .image = NONE});
   return &graph->sources.items[index];
 }
 
 static uint32_t find_image(kedge_graph *graph, const kedge_kernel *kernel) {
-  image_source *source = find_source(graph, kernel->image);
+  image_source_t *source = find_source(graph, kernel->image);
   if (!is_unchanged(graph, source, kernel)) {
     source->given_size = kernel->image_size;
     source->image = intern_image(graph, kernel->image, kernel->image_size);
     source->unloads = count_unloads();
-    kernel_image original = {kernel->image, graph->images.items[source->image].size};
+    kernel_image_t original = {kernel->image, graph->images.items[source->image].size};
     source->read_only = dl_iterate_phdr(holds_read_only, &original);
   }
   source->promised_constant = kernel->image_is_constant;
@@ -108,7 +108,7 @@ uint32_t graph_add_kernel(kedge_graph *graph, kedge_kernel kernel) {
   uint32_t image = kernel.image ? find_image(graph, &kernel) : NONE;
   uint64_t hash = hash_mix((uintptr_t)kernel.generated, (uintptr_t)kernel.handle);
   if (kernel.image) hash = hash_bytes(hash_mix(hash, image), kernel.name, strlen(kernel.name));
-  for (uint32_t probe = 0, i; (i = table_next(&graph->kernel_table, hash, &probe)) != NONE;) {
+  for (uint32_t probe = 0, i; (i = hash_table_next(&graph->kernel_table, hash, &probe)) != NONE;) {
     const kedge_kernel *known = &graph->kernels.items[i];
     if (known->generated == kernel.generated && known->handle == kernel.handle && graph->image_of.items[i] == image &&
         strcmp(known->name, kernel.name) == 0)
@@ -118,7 +118,7 @@ uint32_t graph_add_kernel(kedge_graph *graph, kedge_kernel kernel) {
   kernel.name = arena_copy(&graph->arena, kernel.name, strlen(kernel.name) + 1, 1);
   kernel.image = image == NONE ? NULL : graph->images.items[image].bytes;
   kernel.image_size = image == NONE ? 0 : graph->images.items[image].size;
-  table_add(&graph->kernel_table, &graph->arena, hash, graph->kernels.count);
+  hash_table_add(&graph->kernel_table, &graph->arena, hash, graph->kernels.count);
   ARRAY_PUSH(&graph->arena, graph->image_of, image);
   return ARRAY_PUSH(&graph->arena, graph->kernels, kernel);
 }

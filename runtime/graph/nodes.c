@@ -14,14 +14,14 @@ static bool is_no_node(kedge_node node) { return !node.graph && !node.index; }
 static void push_edge(kedge_graph *graph, uint32_t before, uint32_t after) {
   if (graph->edges.count == MAX_EDGES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d edges", MAX_EDGES);
-  ARRAY_PUSH(&graph->arena, graph->edges, (node_edge){before, after});
+  ARRAY_PUSH(&graph->arena, graph->edges, (node_edge_t){before, after});
 }
 
-static void begin_node(kedge_graph *graph, node_kind kind, const char *name, kedge_nodes after) {
-  declaration *declared = &graph->declared;
+static void begin_node(kedge_graph *graph, node_kind_t kind, const char *name, kedge_nodes after) {
+  declaration_t *declared = &graph->declared;
   if (declared->nodes.count == MAX_NODES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d nodes: split it", MAX_NODES);
-  node_decl node = {.name = graph_add_name(graph, name), .kind = kind, .uses = {declared->uses.count, 0}};
+  node_decl_t node = {.name = graph_add_name(graph, name), .kind = kind, .uses = {declared->uses.count, 0}};
   uint32_t index = ARRAY_PUSH(&graph->arena, declared->nodes, node);
 
   if (after.count > MAX_EDGES)
@@ -58,7 +58,7 @@ static kedge_dim with_defaults(kedge_dim dim) { return (kedge_dim){dim.x, MAX(di
 
 static void set_cluster(kedge_graph *graph, kedge_dim given) {
   if (!given.x && !given.y && !given.z) return;
-  node_decl *node = graph_node(graph);
+  node_decl_t *node = graph_node(graph);
   kedge_dim cluster = {MAX(given.x, 1), MAX(given.y, 1), MAX(given.z, 1)};
   if (MAX(cluster.x, MAX(cluster.y, cluster.z)) > MAX_CLUSTER_BLOCKS || dim_volume(cluster) > MAX_CLUSTER_BLOCKS)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": its cluster of %u x %u x %u is past the limit of %d blocks", cluster.x,
@@ -71,22 +71,22 @@ static void set_cluster(kedge_graph *graph, kedge_dim given) {
   node->cluster[2] = (uint8_t)cluster.z;
 }
 
-static bool has_pitch_for(const declaration *declared, const node_decl *node, const view_use *use) {
+static bool has_pitch_for(const declaration_t *declared, const node_decl_t *node, const view_use_t *use) {
   FOR_RANGE (i, node->arguments) {
-    const argument *given = &declared->arguments.items[i];
+    const argument_t *given = &declared->arguments.items[i];
     if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
-    const view_use *pitched = &declared->uses.items[given->source];
+    const view_use_t *pitched = &declared->uses.items[given->source];
     if (pitched->buffer == use->buffer && rect_overlaps(pitched->area, use->area)) return true;
   }
   return false;
 }
 
 static void check_kernel_views(kedge_graph *graph) {
-  const declaration *declared = &graph->declared;
-  const node_decl *node = graph_node(graph);
+  const declaration_t *declared = &graph->declared;
+  const node_decl_t *node = graph_node(graph);
   FOR_RANGE (i, node->uses) {
-    const view_use *use = &declared->uses.items[i];
-    const buffer_decl *buffer = &declared->buffers.items[use->buffer];
+    const view_use_t *use = &declared->uses.items[i];
+    const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     if (!use_has_bytes(declared, use)) continue;
     if (use->mode == MODE_WRITE && (!node->grid.x || !node->block.x))
       GRAPH_REFUSE(graph, " writes %s, but launches no thread: give it a `grid` and a `block`",
@@ -107,7 +107,7 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   if (!desc.kernel) GRAPH_REFUSE(graph, ": its `kernel` is NULL: give KEDGE_KERNEL(name) or KEDGE_GLOBAL(function)");
   set_device(graph, desc.place);
   set_cost(graph, desc.cost_us);
-  node_decl *node = graph_node(graph);
+  node_decl_t *node = graph_node(graph);
   node->kernel = graph_add_kernel(graph, kernel);
   node->grid = with_defaults(desc.grid);
   node->block = with_defaults(desc.block);
@@ -124,8 +124,8 @@ kedge_node kedge_add_kernel(kedge_graph *graph, const kedge_kernel_desc *desc) {
 
 /* Copies and fills ------------------------------------------------------------------------------------------------- */
 
-static view_use add_data_use(kedge_graph *graph, kedge_view view, const char *what, uint8_t mode) {
-  view_use use = graph_check_view(graph, view, what, 0);
+static view_use_t add_data_use(kedge_graph *graph, kedge_view view, const char *what, uint8_t mode) {
+  view_use_t use = graph_check_view(graph, view, what, 0);
   if (graph->declared.buffers.items[use.buffer].kind == BUFFER_TOKEN)
     GRAPH_REFUSE(graph, ": %s is %s, which has no bytes", what, buffer_label(&graph->declared, use.buffer).text);
   use.mode = mode;
@@ -135,12 +135,12 @@ static view_use add_data_use(kedge_graph *graph, kedge_view view, const char *wh
 }
 
 static void add_copy(kedge_graph *graph, const void *given) {
-  const declaration *declared = &graph->declared;
+  const declaration_t *declared = &graph->declared;
   kedge_copy_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_copy_desc));
   begin_node(graph, NODE_COPY, desc.name, desc.after);
-  view_use from = add_data_use(graph, desc.from, "`from`", MODE_READ),
-           to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
+  view_use_t from = add_data_use(graph, desc.from, "`from`", MODE_READ),
+             to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   size_t from_size = declared->buffers.items[from.buffer].element_size,
          to_size = declared->buffers.items[to.buffer].element_size;
   if (desc.from.count != desc.to.count || desc.from.rows != desc.to.rows || from_size != to_size)
@@ -156,9 +156,9 @@ static void add_copy(kedge_graph *graph, const void *given) {
 kedge_node kedge_add_copy(kedge_graph *graph, const kedge_copy_desc *desc) { return add_node(graph, add_copy, desc); }
 
 static void check_fill_value(kedge_graph *graph, uint32_t target) {
-  const declaration *declared = &graph->declared;
-  const buffer_decl *buffer = &declared->buffers.items[target];
-  const argument *value = &declared->arguments.items[graph_node(graph)->arguments.first];
+  const declaration_t *declared = &graph->declared;
+  const buffer_decl_t *buffer = &declared->buffers.items[target];
+  const argument_t *value = &declared->arguments.items[graph_node(graph)->arguments.first];
   if (value->kind != ARGUMENT_VALUE && value->kind != ARGUMENT_PARAM)
     GRAPH_REFUSE(graph, ": its `value` must be a KEDGE_VALUE or a KEDGE_PARAM");
   if (value->size != buffer->element_size)
@@ -176,7 +176,7 @@ static void add_fill(kedge_graph *graph, const void *given) {
   kedge_fill_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_fill_desc));
   begin_node(graph, NODE_FILL, desc.name, desc.after);
-  view_use to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
+  view_use_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   if (memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0) return;
   graph_add_arguments(graph, (kedge_args){&desc.value, 1});
   check_fill_value(graph, to.buffer);
@@ -191,7 +191,7 @@ static void add_callback(kedge_graph *graph, const void *given) {
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_callback_desc));
   begin_node(graph, NODE_CALLBACK, desc.name, desc.after);
   set_cost(graph, desc.cost_us);
-  node_decl *node = graph_node(graph);
+  node_decl_t *node = graph_node(graph);
   node->call = desc.call;
   node->on_skip = desc.on_skip;
   node->on_cancel = desc.on_cancel;
@@ -207,7 +207,7 @@ kedge_node kedge_add_callback(kedge_graph *graph, const kedge_callback_desc *des
 }
 
 static uint32_t intern_state(kedge_graph *graph, const kedge_stream_state *state) {
-  declaration *declared = &graph->declared;
+  declaration_t *declared = &graph->declared;
   if (!state) return NONE;
   if (!state->open) GRAPH_REFUSE(graph, ": its `state` has no `open`");
   for (uint32_t i = 0; i < declared->states.count; i++)
@@ -222,7 +222,7 @@ static void add_enqueue(kedge_graph *graph, const void *given) {
   if (!desc.call && !desc.cpu_call) GRAPH_REFUSE(graph, " has neither a `call` nor a `cpu_call`");
   set_device(graph, desc.place);
   set_cost(graph, desc.cost_us);
-  node_decl *node = graph_node(graph);
+  node_decl_t *node = graph_node(graph);
   node->call = desc.call;
   node->cpu_call = desc.cpu_call;
   node->user = desc.user;

@@ -4,6 +4,6 @@
 
 #include "model/program.h"
 
-kedge_status dot_write(const program *, FILE *, kedge_error *);
+kedge_status dot_write(const program_t *, FILE *, kedge_error *);
 
 #endif

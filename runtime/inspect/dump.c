@@ -1,7 +1,7 @@
 #include "inspect/dump.h"
 
 /* A name may hold anything, and must not break a line. */
-static void put_label(FILE *out, label shown) {
+static void put_label(FILE *out, label_t shown) {
   for (const char *c = shown.text; *c; c++) fputc((unsigned char)*c < ' ' ? '?' : *c, out);
 }
 
@@ -13,30 +13,30 @@ static void put_index(FILE *out, const char *name, uint32_t index) {
   if (index != NONE) fprintf(out, ", %s %u", name, index);
 }
 
-static void put_links(FILE *out, const program *program, const char *name, range links) {
+static void put_links(FILE *out, const program_t *program, const char *name, range_t links) {
   put_flag(out, links.count, name);
   FOR_RANGE (i, links) fprintf(out, " %u", program->links.items[i]);
 }
 
-static void put_view(FILE *out, const program *program, uint32_t buffer, rect area) {
+static void put_view(FILE *out, const program_t *program, uint32_t buffer, rect_t area) {
   put_label(out, buffer_label(&program->declared, buffer));
   fprintf(out, " %s", rect_label(area).text);
 }
 
-static void dump_replica(FILE *out, const program *program, uint32_t index) {
-  const replica *own = &program->replicas.items[index];
-  put_view(out, program, own->buffer, own->area);
-  fprintf(out, ", %s, pitch %zu", memory_label(own->memory).text, own->pitch);
-  put_flag(out, own->is_home, "home");
-  if (!own->is_home && program->block_sizes[own->memory]) fprintf(out, ", offset %zu", own->offset);
-  if (own->lead) fprintf(out, ", lead %d", own->lead);
-  put_flag(out, own->shifts, "shifts");
+static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
+  const replica_t *replica = &program->replicas.items[index];
+  put_view(out, program, replica->buffer, replica->area);
+  fprintf(out, ", %s, pitch %zu", memory_label(replica->memory).text, replica->pitch);
+  put_flag(out, replica->is_home, "home");
+  if (!replica->is_home && program->block_sizes[replica->memory]) fprintf(out, ", offset %zu", replica->offset);
+  if (replica->lead) fprintf(out, ", lead %d", replica->lead);
+  put_flag(out, replica->shifts, "shifts");
 }
 
-static void dump_op(FILE *out, const program *program, uint32_t index) {
+static void dump_op(FILE *out, const program_t *program, uint32_t index) {
   static const char KINDS[][12] = {"kernel", "copy", "fill", "fold", "callback", "enqueue", "join", "guard", "inspect"};
   static const char MODES[][8] = {[MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates"};
-  const operation *op = &program->ops.items[index];
+  const operation_t *op = &program->ops.items[index];
   fprintf(out, "%s, for ", KINDS[op->kind]);
   put_label(out, op_label(program, index));
   put_flag(out, op->memory != MEMORY_NONE, memory_label(op->memory).text);
@@ -46,7 +46,7 @@ static void dump_op(FILE *out, const program *program, uint32_t index) {
   put_index(out, "launch", op->launch);
   put_index(out, "step", op->step);
   for (uint32_t i = 0; i < op->uses.count; i++) {
-    const view_use *use = op_use(program, op, i);
+    const view_use_t *use = op_use(program, op, i);
     fprintf(out, "\n      %s ", MODES[use->mode]);
     put_view(out, program, use->buffer, use->area);
     put_index(out, "replica", use->replica);
@@ -54,64 +54,65 @@ static void dump_op(FILE *out, const program *program, uint32_t index) {
   }
 }
 
-static void put_edge(FILE *out, const program *program, const edge *own) {
+static void put_edge(FILE *out, const program_t *program, const edge_t *edge) {
   static const char REASONS[][20] = {"reads", "overwrites a read", "overwrites", "explicit", "part", "memory"};
-  fprintf(out, "%u -> %u, %s", own->from, own->to, REASONS[own->reason]);
-  if (own->reason <= REASON_OVERWRITES) {
+  fprintf(out, "%u -> %u, %s", edge->from, edge->to, REASONS[edge->reason]);
+  if (edge->reason <= REASON_OVERWRITES) {
     fputs(", ", out);
-    put_label(out, buffer_label(&program->declared, own->buffer));
+    put_label(out, buffer_label(&program->declared, edge->buffer));
   }
-  put_flag(out, own->feeds, "feeds");
+  put_flag(out, edge->propagates_skip, "feeds");
 }
 
-static void dump_edge(FILE *out, const program *program, uint32_t index) {
+static void dump_edge(FILE *out, const program_t *program, uint32_t index) {
   put_edge(out, program, &program->edges.items[index]);
 }
 
-static void dump_carried(FILE *out, const program *program, uint32_t index) {
-  put_edge(out, program, &program->carried.items[index]);
+static void dump_carried(FILE *out, const program_t *program, uint32_t index) {
+  put_edge(out, program, &program->cross_run.items[index]);
 }
 
-static void dump_segment(FILE *out, const program *program, uint32_t index) {
-  const segment *own = &program->segments.items[index];
-  fputs(own->alone ? "alone" : "replayable", out);
-  put_flag(out, own->calls_user, "calls the user");
-  if (own->launches.count)
-    fprintf(out, ", launches [%u, %u)", own->launches.first, own->launches.first + own->launches.count);
-  if (program->lanes.count) put_index(out, "replayed on lane", own->origin);
-  put_links(out, program, "waits for the last run's launches", own->carried);
+static void dump_segment(FILE *out, const program_t *program, uint32_t index) {
+  const segment_t *segment = &program->segments.items[index];
+  fputs(segment->alone ? "alone" : "replayable", out);
+  put_flag(out, segment->calls_user, "calls the user");
+  if (segment->launches.count)
+    fprintf(out, ", launches [%u, %u)", segment->launches.first, segment->launches.first + segment->launches.count);
+  if (program->lanes.count) put_index(out, "replayed on lane", segment->origin);
+  put_links(out, program, "waits for the last run's launches", segment->cross_run);
 }
 
-static void dump_launch(FILE *out, const program *program, uint32_t index) {
-  const launch *own = &program->launches.items[index];
-  fputs(memory_label(own->device).text, out);
-  put_links(out, program, "operations", own->members);
-  put_links(out, program, "needs", own->needs);
-  if (program->lanes.count) put_index(out, own->opens_lane ? "opens lane" : "lane", own->lane);
-  put_links(out, program, "waits for", own->waits);
-  put_index(out, "event", own->event);
-  put_flag(out, own->marked, "marked");
-  put_flag(out, own->sink, "sink");
-  put_flag(out, own->varies, "varies");
+static void dump_launch(FILE *out, const program_t *program, uint32_t index) {
+  const launch_t *launch = &program->launches.items[index];
+  fputs(memory_label(launch->device).text, out);
+  put_links(out, program, "operations", launch->members);
+  put_links(out, program, "needs", launch->needs);
+  if (program->lanes.count) put_index(out, launch->opens_lane ? "opens lane" : "lane", launch->lane);
+  put_links(out, program, "waits for", launch->waits);
+  put_index(out, "event", launch->event);
+  put_flag(out, launch->marked, "marked");
+  put_flag(out, launch->sink, "sink");
+  put_flag(out, launch->varies, "varies");
 }
 
-static void dump_lane(FILE *out, const program *program, uint32_t index) {
+static void dump_lane(FILE *out, const program_t *program, uint32_t index) {
   static const char KINDS[LANE_KINDS][12] = {"compute", "copy in", "copy out", "library", "origin"};
-  const lane *own = &program->lanes.items[index];
-  fprintf(out, "%s, %s", memory_label(own->device).text, KINDS[own->kind]);
+  const lane_t *lane = &program->lanes.items[index];
+  fprintf(out, "%s, %s", memory_label(lane->device).text, KINDS[lane->kind]);
 }
 
-static void dump_step(FILE *out, const program *program, uint32_t index) {
+static void dump_step(FILE *out, const program_t *program, uint32_t index) {
   static const char KINDS[][16] = {"operation", "segment", "mark of launch"};
-  const step *own = &program->steps.items[index];
-  fprintf(out, "%s %u, needs %u", KINDS[own->kind], own->target, own->needs);
-  put_links(out, program, "then", own->next);
-  put_links(out, program, "then in the next run", own->carried);
+  const step_t *step = &program->steps.items[index];
+  fprintf(out, "%s %u, needs %u", KINDS[step->kind], step->target, step->needs);
+  put_links(out, program, "then", step->next);
+  put_links(out, program, "then in the next run", step->cross_run);
 }
 
-typedef void item_dumper(FILE *, const program *, uint32_t index);
+typedef void item_dumper_t(FILE *, const program_t *, uint32_t index);
 
-static void dump_section(FILE *out, const program *program, const char *title, uint32_t count, item_dumper *dump_item) {
+static void dump_section(FILE *out, const program_t *program, const char *title, uint32_t count,
+                         item_dumper_t *dump_item) {
   if (count) fprintf(out, "%s:\n", title);
   for (uint32_t index = 0; index < count; index++) {
     fprintf(out, "  %u: ", index);
@@ -120,26 +121,26 @@ static void dump_section(FILE *out, const program *program, const char *title, u
   }
 }
 
-static void dump_order(FILE *out, const program *program) {
+static void dump_order(FILE *out, const program_t *program) {
   if (!program->order.count) return;
   fputs("order:", out);
   FOR_EACH (index, program->order) fprintf(out, " %u", *index);
   fputc('\n', out);
 }
 
-static void dump_blocks(FILE *out, const program *program) {
+static void dump_blocks(FILE *out, const program_t *program) {
   for (int memory = 0; memory < MEMORY_COUNT; memory++)
     if (program->block_sizes[memory])
-      fprintf(out, "block: %s, %zu bytes\n", memory_label((memory_id)memory).text, program->block_sizes[memory]);
+      fprintf(out, "block: %s, %zu bytes\n", memory_label((memory_id_t)memory).text, program->block_sizes[memory]);
 }
 
-void program_dump(const program *program, FILE *out) {
+void program_dump(const program_t *program, FILE *out) {
   dump_section(out, program, "replicas", program->replicas.count, dump_replica);
   dump_blocks(out, program);
   dump_section(out, program, "operations", program->ops.count, dump_op);
   dump_section(out, program, "edges", program->edges.count, dump_edge);
   dump_order(out, program);
-  dump_section(out, program, "carried", program->carried.count, dump_carried);
+  dump_section(out, program, "carried", program->cross_run.count, dump_carried);
   dump_section(out, program, "segments", program->segments.count, dump_segment);
   dump_section(out, program, "launches", program->launches.count, dump_launch);
   dump_section(out, program, "lanes", program->lanes.count, dump_lane);

@@ -5,6 +5,6 @@
 #include "model/program.h"
 
 /* Works after any pass, and leaves out what later ones would add. It shows no address, so equal plans dump alike. */
-void program_dump(const program *, FILE *);
+void program_dump(const program_t *, FILE *);
 
 #endif

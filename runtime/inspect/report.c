@@ -43,13 +43,13 @@ static const struct {
 };
 
 typedef struct {
-  trap trap;
-  arena arena;
-  const timeline *times;
+  trap_t trap;
+  arena_t arena;
+  const timeline_t *times;
   FILE *out;
   uint64_t total;
-  stretches path;
-} reporter;
+  stretches_t path;
+} reporter_t;
 
 static int percent(uint64_t part, uint64_t whole) {
   return whole ? (int)(100.0 * (double)part / (double)whole + 0.5) : 0;
@@ -57,34 +57,35 @@ static int percent(uint64_t part, uint64_t whole) {
 
 /* The critical path ------------------------------------------------------------------------------------------------ */
 
-static label subject_of(const reporter *self, const stretch *spent) {
-  return spent->op == NONE ? words_label("the run") : op_title(self->times->program, spent->op);
+static label_t subject_of(const reporter_t *reporter, const stretch_t *spent) {
+  return spent->op == NONE ? words_label("the run") : op_title(reporter->times->program, spent->op);
 }
 
-static void put_stretch(const reporter *self, const stretch *first, uint32_t count, uint64_t ns) {
-  const program *program = self->times->program;
-  fprintf(self->out, "  %9s %3d%%  %s", time_label(ns).text, percent(ns, self->total), first->waits ? "wait of " : "");
-  text_put_plain(self->out, subject_of(self, first).text);
-  if (!first->waits) fprintf(self->out, " on %s", site_label(program->ops.items[first->op].memory).text);
-  if (count > 1) fprintf(self->out, ", %u times", count);
-  if (*ADVICE[first->cause].note) fprintf(self->out, ": %s", ADVICE[first->cause].note);
-  fputc('\n', self->out);
+static void put_stretch(const reporter_t *reporter, const stretch_t *first, uint32_t count, uint64_t ns) {
+  const program_t *program = reporter->times->program;
+  fprintf(reporter->out, "  %9s %3d%%  %s", time_label(ns).text, percent(ns, reporter->total),
+          first->waits ? "wait of " : "");
+  text_put_plain(reporter->out, subject_of(reporter, first).text);
+  if (!first->waits) fprintf(reporter->out, " on %s", site_label(program->ops.items[first->op].memory).text);
+  if (count > 1) fprintf(reporter->out, ", %u times", count);
+  if (*ADVICE[first->cause].note) fprintf(reporter->out, ": %s", ADVICE[first->cause].note);
+  fputc('\n', reporter->out);
 }
 
 /* A wait that is too short to matter counts with the work after it. */
-static bool is_slight(const reporter *self, const stretch *spent) {
-  return spent->waits && percent(spent->ns, self->total) < 1;
+static bool is_slight(const reporter_t *reporter, const stretch_t *spent) {
+  return spent->waits && percent(spent->ns, reporter->total) < 1;
 }
 
 /* Adds up the stretches from `*at` that make one line, and returns the one that speaks for them. */
-static const stretch *take_line(const reporter *self, uint32_t *at, uint32_t *count, uint64_t *ns) {
-  const stretch *first = NULL;
-  for (; *at < self->path.count; ++*at) {
-    const stretch *next = &self->path.items[*at];
-    if (!is_slight(self, next)) {
+static const stretch_t *take_line(const reporter_t *reporter, uint32_t *at, uint32_t *count, uint64_t *ns) {
+  const stretch_t *first = NULL;
+  for (; *at < reporter->path.count; ++*at) {
+    const stretch_t *next = &reporter->path.items[*at];
+    if (!is_slight(reporter, next)) {
       if (!first) first = next;
       else if (first->cause != next->cause || first->waits != next->waits ||
-               strcmp(subject_of(self, first).text, subject_of(self, next).text) != 0)
+               strcmp(subject_of(reporter, first).text, subject_of(reporter, next).text) != 0)
         break;
       ++*count;
     }
@@ -93,73 +94,73 @@ static const stretch *take_line(const reporter *self, uint32_t *at, uint32_t *co
   return first;
 }
 
-static void put_path(const reporter *self) {
+static void put_path(const reporter_t *reporter) {
   uint32_t shorter = 0, lines = 0;
   uint64_t shorter_ns = 0;
-  fputs("Critical path:\n", self->out);
-  for (uint32_t at = 0; at < self->path.count;) {
+  fputs("Critical path:\n", reporter->out);
+  for (uint32_t at = 0; at < reporter->path.count;) {
     uint32_t count = 0;
     uint64_t ns = 0;
-    const stretch *first = take_line(self, &at, &count, &ns);
-    if (first && (lines++ < SHORT_PATH || percent(ns, self->total) >= LEAST_PERCENT_OF_LONG_PATH))
-      put_stretch(self, first, count, ns);
+    const stretch_t *first = take_line(reporter, &at, &count, &ns);
+    if (first && (lines++ < SHORT_PATH || percent(ns, reporter->total) >= LEAST_PERCENT_OF_LONG_PATH))
+      put_stretch(reporter, first, count, ns);
     else shorter += count, shorter_ns += ns;
   }
   if (shorter)
-    fprintf(self->out, "  %9s %3d%%  %u shorter ones\n", time_label(shorter_ns).text, percent(shorter_ns, self->total),
-            shorter);
+    fprintf(reporter->out, "  %9s %3d%%  %u shorter ones\n", time_label(shorter_ns).text,
+            percent(shorter_ns, reporter->total), shorter);
 }
 
 /* Limits ----------------------------------------------------------------------------------------------------------- */
 
 typedef struct {
-  label name;
+  label_t name;
   uint64_t ns;
-} share;
+} share_t;
 
 static int compare_shares(const void *a, const void *b) {
-  return strcmp(((const share *)a)->name.text, ((const share *)b)->name.text);
+  return strcmp(((const share_t *)a)->name.text, ((const share_t *)b)->name.text);
 }
 
 /* A node's fill, fold and check count as that node. */
-static label culprit_of(const reporter *self, const stretch *spent) {
-  const program *program = self->times->program;
-  if (spent->op == NONE) return subject_of(self, spent);
+static label_t culprit_of(const reporter_t *reporter, const stretch_t *spent) {
+  const program_t *program = reporter->times->program;
+  if (spent->op == NONE) return subject_of(reporter, spent);
   bool crosses = spent->cause >= CAUSE_PAGEABLE_UPLOAD && spent->cause <= CAUSE_PEER_TRANSFER;
   return crosses ? copied_label(program, &program->ops.items[spent->op]) : op_label(program, spent->op);
 }
 
 /* Names what has the most of the cause's time. */
-static void put_culprit(reporter *self, cause why) {
-  ARRAY(share) shares = {0};
-  ARRAY_RESERVE(&self->arena, shares, 1);
-  FOR_EACH (spent, self->path)
-    if (spent->cause == why) ARRAY_PUSH(&self->arena, shares, (share){culprit_of(self, spent), spent->ns});
-  qsort(shares.items, shares.count, sizeof(share), compare_shares);
-  share *most = shares.items, *same = most;
+static void put_culprit(reporter_t *reporter, cause_t why) {
+  ARRAY(share_t) shares = {0};
+  ARRAY_RESERVE(&reporter->arena, shares, 1);
+  FOR_EACH (spent, reporter->path)
+    if (spent->cause == why) ARRAY_PUSH(&reporter->arena, shares, (share_t){culprit_of(reporter, spent), spent->ns});
+  qsort(shares.items, shares.count, sizeof(share_t), compare_shares);
+  share_t *most = shares.items, *same = most;
   uint32_t others = 0;
   for (uint32_t i = 1; i < shares.count; i++) {
     if (compare_shares(same, &shares.items[i])) same = &shares.items[i], others++;
     else same->ns += shares.items[i].ns;
     if (same->ns > most->ns) most = same;
   }
-  text_put_plain(self->out, most->name.text);
-  if (others) fprintf(self->out, " and %u other%s", others, plural(others));
+  text_put_plain(reporter->out, most->name.text);
+  if (others) fprintf(reporter->out, " and %u other%s", others, plural(others));
 }
 
-static void put_limits(reporter *self) {
+static void put_limits(reporter_t *reporter) {
   uint64_t spent_on[CAUSES] = {0};
-  FOR_EACH (spent, self->path) spent_on[spent->cause] += spent->ns;
+  FOR_EACH (spent, reporter->path) spent_on[spent->cause] += spent->ns;
   for (bool first = true;; first = false) {
-    cause worst = CAUSE_KERNEL;
-    for (cause each = worst; each < CAUSES; each++)
-      if (spent_on[each] > spent_on[worst]) worst = each;
-    int part = percent(spent_on[worst], self->total);
+    cause_t worst = CAUSE_KERNEL;
+    for (cause_t cause = worst; cause < CAUSES; cause++)
+      if (spent_on[cause] > spent_on[worst]) worst = cause;
+    int part = percent(spent_on[worst], reporter->total);
     if (part < (first ? 1 : LEAST_PERCENT_OF_LIMIT)) return;
-    fprintf(self->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", part,
+    fprintf(reporter->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", part,
             ADVICE[worst].does);
-    if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_HAND_OVER) put_culprit(self, worst);
-    fprintf(self->out, ": %s\n", ADVICE[worst].cure);
+    if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_HAND_OVER) put_culprit(reporter, worst);
+    fprintf(reporter->out, ": %s\n", ADVICE[worst].cure);
     spent_on[worst] = 0;
   }
 }
@@ -171,17 +172,17 @@ enum { WORK_HOST = 1, WORK_KERNELS = 2, WORK_COPIES = 4, WORK_DEVICE = WORK_KERN
 typedef struct {
   uint64_t start, end;
   uint8_t work;
-  memory_id memory;
-} interval;
-typedef ARRAY(interval) intervals;
+  memory_id_t memory;
+} interval_t;
+typedef ARRAY(interval_t) intervals_t;
 
 static int compare_intervals(const void *left, const void *right) {
-  const interval *a = left, *b = right;
+  const interval_t *a = left, *b = right;
   return (a->start > b->start) - (a->start < b->start);
 }
 
 /* How long any such work went on, on one device or with MEMORY_NONE anywhere. */
-static uint64_t covered(intervals sorted, int work, memory_id memory) {
+static uint64_t covered(intervals_t sorted, int work, memory_id_t memory) {
   uint64_t sum = 0, reached = 0;
   FOR_EACH (each, sorted) {
     if (!(each->work & work) || (memory != MEMORY_NONE && each->memory != memory) || each->end <= reached) continue;
@@ -191,41 +192,43 @@ static uint64_t covered(intervals sorted, int work, memory_id memory) {
   return sum;
 }
 
-static uint64_t overlap(intervals sorted, int a, int b) {
+static uint64_t overlap(intervals_t sorted, int a, int b) {
   return covered(sorted, a, MEMORY_NONE) + covered(sorted, b, MEMORY_NONE) - covered(sorted, a | b, MEMORY_NONE);
 }
 
 /* When host work let go of its thread. */
-static uint64_t op_released(const op_time *time) { return time->returned ? MIN(time->returned, time->end) : time->end; }
+static uint64_t op_released(const op_time_t *time) {
+  return time->returned ? MIN(time->returned, time->end) : time->end;
+}
 
-static void put_busy(reporter *self) {
-  const timeline *times = self->times;
-  intervals all = {0};
-  uint64_t devices = 0, on_workers = 0, on_loop = 0, total = self->total;
-  ARRAY_RESERVE(&self->arena, all, times->program->ops.count);
+static void put_busy(reporter_t *reporter) {
+  const timeline_t *times = reporter->times;
+  intervals_t all = {0};
+  uint64_t devices = 0, on_workers = 0, on_loop = 0, total = reporter->total;
+  ARRAY_RESERVE(&reporter->arena, all, times->program->ops.count);
   for (uint32_t i = 0; i < times->program->ops.count; i++) {
-    const operation *op = &times->program->ops.items[i];
-    const op_time *time = &times->ops[i];
+    const operation_t *op = &times->program->ops.items[i];
+    const op_time_t *time = &times->ops[i];
     if (!op_worked(times, i)) continue;
     /* Where a worker runs an enqueue node, both it and the device count as busy. */
     bool on_host = op->segment == NONE, on_device = !on_host || op->kind == OP_ENQUEUE;
     uint8_t work = !on_device ? WORK_HOST : op->kind == OP_COPY ? WORK_COPIES : WORK_KERNELS;
-    all.items[all.count++] = (interval){time->start, op_released(time), work, op->memory};
+    all.items[all.count++] = (interval_t){time->start, op_released(time), work, op->memory};
     if (on_host) *(time->worker == THREAD_OF_LOOP ? &on_loop : &on_workers) += op_released(time) - time->start;
     if (on_device) devices |= bit(op->memory);
   }
-  qsort(all.items, all.count, sizeof(interval), compare_intervals);
+  qsort(all.items, all.count, sizeof(interval_t), compare_intervals);
 
-  fputs("Busy with this run:\n", self->out);
+  fputs("Busy with this run:\n", reporter->out);
   for (int device = 0; device < MAX_DEVICES; device++)
     if (devices & bit(device))
-      fprintf(self->out, "  device %d: %d%% (kernels %d%%, copies %d%%)\n", device,
+      fprintf(reporter->out, "  device %d: %d%% (kernels %d%%, copies %d%%)\n", device,
               percent(covered(all, WORK_DEVICE, device), total), percent(covered(all, WORK_KERNELS, device), total),
               percent(covered(all, WORK_COPIES, device), total));
-  fprintf(self->out, "  %d worker%s: %d%%\n", times->workers, plural(times->workers),
+  fprintf(reporter->out, "  %d worker%s: %d%%\n", times->workers, plural(times->workers),
           percent(on_workers, total * times->workers));
-  if (on_loop) fprintf(self->out, "  the loop's thread: %d%%\n", percent(on_loop, total));
-  fprintf(self->out, "Overlap: host and device work for %d%% of the run, kernels and copies for %d%%\n",
+  if (on_loop) fprintf(reporter->out, "  the loop's thread: %d%%\n", percent(on_loop, total));
+  fprintf(reporter->out, "Overlap: host and device work for %d%% of the run, kernels and copies for %d%%\n",
           percent(overlap(all, WORK_HOST, WORK_DEVICE), total),
           percent(overlap(all, WORK_KERNELS, WORK_COPIES), total));
 }
@@ -233,11 +236,11 @@ static void put_busy(reporter *self) {
 /* The whole -------------------------------------------------------------------------------------------------------- */
 
 /* With no times, all that the program would move. */
-static void put_moved(FILE *out, const program *program, const timeline *times) {
+static void put_moved(FILE *out, const program_t *program, const timeline_t *times) {
   size_t up = 0, down = 0, across = 0, pageable = 0;
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_COPY || (times && times->ops[op - program->ops.items].outcome)) continue;
-    route way = copy_route(program, op);
+    route_t way = copy_route(program, op);
     if (way.from == way.to || (!memory_is_device(way.from) && !memory_is_device(way.to))) continue;
     *(!memory_is_device(way.from) ? &up : memory_is_device(way.to) ? &across : &down) += way.bytes;
     if (way.from == MEMORY_PAGEABLE || way.to == MEMORY_PAGEABLE) pageable += way.bytes;
@@ -248,36 +251,36 @@ static void put_moved(FILE *out, const program *program, const timeline *times) 
   fputc('\n', out);
 }
 
-static void put_heading(const reporter *self) {
-  const timeline *times = self->times;
+static void put_heading(const reporter_t *reporter) {
+  const timeline_t *times = reporter->times;
   size_t outcomes[OUTCOME_SKIPPED + 1] = {0};
   for (uint32_t i = 0; i < times->program->ops.count; i++) outcomes[times->ops[i].outcome]++;
-  fprintf(self->out, "Run %" PRIu64 " took %s", times->sequence, time_label(self->total).text);
+  fprintf(reporter->out, "Run %" PRIu64 " took %s", times->sequence, time_label(reporter->total).text);
   if (outcomes[OUTCOME_FINE] < times->program->ops.count)
-    fprintf(self->out, "; of its operations %zu failed and %zu were skipped", outcomes[OUTCOME_FAILED],
+    fprintf(reporter->out, "; of its operations %zu failed and %zu were skipped", outcomes[OUTCOME_FAILED],
             outcomes[OUTCOME_SKIPPED]);
-  fputs(".\n", self->out);
+  fputs(".\n", reporter->out);
 }
 
 static void put_report(void *context) {
-  reporter *self = context;
-  self->path = path_find(self->times, &self->arena);
-  put_heading(self);
-  put_limits(self);
-  put_path(self);
-  put_busy(self);
-  put_moved(self->out, self->times->program, self->times);
+  reporter_t *reporter = context;
+  reporter->path = path_find(reporter->times, &reporter->arena);
+  put_heading(reporter);
+  put_limits(reporter);
+  put_path(reporter);
+  put_busy(reporter);
+  put_moved(reporter->out, reporter->times->program, reporter->times);
 }
 
-kedge_status report_write(const timeline *times, FILE *out, kedge_error *error) {
-  reporter self = {.times = times, .out = out, .total = MAX(times->ended, times->submitted) - times->submitted};
-  self.arena.trap = &self.trap;
-  kedge_status status = trap_call(&self.trap, put_report, &self);
-  arena_clear(&self.arena);
-  return status ? error_copy(error, &self.trap.error) : text_finish(out, "the report", error);
+kedge_status report_write(const timeline_t *times, FILE *out, kedge_error *error) {
+  reporter_t reporter = {.times = times, .out = out, .total = MAX(times->ended, times->submitted) - times->submitted};
+  reporter.arena.trap = &reporter.trap;
+  kedge_status status = trap_call(&reporter.trap, put_report, &reporter);
+  arena_clear(&reporter.arena);
+  return status ? error_copy(error, &reporter.trap.error) : text_finish(out, "the report", error);
 }
 
-kedge_status report_write_untraced(const program *program, uint64_t sequence, const kedge_error *result, FILE *out,
+kedge_status report_write_untraced(const program_t *program, uint64_t sequence, const kedge_error *result, FILE *out,
                                    kedge_error *error) {
   size_t memory_edges = 0;
   FOR_EACH (each, program->edges) memory_edges += each->reason == REASON_MEMORY;

@@ -4,9 +4,9 @@
 
 #include "model/timeline.h"
 
-kedge_status report_write(const timeline *, FILE *, kedge_error *);
+kedge_status report_write(const timeline_t *, FILE *, kedge_error *);
 /* What the program alone tells. */
-kedge_status report_write_untraced(const program *, uint64_t sequence, const kedge_error *result, FILE *,
+kedge_status report_write_untraced(const program_t *, uint64_t sequence, const kedge_error *result, FILE *,
                                    kedge_error *);
 
 #endif

@@ -8,14 +8,14 @@ static size_t place_of(size_t nth) {
   return nth < HOLDS_AT_EACH_END ? nth : HOLDS_AT_EACH_END + nth % HOLDS_AT_EACH_END;
 }
 
-void snapshot_extend(snapshot *self, hold next) { self->chain[place_of(self->length++)] = next; }
+void snapshot_extend(snapshot_t *snapshot, hold_t next) { snapshot->chain[place_of(snapshot->length++)] = next; }
 
-void snapshot_add_other(snapshot *self, hold other) {
-  if (self->other_count < MOST_OTHER_HOLDS) self->others[self->other_count] = other;
-  self->other_count++;
+void snapshot_add_other(snapshot_t *snapshot, hold_t other) {
+  if (snapshot->other_count < MOST_OTHER_HOLDS) snapshot->others[snapshot->other_count] = other;
+  snapshot->other_count++;
 }
 
-static void put_hold(FILE *out, const hold *own, uint64_t asked_about) {
+static void put_hold(FILE *out, const hold_t *hold, uint64_t asked_about) {
   static const char SAYS[HOLD_KINDS][120] = {
       [HOLD_FOLLOWS] = "waits for",
       [HOLD_CARRIED] = "shares a home or a token with the run before, and waits for",
@@ -34,13 +34,13 @@ static void put_hold(FILE *out, const hold *own, uint64_t asked_about) {
       [HOLD_MOVING] = "waits for nothing, and is about to go on",
   };
   fputs("  ", out);
-  text_put_plain(out, own->subject.text);
-  if (!*own->subject.text) fprintf(out, "run %" PRIu64, own->sequence);
-  else if (own->sequence != asked_about) fprintf(out, " of run %" PRIu64, own->sequence);
-  fprintf(out, " %s\n", SAYS[own->kind]);
+  text_put_plain(out, hold->subject.text);
+  if (!*hold->subject.text) fprintf(out, "run %" PRIu64, hold->sequence);
+  else if (hold->sequence != asked_about) fprintf(out, " of run %" PRIu64, hold->sequence);
+  fprintf(out, " %s\n", SAYS[hold->kind]);
 }
 
-static void put_circle(FILE *out, const hold *submitter, uint64_t submitted) {
+static void put_circle(FILE *out, const hold_t *submitter, uint64_t submitted) {
   fputs("Likely deadlock: ", out);
   text_put_plain(out, submitter->subject.text);
   fprintf(out, " of run %" PRIu64 " submitted run %" PRIu64 ", which waits for run %" PRIu64 ".\n", submitter->sequence,
@@ -52,19 +52,21 @@ static void put_circle(FILE *out, const hold *submitter, uint64_t submitted) {
           submitted);
 }
 
-kedge_status snapshot_write(const snapshot *self, FILE *out, kedge_error *error) {
-  uint64_t sequence = self->chain[0].sequence;
+kedge_status snapshot_write(const snapshot_t *snapshot, FILE *out, kedge_error *error) {
+  uint64_t sequence = snapshot->chain[0].sequence;
   fprintf(out, "Run %" PRIu64 " has not ended:\n", sequence);
-  for (size_t i = 0; i < self->length; i++) {
-    if (i == HOLDS_AT_EACH_END && self->length > COUNT_OF(self->chain)) {
-      fprintf(out, "  a chain of %zu more, which waits for\n", self->length - COUNT_OF(self->chain));
-      i = self->length - HOLDS_AT_EACH_END;
+  for (size_t i = 0; i < snapshot->length; i++) {
+    if (i == HOLDS_AT_EACH_END && snapshot->length > COUNT_OF(snapshot->chain)) {
+      fprintf(out, "  a chain of %zu more, which waits for\n", snapshot->length - COUNT_OF(snapshot->chain));
+      i = snapshot->length - HOLDS_AT_EACH_END;
     }
-    put_hold(out, &self->chain[place_of(i)], sequence);
+    put_hold(out, &snapshot->chain[place_of(i)], sequence);
   }
-  if (self->other_count) fputs("Besides:\n", out);
-  for (size_t i = 0; i < MIN(self->other_count, MOST_OTHER_HOLDS); i++) put_hold(out, &self->others[i], sequence);
-  if (self->other_count > MOST_OTHER_HOLDS) fprintf(out, "  and %zu more\n", self->other_count - MOST_OTHER_HOLDS);
-  if (self->submitted) put_circle(out, &self->submitter, self->submitted);
+  if (snapshot->other_count) fputs("Besides:\n", out);
+  for (size_t i = 0; i < MIN(snapshot->other_count, MOST_OTHER_HOLDS); i++)
+    put_hold(out, &snapshot->others[i], sequence);
+  if (snapshot->other_count > MOST_OTHER_HOLDS)
+    fprintf(out, "  and %zu more\n", snapshot->other_count - MOST_OTHER_HOLDS);
+  if (snapshot->submitted) put_circle(out, &snapshot->submitter, snapshot->submitted);
   return text_finish(out, "the report", error);
 }

@@ -23,27 +23,27 @@ typedef enum {
   HOLD_STREAM,
   HOLD_MOVING,
   HOLD_KINDS
-} hold_kind;
+} hold_kind_t;
 
 typedef struct {
   uint64_t sequence; /* of its run */
-  label subject;     /* empty: the run itself */
-  hold_kind kind;
-} hold;
+  label_t subject;   /* empty: the run itself */
+  hold_kind_t kind;
+} hold_t;
 
 enum { HOLDS_AT_EACH_END = 12, MOST_OTHER_HOLDS = 8 };
 
 /* A long chain keeps its two ends. */
 typedef struct {
-  hold chain[2 * HOLDS_AT_EACH_END], others[MOST_OTHER_HOLDS];
+  hold_t chain[2 * HOLDS_AT_EACH_END], others[MOST_OTHER_HOLDS];
   size_t length, other_count;
   /* A pending task of the chain's last run has submitted a run that waits for the task's own. 0 if none has. */
   uint64_t submitted;
-  hold submitter;
-} snapshot;
+  hold_t submitter;
+} snapshot_t;
 
-void snapshot_extend(snapshot *, hold);
-void snapshot_add_other(snapshot *, hold); /* what holds the chain's last run too */
-kedge_status snapshot_write(const snapshot *, FILE *, kedge_error *);
+void snapshot_extend(snapshot_t *, hold_t);
+void snapshot_add_other(snapshot_t *, hold_t); /* what holds the chain's last run too */
+kedge_status snapshot_write(const snapshot_t *, FILE *, kedge_error *);
 
 #endif

@@ -9,85 +9,85 @@
 enum { TINY_NS = 10000, MANY_TINY = 16 };
 
 typedef struct {
-  const timeline *times;
-  const program *program;
-  arena *arena;
+  const timeline_t *times;
+  const program_t *program;
+  arena_t *arena;
   uint32_t *awaited, *awaited_freely; /* each operation: the latest that it follows; and without memory edges */
   uint32_t *gate;                     /* each segment: the latest host work that it waits for */
   uint32_t *before;                   /* each operation: the last to end on its device before it began */
-  bool *carried, *visited;
+  bool *cross_run, *visited;
   bool many_tiny;
   uint64_t cursor;      /* all after this is accounted for */
   uint64_t memory_from; /* from here to the cursor, a memory edge held the path */
-  stretches found;
-} walk;
+  stretches_t found;
+} walk_t;
 
-static const operation *op_at(const walk *self, uint32_t op) { return &self->program->ops.items[op]; }
-static bool on_device(const walk *self, uint32_t op) { return op_at(self, op)->segment != NONE; }
-static uint64_t end_of(const walk *self, uint32_t op) { return op == NONE ? 0 : self->times->ops[op].end; }
-static uint32_t later(const walk *self, uint32_t a, uint32_t b) { return end_of(self, b) > end_of(self, a) ? b : a; }
+static const operation_t *op_at(const walk_t *walk, uint32_t op) { return &walk->program->ops.items[op]; }
+static bool on_device(const walk_t *walk, uint32_t op) { return op_at(walk, op)->segment != NONE; }
+static uint64_t end_of(const walk_t *walk, uint32_t op) { return op == NONE ? 0 : walk->times->ops[op].end; }
+static uint32_t later(const walk_t *walk, uint32_t a, uint32_t b) { return end_of(walk, b) > end_of(walk, a) ? b : a; }
 
-static bool is_tiny(const walk *self, uint32_t op) {
-  return on_device(self, op) && self->times->ops[op].end - self->times->ops[op].start < TINY_NS;
+static bool is_tiny(const walk_t *walk, uint32_t op) {
+  return on_device(walk, op) && walk->times->ops[op].end - walk->times->ops[op].start < TINY_NS;
 }
 
 /* What each operation waited for ----------------------------------------------------------------------------------- */
 
-static void follow_edges(walk *self, uint32_t op) {
-  uint32_t segment = op_at(self, op)->segment;
-  FOR_RANGE (i, op_at(self, op)->edges) {
-    const edge *by = &self->program->edges.items[i];
-    bool worked = op_worked(self->times, by->from);
-    uint32_t from = worked ? by->from : self->awaited[by->from];
-    self->awaited[op] = later(self, self->awaited[op], from);
+static void follow_edges(walk_t *walk, uint32_t op) {
+  uint32_t segment = op_at(walk, op)->segment;
+  FOR_RANGE (i, op_at(walk, op)->edges) {
+    const edge_t *by = &walk->program->edges.items[i];
+    bool worked = op_worked(walk->times, by->from);
+    uint32_t from = worked ? by->from : walk->awaited[by->from];
+    walk->awaited[op] = later(walk, walk->awaited[op], from);
     if (by->reason == REASON_MEMORY) continue;
-    self->awaited_freely[op] = later(self, self->awaited_freely[op], worked ? from : self->awaited_freely[by->from]);
-    if (segment != NONE && !on_device(self, by->from)) self->gate[segment] = later(self, self->gate[segment], from);
+    walk->awaited_freely[op] = later(walk, walk->awaited_freely[op], worked ? from : walk->awaited_freely[by->from]);
+    if (segment != NONE && !on_device(walk, by->from)) walk->gate[segment] = later(walk, walk->gate[segment], from);
   }
 }
 
 typedef struct {
-  memory_id device;
+  memory_id_t device;
   uint64_t time;
   uint32_t op;
   bool starts;
-} moment;
+} moment_t;
 
 static int compare_moments(const void *left, const void *right) {
-  const moment *a = left, *b = right;
+  const moment_t *a = left, *b = right;
   if (a->device != b->device) return a->device < b->device ? -1 : 1;
   return a->time != b->time ? (a->time < b->time ? -1 : 1) : a->starts - b->starts;
 }
 
-static void follow_devices(walk *self) {
-  moment *moments = ARENA_NEW(self->arena, moment, 2 * (size_t)self->program->ops.count);
+static void follow_devices(walk_t *walk) {
+  moment_t *moments = ARENA_NEW(walk->arena, moment_t, 2 * (size_t)walk->program->ops.count);
   size_t count = 0;
-  for (uint32_t op = 0; op < self->program->ops.count; op++) {
-    const op_time *time = &self->times->ops[op];
-    if (!op_worked(self->times, op) || !on_device(self, op)) continue;
-    moments[count++] = (moment){op_at(self, op)->memory, time->start, op, true};
-    moments[count++] = (moment){op_at(self, op)->memory, MAX(time->end, time->start + 1), op, false};
+  for (uint32_t op = 0; op < walk->program->ops.count; op++) {
+    const op_time_t *time = &walk->times->ops[op];
+    if (!op_worked(walk->times, op) || !on_device(walk, op)) continue;
+    moments[count++] = (moment_t){op_at(walk, op)->memory, time->start, op, true};
+    moments[count++] = (moment_t){op_at(walk, op)->memory, MAX(time->end, time->start + 1), op, false};
   }
   if (count) qsort(moments, count, sizeof *moments, compare_moments);
-  const moment *freed = NULL;
+  const moment_t *freed = NULL;
   for (size_t i = 0; i < count; i++) {
     if (!moments[i].starts) freed = &moments[i];
-    else if (freed && freed->device == moments[i].device) self->before[moments[i].op] = freed->op;
+    else if (freed && freed->device == moments[i].device) walk->before[moments[i].op] = freed->op;
   }
 }
 
-static bool has_many_tiny(const walk *self) {
+static bool has_many_tiny(const walk_t *walk) {
   uint32_t count = 0;
-  FOR_EACH (each, self->program->launches) {
-    uint32_t op = launch_member(self->program, each, 0);
-    count += op_worked(self->times, op) && is_tiny(self, op);
+  FOR_EACH (each, walk->program->launches) {
+    uint32_t op = launch_member(walk->program, each, 0);
+    count += op_worked(walk->times, op) && is_tiny(walk, op);
   }
   return count >= MANY_TINY;
 }
 
 /* Causes ----------------------------------------------------------------------------------------------------------- */
 
-static cause copy_cause(route way) {
+static cause_t copy_cause(route_t way) {
   if (memory_is_device(way.from) == memory_is_device(way.to))
     return memory_is_device(way.from) && way.from != way.to ? CAUSE_PEER_TRANSFER : CAUSE_LOCAL_COPY;
   return way.from == MEMORY_PAGEABLE ? CAUSE_PAGEABLE_UPLOAD
@@ -95,11 +95,11 @@ static cause copy_cause(route way) {
                                      : CAUSE_PINNED_TRANSFER;
 }
 
-static cause work_cause(const walk *self, uint32_t index) {
-  const operation *op = op_at(self, index);
-  if (self->many_tiny && is_tiny(self, index)) return CAUSE_TINY_LAUNCHES;
+static cause_t work_cause(const walk_t *walk, uint32_t index) {
+  const operation_t *op = op_at(walk, index);
+  if (walk->many_tiny && is_tiny(walk, index)) return CAUSE_TINY_LAUNCHES;
   switch (op->kind) {
-  case OP_COPY: return copy_cause(copy_route(self->program, op));
+  case OP_COPY: return copy_cause(copy_route(walk->program, op));
   case OP_CALLBACK: return CAUSE_CALLBACK;
   case OP_KERNEL:
   case OP_ENQUEUE: return CAUSE_KERNEL;
@@ -110,82 +110,82 @@ static cause work_cause(const walk *self, uint32_t index) {
 }
 
 /* Why nothing of the path ran between `ready` and the operation's start. */
-static cause wait_cause(const walk *self, uint32_t op, uint32_t holder) {
-  if (self->carried[op] && self->times->index) return CAUSE_EARLIER_RUN;
-  if (!on_device(self, op)) return self->times->ops[op].worker == THREAD_OF_LOOP ? CAUSE_LOOP : CAUSE_HAND_OVER;
+static cause_t wait_cause(const walk_t *walk, uint32_t op, uint32_t holder) {
+  if (walk->cross_run[op] && walk->times->index) return CAUSE_EARLIER_RUN;
+  if (!on_device(walk, op)) return walk->times->ops[op].worker == THREAD_OF_LOOP ? CAUSE_LOOP : CAUSE_HAND_OVER;
   if (holder == NONE) return CAUSE_FIRST_LAUNCH;
-  return self->many_tiny && is_tiny(self, op) ? CAUSE_TINY_LAUNCHES : CAUSE_HAND_OVER;
+  return walk->many_tiny && is_tiny(walk, op) ? CAUSE_TINY_LAUNCHES : CAUSE_HAND_OVER;
 }
 
 /* Walking ---------------------------------------------------------------------------------------------------------- */
 
-static void account(walk *self, uint64_t from, stretch spent) {
-  from = MAX(from, self->times->submitted);
-  if (from >= self->cursor) return;
-  spent.ns = self->cursor - from;
-  self->cursor = from;
-  ARRAY_PUSH(self->arena, self->found, spent);
+static void account(walk_t *walk, uint64_t from, stretch_t spent) {
+  from = MAX(from, walk->times->submitted);
+  if (from >= walk->cursor) return;
+  spent.ns = walk->cursor - from;
+  walk->cursor = from;
+  ARRAY_PUSH(walk->arena, walk->found, spent);
 }
 
 /* Accounts for the time back to `from`. */
-static void charge(walk *self, uint64_t from, uint32_t op, cause why, bool waits) {
-  account(self, MAX(from, self->memory_from), (stretch){.op = op, .cause = CAUSE_MEMORY, .waits = waits});
-  account(self, from, (stretch){.op = op, .cause = why, .waits = waits});
+static void charge(walk_t *walk, uint64_t from, uint32_t op, cause_t why, bool waits) {
+  account(walk, MAX(from, walk->memory_from), (stretch_t){.op = op, .cause = CAUSE_MEMORY, .waits = waits});
+  account(walk, from, (stretch_t){.op = op, .cause = why, .waits = waits});
 }
 
 /* Returns the operation that held this one, or NONE. */
-static uint32_t step_back(walk *self, uint32_t op) {
-  const op_time *time = &self->times->ops[op];
-  uint32_t holder = self->awaited[op], before = self->before[op];
-  uint64_t started = self->times->started;
-  self->visited[op] = true;
-  if (time->returned) charge(self, time->returned, op, CAUSE_PENDING, false);
-  charge(self, time->start, op, work_cause(self, op), false);
+static uint32_t step_back(walk_t *walk, uint32_t op) {
+  const op_time_t *time = &walk->times->ops[op];
+  uint32_t holder = walk->awaited[op], before = walk->before[op];
+  uint64_t started = walk->times->started;
+  walk->visited[op] = true;
+  if (time->returned) charge(walk, time->returned, op, CAUSE_PENDING, false);
+  charge(walk, time->start, op, work_cause(walk, op), false);
 
-  uint64_t unlimited = MAX(end_of(self, self->awaited_freely[op]), started);
-  if (end_of(self, holder) > unlimited) self->memory_from = MIN(self->memory_from, unlimited);
-  if (on_device(self, op)) holder = later(self, later(self, holder, self->gate[op_at(self, op)->segment]), before);
-  uint64_t ready = MAX(end_of(self, holder), started);
+  uint64_t unlimited = MAX(end_of(walk, walk->awaited_freely[op]), started);
+  if (end_of(walk, holder) > unlimited) walk->memory_from = MIN(walk->memory_from, unlimited);
+  if (on_device(walk, op)) holder = later(walk, later(walk, holder, walk->gate[op_at(walk, op)->segment]), before);
+  uint64_t ready = MAX(end_of(walk, holder), started);
 
   /* The callback that had the worker is no part of the chain: any other worker would have done. */
-  charge(self, MAX(ready, time->worker == THREAD_OF_LOOP ? 0 : time->freed), op, wait_cause(self, op, holder), true);
-  charge(self, ready, op, CAUSE_WORKERS, true);
+  charge(walk, MAX(ready, time->worker == THREAD_OF_LOOP ? 0 : time->freed), op, wait_cause(walk, op, holder), true);
+  charge(walk, ready, op, CAUSE_WORKERS, true);
   return holder;
 }
 
-stretches path_find(const timeline *times, arena *arena) {
-  const program *program = times->program;
+stretches_t path_find(const timeline_t *times, arena_t *arena) {
+  const program_t *program = times->program;
   uint32_t count = program->ops.count, last = NONE;
-  walk self = {.times = times,
-               .program = program,
-               .arena = arena,
-               .awaited = arena_indices(arena, count),
-               .awaited_freely = arena_indices(arena, count),
-               .gate = arena_indices(arena, program->segments.count),
-               .before = arena_indices(arena, count),
-               .carried = ARENA_NEW(arena, bool, count),
-               .visited = ARENA_NEW(arena, bool, count),
-               .cursor = times->ended,
-               .memory_from = UINT64_MAX};
-  FOR_EACH (each, program->carried) self.carried[each->to] = true;
+  walk_t walk = {.times = times,
+                 .program = program,
+                 .arena = arena,
+                 .awaited = arena_indices(arena, count),
+                 .awaited_freely = arena_indices(arena, count),
+                 .gate = arena_indices(arena, program->segments.count),
+                 .before = arena_indices(arena, count),
+                 .cross_run = ARENA_NEW(arena, bool, count),
+                 .visited = ARENA_NEW(arena, bool, count),
+                 .cursor = times->ended,
+                 .memory_from = UINT64_MAX};
+  FOR_EACH (each, program->cross_run) walk.cross_run[each->to] = true;
   FOR_EACH (op, program->order) {
-    follow_edges(&self, *op);
-    if (op_worked(times, *op)) last = later(&self, last, *op);
+    follow_edges(&walk, *op);
+    if (op_worked(times, *op)) last = later(&walk, last, *op);
   }
-  follow_devices(&self);
-  self.many_tiny = has_many_tiny(&self);
+  follow_devices(&walk);
+  walk.many_tiny = has_many_tiny(&walk);
 
   uint64_t started = times->started ? times->started : times->ended;
-  charge(&self, MAX(end_of(&self, last), started), NONE, CAUSE_HAND_OVER, true);
+  charge(&walk, MAX(end_of(&walk, last), started), NONE, CAUSE_HAND_OVER, true);
   /* Two clocks can disagree a little, and so seem to close a circle. */
-  for (uint32_t op = last; op != NONE && !self.visited[op];) op = step_back(&self, op);
-  charge(&self, started, NONE, CAUSE_HAND_OVER, true);
-  account(&self, times->submitted, (stretch){.op = NONE, .cause = CAUSE_EARLIER_RUN, .waits = true});
+  for (uint32_t op = last; op != NONE && !walk.visited[op];) op = step_back(&walk, op);
+  charge(&walk, started, NONE, CAUSE_HAND_OVER, true);
+  account(&walk, times->submitted, (stretch_t){.op = NONE, .cause = CAUSE_EARLIER_RUN, .waits = true});
 
-  for (uint32_t i = 0, end = self.found.count; i + 1 < end; i++, end--) {
-    stretch first = self.found.items[i];
-    self.found.items[i] = self.found.items[end - 1];
-    self.found.items[end - 1] = first;
+  for (uint32_t i = 0, end = walk.found.count; i + 1 < end; i++, end--) {
+    stretch_t first = walk.found.items[i];
+    walk.found.items[i] = walk.found.items[end - 1];
+    walk.found.items[end - 1] = first;
   }
-  return self.found;
+  return walk.found;
 }

@@ -22,7 +22,7 @@ typedef enum {
   CAUSE_FIRST_LAUNCH,
   CAUSE_HAND_OVER,
   CAUSES
-} cause;
+} cause_t;
 
 /* An operation's work, or the wait before it. */
 typedef struct {
@@ -30,14 +30,14 @@ typedef struct {
   uint32_t op; /* NONE: the run's own wait to start, or to be seen to end */
   uint8_t cause;
   bool waits;
-} stretch;
-typedef ARRAY(stretch) stretches;
+} stretch_t;
+typedef ARRAY(stretch_t) stretches_t;
 
 /* In order of time. They add up to the time from the submit to the end. */
-stretches path_find(const timeline *, arena *);
+stretches_t path_find(const timeline_t *, arena_t *);
 
 /* A join takes no time of its own, and a skipped operation has none. */
-static inline bool op_worked(const timeline *times, uint32_t op) {
+static inline bool op_worked(const timeline_t *times, uint32_t op) {
   return times->program->ops.items[op].kind != OP_JOIN && times->ops[op].start &&
          times->ops[op].end >= times->ops[op].start;
 }

@@ -2,7 +2,7 @@
 
 #include "inspect/text.h"
 
-void replay_failures_add(replay_failures *failures, uint32_t segment, const char *reason) {
+void replay_failures_add(replay_failures_t *failures, uint32_t segment, const char *reason) {
   uint32_t at = 0;
   while (at < failures->count && failures->items[at].segment != segment) at++;
   if (at == MOST_REPLAY_FAILURES) {
@@ -15,10 +15,10 @@ void replay_failures_add(replay_failures *failures, uint32_t segment, const char
   (void)snprintf(failures->items[at].reason, sizeof failures->items[at].reason, "%s", reason);
 }
 
-kedge_status replay_failures_write(const replay_failures *failures, const program *program, FILE *out,
+kedge_status replay_failures_write(const replay_failures_t *failures, const program_t *program, FILE *out,
                                    kedge_error *error) {
   for (uint32_t i = 0; i < failures->count; i++) {
-    const segment *failed = &program->segments.items[failures->items[i].segment];
+    const segment_t *failed = &program->segments.items[failures->items[i].segment];
     size_t times = failures->items[i].times;
     fputs("The segment that starts with ", out);
     text_put_plain(out,

@@ -15,9 +15,9 @@ typedef struct {
   } items[MOST_REPLAY_FAILURES];
   uint32_t count;
   size_t unlisted; /* failures of further segments */
-} replay_failures;
+} replay_failures_t;
 
-void replay_failures_add(replay_failures *, uint32_t segment, const char *reason);
-kedge_status replay_failures_write(const replay_failures *, const program *, FILE *, kedge_error *);
+void replay_failures_add(replay_failures_t *, uint32_t segment, const char *reason);
+kedge_status replay_failures_write(const replay_failures_t *, const program_t *, FILE *, kedge_error *);
 
 #endif

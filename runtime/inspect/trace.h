@@ -12,12 +12,12 @@ enum { TRACE_SEATS = 64 };
 typedef struct {
   uint32_t id;
   uint64_t taken_until[TRACE_SEATS];
-} trace_group;
+} trace_group_t;
 
-label trace_opening(int process); /* tells one process's trace from another's */
-void trace_put_group(const trace_group *, FILE *);
-kedge_status trace_put_run(trace_group *, const timeline *, FILE *, kedge_error *);
+label_t trace_opening(int process); /* tells one process's trace from another's */
+void trace_put_group(const trace_group_t *, FILE *);
+kedge_status trace_put_run(trace_group_t *, const timeline_t *, FILE *, kedge_error *);
 
-kedge_status trace_write(const timeline *, int process, FILE *, kedge_error *); /* a whole trace of one run */
+kedge_status trace_write(const timeline_t *, int process, FILE *, kedge_error *); /* a whole trace of one run */
 
 #endif

@@ -1,19 +1,19 @@
 #include "inspect/words.h"
 
-route copy_route(const program *program, const operation *copy) {
-  const view_use *from = op_use(program, copy, 0), *to = op_use(program, copy, 1);
-  return (route){use_replica(program, from)->memory, use_replica(program, to)->memory,
-                 use_bytes(&program->declared, from)};
+route_t copy_route(const program_t *program, const operation_t *copy) {
+  const view_use_t *from = op_use(program, copy, 0), *to = op_use(program, copy, 1);
+  return (route_t){use_replica(program, from)->memory, use_replica(program, to)->memory,
+                   use_bytes(&program->declared, from)};
 }
 
-label copied_label(const program *program, const operation *copy) {
-  const declaration *declared = &program->declared;
+label_t copied_label(const program_t *program, const operation_t *copy) {
+  const declaration_t *declared = &program->declared;
   uint32_t buffer = op_use(program, copy, memory_is_device(copy_route(program, copy).from))->buffer;
   return label_of("", declared->names.items + declared->buffers.items[buffer].name, buffer);
 }
 
-label words_label(const char *format, ...) {
-  label result;
+label_t words_label(const char *format, ...) {
+  label_t result;
   va_list arguments;
   va_start(arguments, format);
   (void)vsnprintf(result.text, sizeof result.text, format, arguments);
@@ -21,7 +21,7 @@ label words_label(const char *format, ...) {
   return result;
 }
 
-label bytes_label(size_t bytes) {
+label_t bytes_label(size_t bytes) {
   static const char UNITS[][4] = {"KiB", "MiB", "GiB", "TiB"};
   if (bytes < 1024) return words_label("%zu byte%s", bytes, plural(bytes));
   size_t unit = 0;
@@ -29,22 +29,24 @@ label bytes_label(size_t bytes) {
   return words_label("%zu.%zu %s", bytes >> 10, bytes % 1024 * 10 / 1024, UNITS[unit]);
 }
 
-label time_label(uint64_t ns) {
+label_t time_label(uint64_t ns) {
   static const char UNITS[][4] = {"us", "ms", "s"};
   size_t unit = 0, tenths = ns / 100;
   while (unit + 1 < COUNT_OF(UNITS) && tenths >= 10000) tenths /= 1000, unit++;
   return words_label("%zu.%zu %s", tenths / 10, tenths % 10, UNITS[unit]);
 }
 
-label site_label(memory_id memory) { return memory_is_device(memory) ? memory_label(memory) : words_label("the host"); }
+label_t site_label(memory_id_t memory) {
+  return memory_is_device(memory) ? memory_label(memory) : words_label("the host");
+}
 
-const char *op_role(const operation *op) {
+const char *op_role(const operation_t *op) {
   if (op->kind == OP_FOLD) return " (its fold)";
   return op->kind == OP_GUARD || op->kind == OP_INSPECT ? " (its check)" : "";
 }
 
-label op_title(const program *program, uint32_t index) {
-  const operation *op = &program->ops.items[index];
+label_t op_title(const program_t *program, uint32_t index) {
+  const operation_t *op = &program->ops.items[index];
   bool of_reduction = op->kind == OP_FILL && op_node(program, op)->kind != NODE_FILL;
   return words_label("%s%s", op_label(program, index).text, of_reduction ? " (its fill)" : op_role(op));
 }

@@ -1,11 +1,11 @@
 #include "model/alignment.h"
 
-void alignment_add_start(alignment_needs *needs, size_t offset) {
+void alignment_add_start(alignment_needs_t *needs, size_t offset) {
   offset %= REPLICA_ALIGNMENT;
   needs->starts[offset / 64] |= bit(offset % 64);
 }
 
-size_t alignment_widest_access(const alignment_needs *needs, uintptr_t home) {
+size_t alignment_widest_access(const alignment_needs_t *needs, uintptr_t home) {
   size_t width = ACCESS_ALIGNMENT;
   for (; width > 1; width /= 2) {
     size_t skipped = -(home + needs->corner) % MIN(width, needs->row_alignment);
@@ -14,13 +14,13 @@ size_t alignment_widest_access(const alignment_needs *needs, uintptr_t home) {
   return width;
 }
 
-static bool has_start_aligned_to(const alignment_needs *needs, uintptr_t home, size_t alignment) {
+static bool has_start_aligned_to(const alignment_needs_t *needs, uintptr_t home, size_t alignment) {
   for (size_t offset = -home % alignment; offset < REPLICA_ALIGNMENT; offset += alignment)
     if (needs->starts[offset / 64] & bit(offset % 64)) return true;
   return false;
 }
 
-size_t alignment_lead(const alignment_needs *needs, uintptr_t home, size_t preferred) {
+size_t alignment_lead(const alignment_needs_t *needs, uintptr_t home, size_t preferred) {
   size_t widest_access = alignment_widest_access(needs, home);
   size_t kept = REPLICA_ALIGNMENT;
   while (kept > widest_access && !has_start_aligned_to(needs, home, kept)) kept /= 2;

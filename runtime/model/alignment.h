@@ -21,17 +21,17 @@ typedef struct {
   size_t corner;                           /* the offset that the replica's first byte stands for */
   size_t row_bytes;
   size_t row_alignment; /* of the home's pitch; REPLICA_ALIGNMENT if the replica has one row */
-} alignment_needs;
+} alignment_needs_t;
 
 /* The greatest power of two that divides the address, up to REPLICA_ALIGNMENT. */
 static inline size_t alignment_of(uintptr_t address) {
   return (size_t)1 << __builtin_ctzll(address | REPLICA_ALIGNMENT);
 }
 
-void alignment_add_start(alignment_needs *, size_t offset);
+void alignment_add_start(alignment_needs_t *, size_t offset);
 /* The widest access, up to ACCESS_ALIGNMENT, that is aligned in the home and lies within a row of the replica. */
-size_t alignment_widest_access(const alignment_needs *, uintptr_t home);
+size_t alignment_widest_access(const alignment_needs_t *, uintptr_t home);
 /* Gives `preferred` if that lead meets the needs, and otherwise the least that does. */
-size_t alignment_lead(const alignment_needs *, uintptr_t home, size_t preferred);
+size_t alignment_lead(const alignment_needs_t *, uintptr_t home, size_t preferred);
 
 #endif

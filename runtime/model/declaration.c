@@ -2,7 +2,7 @@
 
 #include "base/element.h"
 
-void declaration_copy(declaration *to, arena *arena, const declaration *from) {
+void declaration_copy(declaration_t *to, arena_t *arena, const declaration_t *from) {
   *to = *from;
   ARRAY_COPY(arena, to->names);
   ARRAY_COPY(arena, to->values);
@@ -14,7 +14,7 @@ void declaration_copy(declaration *to, arena *arena, const declaration *from) {
   ARRAY_COPY(arena, to->tickets);
 }
 
-kedge_status shape_check(buffer_decl *buffer, kedge_type type, const char *subject, kedge_error *error) {
+kedge_status shape_check(buffer_decl_t *buffer, kedge_type type, const char *subject, kedge_error *error) {
   const kedge_status invalid = KEDGE_ERROR_INVALID;
   if (type && !element_type(type)) return error_set(error, invalid, "%s: %d is no kedge_type", subject, (int)type);
   if (!type && !buffer->element_size)
@@ -40,23 +40,24 @@ kedge_status shape_check(buffer_decl *buffer, kedge_type type, const char *subje
   return KEDGE_OK;
 }
 
-const char *node_noun(node_kind kind) {
+const char *node_noun(node_kind_t kind) {
   static const char NOUNS[][12] = {"kernel", "copy", "fill", "callback", "enqueue"};
   return NOUNS[kind];
 }
 
-label node_label(const declaration *declared, uint32_t index) {
-  const node_decl *node = &declared->nodes.items[index];
+label_t node_label(const declaration_t *declared, uint32_t index) {
+  const node_decl_t *node = &declared->nodes.items[index];
   return label_of(node_noun(node->kind), declared->names.items + node->name, index);
 }
 
-label buffer_label(const declaration *declared, uint32_t index) {
+label_t buffer_label(const declaration_t *declared, uint32_t index) {
   static const char NOUNS[][12] = {"buffer", "external", "store", "scratch", "token"};
-  const buffer_decl *buffer = &declared->buffers.items[index];
+  const buffer_decl_t *buffer = &declared->buffers.items[index];
   return label_of(NOUNS[buffer->kind], declared->names.items + buffer->name, index);
 }
 
-void node_refuse(trap *trap, const declaration *declared, uint32_t node, kedge_status status, const char *format, ...) {
+void node_refuse(trap_t *trap, const declaration_t *declared, uint32_t node, kedge_status status, const char *format,
+                 ...) {
   kedge_error rest;
   va_list arguments;
   va_start(arguments, format);

@@ -3,7 +3,7 @@
 #define KEDGE_MODEL_DECLARATION_H
 
 #include "base/rect.h"
-#include "model/keepsake.h"
+#include "model/finalizer.h"
 #include "model/store.h"
 
 enum {
@@ -15,7 +15,7 @@ enum {
   MAX_CLUSTER_BLOCKS = 16
 };
 
-typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind;
+typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind_t;
 
 typedef struct {
   uint32_t name; /* an offset into `names`, as all names are */
@@ -26,22 +26,22 @@ typedef struct {
     char *home;
     kedge_store *store;
   };
-  range homes; /* lower: its replicas that outlast a run */
-} buffer_decl;
+  range_t homes; /* lower: its replicas that outlast a run */
+} buffer_decl_t;
 
 enum { MODE_READ = 1, MODE_WRITE = 2, MODE_UPDATE = MODE_READ | MODE_WRITE };
 
 /* One use of a view. */
 typedef struct {
-  rect area;
+  rect_t area;
   uint32_t buffer;
   uint32_t replica; /* allocate and move; NONE where no bytes are touched */
   uint8_t mode, reduction;
   bool implicit;
-} view_use;
+} view_use_t;
 
-typedef enum { ARGUMENT_VIEW, ARGUMENT_PITCH, ARGUMENT_STRIDE, ARGUMENT_VALUE, ARGUMENT_PARAM } argument_kind;
-typedef enum { ROLE_PARAMETER, ROLE_FIELD, ROLE_SILENT } argument_role;
+typedef enum { ARGUMENT_VIEW, ARGUMENT_PITCH, ARGUMENT_STRIDE, ARGUMENT_VALUE, ARGUMENT_PARAM } argument_kind_t;
+typedef enum { ROLE_PARAMETER, ROLE_FIELD, ROLE_SILENT } argument_role_t;
 
 typedef struct {
   uint8_t kind, role;
@@ -49,9 +49,9 @@ typedef struct {
   uint32_t source; /* a use, an offset into `values`, or one into the run's params */
   uint32_t size;
   uint32_t offset; /* of a field in its struct; lower makes it the offset in the node's record, or NONE */
-} argument;
+} argument_t;
 
-typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } node_kind;
+typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } node_kind_t;
 
 typedef struct {
   uint32_t name;
@@ -59,9 +59,9 @@ typedef struct {
   bool replayable, on_loop, rendezvous;
   kedge_place place;
   float cost_us;
-  range uses, arguments; /* a copy uses its source, then its target */
-  uint32_t record_size;  /* lower */
-  uint32_t ticket;       /* its place among `tickets`, from 1; or 0 */
+  range_t uses, arguments; /* a copy uses its source, then its target */
+  uint32_t record_size;    /* lower */
+  uint32_t ticket;         /* its place among `tickets`, from 1; or 0 */
   union {
     struct {
       uint32_t kernel, shared_bytes;
@@ -84,62 +84,62 @@ typedef struct {
       };
     };
   };
-} node_decl;
+} node_decl_t;
 
 typedef struct {
   uint32_t before, after;
-} node_edge;
+} node_edge_t;
 
 typedef struct {
   uint32_t id; /* tells this graph's views and nodes from another's */
   ARRAY(char) names, values;
-  ARRAY(buffer_decl) buffers;
-  ARRAY(node_decl) nodes;
-  ARRAY(view_use) uses;
-  ARRAY(argument) arguments;
+  ARRAY(buffer_decl_t) buffers;
+  ARRAY(node_decl_t) nodes;
+  ARRAY(view_use_t) uses;
+  ARRAY(argument_t) arguments;
   ARRAY(kedge_stream_state) states;
   ARRAY(uint64_t *) tickets; /* the counter of each node that has one */
-  keepsake *kept;
-} declaration;
+  finalizer_t *finalizers;
+} declaration_t;
 
-static inline kedge_dim node_cluster(const node_decl *kernel) {
+static inline kedge_dim node_cluster(const node_decl_t *kernel) {
   return (kedge_dim){kernel->cluster[0], kernel->cluster[1], kernel->cluster[2]};
 }
 
 /* Whether a kernel's blocks must run together, so that its launch can be neither merged with another nor started early.
  */
-static inline bool node_groups_blocks(const node_decl *kernel) { return kernel->cooperative || kernel->cluster[0]; }
+static inline bool node_groups_blocks(const node_decl_t *kernel) { return kernel->cooperative || kernel->cluster[0]; }
 
-void declaration_copy(declaration *to, arena *, const declaration *from);
+void declaration_copy(declaration_t *to, arena_t *, const declaration_t *from);
 
 /* Settles the size of an element and the rows' default, and checks that the bytes can be counted. */
-kedge_status shape_check(buffer_decl *, kedge_type, const char *subject, kedge_error *);
+kedge_status shape_check(buffer_decl_t *, kedge_type, const char *subject, kedge_error *);
 
-static inline rect buffer_area(const buffer_decl *buffer) { return (rect){0, buffer->count, 0, buffer->rows}; }
+static inline rect_t buffer_area(const buffer_decl_t *buffer) { return (rect_t){0, buffer->count, 0, buffer->rows}; }
 
 /* From the first byte of its home to the last. */
-static inline size_t buffer_extent(const buffer_decl *buffer) {
+static inline size_t buffer_extent(const buffer_decl_t *buffer) {
   return buffer->count ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
 }
 
-static inline bool use_has_bytes(const declaration *declared, const view_use *use) {
+static inline bool use_has_bytes(const declaration_t *declared, const view_use_t *use) {
   return !rect_empty(use->area) && declared->buffers.items[use->buffer].kind != BUFFER_TOKEN;
 }
 
-static inline size_t use_bytes(const declaration *declared, const view_use *use) {
+static inline size_t use_bytes(const declaration_t *declared, const view_use_t *use) {
   return rect_size(use->area) * declared->buffers.items[use->buffer].element_size;
 }
 
-static inline kedge_node node_handle(const declaration *declared, uint32_t node) {
+static inline kedge_node node_handle(const declaration_t *declared, uint32_t node) {
   return (kedge_node){declared->id, node};
 }
 
-const char *node_noun(node_kind);
-label node_label(const declaration *, uint32_t index);   /* kernel "blur" */
-label buffer_label(const declaration *, uint32_t index); /* scratch "partial" */
+const char *node_noun(node_kind_t);
+label_t node_label(const declaration_t *, uint32_t index);   /* kernel "blur" */
+label_t buffer_label(const declaration_t *, uint32_t index); /* scratch "partial" */
 
 /* Fails with the node's label, then the rest. */
-_Noreturn void node_refuse(trap *, const declaration *, uint32_t node, kedge_status, const char *format, ...)
+_Noreturn void node_refuse(trap_t *, const declaration_t *, uint32_t node, kedge_status, const char *format, ...)
     FORMAT(5, 6);
 
 #endif

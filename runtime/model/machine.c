@@ -1,12 +1,12 @@
 #include "model/machine.h"
 
-memory_id memory_of_place(kedge_place place) {
-  if (place_is_device(place)) return (memory_id)(place - KEDGE_DEVICE(0));
+memory_id_t memory_of_place(kedge_place place) {
+  if (place_is_device(place)) return (memory_id_t)(place - KEDGE_DEVICE(0));
   return place == KEDGE_PINNED ? MEMORY_PINNED : place == KEDGE_HOST ? MEMORY_PAGEABLE : MEMORY_NONE;
 }
 
-label memory_label(memory_id memory) {
-  label result;
+label_t memory_label(memory_id_t memory) {
+  label_t result;
   const char *name = memory == MEMORY_PINNED     ? "pinned memory"
                      : memory == MEMORY_PAGEABLE ? "host memory"
                                                  : "no memory";
@@ -16,7 +16,7 @@ label memory_label(memory_id memory) {
 }
 
 kedge_status place_check(kedge_place place, int device_count, const char *subject, kedge_error *error) {
-  memory_id memory = memory_of_place(place);
+  memory_id_t memory = memory_of_place(place);
   if (place && memory == MEMORY_NONE)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "%s: %d is no place: write KEDGE_DEVICE(index), KEDGE_HOST or KEDGE_PINNED", subject, place);

@@ -9,12 +9,12 @@
 enum { MAX_DEVICES = 64 };
 
 /* A device's index names its memory too. */
-typedef uint8_t memory_id;
+typedef uint8_t memory_id_t;
 enum { MEMORY_PINNED = MAX_DEVICES, MEMORY_PAGEABLE, MEMORY_COUNT, MEMORY_NONE = MEMORY_COUNT };
 
-static inline bool memory_is_device(memory_id memory) { return memory < MAX_DEVICES; }
+static inline bool memory_is_device(memory_id_t memory) { return memory < MAX_DEVICES; }
 /* Whether a home that lies in `found` will do where a plan expects `planned`. Pinned memory is host memory too. */
-static inline bool memory_serves(memory_id found, memory_id planned) {
+static inline bool memory_serves(memory_id_t found, memory_id_t planned) {
   return found == planned || (found == MEMORY_PINNED && planned == MEMORY_PAGEABLE);
 }
 
@@ -22,8 +22,8 @@ static inline bool place_is_device(kedge_place place) {
   return place >= KEDGE_DEVICE(0) && place < KEDGE_DEVICE(MAX_DEVICES);
 }
 
-memory_id memory_of_place(kedge_place); /* MEMORY_NONE for 0, and for what is no place */
-label memory_label(memory_id);
+memory_id_t memory_of_place(kedge_place); /* MEMORY_NONE for 0, and for what is no place */
+label_t memory_label(memory_id_t);
 /* Says, after `subject`, why `place` is none of a machine with so many devices. 0 passes. */
 kedge_status place_check(kedge_place, int device_count, const char *subject, kedge_error *);
 
@@ -37,7 +37,7 @@ typedef struct {
   kedge_dim max_grid, max_block;
   size_t max_shared_bytes;
   size_t memory_limit; /* for all the runs in flight of the plan being made */
-} device_facts;
+} device_facts_t;
 
 typedef struct {
   const kedge_parameter_ *parameters;
@@ -47,37 +47,37 @@ typedef struct {
   size_t static_shared_bytes;
   uint64_t devices;   /* where it can run */
   const void *loaded; /* the backend's own */
-} kernel_facts;
+} kernel_facts_t;
 
 /* The cost model. Rates are in bytes a microsecond. */
 typedef struct {
   double launch_us, copy_us;
   double memory_rate, peer_rate, host_rate;
-} machine_rates;
+} machine_rates_t;
 
 #define NVLINK_RATES \
   { .launch_us = 3, .copy_us = 8, .memory_rate = 3e6, .peer_rate = 3e5, .host_rate = 5e4 }
 
 typedef struct {
   int device_count;
-  device_facts devices[MAX_DEVICES];
-  machine_rates rates;
+  device_facts_t devices[MAX_DEVICES];
+  machine_rates_t rates;
   bool enqueues_on_host;  /* the backend has no streams to hand out, so workers make enqueue nodes' cpu_call */
   bool faults_leave_work; /* after a fault on one device, another may go on with work that no call can wait for */
 
   /* Of the graph being planned. */
-  const memory_id *homes;      /* for each buffer that has a fixed home */
-  const kernel_facts *kernels; /* for each kernel */
+  const memory_id_t *homes;      /* for each buffer that has a fixed home */
+  const kernel_facts_t *kernels; /* for each kernel */
   int max_in_flight;
   bool guards; /* check mode */
-} machine;
+} machine_t;
 
-static inline uint64_t machine_all_devices(const machine *machine) {
+static inline uint64_t machine_all_devices(const machine_t *machine) {
   return UINT64_MAX >> (MAX_DEVICES - machine->device_count);
 }
 
 /* Whether one copy can span the two. Either device can drive a copy between peers, in both directions. */
-static inline bool machine_connects(const machine *machine, memory_id a, memory_id b) {
+static inline bool machine_connects(const machine_t *machine, memory_id_t a, memory_id_t b) {
   if (a == b || !memory_is_device(a) || !memory_is_device(b)) return true;
   return (machine->devices[a].peers & bit(b)) || (machine->devices[b].peers & bit(a));
 }

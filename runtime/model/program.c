@@ -1,8 +1,8 @@
 #include "model/program.h"
 
-label op_label(const program *program, uint32_t index) {
-  const declaration *declared = &program->declared;
-  const operation *op = &program->ops.items[index];
+label_t op_label(const program_t *program, uint32_t index) {
+  const declaration_t *declared = &program->declared;
+  const operation_t *op = &program->ops.items[index];
   if (op->node != NONE) return node_label(declared, op->node);
   if (op->kind == OP_JOIN) return label_of("join", NULL, index);
   uint32_t buffer = op_use(program, op, 0)->buffer;

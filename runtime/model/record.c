@@ -3,16 +3,17 @@
 
 #include "base/element.h"
 
-size_t use_pitch(const program *program, const view_use *use) {
+size_t use_pitch(const program_t *program, const view_use_t *use) {
   if (use->replica != NONE) return use_replica(program, use)->pitch;
   return rect_width(use->area) * program->declared.buffers.items[use->buffer].element_size;
 }
 
-region use_region(const program *program, const view_use *use, const run_inputs *inputs) {
+region_t use_region(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
   size_t element = program->declared.buffers.items[use->buffer].element_size;
-  region result = {NULL, rect_width(use->area) * element, rect_height(use->area), use_pitch(program, use), MEMORY_NONE};
+  region_t result = {NULL, rect_width(use->area) * element, rect_height(use->area), use_pitch(program, use),
+                     MEMORY_NONE};
   if (use->replica == NONE) return result;
-  const replica *held = use_replica(program, use);
+  const replica_t *held = use_replica(program, use);
   result.memory = held->memory;
   result.data = inputs->bases[use->replica] + (use->area.y0 - held->area.y0) * held->pitch +
                 (use->area.x0 - held->area.x0) * element;
@@ -21,14 +22,14 @@ region use_region(const program *program, const view_use *use, const run_inputs 
   return result;
 }
 
-static void write_argument(const program *program, const argument *given, const run_inputs *inputs, char *to) {
-  const declaration *declared = &program->declared;
+static void write_argument(const program_t *program, const argument_t *given, const run_inputs_t *inputs, char *to) {
+  const declaration_t *declared = &program->declared;
   if (given->kind == ARGUMENT_VALUE || given->kind == ARGUMENT_PARAM) {
     const char *bytes = given->kind == ARGUMENT_VALUE ? declared->values.items : inputs->params;
     memcpy(to, bytes + given->source, given->size);
     return;
   }
-  const view_use *use = &declared->uses.items[given->source];
+  const view_use_t *use = &declared->uses.items[given->source];
   uint64_t number =
       given->kind == ARGUMENT_VIEW ? (uintptr_t)use_region(program, use, inputs).data : use_pitch(program, use);
   if (given->kind == ARGUMENT_STRIDE) number /= declared->buffers.items[use->buffer].element_size;
@@ -36,23 +37,23 @@ static void write_argument(const program *program, const argument *given, const 
   memcpy(to, &number, given->size);
 }
 
-void record_write(const program *program, const node_decl *node, const run_inputs *inputs, char *record) {
+void record_write(const program_t *program, const node_decl_t *node, const run_inputs_t *inputs, char *record) {
   if (node->kind == NODE_KERNEL) memcpy(record, &(kedge_record_head_){.grid = node->grid}, sizeof(kedge_record_head_));
   FOR_RANGE (i, node->arguments) {
-    const argument *given = &program->declared.arguments.items[i];
+    const argument_t *given = &program->declared.arguments.items[i];
     if (given->offset != NONE) write_argument(program, given, inputs, record + given->offset);
   }
 }
 
-uint32_t batch_stride(const program *program, const launch *batch) {
-  const node_decl *node = op_node(program, launch_op(program, batch));
-  const kernel_facts *kernel = &program->kernels[node->kernel];
+uint32_t batch_stride(const program_t *program, const launch_t *batch) {
+  const node_decl_t *node = op_node(program, launch_op(program, batch));
+  const kernel_facts_t *kernel = &program->kernels[node->kernel];
   size_t alignment = sizeof(kedge_record_head_);
   for (uint32_t i = 0; i < kernel->parameter_count; i++) alignment = MAX(alignment, kernel->parameters[i].alignment);
   return (uint32_t)align_up(node->record_size, alignment);
 }
 
-static size_t write_params_and_bindings(const program *program, const operation *op, const run_inputs *inputs,
+static size_t write_params_and_bindings(const program_t *program, const operation_t *op, const run_inputs_t *inputs,
                                         char *to) {
   size_t size = 0;
   FOR_RANGE (i, op->uses) {
@@ -65,7 +66,7 @@ static size_t write_params_and_bindings(const program *program, const operation 
   }
   if (op->node == NONE || op->kind == OP_JOIN) return size;
   FOR_RANGE (i, op_node(program, op)->arguments) {
-    const argument *given = &program->declared.arguments.items[i];
+    const argument_t *given = &program->declared.arguments.items[i];
     if (given->kind != ARGUMENT_PARAM) continue;
     if (inputs) memcpy(to + size, inputs->params + given->source, given->size);
     size += given->size;
@@ -73,14 +74,14 @@ static size_t write_params_and_bindings(const program *program, const operation 
   return size;
 }
 
-static bool use_shifts(const program *program, const view_use *use) {
+static bool use_shifts(const program_t *program, const view_use_t *use) {
   return use->replica != NONE && use_replica(program, use)->shifts;
 }
 
-size_t inputs_write(const program *program, const operation *op, const run_inputs *inputs, char *to) {
+size_t inputs_write(const program_t *program, const operation_t *op, const run_inputs_t *inputs, char *to) {
   size_t size = write_params_and_bindings(program, op, inputs, to);
   FOR_RANGE (i, op->uses) {
-    const view_use *use = &program->declared.uses.items[i];
+    const view_use_t *use = &program->declared.uses.items[i];
     if (!use_shifts(program, use)) continue;
     if (inputs) memcpy(to + size, &inputs->bases[use->replica], sizeof(char *));
     size += sizeof(char *);
@@ -88,20 +89,20 @@ size_t inputs_write(const program *program, const operation *op, const run_input
   return size;
 }
 
-bool op_takes_params_or_bindings(const program *program, const operation *op) {
+bool op_takes_params_or_bindings(const program_t *program, const operation_t *op) {
   return write_params_and_bindings(program, op, NULL, NULL) > 0;
 }
 
-bool op_uses_shifting_replica(const program *program, const operation *op) {
+bool op_uses_shifting_replica(const program_t *program, const operation_t *op) {
   FOR_RANGE (i, op->uses)
     if (use_shifts(program, &program->declared.uses.items[i])) return true;
   return false;
 }
 
-bool replicas_shift(const program *program, void *const blocks[MEMORY_COUNT], char **bases) {
+bool replicas_shift(const program_t *program, void *const blocks[MEMORY_COUNT], char **bases) {
   bool shifted = false;
   FOR_EACH (shifting, program->shifting) {
-    const replica *held = &program->replicas.items[shifting->replica];
+    const replica_t *held = &program->replicas.items[shifting->replica];
     size_t lead = alignment_lead(&shifting->needs, (uintptr_t)bases[shifting->home], held->lead);
     bases[shifting->replica] = (char *)blocks[held->memory] + held->offset + lead;
     shifted |= lead != held->lead;
@@ -109,10 +110,10 @@ bool replicas_shift(const program *program, void *const blocks[MEMORY_COUNT], ch
   return shifted;
 }
 
-size_t fill_pattern(const program *program, const operation *op, const run_inputs *inputs, char *pattern) {
-  const view_use *target = op_use(program, op, 0);
-  const buffer_decl *buffer = &program->declared.buffers.items[target->buffer];
-  const node_decl *node = op_node(program, op);
+size_t fill_pattern(const program_t *program, const operation_t *op, const run_inputs_t *inputs, char *pattern) {
+  const view_use_t *target = op_use(program, op, 0);
+  const buffer_decl_t *buffer = &program->declared.buffers.items[target->buffer];
+  const node_decl_t *node = op_node(program, op);
   if (target->reduction) {
     element_write_identity(buffer->type, target->reduction, pattern);
   } else if (node->arguments.count) {

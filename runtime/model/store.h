@@ -8,12 +8,12 @@
 #include <stdatomic.h>
 
 typedef struct {
-  memory_id device;
-  rect owned;  /* the shards' owned areas tile the store */
-  rect held;   /* with its halo; all of a replicated store */
-  char *base;  /* of `held`, whose rows have no gaps */
-  void *block; /* the allocation that `base` lies in */
-} shard;
+  memory_id_t device;
+  rect_t owned; /* the shards' owned areas tile the store */
+  rect_t held;  /* with its halo; all of a replicated store */
+  char *base;   /* of `held`, whose rows have no gaps */
+  void *block;  /* the allocation that `base` lies in */
+} shard_t;
 
 struct kedge_store {
   atomic_int references;
@@ -24,7 +24,7 @@ struct kedge_store {
   size_t element_size, count, rows;
   bool replicated;
   uint32_t shard_count;
-  shard shards[MAX_DEVICES];
+  shard_t shards[MAX_DEVICES];
 };
 
 static inline void store_retain(kedge_store *store) { atomic_fetch_add(&store->references, 1); }

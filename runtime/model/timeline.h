@@ -11,17 +11,17 @@ typedef struct {
   uint64_t freed;    /* when its worker ended the host work before it, which may be another run's */
   int32_t worker;    /* for host work: who ran it, or THREAD_OF_LOOP. Device work is on its launch's lane */
   uint8_t outcome;
-} op_time;
+} op_time_t;
 
 enum { THREAD_OF_LOOP = -1 };
 
 typedef struct {
-  const program *program;
+  const program_t *program;
   uint64_t sequence, index; /* among the runtime's runs, from 1, and among the plan's, from 0 */
   uint32_t slot;
   int workers;
   uint64_t submitted, started, ended;
-  op_time *ops; /* one for each operation; a batch's members share their times */
-} timeline;
+  op_time_t *ops; /* one for each operation; a batch's members share their times */
+} timeline_t;
 
 #endif

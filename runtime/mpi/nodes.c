@@ -169,7 +169,7 @@ static kedge_node add_node(kedge_graph *graph, kedge_mpi *group, node_desc_t des
                             .tickets = tickets);
 }
 
-static kedge_status read_required_desc(void *ours, const void *theirs, desc_type type, kedge_error *error) {
+static kedge_status read_required_desc(void *ours, const void *theirs, desc_type_t type, kedge_error *error) {
   if (desc_read(ours, theirs, type, error)) return error->status;
   return theirs ? KEDGE_OK : error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", type.name);
 }

@@ -39,12 +39,12 @@ typedef struct {
   const char *name;
   size_t size; /* in this version */
   size_t released_size;
-} desc_type;
+} desc_type_t;
 
-#define DESC_TYPE(type) ((desc_type){#type, sizeof(type), RELEASED_SIZE(type)})
+#define DESC_TYPE(type) ((desc_type_t){#type, sizeof(type), RELEASED_SIZE(type)})
 
 /* How many bytes the user's struct says that it has. */
-static inline size_t desc_claimed_size(const void *theirs, desc_type type) {
+static inline size_t desc_claimed_size(const void *theirs, desc_type_t type) {
   uint32_t struct_size = *(const uint32_t *)theirs;
   return struct_size ? struct_size : type.released_size;
 }

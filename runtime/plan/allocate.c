@@ -5,40 +5,40 @@
 
 /* Views that overlap, directly or through others. */
 typedef struct {
-  rect area;
+  rect_t area;
   uint32_t parent, replica;
-} cluster;
+} cluster_t;
 
 /* One buffer in one memory. In its map, a piece's owner is a cluster. */
 typedef struct {
   uint32_t next; /* the same buffer in another memory */
-  memory_id memory;
-} site;
+  memory_id_t memory;
+} site_t;
 
 typedef struct {
-  planner *planner;
-  rect_maps maps;
-  ARRAY(cluster) clusters;
-  ARRAY(site) sites;
+  planner_t *planner;
+  rect_maps_t maps;
+  ARRAY(cluster_t) clusters;
+  ARRAY(site_t) sites;
   uint32_t *first_site; /* of each buffer */
   uint32_t *cluster_of; /* each use */
-} allocator;
+} allocator_t;
 
-static bool home_serves(const replica *home, const view_use *use, memory_id memory) {
+static bool home_serves(const replica_t *home, const view_use_t *use, memory_id_t memory) {
   bool reached = memory_is_device(memory) ? home->memory == memory || (use->implicit && home->memory == MEMORY_PINNED)
                                           : !memory_is_device(home->memory);
   return reached && rect_contains(home->area, use->area);
 }
 
-static uint32_t find_home(const planner *planner, const operation *op, const view_use *use) {
-  const buffer_decl *buffer = planner_buffer(planner, use->buffer);
+static uint32_t find_home(const planner_t *planner, const operation_t *op, const view_use_t *use) {
+  const buffer_decl_t *buffer = planner_buffer(planner, use->buffer);
   uint32_t found = NONE;
   FOR_RANGE (home, buffer->homes)
     if (home_serves(planner_replica(planner, home), use, op->memory)) found = home;
   if (found == NONE || buffer->homes.count == 1 || use->implicit) return found;
   /* If another view leaves the shard, this one goes with it, for they may overlap. */
   FOR_RANGE (i, op->uses) {
-    const view_use *other = planner_use(planner, i);
+    const view_use_t *other = planner_use(planner, i);
     if (other->buffer == use->buffer && !rect_empty(other->area) &&
         !rect_contains(planner_replica(planner, found)->area, other->area))
       return NONE;
@@ -46,29 +46,29 @@ static uint32_t find_home(const planner *planner, const operation *op, const vie
   return found;
 }
 
-static uint32_t find_site(allocator *state, uint32_t buffer, memory_id memory) {
+static uint32_t find_site(allocator_t *state, uint32_t buffer, memory_id_t memory) {
   if (!memory_is_device(memory)) memory = MEMORY_PAGEABLE;
   uint32_t at = state->first_site[buffer];
   while (at != NONE && state->sites.items[at].memory != memory) at = state->sites.items[at].next;
   if (at == NONE)
     at = state->first_site[buffer] =
-        ARRAY_PUSH(state->maps.arena, state->sites, (site){state->first_site[buffer], memory});
+        ARRAY_PUSH(state->maps.arena, state->sites, (site_t){state->first_site[buffer], memory});
   return at;
 }
 
-static uint32_t find_root(allocator *state, uint32_t index) {
-  cluster *all = state->clusters.items;
+static uint32_t find_root(allocator_t *state, uint32_t index) {
+  cluster_t *all = state->clusters.items;
   while (all[index].parent != index) index = all[index].parent = all[all[index].parent].parent;
   return index;
 }
 
-static uint32_t join_cluster(allocator *state, const view_use *use, memory_id memory) {
+static uint32_t join_cluster(allocator_t *state, const view_use_t *use, memory_id_t memory) {
   uint32_t map = find_site(state, use->buffer, memory), root = NONE;
-  const piece *corner = rect_map_corner(&state->maps, map, use->area);
+  const piece_t *corner = rect_map_corner(&state->maps, map, use->area);
   if (corner->value.owner != NONE && rect_contains(corner->area, use->area)) return corner->value.owner;
 
   rect_map_cut(&state->maps, map, use->area);
-  rect area = use->area;
+  rect_t area = use->area;
   for (uint32_t i = 0; i < state->maps.found.count; i++) {
     uint32_t owner = rect_map_found(&state->maps, i)->value.owner;
     if (owner == NONE) continue;
@@ -78,18 +78,19 @@ static uint32_t join_cluster(allocator *state, const view_use *use, memory_id me
     area = rect_around(area, state->clusters.items[owner].area);
   }
   if (root == NONE)
-    root = ARRAY_PUSH(state->maps.arena, state->clusters, (cluster){.parent = state->clusters.count, .replica = NONE});
+    root =
+        ARRAY_PUSH(state->maps.arena, state->clusters, (cluster_t){.parent = state->clusters.count, .replica = NONE});
   state->clusters.items[root].area = area;
-  rect_map_merge(&state->maps, map, use->area, (piece_value){root, NONE});
+  rect_map_merge(&state->maps, map, use->area, (piece_value_t){root, NONE});
   return root;
 }
 
 /* A host replica is pinned if its bytes come from or go to a device. */
-static bool *find_pinned(const allocator *state) {
-  const planner *planner = state->planner;
+static bool *find_pinned(const allocator_t *state) {
+  const planner_t *planner = state->planner;
   bool *pinned = ARENA_NEW(state->maps.arena, bool, planner->declared->buffers.count);
   for (uint32_t i = 0; i < planner->declared->buffers.count; i++) {
-    const buffer_decl *buffer = planner_buffer(planner, i);
+    const buffer_decl_t *buffer = planner_buffer(planner, i);
     pinned[i] = buffer->place == KEDGE_PINNED ||
                 (buffer->homes.count && memory_is_device(planner_replica(planner, buffer->homes.first)->memory));
     for (uint32_t at = state->first_site[i]; at != NONE; at = state->sites.items[at].next)
@@ -103,22 +104,23 @@ static bool *find_pinned(const allocator *state) {
   return pinned;
 }
 
-static uint32_t replica_of(allocator *state, uint32_t use, memory_id memory, const bool *pinned) {
-  planner *planner = state->planner;
-  cluster *root = &state->clusters.items[find_root(state, state->cluster_of[use])];
+static uint32_t replica_of(allocator_t *state, uint32_t use, memory_id_t memory, const bool *pinned) {
+  planner_t *planner = state->planner;
+  cluster_t *root = &state->clusters.items[find_root(state, state->cluster_of[use])];
   if (root->replica != NONE) return root->replica;
   uint32_t buffer = planner_use(planner, use)->buffer;
   if (!memory_is_device(memory)) memory = pinned[buffer] ? MEMORY_PINNED : MEMORY_PAGEABLE;
   size_t pitch = rect_width(root->area) * planner_buffer(planner, buffer)->element_size;
-  return root->replica = ARRAY_PUSH(planner->keep, planner->program->replicas,
-                                    (replica){.area = root->area, .pitch = pitch, .buffer = buffer, .memory = memory});
+  return root->replica =
+             ARRAY_PUSH(planner->keep, planner->program->replicas,
+                        (replica_t){.area = root->area, .pitch = pitch, .buffer = buffer, .memory = memory});
 }
 
-static void check_pitches(planner *planner, uint32_t node) {
+static void check_pitches(planner_t *planner, uint32_t node) {
   FOR_RANGE (i, planner->declared->nodes.items[node].arguments) {
-    const argument *given = &planner->declared->arguments.items[i];
+    const argument_t *given = &planner->declared->arguments.items[i];
     if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
-    const view_use *use = planner_use(planner, given->source);
+    const view_use_t *use = planner_use(planner, given->source);
     size_t pitch = use_pitch(planner->program, use),
            unit = given->kind == ARGUMENT_STRIDE ? planner_buffer(planner, use->buffer)->element_size : 1;
     if (pitch % unit)
@@ -132,16 +134,16 @@ static void check_pitches(planner *planner, uint32_t node) {
   }
 }
 
-void pass_allocate(planner *planner) {
-  const declaration *declared = planner->declared;
-  allocator state = {.planner = planner,
-                     .first_site = arena_indices(&planner->scratch, declared->buffers.count),
-                     .cluster_of = arena_indices(&planner->scratch, declared->uses.count)};
+void pass_allocate(planner_t *planner) {
+  const declaration_t *declared = planner->declared;
+  allocator_t state = {.planner = planner,
+                       .first_site = arena_indices(&planner->scratch, declared->buffers.count),
+                       .cluster_of = arena_indices(&planner->scratch, declared->uses.count)};
   rect_maps_init(&state.maps, &planner->scratch);
   FOR_EACH (op, planner->program->ops) {
     if (op->memory == MEMORY_NONE) continue;
     FOR_RANGE (i, op->uses) {
-      view_use *use = planner_use(planner, i);
+      view_use_t *use = planner_use(planner, i);
       if (!use_has_bytes(declared, use) || (op->kind == OP_COPY && use->mode == MODE_READ))
         continue; /* move finds a copy's source */
       use->replica = find_home(planner, op, use);

@@ -4,8 +4,8 @@
 
 #include "model/program.h"
 
-static inline double cost_of_copy(const machine *machine, memory_id from, memory_id to, size_t bytes) {
-  const machine_rates *rates = &machine->rates;
+static inline double cost_of_copy(const machine_t *machine, memory_id_t from, memory_id_t to, size_t bytes) {
+  const machine_rates_t *rates = &machine->rates;
   bool between_devices = memory_is_device(from) && memory_is_device(to);
   double once = rates->copy_us + (double)bytes / (!between_devices ? rates->host_rate
                                                   : from == to     ? rates->memory_rate / 2
@@ -14,7 +14,7 @@ static inline double cost_of_copy(const machine *machine, memory_id from, memory
 }
 
 /* The user's hint, or else the time to touch each byte once. */
-static inline double cost_of_op(const program *program, const machine *machine, const operation *op) {
+static inline double cost_of_op(const program_t *program, const machine_t *machine, const operation_t *op) {
   if (op->kind == OP_JOIN) return 0;
   bool users_code = op->kind == OP_KERNEL || op->kind == OP_CALLBACK || op->kind == OP_ENQUEUE;
   if (users_code && op_node(program, op)->cost_us > 0) return op_node(program, op)->cost_us;
@@ -25,10 +25,10 @@ static inline double cost_of_op(const program *program, const machine *machine, 
 }
 
 /* Gives each operation's distance from the end of the run, itself included. */
-static inline double *cost_ranks(const program *program, const machine *machine, arena *arena) {
+static inline double *cost_ranks(const program_t *program, const machine_t *machine, arena_t *arena) {
   double *ranks = ARENA_NEW(arena, double, program->ops.count);
   for (uint32_t at = program->order.count; at--;) {
-    const operation *op = &program->ops.items[program->order.items[at]];
+    const operation_t *op = &program->ops.items[program->order.items[at]];
     double rank = ranks[program->order.items[at]] += cost_of_op(program, machine, op);
     FOR_RANGE (i, op->edges) ranks[program->edges.items[i].from] = MAX(ranks[program->edges.items[i].from], rank);
   }

@@ -2,20 +2,20 @@
  * guarded copies of its views, and the second looks at what it did to them. */
 #include "plan/planner.h"
 
-static uint32_t add_guard(planner *planner, uint32_t guarded, op_kind kind) {
-  const operation *op = planner_op(planner, guarded);
+static uint32_t add_guard(planner_t *planner, uint32_t guarded, op_kind_t kind) {
+  const operation_t *op = planner_op(planner, guarded);
   return planner_add_op(
       planner,
-      (operation){.kind = kind, .node = op->node, .whole = guarded, .uses = op->uses, .memory = MEMORY_PAGEABLE});
+      (operation_t){.kind = kind, .node = op->node, .whole = guarded, .uses = op->uses, .memory = MEMORY_PAGEABLE});
 }
 
-void pass_guard(planner *planner) {
-  program *program = planner->program;
+void pass_guard(planner_t *planner) {
+  program_t *program = planner->program;
   if (!planner->machine->guards) return;
   uint32_t edge_count = program->edges.count, *entries = arena_indices(&planner->scratch, program->ops.count);
-  indices preferred = {0};
+  indices_t preferred = {0};
   FOR_EACH (index, program->order) {
-    op_kind kind = planner_op(planner, *index)->kind;
+    op_kind_t kind = planner_op(planner, *index)->kind;
     if (kind != OP_KERNEL && kind != OP_CALLBACK && kind != OP_ENQUEUE) {
       ARRAY_PUSH(&planner->scratch, preferred, *index);
       continue;
@@ -23,15 +23,15 @@ void pass_guard(planner *planner) {
     uint32_t entry = entries[*index] = add_guard(planner, *index, OP_GUARD),
              inspection = add_guard(planner, *index, OP_INSPECT);
     planner_add_edge(planner, &program->edges,
-                     (edge){.from = entry, .to = *index, .reason = REASON_PART, .feeds = true});
+                     (edge_t){.from = entry, .to = *index, .reason = REASON_PART, .propagates_skip = true});
     planner_add_edge(planner, &program->edges,
-                     (edge){.from = *index, .to = inspection, .reason = REASON_PART, .feeds = true});
+                     (edge_t){.from = *index, .to = inspection, .reason = REASON_PART, .propagates_skip = true});
     ARRAY_PUSH(&planner->scratch, preferred, inspection);
   }
   for (uint32_t i = 0; i < edge_count; i++) {
-    edge *each = planner_edge(planner, i);
-    if (entries[each->from] != NONE) each->from = entries[each->from] + 1;
-    if (entries[each->to] != NONE) each->to = entries[each->to];
+    edge_t *edge = planner_edge(planner, i);
+    if (entries[edge->from] != NONE) edge->from = entries[edge->from] + 1;
+    if (entries[edge->to] != NONE) edge->to = entries[edge->to];
   }
   program->guarded = true;
   sort_program(planner, preferred);

@@ -16,51 +16,51 @@ typedef struct {
   uint32_t binding; /* the replica that is the home, if each run binds it; else NONE */
   bool has_pitch;   /* some node takes its pitch or its stride */
   bool has_stride;
-} home_layout;
+} home_layout_t;
 
 /* The views in one replica. The anchor is the one whose start is best aligned in the home. */
 typedef struct {
-  alignment_needs needs;
-  const view_use *anchor;
+  alignment_needs_t needs;
+  const view_use_t *anchor;
   size_t anchor_alignment;
   size_t pitch_modulus; /* the replica's pitch must equal the home's, modulo this */
-} replica_views;
+} replica_views_t;
 
 typedef struct {
-  planner *planner;
-  home_layout *homes;   /* of each buffer */
-  replica_views *views; /* of each replica */
-} layouter;
+  planner_t *planner;
+  home_layout_t *homes;   /* of each buffer */
+  replica_views_t *views; /* of each replica */
+} layouter_t;
 
-static size_t offset_in_home(const layouter *state, uint32_t buffer, size_t x, size_t y) {
-  const home_layout *home = &state->homes[buffer];
+static size_t offset_in_home(const layouter_t *state, uint32_t buffer, size_t x, size_t y) {
+  const home_layout_t *home = &state->homes[buffer];
   return home->offset + y * home->pitch + x * planner_buffer(state->planner, buffer)->element_size;
 }
 
 /* A reduction's private copy lies as the view that it stands for. But a kernel need not take the copy's pitch, and then
  * the copy has no gaps. */
-static void follow_reduced_view(layouter *state, const operation *fold) {
-  const program *program = state->planner->program;
-  const view_use *target = op_use(program, fold, 1);
-  const home_layout *model = &state->homes[target->buffer];
-  home_layout *copy = &state->homes[op_use(program, fold, 0)->buffer];
+static void follow_reduced_view(layouter_t *state, const operation_t *fold) {
+  const program_t *program = state->planner->program;
+  const view_use_t *target = op_use(program, fold, 1);
+  const home_layout_t *model = &state->homes[target->buffer];
+  home_layout_t *copy = &state->homes[op_use(program, fold, 0)->buffer];
   copy->address = model->address;
   copy->offset = offset_in_home(state, target->buffer, target->area.x0, target->area.y0);
   copy->binding = model->binding;
   if (copy->has_pitch || op_node(program, fold)->kind != NODE_KERNEL) copy->pitch = model->pitch;
 }
 
-static void find_home_layouts(layouter *state) {
-  planner *planner = state->planner;
+static void find_home_layouts(layouter_t *state) {
+  planner_t *planner = state->planner;
   for (uint32_t i = 0; i < planner->declared->buffers.count; i++) {
-    const buffer_decl *buffer = planner_buffer(planner, i);
-    state->homes[i] = (home_layout){.address = buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0,
-                                    .pitch = buffer->pitch,
-                                    .binding = buffer->kind == BUFFER_EXTERNAL ? buffer->homes.first : NONE};
+    const buffer_decl_t *buffer = planner_buffer(planner, i);
+    state->homes[i] = (home_layout_t){.address = buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0,
+                                      .pitch = buffer->pitch,
+                                      .binding = buffer->kind == BUFFER_EXTERNAL ? buffer->homes.first : NONE};
   }
   FOR_EACH (given, planner->declared->arguments) {
     if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
-    home_layout *home = &state->homes[planner_use(planner, given->source)->buffer];
+    home_layout_t *home = &state->homes[planner_use(planner, given->source)->buffer];
     home->has_pitch = true;
     home->has_stride |= given->kind == ARGUMENT_STRIDE;
   }
@@ -70,26 +70,26 @@ static void find_home_layouts(layouter *state) {
 
 /* Views ------------------------------------------------------------------------------------------------------------ */
 
-static void visit_views(layouter *state, void (*visit)(layouter *, const view_use *)) {
-  const planner *planner = state->planner;
+static void visit_views(layouter_t *state, void (*visit)(layouter_t *, const view_use_t *)) {
+  const planner_t *planner = state->planner;
   FOR_EACH (op, planner->program->ops) {
     if (op->kind != OP_KERNEL && op->kind != OP_CALLBACK && op->kind != OP_ENQUEUE) continue;
     FOR_RANGE (i, op->uses) {
-      const view_use *use = planner_use(planner, i);
+      const view_use_t *use = planner_use(planner, i);
       if (use->replica != NONE && !planner_replica(planner, use->replica)->is_home) visit(state, use);
     }
   }
 }
 
 /* A binding may put any view's start at the best alignment. */
-static size_t start_alignment(const layouter *state, const view_use *use) {
-  const home_layout *home = &state->homes[use->buffer];
+static size_t start_alignment(const layouter_t *state, const view_use_t *use) {
+  const home_layout_t *home = &state->homes[use->buffer];
   if (home->binding != NONE) return REPLICA_ALIGNMENT;
   return alignment_of(home->address + offset_in_home(state, use->buffer, use->area.x0, use->area.y0));
 }
 
-static void note_start(layouter *state, const view_use *use) {
-  replica_views *views = &state->views[use->replica];
+static void note_start(layouter_t *state, const view_use_t *use) {
+  replica_views_t *views = &state->views[use->replica];
   alignment_add_start(&views->needs, offset_in_home(state, use->buffer, use->area.x0, use->area.y0));
   if (start_alignment(state, use) <= views->anchor_alignment) return;
   views->anchor = use;
@@ -98,8 +98,8 @@ static void note_start(layouter *state, const view_use *use) {
 
 /* The lead aligns the anchor's row. A view that starts n rows from it is off by n times the difference between the
  * pitches, which must therefore be a multiple of that view's alignment. */
-static void note_row(layouter *state, const view_use *use) {
-  replica_views *views = &state->views[use->replica];
+static void note_row(layouter_t *state, const view_use_t *use) {
+  replica_views_t *views = &state->views[use->replica];
   size_t modulus = start_alignment(state, use) / alignment_of(use->area.y0 - views->anchor->area.y0);
   views->pitch_modulus = MAX(views->pitch_modulus, modulus);
 }
@@ -107,7 +107,7 @@ static void note_row(layouter *state, const view_use *use) {
 /* Replicas --------------------------------------------------------------------------------------------------------- */
 
 /* The widest access that must stay aligned in every row. */
-static size_t widest_access(const home_layout *home, const replica *held, const replica_views *views) {
+static size_t widest_access(const home_layout_t *home, const replica_t *held, const replica_views_t *views) {
   size_t width = memory_is_device(held->memory) ? WIDEST_DEVICE_ACCESS : WIDEST_HOST_ACCESS;
   while (width > views->anchor_alignment || width > views->needs.row_bytes) width /= 2;
   return MAX(width, alignment_widest_access(&views->needs, home->address));
@@ -115,7 +115,7 @@ static size_t widest_access(const home_layout *home, const replica *held, const 
 
 /* Rows are padded by whole elements where the home's are, and where a node takes a stride. Only in the second case can
  * there be no such pitch, and then the rows stay packed. */
-static size_t choose_pitch(const home_layout *home, size_t row_bytes, size_t element_size, size_t modulus) {
+static size_t choose_pitch(const home_layout_t *home, size_t row_bytes, size_t element_size, size_t modulus) {
   size_t step = home->pitch % element_size == 0 || home->has_stride ? element_size : 1;
   for (size_t steps = 0; steps < modulus; steps++)
     if ((row_bytes + steps * step - home->pitch) % modulus == 0) return row_bytes + steps * step;
@@ -123,10 +123,10 @@ static size_t choose_pitch(const home_layout *home, size_t row_bytes, size_t ele
 }
 
 /* Plans for a binding that is aligned to REPLICA_ALIGNMENT, and leaves room for any other. */
-static void allow_for_bindings(layouter *state, uint32_t index) {
-  planner *planner = state->planner;
-  replica *held = planner_replica(planner, index);
-  const alignment_needs *needs = &state->views[index].needs;
+static void allow_for_bindings(layouter_t *state, uint32_t index) {
+  planner_t *planner = state->planner;
+  replica_t *held = planner_replica(planner, index);
+  const alignment_needs_t *needs = &state->views[index].needs;
   const element_type_t *element = element_type(planner_buffer(planner, held->buffer)->type);
   size_t step = element ? element->size : 1;
   for (uintptr_t address = step; address < REPLICA_ALIGNMENT; address += step) {
@@ -136,14 +136,14 @@ static void allow_for_bindings(layouter *state, uint32_t index) {
   }
   if (held->shifts)
     ARRAY_PUSH(planner->keep, planner->program->shifting,
-               (shifting_replica){index, state->homes[held->buffer].binding, *needs});
+               (shifting_replica_t){index, state->homes[held->buffer].binding, *needs});
 }
 
-static void lay_out(layouter *state, uint32_t index) {
-  replica *held = planner_replica(state->planner, index);
-  replica_views *views = &state->views[index];
-  alignment_needs *needs = &views->needs;
-  const home_layout *home = &state->homes[held->buffer];
+static void lay_out(layouter_t *state, uint32_t index) {
+  replica_t *held = planner_replica(state->planner, index);
+  replica_views_t *views = &state->views[index];
+  alignment_needs_t *needs = &views->needs;
+  const home_layout_t *home = &state->homes[held->buffer];
   size_t element_size = planner_buffer(state->planner, held->buffer)->element_size;
   needs->row_bytes = rect_width(held->area) * element_size;
   needs->row_alignment = REPLICA_ALIGNMENT;
@@ -158,10 +158,10 @@ static void lay_out(layouter *state, uint32_t index) {
   if (home->binding != NONE) allow_for_bindings(state, index);
 }
 
-void layout_replicas(planner *planner) {
-  layouter state = {.planner = planner,
-                    .homes = SCRATCH(planner, home_layout, planner->declared->buffers.count),
-                    .views = SCRATCH(planner, replica_views, planner->program->replicas.count)};
+void layout_replicas(planner_t *planner) {
+  layouter_t state = {.planner = planner,
+                      .homes = SCRATCH(planner, home_layout_t, planner->declared->buffers.count),
+                      .views = SCRATCH(planner, replica_views_t, planner->program->replicas.count)};
   find_home_layouts(&state);
   visit_views(&state, note_start);
   visit_views(&state, note_row);

@@ -6,26 +6,26 @@
 typedef struct {
   size_t offset, size;
   uint32_t below, above;
-} extent;
+} extent_t;
 
 typedef struct {
-  tenancy *tenancy;
-  extent *extents; /* one for each tenant; its size is 0 once others have taken it all */
+  tenancy_t *tenancy;
+  extent_t *extents; /* one for each tenant; its size is 0 once others have taken it all */
   uint32_t top, asker;
   size_t size;
   uint32_t growable; /* the lowest of the free extents that reach the top */
-} block;
+} block_t;
 
-static bool is_free(const block *space, uint32_t index) {
+static bool is_free(const block_t *space, uint32_t index) {
   return index != NONE && tenancy_precedes(space->tenancy, index, space->asker);
 }
 
 /* Gives the asker the space from extent `first` up, or from the top if that is NONE. */
-static void settle(block *space, uint32_t first) {
-  extent *all = space->extents;
-  tenant *asker = &space->tenancy->all.items[space->asker];
-  extent made = {first == NONE ? space->size : all[first].offset, asker->size,
-                 first == NONE ? space->top : all[first].below, first};
+static void settle(block_t *space, uint32_t first) {
+  extent_t *all = space->extents;
+  tenant_t *asker = &space->tenancy->all.items[space->asker];
+  extent_t made = {first == NONE ? space->size : all[first].offset, asker->size,
+                   first == NONE ? space->top : all[first].below, first};
   size_t end = made.offset + MIN(made.size, SIZE_MAX - made.offset);
   for (; made.above != NONE && all[made.above].offset + all[made.above].size <= end; made.above = all[made.above].above)
     all[made.above].size = 0;
@@ -43,8 +43,8 @@ static void settle(block *space, uint32_t first) {
 }
 
 static bool try_reuse(void *context, uint32_t ended) {
-  block *space = context;
-  const extent *all = space->extents;
+  block_t *space = context;
+  const extent_t *all = space->extents;
   if (!all[ended].size) return false;
   uint32_t low = ended, high = ended;
   while (is_free(space, all[low].below)) low = all[low].below;
@@ -55,9 +55,9 @@ static bool try_reuse(void *context, uint32_t ended) {
   return true;
 }
 
-static size_t pack_freely(tenancy *state, range tenants) {
-  extent *extents = SCRATCH(state->planner, extent, (size_t)tenants.first + tenants.count);
-  block space = {.tenancy = state, .extents = extents, .top = NONE};
+static size_t pack_freely(tenancy_t *state, range_t tenants) {
+  extent_t *extents = SCRATCH(state->planner, extent_t, (size_t)tenants.first + tenants.count);
+  block_t space = {.tenancy = state, .extents = extents, .top = NONE};
   uint32_t first_death = NONE;
   FOR_RANGE (i, tenants) {
     space.asker = i;
@@ -70,15 +70,15 @@ static size_t pack_freely(tenancy *state, range tenants) {
 }
 
 /* Transfers have no name, so a refusal names the node that comes next. */
-static _Noreturn void refuse(planner *planner, squeezed tried) {
-  const indices order = planner->program->order;
+static _Noreturn void refuse(planner_t *planner, squeezed_t tried) {
+  const indices_t order = planner->program->order;
   uint32_t node = NONE;
   for (uint32_t i = 0; node == NONE; i++)
     node = planner_op(planner, order.items[(tried.highest->birth + i) % order.count])->node;
-  const replica *held = planner_replica(planner, tried.highest->replica);
+  const replica_t *held = planner_replica(planner, tried.highest->replica);
   size_t runs = (size_t)planner->machine->max_in_flight;
   const char *waits = "is still in use", *cure = "split the node into tiles";
-  label awaited = {""};
+  label_t awaited = {""};
   if (tried.obstacle == EARLIER_RUN) {
     waits = "may wait for a rendezvous of the run before";
     cure = "set max_in_flight to 1";
@@ -97,13 +97,13 @@ static _Noreturn void refuse(planner *planner, squeezed tried) {
 }
 
 /* The order has changed, and the lives with it. The tenants of each memory keep their range. */
-static void begin_again(tenancy *state) {
+static void begin_again(tenancy_t *state) {
   arena_clear(&state->planner->scratch);
   tenancy_init(state, state->planner);
 }
 
-static squeezed squeeze_in_any_order(tenancy *state, range tenants, size_t limit) {
-  squeezed result = tenancy_squeeze(state, tenants, limit);
+static squeezed_t squeeze_in_any_order(tenancy_t *state, range_t tenants, size_t limit) {
+  squeezed_t result = tenancy_squeeze(state, tenants, limit);
   for (int strictly = 0; strictly < 2 && result.size > limit && rendezvous_sort(state->planner, strictly); strictly++) {
     begin_again(state);
     result = tenancy_squeeze(state, tenants, limit);
@@ -113,12 +113,12 @@ static squeezed squeeze_in_any_order(tenancy *state, range tenants, size_t limit
 
 /* Few bindings shift a replica, so a plan that fits only without room for that is made, and refuses those bindings.
  * Returns whether any space was saved. */
-static bool give_up_room_to_shift(tenancy *state, range tenants) {
-  program *program = state->planner->program;
+static bool give_up_room_to_shift(tenancy_t *state, range_t tenants) {
+  program_t *program = state->planner->program;
   bool saved = false;
   FOR_RANGE (i, tenants) {
-    tenant *shrunk = &state->all.items[i];
-    replica *held = &program->replicas.items[shrunk->replica];
+    tenant_t *shrunk = &state->all.items[i];
+    replica_t *held = &program->replicas.items[shrunk->replica];
     held->greatest_lead = held->lead;
     saved |= replica_space(program, held) < shrunk->size;
   }
@@ -126,13 +126,13 @@ static bool give_up_room_to_shift(tenancy *state, range tenants) {
   return saved;
 }
 
-static size_t pack_within_limit(tenancy *state, range tenants, memory_id memory) {
-  planner *planner = state->planner;
+static size_t pack_within_limit(tenancy_t *state, range_t tenants, memory_id_t memory) {
+  planner_t *planner = state->planner;
   size_t size = pack_freely(state, tenants);
   if (!memory_is_device(memory)) return size;
   size_t limit = planner->machine->devices[memory].memory_limit / (size_t)planner->machine->max_in_flight;
   if (size <= limit) return size;
-  squeezed result = squeeze_in_any_order(state, tenants, limit);
+  squeezed_t result = squeeze_in_any_order(state, tenants, limit);
   if (result.size > limit && give_up_room_to_shift(state, tenants)) {
     begin_again(state);
     result = squeeze_in_any_order(state, tenants, limit);
@@ -141,26 +141,26 @@ static size_t pack_within_limit(tenancy *state, range tenants, memory_id memory)
   return result.size;
 }
 
-static void pack_memory(tenancy *state, range tenants, memory_id memory) {
-  planner *planner = state->planner;
-  program *program = planner->program;
+static void pack_memory(tenancy_t *state, range_t tenants, memory_id_t memory) {
+  planner_t *planner = state->planner;
+  program_t *program = planner->program;
   uint32_t edge_count = program->edges.count;
   program->block_sizes[memory] = pack_within_limit(state, tenants, memory);
   FOR_RANGE (i, tenants) planner_replica(planner, state->all.items[i].replica)->offset = state->all.items[i].offset;
   if (program->edges.count == edge_count) return;
-  indices preferred = program->order;
+  indices_t preferred = program->order;
   ARRAY_COPY(&planner->scratch, preferred);
   sort_program(planner, preferred);
   if (tenants.first + tenants.count < state->all.count) begin_again(state); /* the next must see these edges */
 }
 
-void pass_pack(planner *planner) {
-  const program *program = planner->program;
+void pass_pack(planner_t *planner) {
+  const program_t *program = planner->program;
   if (!program->replicas.count || program->replicas.items[program->replicas.count - 1].is_home) return;
-  tenancy state;
+  tenancy_t state;
   tenancy_init(&state, planner);
-  for (range tenants = {0}; (tenants.first += tenants.count) < state.all.count;) {
-    memory_id memory = tenant_memory(&state, tenants.first);
+  for (range_t tenants = {0}; (tenants.first += tenants.count) < state.all.count;) {
+    memory_id_t memory = tenant_memory(&state, tenants.first);
     for (tenants.count = 1; tenants.first + tenants.count < state.all.count &&
                             tenant_memory(&state, tenants.first + tenants.count) == memory;)
       tenants.count++;

@@ -3,39 +3,39 @@
 #include "plan/place.h"
 
 /* The home that holds all of the view and owns most of it, or NONE. */
-static uint32_t best_home(const planner *planner, const view_use *use) {
-  const buffer_decl *buffer = planner_buffer(planner, use->buffer);
+static uint32_t best_home(const planner_t *planner, const view_use_t *use) {
+  const buffer_decl_t *buffer = planner_buffer(planner, use->buffer);
   uint32_t best = NONE;
   size_t most = 0;
   FOR_RANGE (home, buffer->homes) {
     if (!rect_contains(planner_replica(planner, home)->area, use->area)) continue;
-    rect owned = rect_common(home_owned(planner, home), use->area);
+    rect_t owned = rect_common(home_owned(planner, home), use->area);
     size_t share = rect_empty(owned) ? 0 : rect_size(owned);
     if (best == NONE || share > most) best = home, most = share;
   }
   return best;
 }
 
-static uint64_t devices_with_home(const planner *planner, const view_use *use) {
+static uint64_t devices_with_home(const planner_t *planner, const view_use_t *use) {
   uint64_t devices = 0;
   FOR_RANGE (i, planner_buffer(planner, use->buffer)->homes) {
-    const replica *home = planner_replica(planner, i);
+    const replica_t *home = planner_replica(planner, i);
     if (home->memory == MEMORY_PINNED) return UINT64_MAX; /* every device reaches it */
     if (memory_is_device(home->memory) && rect_contains(home->area, use->area)) devices |= bit(home->memory);
   }
   return devices;
 }
 
-static _Noreturn void refuse_implicit(planner *planner, const operation *op, const view_use *use) {
+static _Noreturn void refuse_implicit(planner_t *planner, const operation_t *op, const view_use_t *use) {
   PLANNER_REFUSE(planner, op->node, KEDGE_ERROR_INVALID,
                  " cannot run at the home of %s %s, which is implicit: pass the view, or move its home",
                  buffer_label(planner->declared, use->buffer).text, rect_label(use->area).text);
 }
 
-static void place_callback(planner *planner, operation *op) {
+static void place_callback(planner_t *planner, operation_t *op) {
   op->memory = MEMORY_PAGEABLE;
   FOR_RANGE (i, op->uses) {
-    const view_use *use = planner_use(planner, i);
+    const view_use_t *use = planner_use(planner, i);
     if (!use->implicit || !use_has_bytes(planner->declared, use)) continue;
     if (memory_is_device(planner_replica(planner, planner_buffer(planner, use->buffer)->homes.first)->memory))
       refuse_implicit(planner, op, use);
@@ -44,13 +44,13 @@ static void place_callback(planner *planner, operation *op) {
 
 /* A sharded store says where its rows belong, so a node goes to the shard of the largest view that it writes, or else
  * of the largest that it reads. */
-static uint64_t prefer_shard(const planner *planner, const operation *op, uint64_t allowed) {
+static uint64_t prefer_shard(const planner_t *planner, const operation_t *op, uint64_t allowed) {
   uint64_t chosen = allowed;
   size_t largest = 0;
   bool writes = false;
   FOR_RANGE (i, op->uses) {
-    const view_use *use = planner_use(planner, i);
-    const buffer_decl *buffer = planner_buffer(planner, use->buffer);
+    const view_use_t *use = planner_use(planner, i);
+    const buffer_decl_t *buffer = planner_buffer(planner, use->buffer);
     if (buffer->kind != BUFFER_STORE || buffer->store->replicated || rect_empty(use->area)) continue;
     uint32_t home = best_home(planner, use);
     if (home == NONE || !(allowed & bit(planner_replica(planner, home)->memory))) continue;
@@ -61,13 +61,13 @@ static uint64_t prefer_shard(const planner *planner, const operation *op, uint64
   return chosen;
 }
 
-static uint64_t allowed_devices(planner *planner, const operation *op) {
-  const node_decl *node = op_node(planner->program, op);
+static uint64_t allowed_devices(planner_t *planner, const operation_t *op) {
+  const node_decl_t *node = op_node(planner->program, op);
   uint64_t allowed = machine_all_devices(planner->machine);
   if (op->kind == OP_KERNEL) allowed &= planner->machine->kernels[node->kernel].devices;
   if (op->kind != OP_FOLD && node->place) allowed = bit(memory_of_place(node->place));
   FOR_RANGE (i, op->uses) {
-    const view_use *use = planner_use(planner, i);
+    const view_use_t *use = planner_use(planner, i);
     if (!use->implicit || !use_has_bytes(planner->declared, use)) continue;
     allowed &= devices_with_home(planner, use);
     if (!allowed) refuse_implicit(planner, op, use);
@@ -75,24 +75,24 @@ static uint64_t allowed_devices(planner *planner, const operation *op) {
   return allowed & (allowed - 1) ? prefer_shard(planner, op, allowed) : allowed;
 }
 
-static const buffer_decl *target_of(const planner *planner, const operation *op) {
+static const buffer_decl_t *target_of(const planner_t *planner, const operation_t *op) {
   return planner_buffer(planner, planner_use(planner, op->uses.first + op->uses.count - 1)->buffer);
 }
 
-bool place_writes_homes(const planner *planner, const operation *op) {
-  const buffer_decl *target = target_of(planner, op);
+bool place_writes_homes(const planner_t *planner, const operation_t *op) {
+  const buffer_decl_t *target = target_of(planner, op);
   if (!target->homes.count) return false;
   return op->kind == OP_COPY || memory_is_device(planner_replica(planner, target->homes.first)->memory);
 }
 
 /* A fill, or a copy into scratch, goes where its first reader is. With none, it stays on the host. */
-static void follow_readers(planner *planner) {
-  const program *program = planner->program;
-  memory_id *wanted = memset(SCRATCH(planner, memory_id, program->ops.count), MEMORY_PAGEABLE, program->ops.count);
+static void follow_readers(planner_t *planner) {
+  const program_t *program = planner->program;
+  memory_id_t *wanted = memset(SCRATCH(planner, memory_id_t, program->ops.count), MEMORY_PAGEABLE, program->ops.count);
   for (uint32_t at = program->order.count; at--;) {
     uint32_t index = program->order.items[at];
-    operation *op = planner_op(planner, index);
-    memory_id memory = op->memory;
+    operation_t *op = planner_op(planner, index);
+    memory_id_t memory = op->memory;
     if (memory == MEMORY_NONE && (op->kind == OP_COPY || op->kind == OP_FILL)) {
       if (place_writes_homes(planner, op))
         memory = planner_replica(planner, target_of(planner, op)->homes.first)->memory;
@@ -104,11 +104,11 @@ static void follow_readers(planner *planner) {
   }
 }
 
-void pass_place(planner *planner) {
+void pass_place(planner_t *planner) {
   uint64_t *allowed = SCRATCH(planner, uint64_t, planner->program->ops.count);
   bool open_choice = false;
   for (uint32_t i = 0; i < planner->program->lowered_count; i++) {
-    operation *op = planner_op(planner, i);
+    operation_t *op = planner_op(planner, i);
     if (op->kind == OP_JOIN) continue;
     if (op->kind == OP_COPY || op->kind == OP_FILL) {
       if (target_of(planner, op)->kind == BUFFER_SCRATCH) op->memory = memory_of_place(target_of(planner, op)->place);
@@ -116,7 +116,7 @@ void pass_place(planner *planner) {
       place_callback(planner, op);
     } else {
       allowed[i] = allowed_devices(planner, op);
-      op->memory = (memory_id)__builtin_ctzll(allowed[i]);
+      op->memory = (memory_id_t)__builtin_ctzll(allowed[i]);
       open_choice |= allowed[i] != bit(op->memory);
     }
   }

@@ -2,10 +2,10 @@
 
 typedef struct {
   const char *name;
-  void (*run)(planner *);
-} pass;
+  void (*run)(planner_t *);
+} pass_t;
 
-static const pass PASSES[] = {
+static const pass_t PASSES[] = {
     {"lower", pass_lower},     {"order", pass_order}, {"place", pass_place},       {"allocate", pass_allocate},
     {"move", pass_move},       {"pack", pass_pack},   {"guard", pass_guard},       {"carry", pass_carry},
     {"segment", pass_segment}, {"batch", pass_batch}, {"launches", pass_launches}, {"urge", pass_urge},
@@ -13,7 +13,7 @@ static const pass PASSES[] = {
 };
 
 static void run_passes(void *context) {
-  planner *planner = context;
+  planner_t *planner = context;
   for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
     PASSES[i].run(planner);
     arena_clear(&planner->scratch);
@@ -21,17 +21,17 @@ static void run_passes(void *context) {
   }
 }
 
-kedge_status plan_program(program *result, arena *keep, const kedge_graph *graph, const machine *machine,
+kedge_status plan_program(program_t *result, arena_t *keep, const kedge_graph *graph, const machine_t *machine,
                           const char *last_pass, kedge_error *error) {
-  *result = (program){.kernels = machine->kernels};
+  *result = (program_t){.kernels = machine->kernels};
   if (graph->trap.error.status) return error_copy(error, &graph->trap.error);
-  planner planner = {.graph = graph,
-                     .machine = machine,
-                     .program = result,
-                     .declared = &result->declared,
-                     .keep = keep,
-                     .last_pass = last_pass};
-  trap *outer = keep->trap;
+  planner_t planner = {.graph = graph,
+                       .machine = machine,
+                       .program = result,
+                       .declared = &result->declared,
+                       .keep = keep,
+                       .last_pass = last_pass};
+  trap_t *outer = keep->trap;
   keep->trap = planner.scratch.trap = &planner.trap;
   trap_call(&planner.trap, run_passes, &planner);
   keep->trap = outer;
@@ -39,16 +39,16 @@ kedge_status plan_program(program *result, arena *keep, const kedge_graph *graph
   return error_copy(error, &planner.trap.error);
 }
 
-uint32_t planner_add_op(planner *planner, operation op) {
+uint32_t planner_add_op(planner_t *planner, operation_t op) {
   op.segment = op.next_in_batch = op.launch = op.step = NONE;
   return ARRAY_PUSH(planner->keep, planner->program->ops, op);
 }
 
-uint32_t planner_add_join(planner *planner) {
-  return planner_add_op(planner, (operation){.kind = OP_JOIN, .node = NONE, .whole = NONE, .memory = MEMORY_NONE});
+uint32_t planner_add_join(planner_t *planner) {
+  return planner_add_op(planner, (operation_t){.kind = OP_JOIN, .node = NONE, .whole = NONE, .memory = MEMORY_NONE});
 }
 
-void planner_add_edge(planner *planner, edge_list *edges, edge added) {
+void planner_add_edge(planner_t *planner, edge_list_t *edges, edge_t added) {
   if (edges->count >= MAX_EDGES)
     trap_fail(&planner->trap, KEDGE_ERROR_LIMIT, "the graph needs more than %d edges: order groups of nodes by joins",
               MAX_EDGES);

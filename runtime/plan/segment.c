@@ -9,39 +9,39 @@ enum { MOST_WAVES = 8, WAVE_BYTES = 16 << 20, GATE_BITS = 64 };
 
 typedef struct {
   uint64_t gates; /* those with a bit */
-  range key;      /* the other gates, and the drafts with a key, that it follows directly */
+  range_t key;    /* the other gates, and the drafts with a key, that it follows directly */
   bool alone;
-} draft;
+} draft_t;
 
 typedef struct {
-  planner *planner;
+  planner_t *planner;
   uint32_t op_count;
   uint64_t *gates; /* each operation: those that it follows */
   uint64_t *bits;  /* each gate: its own, or 0 */
   int bit_count;
   bool *behind_host; /* each operation */
-  ARRAY(draft) drafts;
-  table table;
-  indices keys, key;
-} cutter;
+  ARRAY(draft_t) drafts;
+  hash_table_t table;
+  indices_t keys, key;
+} cutter_t;
 
 /* Gates and drafts share one range of numbers. */
-static uint32_t carried_gate(const cutter *state, uint32_t op) { return state->op_count + op; }
-static uint32_t earlier_devices_gate(const cutter *state) { return 2 * state->op_count; }
-static uint32_t draft_gate(const cutter *state, uint32_t index) { return 2 * state->op_count + 1 + index; }
+static uint32_t carried_gate(const cutter_t *state, uint32_t op) { return state->op_count + op; }
+static uint32_t earlier_devices_gate(const cutter_t *state) { return 2 * state->op_count; }
+static uint32_t draft_gate(const cutter_t *state, uint32_t index) { return 2 * state->op_count + 1 + index; }
 
-static bool on_host(const planner *planner, const operation *op) {
+static bool on_host(const planner_t *planner, const operation_t *op) {
   return !memory_is_device(op->memory) || (op->kind == OP_ENQUEUE && planner->machine->enqueues_on_host);
 }
 
 /* A join stays on a device if it follows device work, so that it costs no trip to the host, unless it has an
  * on_skip to call there. */
-static void find_sides(cutter *state) {
-  const planner *planner = state->planner;
+static void find_sides(cutter_t *state) {
+  const planner_t *planner = state->planner;
   FOR_EACH (index, planner->program->order) {
-    operation *op = planner_op(planner, *index);
+    operation_t *op = planner_op(planner, *index);
     FOR_RANGE (i, op->edges) {
-      const operation *from = planner_op(planner, planner_edge(planner, i)->from);
+      const operation_t *from = planner_op(planner, planner_edge(planner, i)->from);
       if (op->memory == MEMORY_NONE && !on_host(planner, from) && !op_has_on_skip(planner->program, op))
         op->memory = from->memory;
       state->behind_host[*index] |= state->behind_host[planner_edge(planner, i)->from];
@@ -51,15 +51,15 @@ static void find_sides(cutter *state) {
 }
 
 /* Uploads that are ready at the start share a few gates, by first use: one each would end all replay. */
-static void make_waves(cutter *state) {
-  planner *planner = state->planner;
-  const program *program = planner->program;
+static void make_waves(cutter_t *state) {
+  planner_t *planner = state->planner;
+  const program_t *program = planner->program;
   bool *waits = SCRATCH(planner, bool, state->op_count);
-  FOR_EACH (carried, program->carried) waits[carried->to] = true;
-  indices uploads = {0};
+  FOR_EACH (cross_run, program->cross_run) waits[cross_run->to] = true;
+  indices_t uploads = {0};
   size_t total = 0, before = 0;
   FOR_EACH (index, program->order) {
-    const operation *op = planner_op(planner, *index);
+    const operation_t *op = planner_op(planner, *index);
     if (op->kind != OP_COPY || !on_host(planner, op) || op->edges.count || waits[*index]) continue;
     ARRAY_PUSH(&planner->scratch, uploads, *index);
     total += use_bytes(planner->declared, op_use(program, op, 0));
@@ -72,7 +72,7 @@ static void make_waves(cutter *state) {
   }
 }
 
-static void follow_gate(cutter *state, uint32_t op, uint32_t gate) {
+static void follow_gate(cutter_t *state, uint32_t op, uint32_t gate) {
   if (!state->bits[gate] && state->bit_count < GATE_BITS) state->bits[gate] = bit((unsigned)state->bit_count++);
   if (state->bits[gate]) state->gates[op] |= state->bits[gate];
   else ARRAY_PUSH(&state->planner->scratch, state->key, gate);
@@ -80,18 +80,18 @@ static void follow_gate(cutter *state, uint32_t op, uint32_t gate) {
 
 /* Work of the run before that no callback holds up is one gate, or a wide graph would fall apart. A copy still keeps
  * its own, so that it overlaps that run's kernels. */
-static void follow_carried(cutter *state, const edge *carried) {
-  bool own = state->behind_host[carried->from] || planner_op(state->planner, carried->to)->kind == OP_COPY;
-  follow_gate(state, carried->to, own ? carried_gate(state, carried->from) : earlier_devices_gate(state));
+static void follow_carried(cutter_t *state, const edge_t *cross_run) {
+  bool own = state->behind_host[cross_run->from] || planner_op(state->planner, cross_run->to)->kind == OP_COPY;
+  follow_gate(state, cross_run->to, own ? carried_gate(state, cross_run->from) : earlier_devices_gate(state));
 }
 
 /* Drops from the key what its latest draft follows already. Returns that draft if nothing else is left. */
-static uint32_t shorten_key(cutter *state) {
-  indices *key = &state->key;
+static uint32_t shorten_key(cutter_t *state) {
+  indices_t *key = &state->key;
   indices_sort_unique(key);
   if (!key->count || key->items[key->count - 1] < draft_gate(state, 0)) return NONE;
   uint32_t latest = key->items[key->count - 1] - draft_gate(state, 0), kept = 0;
-  range known = state->drafts.items[latest].key;
+  range_t known = state->drafts.items[latest].key;
   FOR_EACH (gate, *key) {
     uint32_t rank = known.count ? indices_rank(&state->keys.items[known.first], known.count, *gate) : 0;
     if (rank == known.count || state->keys.items[known.first + rank] != *gate) key->items[kept++] = *gate;
@@ -100,33 +100,33 @@ static uint32_t shorten_key(cutter *state) {
   return kept == 1 ? latest : NONE;
 }
 
-static uint32_t add_draft(cutter *state, uint64_t gates, bool alone) {
-  draft made = {gates, {state->keys.count, state->key.count}, alone};
+static uint32_t add_draft(cutter_t *state, uint64_t gates, bool alone) {
+  draft_t made = {gates, {state->keys.count, state->key.count}, alone};
   FOR_EACH (gate, state->key) ARRAY_PUSH(&state->planner->scratch, state->keys, *gate);
   return ARRAY_PUSH(&state->planner->scratch, state->drafts, made);
 }
 
-static uint32_t find_draft(cutter *state, uint64_t gates) {
+static uint32_t find_draft(cutter_t *state, uint64_t gates) {
   uint32_t only = shorten_key(state);
   if (only != NONE && !state->drafts.items[only].alone && state->drafts.items[only].gates == gates) return only;
   uint64_t hash = hash_mix(0, gates);
   FOR_EACH (gate, state->key) hash = hash_mix(hash, *gate);
-  for (uint32_t probe = 0, i; (i = table_next(&state->table, hash, &probe)) != NONE;) {
-    const draft *other = &state->drafts.items[i];
+  for (uint32_t probe = 0, i; (i = hash_table_next(&state->table, hash, &probe)) != NONE;) {
+    const draft_t *other = &state->drafts.items[i];
     if (other->gates != gates || other->key.count != state->key.count) continue;
     if (!state->key.count ||
         memcmp(&state->keys.items[other->key.first], state->key.items, state->key.count * sizeof(uint32_t)) == 0)
       return i;
   }
-  table_add(&state->table, &state->planner->scratch, hash, state->drafts.count);
+  hash_table_add(&state->table, &state->planner->scratch, hash, state->drafts.count);
   return add_draft(state, gates, false);
 }
 
-static bool has_key(const draft *made) { return made->key.count || made->alone; }
+static bool has_key(const draft_t *made) { return made->key.count || made->alone; }
 
-static void assign(cutter *state, uint32_t index, range carried) {
-  const planner *planner = state->planner;
-  operation *op = planner_op(planner, index);
+static void assign(cutter_t *state, uint32_t index, range_t cross_run) {
+  const planner_t *planner = state->planner;
+  operation_t *op = planner_op(planner, index);
   FOR_RANGE (i, op->edges) state->gates[index] |= state->gates[planner_edge(planner, i)->from];
   if (on_host(planner, op)) return;
 
@@ -137,18 +137,18 @@ static void assign(cutter *state, uint32_t index, range carried) {
     else if (has_key(&state->drafts.items[theirs]))
       ARRAY_PUSH(&state->planner->scratch, state->key, draft_gate(state, theirs));
   }
-  FOR_RANGE (i, carried) follow_carried(state, &planner->program->carried.items[i]);
+  FOR_RANGE (i, cross_run) follow_carried(state, &planner->program->cross_run.items[i]);
   bool alone = op->kind == OP_ENQUEUE && !op_node(planner->program, op)->replayable;
   if (alone) state->key.count = 0;
   op->segment = alone ? add_draft(state, state->gates[index], true) : find_draft(state, state->gates[index]);
 }
 
 /* A draft follows only drafts with fewer bits, or with as many and no key, or that are older. So it goes by these. */
-static uint32_t rank_of(const draft *made) { return 2 * (uint32_t)__builtin_popcountll(made->gates) + has_key(made); }
+static uint32_t rank_of(const draft_t *made) { return 2 * (uint32_t)__builtin_popcountll(made->gates) + has_key(made); }
 
-static void number_segments(cutter *state) {
-  planner *planner = state->planner;
-  program *program = planner->program;
+static void number_segments(cutter_t *state) {
+  planner_t *planner = state->planner;
+  program_t *program = planner->program;
   uint32_t starts[2 * GATE_BITS + 3] = {0}, *numbers = SCRATCH(planner, uint32_t, state->drafts.count);
   FOR_EACH (made, state->drafts) starts[rank_of(made) + 1]++;
   for (size_t i = 1; i < COUNT_OF(starts); i++) starts[i] += starts[i - 1];
@@ -156,7 +156,7 @@ static void number_segments(cutter *state) {
   program->segments.count = state->drafts.count;
   for (uint32_t i = 0; i < state->drafts.count; i++) {
     numbers[i] = starts[rank_of(&state->drafts.items[i])]++;
-    program->segments.items[numbers[i]] = (segment){.alone = state->drafts.items[i].alone};
+    program->segments.items[numbers[i]] = (segment_t){.alone = state->drafts.items[i].alone};
   }
   FOR_EACH (op, program->ops) {
     if (op->segment == NONE) continue;
@@ -165,22 +165,22 @@ static void number_segments(cutter *state) {
   }
 }
 
-void pass_segment(planner *planner) {
-  const program *program = planner->program;
+void pass_segment(planner_t *planner) {
+  const program_t *program = planner->program;
   uint32_t count = program->ops.count;
-  cutter state = {.planner = planner,
-                  .op_count = count,
-                  .gates = SCRATCH(planner, uint64_t, count),
-                  .bits = SCRATCH(planner, uint64_t, 2 * (size_t)count + 1),
-                  .behind_host = SCRATCH(planner, bool, count)};
+  cutter_t state = {.planner = planner,
+                    .op_count = count,
+                    .gates = SCRATCH(planner, uint64_t, count),
+                    .bits = SCRATCH(planner, uint64_t, 2 * (size_t)count + 1),
+                    .behind_host = SCRATCH(planner, bool, count)};
   ARRAY_RESERVE(&planner->scratch, state.drafts, 1);
   find_sides(&state);
   make_waves(&state);
   uint32_t at = 0; /* carried edges come in the order of the operations at which they end */
   FOR_EACH (index, program->order) {
-    range carried = {at, 0};
-    for (; at < program->carried.count && program->carried.items[at].to == *index; at++) carried.count++;
-    assign(&state, *index, carried);
+    range_t cross_run = {at, 0};
+    for (; at < program->cross_run.count && program->cross_run.items[at].to == *index; at++) cross_run.count++;
+    assign(&state, *index, cross_run);
   }
   number_segments(&state);
 }

@@ -8,14 +8,16 @@ static const char *kind_name(kedge_kind kind) {
   return kind == KEDGE_KIND_INTEGER ? "an integer" : kind == KEDGE_KIND_FLOAT ? "a float" : "a pointer";
 }
 
-static bool is_pitch(const argument *given) { return given->kind == ARGUMENT_PITCH || given->kind == ARGUMENT_STRIDE; }
+static bool is_pitch(const argument_t *given) {
+  return given->kind == ARGUMENT_PITCH || given->kind == ARGUMENT_STRIDE;
+}
 
-static bool is_null(const planner *planner, const argument *given) {
+static bool is_null(const planner_t *planner, const argument_t *given) {
   return given->kind == ARGUMENT_VALUE && memcmp(planner->declared->values.items + given->source, &(void *){NULL},
                                                  MIN(given->size, sizeof(void *))) == 0;
 }
 
-static void check_kind(planner *planner, uint32_t index, uint32_t number, const argument *given,
+static void check_kind(planner_t *planner, uint32_t index, uint32_t number, const argument_t *given,
                        const kedge_parameter_ *taken) {
   kedge_kind holds = given->kind == ARGUMENT_VIEW ? KEDGE_KIND_POINTER
                      : is_pitch(given)            ? KEDGE_KIND_INTEGER
@@ -27,7 +29,7 @@ static void check_kind(planner *planner, uint32_t index, uint32_t number, const 
            kind_name(taken->kind));
 }
 
-static void check_parameter(planner *planner, uint32_t index, uint32_t number, argument *given,
+static void check_parameter(planner_t *planner, uint32_t index, uint32_t number, argument_t *given,
                             const kedge_parameter_ *taken) {
   if (is_pitch(given) && taken->size <= given->size) given->size = taken->size;
   if (given->size != taken->size)
@@ -40,9 +42,9 @@ static void check_parameter(planner *planner, uint32_t index, uint32_t number, a
 
 static bool exceeds(kedge_dim a, kedge_dim b) { return a.x > b.x || a.y > b.y || a.z > b.z; }
 
-static void check_launch(planner *planner, uint32_t index, const node_decl *node, const kernel_facts *kernel,
+static void check_launch(planner_t *planner, uint32_t index, const node_decl_t *node, const kernel_facts_t *kernel,
                          int device) {
-  const device_facts *limits = &planner->machine->devices[device];
+  const device_facts_t *limits = &planner->machine->devices[device];
   kedge_dim grid = node->grid, block = node->block, most = limits->max_block;
   if (exceeds(block, most) || dim_volume(block) > kernel->max_threads)
     REFUSE_LIMIT(": its block of %u x %u x %u is past the limit of %u threads, and %u x %u x %u: use more blocks",
@@ -56,7 +58,7 @@ static void check_launch(planner *planner, uint32_t index, const node_decl *node
                  node->shared_bytes + kernel->static_shared_bytes, device, limits->max_shared_bytes);
 }
 
-static void check_kernel(planner *planner, uint32_t index, const node_decl *node, const kernel_facts *kernel) {
+static void check_kernel(planner_t *planner, uint32_t index, const node_decl_t *node, const kernel_facts_t *kernel) {
   uint32_t passed = 0;
   FOR_RANGE (i, node->arguments) passed += planner->declared->arguments.items[i].role == ROLE_PARAMETER;
   if (passed != kernel->parameter_count)
@@ -67,9 +69,9 @@ static void check_kernel(planner *planner, uint32_t index, const node_decl *node
 }
 
 /* A kernel's record is laid out as kedge/kernel.h says. Other nodes get their views beside the record, not in it. */
-void signature_bind(planner *planner, uint32_t index) {
-  node_decl *node = &planner->declared->nodes.items[index];
-  const kernel_facts *kernel = node->kind == NODE_KERNEL ? &planner->machine->kernels[node->kernel] : NULL;
+void signature_bind(planner_t *planner, uint32_t index) {
+  node_decl_t *node = &planner->declared->nodes.items[index];
+  const kernel_facts_t *kernel = node->kind == NODE_KERNEL ? &planner->machine->kernels[node->kernel] : NULL;
   if (kernel) check_kernel(planner, index, node, kernel);
   if (node->kind == NODE_ENQUEUE && !(planner->machine->enqueues_on_host ? node->cpu_call : node->call))
     PLANNER_REFUSE(planner, index, KEDGE_ERROR_UNSUPPORTED, " has no entry for this backend: give it a `%s`",
@@ -78,7 +80,7 @@ void signature_bind(planner *planner, uint32_t index) {
   size_t size = kernel ? sizeof(kedge_record_head_) : 0;
   uint32_t number = 0, passed = 0, struct_offset = 0;
   FOR_RANGE (i, node->arguments) {
-    argument *given = &planner->declared->arguments.items[i];
+    argument_t *given = &planner->declared->arguments.items[i];
     number++;
     if (given->kind == ARGUMENT_PARAM)
       planner->program->params_size = MAX(planner->program->params_size, given->source + given->size);

@@ -2,12 +2,12 @@
 #include "plan/planner.h"
 
 /* A counting sort. Edges from data alone come sorted. */
-static void sort_edges(planner *planner) {
-  edge_list edges = planner->program->edges;
+static void sort_edges(planner_t *planner) {
+  edge_list_t edges = planner->program->edges;
   uint32_t op_count = planner->program->ops.count, sorted = 1;
   while (sorted < edges.count && edges.items[sorted - 1].to <= edges.items[sorted].to) sorted++;
   if (sorted >= edges.count) return;
-  const edge *given = arena_copy(&planner->scratch, edges.items, edges.count, sizeof(edge));
+  const edge_t *given = arena_copy(&planner->scratch, edges.items, edges.count, sizeof(edge_t));
   uint32_t *starts = SCRATCH(planner, uint32_t, op_count + 1);
   FOR_EACH (each, edges) starts[each->to + 1]++;
   for (uint32_t op = 0; op < op_count; op++) starts[op + 1] += starts[op];
@@ -15,30 +15,30 @@ static void sort_edges(planner *planner) {
 }
 
 /* An edge that repeats is kept once. */
-static void group_edges(planner *planner) {
-  program *program = planner->program;
+static void group_edges(planner_t *planner) {
+  program_t *program = planner->program;
   sort_edges(planner);
 
   uint32_t *latest = arena_indices(&planner->scratch, program->ops.count), kept = 0; /* of the edges from each */
   for (uint32_t op = 0, i = 0; op < program->ops.count; op++) {
     uint32_t first = kept;
     for (; i < program->edges.count && program->edges.items[i].to == op; i++) {
-      edge each = program->edges.items[i];
-      uint32_t twin = latest[each.from];
-      if (twin == NONE || twin < first) program->edges.items[latest[each.from] = kept++] = each;
-      else if (each.feeds && !program->edges.items[twin].feeds) program->edges.items[twin] = each;
+      edge_t edge = program->edges.items[i];
+      uint32_t twin = latest[edge.from];
+      if (twin == NONE || twin < first) program->edges.items[latest[edge.from] = kept++] = edge;
+      else if (edge.propagates_skip && !program->edges.items[twin].propagates_skip) program->edges.items[twin] = edge;
     }
-    planner_op(planner, op)->edges = (range){first, kept - first};
+    planner_op(planner, op)->edges = (range_t){first, kept - first};
   }
   program->edges.count = kept;
 }
 
 typedef struct {
   uint32_t op, edges_taken;
-} frame;
-typedef ARRAY(frame) frames;
+} frame_t;
+typedef ARRAY(frame_t) frames_t;
 
-static label name_of(const planner *planner, uint32_t op) {
+static label_t name_of(const planner_t *planner, uint32_t op) {
   uint32_t node = planner_op(planner, op)->node;
   return label_of("", planner->declared->names.items + planner->declared->nodes.items[node].name, node);
 }
@@ -52,20 +52,20 @@ static FORMAT(2, 3) void append(kedge_error *error, const char *format, ...) {
   if (length + (size_t)wanted >= sizeof error->message) memcpy(error->message + sizeof error->message - 4, "...", 4);
 }
 
-static void append_hop(planner *planner, uint32_t from, const edge *by) {
+static void append_hop(planner_t *planner, uint32_t from, const edge_t *by) {
   kedge_error *error = &planner->trap.error;
   append(error, " -> %s ", name_of(planner, by->to).text);
   if (by->reason == REASON_EXPLICIT) {
     append(error, "(edge)");
     return;
   }
-  label buffer = label_of("", planner->declared->names.items + planner_buffer(planner, by->buffer)->name, by->buffer);
+  label_t buffer = label_of("", planner->declared->names.items + planner_buffer(planner, by->buffer)->name, by->buffer);
   append(error, "(%s %s, which %s %s)", by->reason == REASON_READS ? "reads" : "writes", buffer.text,
          name_of(planner, from).text, by->reason == REASON_OVERWRITES_READ ? "reads" : "writes");
 }
 
 /* The search goes against the edges, so the cycle reads from the top of the stack down to `start`. */
-static _Noreturn void refuse_cycle(planner *planner, frames stack, uint32_t start) {
+static _Noreturn void refuse_cycle(planner_t *planner, frames_t stack, uint32_t start) {
   uint32_t bottom = stack.count - 1, first = bottom;
   for (;; bottom--) { /* spell it from its earliest operation, which is a node's */
     if (stack.items[bottom].op < stack.items[first].op) first = bottom;
@@ -76,8 +76,8 @@ static _Noreturn void refuse_cycle(planner *planner, frames stack, uint32_t star
   planner->trap.error.node = node_handle(planner->declared, planner_op(planner, from)->node);
   do {
     at = at == bottom ? stack.count - 1 : at - 1;
-    const operation *op = planner_op(planner, stack.items[at].op);
-    const edge *by = planner_edge(planner, op->edges.first + stack.items[at].edges_taken - 1);
+    const operation_t *op = planner_op(planner, stack.items[at].op);
+    const edge_t *by = planner_edge(planner, op->edges.first + stack.items[at].edges_taken - 1);
     if (op->node == NONE || (op->node == planner_op(planner, from)->node && by->reason != REASON_EXPLICIT)) continue;
     append_hop(planner, from, by);
     from = by->to;
@@ -87,19 +87,19 @@ static _Noreturn void refuse_cycle(planner *planner, frames stack, uint32_t star
 
 enum { UNSEEN, ON_STACK, SORTED };
 
-void sort_program(planner *planner, indices preferred) {
-  program *program = planner->program;
+void sort_program(planner_t *planner, indices_t preferred) {
+  program_t *program = planner->program;
   group_edges(planner);
   uint8_t *state = SCRATCH(planner, uint8_t, program->ops.count);
-  frames stack = {0};
+  frames_t stack = {0};
   program->order.count = 0;
   ARRAY_RESERVE(planner->keep, program->order, program->ops.count);
 
   FOR_EACH (root, preferred) {
-    if (state[*root] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame){*root, 0});
+    if (state[*root] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame_t){*root, 0});
     while (stack.count) {
-      frame *top = &stack.items[stack.count - 1];
-      range edges = planner_op(planner, top->op)->edges;
+      frame_t *top = &stack.items[stack.count - 1];
+      range_t edges = planner_op(planner, top->op)->edges;
       state[top->op] = ON_STACK;
       if (top->edges_taken == edges.count) {
         state[top->op] = SORTED;
@@ -108,12 +108,12 @@ void sort_program(planner *planner, indices preferred) {
       }
       uint32_t from = planner_edge(planner, edges.first + top->edges_taken++)->from;
       if (state[from] == ON_STACK) refuse_cycle(planner, stack, from);
-      if (state[from] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame){from, 0});
+      if (state[from] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame_t){from, 0});
     }
   }
 }
 
-void sort_by(planner *planner, indices *ops, uint32_t (*key)(const void *, uint32_t), const void *context) {
+void sort_by(planner_t *planner, indices_t *ops, uint32_t (*key)(const void *, uint32_t), const void *context) {
   uint32_t most = 0, last = 0;
   bool sorted = true;
   FOR_EACH (index, *ops) sorted &= key(context, *index) >= last, last = key(context, *index), most = MAX(most, last);

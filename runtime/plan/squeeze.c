@@ -5,29 +5,29 @@
 
 #include <stdlib.h>
 
-typedef ARRAY(tenant *) tenant_list;
+typedef ARRAY(tenant_t *) tenant_list_t;
 
 typedef struct {
-  tenancy *tenancy;
-  tenant_list tenants;
-  tenant_list placed; /* those that are in the way, in address order */
-  rendezvous meetings;
+  tenancy_t *tenancy;
+  tenant_list_t tenants;
+  tenant_list_t placed; /* those that are in the way, in address order */
+  rendezvous_t meetings;
   size_t limit;
-} squeezer;
+} squeezer_t;
 
-static size_t end_of(const tenant *placed) { return placed->offset + placed->size; }
+static size_t end_of(const tenant_t *placed) { return placed->offset + placed->size; }
 
 /* Names the peak, so that the figure in a refusal is the least that could do. */
-static squeezed find_peak(const squeezer *self) {
-  planner *planner = self->tenancy->planner;
+static squeezed_t find_peak(const squeezer_t *squeezer) {
+  planner_t *planner = squeezer->tenancy->planner;
   size_t *freed = SCRATCH(planner, size_t, planner->program->order.count), live = 0;
-  squeezed peak = {.obstacle = NONE};
+  squeezed_t peak = {.obstacle = NONE};
   uint32_t now = 0;
-  FOR_EACH (each, self->tenants) {
+  FOR_EACH (each, squeezer->tenants) {
     for (; now < (*each)->birth; now++) live -= freed[now];
-    if (__builtin_add_overflow(live, (*each)->size, &live)) return (squeezed){SIZE_MAX, *each, NONE};
+    if (__builtin_add_overflow(live, (*each)->size, &live)) return (squeezed_t){SIZE_MAX, *each, NONE};
     freed[(*each)->death] += (*each)->size;
-    if (live > peak.size) peak = (squeezed){live, *each, NONE};
+    if (live > peak.size) peak = (squeezed_t){live, *each, NONE};
   }
   return peak;
 }
@@ -35,108 +35,110 @@ static squeezed find_peak(const squeezer *self) {
 /* Offsets ---------------------------------------------------------------------------------------------------------- */
 
 /* The first gap at or above `offset` among the placed tenants whose space it cannot share. */
-static size_t find_gap(squeezer *self, const tenant *wanted, size_t offset) {
-  FOR_EACH (each, self->placed) {
-    const tenant *other = *each;
+static size_t find_gap(squeezer_t *squeezer, const tenant_t *wanted, size_t offset) {
+  FOR_EACH (each, squeezer->placed) {
+    const tenant_t *other = *each;
     if (other->offset >= offset + wanted->size) break;
     if (end_of(other) > offset && ((other->birth <= wanted->death && wanted->birth <= other->death) ||
-                                   !rendezvous_lets_share(&self->meetings, other, wanted)))
+                                   !rendezvous_lets_share(&squeezer->meetings, other, wanted)))
       offset = end_of(other);
   }
   return offset;
 }
 
 /* One that has ended stays in the way only if it ended behind a rendezvous. */
-static void forget_ended(squeezer *self, const tenant *born) {
+static void forget_ended(squeezer_t *squeezer, const tenant_t *born) {
   uint32_t kept = 0;
-  rendezvous_reach(&self->meetings, born);
-  FOR_EACH (each, self->placed)
-    if ((*each)->death >= born->birth || rendezvous_binds(&self->meetings, *each)) self->placed.items[kept++] = *each;
-  self->placed.count = kept;
+  rendezvous_reach(&squeezer->meetings, born);
+  FOR_EACH (each, squeezer->placed)
+    if ((*each)->death >= born->birth || rendezvous_binds(&squeezer->meetings, *each))
+      squeezer->placed.items[kept++] = *each;
+  squeezer->placed.count = kept;
 }
 
 /* A tenant follows all that those before it in its space did, so it stands in for any that it covers. */
-static void take_over(squeezer *self, const tenant *heir) {
+static void take_over(squeezer_t *squeezer, const tenant_t *heir) {
   uint32_t kept = 0;
-  FOR_EACH (each, self->placed) {
-    const tenant *other = *each;
-    if (other->offset < end_of(heir) && heir->offset < end_of(other)) rendezvous_share(&self->meetings, other, heir);
-    if (other->offset < heir->offset || end_of(other) > end_of(heir)) self->placed.items[kept++] = *each;
+  FOR_EACH (each, squeezer->placed) {
+    const tenant_t *other = *each;
+    if (other->offset < end_of(heir) && heir->offset < end_of(other))
+      rendezvous_share(&squeezer->meetings, other, heir);
+    if (other->offset < heir->offset || end_of(other) > end_of(heir)) squeezer->placed.items[kept++] = *each;
   }
-  self->placed.count = kept;
+  squeezer->placed.count = kept;
 }
 
-static void insert_by_address(tenant_list *placed, tenant *added) {
+static void insert_by_address(tenant_list_t *placed, tenant_t *added) {
   uint32_t at = placed->count++;
   for (; at && placed->items[at - 1]->offset > added->offset; at--) placed->items[at] = placed->items[at - 1];
   placed->items[at] = added;
 }
 
 /* Gives a tenant's offset. `last_end` is where the one before it ends. */
-typedef size_t offset_chooser(squeezer *, const tenant *, size_t last_end);
+typedef size_t offset_chooser_t(squeezer_t *, const tenant_t *, size_t last_end);
 
-static size_t lowest(squeezer *self, const tenant *next, size_t last_end) {
+static size_t lowest(squeezer_t *squeezer, const tenant_t *next, size_t last_end) {
   (void)last_end;
-  return find_gap(self, next, 0);
+  return find_gap(squeezer, next, 0);
 }
 
 /* Takes the space that has been free longest, so uploads can run ahead. */
-static size_t in_a_ring(squeezer *self, const tenant *next, size_t last_end) {
-  size_t offset = find_gap(self, next, last_end);
-  return offset + next->size <= self->limit ? offset : find_gap(self, next, 0);
+static size_t in_a_ring(squeezer_t *squeezer, const tenant_t *next, size_t last_end) {
+  size_t offset = find_gap(squeezer, next, last_end);
+  return offset + next->size <= squeezer->limit ? offset : find_gap(squeezer, next, 0);
 }
 
 /* Keeps to the block's two ends, which fits any chain whose links fit in pairs. */
-static size_t at_an_end(squeezer *self, const tenant *next, size_t last_end) {
-  size_t top = (self->limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
-  size_t offset = lowest(self, next, last_end);
-  return offset && find_gap(self, next, top) == top ? top : offset;
+static size_t at_an_end(squeezer_t *squeezer, const tenant_t *next, size_t last_end) {
+  size_t top = (squeezer->limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
+  size_t offset = lowest(squeezer, next, last_end);
+  return offset && find_gap(squeezer, next, top) == top ? top : offset;
 }
 
 /* What rendezvous keep in the way would pile up past the limit, so with them a try ends there. */
-static squeezed fit(squeezer *self, offset_chooser *choose, bool by_birth) {
-  squeezed result = {.obstacle = NONE};
-  size_t last_end = self->placed.count = 0;
-  rendezvous_restart(&self->meetings);
-  FOR_EACH (each, self->tenants) {
-    tenant *next = *each;
-    if (by_birth) forget_ended(self, next);
-    self->meetings.obstacle = NONE;
-    next->offset = choose(self, next, last_end);
+static squeezed_t fit(squeezer_t *squeezer, offset_chooser_t *choose, bool by_birth) {
+  squeezed_t result = {.obstacle = NONE};
+  size_t last_end = squeezer->placed.count = 0;
+  rendezvous_restart(&squeezer->meetings);
+  FOR_EACH (each, squeezer->tenants) {
+    tenant_t *next = *each;
+    if (by_birth) forget_ended(squeezer, next);
+    squeezer->meetings.obstacle = NONE;
+    next->offset = choose(squeezer, next, last_end);
     last_end = end_of(next);
-    if (last_end > result.size) result = (squeezed){last_end, next, self->meetings.obstacle};
-    if (self->meetings.roles && last_end > self->limit) break;
-    if (self->meetings.roles) take_over(self, next);
-    insert_by_address(&self->placed, next);
+    if (last_end > result.size) result = (squeezed_t){last_end, next, squeezer->meetings.obstacle};
+    if (squeezer->meetings.roles && last_end > squeezer->limit) break;
+    if (squeezer->meetings.roles) take_over(squeezer, next);
+    insert_by_address(&squeezer->placed, next);
   }
   return result;
 }
 
 static int by_falling_size(const void *first, const void *second) {
-  const tenant *a = *(tenant *const *)first, *b = *(tenant *const *)second;
+  const tenant_t *a = *(tenant_t *const *)first, *b = *(tenant_t *const *)second;
   if (a->size != b->size) return a->size > b->size ? -1 : 1;
   return a < b ? -1 : 1;
 }
 
 /* Rendezvous can be followed only by birth. */
-static squeezed find_offsets(squeezer *self) {
-  squeezed result = fit(self, in_a_ring, true);
-  if (result.size > self->limit) result = fit(self, at_an_end, true);
-  if (result.size <= self->limit) return result;
-  bool by_birth = self->meetings.roles;
-  if (!by_birth) qsort(self->tenants.items, self->tenants.count, sizeof(tenant *), by_falling_size);
-  return fit(self, lowest, by_birth);
+static squeezed_t find_offsets(squeezer_t *squeezer) {
+  squeezed_t result = fit(squeezer, in_a_ring, true);
+  if (result.size > squeezer->limit) result = fit(squeezer, at_an_end, true);
+  if (result.size <= squeezer->limit) return result;
+  bool by_birth = squeezer->meetings.roles;
+  if (!by_birth) qsort(squeezer->tenants.items, squeezer->tenants.count, sizeof(tenant_t *), by_falling_size);
+  return fit(squeezer, lowest, by_birth);
 }
 
 /* Edges ------------------------------------------------------------------------------------------------------------ */
 
-static void add_memory_edge(planner *planner, uint32_t from, uint32_t to, const tenant *later) {
+static void add_memory_edge(planner_t *planner, uint32_t from, uint32_t to, const tenant_t *later) {
   planner_add_edge(planner, &planner->program->edges,
-                   (edge){from, to, planner_replica(planner, later->replica)->buffer, REASON_MEMORY, false});
+                   (edge_t){from, to, planner_replica(planner, later->replica)->buffer, REASON_MEMORY, false});
 }
 
-static void order_tenants(tenancy *state, const tenant *earlier, const tenant *later) {
-  planner *planner = state->planner;
+static void order_tenants(tenancy_t *state, const tenant_t *earlier, const tenant_t *later) {
+  planner_t *planner = state->planner;
   uint32_t hub = earlier->closers.count == 1 ? state->ends.items[earlier->closers.first]
                  : later->openers.count == 1 ? state->ends.items[later->openers.first]
                                              : planner_add_join(planner);
@@ -146,13 +148,13 @@ static void order_tenants(tenancy *state, const tenant *earlier, const tenant *l
     if (state->ends.items[i] != hub) add_memory_edge(planner, hub, state->ends.items[i], later);
 }
 
-static void order_by_address(tenancy *state, range tenants) {
-  rect_maps last_tenants;
+static void order_by_address(tenancy_t *state, range_t tenants) {
+  rect_maps_t last_tenants;
   rect_maps_init(&last_tenants, &state->planner->scratch);
   FOR_RANGE (i, tenants) state->all.items[i].asker = NONE;
   FOR_RANGE (i, tenants) {
-    const tenant *later = &state->all.items[i];
-    rect bytes = {later->offset, later->offset + later->size, 0, 1};
+    const tenant_t *later = &state->all.items[i];
+    rect_t bytes = {later->offset, later->offset + later->size, 0, 1};
     tenancy_search(state, i, NULL, NULL);
     rect_map_cut(&last_tenants, 0, bytes);
     for (uint32_t j = 0; j < last_tenants.found.count; j++) {
@@ -160,20 +162,20 @@ static void order_by_address(tenancy *state, range tenants) {
       if (earlier != NONE && !tenancy_precedes(state, earlier, i))
         order_tenants(state, &state->all.items[earlier], later);
     }
-    rect_map_merge(&last_tenants, 0, bytes, (piece_value){i, NONE});
+    rect_map_merge(&last_tenants, 0, bytes, (piece_value_t){i, NONE});
   }
 }
 
-squeezed tenancy_squeeze(tenancy *state, range tenants, size_t limit) {
-  planner *planner = state->planner;
-  squeezer self = {.tenancy = state, .limit = limit};
-  ARRAY_RESERVE(&planner->scratch, self.tenants, tenants.count);
-  ARRAY_RESERVE(&planner->scratch, self.placed, tenants.count);
-  FOR_RANGE (i, tenants) ARRAY_PUSH(&planner->scratch, self.tenants, &state->all.items[i]);
-  squeezed result = find_peak(&self);
+squeezed_t tenancy_squeeze(tenancy_t *state, range_t tenants, size_t limit) {
+  planner_t *planner = state->planner;
+  squeezer_t squeezer = {.tenancy = state, .limit = limit};
+  ARRAY_RESERVE(&planner->scratch, squeezer.tenants, tenants.count);
+  ARRAY_RESERVE(&planner->scratch, squeezer.placed, tenants.count);
+  FOR_RANGE (i, tenants) ARRAY_PUSH(&planner->scratch, squeezer.tenants, &state->all.items[i]);
+  squeezed_t result = find_peak(&squeezer);
   if (result.size > limit) return result;
-  rendezvous_init(&self.meetings, state);
-  result = find_offsets(&self);
+  rendezvous_init(&squeezer.meetings, state);
+  result = find_offsets(&squeezer);
   if (result.size <= limit) order_by_address(state, tenants);
   return result;
 }

@@ -7,25 +7,25 @@
 /* What is sure to happen before what, in two runs of a program side by side. Operation i of the second is i plus the
  * count of operations. */
 typedef struct {
-  arena *arena;
-  const program *program;
+  arena_t *arena;
+  const program_t *program;
   const char *mode; /* for messages */
   uint32_t point_count, run_points;
   uint32_t *first_cause; /* each point: a list of those directly before it */
-  list_cells cells;
+  list_cells_t cells;
   uint32_t *time; /* each point: its place in one possible history */
   uint32_t *seen; /* each point: the last search that reached it */
   uint32_t search, target;
-  indices frontier;
-} causality;
+  indices_t frontier;
+} causality_t;
 
 /* verify_order.c */
-void causality_build(causality *, arena *, const program *, bool replayed, int runs);
-bool causality_orders(causality *, uint32_t before, uint32_t after); /* quick while `after` stays the same */
-bool causality_ends(causality *, uint32_t op);                       /* before its run does */
+void causality_build(causality_t *, arena_t *, const program_t *, bool replayed, int runs);
+bool causality_orders(causality_t *, uint32_t before, uint32_t after); /* quick while `after` stays the same */
+bool causality_ends(causality_t *, uint32_t op);                       /* before its run does */
 
 /* verify_alignment.c */
-void verify_alignment(arena *, const program *);
+void verify_alignment(arena_t *, const program_t *);
 
 #define VERIFY_FAIL(arena, ...) \
   trap_fail((arena)->trap, KEDGE_ERROR_CHECK, "the plan is wrong, which is a fault in kedge: " __VA_ARGS__)

@@ -5,17 +5,17 @@
 typedef struct {
   uintptr_t start;
   size_t pitch;
-} placement;
+} placement_t;
 
 typedef struct {
-  arena *arena;
-  const program *program;
-  const view_use **reduced; /* each buffer: the view that it is a private copy of, or NULL */
-  bool *pitched, *strided;  /* each buffer: a node takes its pitch or stride; its stride */
-  uint32_t *shifting;       /* each replica: its index among the program's shifting ones, or NONE */
-} checker;
+  arena_t *arena;
+  const program_t *program;
+  const view_use_t **reduced; /* each buffer: the view that it is a private copy of, or NULL */
+  bool *pitched, *strided;    /* each buffer: a node takes its pitch or stride; its stride */
+  uint32_t *shifting;         /* each replica: its index among the program's shifting ones, or NONE */
+} checker_t;
 
-static bool keeps_accesses(placement home, placement copy, size_t row_bytes, size_t rows, size_t width) {
+static bool keeps_accesses(placement_t home, placement_t copy, size_t row_bytes, size_t rows, size_t width) {
   for (size_t y = 0; y < MIN(rows, width); y++) { /* later rows repeat these */
     size_t skipped = -(home.start + y * home.pitch) % width;
     if (skipped + width <= row_bytes && (copy.start + y * copy.pitch + skipped) % width) return false;
@@ -23,7 +23,7 @@ static bool keeps_accesses(placement home, placement copy, size_t row_bytes, siz
   return true;
 }
 
-static bool keeps_alignment(placement home, placement copy, size_t row_bytes, size_t rows, memory_id memory) {
+static bool keeps_alignment(placement_t home, placement_t copy, size_t row_bytes, size_t rows, memory_id_t memory) {
   size_t widest = memory_is_device(memory) ? 32 : 64;
   for (size_t width = 2; width <= REPLICA_ALIGNMENT; width *= 2) {
     bool start_aligned = home.start % width == 0;
@@ -34,11 +34,11 @@ static bool keeps_alignment(placement home, placement copy, size_t row_bytes, si
   return true;
 }
 
-static void check_view(const checker *state, uint32_t index, const view_use *use, uintptr_t home_address) {
-  const program *program = state->program;
-  const replica *held = use_replica(program, use);
-  const view_use *model = state->reduced[use->buffer] ? state->reduced[use->buffer] : use;
-  const buffer_decl *buffer = &program->declared.buffers.items[model->buffer];
+static void check_view(const checker_t *state, uint32_t index, const view_use_t *use, uintptr_t home_address) {
+  const program_t *program = state->program;
+  const replica_t *held = use_replica(program, use);
+  const view_use_t *model = state->reduced[use->buffer] ? state->reduced[use->buffer] : use;
+  const buffer_decl_t *buffer = &program->declared.buffers.items[model->buffer];
   size_t element = buffer->element_size, row_bytes = rect_width(use->area) * element, rows = rect_height(use->area);
 
   size_t lead = held->lead;
@@ -49,10 +49,10 @@ static void check_view(const checker *state, uint32_t index, const view_use *use
     VERIFY_FAIL(state->arena, "a replica of %s has no room to shift",
                 buffer_label(&program->declared, use->buffer).text);
   }
-  placement home = {home_address + model->area.y0 * buffer->pitch + model->area.x0 * element, buffer->pitch};
-  placement copy = {held->offset + lead + (use->area.y0 - held->area.y0) * held->pitch +
-                        (use->area.x0 - held->area.x0) * element,
-                    held->pitch};
+  placement_t home = {home_address + model->area.y0 * buffer->pitch + model->area.x0 * element, buffer->pitch};
+  placement_t copy = {held->offset + lead + (use->area.y0 - held->area.y0) * held->pitch +
+                          (use->area.x0 - held->area.x0) * element,
+                      held->pitch};
 
   bool must_be_packed = row_bytes == buffer->pitch ||
                         (model != use && program->ops.items[index].kind == OP_KERNEL && !state->pitched[use->buffer]);
@@ -63,9 +63,9 @@ static void check_view(const checker *state, uint32_t index, const view_use *use
                 buffer_label(&program->declared, model->buffer).text, rect_label(model->area).text);
 }
 
-static void check_use(const checker *state, uint32_t index, const view_use *use) {
-  const view_use *model = state->reduced[use->buffer] ? state->reduced[use->buffer] : use;
-  const buffer_decl *buffer = &state->program->declared.buffers.items[model->buffer];
+static void check_use(const checker_t *state, uint32_t index, const view_use_t *use) {
+  const view_use_t *model = state->reduced[use->buffer] ? state->reduced[use->buffer] : use;
+  const buffer_decl_t *buffer = &state->program->declared.buffers.items[model->buffer];
   if (state->strided[use->buffer] && buffer->pitch % buffer->element_size) return; /* no stride can match its rows */
   if (buffer->kind != BUFFER_EXTERNAL) {
     check_view(state, index, use, buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0);
@@ -75,14 +75,14 @@ static void check_use(const checker *state, uint32_t index, const view_use *use)
     check_view(state, index, use, address);
 }
 
-void verify_alignment(arena *arena, const program *program) {
-  const declaration *declared = &program->declared;
-  checker state = {.arena = arena,
-                   .program = program,
-                   .reduced = arena_alloc(arena, declared->buffers.count, sizeof(void *)),
-                   .pitched = ARENA_NEW(arena, bool, declared->buffers.count),
-                   .strided = ARENA_NEW(arena, bool, declared->buffers.count),
-                   .shifting = arena_indices(arena, program->replicas.count)};
+void verify_alignment(arena_t *arena, const program_t *program) {
+  const declaration_t *declared = &program->declared;
+  checker_t state = {.arena = arena,
+                     .program = program,
+                     .reduced = arena_alloc(arena, declared->buffers.count, sizeof(void *)),
+                     .pitched = ARENA_NEW(arena, bool, declared->buffers.count),
+                     .strided = ARENA_NEW(arena, bool, declared->buffers.count),
+                     .shifting = arena_indices(arena, program->replicas.count)};
   for (uint32_t i = 0; i < program->shifting.count; i++) state.shifting[program->shifting.items[i].replica] = i;
   FOR_EACH (op, program->ops)
     if (op->kind == OP_FOLD) state.reduced[op_use(program, op, 0)->buffer] = op_use(program, op, 1);
@@ -92,10 +92,10 @@ void verify_alignment(arena *arena, const program *program) {
     state.strided[declared->uses.items[given->source].buffer] |= given->kind == ARGUMENT_STRIDE;
   }
   for (uint32_t index = 0; index < program->lowered_count; index++) {
-    const operation *op = &program->ops.items[index];
+    const operation_t *op = &program->ops.items[index];
     if (op->kind != OP_KERNEL && op->kind != OP_CALLBACK && op->kind != OP_ENQUEUE) continue;
     FOR_RANGE (i, op->uses) {
-      const view_use *use = &declared->uses.items[i];
+      const view_use_t *use = &declared->uses.items[i];
       if (use->replica != NONE && !use_replica(program, use)->is_home) check_use(&state, index, use);
     }
   }

@@ -6,12 +6,12 @@
 
 typedef struct {
   unsigned char bytes[1024];
-} pattern_bytes;
+} pattern_bytes_t;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these take types. */
 #define DEFINE_FILL(suffix, word)                                                                                \
   KEDGE_DEFINE_KERNEL(kedge_fill_##suffix, (void *, to), (uint64_t, pitch), (uint64_t, words), (uint64_t, rows), \
-                      (uint64_t, pattern_words), (pattern_bytes, pattern)) {                                     \
+                      (uint64_t, pattern_words), (pattern_bytes_t, pattern)) {                                   \
     for (uint64_t y = 0; y < rows; y++) {                                                                        \
       word *row = row_of(to, y, pitch);                                                                          \
       for (uint64_t x = 0; x < words; x++) {                                                                     \

@@ -1,23 +1,25 @@
 /* Contexts, each thread's stack of them, and peer access. */
 #include "driver.h"
 
-static context *primaries[MAX_DEVICES];
+static context_t *primaries[MAX_DEVICES];
 
 /* The stack --------------------------------------------------------------------------------------------------- */
 
-static CUcontext stack_top(const caller *self) { return self->depth ? self->stack[self->depth - 1].context : NULL; }
-
-static void stack_add(caller *self, CUcontext added, bool pushed) {
-  REQUIRE(self->depth < COUNT_OF(self->stack), "%zu contexts were pushed and not popped", self->depth);
-  self->stack[self->depth].context = added;
-  self->stack[self->depth++].pushed = pushed;
+static CUcontext stack_top(const caller_t *caller) {
+  return caller->depth ? caller->stack[caller->depth - 1].context : NULL;
 }
 
-void caller_require_balance(const caller *self) {
-  for (size_t i = 0; i < self->depth; i++) REQUIRE(!self->stack[i].pushed, "a context was pushed and not popped");
+static void stack_add(caller_t *caller, CUcontext added, bool pushed) {
+  REQUIRE(caller->depth < COUNT_OF(caller->stack), "%zu contexts were pushed and not popped", caller->depth);
+  caller->stack[caller->depth].context = added;
+  caller->stack[caller->depth++].pushed = pushed;
 }
 
-context *context_current(void) {
+void caller_require_balance(const caller_t *caller) {
+  for (size_t i = 0; i < caller->depth; i++) REQUIRE(!caller->stack[i].pushed, "a context was pushed and not popped");
+}
+
+context_t *context_current(void) {
   CUcontext top = stack_top(caller_self());
   REQUIRE(top, "no context is current");
   return object_of(CONTEXT, top);
@@ -32,10 +34,10 @@ CUresult cuCtxPushCurrent(CUcontext ctx) {
 
 CUresult cuCtxPopCurrent(CUcontext *pctx) {
   ENTER(CtxPopCurrent);
-  caller *self = caller_self();
-  REQUIRE(self->depth && self->stack[self->depth - 1].pushed, "this pop matches no push");
-  if (pctx) *pctx = stack_top(self);
-  self->depth--;
+  caller_t *caller = caller_self();
+  REQUIRE(caller->depth && caller->stack[caller->depth - 1].pushed, "this pop matches no push");
+  if (pctx) *pctx = stack_top(caller);
+  caller->depth--;
   return CUDA_SUCCESS;
 }
 
@@ -47,28 +49,28 @@ CUresult cuCtxGetCurrent(CUcontext *pctx) {
 
 CUresult cuCtxSetCurrent(CUcontext ctx) {
   ENTER(CtxSetCurrent);
-  caller *self = caller_self();
-  bool pushed = self->depth && self->stack[--self->depth].pushed;
+  caller_t *caller = caller_self();
+  bool pushed = caller->depth && caller->stack[--caller->depth].pushed;
   if (!ctx) return CUDA_SUCCESS;
   object_of(CONTEXT, ctx);
-  stack_add(self, ctx, pushed);
+  stack_add(caller, ctx, pushed);
   return CUDA_SUCCESS;
 }
 
 /* Lifetimes --------------------------------------------------------------------------------------------------- */
 
-static context *context_new(CUdevice device) {
+static context_t *context_new(CUdevice device) {
   if (!object_count(CONTEXT)) engine_start();
-  context *made = object_new(CONTEXT, sizeof *made, NULL);
+  context_t *made = object_new(CONTEXT, sizeof *made, NULL);
   made->device = device;
-  made->legacy = (stream){.object.owner = made->object.handle, .blocking = true};
+  made->legacy = (stream_t){.object.owner = made->object.handle, .blocking = true};
   return made;
 }
 
 /* The driver would free what a context still owns, but not in a process whose host keeps that context. */
-static void context_delete(context *ended) {
+static void context_delete(context_t *ended) {
   objects_require_none(ended->object.handle);
-  object *function;
+  object_t *function;
   for (size_t cursor = 0; (function = object_next(FUNCTION, ended->object.handle, &cursor));) object_delete(function);
   op_hold(&ended->legacy.tail, NULL);
   list_clear(&ended->peers);
@@ -84,16 +86,18 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
   if (!primaries[dev]) primaries[dev] = context_new(dev);
   *pctx = primaries[dev]->object.handle;
-  object_new(RETAIN, sizeof(object), *pctx);
+  object_new(RETAIN, sizeof(object_t), *pctx);
   return CUDA_SUCCESS;
 }
 
-static object *any_retain(const context *primary) { return object_next(RETAIN, primary->object.handle, &(size_t){0}); }
+static object_t *any_retain(const context_t *primary) {
+  return object_next(RETAIN, primary->object.handle, &(size_t){0});
+}
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
   ENTER(DevicePrimaryCtxRelease);
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
-  context *primary = primaries[dev];
+  context_t *primary = primaries[dev];
   REQUIRE(primary, "this release of device %d matches no retain", dev);
   object_delete(any_retain(primary));
   if (any_retain(primary)) return CUDA_SUCCESS;
@@ -114,10 +118,10 @@ CUresult cuCtxCreate(CUcontext *made, unsigned flags, CUdevice device) {
 
 CUresult cuCtxDestroy(CUcontext ctx) {
   ENTER(CtxDestroy);
-  context *ended = object_of(CONTEXT, ctx);
+  context_t *ended = object_of(CONTEXT, ctx);
   REQUIRE(ended != primaries[ended->device], "a primary context is released, never destroyed");
-  caller *self = caller_self();
-  if (stack_top(self) == ctx) self->depth--;
+  caller_t *caller = caller_self();
+  if (stack_top(caller) == ctx) caller->depth--;
   CUresult result = engine_drain(ctx);
   if (!result) context_delete(ended);
   return result;
@@ -139,15 +143,15 @@ CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority) 
 }
 
 bool context_reaches(CUcontext from, CUcontext to) {
-  const context *user = object_of(CONTEXT, from);
-  const context *owner = object_of(CONTEXT, to);
+  const context_t *user = object_of(CONTEXT, from);
+  const context_t *owner = object_of(CONTEXT, to);
   return user->device == owner->device || list_find(&user->peers, to) < user->peers.count;
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags) {
   ENTER(CtxEnablePeerAccess);
-  context *user = context_current();
-  const context *owner = object_of(CONTEXT, peerContext);
+  context_t *user = context_current();
+  const context_t *owner = object_of(CONTEXT, peerContext);
   if (Flags) return CUDA_ERROR_INVALID_VALUE;
   if (user == owner) return CUDA_ERROR_INVALID_CONTEXT;
   if (!device_reaches(user->device, owner->device)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;

@@ -7,13 +7,13 @@ typedef struct {
   CUdeviceptr device;
   size_t x, y, pitch;
   CUcontext context; /* peer copies name it */
-} side;
+} side_t;
 
-#define SIDE(copy, which, owner)                                                                          \
-  ((side){(copy)->which##MemoryType, (copy)->which##Host, (copy)->which##Device, (copy)->which##XInBytes, \
-          (copy)->which##Y, (copy)->which##Pitch, owner})
+#define SIDE(copy, which, owner)                                                                            \
+  ((side_t){(copy)->which##MemoryType, (copy)->which##Host, (copy)->which##Device, (copy)->which##XInBytes, \
+            (copy)->which##Y, (copy)->which##Pitch, owner})
 
-static operand operand_of(work *copy, side given, const char *what) {
+static operand_t operand_of(work_t *copy, side_t given, const char *what) {
   size_t width = copy->copy.width;
   size_t rows = copy->copy.rows;
   if (rows > 1 || given.pitch) {
@@ -22,28 +22,28 @@ static operand operand_of(work *copy, side given, const char *what) {
   }
   uint64_t base = given.type == CU_MEMORYTYPE_HOST ? (uintptr_t)given.host : given.device;
   void *first = address_of(base + given.y * given.pitch + given.x);
-  const allocation *memory = memory_use(copy, first, (rows - 1) * given.pitch + width, what);
+  const allocation_t *memory = memory_use(copy, first, (rows - 1) * given.pitch + width, what);
   REQUIRE(given.type == CU_MEMORYTYPE_UNIFIED || given.type == memory->type, "%s is not of the memory type given",
           what);
   REQUIRE(!given.context || memory->type == CU_MEMORYTYPE_HOST || given.context == memory->object.owner,
           "%s is not in the context given", what);
-  return (operand){first, given.pitch, memory->type, memory->object.owner};
+  return (operand_t){first, given.pitch, memory->type, memory->object.owner};
 }
 
-static void copy_execute(const work *copy) {
-  const operand *from = &copy->copy.from;
-  const operand *to = &copy->copy.to;
+static void copy_execute(const work_t *copy) {
+  const operand_t *from = &copy->copy.from;
+  const operand_t *to = &copy->copy.to;
   for (size_t row = 0; row < copy->copy.rows; row++)
     memcpy(to->data + row * to->pitch, from->data + row * from->pitch, copy->copy.width);
 }
 
-static work *copy_new(CUcontext owner, side source, side destination, size_t width, size_t rows) {
-  work *copy = work_new(WORK_COPY, owner);
+static work_t *copy_new(CUcontext owner, side_t source, side_t destination, size_t width, size_t rows) {
+  work_t *copy = work_new(WORK_COPY, owner);
   copy->execute = copy_execute;
   copy->copy.width = width;
   copy->copy.rows = rows;
-  operand from = copy->copy.from = operand_of(copy, source, "the source");
-  operand to = copy->copy.to = operand_of(copy, destination, "the destination");
+  operand_t from = copy->copy.from = operand_of(copy, source, "the source");
+  operand_t to = copy->copy.to = operand_of(copy, destination, "the destination");
   /* The driver would stage such a copy itself, perhaps blocking; kedge plans that trip through the host. */
   REQUIRE(from.type == CU_MEMORYTYPE_HOST || to.type == CU_MEMORYTYPE_HOST ||
               context_reaches(from.context, to.context) || context_reaches(to.context, from.context),
@@ -55,7 +55,7 @@ static void require_flat(size_t depth, size_t source_z, size_t destination_z) {
   REQUIRE(depth == 1 && !source_z && !destination_z, "the double copies only with a depth of 1");
 }
 
-CUresult copy_of_node(const CUDA_MEMCPY3D *copy, CUcontext owner, work **made) {
+CUresult copy_of_node(const CUDA_MEMCPY3D *copy, CUcontext owner, work_t **made) {
   object_of(CONTEXT, owner);
   if (!copy->WidthInBytes || !copy->Height || !copy->Depth) return CUDA_ERROR_INVALID_VALUE;
   require_flat(copy->Depth, copy->srcZ, copy->dstZ);
@@ -63,11 +63,11 @@ CUresult copy_of_node(const CUDA_MEMCPY3D *copy, CUcontext owner, work **made) {
   return CUDA_SUCCESS;
 }
 
-static CUresult copy_submit(CUstream handle, side source, side destination, size_t width, size_t rows) {
-  stream *queue = stream_in_use(handle);
+static CUresult copy_submit(CUstream handle, side_t source, side_t destination, size_t width, size_t rows) {
+  stream_t *queue = stream_in_use(handle);
   if (!width || !rows) return CUDA_SUCCESS;
   REQUIRE(!queue->capture.graph || !source.context, "a peer copy cannot be captured");
-  work *copy = copy_new(queue->object.owner, source, destination, width, rows);
+  work_t *copy = copy_new(queue->object.owner, source, destination, width, rows);
   bool blocks = copy->copy.from.type == CU_MEMORYTYPE_HOST && copy->copy.to.type == CU_MEMORYTYPE_HOST;
   stream_submit(queue, copy);
   return blocks && !queue->capture.graph ? op_wait(queue->tail) : CUDA_SUCCESS;
@@ -75,8 +75,8 @@ static CUresult copy_submit(CUstream handle, side source, side destination, size
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream) {
   ENTER(MemcpyAsync);
-  return copy_submit(hStream, (side){.type = CU_MEMORYTYPE_UNIFIED, .device = src},
-                     (side){.type = CU_MEMORYTYPE_UNIFIED, .device = dst}, ByteCount, 1);
+  return copy_submit(hStream, (side_t){.type = CU_MEMORYTYPE_UNIFIED, .device = src},
+                     (side_t){.type = CU_MEMORYTYPE_UNIFIED, .device = dst}, ByteCount, 1);
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream) {
@@ -84,13 +84,13 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream) {
   return copy_submit(hStream, SIDE(pCopy, src, NULL), SIDE(pCopy, dst, NULL), pCopy->WidthInBytes, pCopy->Height);
 }
 
-static CUcontext living(CUcontext handle) { return ((const object *)object_of(CONTEXT, handle))->handle; }
+static CUcontext living(CUcontext handle) { return ((const object_t *)object_of(CONTEXT, handle))->handle; }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice, CUcontext srcContext,
                            size_t ByteCount, CUstream hStream) {
   ENTER(MemcpyPeerAsync);
-  side source = {.type = CU_MEMORYTYPE_DEVICE, .device = srcDevice, .context = living(srcContext)};
-  side destination = {.type = CU_MEMORYTYPE_DEVICE, .device = dstDevice, .context = living(dstContext)};
+  side_t source = {.type = CU_MEMORYTYPE_DEVICE, .device = srcDevice, .context = living(srcContext)};
+  side_t destination = {.type = CU_MEMORYTYPE_DEVICE, .device = dstDevice, .context = living(dstContext)};
   return copy_submit(hStream, source, destination, ByteCount, 1);
 }
 
@@ -101,17 +101,17 @@ CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER *pCopy, CUstream hStream) 
                      pCopy->WidthInBytes, pCopy->Height);
 }
 
-static void memset_execute(const work *set) {
+static void memset_execute(const work_t *set) {
   if (set->set.size == 1) memset(set->set.to, (int)set->set.value, set->set.count);
   else
     for (size_t i = 0; i < set->set.count; i++) ((uint32_t *)set->set.to)[i] = set->set.value;
 }
 
 static CUresult memset_submit(CUstream handle, CUdeviceptr to, uint32_t value, size_t size, size_t count) {
-  stream *queue = stream_in_use(handle);
+  stream_t *queue = stream_in_use(handle);
   if (!count) return CUDA_SUCCESS;
   REQUIRE(to % size == 0, "the destination is not aligned to its elements");
-  work *set = work_new(WORK_MEMSET, queue->object.owner);
+  work_t *set = work_new(WORK_MEMSET, queue->object.owner);
   set->execute = memset_execute;
   set->set.to = address_of(to);
   set->set.value = value;

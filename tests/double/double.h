@@ -63,10 +63,10 @@ typedef enum {
   DOUBLE_CONTEXT, /* created ones, and primary ones that are retained */
   DOUBLE_RETAIN,
   DOUBLE_ANY /* all of the above */
-} double_object;
+} double_object_t;
 
 /* How many were made and not yet given back. */
-size_t double_live(double_object);
+size_t double_live(double_object_t);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

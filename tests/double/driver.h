@@ -32,21 +32,21 @@ enum {
 /* entry.c: the way in ----------------------------------------------------------------------------------------- */
 
 #define AS_CALL_ID(name, ...) CALL_##name,
-typedef enum { DRIVER_CALLS(AS_CALL_ID) CALL_COUNT } call_id;
+typedef enum { DRIVER_CALLS(AS_CALL_ID) CALL_COUNT } call_id_t;
 
 typedef struct {
   CUresult refusal; /* an injected failure or the fault */
   const void *claim;
-} call;
+} call_t;
 
 /* Opens a driver call, which stays open to the end of the function. No two open calls may claim one handle. */
-#define ENTER_CLAIMING(name, handle)                                                       \
-  __attribute__((cleanup(call_leave))) const call call_ = call_enter(CALL_##name, handle); \
+#define ENTER_CLAIMING(name, handle)                                                         \
+  __attribute__((cleanup(call_leave))) const call_t call_ = call_enter(CALL_##name, handle); \
   if (call_.refusal) return call_.refusal
 #define ENTER(name) ENTER_CLAIMING(name, NULL)
 
-call call_enter(call_id, const void *claim);
-void call_leave(const call *);
+call_t call_enter(call_id_t, const void *claim);
+void call_leave(const call_t *);
 
 extern uv_mutex_t driver_mutex;
 void driver_lock(void);
@@ -67,24 +67,24 @@ typedef struct {
   CUstreamCaptureMode capture_mode;
   const struct work *executing; /* on the engine's threads */
   size_t strict_captures;       /* open ones that it began in a mode other than RELAXED */
-} caller;
+} caller_t;
 
-caller *caller_self(void);
-void caller_require_balance(const caller *);
+caller_t *caller_self(void);
+void caller_require_balance(const caller_t *);
 
 /* objects.c: lists and handles -------------------------------------------------------------------------------- */
 
 typedef struct {
   void **items;
   size_t count, capacity;
-} list;
+} list_t;
 
 void *zeroed(size_t bytes);
 void *address_of(uint64_t);
-void list_add(list *, void *);
-size_t list_find(const list *, const void *); /* the count, if it is absent */
-void *list_take(list *, size_t index);        /* the last item takes its place */
-void list_clear(list *);
+void list_add(list_t *, void *);
+size_t list_find(const list_t *, const void *); /* the count, if it is absent */
+void *list_take(list_t *, size_t index);        /* the last item takes its place */
+void list_clear(list_t *);
 
 typedef enum {
   DEVICE_MEMORY = DOUBLE_DEVICE_MEMORY,
@@ -100,27 +100,27 @@ typedef enum {
   KERNEL,
   FUNCTION,
   KIND_COUNT
-} object_kind;
+} object_kind_t;
 
 /* The first member of whatever has a handle. A handle is a number that is never given twice, so objects refer to each
  * other by handle, and a stale one is always caught. */
 typedef struct {
   void *handle;
   void *owner; /* the handle of what it cannot outlive, or NULL */
-} object;
+} object_t;
 
-void *object_new(object_kind, size_t bytes, void *owner);
-void object_delete(object *);
-object_kind handle_kind(const void *handle);
-void *object_of(object_kind, const void *handle); /* a violation unless it is alive and of this kind */
+void *object_new(object_kind_t, size_t bytes, void *owner);
+void object_delete(object_t *);
+object_kind_t handle_kind(const void *handle);
+void *object_of(object_kind_t, const void *handle); /* a violation unless it is alive and of this kind */
 /* The next living object from `*cursor`, which starts at 0, among those of `owner`; NULL after the last. */
-void *object_next(object_kind, const void *owner, size_t *cursor);
-size_t object_count(object_kind);
+void *object_next(object_kind_t, const void *owner, size_t *cursor);
+size_t object_count(object_kind_t);
 void objects_require_none(const void *owner);
 
 /* work.c: what a stream or a graph node does ------------------------------------------------------------------- */
 
-typedef struct op op;
+typedef struct op op_t;
 
 typedef enum {
   WORK_EMPTY,
@@ -131,27 +131,27 @@ typedef enum {
   WORK_RECORD,
   WORK_WAIT,
   WORK_CHILD
-} work_kind;
+} work_kind_t;
 
 typedef struct {
   unsigned char *data;
   size_t pitch;
   CUmemorytype type;
   CUcontext context; /* of the allocation */
-} operand;
+} operand_t;
 
 /* What a launch has beside its parameters. A patch leaves these as they were. */
 typedef struct {
   kedge_dim cluster;
   bool cooperative;
-} launch_attributes;
+} launch_attributes_t;
 
 /* Never changed once made, so graphs, execs and queued ops share it and a patch replaces it. */
 typedef struct work {
   size_t references;
-  work_kind kind;
+  work_kind_t kind;
   CUcontext context;
-  list uses;                            /* handles that must stay alive while it may run */
+  list_t uses;                          /* handles that must stay alive while it may run */
   void (*execute)(const struct work *); /* NULL: it only orders */
   union {
     struct {
@@ -161,10 +161,10 @@ typedef struct work {
       kedge_dim block;
       CUfunction function;
       unsigned shared_bytes;
-      launch_attributes attributes;
+      launch_attributes_t attributes;
     } kernel;
     struct {
-      operand from, to;
+      operand_t from, to;
       size_t width, rows;
     } copy;
     struct {
@@ -177,25 +177,26 @@ typedef struct work {
       unsigned count;
     } words;
     CUevent event;
-    list child; /* of steps */
+    list_t child; /* of steps */
   };
-} work;
+} work_t;
 
 /* A node of a graph, which follows the earlier steps at these indices. */
 typedef struct {
-  work *work;
+  work_t *work;
   size_t after_count, after[];
-} step;
+} step_t;
 
 /* Whoever is handed work takes over its reference. */
-work *work_new(work_kind, CUcontext);
-void work_release(work *);
-bool work_may_replace(const work *old, const work *fresh);
-void work_keep_attributes(const work *old, work *fresh); /* of work that may replace the old */
-op *work_issue(work *, CUcontext, list *after); /* borrows the work and clears the list; the op is that of its end */
-step *step_new(work *, size_t after_count);
-work *work_of_steps(const list *steps); /* a copy, as child work */
-void steps_clear(list *steps);
+work_t *work_new(work_kind_t, CUcontext);
+void work_release(work_t *);
+bool work_may_replace(const work_t *old, const work_t *fresh);
+void work_keep_attributes(const work_t *old, work_t *fresh); /* of work that may replace the old */
+op_t *work_issue(work_t *, CUcontext,
+                 list_t *after); /* borrows the work and clears the list; the op is that of its end */
+step_t *step_new(work_t *, size_t after_count);
+work_t *work_of_steps(const list_t *steps); /* a copy, as child work */
+void steps_clear(list_t *steps);
 
 /* engine.c: execution ----------------------------------------------------------------------------------------- */
 
@@ -204,76 +205,76 @@ void engine_start(void);
 void engine_stop(void);
 void engine_kill(CUcontext optional); /* drops the queued work of one context, or of all, and wakes every waiter */
 /* The op lasts until the lock is next dropped, or for as long as op_hold keeps it. `after` may hold NULLs. */
-op *engine_add(work *optional, CUcontext, const list *after);
+op_t *engine_add(work_t *optional, CUcontext, const list_t *after);
 bool engine_uses(const void *handle);
 CUresult engine_drain(CUcontext optional); /* waits for what is queued now */
-void op_hold(op **holder, op *optional);
-void engine_stall(void);             /* for executing work: it never finishes, as if it waited for ever */
-uint64_t op_finished_at(const op *); /* 0: not yet */
-CUresult op_wait(op *);
+void op_hold(op_t **holder, op_t *optional);
+void engine_stall(void);               /* for executing work: it never finishes, as if it waited for ever */
+uint64_t op_finished_at(const op_t *); /* 0: not yet */
+CUresult op_wait(op_t *);
 
 /* devices.c and contexts.c ------------------------------------------------------------------------------------ */
 
 typedef struct {
-  object object; /* owned by its context */
-  op *tail;
+  object_t object; /* owned by its context */
+  op_t *tail;
   bool blocking;
   struct {
     CUgraph graph; /* NULL: not capturing */
     CUstreamCaptureMode mode;
-    const caller *thread;
+    const caller_t *thread;
   } capture;
-} stream;
+} stream_t;
 
 typedef struct {
-  object object;
+  object_t object;
   CUdevice device;
-  list peers; /* handles of the contexts whose memory it may touch */
-  stream legacy;
-} context;
+  list_t peers; /* handles of the contexts whose memory it may touch */
+  stream_t legacy;
+} context_t;
 
 int device_count(void); /* 0 before cuInit */
 bool device_exists(CUdevice);
 bool device_reaches(CUdevice from, CUdevice to);
-context *context_current(void);
+context_t *context_current(void);
 bool context_reaches(CUcontext from, CUcontext to);
 
 /* memory.c and copies.c --------------------------------------------------------------------------------------- */
 
 typedef struct {
-  object object; /* owned by its context */
+  object_t object; /* owned by its context */
   unsigned char *base;
   size_t size;
   CUmemorytype type;
   bool portable;
   enum { ALLOCATED, REGISTERED, MAPPED } origin;
   unsigned access; /* CUmemAccess_flags */
-} allocation;
+} allocation_t;
 
 /* The allocation that holds these bytes, noted as used by the work. Anything else is a violation. */
-const allocation *memory_use(work *, const void *first, size_t bytes, const char *what);
-void memory_require_reach(const work *, const allocation *, const char *what);
-work *work_of_words(const CUstreamBatchMemOpParams *, unsigned count, CUcontext);
-CUresult copy_of_node(const CUDA_MEMCPY3D *, CUcontext, work **);
+const allocation_t *memory_use(work_t *, const void *first, size_t bytes, const char *what);
+void memory_require_reach(const work_t *, const allocation_t *, const char *what);
+work_t *work_of_words(const CUstreamBatchMemOpParams *, unsigned count, CUcontext);
+CUresult copy_of_node(const CUDA_MEMCPY3D *, CUcontext, work_t **);
 
 /* streams.c, events.c, kernels.c, builtins.c and graphs.c ----------------------------------------------------- */
 
-stream *stream_in_use(CUstream); /* its context must be current */
-void stream_submit(stream *, work *);
-op *stream_issue(stream *, work *, op *also_after); /* borrows the work */
+stream_t *stream_in_use(CUstream); /* its context must be current */
+void stream_submit(stream_t *, work_t *);
+op_t *stream_issue(stream_t *, work_t *, op_t *also_after); /* borrows the work */
 void capture_require_none(void);
 
-op **event_record_of(CUevent);
-op *event_latest(CUevent);
-work *work_of_event(work_kind, CUevent);
+op_t **event_record_of(CUevent);
+op_t *event_latest(CUevent);
+work_t *work_of_event(work_kind_t, CUevent);
 
-CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *, work **);
-CUresult kernel_set_attribute(work *, CUlaunchAttributeID, const CUlaunchAttributeValue *);
+CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *, work_t **);
+CUresult kernel_set_attribute(work_t *, CUlaunchAttributeID, const CUlaunchAttributeValue *);
 const kedge_kernel *builtin_named(const char *name);
 
 CUresult output_flush(CUresult); /* writes what kernels have printed, and returns its argument */
 
 CUgraph graph_new(void);
-void graph_append(CUgraph, work *); /* after its last node */
+void graph_append(CUgraph, work_t *); /* after its last node */
 
 #endif

@@ -9,9 +9,9 @@ enum { THREADS = 32, GATHER_NS = 100 * 1000, PATIENCE_NS = 500 * 1000 };
 
 struct op {
   size_t references, unmet;
-  work *work;
+  work_t *work;
   CUcontext context;
-  list successors;
+  list_t successors;
   size_t queued_index;
   uint64_t finished_at;
   bool awaited;
@@ -25,10 +25,10 @@ typedef struct {
   bool dismissed;
   uv_cond_t wake;
   uv_sem_t running;
-} crew;
+} crew_t;
 
-static crew *on_duty;
-static list queued, ready;
+static crew_t *on_duty;
+static list_t queued, ready;
 static uint64_t next_start, random_state;
 static uv_cond_t finished;
 static bool seeded;
@@ -47,33 +47,33 @@ void engine_seed(uint64_t seed) {
 
 /* Ops --------------------------------------------------------------------------------------------------------- */
 
-static void op_release(op *held) {
+static void op_release(op_t *held) {
   if (held && --held->references == 0) free(held);
 }
 
-void op_hold(op **holder, op *optional) {
+void op_hold(op_t **holder, op_t *optional) {
   if (optional) optional->references++;
   op_release(*holder);
   *holder = optional;
 }
 
-uint64_t op_finished_at(const op *which) { return which->finished_at; }
+uint64_t op_finished_at(const op_t *which) { return which->finished_at; }
 
-static void op_finish(op *done) {
+static void op_finish(op_t *done) {
   done->finished_at = uv_hrtime();
   for (size_t i = 0; i < done->successors.count; i++) {
-    op *successor = done->successors.items[i];
+    op_t *successor = done->successors.items[i];
     if (--successor->unmet == 0) list_add(&ready, successor);
   }
   list_clear(&done->successors);
-  ((op *)queued.items[queued.count - 1])->queued_index = done->queued_index;
+  ((op_t *)queued.items[queued.count - 1])->queued_index = done->queued_index;
   list_take(&queued, done->queued_index);
   if (done->awaited) uv_cond_broadcast(&finished);
   if (done->work) work_release(done->work);
   op_release(done);
 }
 
-CUresult op_wait(op *awaited) {
+CUresult op_wait(op_t *awaited) {
   awaited->references++;
   awaited->awaited = true;
   while (!awaited->finished_at && !driver_fault()) uv_cond_wait(&finished, &driver_mutex);
@@ -83,7 +83,7 @@ CUresult op_wait(op *awaited) {
 
 void engine_kill(CUcontext optional) {
   for (size_t i = 0; i < queued.count; i++) {
-    op *victim = queued.items[i];
+    op_t *victim = queued.items[i];
     victim->dropped |= !optional || victim->context == optional;
   }
   if (seeded) uv_cond_broadcast(&finished);
@@ -92,7 +92,7 @@ void engine_kill(CUcontext optional) {
 void engine_stall(void) {
   driver_lock();
   for (size_t i = 0; i < queued.count; i++) {
-    op *stalled = queued.items[i];
+    op_t *stalled = queued.items[i];
     stalled->dropped |= stalled->work == caller_self()->executing && !stalled->unmet;
   }
   driver_unlock();
@@ -101,15 +101,15 @@ void engine_stall(void) {
 /* Threads ----------------------------------------------------------------------------------------------------- */
 
 /* While an op is ready, some thread must be watching the clock for it. */
-static void post_watch(crew *team) {
+static void post_watch(crew_t *team) {
   if (ready.count && !team->watching) uv_cond_signal(&team->wake);
 }
 
 /* Often the newest, so that one chain can run far ahead of another. */
-static op *draw(void) { return list_take(&ready, random_below(2) ? ready.count - 1 : random_below(ready.count)); }
+static op_t *draw(void) { return list_take(&ready, random_below(2) ? ready.count - 1 : random_below(ready.count)); }
 
-static void execute_one(crew *team) {
-  op *drawn = draw();
+static void execute_one(crew_t *team) {
+  op_t *drawn = draw();
   if (drawn->work && drawn->work->execute && !drawn->dropped) {
     next_start = uv_hrtime() + PATIENCE_NS;
     post_watch(team);
@@ -124,7 +124,7 @@ static void execute_one(crew *team) {
 }
 
 static void serve(void *argument) {
-  crew *team = argument;
+  crew_t *team = argument;
   uv_sem_post(&team->running);
   driver_lock();
   while (!team->dismissed) {
@@ -153,7 +153,7 @@ void engine_start(void) {
 }
 
 void engine_stop(void) {
-  crew *team = on_duty;
+  crew_t *team = on_duty;
   on_duty = NULL;
   team->dismissed = true;
   uv_cond_broadcast(&team->wake);
@@ -167,14 +167,14 @@ void engine_stop(void) {
 
 /* The queue --------------------------------------------------------------------------------------------------- */
 
-op *engine_add(work *optional, CUcontext owner, const list *after) {
-  op *added = zeroed(sizeof *added);
-  *added = (op){.references = 1, .work = optional, .context = owner, .queued_index = queued.count};
+op_t *engine_add(work_t *optional, CUcontext owner, const list_t *after) {
+  op_t *added = zeroed(sizeof *added);
+  *added = (op_t){.references = 1, .work = optional, .context = owner, .queued_index = queued.count};
   if (optional) optional->references++;
   if (!queued.count) next_start = uv_hrtime() + GATHER_NS;
   list_add(&queued, added);
   for (size_t i = 0; i < after->count; i++) {
-    op *before = after->items[i];
+    op_t *before = after->items[i];
     if (!before || before->finished_at) continue;
     list_add(&before->successors, added);
     added->unmet++;
@@ -187,17 +187,17 @@ op *engine_add(work *optional, CUcontext owner, const list *after) {
 
 bool engine_uses(const void *handle) {
   for (size_t i = 0; i < queued.count; i++) {
-    const work *queued_work = ((const op *)queued.items[i])->work;
+    const work_t *queued_work = ((const op_t *)queued.items[i])->work;
     if (queued_work && list_find(&queued_work->uses, handle) < queued_work->uses.count) return true;
   }
   return false;
 }
 
 CUresult engine_drain(CUcontext optional) {
-  list after = {0};
+  list_t after = {0};
   for (size_t i = 0; i < queued.count; i++)
-    if (!optional || ((const op *)queued.items[i])->context == optional) list_add(&after, queued.items[i]);
-  op *end = after.count ? engine_add(NULL, optional, &after) : NULL;
+    if (!optional || ((const op_t *)queued.items[i])->context == optional) list_add(&after, queued.items[i]);
+  op_t *end = after.count ? engine_add(NULL, optional, &after) : NULL;
   list_clear(&after);
   return end ? op_wait(end) : CUDA_SUCCESS;
 }

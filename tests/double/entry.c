@@ -4,15 +4,15 @@
 #include <pthread.h>
 #include <stdarg.h>
 
-typedef void (*any_function)(void);
+typedef void (*any_function_t)(void);
 
 /* The selection compiles only if the function has the type of the ABI that the list names. */
 #define AS_ENTRY(name, since, until, traits) \
-  {"cu" #name, _Generic(&cu##name, PFN_cu##name##_v##since : (any_function)cu##name), since, until, traits},
+  {"cu" #name, _Generic(&cu##name, PFN_cu##name##_v##since : (any_function_t)cu##name), since, until, traits},
 
 static const struct {
   const char *name;
-  any_function function;
+  any_function_t function;
   int since, until, traits;
 } ENTRIES[] = {DRIVER_CALLS(AS_ENTRY)};
 
@@ -21,16 +21,16 @@ static uint64_t calls[CALL_COUNT];
 static CUresult fault;
 static struct {
   uint64_t countdown;
-  call_id only; /* CALL_COUNT: any */
+  call_id_t only; /* CALL_COUNT: any */
   CUresult error;
   const char *fired;
-  call_id next;
+  call_id_t next;
   CUresult next_error; /* 0: no failure follows this one */
 } failure;
 
 /* Claims have a lock of their own, so that a call still waiting for the driver's lock counts as concurrent. */
 static uv_mutex_t claims_mutex;
-static list claims;
+static list_t claims;
 
 /* libuv's keys have no destructor. */
 static pthread_key_t caller_key;
@@ -61,13 +61,13 @@ void driver_unlock(void) { uv_mutex_unlock(&driver_mutex); }
 
 CUresult driver_fault(void) { return fault; }
 
-caller *caller_self(void) {
+caller_t *caller_self(void) {
   set_up_once();
-  caller *self = pthread_getspecific(caller_key);
-  if (self) return self;
-  self = zeroed(sizeof *self);
-  if (pthread_setspecific(caller_key, self)) abort();
-  return self;
+  caller_t *caller = pthread_getspecific(caller_key);
+  if (caller) return caller;
+  caller = zeroed(sizeof *caller);
+  if (pthread_setspecific(caller_key, caller)) abort();
+  return caller;
 }
 
 void violation(const char *format, ...) {
@@ -96,12 +96,12 @@ static void claim_drop(const void *handle) {
   uv_mutex_unlock(&claims_mutex);
 }
 
-static bool failure_is_due(call_id id) {
+static bool failure_is_due(call_id_t id) {
   bool counted = failure.only == CALL_COUNT ? !(ENTRIES[id].traits & GIVES_BACK) : failure.only == id;
   return counted && failure.countdown && --failure.countdown == 0;
 }
 
-static CUresult admit(call_id id) {
+static CUresult admit(call_id_t id) {
   calls[id]++;
   if (fault && id != CALL_GetErrorName) return fault;
   REQUIRE(device_count() || ENTRIES[id].traits & BEFORE_INIT, "cuInit has not succeeded");
@@ -116,21 +116,21 @@ static CUresult admit(call_id id) {
   return error;
 }
 
-call call_enter(call_id id, const void *claim) {
+call_t call_enter(call_id_t id, const void *claim) {
   caller_self()->call = ENTRIES[id].name;
   if (claim) claim_take(claim);
   driver_lock();
-  return (call){admit(id), claim};
+  return (call_t){admit(id), claim};
 }
 
-void call_leave(const call *ended) {
+void call_leave(const call_t *ended) {
   driver_unlock();
   if (ended->claim) claim_drop(ended->claim);
   caller_self()->call = NULL;
 }
 
-static call_id call_named(const char *name) {
-  call_id id = 0;
+static call_id_t call_named(const char *name) {
+  call_id_t id = 0;
   while (id < CALL_COUNT && strcmp(ENTRIES[id].name, name) != 0) id++;
   return id;
 }
@@ -141,7 +141,7 @@ __attribute__((visibility("default"))) CUresult cuGetProcAddress(const char *sym
   REQUIRE(flags == CU_GET_PROC_ADDRESS_LEGACY_STREAM, "%s is looked up without asking for the legacy stream", symbol);
   *pfn = NULL;
   if (cudaVersion > DRIVER_VERSION) return CUDA_ERROR_INVALID_VALUE;
-  call_id id = call_named(symbol);
+  call_id_t id = call_named(symbol);
   if (symbolStatus)
     *symbolStatus = id < CALL_COUNT ? CU_GET_PROC_ADDRESS_SUCCESS : CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
   if (id == CALL_COUNT) return CUDA_SUCCESS;
@@ -182,9 +182,9 @@ CUresult cuGetErrorName(CUresult error, const char **pStr) {
 /* Controls ---------------------------------------------------------------------------------------------------- */
 
 /* A misspelt name would make a test pass for nothing. */
-static call_id known_call(const char *name) {
+static call_id_t known_call(const char *name) {
   if (!name) return CALL_COUNT;
-  call_id id = call_named(name);
+  call_id_t id = call_named(name);
   REQUIRE(id < CALL_COUNT, "the double has no call named %s", name);
   return id;
 }
@@ -222,10 +222,10 @@ void double_raise_fault(void) {
 }
 
 uint64_t double_calls(const char *name) {
-  call_id only = known_call(name);
+  call_id_t only = known_call(name);
   uint64_t total = 0;
   driver_lock();
-  for (call_id id = 0; id < CALL_COUNT; id++)
+  for (call_id_t id = 0; id < CALL_COUNT; id++)
     if (!name || id == only) total += calls[id];
   driver_unlock();
   return total;

@@ -2,32 +2,32 @@
 #include "driver.h"
 
 typedef struct {
-  object object; /* owned by its context */
-  op *latest;
+  object_t object; /* owned by its context */
+  op_t *latest;
   bool timed;
-} event;
+} event_t;
 
-static event *event_of(CUevent handle) { return object_of(EVENT, handle); }
+static event_t *event_of(CUevent handle) { return object_of(EVENT, handle); }
 
-op **event_record_of(CUevent handle) { return &event_of(handle)->latest; }
+op_t **event_record_of(CUevent handle) { return &event_of(handle)->latest; }
 
 /* The driver takes such an event as complete, which turns a wait issued too early into a silent race. */
-op *event_latest(CUevent handle) {
-  op *latest = event_of(handle)->latest;
+op_t *event_latest(CUevent handle) {
+  op_t *latest = event_of(handle)->latest;
   REQUIRE(latest, "the event was never recorded");
   return latest;
 }
 
-work *work_of_event(work_kind kind, CUevent handle) {
+work_t *work_of_event(work_kind_t kind, CUevent handle) {
   event_of(handle);
-  work *made = work_new(kind, NULL);
+  work_t *made = work_new(kind, NULL);
   made->event = handle;
   return made;
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
   ENTER(EventCreate);
-  event *made = object_new(EVENT, sizeof *made, context_current()->object.handle);
+  event_t *made = object_new(EVENT, sizeof *made, context_current()->object.handle);
   made->timed = !(Flags & CU_EVENT_DISABLE_TIMING);
   *phEvent = made->object.handle;
   return CUDA_SUCCESS;
@@ -35,7 +35,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
 
 CUresult cuEventDestroy(CUevent hEvent) {
   ENTER(EventDestroy);
-  event *ended = event_of(hEvent);
+  event_t *ended = event_of(hEvent);
   op_hold(&ended->latest, NULL);
   object_delete(&ended->object);
   return CUDA_SUCCESS;
@@ -43,7 +43,7 @@ CUresult cuEventDestroy(CUevent hEvent) {
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
   ENTER(EventRecord);
-  stream *queue = stream_in_use(hStream);
+  stream_t *queue = stream_in_use(hStream);
   REQUIRE(event_of(hEvent)->object.owner == queue->object.owner, "the event and the stream are of different contexts");
   stream_submit(queue, work_of_event(WORK_RECORD, hEvent));
   return CUDA_SUCCESS;
@@ -63,7 +63,7 @@ CUresult cuEventQuery(CUevent hEvent) {
 
 CUresult cuEventSynchronize(CUevent hEvent) {
   ENTER(EventSynchronize);
-  op *latest = event_of(hEvent)->latest;
+  op_t *latest = event_of(hEvent)->latest;
   return output_flush(latest ? op_wait(latest) : CUDA_SUCCESS);
 }
 

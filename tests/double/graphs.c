@@ -2,49 +2,49 @@
 #include "driver.h"
 
 typedef struct {
-  object object;
-  list steps, nodes;
-} graph;
+  object_t object;
+  list_t steps, nodes;
+} graph_t;
 
 typedef struct {
-  object object; /* owned by its graph */
+  object_t object; /* owned by its graph */
   size_t index;
   size_t last_dependent; /* the index of the latest node that named it, or 0 */
   CUgraph child;         /* its own copy of a child graph, once that has been asked for */
-} node;
+} node_t;
 
 typedef struct {
-  object object;
+  object_t object;
   CUgraph source;
-  work *steps; /* child work of its own, which no op holds, so patches reach later launches only */
-  op *last_launch;
-} exec;
+  work_t *steps; /* child work of its own, which no op holds, so patches reach later launches only */
+  op_t *last_launch;
+} exec_t;
 
 /* Building ---------------------------------------------------------------------------------------------------- */
 
-CUgraph graph_new(void) { return ((graph *)object_new(GRAPH, sizeof(graph), NULL))->object.handle; }
+CUgraph graph_new(void) { return ((graph_t *)object_new(GRAPH, sizeof(graph_t), NULL))->object.handle; }
 
-static node *node_new(graph *owner, step *does) {
-  node *made = object_new(NODE, sizeof *made, owner->object.handle);
+static node_t *node_new(graph_t *owner, step_t *does) {
+  node_t *made = object_new(NODE, sizeof *made, owner->object.handle);
   made->index = owner->steps.count;
   list_add(&owner->steps, does);
   list_add(&owner->nodes, made);
   return made;
 }
 
-void graph_append(CUgraph handle, work *appended) {
-  graph *owner = object_of(GRAPH, handle);
+void graph_append(CUgraph handle, work_t *appended) {
+  graph_t *owner = object_of(GRAPH, handle);
   size_t count = owner->steps.count;
-  step *added = step_new(appended, count ? 1 : 0);
+  step_t *added = step_new(appended, count ? 1 : 0);
   if (count) added->after[0] = count - 1;
   node_new(owner, added);
 }
 
-static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dependencies, size_t count, work *does) {
-  step *added = step_new(does, count);
-  node *made = node_new(object_of(GRAPH, to), added);
+static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dependencies, size_t count, work_t *does) {
+  step_t *added = step_new(does, count);
+  node_t *made = node_new(object_of(GRAPH, to), added);
   for (size_t i = 0; i < count; i++) {
-    node *before = object_of(NODE, dependencies[i]);
+    node_t *before = object_of(NODE, dependencies[i]);
     REQUIRE(before->object.owner == to, "dependency %zu is a node of another graph", i);
     REQUIRE(before->last_dependent != made->index, "dependency %zu is a duplicate", i);
     before->last_dependent = made->index;
@@ -54,7 +54,7 @@ static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dep
   return CUDA_SUCCESS;
 }
 
-static work *work_of_graph(CUgraph handle) { return work_of_steps(&((graph *)object_of(GRAPH, handle))->steps); }
+static work_t *work_of_graph(CUgraph handle) { return work_of_steps(&((graph_t *)object_of(GRAPH, handle))->steps); }
 
 CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
   ENTER(GraphCreate);
@@ -63,9 +63,9 @@ CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
   return CUDA_SUCCESS;
 }
 
-static void graph_delete(graph *ended) {
+static void graph_delete(graph_t *ended) {
   for (size_t i = 0; i < ended->nodes.count; i++) {
-    node *member = ended->nodes.items[i];
+    node_t *member = ended->nodes.items[i];
     if (member->child) graph_delete(object_of(GRAPH, member->child));
     object_delete(&member->object);
   }
@@ -83,7 +83,7 @@ CUresult cuGraphDestroy(CUgraph hGraph) {
 CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                               size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
   ENTER_CLAIMING(GraphAddKernelNode, hGraph);
-  work *launch;
+  work_t *launch;
   CUresult result = kernel_of_launch(nodeParams, &launch);
   return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, launch);
 }
@@ -91,7 +91,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CU
 CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                               size_t numDependencies, const CUDA_MEMCPY3D *copyParams, CUcontext ctx) {
   ENTER_CLAIMING(GraphAddMemcpyNode, hGraph);
-  work *copy;
+  work_t *copy;
   CUresult result = copy_of_node(copyParams, ctx, &copy);
   return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, copy);
 }
@@ -127,14 +127,14 @@ CUresult cuGraphAddBatchMemOpNode(CUgraphNode *phGraphNode, CUgraph hGraph, cons
                   work_of_words(nodeParams->paramArray, nodeParams->count, nodeParams->ctx));
 }
 
-static work *work_of_node(CUgraphNode handle) {
-  const node *target = object_of(NODE, handle);
-  return ((const step *)((const graph *)object_of(GRAPH, target->object.owner))->steps.items[target->index])->work;
+static work_t *work_of_node(CUgraphNode handle) {
+  const node_t *target = object_of(NODE, handle);
+  return ((const step_t *)((const graph_t *)object_of(GRAPH, target->object.owner))->steps.items[target->index])->work;
 }
 
 CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, const CUkernelNodeAttrValue *value) {
   ENTER(GraphKernelNodeSetAttribute);
-  work *launch = work_of_node(hNode);
+  work_t *launch = work_of_node(hNode);
   return value && launch->kind == WORK_KERNEL ? kernel_set_attribute(launch, attr, value) : CUDA_ERROR_INVALID_VALUE;
 }
 
@@ -144,16 +144,16 @@ CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const C
   ENTER_CLAIMING(GraphAddDependencies, hGraph);
   REQUIRE(numDependencies == 1 && edgeData && edgeData->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
           "the double adds only one programmatic edge");
-  const node *before = object_of(NODE, *from), *after = object_of(NODE, *to);
+  const node_t *before = object_of(NODE, *from), *after = object_of(NODE, *to);
   REQUIRE(before->object.owner == hGraph && after->object.owner == hGraph && before->index < after->index,
           "the edge does not lead to a later node of the graph");
-  void **steps = ((graph *)object_of(GRAPH, hGraph))->steps.items;
-  step *source = steps[before->index], *old = steps[after->index];
+  void **steps = ((graph_t *)object_of(GRAPH, hGraph))->steps.items;
+  step_t *source = steps[before->index], *old = steps[after->index];
   REQUIRE(source->work->kind == WORK_KERNEL && old->work->kind == WORK_KERNEL &&
               source->work->context == old->work->context,
           "a programmatic edge joins two kernels of one context");
   REQUIRE(!old->after_count, "the double takes no other edge beside a programmatic one");
-  step *added = steps[after->index] = step_new(old->work, 1);
+  step_t *added = steps[after->index] = step_new(old->work, 1);
   added->after[0] = before->index;
   free(old);
   return CUDA_SUCCESS;
@@ -161,13 +161,13 @@ CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const C
 
 /* Reading ----------------------------------------------------------------------------------------------------- */
 
-static CUgraphNode node_handle(const graph *owner, size_t index) {
-  return ((node *)owner->nodes.items[index])->object.handle;
+static CUgraphNode node_handle(const graph_t *owner, size_t index) {
+  return ((node_t *)owner->nodes.items[index])->object.handle;
 }
 
 CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
   ENTER_CLAIMING(GraphGetNodes, hGraph);
-  const graph *listed = object_of(GRAPH, hGraph);
+  const graph_t *listed = object_of(GRAPH, hGraph);
   for (size_t i = 0; nodes && i < *numNodes && i < listed->nodes.count; i++) nodes[i] = node_handle(listed, i);
   *numNodes = listed->nodes.count;
   return CUDA_SUCCESS;
@@ -177,10 +177,10 @@ CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
 CUresult cuGraphGetEdges(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to, CUgraphEdgeData *edgeData,
                          size_t *numEdges) {
   ENTER_CLAIMING(GraphGetEdges, hGraph);
-  const graph *listed = object_of(GRAPH, hGraph);
+  const graph_t *listed = object_of(GRAPH, hGraph);
   size_t count = 0;
   for (size_t i = 0; i < listed->steps.count; i++) {
-    const step *target = listed->steps.items[i];
+    const step_t *target = listed->steps.items[i];
     for (size_t j = 0; j < target->after_count; j++, count++) {
       if (!from || count >= *numEdges) continue;
       from[count] = node_handle(listed, target->after[j]);
@@ -205,11 +205,11 @@ CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
 
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
   ENTER(GraphChildGraphNodeGetGraph);
-  node *parent = object_of(NODE, hNode);
+  node_t *parent = object_of(NODE, hNode);
   if (work_of_node(hNode)->kind != WORK_CHILD) return CUDA_ERROR_INVALID_VALUE;
   if (!parent->child) {
     parent->child = graph_new();
-    work *copy = work_of_steps(&work_of_node(hNode)->child);
+    work_t *copy = work_of_steps(&work_of_node(hNode)->child);
     for (size_t i = 0; i < copy->child.count; i++) node_new(object_of(GRAPH, parent->child), copy->child.items[i]);
     list_clear(&copy->child);
     work_release(copy);
@@ -220,7 +220,7 @@ CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
 
 CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS *nodeParams) {
   ENTER(GraphKernelNodeGetParams);
-  const work *launch = work_of_node(hNode);
+  const work_t *launch = work_of_node(hNode);
   if (launch->kind != WORK_KERNEL) return CUDA_ERROR_INVALID_VALUE;
   *nodeParams = (CUDA_KERNEL_NODE_PARAMS){.func = launch->kernel.function}; /* The backend reads no more. */
   return CUDA_SUCCESS;
@@ -228,7 +228,7 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS *
 
 CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, CUkernelNodeAttrValue *value_out) {
   ENTER(GraphKernelNodeGetAttribute);
-  const work *launch = work_of_node(hNode);
+  const work_t *launch = work_of_node(hNode);
   if (launch->kind != WORK_KERNEL) return CUDA_ERROR_INVALID_VALUE;
   memset(value_out, 0, sizeof *value_out);
   if (attr == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) value_out->cooperative = launch->kernel.attributes.cooperative;
@@ -243,7 +243,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, u
   ENTER_CLAIMING(GraphInstantiateWithFlags, hGraph);
   context_current();
   if (flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) return CUDA_ERROR_INVALID_VALUE;
-  exec *made = object_new(EXEC, sizeof *made, NULL);
+  exec_t *made = object_new(EXEC, sizeof *made, NULL);
   made->source = hGraph;
   made->steps = work_of_graph(hGraph);
   *phGraphExec = made->object.handle;
@@ -252,7 +252,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, u
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
   ENTER_CLAIMING(GraphExecDestroy, hGraphExec);
-  exec *ended = object_of(EXEC, hGraphExec);
+  exec_t *ended = object_of(EXEC, hGraphExec);
   work_release(ended->steps);
   op_hold(&ended->last_launch, NULL);
   object_delete(&ended->object);
@@ -261,17 +261,17 @@ CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
 
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
   ENTER_CLAIMING(GraphLaunch, hGraphExec);
-  exec *launched = object_of(EXEC, hGraphExec);
+  exec_t *launched = object_of(EXEC, hGraphExec);
   op_hold(&launched->last_launch, stream_issue(stream_in_use(hStream), launched->steps, launched->last_launch));
   return CUDA_SUCCESS;
 }
 
-static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work *fresh) {
-  const exec *patched = object_of(EXEC, handle);
-  const node *target = object_of(NODE, node_handle);
+static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work_t *fresh) {
+  const exec_t *patched = object_of(EXEC, handle);
+  const node_t *target = object_of(NODE, node_handle);
   REQUIRE(target->object.owner == patched->source && target->index < patched->steps->child.count,
           "the node is not one that the exec was instantiated from");
-  step *its = patched->steps->child.items[target->index];
+  step_t *its = patched->steps->child.items[target->index];
   if (!work_may_replace(its->work, fresh)) {
     work_release(fresh);
     return CUDA_ERROR_INVALID_VALUE;
@@ -285,7 +285,7 @@ static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work *fresh) 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode,
                                         const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
   ENTER_CLAIMING(GraphExecKernelNodeSetParams, hGraphExec);
-  work *launch;
+  work_t *launch;
   CUresult result = kernel_of_launch(nodeParams, &launch);
   return result ? result : patch(hGraphExec, hNode, launch);
 }
@@ -293,7 +293,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNod
 CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, const CUDA_MEMCPY3D *copyParams,
                                         CUcontext ctx) {
   ENTER_CLAIMING(GraphExecMemcpyNodeSetParams, hGraphExec);
-  work *copy;
+  work_t *copy;
   CUresult result = copy_of_node(copyParams, ctx, &copy);
   return result ? result : patch(hGraphExec, hNode, copy);
 }

@@ -4,27 +4,27 @@
 enum { RECORD_ALIGNMENT = 128 };
 
 typedef struct {
-  object object;
+  object_t object;
   char text[];
-} library_object;
+} library_object_t;
 
 typedef struct {
-  object object;         /* owned by its library, if it has one */
+  object_t object;       /* owned by its library, if it has one */
   kedge_kernel copy;     /* with a `handle` */
   kedge_kernel compiled; /* as nvcc would have made it */
   kedge_generated_ entries;
   const kedge_generated_ *member_code; /* set in a batched entry */
-} kernel_object;
+} kernel_object_t;
 
 typedef struct {
-  object object; /* owned by its context */
+  object_t object; /* owned by its context */
   CUkernel kernel;
   bool loaded, large_clusters;
   int max_dynamic_shared;
-} function_object;
+} function_object_t;
 
-static kernel_object *kernel_for(const kedge_kernel *original, CUlibrary owner) {
-  kernel_object *found;
+static kernel_object_t *kernel_for(const kedge_kernel *original, CUlibrary owner) {
+  kernel_object_t *found;
   for (size_t cursor = 0; (found = object_next(KERNEL, owner, &cursor));)
     if (found->copy.generated == original->generated) return found;
   found = object_new(KERNEL, sizeof *found, owner);
@@ -38,10 +38,10 @@ static int find_entry(const void *entry, void **handle) {
   return CUDA_SUCCESS;
 }
 
-static void add_entries(kernel_object *plain) {
+static void add_entries(kernel_object_t *plain) {
   static const kedge_parameter_ BATCH = {sizeof(kedge_batch_), _Alignof(kedge_batch_), KEDGE_KIND_UNKNOWN, 0};
   static const kedge_generated_ BATCHED = {.struct_size = sizeof BATCHED, .parameter_count = 1, .parameters = &BATCH};
-  kernel_object *batched = object_new(KERNEL, sizeof *batched, NULL);
+  kernel_object_t *batched = object_new(KERNEL, sizeof *batched, NULL);
   batched->copy = (kedge_kernel){.name = plain->copy.name, .generated = &BATCHED};
   batched->member_code = plain->copy.generated;
   plain->entries = *batched->member_code;
@@ -56,7 +56,7 @@ const kedge_kernel *double_compiled_kernel(const kedge_kernel *original) {
   const kedge_kernel *copy = double_kernel(original);
   if (copy == original) return original;
   driver_lock();
-  kernel_object *plain = kernel_for(original, NULL);
+  kernel_object_t *plain = kernel_for(original, NULL);
   if (!plain->entries.find) add_entries(plain);
   driver_unlock();
   return &plain->compiled;
@@ -71,10 +71,10 @@ const kedge_kernel *double_kernel(const kedge_kernel *original) {
   return copy;
 }
 
-static function_object *function_for(CUkernel handle) {
+static function_object_t *function_for(CUkernel handle) {
   CUcontext owner = context_current()->object.handle;
   object_of(KERNEL, handle);
-  function_object *found;
+  function_object_t *found;
   for (size_t cursor = 0; (found = object_next(FUNCTION, owner, &cursor));)
     if (found->kernel == handle) return found;
   found = object_new(FUNCTION, sizeof *found, owner);
@@ -83,7 +83,9 @@ static function_object *function_for(CUkernel handle) {
   return found;
 }
 
-static const kernel_object *kernel_of(const function_object *instance) { return object_of(KERNEL, instance->kernel); }
+static const kernel_object_t *kernel_of(const function_object_t *instance) {
+  return object_of(KERNEL, instance->kernel);
+}
 
 /* Where a parameter lies when they all follow `start` bytes; one past the last gives their end. */
 static size_t parameter_offset(const kedge_generated_ *code, size_t index, size_t start) {
@@ -107,7 +109,7 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *j
       (numLibraryOptions && !(libraryOptions && libraryOptionValues)))
     return CUDA_ERROR_INVALID_VALUE;
   size_t size = strlen(code) + 1;
-  library_object *loaded = object_new(LIBRARY, sizeof *loaded + size, NULL);
+  library_object_t *loaded = object_new(LIBRARY, sizeof *loaded + size, NULL);
   memcpy(loaded->text, code, size);
   *library = loaded->object.handle;
   return CUDA_SUCCESS;
@@ -116,7 +118,7 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *j
 CUresult cuLibraryUnload(CUlibrary library) {
   ENTER(LibraryUnload);
   object_delete(object_of(LIBRARY, library));
-  object *ended;
+  object_t *ended;
   for (size_t cursor = 0; (ended = object_next(KERNEL, library, &cursor));) {
     REQUIRE(!engine_uses(ended->handle), "queued work still uses a kernel of the library");
     object_delete(ended);
@@ -126,7 +128,7 @@ CUresult cuLibraryUnload(CUlibrary library) {
 
 CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name) {
   ENTER(LibraryGetKernel);
-  const library_object *loaded = object_of(LIBRARY, library);
+  const library_object_t *loaded = object_of(LIBRARY, library);
   const kedge_kernel *builtin = builtin_named(name);
   if (!builtin || !strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
   *pKernel = kernel_for(builtin, library)->object.handle;
@@ -144,7 +146,7 @@ CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel) {
 
 CUresult cuFuncLoad(CUfunction function) {
   ENTER(FuncLoad);
-  ((function_object *)object_of(FUNCTION, function))->loaded = true;
+  ((function_object_t *)object_of(FUNCTION, function))->loaded = true;
   return CUDA_SUCCESS;
 }
 
@@ -159,7 +161,7 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOff
 
 CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc) {
   ENTER(FuncGetAttribute);
-  const function_object *instance = object_of(FUNCTION, hfunc);
+  const function_object_t *instance = object_of(FUNCTION, hfunc);
   switch (attrib) {
   case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *pi = MAX_THREADS; break;
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
@@ -175,7 +177,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
 
 CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int value) {
   ENTER(FuncSetAttribute);
-  function_object *instance = object_of(FUNCTION, hfunc);
+  function_object_t *instance = object_of(FUNCTION, hfunc);
   if (attrib == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
     instance->large_clusters = value;
     return CUDA_SUCCESS;
@@ -195,33 +197,34 @@ static void run_record(const kedge_generated_ *code, const void *record, kedge_d
       for (index.x = 0; index.x < grid.x; index.x++) code->cpu_entry(record, index, block);
 }
 
-static void kernel_execute(const work *launch) {
+static void kernel_execute(const work_t *launch) {
   run_record(launch->kernel.code, launch->kernel.record, launch->kernel.block);
 }
 
-static const kedge_batch_ *batch_of(const work *launch) {
+static const kedge_batch_ *batch_of(const work_t *launch) {
   return (const kedge_batch_ *)((const kedge_record_head_ *)launch->kernel.record + 1);
 }
 
-static const kedge_record_head_ *batch_member(const work *launch, uint32_t i) {
+static const kedge_record_head_ *batch_member(const work_t *launch, uint32_t i) {
   return (const kedge_record_head_ *)(batch_of(launch)->records + (size_t)i * batch_of(launch)->stride);
 }
 
 /* A batch's members run side by side on a GPU, and one may spin until another has run. */
 typedef struct {
-  const work *launch;
+  const work_t *launch;
   uint32_t index;
   uv_thread_t thread;
-} member;
+} member_t;
 
 static void run_member(void *context) {
-  const member *own = context;
-  run_record(own->launch->kernel.member_code, batch_member(own->launch, own->index), own->launch->kernel.block);
+  const member_t *member = context;
+  run_record(member->launch->kernel.member_code, batch_member(member->launch, member->index),
+             member->launch->kernel.block);
 }
 
-static void batch_execute(const work *launch) {
+static void batch_execute(const work_t *launch) {
   enum { AT_ONCE = 8 };
-  member members[AT_ONCE];
+  member_t members[AT_ONCE];
   uint32_t count = batch_of(launch)->count, blocks = 0;
   for (uint32_t i = 0; i < count; i++) {
     const kedge_record_head_ *head = batch_member(launch, i);
@@ -231,9 +234,9 @@ static void batch_execute(const work *launch) {
   }
   REQUIRE(blocks == ((const kedge_record_head_ *)launch->kernel.record)->grid.x, "a batch's grid is not its records'");
   for (uint32_t i = 0; i < count + AT_ONCE; i++) {
-    member *place = &members[i % AT_ONCE];
+    member_t *place = &members[i % AT_ONCE];
     if (i >= AT_ONCE) uv_thread_join(&place->thread);
-    *place = (member){.launch = launch, .index = i};
+    *place = (member_t){.launch = launch, .index = i};
     if (i < count && uv_thread_create(&place->thread, run_member, place)) abort();
   }
 }
@@ -242,7 +245,7 @@ static bool within(kedge_dim size, kedge_dim most) {
   return size.x && size.y && size.z && size.x <= most.x && size.y <= most.y && size.z <= most.z;
 }
 
-static void use_pointer(work *launch, const char *name, size_t index, const void *argument) {
+static void use_pointer(work_t *launch, const char *name, size_t index, const void *argument) {
   const void *pointer;
   memcpy(&pointer, argument, sizeof pointer);
   if (!pointer) return;
@@ -251,7 +254,7 @@ static void use_pointer(work *launch, const char *name, size_t index, const void
   memory_require_reach(launch, memory_use(launch, pointer, 0, what), what);
 }
 
-static void fill_record(work *launch, const char *name, kedge_dim grid, void **arguments) {
+static void fill_record(work_t *launch, const char *name, kedge_dim grid, void **arguments) {
   const kedge_generated_ *code = launch->kernel.code;
   size_t size = parameter_offset(code, code->parameter_count, sizeof(kedge_record_head_));
   if (posix_memalign(&launch->kernel.record, RECORD_ALIGNMENT, size + RECORD_ALIGNMENT)) abort();
@@ -264,17 +267,17 @@ static void fill_record(work *launch, const char *name, kedge_dim grid, void **a
 }
 
 /* A CUkernel runs in the current context. A CUfunction that loads lazily might wait for running work. */
-static const function_object *function_to_launch(CUfunction handle) {
+static const function_object_t *function_to_launch(CUfunction handle) {
   if (handle_kind(handle) == KERNEL) return function_for((CUkernel)handle);
-  const function_object *instance = object_of(FUNCTION, handle);
+  const function_object_t *instance = object_of(FUNCTION, handle);
   REQUIRE(instance->loaded, "the function was not loaded first, by cuFuncLoad");
   return instance;
 }
 
-CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
+CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work_t **made) {
   REQUIRE(!given->extra, "the double takes arguments only by kernelParams");
-  const function_object *instance = function_to_launch(given->func);
-  const kernel_object *source = kernel_of(instance);
+  const function_object_t *instance = function_to_launch(given->func);
+  const kernel_object_t *source = kernel_of(instance);
   const kedge_generated_ *code = source->copy.generated;
   kedge_dim grid = {given->gridDimX, given->gridDimY, given->gridDimZ};
   kedge_dim block = {given->blockDimX, given->blockDimY, given->blockDimZ};
@@ -284,7 +287,7 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
     return CUDA_ERROR_INVALID_VALUE;
   bool builtin = source->object.owner;
   if (builtin) grid = block = (kedge_dim){1, 1, 1};
-  work *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
+  work_t *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
   launch->execute = source->member_code ? batch_execute : kernel_execute;
   launch->kernel.member_code = source->member_code;
   launch->kernel.code = code;
@@ -300,8 +303,8 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work **made) {
 
 static CUresult launch_on(CUstream handle, const CUDA_KERNEL_NODE_PARAMS *given, const CUlaunchAttribute *attributes,
                           unsigned count) {
-  stream *queue = stream_in_use(handle);
-  work *launch;
+  stream_t *queue = stream_in_use(handle);
+  work_t *launch;
   CUresult result = kernel_of_launch(given, &launch);
   if (result) return result;
   REQUIRE(launch->context == queue->object.owner, "the function and the stream are of different contexts");
@@ -349,7 +352,7 @@ static unsigned resident_blocks(unsigned threads, size_t shared_bytes) {
   return shared_bytes && MAX_SHARED_OPT_IN / shared_bytes < count ? MAX_SHARED_OPT_IN / shared_bytes : count;
 }
 
-static bool allows_cluster(const function_object *instance, kedge_dim cluster) {
+static bool allows_cluster(const function_object_t *instance, kedge_dim cluster) {
   return volume(cluster) && volume(cluster) <= (instance->large_clusters ? 16U : 8U);
 }
 
@@ -375,7 +378,7 @@ CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func, const C
   return CUDA_SUCCESS;
 }
 
-CUresult kernel_set_attribute(work *launch, CUlaunchAttributeID id, const CUlaunchAttributeValue *value) {
+CUresult kernel_set_attribute(work_t *launch, CUlaunchAttributeID id, const CUlaunchAttributeValue *value) {
   kedge_dim grid = ((const kedge_record_head_ *)launch->kernel.record)->grid;
   if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
     if (volume(grid) > MULTIPROCESSORS * resident_blocks(volume(launch->kernel.block), launch->kernel.shared_bytes))
@@ -394,9 +397,9 @@ CUresult kernel_set_attribute(work *launch, CUlaunchAttributeID id, const CUlaun
 }
 
 /* A batch's members run on threads of their own, and have no attributes. */
-static launch_attributes executing_attributes(void) {
-  const work *launch = caller_self()->executing;
-  return launch ? launch->kernel.attributes : (launch_attributes){0};
+static launch_attributes_t executing_attributes(void) {
+  const work_t *launch = caller_self()->executing;
+  return launch ? launch->kernel.attributes : (launch_attributes_t){0};
 }
 
 unsigned double_cluster_blocks(void) { return volume(executing_attributes().cluster); }

@@ -6,7 +6,7 @@
 enum { ALIGNMENT = 256, HOST = MAX_DEVICES };
 static const size_t CAPACITY = (size_t)2 << 30; /* of each device, and of pinned memory */
 
-static list allocations; /* by rising address */
+static list_t allocations; /* by rising address */
 static size_t used[HOST + 1];
 
 static size_t count_at_or_below(const void *address) {
@@ -14,33 +14,33 @@ static size_t count_at_or_below(const void *address) {
   size_t high = allocations.count;
   while (low < high) {
     size_t middle = (low + high) / 2;
-    const allocation *candidate = allocations.items[middle];
+    const allocation_t *candidate = allocations.items[middle];
     if ((uintptr_t)candidate->base <= (uintptr_t)address) low = middle + 1;
     else high = middle;
   }
   return low;
 }
 
-static size_t offset_in(const allocation *memory, const void *address) {
+static size_t offset_in(const allocation_t *memory, const void *address) {
   return (uintptr_t)address - (uintptr_t)memory->base;
 }
 
 /* The address just past an allocation counts as its own, since an empty view may lie there. */
-static allocation *allocation_at(const void *address) {
+static allocation_t *allocation_at(const void *address) {
   size_t below = count_at_or_below(address);
-  allocation *found = below ? allocations.items[below - 1] : NULL;
+  allocation_t *found = below ? allocations.items[below - 1] : NULL;
   return found && offset_in(found, address) <= found->size ? found : NULL;
 }
 
-static CUdevice device_of(CUcontext owner) { return ((const context *)object_of(CONTEXT, owner))->device; }
+static CUdevice device_of(CUcontext owner) { return ((const context_t *)object_of(CONTEXT, owner))->device; }
 
 static size_t *usage_of(CUmemorytype type, CUcontext owner) {
   return &used[type == CU_MEMORYTYPE_HOST ? HOST : device_of(owner)];
 }
 
-static void add_allocation(allocation facts) {
-  allocation *made = object_new(facts.type == CU_MEMORYTYPE_HOST ? PINNED_MEMORY : DEVICE_MEMORY, sizeof *made,
-                                context_current()->object.handle);
+static void add_allocation(allocation_t facts) {
+  allocation_t *made = object_new(facts.type == CU_MEMORYTYPE_HOST ? PINNED_MEMORY : DEVICE_MEMORY, sizeof *made,
+                                  context_current()->object.handle);
   facts.object = made->object;
   *made = facts;
   size_t index = count_at_or_below(made->base);
@@ -50,15 +50,15 @@ static void add_allocation(allocation facts) {
 }
 
 /* Returns what it was. */
-static allocation remove_allocation(const void *base, CUmemorytype type, unsigned origin) {
-  allocation *ended = allocation_at(base);
+static allocation_t remove_allocation(const void *base, CUmemorytype type, unsigned origin) {
+  allocation_t *ended = allocation_at(base);
   REQUIRE(ended && ended->base == base && ended->type == type && ended->origin == origin,
           "%p is not a living allocation of this kind", base);
   REQUIRE(!engine_uses(ended->object.handle), "queued work still uses the memory at %p", base);
   size_t next = count_at_or_below(base);
   memmove(allocations.items + next - 1, allocations.items + next, (allocations.count - next) * sizeof(void *));
   allocations.count--;
-  allocation facts = *ended;
+  allocation_t facts = *ended;
   object_delete(&ended->object);
   return facts;
 }
@@ -70,24 +70,24 @@ static CUresult allocate(CUmemorytype type, size_t size, bool portable, void **b
   if (size > CAPACITY - *usage || posix_memalign(base, ALIGNMENT, size + 1)) return CUDA_ERROR_OUT_OF_MEMORY;
   *usage += size;
   memset(*base, DOUBLE_POISON, size);
-  add_allocation((allocation){.base = *base, size, type, portable, ALLOCATED, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
+  add_allocation((allocation_t){.base = *base, size, type, portable, ALLOCATED, CU_MEM_ACCESS_FLAGS_PROT_READWRITE});
   return CUDA_SUCCESS;
 }
 
 /* A free may or may not wait for the context's work, so the double holds its caller to the worse of each. */
 static CUresult release(CUmemorytype type, void *base) {
-  allocation ended = remove_allocation(base, type, ALLOCATED);
+  allocation_t ended = remove_allocation(base, type, ALLOCATED);
   *usage_of(type, ended.object.owner) -= ended.size;
   free(base);
   return engine_drain(ended.object.owner);
 }
 
-const allocation *memory_use(work *user, const void *first, size_t bytes, const char *what) {
-  const allocation *found = allocation_at(first);
+const allocation_t *memory_use(work_t *user, const void *first, size_t bytes, const char *what) {
+  const allocation_t *found = allocation_at(first);
   REQUIRE(found, "%s, %p, is pageable or freed memory", what, first);
   /* One copy may span mappings of virtual memory. */
   size_t held = found->size - offset_in(found, first);
-  const allocation *next = found->origin == MAPPED && bytes > held ? allocation_at(found->base + found->size) : found;
+  const allocation_t *next = found->origin == MAPPED && bytes > held ? allocation_at(found->base + found->size) : found;
   if (next != found && next->origin == MAPPED) memory_use(user, next->base, bytes - held, what);
   else
     REQUIRE(bytes <= held, "%s, %zu bytes at offset %zu, overruns its allocation of %zu", what, bytes,
@@ -98,7 +98,7 @@ const allocation *memory_use(work *user, const void *first, size_t bytes, const 
   return found;
 }
 
-void memory_require_reach(const work *user, const allocation *memory, const char *what) {
+void memory_require_reach(const work_t *user, const allocation_t *memory, const char *what) {
   REQUIRE(memory->type == CU_MEMORYTYPE_HOST || context_reaches(user->context, memory->object.owner),
           "%s is on device %d, to which device %d has no peer access", what, device_of(memory->object.owner),
           device_of(user->context));
@@ -136,11 +136,11 @@ CUresult cuMemFreeHost(void *p) {
 
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
   ENTER(MemHostRegister);
-  const allocation *last = allocation_at((char *)p + bytesize - 1);
+  const allocation_t *last = allocation_at((char *)p + bytesize - 1);
   if (last && offset_in(last, (char *)p + bytesize - 1) < last->size) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
   unsigned access =
       Flags & CU_MEMHOSTREGISTER_READ_ONLY ? CU_MEM_ACCESS_FLAGS_PROT_READ : CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-  add_allocation((allocation){.base = p, bytesize, CU_MEMORYTYPE_HOST, true, REGISTERED, access});
+  add_allocation((allocation_t){.base = p, bytesize, CU_MEMORYTYPE_HOST, true, REGISTERED, access});
   return CUDA_SUCCESS;
 }
 
@@ -182,8 +182,8 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
                   unsigned long long flags) {
   ENTER(MemMap);
   if (offset || flags || size != handle) return CUDA_ERROR_INVALID_VALUE;
-  add_allocation(
-      (allocation){.base = address_of(ptr), size, CU_MEMORYTYPE_DEVICE, false, MAPPED, CU_MEM_ACCESS_FLAGS_PROT_NONE});
+  add_allocation((allocation_t){
+      .base = address_of(ptr), size, CU_MEMORYTYPE_DEVICE, false, MAPPED, CU_MEM_ACCESS_FLAGS_PROT_NONE});
   return CUDA_SUCCESS;
 }
 
@@ -195,7 +195,7 @@ CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
 
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count) {
   ENTER(MemSetAccess);
-  allocation *mapping = allocation_at(address_of(ptr));
+  allocation_t *mapping = allocation_at(address_of(ptr));
   REQUIRE(count == 1 && mapping && mapping->origin == MAPPED && mapping->size == size,
           "the double sets one mapping's access");
   mapping->access = desc->flags;
@@ -206,11 +206,11 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
 /* Attributes ------------------------------------------------------------------------------------------------------- */
 
 /* The driver hands out allocations from larger mappings, so such a mapping reaches well past its allocation. */
-static size_t mapping_size(const allocation *memory) {
+static size_t mapping_size(const allocation_t *memory) {
   return memory->size && memory->origin == ALLOCATED ? memory->size + (1 << 20) : memory->size;
 }
 
-static void describe(const allocation *memory, CUpointer_attribute attribute, void *value) {
+static void describe(const allocation_t *memory, CUpointer_attribute attribute, void *value) {
   CUcontext owner = memory->object.owner;
   /* A reservation is longer than a mapping in it. The double forgets by how much. */
   size_t range_size = memory->origin == MAPPED ? 64 * memory->size : memory->size;
@@ -232,8 +232,8 @@ static void describe(const allocation *memory, CUpointer_attribute attribute, vo
 
 CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes, void **data, CUdeviceptr ptr) {
   ENTER(PointerGetAttributes);
-  static const allocation PAGEABLE;
-  const allocation *found = allocation_at(address_of(ptr));
+  static const allocation_t PAGEABLE;
+  const allocation_t *found = allocation_at(address_of(ptr));
   if (!found || offset_in(found, address_of(ptr)) == found->size) found = &PAGEABLE;
   for (unsigned i = 0; i < numAttributes; i++) describe(found, attributes[i], data[i]);
   return CUDA_SUCCESS;

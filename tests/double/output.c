@@ -1,7 +1,7 @@
 /* What kernels print. As in the driver, it waits in a buffer until a thread synchronizes. */
 #include "driver.h"
 
-static list unwritten;
+static list_t unwritten;
 
 void double_print(const char *text) {
   driver_lock();

@@ -3,33 +3,35 @@
 
 static size_t global_captures;
 
-static stream *stream_of(CUstream handle) {
+static stream_t *stream_of(CUstream handle) {
   return !handle || handle == CU_STREAM_LEGACY ? &context_current()->legacy : object_of(STREAM, handle);
 }
 
-stream *stream_in_use(CUstream handle) {
-  stream *found = stream_of(handle);
+stream_t *stream_in_use(CUstream handle) {
+  stream_t *found = stream_of(handle);
   REQUIRE(found->object.owner == context_current()->object.handle, "the stream's context is not current");
   return found;
 }
 
-static void require_no_capture(const stream *queue) { REQUIRE(!queue->capture.graph, "the stream is being captured"); }
+static void require_no_capture(const stream_t *queue) {
+  REQUIRE(!queue->capture.graph, "the stream is being captured");
+}
 
 /* A context's legacy stream and its other blocking streams wait for each other. */
-static void add_implicit_order(const stream *queue, list *after) {
-  const context *owner = object_of(CONTEXT, queue->object.owner);
+static void add_implicit_order(const stream_t *queue, list_t *after) {
+  const context_t *owner = object_of(CONTEXT, queue->object.owner);
   if (queue != &owner->legacy) {
     if (queue->blocking) list_add(after, owner->legacy.tail);
     return;
   }
-  const stream *other;
+  const stream_t *other;
   for (size_t cursor = 0; (other = object_next(STREAM, queue->object.owner, &cursor));)
     if (other->blocking) list_add(after, other->tail);
 }
 
-op *stream_issue(stream *queue, work *issued, op *also_after) {
+op_t *stream_issue(stream_t *queue, work_t *issued, op_t *also_after) {
   require_no_capture(queue);
-  list after = {0};
+  list_t after = {0};
   list_add(&after, queue->tail);
   list_add(&after, also_after);
   add_implicit_order(queue, &after);
@@ -37,7 +39,7 @@ op *stream_issue(stream *queue, work *issued, op *also_after) {
   return queue->tail;
 }
 
-void stream_submit(stream *queue, work *submitted) {
+void stream_submit(stream_t *queue, work_t *submitted) {
   if (queue->capture.graph && submitted->execute) {
     graph_append(queue->capture.graph, submitted);
     return;
@@ -49,7 +51,7 @@ void stream_submit(stream *queue, work *submitted) {
 static CUresult stream_create(CUstream *handle, unsigned flags) {
   CUcontext owner = context_current()->object.handle;
   if (flags & ~(unsigned)CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
-  stream *made = object_new(STREAM, sizeof *made, owner);
+  stream_t *made = object_new(STREAM, sizeof *made, owner);
   made->blocking = !flags;
   *handle = made->object.handle;
   return CUDA_SUCCESS;
@@ -68,7 +70,7 @@ CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int prio
 
 CUresult cuStreamDestroy(CUstream hStream) {
   ENTER(StreamDestroy);
-  stream *ended = object_of(STREAM, hStream);
+  stream_t *ended = object_of(STREAM, hStream);
   require_no_capture(ended);
   op_hold(&ended->tail, NULL);
   object_delete(&ended->object);
@@ -77,58 +79,58 @@ CUresult cuStreamDestroy(CUstream hStream) {
 
 CUresult cuStreamQuery(CUstream hStream) {
   ENTER(StreamQuery);
-  const stream *queue = stream_of(hStream);
+  const stream_t *queue = stream_of(hStream);
   REQUIRE(!queue->capture.graph, "the stream is being captured");
   return !queue->tail || op_finished_at(queue->tail) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream hStream) {
   ENTER(StreamSynchronize);
-  work nothing = {.kind = WORK_EMPTY};
+  work_t nothing = {.kind = WORK_EMPTY};
   return output_flush(op_wait(stream_issue(stream_of(hStream), &nothing, NULL)));
 }
 
 /* Capture ----------------------------------------------------------------------------------------------------- */
 
 void capture_require_none(void) {
-  const caller *self = caller_self();
-  if (self->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
-  REQUIRE(!self->strict_captures, "this call is unsafe while its thread is capturing");
-  REQUIRE(!global_captures || self->capture_mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+  const caller_t *caller = caller_self();
+  if (caller->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+  REQUIRE(!caller->strict_captures, "this call is unsafe while its thread is capturing");
+  REQUIRE(!global_captures || caller->capture_mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
           "this call is unsafe while another thread is capturing in global mode");
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   ENTER(ThreadExchangeStreamCaptureMode);
-  caller *self = caller_self();
-  CUstreamCaptureMode previous = self->capture_mode;
-  self->capture_mode = *mode;
+  caller_t *caller = caller_self();
+  CUstreamCaptureMode previous = caller->capture_mode;
+  caller->capture_mode = *mode;
   *mode = previous;
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
   ENTER(StreamBeginCapture);
-  stream *queue = stream_in_use(hStream);
+  stream_t *queue = stream_in_use(hStream);
   REQUIRE(queue->object.handle, "the legacy stream cannot be captured");
   require_no_capture(queue);
-  caller *self = caller_self();
+  caller_t *caller = caller_self();
   queue->capture.graph = graph_new();
   queue->capture.mode = mode;
-  queue->capture.thread = self;
-  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) self->strict_captures++;
+  queue->capture.thread = caller;
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) caller->strict_captures++;
   if (mode == CU_STREAM_CAPTURE_MODE_GLOBAL) global_captures++;
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
   ENTER(StreamEndCapture);
-  stream *queue = stream_of(hStream);
+  stream_t *queue = stream_of(hStream);
   REQUIRE(queue->capture.graph, "the stream is not being captured");
   if (queue->capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
-    caller *self = caller_self();
-    REQUIRE(queue->capture.thread == self, "another thread began this capture");
-    self->strict_captures--;
+    caller_t *caller = caller_self();
+    REQUIRE(queue->capture.thread == caller, "another thread began this capture");
+    caller->strict_captures--;
   }
   if (queue->capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL) global_captures--;
   *phGraph = queue->capture.graph;

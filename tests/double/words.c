@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 /* The backend only waits for a value that the word has already, or will never have again. */
-static void words_execute(const work *batch) {
+static void words_execute(const work_t *batch) {
   for (unsigned i = 0; i < batch->words.count; i++) {
     const CUstreamBatchMemOpParams *step = &batch->words.items[i];
     if (step->operation == CU_STREAM_MEM_OP_WRITE_VALUE_32) {
@@ -17,8 +17,8 @@ static void words_execute(const work *batch) {
   }
 }
 
-work *work_of_words(const CUstreamBatchMemOpParams *steps, unsigned count, CUcontext owner) {
-  work *batch = work_new(WORK_WORDS, owner);
+work_t *work_of_words(const CUstreamBatchMemOpParams *steps, unsigned count, CUcontext owner) {
+  work_t *batch = work_new(WORK_WORDS, owner);
   REQUIRE(count <= COUNT_OF(batch->words.items), "the double takes no batch of %u operations", count);
   batch->execute = words_execute;
   batch->words.count = count;
@@ -38,7 +38,7 @@ work *work_of_words(const CUstreamBatchMemOpParams *steps, unsigned count, CUcon
 CUresult cuStreamBatchMemOp(CUstream hStream, unsigned count, CUstreamBatchMemOpParams *paramArray, unsigned flags) {
   ENTER(StreamBatchMemOp);
   if (flags) return CUDA_ERROR_INVALID_VALUE;
-  stream *queue = stream_in_use(hStream);
+  stream_t *queue = stream_in_use(hStream);
   stream_submit(queue, work_of_words(paramArray, count, queue->object.owner));
   return CUDA_SUCCESS;
 }

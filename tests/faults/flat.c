@@ -9,7 +9,7 @@ enum { BURST = 197, RUNS_PER_ROUND = BURST + 3, WARM_ROUNDS = 20 };
 
 /* Pools grow to the most that was ever in flight, which depends on timing. A leak of one block in each round is more.
  */
-static const holdings SLACK = {.heap_bytes = 64 << 10, .driver_objects = 32};
+static const holdings_t SLACK = {.heap_bytes = 64 << 10, .driver_objects = 32};
 
 static int count_call(kedge_task *task) {
   ++*(long *)task->args[0].data;
@@ -17,10 +17,10 @@ static int count_call(kedge_task *task) {
 }
 
 /* Most runs are of one callback, which is quick. No one holds any but the last. */
-static void run_round(life *self, kedge_plan *counter) {
+static void run_round(life_t *life, kedge_plan *counter) {
   for (int i = 1; i < BURST; i++) must(kedge_plan_submit(counter, NULL, NULL, &last_error));
   must(kedge_plan_run(counter, &last_error));
-  must(life_run(self));
+  must(life_run(life));
 }
 
 /* Holds its run, so that a whole burst queues behind it and the plan's pool of runs is at its largest. */
@@ -51,22 +51,22 @@ int main(int count, char **arguments) {
   long rounds = count == 2 ? strtol(arguments[1], NULL, 10) / RUNS_PER_ROUND : 0, calls = 0;
   begin_case("faults_flat");
   REQUIRE(rounds > 0, "give a count of runs, at least %d", RUNS_PER_ROUND);
-  life self = {0};
-  for (const life_stage *stage = LIFE_SETUP; stage->name; stage++) must(stage->call(&self));
-  kedge_plan *counter = plan_counter(self.runtime, &calls);
-  for (int i = 0; i < WARM_ROUNDS; i++) run_round(&self, counter);
+  life_t life = {0};
+  for (const life_stage_t *stage = LIFE_SETUP; stage->name; stage++) must(stage->call(&life));
+  kedge_plan *counter = plan_counter(life.runtime, &calls);
+  for (int i = 0; i < WARM_ROUNDS; i++) run_round(&life, counter);
 
-  const holdings warm = holdings_now();
+  const holdings_t warm = holdings_now();
   calls = 0;
   for (long i = 0; i < rounds; i++) {
     begin_case("round %ld", i);
-    run_round(&self, counter);
+    run_round(&life, counter);
   }
   REQUIRE(calls == rounds * BURST, "%ld calls in %ld runs", calls, rounds * BURST);
   require_holdings(warm, SLACK);
   printf("%ld runs added %ld bytes to %ld\n", rounds * RUNS_PER_ROUND, holdings_now().heap_bytes - warm.heap_bytes,
          warm.heap_bytes);
   kedge_plan_destroy(counter);
-  life_end(&self);
+  life_end(&life);
   return 0;
 }

@@ -15,7 +15,7 @@
 static atomic_long countdowns[FAULT_KINDS], heap_bytes;
 static _Atomic(const char *) failed;
 
-void inject(fault_kind kind, long nth) {
+void inject(fault_kind_t kind, long nth) {
   failed = NULL;
   countdowns[kind] = nth;
 #ifdef KEDGE_HAVE_CUDA
@@ -39,16 +39,16 @@ static long count_descriptors(void) {
   return count;
 }
 
-holdings holdings_now(void) {
-  holdings now = {.heap_bytes = heap_bytes, .descriptors = count_descriptors()};
+holdings_t holdings_now(void) {
+  holdings_t now = {.heap_bytes = heap_bytes, .descriptors = count_descriptors()};
 #ifdef KEDGE_HAVE_CUDA
   now.driver_objects = (long)double_live(DOUBLE_ANY);
 #endif
   return now;
 }
 
-void require_holdings(holdings before, holdings slack) {
-  holdings now = holdings_now();
+void require_holdings(holdings_t before, holdings_t slack) {
+  holdings_t now = holdings_now();
   long bytes = now.heap_bytes - before.heap_bytes, descriptors = now.descriptors - before.descriptors,
        objects = now.driver_objects - before.driver_objects;
   REQUIRE(bytes <= slack.heap_bytes && descriptors <= slack.descriptors && objects <= slack.driver_objects,
@@ -58,7 +58,7 @@ void require_holdings(holdings before, holdings slack) {
 
 /* The linker's wrappers -------------------------------------------------------------------------------------------- */
 
-static bool fails(fault_kind kind, const char *function) {
+static bool fails(fault_kind_t kind, const char *function) {
   if (atomic_fetch_sub(&countdowns[kind], 1) != 1) return false;
   failed = function;
   return true;

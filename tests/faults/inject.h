@@ -4,16 +4,16 @@
 
 #include <stddef.h>
 
-typedef enum { FAULT_ALLOCATION, FAULT_THREAD, FAULT_CALL, FAULT_KINDS } fault_kind;
+typedef enum { FAULT_ALLOCATION, FAULT_THREAD, FAULT_CALL, FAULT_KINDS } fault_kind_t;
 
-void inject(fault_kind, long nth); /* fails that one from now, on any thread; 1 is the next */
-const char *injected(void);        /* the function that has failed since, or NULL */
+void inject(fault_kind_t, long nth); /* fails that one from now, on any thread; 1 is the next */
+const char *injected(void);          /* the function that has failed since, or NULL */
 
 typedef struct {
   long heap_bytes, descriptors, driver_objects;
-} holdings;
+} holdings_t;
 
-holdings holdings_now(void);
-void require_holdings(holdings before, holdings slack);
+holdings_t holdings_now(void);
+void require_holdings(holdings_t before, holdings_t slack);
 
 #endif

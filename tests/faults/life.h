@@ -15,16 +15,16 @@ typedef struct {
   kedge_view external;
   int *pinned, pageable[LIFE_COUNT], sum;
   int round; /* each run gets values of its own, so that a stale result is a wrong one */
-} life;
+} life_t;
 
 typedef struct {
   const char *name;
-  kedge_status (*call)(life *);
-} life_stage;
+  kedge_status (*call)(life_t *);
+} life_stage_t;
 
-extern const life_stage LIFE_SETUP[]; /* ends with a NULL name */
+extern const life_stage_t LIFE_SETUP[]; /* ends with a NULL name */
 
-kedge_status life_run(life *); /* the loader, then two runs of the mixed plan at once */
-void life_end(life *);
+kedge_status life_run(life_t *); /* the loader, then two runs of the mixed plan at once */
+void life_end(life_t *);
 
 #endif

@@ -128,7 +128,7 @@ TEST(allreduce, gives_the_same_bits_everywhere_whoever_comes_first) {
 }
 
 TEST(allreduce, does_not_wait_for_an_earlier_one) {
-  gate *late = gate_closed(), *done = new_gate();
+  gate_t *late = gate_closed(), *done = new_gate();
   kedge_view x = INTS("x", .value = 1), y = INTS("y", .value = rank);
   kedge_node hold = rank ? STEP("hold", KEDGE_HOST, .gate = late) : (kedge_node){0};
   ALLREDUCE(x, .reduction = KEDGE_REDUCE_SUM, .after = KEDGE_NODES(hold));

@@ -9,7 +9,7 @@ static const kedge_status RUN_RESULTS[] = {
     [FAILS] = KEDGE_ERROR_CALLBACK, [SKIPS] = KEDGE_OK, [IS_CANCELLED] = KEDGE_ERROR_CANCELLED};
 
 /* Runs a plan on the rank whose `culprit` has the mishap. */
-static void suffer(mishap_t what, kedge_plan *plan, gate *culprit) {
+static void suffer(mishap_t what, kedge_plan *plan, gate_t *culprit) {
   culprit->result = CULPRIT_RESULTS[what];
   gate_close(culprit);
   kedge_run *run = submit(plan);
@@ -35,7 +35,7 @@ static void hear_of(mishap_t what, int sufferer, kedge_plan *plan, kedge_node no
 TEST(failure, goes_from_a_sender_down_a_chain_of_ranks) {
   FOR_RANGE (i, SIZES * MISHAPS) {
     begin_case("%s, %zu ints", MISHAP_NAMES[i / SIZES], size_at(i));
-    gate *culprit = new_gate();
+    gate_t *culprit = new_gate();
     kedge_view x = INTS("x", KEDGE_DEVICE(0), size_at(i), .value = 8);
     kedge_node source = rank ? RECEIVE(x, .peer = previous) : STEP("culprit", KEDGE_HOST, .writes = x, .gate = culprit);
     STEP("kernel", .updates = x, .digit = 1);
@@ -56,7 +56,7 @@ TEST(failure, of_any_rank_reaches_all_of_an_allreduce) {
     int sufferer = i / SIZES / MISHAPS;
     mishap_t what = i / SIZES % MISHAPS;
     begin_case("rank %d %s, %zu ints", sufferer, MISHAP_NAMES[what], size_at(i));
-    gate *culprit = new_gate();
+    gate_t *culprit = new_gate();
     kedge_view x = INTS("x", .count = size_at(i), .value = 3);
     kedge_node before = STEP("culprit", KEDGE_HOST, .gate = culprit);
     kedge_node sum = ALLREDUCE(x, .reduction = KEDGE_REDUCE_SUM, .after = KEDGE_NODES(before));
@@ -72,7 +72,7 @@ TEST(failure, of_any_rank_reaches_all_of_an_allreduce) {
 TEST(failure, before_a_receive_drops_its_message_and_spares_the_sender) {
   FOR_RANGE (i, SIZES * MISHAPS) {
     begin_case("%s, %zu ints", MISHAP_NAMES[i / SIZES], size_at(i));
-    gate *culprit = new_gate();
+    gate_t *culprit = new_gate();
     kedge_view x = INTS("x", .count = size_at(i));
     if (rank == 0) {
       STEP("count", KEDGE_HOST, .updates = x, .digit = 1);

@@ -3,7 +3,7 @@
 
 TEST(messages, go_from_any_rectangle_of_any_home_to_any_other) {
   FOR_RANGE (i, SIZES * HOME_PAIRS) {
-    place_pair at = begin_homes(i / SIZES);
+    place_pair_t at = begin_homes(i / SIZES);
     size_t count = size_at(i);
     kedge_view from = INTS("from", at.first, count / 3 + 2, 5, count / 3 + 7);
     kedge_view to = INTS("to", at.second, count / 4 + 1, 6, count / 4 + 2);
@@ -23,7 +23,7 @@ TEST(messages, go_from_any_rectangle_of_any_home_to_any_other) {
 
 TEST(messages, are_ordered_by_their_views) {
   FOR_RANGE (i, SIZES * SIDE_PAIRS) {
-    place_pair on = begin_sides(i / SIZES);
+    place_pair_t on = begin_sides(i / SIZES);
     kedge_view x = SCRATCH("x", .count = size_at(i)), y = SCRATCH("y", .count = size_at(i));
     kedge_view result = INTS("result", .count = size_at(i));
     STEP("make", on.first, .writes = x, .digit = rank + 1);
@@ -55,7 +55,7 @@ TEST(messages, every_rank_may_send_a_view_and_then_receive_into_it) {
 TEST(messages, of_one_tag_meet_as_added_whichever_is_ready_first) {
   FOR_RANGE (i, SIZES) {
     begin_case("%zu ints", size_at(i));
-    gate *late = gate_closed(), *early = new_gate();
+    gate_t *late = gate_closed(), *early = new_gate();
     kedge_view in[2], out[2];
     FOR_RANGE (j, 2) {
       bool held = j == rank % 2;
@@ -78,7 +78,7 @@ TEST(messages, of_one_tag_meet_as_added_whichever_is_ready_first) {
 TEST(messages, of_overlapping_runs_meet_as_submitted_whichever_is_ready_first) {
   FOR_RANGE (i, SIZES) {
     begin_case("%zu ints", size_at(i));
-    gate *maker = gate_returning(KEDGE_PENDING), *sent = new_gate();
+    gate_t *maker = gate_returning(KEDGE_PENDING), *sent = new_gate();
     kedge_view x = SCRATCH("x", .count = size_at(i)), in = EXTERNAL("in", .count = size_at(i)), homes[RUNS];
     STEP("make", KEDGE_HOST, .writes = x, .digit_of_run = true, .gate = maker);
     STEP("sent", KEDGE_HOST, .gate = sent, .after = KEDGE_NODES(SEND(x, .peer = next)));
@@ -104,7 +104,7 @@ TEST(messages, of_overlapping_runs_meet_as_submitted_whichever_is_ready_first) {
 
 /* Each rank sends by two plans, of which the first is held, and receives by running one plan twice. */
 TEST(messages, meet_across_plans_and_a_plan_that_never_runs_counts_for_nothing) {
-  gate *late = gate_closed();
+  gate_t *late = gate_closed();
   SEND(INTS("unsent"), .peer = next);
   PLAN();
   new_graph();
@@ -140,7 +140,7 @@ TEST(messages, of_different_tags_meet_in_any_order) {
 
 TEST(messages, hold_no_worker_and_no_kernel_while_they_wait) {
   USE_RUNTIME(.workers = 1);
-  gate *bystander = new_gate();
+  gate_t *bystander = new_gate();
   kedge_view in = INTS("in", KEDGE_DEVICE(0)), x = INTS("x");
   FOR_RANGE (i, COUNT) RECEIVE(kedge_slice(in, i, 1), .peer = previous);
   STEP("kernel", .writes = x, .digit = 4);
@@ -246,7 +246,7 @@ TEST(messages, a_memory_limit_orders_no_send_behind_an_unrelated_receive) {
 }
 
 TEST(messages, may_be_empty_or_for_this_rank_or_for_none) {
-  gate *first = gate_closed(), *second = new_gate();
+  gate_t *first = gate_closed(), *second = new_gate();
   kedge_view out = INTS("out", .count = MANY, .value = 5), in = INTS("in", .count = MANY),
              kept = INTS("kept", .value = 6);
   RECEIVE(in, .peer = rank);

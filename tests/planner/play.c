@@ -12,24 +12,24 @@ typedef struct {
   double cost, end;
   uint32_t units[2], unit_count;
   uint32_t needs; /* how many that it follows have not ended */
-  indices next;
-} job;
+  indices_t next;
+} job_t;
 
 typedef struct {
-  scene *scene;
-  job *jobs;
-  indices waiting; /* in the order in which they became ready */
-  indices running;
+  scene_t *scene;
+  job_t *jobs;
+  indices_t waiting; /* in the order in which they became ready */
+  indices_t running;
   bool busy[UNIT_COUNT];
   double now;
-} player;
+} player_t;
 
-static void occupy(job *job, uint32_t unit) { job->units[job->unit_count++] = unit; }
+static void occupy(job_t *job, uint32_t unit) { job->units[job->unit_count++] = unit; }
 
-static void price(const scene *scene, job *job, const operation *op) {
-  const program *program = &scene->program;
+static void price(const scene_t *scene, job_t *job, const operation_t *op) {
+  const program_t *program = &scene->program;
   if (op->kind == OP_JOIN) return;
-  memory_id from = op->memory, to = op->memory;
+  memory_id_t from = op->memory, to = op->memory;
   if (op->kind == OP_COPY) {
     from = copy_source(program, op), to = copy_target(program, op);
     job->cost = cost_of_copy(&scene->machine, from, to, use_bytes(&program->declared, op_use(program, op, 0)));
@@ -41,56 +41,56 @@ static void price(const scene *scene, job *job, const operation *op) {
   if (!job->unit_count) occupy(job, memory_is_device(to) ? UNIT_COMPUTE + to : UNIT_WORKER);
 }
 
-static void follow(player *state, uint32_t before, uint32_t after) {
+static void follow(player_t *state, uint32_t before, uint32_t after) {
   ARRAY_PUSH(&state->scene->arena, state->jobs[before].next, after);
   state->jobs[after].needs++;
 }
 
-static void make_jobs(player *state) {
-  const program *program = &state->scene->program;
+static void make_jobs(player_t *state) {
+  const program_t *program = &state->scene->program;
   uint32_t first_launch = program->steps.count;
   for (uint32_t index = 0; index < program->steps.count; index++) {
-    const step *own = &program->steps.items[index];
-    FOR_RANGE (i, own->next) follow(state, index, program->links.items[i]);
-    if (own->kind == STEP_MARK) follow(state, first_launch + own->target, index);
-    if (own->kind == STEP_HOST) price(state->scene, &state->jobs[index], &program->ops.items[own->target]);
+    const step_t *step = &program->steps.items[index];
+    FOR_RANGE (i, step->next) follow(state, index, program->links.items[i]);
+    if (step->kind == STEP_MARK) follow(state, first_launch + step->target, index);
+    if (step->kind == STEP_HOST) price(state->scene, &state->jobs[index], &program->ops.items[step->target]);
   }
   for (uint32_t index = 0; index < program->launches.count; index++) {
-    const launch *own = &program->launches.items[index];
-    follow(state, own->segment, first_launch + index); /* segments are the first steps */
-    FOR_RANGE (i, own->needs) follow(state, first_launch + program->links.items[i], first_launch + index);
-    job *made = &state->jobs[first_launch + index];
-    price(state->scene, made, launch_op(program, own));
-    for (uint32_t i = 1; i < own->members.count; i++)
-      made->cost += cost_of_op(program, &state->scene->machine, &program->ops.items[launch_member(program, own, i)]);
+    const launch_t *launch = &program->launches.items[index];
+    follow(state, launch->segment, first_launch + index); /* segments are the first steps */
+    FOR_RANGE (i, launch->needs) follow(state, first_launch + program->links.items[i], first_launch + index);
+    job_t *made = &state->jobs[first_launch + index];
+    price(state->scene, made, launch_op(program, launch));
+    for (uint32_t i = 1; i < launch->members.count; i++)
+      made->cost += cost_of_op(program, &state->scene->machine, &program->ops.items[launch_member(program, launch, i)]);
   }
 }
 
-static void set_busy(player *state, const job *job, bool busy) {
+static void set_busy(player_t *state, const job_t *job, bool busy) {
   for (uint32_t i = 0; i < job->unit_count; i++) state->busy[job->units[i]] = busy;
 }
 
-static bool try_start(player *state, uint32_t index) {
-  job *own = &state->jobs[index];
-  for (uint32_t i = 0; i < own->unit_count; i++)
-    if (state->busy[own->units[i]]) return false;
-  set_busy(state, own, true);
-  own->end = state->now + own->cost;
+static bool try_start(player_t *state, uint32_t index) {
+  job_t *job = &state->jobs[index];
+  for (uint32_t i = 0; i < job->unit_count; i++)
+    if (state->busy[job->units[i]]) return false;
+  set_busy(state, job, true);
+  job->end = state->now + job->cost;
   ARRAY_PUSH(&state->scene->arena, state->running, index);
   return true;
 }
 
-static bool try_end(player *state, uint32_t index) {
-  const job *own = &state->jobs[index];
-  if (own->end > state->now) return false;
-  set_busy(state, own, false);
-  FOR_EACH (next, own->next)
+static bool try_end(player_t *state, uint32_t index) {
+  const job_t *job = &state->jobs[index];
+  if (job->end > state->now) return false;
+  set_busy(state, job, false);
+  FOR_EACH (next, job->next)
     if (!--state->jobs[*next].needs) ARRAY_PUSH(&state->scene->arena, state->waiting, *next);
   return true;
 }
 
 /* Keeps, in their order, the jobs for which `try` fails. Returns how many others there were. */
-static uint32_t sift(player *state, indices *jobs, bool (*try)(player *, uint32_t)) {
+static uint32_t sift(player_t *state, indices_t *jobs, bool (*try)(player_t *, uint32_t)) {
   uint32_t count = jobs->count;
   jobs->count = 0;
   for (uint32_t i = 0; i < count; i++)
@@ -98,9 +98,9 @@ static uint32_t sift(player *state, indices *jobs, bool (*try)(player *, uint32_
   return count - jobs->count;
 }
 
-double scene_play(scene *scene) {
+double scene_play(scene_t *scene) {
   uint32_t left = scene->program.steps.count + scene->program.launches.count;
-  player state = {.scene = scene, .jobs = ARENA_NEW(&scene->arena, job, left)};
+  player_t state = {.scene = scene, .jobs = ARENA_NEW(&scene->arena, job_t, left)};
   make_jobs(&state);
   for (uint32_t index = 0; index < left; index++)
     if (!state.jobs[index].needs) ARRAY_PUSH(&scene->arena, state.waiting, index);

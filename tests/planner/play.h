@@ -5,6 +5,6 @@
 #include "scene.h"
 
 /* The microseconds that one run of a planned scene takes; infinite if it would hang. */
-double scene_play(scene *);
+double scene_play(scene_t *);
 
 #endif

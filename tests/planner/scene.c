@@ -12,37 +12,38 @@ static _Alignas(REPLICA_ALIGNMENT) double nowhere;
 static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scene cannot run"); }
 static void keep_store(kedge_store *store) { (void)store; /* the scene's arena frees it */ }
 
-scene *scene_create(int device_count, machine_rates rates) {
-  scene *made = calloc(1, sizeof *made);
+scene_t *scene_create(int device_count, machine_rates_t rates) {
+  scene_t *made = calloc(1, sizeof *made);
   if (!made) abort();
   made->arena.trap = &made->trap;
   made->graph = kedge_graph_create();
-  made->machine = (machine){.device_count = device_count, .rates = rates, .kernels = &made->kernel, .max_in_flight = 1};
+  made->machine =
+      (machine_t){.device_count = device_count, .rates = rates, .kernels = &made->kernel, .max_in_flight = 1};
   uint64_t all = machine_all_devices(&made->machine);
-  made->kernel = (kernel_facts){STENCIL_PARAMETERS, COUNT_OF(STENCIL_PARAMETERS), .max_threads = 1, .devices = all};
+  made->kernel = (kernel_facts_t){STENCIL_PARAMETERS, COUNT_OF(STENCIL_PARAMETERS), .max_threads = 1, .devices = all};
   for (int i = 0; i < device_count; i++)
-    made->machine.devices[i] = (device_facts){all & ~bit(i), {1, 1, 1}, {1, 1, 1}, .memory_limit = (size_t)80e9};
+    made->machine.devices[i] = (device_facts_t){all & ~bit(i), {1, 1, 1}, {1, 1, 1}, .memory_limit = (size_t)80e9};
   return made;
 }
 
-void scene_destroy(scene *scene) {
+void scene_destroy(scene_t *scene) {
   kedge_graph_destroy(scene->graph);
   arena_clear(&scene->arena);
   free(scene);
 }
 
-kedge_view scene_add_home(scene *scene, const char *name, memory_id memory, size_t count, size_t rows) {
+kedge_view scene_add_home(scene_t *scene, const char *name, memory_id_t memory, size_t count, size_t rows) {
   kedge_view view =
       KEDGE_ADD_BUFFER(scene->graph, .name = name, .home = &nowhere, .type = KEDGE_F64, .count = count, .rows = rows);
   while (scene->homes.count <= view.buffer) ARRAY_PUSH(&scene->arena, scene->homes, memory);
   return view;
 }
 
-kedge_view scene_add_scratch(scene *scene, const char *name, size_t count) {
+kedge_view scene_add_scratch(scene_t *scene, const char *name, size_t count) {
   return KEDGE_ADD_BUFFER(scene->graph, .name = name, .scratch = true, .type = KEDGE_F64, .count = count);
 }
 
-kedge_view scene_add_store(scene *scene, const char *name, size_t side) {
+kedge_view scene_add_store(scene_t *scene, const char *name, size_t side) {
   kedge_store *store = ARENA_NEW(&scene->arena, kedge_store, 1);
   *store = (kedge_store){.destroy = keep_store,
                          .name = (char *)name,
@@ -53,45 +54,45 @@ kedge_view scene_add_store(scene *scene, const char *name, size_t side) {
                          .shard_count = (uint32_t)scene->machine.device_count};
   for (uint32_t i = 0; i < store->shard_count; i++) {
     size_t first = side * i / store->shard_count, end = side * (i + 1) / store->shard_count;
-    rect owned = {0, side, first, end}, held = {0, side, first - (first > 0), end + (end < side)};
-    store->shards[i] = (shard){(memory_id)i, owned, held, (char *)&nowhere};
+    rect_t owned = {0, side, first, end}, held = {0, side, first - (first > 0), end + (end < side)};
+    store->shards[i] = (shard_t){(memory_id_t)i, owned, held, (char *)&nowhere};
   }
   return kedge_add_store(scene->graph, store);
 }
 
-const shard *scene_shard(const scene *scene, kedge_view store, int device) {
+const shard_t *scene_shard(const scene_t *scene, kedge_view store, int device) {
   return &scene->graph->declared.buffers.items[store.buffer].store->shards[device];
 }
 
-kedge_node scene_add_stencil(scene *scene, kedge_view from, kedge_view to) {
+kedge_node scene_add_stencil(scene_t *scene, kedge_view from, kedge_view to) {
   return KEDGE_ADD_KERNEL(scene->graph, .kernel = &STENCIL, .grid = {1}, .block = {1},
                           .args = KEDGE_ARGS(kedge_read(from), kedge_write(to)));
 }
 
-kedge_node scene_add_enqueue(scene *scene, const char *name, kedge_place place, double cost_us, kedge_args args) {
+kedge_node scene_add_enqueue(scene_t *scene, const char *name, kedge_place place, double cost_us, kedge_args args) {
   return KEDGE_ADD_ENQUEUE(scene->graph, .name = name, .call = never_called, .args = args, .place = place,
                            .replayable = true, .cost_us = cost_us);
 }
 
-kedge_node scene_add_callback(scene *scene, const char *name, double cost_us, kedge_args args) {
+kedge_node scene_add_callback(scene_t *scene, const char *name, double cost_us, kedge_args args) {
   return KEDGE_ADD_CALLBACK(scene->graph, .name = name, .call = never_called, .args = args, .cost_us = cost_us);
 }
 
-kedge_status scene_plan(scene *scene, const char *last_pass) {
+kedge_status scene_plan(scene_t *scene, const char *last_pass) {
   scene->machine.homes = scene->homes.items;
   return plan_program(&scene->program, &scene->arena, scene->graph, &scene->machine, last_pass, &scene->error);
 }
 
-kedge_status scene_verify(scene *scene) {
+kedge_status scene_verify(scene_t *scene) {
   return plan_verify(&scene->program, scene->graph, &scene->machine, &scene->error);
 }
 
-size_t scene_bytes_between_devices(const scene *scene) {
-  const program *program = &scene->program;
+size_t scene_bytes_between_devices(const scene_t *scene) {
+  const program_t *program = &scene->program;
   size_t bytes = 0;
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_COPY) continue;
-    memory_id from = copy_source(program, op), to = copy_target(program, op);
+    memory_id_t from = copy_source(program, op), to = copy_target(program, op);
     if (from != to && memory_is_device(from) && memory_is_device(to))
       bytes += use_bytes(&program->declared, op_use(program, op, 0));
   }

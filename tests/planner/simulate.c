@@ -10,33 +10,33 @@ static const double LEAST_EFFICIENCY = 0.85, MOST_RATIO = 1.10;
 
 typedef struct {
   const char *name;
-  machine_rates rates;
-} link_kind;
+  machine_rates_t rates;
+} link_kind_t;
 
-static const link_kind LINKS[] = {{"NVLink", NVLINK_RATES}, {"PCIe", PCIE_RATES}};
+static const link_kind_t LINKS[] = {{"NVLink", NVLINK_RATES}, {"PCIe", PCIE_RATES}};
 
 typedef struct {
   double ms, gigabytes; /* between devices */
-} result;
+} result_t;
 
-static result play_and_destroy(scene *scene) {
+static result_t play_and_destroy(scene_t *scene) {
   if (scene_plan(scene, NULL)) {
     fprintf(stderr, "simulate: %s\n", scene->error.message);
     exit(EXIT_FAILURE);
   }
-  result played = {scene_play(scene) / 1e3, (double)scene_bytes_between_devices(scene) / 1e9};
+  result_t played = {scene_play(scene) / 1e3, (double)scene_bytes_between_devices(scene) / 1e9};
   scene_destroy(scene);
   return played;
 }
 
-static double play_heat(const link_kind *link, int gpus) {
-  scene *scene = scene_create(gpus, link->rates);
+static double play_heat(const link_kind_t *link, int gpus) {
+  scene_t *scene = scene_create(gpus, link->rates);
   add_heat(scene, HEAT_SIDE, HEAT_STEPS);
   return play_and_destroy(scene).ms;
 }
 
-static result play_cholesky(const link_kind *link, int gpus, size_t tile_side, int grid_rows) {
-  scene *scene = scene_create(gpus, link->rates);
+static result_t play_cholesky(const link_kind_t *link, int gpus, size_t tile_side, int grid_rows) {
+  scene_t *scene = scene_create(gpus, link->rates);
   add_cholesky(scene, CHOLESKY_SIDE, tile_side, grid_rows);
   return play_and_destroy(scene);
 }
@@ -47,19 +47,19 @@ static bool end_row(bool met) {
   return met;
 }
 
-static bool print_heat(const link_kind *link, int gpus) {
+static bool print_heat(const link_kind_t *link, int gpus) {
   double ms = play_heat(link, gpus), efficiency = play_heat(link, 1) / (gpus * ms);
   printf("| %-6s | %4d | %6.1f | %9.1f%% |", link->name, gpus, ms, 100 * efficiency);
   return end_row(efficiency >= LEAST_EFFICIENCY);
 }
 
 /* The placement by hand gets the best of all the grids that the devices can form. */
-static bool print_cholesky(const link_kind *link, int gpus, size_t tile_side) {
-  result automatic = play_cholesky(link, gpus, tile_side, 0), best = {0};
+static bool print_cholesky(const link_kind_t *link, int gpus, size_t tile_side) {
+  result_t automatic = play_cholesky(link, gpus, tile_side, 0), best = {0};
   int best_rows = 1;
   for (int rows = 1; rows <= gpus; rows++) {
     if (gpus % rows) continue;
-    result cyclic = play_cholesky(link, gpus, tile_side, rows);
+    result_t cyclic = play_cholesky(link, gpus, tile_side, rows);
     if (rows == 1 || cyclic.ms < best.ms) best = cyclic, best_rows = rows;
   }
   double ratio = automatic.ms / best.ms;

@@ -2,36 +2,36 @@
 
 static const double FLOPS_PER_US = 5e7;
 
-static kedge_view band(kedge_view store, rect area) { return kedge_rows(store, area.y0, rect_height(area)); }
+static kedge_view band(kedge_view store, rect_t area) { return kedge_rows(store, area.y0, rect_height(area)); }
 
-void add_heat(scene *scene, size_t side, int steps) {
+void add_heat(scene_t *scene, size_t side, int steps) {
   const kedge_view fields[] = {scene_add_store(scene, "even", side), scene_add_store(scene, "odd", side)};
   for (int step = 0; step < steps; step++)
     for (int device = 0; device < scene->machine.device_count; device++) {
-      const shard *part = scene_shard(scene, fields[0], device);
+      const shard_t *part = scene_shard(scene, fields[0], device);
       scene_add_stencil(scene, band(fields[step % 2], part->held), band(fields[1 - step % 2], part->owned));
     }
 }
 
 typedef struct {
-  scene *scene;
+  scene_t *scene;
   kedge_view matrix;
   size_t side; /* of a tile */
   size_t grid_rows;
-} tiling;
+} tiling_t;
 
-static kedge_view tile(const tiling *tiles, size_t row, size_t column) {
+static kedge_view tile(const tiling_t *tiles, size_t row, size_t column) {
   return kedge_slice(kedge_rows(tiles->matrix, row * tiles->side, tiles->side), column * tiles->side, tiles->side);
 }
 
-static kedge_place owner(const tiling *tiles, size_t row, size_t column) {
+static kedge_place owner(const tiling_t *tiles, size_t row, size_t column) {
   if (!tiles->grid_rows) return 0;
   size_t grid_columns = (size_t)tiles->scene->machine.device_count / tiles->grid_rows;
   return KEDGE_DEVICE(row % tiles->grid_rows * grid_columns + column % grid_columns);
 }
 
 /* What step k does to one tile. Its flops are a multiple of the cube of a tile's side. */
-static void add_tile_node(const tiling *tiles, size_t k, size_t row, size_t column) {
+static void add_tile_node(const tiling_t *tiles, size_t k, size_t row, size_t column) {
   static const struct {
     const char *name;
     double cubes;
@@ -46,8 +46,8 @@ static void add_tile_node(const tiling *tiles, size_t k, size_t row, size_t colu
                     (kedge_args){args, count});
 }
 
-void add_cholesky(scene *scene, size_t side, size_t tile_side, int grid_rows) {
-  tiling tiles = {scene, scene_add_home(scene, "matrix", MEMORY_PINNED, side, side), tile_side, (size_t)grid_rows};
+void add_cholesky(scene_t *scene, size_t side, size_t tile_side, int grid_rows) {
+  tiling_t tiles = {scene, scene_add_home(scene, "matrix", MEMORY_PINNED, side, side), tile_side, (size_t)grid_rows};
   size_t count = side / tile_side;
   for (size_t k = 0; k < count; k++)
     for (size_t column = k; column < count; column++)

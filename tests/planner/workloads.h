@@ -5,10 +5,10 @@
 #include "scene.h"
 
 /* Two sharded stores take turns. Each step has one unplaced kernel node for each device. */
-void add_heat(scene *, size_t side, int steps);
+void add_heat(scene_t *, size_t side, int steps);
 
 /* Tiled Cholesky of the lower triangle of a matrix in pinned memory. With `grid_rows` 0 nothing is placed. Otherwise
  * the devices form a grid of so many rows, tiles are dealt block-cyclically, and a node runs where its output is. */
-void add_cholesky(scene *, size_t side, size_t tile_side, int grid_rows);
+void add_cholesky(scene_t *, size_t side, size_t tile_side, int grid_rows);
 
 #endif

@@ -7,25 +7,25 @@
 enum { MOST_FAILURES = 3, TRIES = 20 };
 
 typedef struct {
-  campaign *campaign;
-  rig rig;
+  campaign_t *campaign;
+  rig_t rig;
   uv_mutex_t lock;
-} team;
+} team_t;
 
 typedef struct {
-  trial *trial;
-  verdict verdict;
-} shrinking;
+  trial_t *trial;
+  verdict_t verdict;
+} shrinking_t;
 
-static verdict judge(trial *trial, const recipe *recipe) {
+static verdict_t judge(trial_t *trial, const recipe_t *recipe) {
   trial_perform(trial, recipe);
   return interpret(recipe, &trial->record);
 }
 
-static bool still_fails(const recipe *recipe, void *context) {
-  shrinking *state = context;
+static bool still_fails(const recipe_t *recipe, void *context) {
+  shrinking_t *state = context;
   FOR_RANGE (attempt, TRIES) {
-    verdict found = judge(state->trial, recipe);
+    verdict_t found = judge(state->trial, recipe);
     if (!*found.complaint) continue;
     state->verdict = found;
     return true;
@@ -33,18 +33,18 @@ static bool still_fails(const recipe *recipe, void *context) {
   return false;
 }
 
-static void report_failure(trial *trial, uint64_t seed, recipe recipe, const verdict *first) {
+static void report_failure(trial_t *trial, uint64_t seed, recipe_t recipe, const verdict_t *first) {
   fprintf(stderr, "seed %" PRIu64 " fails: %s\n", seed, first->complaint);
-  shrinking state = {trial, *first};
+  shrinking_t state = {trial, *first};
   recipe_shrink(&recipe, still_fails, &state);
   fprintf(stderr, "seed %" PRIu64 " shrunk: %s\n", seed, state.verdict.complaint);
   recipe_print(&recipe, stderr);
 }
 
-static void try_seed(team *team, trial *trial, uint64_t seed) {
-  campaign *campaign = team->campaign;
-  recipe recipe = recipe_generate(seed);
-  verdict found = judge(trial, &recipe);
+static void try_seed(team_t *team, trial_t *trial, uint64_t seed) {
+  campaign_t *campaign = team->campaign;
+  recipe_t recipe = recipe_generate(seed);
+  verdict_t found = judge(trial, &recipe);
   uv_mutex_lock(&team->lock);
   tally_add(&campaign->tally, &recipe, &trial->record, &found);
   if (*found.complaint) {
@@ -60,15 +60,15 @@ static void try_seed(team *team, trial *trial, uint64_t seed) {
 }
 
 static void try_seeds(void *given) {
-  team *team = given;
-  trial *trial = trial_open(&team->rig);
+  team_t *team = given;
+  trial_t *trial = trial_open(&team->rig);
   for (uint64_t i; (i = atomic_fetch_add(&team->campaign->begun, 1)) < team->campaign->count;)
     try_seed(team, trial, team->campaign->first_seed + i);
   trial_close(trial);
 }
 
-void campaign_run(campaign *campaign) {
-  team team = {campaign};
+void campaign_run(campaign_t *campaign) {
+  team_t team = {campaign};
   uv_thread_t threads[MOST_THREADS];
   int count = campaign->threads;
   rig_open(&team.rig);

@@ -12,11 +12,11 @@ typedef struct {
     const char *name;
     uint64_t times;
   } features[MOST_FEATURES];
-} tally;
+} tally_t;
 
 /* Names every feature, met or not, and always in one order. */
-void tally_add(tally *, const recipe *, const record *, const verdict *);
-void tally_print(const tally *, FILE *);
+void tally_add(tally_t *, const recipe_t *, const record_t *, const verdict_t *);
+void tally_print(const tally_t *, FILE *);
 
 typedef struct {
   uint64_t first_seed, count;
@@ -25,12 +25,12 @@ typedef struct {
   atomic_uint_fast64_t begun;
   uint64_t ended, failures;
   kedge_backend backend;
-  tally tally;
-} campaign;
+  tally_t tally;
+} campaign_t;
 
 enum { MOST_THREADS = 64 };
 
 /* Prints the seed and the shrunk graph of each failure, and stops after a few. */
-void campaign_run(campaign *);
+void campaign_run(campaign_t *);
 
 #endif

@@ -4,8 +4,8 @@
 
 static kedge_place place_of(int device) { return device == ANYWHERE ? 0 : KEDGE_DEVICE(device); }
 
-static kedge_view declare_buffer(trial *trial, kedge_graph *graph, int index) {
-  const buffer_recipe *buffer = &trial->recipe->buffers[index];
+static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) {
+  const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   char name[16];
   snprintf(name, sizeof name, "b%d", index);
   if (buffer->kind == TOKEN) return kedge_add_token(graph, name);
@@ -23,39 +23,40 @@ static kedge_view declare_buffer(trial *trial, kedge_graph *graph, int index) {
   return kedge_add_buffer(graph, &desc);
 }
 
-static kedge_view view_of(const trial *trial, use part) {
+static kedge_view view_of(const trial_t *trial, use_t part) {
   kedge_view all = trial->views[part.buffer];
   if (trial->recipe->buffers[part.buffer].kind == TOKEN) return all;
   return kedge_slice(kedge_rows(all, part.row, part.rows), part.column, part.columns);
 }
 
-static kedge_arg access_to(const trial *trial, use part) {
+static kedge_arg access_to(const trial_t *trial, use_t part) {
   kedge_view view = view_of(trial, part);
   if (reduces(part)) return kedge_reduce(view, KEDGE_REDUCE_SUM + (part.mode - SUM));
   return (part.mode == READ ? kedge_read : part.mode == WRITE ? kedge_write : kedge_update)(view);
 }
 
-static kedge_arg salt_of(const node_recipe *node) {
-  return node->takes_param ? KEDGE_PARAM(run_recipe, param) : KEDGE_VALUE(node->salt);
+static kedge_arg salt_of(const node_recipe_t *node) {
+  return node->takes_param ? KEDGE_PARAM(run_recipe_t, param) : KEDGE_VALUE(node->salt);
 }
 
-static kedge_node declare_kernel(const trial *trial, kedge_graph *graph, const node_recipe *node, const char *name) {
-  operands shapes = {0};
+static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
+                                 const char *name) {
+  operands_t shapes = {0};
   kedge_arg args[2 * USES + 1] = {kedge_value(&shapes, sizeof shapes)};
   size_t count = 1;
   FOR_RANGE (slot, OPERANDS) {
-    use part = node->uses[slot];
+    use_t part = node->uses[slot];
     if (!part.mode) continue;
-    size_t offset = slot * sizeof(operand);
-    const buffer_recipe *buffer = &trial->recipe->buffers[part.buffer];
+    size_t offset = slot * sizeof(operand_t);
+    const buffer_recipe_t *buffer = &trial->recipe->buffers[part.buffer];
     bool offset_known = !buffer->external || buffer->offsets[0] == buffer->offsets[1];
-    shapes.items[slot] = (operand){.columns = part.columns,
-                                   .size = size_of(part),
-                                   .mode = part.mode,
-                                   .home_offset = offset_of(trial->recipe, part, 0),
-                                   .home_stride = offset_known ? stride_of(buffer) : 0};
-    args[count++] = kedge_field(access_to(trial, part), offset + offsetof(operand, data), sizeof(void *));
-    args[count++] = kedge_field(kedge_stride(view_of(trial, part)), offset + offsetof(operand, stride), sizeof(int));
+    shapes.items[slot] = (operand_t){.columns = part.columns,
+                                     .size = size_of(part),
+                                     .mode = part.mode,
+                                     .home_offset = offset_of(trial->recipe, part, 0),
+                                     .home_stride = offset_known ? stride_of(buffer) : 0};
+    args[count++] = kedge_field(access_to(trial, part), offset + offsetof(operand_t, data), sizeof(void *));
+    args[count++] = kedge_field(kedge_stride(view_of(trial, part)), offset + offsetof(operand_t, stride), sizeof(int));
   }
   args[count++] = salt_of(node);
   if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
@@ -65,7 +66,8 @@ static kedge_node declare_kernel(const trial *trial, kedge_graph *graph, const n
 }
 
 /* The function gets the salt, and then the node's views in order. */
-static kedge_node declare_function(const trial *trial, kedge_graph *graph, const node_recipe *node, const char *name) {
+static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
+                                   const char *name) {
   kedge_arg items[USES + 1] = {salt_of(node)};
   kedge_args args = {items, 1};
   FOR_RANGE (slot, USES)
@@ -77,9 +79,9 @@ static kedge_node declare_function(const trial *trial, kedge_graph *graph, const
                             .on_skip = node->has_on_skip ? task_on_skip : NULL, .user = (void *)node, .args = args);
 }
 
-static kedge_node declare_node(const trial *trial, kedge_graph *graph, int index) {
+static kedge_node declare_node(const trial_t *trial, kedge_graph *graph, int index) {
   const kedge_arg zero = {0};
-  const node_recipe *node = &trial->recipe->nodes[index];
+  const node_recipe_t *node = &trial->recipe->nodes[index];
   char name[16];
   snprintf(name, sizeof name, "n%d", index);
   switch (node->kind) {
@@ -95,8 +97,8 @@ static kedge_node declare_node(const trial *trial, kedge_graph *graph, int index
   }
 }
 
-kedge_graph *trial_declare(trial *trial) {
-  const recipe *recipe = trial->recipe;
+kedge_graph *trial_declare(trial_t *trial) {
+  const recipe_t *recipe = trial->recipe;
   kedge_graph *graph = kedge_graph_create();
   FOR_RANGE (i, recipe->buffer_count) trial->views[i] = declare_buffer(trial, graph, i);
   FOR_RANGE (i, recipe->node_count) trial->nodes[i] = declare_node(trial, graph, i);

@@ -12,206 +12,213 @@ typedef struct {
   uint8_t count;
   bool exact; /* it holds `latest` */
   bool wild;  /* it has also held values that are not listed */
-} cell;
+} cell_t;
 
 typedef struct {
-  const recipe *recipe;
-  const record *record;
-  relations relations;
+  const recipe_t *recipe;
+  const record_t *record;
+  relations_t relations;
   int run;
-  cell cells[MOST_BUFFERS][HOMES][MOST_CELLS];
-  verdict verdict;
-} interpreter;
+  cell_t cells[MOST_BUFFERS][HOMES][MOST_CELLS];
+  verdict_t verdict;
+} interpreter_t;
 
-__attribute__((format(printf, 3, 4))) static void require(interpreter *self, bool right, const char *format, ...) {
-  if (right || *self->verdict.complaint) return;
+__attribute__((format(printf, 3, 4))) static void require(interpreter_t *interpreter, bool right, const char *format,
+                                                          ...) {
+  if (right || *interpreter->verdict.complaint) return;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(self->verdict.complaint, sizeof self->verdict.complaint, format, arguments);
+  vsnprintf(interpreter->verdict.complaint, sizeof interpreter->verdict.complaint, format, arguments);
   va_end(arguments);
 }
 
 /* Values ----------------------------------------------------------------------------------------------------------- */
 
-static void assign(cell *target, uint32_t value, bool exact) {
+static void assign(cell_t *target, uint32_t value, bool exact) {
   target->latest = value;
   target->exact = exact;
   if (exact && target->count < MOST_VALUES) target->values[target->count++] = value;
   else target->wild = true;
 }
 
-static void fall_back(cell *target) { target->exact &= target->count == 1 && !target->wild; }
+static void fall_back(cell_t *target) { target->exact &= target->count == 1 && !target->wild; }
 
-static bool may_hold(const cell *target, uint32_t value) {
+static bool may_hold(const cell_t *target, uint32_t value) {
   if (target->exact) return value == target->latest;
   FOR_RANGE (i, target->count)
     if (target->values[i] == value) return true;
   return target->wild;
 }
 
-static cell exactly(uint32_t value) { return (cell){{value}, value, 1, true, false}; }
+static cell_t exactly(uint32_t value) { return (cell_t){{value}, value, 1, true, false}; }
 
-static cell *cell_in(interpreter *self, use part, int element) {
-  return &self->cells[part.buffer][home_in(self->recipe, self->run, part.buffer)][cell_of(self->recipe, part, element)];
+static cell_t *cell_in(interpreter_t *interpreter, use_t part, int element) {
+  return &interpreter->cells[part.buffer][home_in(interpreter->recipe, interpreter->run, part.buffer)]
+                            [cell_of(interpreter->recipe, part, element)];
 }
 
-static void for_outputs(interpreter *self, const node_recipe *node, void (*change)(cell *)) {
+static void for_outputs(interpreter_t *interpreter, const node_recipe_t *node, void (*change)(cell_t *)) {
   for (int slot = OUTPUT; slot < OPERANDS; slot++)
-    FOR_RANGE (i, size_of(node->uses[slot])) change(cell_in(self, node->uses[slot], i));
+    FOR_RANGE (i, size_of(node->uses[slot])) change(cell_in(interpreter, node->uses[slot], i));
 }
 
-static void spoil(cell *target) { assign(target, 0, false); }
+static void spoil(cell_t *target) { assign(target, 0, false); }
 
-static void compute(interpreter *self, int index, uint32_t digest) {
-  const node_recipe *node = &self->recipe->nodes[index];
+static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
+  const node_recipe_t *node = &interpreter->recipe->nodes[index];
   bool exact = true;
   FOR_RANGE (slot, OUTPUT)
     FOR_RANGE (i, size_of(node->uses[slot])) {
-      const cell *input = cell_in(self, node->uses[slot], i);
+      const cell_t *input = cell_in(interpreter, node->uses[slot], i);
       digest = blend(digest, input->latest);
       exact &= input->exact;
     }
   if (node->kind == CALLBACK && exact)
-    require(self, self->record->runs[self->run].nodes[index].digest == digest, "run %d: n%d read wrong data", self->run,
-            index);
+    require(interpreter, interpreter->record->runs[interpreter->run].nodes[index].digest == digest,
+            "run %d: n%d read wrong data", interpreter->run, index);
   for (int slot = OUTPUT; slot < OPERANDS; slot++)
     FOR_RANGE (i, size_of(node->uses[slot])) {
-      use_mode mode = node->uses[slot].mode;
-      cell *target = cell_in(self, node->uses[slot], i);
+      use_mode_t mode = node->uses[slot].mode;
+      cell_t *target = cell_in(interpreter, node->uses[slot], i);
       assign(target, next_value(mode, target->latest, digest, slot, i), exact && (mode == WRITE || target->exact));
     }
 }
 
-static void execute(interpreter *self, int index) {
-  const node_recipe *node = &self->recipe->nodes[index];
-  uint32_t salt = node->takes_param ? self->recipe->runs[self->run].param : node->salt;
+static void execute(interpreter_t *interpreter, int index) {
+  const node_recipe_t *node = &interpreter->recipe->nodes[index];
+  uint32_t salt = node->takes_param ? interpreter->recipe->runs[interpreter->run].param : node->salt;
   if (node->kind == KERNEL || node->kind == CALLBACK) {
-    compute(self, index, salt);
+    compute(interpreter, index, salt);
     return;
   }
   FOR_RANGE (i, size_of(node->uses[OUTPUT])) {
-    cell source = node->uses[INPUT].mode ? *cell_in(self, node->uses[INPUT], i) : exactly(salt);
-    assign(cell_in(self, node->uses[OUTPUT], i), source.latest, source.exact);
+    cell_t source = node->uses[INPUT].mode ? *cell_in(interpreter, node->uses[INPUT], i) : exactly(salt);
+    assign(cell_in(interpreter, node->uses[OUTPUT], i), source.latest, source.exact);
   }
 }
 
 /* Outcomes --------------------------------------------------------------------------------------------------------- */
 
 /* Each outcome is checked against those of its feeders. With no cycle and no cancel, only one set of them passes. */
-static void check_outcome(interpreter *self, int index, bool cancelled) {
-  const node_recipe *node = &self->recipe->nodes[index];
-  const run_recipe *run = &self->recipe->runs[self->run];
-  const node_record *all = self->record->runs[self->run].nodes, *own = &all[index];
+static void check_outcome(interpreter_t *interpreter, int index, bool cancelled) {
+  const node_recipe_t *node = &interpreter->recipe->nodes[index];
+  const run_recipe_t *run = &interpreter->recipe->runs[interpreter->run];
+  const node_record_t *all = interpreter->record->runs[interpreter->run].nodes, *node_record = &all[index];
   uint64_t undone = 0;
-  FOR_RANGE (i, self->recipe->node_count)
+  FOR_RANGE (i, interpreter->recipe->node_count)
     if (all[i].outcome != KEDGE_NODE_DONE) undone |= BIT(i);
-  bool call_starved = self->relations.feeders[index] & undone;
-  bool starved = call_starved || (self->relations.feeders[MOST_NODES + index] & undone);
+  bool call_starved = interpreter->relations.feeders[index] & undone;
+  bool starved = call_starved || (interpreter->relations.feeders[MOST_NODES + index] & undone);
   kedge_outcome due = starved || (run->skipping & BIT(index)) ? KEDGE_NODE_SKIPPED
                       : run->failing & BIT(index)             ? KEDGE_NODE_FAILED
                                                               : KEDGE_NODE_DONE;
   static const char *const OUTCOMES[] = {"unknown", "done", "failed", "skipped"};
-  bool skipped = own->outcome == KEDGE_NODE_SKIPPED;
-  require(self, own->outcome == due || (cancelled && skipped), "run %d: n%d is %s, not %s", self->run, index,
-          OUTCOMES[own->outcome], OUTCOMES[due]);
+  bool skipped = node_record->outcome == KEDGE_NODE_SKIPPED;
+  require(interpreter, node_record->outcome == due || (cancelled && skipped), "run %d: n%d is %s, not %s",
+          interpreter->run, index, OUTCOMES[node_record->outcome], OUTCOMES[due]);
   if (node->kind != CALLBACK) return;
 
   bool reducing = reduces(node->uses[OUTPUT]); /* it may be called, and then its fold skipped */
   bool may_run = !call_starved && (reducing || !skipped || (run->skipping & BIT(index)));
   bool must_run = !skipped || (!starved && !cancelled);
-  require(self, own->calls >= must_run && own->calls <= may_run && own->on_skips == (node->has_on_skip && !own->calls),
-          "run %d: n%d is %s after %d calls and %d of on_skip", self->run, index, OUTCOMES[own->outcome], own->calls,
-          own->on_skips);
+  require(interpreter,
+          node_record->calls >= must_run && node_record->calls <= may_run &&
+              node_record->on_skips == (node->has_on_skip && !node_record->calls),
+          "run %d: n%d is %s after %d calls and %d of on_skip", interpreter->run, index, OUTCOMES[node_record->outcome],
+          node_record->calls, node_record->on_skips);
 }
 
-static void check_status(interpreter *self, bool cancelled) {
-  const run_record *run = &self->record->runs[self->run];
+static void check_status(interpreter_t *interpreter, bool cancelled) {
+  const run_record_t *run = &interpreter->record->runs[interpreter->run];
   int failed = NEVER;
-  for (int i = self->recipe->node_count - 1; i >= 0; i--)
+  for (int i = interpreter->recipe->node_count - 1; i >= 0; i--)
     if (run->nodes[i].outcome == KEDGE_NODE_FAILED) failed = i;
   kedge_status due = failed != NEVER ? KEDGE_ERROR_CALLBACK : cancelled ? KEDGE_ERROR_CANCELLED : KEDGE_OK;
-  require(self, run->error.status == due && (failed == NEVER || run->blamed == failed),
-          "run %d ended with status %d at node %d, not %d at node %d: %s", self->run, run->error.status, run->blamed,
-          due, failed, run->error.message);
-  require(self, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
-          "run %d: on_done was called %d times, with status %d", self->run, run->on_dones, run->status_on_done);
+  require(interpreter, run->error.status == due && (failed == NEVER || run->blamed == failed),
+          "run %d ended with status %d at node %d, not %d at node %d: %s", interpreter->run, run->error.status,
+          run->blamed, due, failed, run->error.message);
+  require(interpreter, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
+          "run %d: on_done was called %d times, with status %d", interpreter->run, run->on_dones, run->status_on_done);
 }
 
 /* Edges and tokens leave no trace in the data, but callbacks can see their order. */
-static void check_order(interpreter *self, int first, int second) {
-  const node_record *now = self->record->runs[self->run].nodes;
+static void check_order(interpreter_t *interpreter, int first, int second) {
+  const node_record_t *now = interpreter->record->runs[interpreter->run].nodes;
   if (!now[second].calls) return;
-  if (now[first].calls && (self->relations.earlier[second] & BIT(first)))
-    require(self, now[first].ended < now[second].began, "run %d: n%d began before n%d ended", self->run, second, first);
-  if (!conflict(self->recipe->nodes[first].uses[TOKEN_USE], self->recipe->nodes[second].uses[TOKEN_USE])) return;
-  FOR_RANGE (run, self->run) {
-    const node_record *then = &self->record->runs[run].nodes[first];
-    require(self, !then->calls || then->ended < now[second].began, "run %d: n%d began before n%d of run %d ended",
-            self->run, second, first, run);
+  if (now[first].calls && (interpreter->relations.earlier[second] & BIT(first)))
+    require(interpreter, now[first].ended < now[second].began, "run %d: n%d began before n%d ended", interpreter->run,
+            second, first);
+  if (!conflict(interpreter->recipe->nodes[first].uses[TOKEN_USE], interpreter->recipe->nodes[second].uses[TOKEN_USE]))
+    return;
+  FOR_RANGE (run, interpreter->run) {
+    const node_record_t *then = &interpreter->record->runs[run].nodes[first];
+    require(interpreter, !then->calls || then->ended < now[second].began,
+            "run %d: n%d began before n%d of run %d ended", interpreter->run, second, first, run);
   }
 }
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
 
-static void forget_earlier_values(interpreter *self) {
-  FOR_RANGE (buffer, self->recipe->buffer_count)
-    FOR_RANGE (i, cells_of(&self->recipe->buffers[buffer])) {
-      cell *target = &self->cells[buffer][home_in(self->recipe, self->run, buffer)][i];
+static void forget_earlier_values(interpreter_t *interpreter) {
+  FOR_RANGE (buffer, interpreter->recipe->buffer_count)
+    FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
+      cell_t *target = &interpreter->cells[buffer][home_in(interpreter->recipe, interpreter->run, buffer)][i];
       if (target->exact) *target = exactly(target->latest);
     }
 }
 
-static void interpret_run(interpreter *self) {
-  const recipe *recipe = self->recipe;
-  const run_record *run = &self->record->runs[self->run];
-  bool cancelled = recipe->runs[self->run].cancel != NEVER && run->error.status != KEDGE_OK;
-  check_status(self, cancelled);
+static void interpret_run(interpreter_t *interpreter) {
+  const recipe_t *recipe = interpreter->recipe;
+  const run_record_t *run = &interpreter->record->runs[interpreter->run];
+  bool cancelled = recipe->runs[interpreter->run].cancel != NEVER && run->error.status != KEDGE_OK;
+  check_status(interpreter, cancelled);
   FOR_RANGE (i, recipe->node_count) {
     if (!recipe->nodes[i].kind) continue;
-    check_outcome(self, i, cancelled);
-    FOR_RANGE (other, recipe->node_count) check_order(self, other, i);
-    if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(self, i);
-    else for_outputs(self, &recipe->nodes[i], run->nodes[i].outcome == KEDGE_NODE_FAILED ? spoil : fall_back);
+    check_outcome(interpreter, i, cancelled);
+    FOR_RANGE (other, recipe->node_count) check_order(interpreter, other, i);
+    if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(interpreter, i);
+    else for_outputs(interpreter, &recipe->nodes[i], run->nodes[i].outcome == KEDGE_NODE_FAILED ? spoil : fall_back);
   }
-  forget_earlier_values(self);
+  forget_earlier_values(interpreter);
 }
 
-static void check_home(interpreter *self, int buffer, int home) {
-  int stride = stride_of(&self->recipe->buffers[buffer]);
-  FOR_RANGE (i, cells_of(&self->recipe->buffers[buffer])) {
-    const cell *due = &self->cells[buffer][home][i];
-    uint32_t found = self->record->homes[buffer][home][i];
-    require(self, may_hold(due, found), "b%d[%d][%d] in home %d holds %#x, not %#x%s", buffer, i / stride, i % stride,
-            home, found, due->latest, due->exact ? "" : " or an earlier value");
-    ++*(due->exact ? &self->verdict.exact : &self->verdict.approximate);
+static void check_home(interpreter_t *interpreter, int buffer, int home) {
+  int stride = stride_of(&interpreter->recipe->buffers[buffer]);
+  FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
+    const cell_t *due = &interpreter->cells[buffer][home][i];
+    uint32_t found = interpreter->record->homes[buffer][home][i];
+    require(interpreter, may_hold(due, found), "b%d[%d][%d] in home %d holds %#x, not %#x%s", buffer, i / stride,
+            i % stride, home, found, due->latest, due->exact ? "" : " or an earlier value");
+    ++*(due->exact ? &interpreter->verdict.exact : &interpreter->verdict.approximate);
   }
 }
 
-static void check_planning(interpreter *self) {
-  const kedge_error *error = &self->record->planning;
-  const relations *known = &self->relations;
-  size_t limit = self->recipe->memory_limit;
+static void check_planning(interpreter_t *interpreter) {
+  const kedge_error *error = &interpreter->record->planning;
+  const relations_t *known = &interpreter->relations;
+  size_t limit = interpreter->recipe->memory_limit;
   bool sound = !known->cyclic && !known->reads_unwritten;
-  require(self, error->status || sound, "a plan was made despite %s", known->cyclic ? "a cycle" : "unwritten scratch");
-  require(self,
+  require(interpreter, error->status || sound, "a plan was made despite %s",
+          known->cyclic ? "a cycle" : "unwritten scratch");
+  require(interpreter,
           !error->status || (error->status == KEDGE_ERROR_CYCLE && known->cyclic) ||
               (error->status == KEDGE_ERROR_INVALID && known->reads_unwritten) ||
               (error->status == KEDGE_ERROR_NO_MEMORY && sound && limit),
           "planning gave status %d: %s", error->status, error->message);
-  require(self, !limit || self->record->info.device_memory <= limit, "the plan takes %zu bytes, past its limit",
-          self->record->info.device_memory);
+  require(interpreter, !limit || interpreter->record->info.device_memory <= limit,
+          "the plan takes %zu bytes, past its limit", interpreter->record->info.device_memory);
 }
 
-verdict interpret(const recipe *recipe, const record *record) {
-  interpreter self = {recipe, record, relations_of(recipe)};
-  check_planning(&self);
-  if (record->planning.status || *self.verdict.complaint) return self.verdict;
+verdict_t interpret(const recipe_t *recipe, const record_t *record) {
+  interpreter_t interpreter = {recipe, record, relations_of(recipe)};
+  check_planning(&interpreter);
+  if (record->planning.status || *interpreter.verdict.complaint) return interpreter.verdict;
   FOR_RANGE (buffer, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[buffer]))
       FOR_RANGE (i, cells_of(&recipe->buffers[buffer]))
-        self.cells[buffer][home][i] = exactly(first_value(buffer, home, i));
-  for (self.run = 0; self.run < recipe->run_count; self.run++) interpret_run(&self);
+        interpreter.cells[buffer][home][i] = exactly(first_value(buffer, home, i));
+  for (interpreter.run = 0; interpreter.run < recipe->run_count; interpreter.run++) interpret_run(&interpreter);
   FOR_RANGE (buffer, recipe->buffer_count)
-    FOR_RANGE (home, homes_of(&recipe->buffers[buffer])) check_home(&self, buffer, home);
-  return self.verdict;
+    FOR_RANGE (home, homes_of(&recipe->buffers[buffer])) check_home(&interpreter, buffer, home);
+  return interpreter.verdict;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static campaign wanted = {.first_seed = 1, .count = 10000, .report_every = 10000};
+static campaign_t wanted = {.first_seed = 1, .count = 10000, .report_every = 10000};
 
 /* A crash or a hang cannot be shrunk, but its seed is among the last that were begun. */
 static void name_last_seed(int number) {

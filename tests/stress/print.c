@@ -6,14 +6,14 @@ const char *const BUFFER_KIND_NAMES[] = {"pageable_home", "pinned_home",      "d
 const char *const NODE_KIND_NAMES[] = {"hole",     "kernel", "copy",          "fill",
                                        "callback", "join",   "enqueued_copy", "enqueued_fill"};
 
-static bool is_used(const recipe *recipe, int buffer) {
+static bool is_used(const recipe_t *recipe, int buffer) {
   FOR_RANGE (i, recipe->node_count)
     FOR_RANGE (j, USES)
       if (recipe->nodes[i].uses[j].mode && recipe->nodes[i].uses[j].buffer == buffer) return true;
   return false;
 }
 
-static void print_buffer(const buffer_recipe *buffer, int index, FILE *to) {
+static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
   fprintf(to, "  b%d: %s%s", index, buffer->external ? "external " : "", BUFFER_KIND_NAMES[buffer->kind]);
   if (buffer->kind != TOKEN) fprintf(to, ", %d rows of %d, gap %d", buffer->rows, buffer->columns, buffer->gap);
   if (buffer->kind == ON_DEVICE || (buffer->kind == SCRATCH && buffer->device != ANYWHERE))
@@ -24,21 +24,21 @@ static void print_buffer(const buffer_recipe *buffer, int index, FILE *to) {
   fputc('\n', to);
 }
 
-static void print_node(const node_recipe *node, int index, FILE *to) {
+static void print_node(const node_recipe_t *node, int index, FILE *to) {
   static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
   fprintf(to, "  n%d: %s", index, NODE_KIND_NAMES[node->kind]);
   if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
   fprintf(to, "%s%s%s%s", node->takes_param ? ", param" : "", node->pending ? ", pending" : "",
           node->has_on_skip ? ", on_skip" : "", node->replayable ? ", replayable" : "");
-  for (const use *part = node->uses; part < node->uses + USES; part++)
+  for (const use_t *part = node->uses; part < node->uses + USES; part++)
     if (part->mode)
       fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[part->mode], part->buffer, part->row, part->row + part->rows,
               part->column, part->column + part->columns);
   fputc('\n', to);
 }
 
-static void print_run(const recipe *recipe, int index, FILE *to) {
-  const run_recipe *run = &recipe->runs[index];
+static void print_run(const recipe_t *recipe, int index, FILE *to) {
+  const run_recipe_t *run = &recipe->runs[index];
   fprintf(to, "  run %d: param %#x", index, run->param);
   FOR_RANGE (i, recipe->buffer_count)
     if (home_in(recipe, index, i)) fprintf(to, ", b%d at its second home", i);
@@ -49,7 +49,7 @@ static void print_run(const recipe *recipe, int index, FILE *to) {
   fprintf(to, "%s%s\n", run->cancel == AT_ONCE ? ", cancelled at once" : "", run->awaited ? ", awaited" : "");
 }
 
-void recipe_print(const recipe *recipe, FILE *to) {
+void recipe_print(const recipe_t *recipe, FILE *to) {
   fprintf(to, "  devices %d, max_in_flight %d, memory_limit %d%s%s; views are [rows][columns]\n", recipe->devices,
           recipe->max_in_flight, recipe->memory_limit, recipe->shuffled ? ", shuffled" : "",
           recipe->no_replay ? ", no_replay" : "");

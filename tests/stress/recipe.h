@@ -15,38 +15,38 @@ enum { HOMES = 2 };          /* that the runs choose from for an external buffer
 enum { ALIGNED_CELLS = 64 }; /* in 256 bytes, the most alignment that a view keeps */
 enum { ANYWHERE = -1, NEVER = -1, AT_ONCE = -2 };
 
-typedef enum { PAGEABLE, PINNED, ON_DEVICE, SCRATCH, SHARDED, REPLICATED, TOKEN, BUFFER_KINDS } buffer_kind;
+typedef enum { PAGEABLE, PINNED, ON_DEVICE, SCRATCH, SHARDED, REPLICATED, TOKEN, BUFFER_KINDS } buffer_kind_t;
 
 typedef struct {
-  buffer_kind kind;
+  buffer_kind_t kind;
   bool external;
   int columns, rows, gap;
   int offsets[HOMES]; /* the cells from a multiple of 256 bytes to each home */
   int device;         /* ON_DEVICE and SCRATCH */
   int devices, halo;  /* stores */
-} buffer_recipe;
+} buffer_recipe_t;
 
-typedef enum { UNUSED, READ, WRITE, UPDATE, SUM, MIN, MAX } use_mode;
+typedef enum { UNUSED, READ, WRITE, UPDATE, SUM, MIN, MAX } use_mode_t;
 
 typedef struct {
-  use_mode mode;
+  use_mode_t mode;
   int buffer, column, columns, row, rows;
-} use;
+} use_t;
 
 /* A node's uses: inputs, outputs, then a token. A reduction is the only output of its node. */
 enum { INPUT, OUTPUT = 2, OPERANDS = 4, TOKEN_USE = OPERANDS, USES };
 
 /* A copy or a fill has the first input or output alone. A node that shrinking removed leaves a hole. */
-typedef enum { HOLE, KERNEL, COPY, FILL, CALLBACK, JOIN, ENQUEUED_COPY, ENQUEUED_FILL, NODE_KINDS } node_kind;
+typedef enum { HOLE, KERNEL, COPY, FILL, CALLBACK, JOIN, ENQUEUED_COPY, ENQUEUED_FILL, NODE_KINDS } node_kind_t;
 
 typedef struct {
-  node_kind kind;
-  use uses[USES];
+  node_kind_t kind;
+  use_t uses[USES];
   int device, blocks;
   uint32_t salt;
   bool takes_param; /* in place of its salt */
   bool pending, has_on_skip, replayable;
-} node_recipe;
+} node_recipe_t;
 
 typedef struct {
   uint32_t param;
@@ -54,70 +54,72 @@ typedef struct {
   uint64_t failing, skipping; /* by node: what it returns if it is called */
   int cancel;                 /* NEVER, AT_ONCE, or the callback that cancels */
   bool awaited;               /* before the next submit */
-} run_recipe;
+} run_recipe_t;
 
 typedef struct {
   int before, after;
-} edge_recipe;
+} edge_recipe_t;
 
 typedef struct {
   int devices, max_in_flight, memory_limit;
   bool shuffled, no_replay;
   int buffer_count, node_count, edge_count, run_count;
-  buffer_recipe buffers[MOST_BUFFERS];
-  node_recipe nodes[MOST_NODES];
-  edge_recipe edges[MOST_EDGES];
-  run_recipe runs[MOST_RUNS];
-} recipe;
+  buffer_recipe_t buffers[MOST_BUFFERS];
+  node_recipe_t nodes[MOST_NODES];
+  edge_recipe_t edges[MOST_EDGES];
+  run_recipe_t runs[MOST_RUNS];
+} recipe_t;
 
 extern const char *const BUFFER_KIND_NAMES[BUFFER_KINDS], *const NODE_KIND_NAMES[NODE_KINDS];
 
-recipe recipe_generate(uint64_t seed);
-void recipe_print(const recipe *, FILE *);
+recipe_t recipe_generate(uint64_t seed);
+void recipe_print(const recipe_t *, FILE *);
 /* Simplifies it for as long as it still fails. */
-void recipe_shrink(recipe *, bool (*fails)(const recipe *, void *context), void *context);
+void recipe_shrink(recipe_t *, bool (*fails)(const recipe_t *, void *context), void *context);
 
-static inline bool reads(use part) { return part.mode && part.mode != WRITE; }
-static inline bool writes(use part) { return part.mode >= WRITE; }
-static inline bool reduces(use part) { return part.mode >= SUM; }
-static inline int size_of(use part) { return part.mode ? part.columns * part.rows : 0; }
+static inline bool reads(use_t part) { return part.mode && part.mode != WRITE; }
+static inline bool writes(use_t part) { return part.mode >= WRITE; }
+static inline bool reduces(use_t part) { return part.mode >= SUM; }
+static inline int size_of(use_t part) { return part.mode ? part.columns * part.rows : 0; }
 
-static inline bool overlap(use a, use b) {
+static inline bool overlap(use_t a, use_t b) {
   return size_of(a) && size_of(b) && a.buffer == b.buffer && a.column < b.column + b.columns &&
          b.column < a.column + a.columns && a.row < b.row + b.rows && b.row < a.row + a.rows;
 }
 
-static inline bool conflict(use a, use b) { return overlap(a, b) && (writes(a) || writes(b)); }
+static inline bool conflict(use_t a, use_t b) { return overlap(a, b) && (writes(a) || writes(b)); }
 
-static inline bool has_aliases(const node_recipe *node) {
+static inline bool has_aliases(const node_recipe_t *node) {
   FOR_RANGE (i, OPERANDS)
     FOR_RANGE (j, i)
       if (conflict(node->uses[i], node->uses[j])) return true;
   return false;
 }
 
-static inline bool is_store(const buffer_recipe *buffer) {
+static inline bool is_store(const buffer_recipe_t *buffer) {
   return buffer->kind == SHARDED || buffer->kind == REPLICATED;
 }
 
-static inline bool is_lasting(const buffer_recipe *buffer) { return buffer->kind != SCRATCH && buffer->kind != TOKEN; }
-static inline int stride_of(const buffer_recipe *buffer) { return buffer->columns + buffer->gap; }
-static inline int cells_of(const buffer_recipe *buffer) { return stride_of(buffer) * buffer->rows; }
-static inline int homes_of(const buffer_recipe *buffer) { return buffer->external ? (int)HOMES : is_lasting(buffer); }
+static inline bool is_lasting(const buffer_recipe_t *buffer) {
+  return buffer->kind != SCRATCH && buffer->kind != TOKEN;
+}
+static inline int stride_of(const buffer_recipe_t *buffer) { return buffer->columns + buffer->gap; }
+static inline int cells_of(const buffer_recipe_t *buffer) { return stride_of(buffer) * buffer->rows; }
+static inline int homes_of(const buffer_recipe_t *buffer) { return buffer->external ? (int)HOMES : is_lasting(buffer); }
 
-static inline int home_in(const recipe *of, int run, int buffer) {
+static inline int home_in(const recipe_t *of, int run, int buffer) {
   return of->buffers[buffer].external && (of->runs[run].second_homes & BIT(buffer));
 }
 
 /* Where a use's element lies in its home, counting row by row. */
-static inline int cell_of(const recipe *of, use part, int element) {
+static inline int cell_of(const recipe_t *of, use_t part, int element) {
   return (part.row + element / part.columns) * stride_of(&of->buffers[part.buffer]) + part.column +
          element % part.columns;
 }
 
 /* The cells from a multiple of 256 bytes to a use's first element. Scratch and stores count as aligned arrays. */
-static inline int offset_of(const recipe *of, use part, int home) {
-  const buffer_recipe *buffer = &of->buffers[part.buffer];
+static inline int offset_of(const recipe_t *of, use_t part, int home) {
+  const buffer_recipe_t *buffer = &of->buffers[part.buffer];
   return buffer->offsets[home] + part.row * stride_of(buffer) + part.column;
 }
 

@@ -32,7 +32,7 @@ static kedge_runtime *open_runtime(int devices, bool shuffled) {
   return runtime;
 }
 
-static void load_driver(rig *rig) {
+static void load_driver(rig_t *rig) {
   enum { DRIVER_VERSION = 12040, LEGACY_STREAM = 1 };
   int (*find)(const char *name, void *function_pointer, int version, uint64_t flags, void *status);
   if (uv_dlopen("libcuda.so.1", &rig->driver) || uv_dlsym(&rig->driver, "cuGetProcAddress_v2", (void **)&find))
@@ -42,8 +42,8 @@ static void load_driver(rig *rig) {
     give_up("the driver lacks a function");
 }
 
-void rig_open(rig *opened) {
-  *opened = (rig){.runtimes = {{open_runtime(1, false)}}, .kernel = KEDGE_KERNEL(work)};
+void rig_open(rig_t *opened) {
+  *opened = (rig_t){.runtimes = {{open_runtime(1, false)}}, .kernel = KEDGE_KERNEL(work)};
 #ifdef KEDGE_TEST_DOUBLE
   opened->kernel = double_compiled_kernel(opened->kernel);
 #endif
@@ -60,23 +60,23 @@ void rig_open(rig *opened) {
         opened->runtimes[i][shuffled] = open_runtime(i + 1, shuffled);
 }
 
-void rig_close(rig *rig) {
+void rig_close(rig_t *rig) {
   FOR_RANGE (i, MOST_DEVICES)
     FOR_RANGE (shuffled, 2) kedge_runtime_close(rig->runtimes[i][shuffled]);
   if (rig->backend == KEDGE_BACKEND_CUDA) uv_dlclose(&rig->driver);
 }
 
-static home_set *allocate_homes(kedge_runtime *runtime, kedge_place place) {
+static home_set_t *allocate_homes(kedge_runtime *runtime, kedge_place place) {
   void *memory;
   kedge_error error;
-  must(kedge_alloc(runtime, place, sizeof(home_set), &memory, &error), &error);
+  must(kedge_alloc(runtime, place, sizeof(home_set_t), &memory, &error), &error);
   return memory;
 }
 
-site *rig_site(const rig *rig, site sites[MOST_DEVICES][2], const recipe *recipe) {
+site_t *rig_site(const rig_t *rig, site_t sites[MOST_DEVICES][2], const recipe_t *recipe) {
   int last = rig->runtimes[recipe->devices - 1][0] ? recipe->devices - 1 : MOST_DEVICES - 1;
   bool shuffled = recipe->shuffled && rig->runtimes[last][1];
-  site *found = &sites[last][shuffled];
+  site_t *found = &sites[last][shuffled];
   if (found->runtime) return found;
   found->runtime = rig->runtimes[last][shuffled];
   found->pinned = allocate_homes(found->runtime, KEDGE_PINNED);

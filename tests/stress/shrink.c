@@ -1,61 +1,61 @@
 /* Shrinking: each simplification changes the nth thing of its kind, and says whether there was anything to change. */
 #include "recipe.h"
 
-static bool drop_run(recipe *recipe, int nth) {
+static bool drop_run(recipe_t *recipe, int nth) {
   if (nth >= recipe->run_count || recipe->run_count == 1) return false;
   recipe->run_count--;
   for (int i = nth; i < recipe->run_count; i++) recipe->runs[i] = recipe->runs[i + 1];
   return true;
 }
 
-static bool drop_edge(recipe *recipe, int nth) {
+static bool drop_edge(recipe_t *recipe, int nth) {
   if (nth >= recipe->edge_count) return false;
   recipe->edges[nth] = recipe->edges[--recipe->edge_count];
   return true;
 }
 
-static bool drop_node(recipe *recipe, int nth) {
+static bool drop_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count || !recipe->nodes[nth].kind) return false;
-  recipe->nodes[nth] = (node_recipe){HOLE};
+  recipe->nodes[nth] = (node_recipe_t){HOLE};
   for (int i = recipe->edge_count - 1; i >= 0; i--)
     if (recipe->edges[i].before == nth || recipe->edges[i].after == nth) drop_edge(recipe, i);
   return true;
 }
 
-static bool drop_use(recipe *recipe, int nth) {
-  node_recipe *node = &recipe->nodes[nth / USES];
+static bool drop_use(recipe_t *recipe, int nth) {
+  node_recipe_t *node = &recipe->nodes[nth / USES];
   bool optional = node->kind == KERNEL || node->kind == CALLBACK || node->kind == JOIN || nth % USES == TOKEN_USE;
   if (!optional || !node->uses[nth % USES].mode) return false;
-  node->uses[nth % USES] = (use){UNUSED};
+  node->uses[nth % USES] = (use_t){UNUSED};
   return true;
 }
 
-static bool plain_node(recipe *recipe, int nth) {
+static bool plain_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count) return false;
-  node_recipe *node = &recipe->nodes[nth];
+  node_recipe_t *node = &recipe->nodes[nth];
   bool changes = node->takes_param || node->pending || node->has_on_skip;
   node->takes_param = node->pending = node->has_on_skip = false;
   return changes;
 }
 
-static bool plain_buffer(recipe *recipe, int nth) {
+static bool plain_buffer(recipe_t *recipe, int nth) {
   if (nth >= recipe->buffer_count) return false;
-  buffer_recipe *buffer = &recipe->buffers[nth];
+  buffer_recipe_t *buffer = &recipe->buffers[nth];
   if (!is_lasting(buffer) || (buffer->kind == PINNED && !buffer->external && !buffer->gap)) return false;
-  *buffer = (buffer_recipe){PINNED, .columns = buffer->columns, .rows = buffer->rows};
+  *buffer = (buffer_recipe_t){PINNED, .columns = buffer->columns, .rows = buffer->rows};
   return true;
 }
 
-static bool calm_run(recipe *recipe, int nth) {
+static bool calm_run(recipe_t *recipe, int nth) {
   if (nth / 2 >= recipe->run_count) return false;
-  run_recipe *run = &recipe->runs[nth / 2];
+  run_recipe_t *run = &recipe->runs[nth / 2];
   bool changes = nth % 2 ? run->cancel != NEVER : run->failing || run->skipping;
   if (nth % 2) run->cancel = NEVER;
   else run->failing = run->skipping = 0;
   return changes;
 }
 
-static bool plain_plan(recipe *recipe, int nth) {
+static bool plain_plan(recipe_t *recipe, int nth) {
   if (nth == 0 && recipe->memory_limit) recipe->memory_limit = 0;
   else if (nth == 1 && recipe->max_in_flight > 1) recipe->max_in_flight = 1;
   else if (nth == 2 && recipe->no_replay) recipe->no_replay = false;
@@ -63,14 +63,14 @@ static bool plain_plan(recipe *recipe, int nth) {
   return true;
 }
 
-void recipe_shrink(recipe *smallest, bool (*fails)(const recipe *, void *context), void *context) {
-  static bool (*const SIMPLIFICATIONS[])(recipe *, int) = {drop_run, drop_node,  drop_edge,    drop_use,
-                                                           calm_run, plain_node, plain_buffer, plain_plan};
+void recipe_shrink(recipe_t *smallest, bool (*fails)(const recipe_t *, void *context), void *context) {
+  static bool (*const SIMPLIFICATIONS[])(recipe_t *, int) = {drop_run, drop_node,  drop_edge,    drop_use,
+                                                             calm_run, plain_node, plain_buffer, plain_plan};
   for (bool shrunk = true; shrunk;) {
     shrunk = false;
     FOR_RANGE (kind, sizeof SIMPLIFICATIONS / sizeof *SIMPLIFICATIONS)
       for (int nth = MOST_NODES * USES - 1; nth >= 0; nth--) {
-        recipe simpler = *smallest;
+        recipe_t simpler = *smallest;
         if (!SIMPLIFICATIONS[kind](&simpler, nth) || !fails(&simpler, context)) continue;
         *smallest = simpler;
         shrunk = true;

@@ -4,7 +4,7 @@
 #include <criterion/criterion.h>
 
 Test(stress, random_graphs_match_the_interpreter) {
-  campaign share = {.first_seed = 1, .count = 600, .threads = 2};
+  campaign_t share = {.first_seed = 1, .count = 600, .threads = 2};
   campaign_run(&share);
   cr_assert_eq(share.failures, 0);
   cr_assert_eq(share.ended, share.count);
@@ -13,11 +13,11 @@ Test(stress, random_graphs_match_the_interpreter) {
 }
 
 /* Stands in for a faulty library: kernels are carried out as if their outputs' old contents did not matter. */
-static bool fails_without_updates(const recipe *whole, void *context) {
-  trial *trial = context;
-  recipe faulty = *whole;
+static bool fails_without_updates(const recipe_t *whole, void *context) {
+  trial_t *trial = context;
+  recipe_t faulty = *whole;
   FOR_RANGE (i, faulty.node_count) {
-    use *output = &faulty.nodes[i].uses[OUTPUT];
+    use_t *output = &faulty.nodes[i].uses[OUTPUT];
     if (faulty.nodes[i].kind == KERNEL && output->mode == UPDATE) output->mode = WRITE;
   }
   FOR_RANGE (i, faulty.run_count) faulty.runs[i].cancel = NEVER;
@@ -26,10 +26,10 @@ static bool fails_without_updates(const recipe *whole, void *context) {
 }
 
 Test(stress, a_wrong_result_is_noticed_and_shrunk) {
-  rig rig;
+  rig_t rig;
   rig_open(&rig);
-  trial *trial = trial_open(&rig);
-  recipe found;
+  trial_t *trial = trial_open(&rig);
+  recipe_t found;
   uint64_t seed = 1;
   do found = recipe_generate(seed++);
   while (seed < 100 && (found.node_count < 15 || !fails_without_updates(&found, trial)));

@@ -4,11 +4,11 @@
 #include <inttypes.h>
 
 typedef struct {
-  tally *tally;
+  tally_t *tally;
   int next;
-} counter;
+} counter_t;
 
-static void count(counter *into, const char *name, uint64_t times) {
+static void count(counter_t *into, const char *name, uint64_t times) {
   into->tally->features[into->next].name = name;
   into->tally->features[into->next++].times += times;
   if (into->tally->count < into->next) into->tally->count = into->next;
@@ -22,14 +22,14 @@ static void count(counter *into, const char *name, uint64_t times) {
     count(into, name, times);                  \
   } while (0)
 
-static void count_buffers(counter *into, const buffer_recipe *buffers, int end) {
+static void count_buffers(counter_t *into, const buffer_recipe_t *buffers, int end) {
   FOR_RANGE (kind, BUFFER_KINDS) COUNT_EACH(into, BUFFER_KIND_NAMES[kind], end, (int)buffers[i].kind == kind);
   COUNT_EACH(into, "external", end, buffers[i].external);
   COUNT_EACH(into, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
   COUNT_EACH(into, "halo", end, buffers[i].halo > 0);
 }
 
-static void count_nodes(counter *into, const node_recipe *nodes, int end) {
+static void count_nodes(counter_t *into, const node_recipe_t *nodes, int end) {
   for (int kind = KERNEL; kind < NODE_KINDS; kind++)
     COUNT_EACH(into, NODE_KIND_NAMES[kind], end, (int)nodes[i].kind == kind);
   COUNT_EACH(into, "pending", end, nodes[i].pending);
@@ -39,12 +39,12 @@ static void count_nodes(counter *into, const node_recipe *nodes, int end) {
   COUNT_EACH(into, "param", end, nodes[i].takes_param);
 }
 
-static void count_edges(counter *into, const edge_recipe *edges, int end) {
+static void count_edges(counter_t *into, const edge_recipe_t *edges, int end) {
   COUNT_EACH(into, "forward_edge", end, edges[i].before < edges[i].after);
   COUNT_EACH(into, "backward_edge", end, edges[i].before > edges[i].after);
 }
 
-static void count_runs(counter *into, const run_record *runs) {
+static void count_runs(counter_t *into, const run_record_t *runs) {
   COUNT_EACH(into, "failed_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CALLBACK);
   COUNT_EACH(into, "cancelled_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CANCELLED);
   COUNT_EACH(into, "skipped_node", MOST_RUNS * MOST_NODES,
@@ -52,15 +52,15 @@ static void count_runs(counter *into, const run_record *runs) {
 }
 
 /* With every kernel a launch of its own, there would be at least this many. */
-static size_t kernels_in(const recipe *recipe) {
+static size_t kernels_in(const recipe_t *recipe) {
   size_t kernels = 0;
   FOR_RANGE (i, recipe->node_count) kernels += recipe->nodes[i].kind == KERNEL;
   return kernels;
 }
 
-void tally_add(tally *tally, const recipe *recipe, const record *record, const verdict *verdict) {
+void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, const verdict_t *verdict) {
   static const char *const DEVICES[] = {"one_device", "two_devices", "three_devices", "four_devices"};
-  counter into = {tally, 0};
+  counter_t into = {tally, 0};
   kedge_status planning = record->planning.status;
   bool ran = !planning;
   count(&into, "graphs", 1);
@@ -82,7 +82,7 @@ void tally_add(tally *tally, const recipe *recipe, const record *record, const v
   count_runs(&into, record->runs);
 }
 
-void tally_print(const tally *tally, FILE *to) {
+void tally_print(const tally_t *tally, FILE *to) {
   FOR_RANGE (i, tally->count) fprintf(to, " %s=%" PRIu64, tally->features[i].name, tally->features[i].times);
   fputc('\n', to);
 }

@@ -2,34 +2,36 @@
 #include "trial.h"
 #include "work.h"
 
-static trial *trial_of(const kedge_task *task) { return ((live_run *)task->run_user)->trial; }
-static int index_of(const kedge_task *task) { return (const node_recipe *)task->user - trial_of(task)->recipe->nodes; }
-static const run_recipe *run_of(const kedge_task *task) { return &trial_of(task)->recipe->runs[task->run_index]; }
+static trial_t *trial_of(const kedge_task *task) { return ((live_run_t *)task->run_user)->trial; }
+static int index_of(const kedge_task *task) {
+  return (const node_recipe_t *)task->user - trial_of(task)->recipe->nodes;
+}
+static const run_recipe_t *run_of(const kedge_task *task) { return &trial_of(task)->recipe->runs[task->run_index]; }
 static uint32_t salt_in(const kedge_task *task) { return *(const uint32_t *)task->args[0].data; }
 
-static node_record *record_of(const kedge_task *task) {
+static node_record_t *record_of(const kedge_task *task) {
   return &trial_of(task)->record.runs[task->run_index].nodes[index_of(task)];
 }
 
 /* Relaxed, so that it hides no race from ThreadSanitizer. */
-static int tick(trial *trial) { return atomic_fetch_add_explicit(&trial->clock, 1, memory_order_relaxed); }
+static int tick(trial_t *trial) { return atomic_fetch_add_explicit(&trial->clock, 1, memory_order_relaxed); }
 
-static operands operands_in(const kedge_task *task) {
-  const node_recipe *node = task->user;
-  const recipe *recipe = trial_of(task)->recipe;
+static operands_t operands_in(const kedge_task *task) {
+  const node_recipe_t *node = task->user;
+  const recipe_t *recipe = trial_of(task)->recipe;
   const kedge_span *span = task->args + 1;
-  operands given = {0};
+  operands_t given = {0};
   FOR_RANGE (slot, OPERANDS) {
-    use part = node->uses[slot];
+    use_t part = node->uses[slot];
     if (!part.mode) continue;
     given.items[slot] =
-        (operand){.data = span->data,
-                  .stride = (int)(span->pitch / sizeof(uint32_t)),
-                  .columns = (int)span->count,
-                  .size = (int)(span->count * span->rows),
-                  .mode = part.mode,
-                  .home_offset = offset_of(recipe, part, home_in(recipe, (int)task->run_index, part.buffer)),
-                  .home_stride = stride_of(&recipe->buffers[part.buffer])};
+        (operand_t){.data = span->data,
+                    .stride = (int)(span->pitch / sizeof(uint32_t)),
+                    .columns = (int)span->count,
+                    .size = (int)(span->count * span->rows),
+                    .mode = part.mode,
+                    .home_offset = offset_of(recipe, part, home_in(recipe, (int)task->run_index, part.buffer)),
+                    .home_stride = stride_of(&recipe->buffers[part.buffer])};
     span++;
   }
   return given;
@@ -37,12 +39,12 @@ static operands operands_in(const kedge_task *task) {
 
 /* A callback that fails leaves rubbish in its outputs, and one that skips leaves them alone. */
 static int carry_out(kedge_task *task) {
-  const run_recipe *run = run_of(task);
+  const run_recipe_t *run = run_of(task);
   bool fails = run->failing & BIT(index_of(task)), skips = run->skipping & BIT(index_of(task));
-  operands given = operands_in(task);
+  operands_t given = operands_in(task);
   if (!skips) record_of(task)->digest = do_work(&given, salt_in(task) + fails, 0, 1);
   if (run->cancel == index_of(task)) {
-    kedge_run *handle = atomic_load(&((live_run *)task->run_user)->handle);
+    kedge_run *handle = atomic_load(&((live_run_t *)task->run_user)->handle);
     if (handle) kedge_run_cancel(handle);
   }
   record_of(task)->ended = tick(trial_of(task));
@@ -50,10 +52,10 @@ static int carry_out(kedge_task *task) {
 }
 
 int task_call(kedge_task *task) {
-  trial *trial = trial_of(task);
+  trial_t *trial = trial_of(task);
   record_of(task)->calls++;
   record_of(task)->began = tick(trial);
-  if (!((const node_recipe *)task->user)->pending) return carry_out(task);
+  if (!((const node_recipe_t *)task->user)->pending) return carry_out(task);
   uv_mutex_lock(&trial->lock);
   trial->pending[trial->pending_count++] = task;
   uv_mutex_unlock(&trial->lock);
@@ -63,7 +65,7 @@ int task_call(kedge_task *task) {
 
 /* Takes the latest task first, and ends when it is woken with none. */
 void task_finisher(void *given) {
-  for (trial *trial = given;;) {
+  for (trial_t *trial = given;;) {
     uv_sem_wait(&trial->due);
     uv_mutex_lock(&trial->lock);
     kedge_task *task = trial->pending_count ? trial->pending[--trial->pending_count] : NULL;
@@ -79,7 +81,7 @@ int task_on_skip(kedge_task *task) {
 }
 
 static int put_row(const kedge_task *task, uint32_t *to, const uint32_t *from, int count) {
-  const rig *rig = trial_of(task)->rig;
+  const rig_t *rig = trial_of(task)->rig;
   if (rig->backend == KEDGE_BACKEND_CUDA)
     return from ? rig->copy_bytes(to, from, count * sizeof *to, task->stream)
                 : rig->set_words(to, salt_in(task), count, task->stream);
@@ -89,8 +91,8 @@ static int put_row(const kedge_task *task, uint32_t *to, const uint32_t *from, i
 
 int task_enqueue(kedge_task *task) {
   if (run_of(task)->failing & BIT(index_of(task))) return kedge_task_fail(task, "as the recipe says");
-  operands given = operands_in(task);
-  const operand *from = &given.items[INPUT], *to = &given.items[OUTPUT];
+  operands_t given = operands_in(task);
+  const operand_t *from = &given.items[INPUT], *to = &given.items[OUTPUT];
   int result = 0;
   for (int i = 0; i < to->size && !result; i += to->columns)
     result = put_row(task, element_at(to, i), from->size ? element_at(from, i) : NULL, to->columns);

@@ -6,8 +6,8 @@
 
 enum { PATIENCE_MS = 60000 };
 
-trial *trial_open(const rig *rig) {
-  trial *opened = calloc(1, sizeof *opened);
+trial_t *trial_open(const rig_t *rig) {
+  trial_t *opened = calloc(1, sizeof *opened);
   if (!opened || uv_mutex_init(&opened->lock) || uv_sem_init(&opened->due, 0) ||
       uv_thread_create(&opened->finisher, task_finisher, opened))
     abort();
@@ -15,7 +15,7 @@ trial *trial_open(const rig *rig) {
   return opened;
 }
 
-void trial_close(trial *trial) {
+void trial_close(trial_t *trial) {
   uv_sem_post(&trial->due);
   uv_thread_join(&trial->finisher);
   uv_sem_destroy(&trial->due);
@@ -25,26 +25,26 @@ void trial_close(trial *trial) {
 
 /* Homes ------------------------------------------------------------------------------------------------------------ */
 
-static uint32_t *home_in_set(const trial *trial, home_set set, int buffer, int home) {
+static uint32_t *home_in_set(const trial_t *trial, home_set_t set, int buffer, int home) {
   uint32_t *room = set[buffer][home];
   size_t to_aligned = -((uintptr_t)room / sizeof *room) % ALIGNED_CELLS;
   return room + to_aligned + trial->recipe->buffers[buffer].offsets[home];
 }
 
 /* The home itself, or for one on the devices the pinned memory that it is loaded from and saved to. */
-static uint32_t *host_side(trial *trial, int buffer, int home) {
+static uint32_t *host_side(trial_t *trial, int buffer, int home) {
   bool pageable = trial->recipe->buffers[buffer].kind == PAGEABLE;
   return home_in_set(trial, pageable ? trial->pageable : *trial->site->pinned, buffer, home);
 }
 
-uint32_t *trial_home(trial *trial, int index, int home) {
-  const buffer_recipe *buffer = &trial->recipe->buffers[index];
+uint32_t *trial_home(trial_t *trial, int index, int home) {
+  const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   return buffer->kind == ON_DEVICE ? home_in_set(trial, *trial->site->on_device[buffer->device], index, home)
                                    : host_side(trial, index, home);
 }
 
-static void create_store(trial *trial, int index) {
-  const buffer_recipe *buffer = &trial->recipe->buffers[index];
+static void create_store(trial_t *trial, int index) {
+  const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   kedge_error error;
   must(kedge_store_create(trial->site->runtime,
                           KEDGE_DESC(kedge_store_desc, .type = KEDGE_U32, .count = buffer->columns,
@@ -54,16 +54,16 @@ static void create_store(trial *trial, int index) {
        &error);
 }
 
-static kedge_view add_with_gaps(kedge_graph *graph, const buffer_recipe *buffer, const uint32_t *home) {
+static kedge_view add_with_gaps(kedge_graph *graph, const buffer_recipe_t *buffer, const uint32_t *home) {
   return KEDGE_ADD_BUFFER(graph, .home = home, .type = KEDGE_U32, .count = stride_of(buffer), .rows = buffer->rows);
 }
 
 /* Submits one run that loads or saves all that lies on the devices; NULL if nothing does. Nothing waits between it and
  * the recipe's runs, so this also tests the order of runs across plans. */
-static kedge_run *submit_ferry(trial *trial, bool loading) {
+static kedge_run *submit_ferry(trial_t *trial, bool loading) {
   kedge_graph *graph = NULL;
   FOR_RANGE (i, trial->recipe->buffer_count) {
-    const buffer_recipe *buffer = &trial->recipe->buffers[i];
+    const buffer_recipe_t *buffer = &trial->recipe->buffers[i];
     FOR_RANGE (home, buffer->kind > PINNED ? homes_of(buffer) : 0) {
       if (!graph) graph = kedge_graph_create();
       kedge_view near = add_with_gaps(graph, buffer, host_side(trial, i, home));
@@ -85,7 +85,7 @@ static kedge_run *submit_ferry(trial *trial, bool loading) {
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
 
-static kedge_error await(const trial *trial, kedge_run *run) {
+static kedge_error await(const trial_t *trial, kedge_run *run) {
   kedge_error error = {0};
   if (kedge_run_wait(run, PATIENCE_MS, &error) != KEDGE_ERROR_TIMEOUT) return error;
   fputs("stress: a run of this graph hangs\n", stderr);
@@ -93,7 +93,7 @@ static kedge_error await(const trial *trial, kedge_run *run) {
   abort();
 }
 
-static void end_ferry(const trial *trial, kedge_run *run) {
+static void end_ferry(const trial_t *trial, kedge_run *run) {
   if (!run) return;
   kedge_error error = await(trial, run);
   must(error.status, &error);
@@ -101,16 +101,16 @@ static void end_ferry(const trial *trial, kedge_run *run) {
 }
 
 static void on_done(const kedge_error *result, void *user) {
-  live_run *run = user;
-  run_record *record = &run->trial->record.runs[run - run->trial->runs];
+  live_run_t *run = user;
+  run_record_t *record = &run->trial->record.runs[run - run->trial->runs];
   record->on_dones++;
   record->status_on_done = result->status;
 }
 
-static void submit(trial *trial, kedge_plan *plan, int index) {
-  const recipe *recipe = trial->recipe;
-  const run_recipe *wanted = &recipe->runs[index];
-  live_run *live = &trial->runs[index];
+static void submit(trial_t *trial, kedge_plan *plan, int index) {
+  const recipe_t *recipe = trial->recipe;
+  const run_recipe_t *wanted = &recipe->runs[index];
+  live_run_t *live = &trial->runs[index];
   live->trial = trial;
   atomic_store(&live->handle, NULL);
   kedge_binding bindings[MOST_BUFFERS];
@@ -127,9 +127,9 @@ static void submit(trial *trial, kedge_plan *plan, int index) {
   if (wanted->awaited) await(trial, run);
 }
 
-static void end_run(trial *trial, int index) {
+static void end_run(trial_t *trial, int index) {
   kedge_run *run = atomic_load(&trial->runs[index].handle);
-  run_record *record = &trial->record.runs[index];
+  run_record_t *record = &trial->record.runs[index];
   record->error = await(trial, run);
   record->blamed = NEVER;
   FOR_RANGE (i, trial->recipe->node_count) {
@@ -140,8 +140,8 @@ static void end_run(trial *trial, int index) {
   kedge_run_release(run);
 }
 
-static void run_plan(trial *trial, kedge_plan *plan) {
-  const recipe *recipe = trial->recipe;
+static void run_plan(trial_t *trial, kedge_plan *plan) {
+  const recipe_t *recipe = trial->recipe;
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
       FOR_RANGE (cell, cells_of(&recipe->buffers[i])) host_side(trial, i, home)[cell] = first_value(i, home, cell);
@@ -156,10 +156,10 @@ static void run_plan(trial *trial, kedge_plan *plan) {
   kedge_plan_describe(plan, &trial->record.info);
 }
 
-void trial_perform(trial *trial, const recipe *recipe) {
+void trial_perform(trial_t *trial, const recipe_t *recipe) {
   trial->recipe = recipe;
   trial->site = rig_site(trial->rig, trial->sites, recipe);
-  trial->record = (record){.info = {sizeof(kedge_plan_info)}};
+  trial->record = (record_t){.info = {sizeof(kedge_plan_info)}};
   atomic_store(&trial->clock, 0);
   FOR_RANGE (i, recipe->buffer_count)
     if (is_store(&recipe->buffers[i])) create_store(trial, i);

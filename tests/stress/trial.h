@@ -8,7 +8,7 @@
 #include <uv.h>
 
 /* Each home has room to begin at any offset from a multiple of 256 bytes. */
-typedef uint32_t home_set[MOST_BUFFERS][HOMES][MOST_CELLS + 2 * ALIGNED_CELLS];
+typedef uint32_t home_set_t[MOST_BUFFERS][HOMES][MOST_CELLS + 2 * ALIGNED_CELLS];
 
 /* The runtimes, which all threads share. The environment chooses the backend. */
 typedef struct {
@@ -18,38 +18,38 @@ typedef struct {
   uv_lib_t driver;
   int (*set_words)(void *to, uint32_t value, size_t count, void *stream);
   int (*copy_bytes)(void *to, const void *from, size_t bytes, void *stream);
-} rig;
+} rig_t;
 
-void rig_open(rig *);
-void rig_close(rig *);
+void rig_open(rig_t *);
+void rig_close(rig_t *);
 /* Ends the process on a failure that leaves nothing to go on with. */
 void must(kedge_status, const kedge_error *);
 
 /* One thread's memory in one runtime. It is freed with the runtime. */
 typedef struct {
   kedge_runtime *runtime;
-  home_set *pinned, *on_device[MOST_DEVICES];
-} site;
+  home_set_t *pinned, *on_device[MOST_DEVICES];
+} site_t;
 
-typedef struct trial trial;
+typedef struct trial trial_t;
 
 typedef struct {
-  trial *trial;
+  trial_t *trial;
   _Atomic(kedge_run *) handle;
-} live_run;
+} live_run_t;
 
 /* One thread's means of trying recipes, one after another. */
 struct trial {
-  const rig *rig;
-  site sites[MOST_DEVICES][2], *site;
-  home_set pageable;
+  const rig_t *rig;
+  site_t sites[MOST_DEVICES][2], *site;
+  home_set_t pageable;
 
-  const recipe *recipe;
-  record record;
+  const recipe_t *recipe;
+  record_t record;
   kedge_store *stores[MOST_BUFFERS];
   kedge_view views[MOST_BUFFERS];
   kedge_node nodes[MOST_NODES];
-  live_run runs[MOST_RUNS];
+  live_run_t runs[MOST_RUNS];
   atomic_int clock;
 
   uv_thread_t finisher; /* of pending tasks */
@@ -59,15 +59,15 @@ struct trial {
   int pending_count;
 };
 
-trial *trial_open(const rig *);
-void trial_close(trial *);
+trial_t *trial_open(const rig_t *);
+void trial_close(trial_t *);
 /* Fills in `record`. Ends the process if a run hangs. */
-void trial_perform(trial *, const recipe *);
+void trial_perform(trial_t *, const recipe_t *);
 
 /* For the files that make up a trial. */
-site *rig_site(const rig *, site sites[MOST_DEVICES][2], const recipe *);
-uint32_t *trial_home(trial *, int index, int home);
-kedge_graph *trial_declare(trial *);
+site_t *rig_site(const rig_t *, site_t sites[MOST_DEVICES][2], const recipe_t *);
+uint32_t *trial_home(trial_t *, int index, int home);
+kedge_graph *trial_declare(trial_t *);
 int task_call(kedge_task *), task_on_skip(kedge_task *), task_enqueue(kedge_task *);
 void task_finisher(void *given);
 

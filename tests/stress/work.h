@@ -9,13 +9,13 @@
 typedef struct {
   uint32_t *data;
   int stride, columns, size;
-  use_mode mode;
+  use_mode_t mode;
   int home_offset, home_stride; /* as offset_of and stride_of give them; a stride of 0 if they are not known */
-} operand;
+} operand_t;
 
 typedef struct {
-  operand items[OPERANDS];
-} operands;
+  operand_t items[OPERANDS];
+} operands_t;
 
 KEDGE_DECLARE_KERNEL(work);
 
@@ -24,7 +24,7 @@ KEDGE_DEVICE_FUNCTION uint32_t blend(uint32_t digest, uint32_t value) {
   return bits ^ bits >> 15;
 }
 
-KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode mode, uint32_t old, uint32_t digest, int slot, int element) {
+KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode_t mode, uint32_t old, uint32_t digest, int slot, int element) {
   uint32_t fresh = blend(digest, slot * MOST_CELLS + element);
   switch (mode) {
   case UPDATE: return blend(old, fresh);
@@ -35,12 +35,12 @@ KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode mode, uint32_t old, uint32_t 
   }
 }
 
-KEDGE_DEVICE_FUNCTION uint32_t *element_at(const operand *of, int element) {
+KEDGE_DEVICE_FUNCTION uint32_t *element_at(const operand_t *of, int element) {
   return &of->data[element / of->columns * of->stride + element % of->columns];
 }
 
 /* Whether its start, and every access of up to 32 bytes that the promise covers, is aligned as in its home. */
-KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand *of) {
+KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *of) {
   if (!of->size || !of->home_stride) return true;
   for (int width = 2; width <= ALIGNED_CELLS; width *= 2) {
     bool start_aligned = of->home_offset % width == 0;
@@ -57,13 +57,13 @@ KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand *of) {
 
 /* Does one thread's share, and returns the digest. Operands that alias need a single thread. A misaligned operand
  * spoils the digest, so it shows as a wrong result. */
-KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands *given, uint32_t digest, int thread, int threads) {
+KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands_t *given, uint32_t digest, int thread, int threads) {
   FOR_RANGE (slot, OPERANDS)
     if (!keeps_alignment(&given->items[slot])) digest++;
   FOR_RANGE (slot, OUTPUT)
     FOR_RANGE (i, given->items[slot].size) digest = blend(digest, *element_at(&given->items[slot], i));
   for (int slot = OUTPUT; slot < OPERANDS; slot++) {
-    const operand *output = &given->items[slot];
+    const operand_t *output = &given->items[slot];
     for (int i = thread; i < output->size; i += threads) {
       uint32_t *target = element_at(output, i);
       *target = next_value(output->mode, output->mode == WRITE ? 0 : *target, digest, slot, i);

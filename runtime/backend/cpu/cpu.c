@@ -8,27 +8,28 @@
 /* The limits of a GPU, so that a graph that is refused there is refused here. */
 enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 227 << 10, SPIN_US = 50 };
 
-static void cpu_stop(backend *base) { engine_stop(&cpu_of(base)->engine); }
+static void cpu_stop(backend_t *base) { engine_stop(&cpu_of(base)->engine); }
 
-static kedge_status cpu_drain(backend *base, backend_slot *slot, const launch_request *request, kedge_error *error) {
+static kedge_status cpu_synchronize(backend_t *base, backend_slot_t *slot, const launch_request_t *request,
+                                    kedge_error *error) {
   (void)slot, (void)request, (void)error;
-  engine_drain(&cpu_of(base)->engine);
+  engine_synchronize(&cpu_of(base)->engine);
   return KEDGE_OK;
 }
 
 /* A CPU entry calls the C library's own printf. */
-static void cpu_flush_output(backend_slot *slot) { (void)slot; }
+static void cpu_flush_output(backend_slot_t *slot) { (void)slot; }
 
-static void cpu_close(backend *base) {
-  cpu_backend *cpu = cpu_of(base);
+static void cpu_close(backend_t *base) {
+  cpu_backend_t *cpu = cpu_of(base);
   engine_destroy(&cpu->engine);
-  for (cpu_event *fence; (fence = cpu->spare_fences); free(fence)) cpu->spare_fences = fence->next;
+  for (cpu_event_t *fence; (fence = cpu->spare_fences); free(fence)) cpu->spare_fences = fence->next;
   free(cpu);
 }
 
-static kedge_status cpu_describe(backend *base, int device, kedge_device_info *info, kedge_error *error) {
+static kedge_status cpu_describe(backend_t *base, int device, kedge_device_info *info, kedge_error *error) {
   (void)error;
-  cpu_backend *cpu = cpu_of(base);
+  cpu_backend_t *cpu = cpu_of(base);
   (void)snprintf(info->name, sizeof info->name, "CPU");
   info->ordinal = cpu->ordinals[device];
   info->multiprocessors = (int)uv_available_parallelism();
@@ -38,34 +39,34 @@ static kedge_status cpu_describe(backend *base, int device, kedge_device_info *i
   return KEDGE_OK;
 }
 
-static kedge_status cpu_alloc(backend *base, memory_id memory, size_t bytes, void **result, kedge_error *error) {
+static kedge_status cpu_alloc(backend_t *base, memory_id_t memory, size_t bytes, void **result, kedge_error *error) {
   *result = bytes <= cpu_of(base)->memory ? aligned_alloc(REPLICA_ALIGNMENT, bytes) : NULL;
   if (!*result) return error_no_memory(error);
   atomic_fetch_add(&cpu_of(base)->allocated[memory], bytes);
   return KEDGE_OK;
 }
 
-static void cpu_free(backend *base, memory_id memory, void *block, size_t bytes) {
+static void cpu_free(backend_t *base, memory_id_t memory, void *block, size_t bytes) {
   atomic_fetch_sub(&cpu_of(base)->allocated[memory], bytes);
   free(block);
 }
 
 /* Only kedge_alloc gives this backend's device memory, and the runtime knows those blocks. */
-static kedge_status cpu_locate(backend *base, const void *pointer, location *found, kedge_error *error) {
+static kedge_status cpu_locate(backend_t *base, const void *pointer, location_t *found, kedge_error *error) {
   (void)base, (void)pointer, (void)error;
-  *found = (location){.memory = MEMORY_PAGEABLE};
+  *found = (location_t){.memory = MEMORY_PAGEABLE};
   return KEDGE_OK;
 }
 
-static void cpu_load(backend *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
-                     arena *arena, kernel_facts *facts) {
+static void cpu_load(backend_t *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
+                     arena_t *arena, kernel_facts_t *facts) {
   (void)library;
   (void)needed_shared_bytes;
   kedge_generated_ generated = kernel_generated(kernel);
   if (!generated.cpu_entry)
     trap_fail(arena->trap, KEDGE_ERROR_UNSUPPORTED,
               "it has no entry for the CPU backend: define it with KEDGE_DEFINE_KERNEL, or run on a GPU");
-  *facts = (kernel_facts){
+  *facts = (kernel_facts_t){
       .parameters = generated.parameters,
       .parameter_count = generated.parameter_count,
       .max_threads = MOST_THREADS,
@@ -76,46 +77,47 @@ static void cpu_load(backend *base, const kedge_kernel *kernel, void **library, 
 }
 
 /* A CPU entry cannot wait for another block, so its blocks need not run together. */
-static kedge_status cpu_check_launch(backend *base, const kernel_facts *kernel, const node_decl *node, int device,
+static kedge_status cpu_check_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
                                      kedge_error *error) {
   (void)base, (void)kernel, (void)node, (void)device, (void)error;
   return KEDGE_OK;
 }
 
-static kedge_status cpu_copy(backend *base, int worker, region to, region from, kedge_error *error) {
+static kedge_status cpu_copy(backend_t *base, int worker, region_t to, region_t from, kedge_error *error) {
   (void)base, (void)worker, (void)error;
   host_copy(to, from);
   return KEDGE_OK;
 }
 
-static kedge_status cpu_clear(backend *base, int device, void *block, size_t bytes, kedge_error *error) {
+static kedge_status cpu_clear(backend_t *base, int device, void *block, size_t bytes, kedge_error *error) {
   (void)base, (void)device, (void)error;
   memset(block, 0, bytes);
   return KEDGE_OK;
 }
 
 /* The engine writes the times where they belong, so that place is all there is to a timer. */
-static backend_timer *cpu_start_timer(backend *base, const program *program, op_time *ops) {
+static backend_timer_t *cpu_start_timer(backend_t *base, const program_t *program, op_time_t *ops) {
   (void)base, (void)program;
-  return (backend_timer *)ops;
+  return (backend_timer_t *)ops;
 }
 
-static void cpu_read_timer(backend_timer *timer) { (void)timer; }
+static void cpu_read_timer(backend_timer_t *timer) { (void)timer; }
 
 /* The host's only stream here is its own thread. */
-static kedge_status cpu_await(backend *base, kedge_stream stream, backend_event *fence, kedge_error *error) {
+static kedge_status cpu_join_stream(backend_t *base, kedge_stream stream, backend_event_t *fence, kedge_error *error) {
   (void)base, (void)fence;
   return stream.handle ? error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CPU backend has no stream %p, only stream 0",
                                    stream.handle)
                        : KEDGE_OK;
 }
 
-static kedge_status cpu_signal(backend *base, kedge_stream stream, backend_event **fence, kedge_error *error) {
+static kedge_status cpu_fence_stream(backend_t *base, kedge_stream stream, backend_event_t **fence,
+                                     kedge_error *error) {
   *fence = NULL;
-  return cpu_await(base, stream, NULL, error);
+  return cpu_join_stream(base, stream, NULL, error);
 }
 
-static const backend_ops CPU_OPS = {
+static const backend_ops_t CPU_OPS = {
     .stop = cpu_stop,
     .close = cpu_close,
     .describe = cpu_describe,
@@ -133,24 +135,24 @@ static const backend_ops CPU_OPS = {
     .mark = cpu_mark,
     .poll = cpu_poll,
     .recycle = cpu_recycle,
-    .drain = cpu_drain,
+    .synchronize = cpu_synchronize,
     .flush_output = cpu_flush_output,
     .start_timer = cpu_start_timer,
     .read_timer = cpu_read_timer,
-    .signal = cpu_signal,
-    .await = cpu_await,
+    .fence_stream = cpu_fence_stream,
+    .join_stream = cpu_join_stream,
 };
 
-kedge_status cpu_open(const backend_config *config, backend **result, kedge_error *error) {
-  cpu_backend *cpu = calloc(1, sizeof *cpu);
+kedge_status cpu_open(const backend_config_t *config, backend_t **result, kedge_error *error) {
+  cpu_backend_t *cpu = calloc(1, sizeof *cpu);
   if (!cpu) return error_no_memory(error);
-  cpu->base = (backend){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = SPIN_US};
-  machine *machine = &cpu->base.machine;
+  cpu->base = (backend_t){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = SPIN_US};
+  machine_t *machine = &cpu->base.machine;
   machine->device_count = backend_choose_devices(config, 1, cpu->ordinals);
-  machine->rates = (machine_rates)NVLINK_RATES;
+  machine->rates = (machine_rates_t)NVLINK_RATES;
   machine->enqueues_on_host = true;
   for (int i = 0; i < machine->device_count; i++) {
-    machine->devices[i] = (device_facts){
+    machine->devices[i] = (device_facts_t){
         .peers = machine_all_devices(machine) & ~bit((unsigned)i),
         .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},
         .max_block = {MOST_THREADS, MOST_THREADS, 64},

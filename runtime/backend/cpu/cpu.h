@@ -5,29 +5,29 @@
 #include "backend/cpu/engine.h"
 
 typedef struct cpu_event {
-  backend_event base;
-  work_ref reached;
+  backend_event_t base;
+  work_ref_t reached;
   struct cpu_event *next;
-} cpu_event;
+} cpu_event_t;
 
 typedef struct {
-  backend base;
-  cpu_engine engine;
-  cpu_event *spare_fences; /* under the engine's lock */
+  backend_t base;
+  cpu_engine_t engine;
+  cpu_event_t *spare_fences; /* under the engine's lock */
   size_t memory;
   atomic_size_t allocated[MEMORY_COUNT];
   int ordinals[MAX_DEVICES];
-} cpu_backend;
+} cpu_backend_t;
 
-static inline cpu_backend *cpu_of(backend *base) { return (cpu_backend *)base; }
+static inline cpu_backend_t *cpu_of(backend_t *base) { return (cpu_backend_t *)base; }
 
 /* launch.c */
-kedge_status cpu_prepare(backend *, const program *, const slot_memory *, backend_slot **, kedge_error *);
-void cpu_release(backend_slot *);
-kedge_status cpu_launch(backend_slot *, const launch_request *, bool *replayed, kedge_error *);
-kedge_status cpu_fence(backend_slot *, backend_event **, kedge_error *);
-backend_event *cpu_mark(backend_slot *, uint32_t event);
-kedge_status cpu_poll(backend *, backend_event *, kedge_error *);
-void cpu_recycle(backend *, backend_event *);
+kedge_status cpu_prepare(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
+void cpu_release(backend_slot_t *);
+kedge_status cpu_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
+kedge_status cpu_fence(backend_slot_t *, backend_event_t **, kedge_error *);
+backend_event_t *cpu_mark(backend_slot_t *, uint32_t event);
+kedge_status cpu_poll(backend_t *, backend_event_t *, kedge_error *);
+void cpu_recycle(backend_t *, backend_event_t *);
 
 #endif

@@ -11,8 +11,8 @@ static CUlaunchAttribute cluster_attribute(kedge_dim cluster) {
                              .value.clusterDim = {cluster.x, cluster.y, cluster.z}};
 }
 
-launch_attributes cuda_launch_attributes(const node_decl *kernel) {
-  launch_attributes attributes = {0};
+launch_attributes_t cuda_launch_attributes(const node_decl_t *kernel) {
+  launch_attributes_t attributes = {0};
   if (kernel->cluster[0]) attributes.items[attributes.count++] = cluster_attribute(node_cluster(kernel));
   if (kernel->cooperative)
     attributes.items[attributes.count++] =
@@ -21,7 +21,7 @@ launch_attributes cuda_launch_attributes(const node_decl *kernel) {
 }
 
 /* How many of the node's blocks the device can hold at once. `cluster` is zero if there is none. */
-static uint64_t count_resident_blocks(cuda_scope *scope, CUfunction function, const node_decl *node,
+static uint64_t count_resident_blocks(cuda_scope_t *scope, CUfunction function, const node_decl_t *node,
                                       kedge_dim cluster) {
   int count = 0;
   if (!cluster.x) {
@@ -35,11 +35,11 @@ static uint64_t count_resident_blocks(cuda_scope *scope, CUfunction function, co
   const CUlaunchConfig config = {node->grid.x,  node->grid.y,       node->grid.z,        node->block.x, node->block.y,
                                  node->block.z, node->shared_bytes, .attrs = &attribute, .numAttrs = 1};
   (void)CUDA(scope, OccupancyMaxActiveClusters, &count, function, &config);
-  if (scope->result == CUDA_ERROR_INVALID_CLUSTER_SIZE) cuda_forgive(scope, NULL);
+  if (scope->result == CUDA_ERROR_INVALID_CLUSTER_SIZE) cuda_clear_error(scope, NULL);
   return (uint64_t)count * dim_volume(cluster);
 }
 
-static kedge_status check_compiled_cluster(kedge_dim compiled, const node_decl *node, kedge_error *error) {
+static kedge_status check_compiled_cluster(kedge_dim compiled, const node_decl_t *node, kedge_error *error) {
   kedge_dim given = node_cluster(node);
   if (given.x && memcmp(&given, &compiled, sizeof given) != 0)
     return error_set(error, KEDGE_ERROR_INVALID,
@@ -53,10 +53,10 @@ static kedge_status check_compiled_cluster(kedge_dim compiled, const node_decl *
   return KEDGE_OK;
 }
 
-kedge_status cuda_check_launch(backend *base, const kernel_facts *kernel, const node_decl *node, int device,
+kedge_status cuda_check_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
                                kedge_error *error) {
-  const cuda_entries *entries = (const cuda_entries *)kernel->loaded + device;
-  const cuda_device *gpu = &cuda_of(base)->devices[device];
+  const cuda_entries_t *entries = (const cuda_entries_t *)kernel->loaded + device;
+  const cuda_device_t *gpu = &cuda_of(base)->devices[device];
   kedge_dim cluster = entries->cluster.x ? entries->cluster : node_cluster(node);
   if (!cluster.x && !node->cooperative) return KEDGE_OK;
   if (entries->cluster.x && check_compiled_cluster(entries->cluster, node, error)) return KEDGE_ERROR_INVALID;
@@ -66,7 +66,7 @@ kedge_status cuda_check_launch(backend *base, const kernel_facts *kernel, const 
   if (node->cooperative && !gpu->has_cooperative_launch)
     return error_set(error, KEDGE_ERROR_UNSUPPORTED, "device %d cannot launch a cooperative grid", device);
 
-  cuda_scope scope = cuda_enter(cuda_of(base), device);
+  cuda_scope_t scope = cuda_enter(cuda_of(base), device);
   uint64_t resident = count_resident_blocks(&scope, entries->plain, node, cluster);
   kedge_status status = cuda_leave(&scope, error);
   if (status) return status;

@@ -43,7 +43,7 @@ static const char SIGNAL[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
                              ".visible .entry kedge_signal(.param .u64 word) {\n"
                              "  .reg .u64 %at; ld.param.u64 %at, [word]; membar.sys; st.volatile.u32 [%at], 1; ret;\n"
                              "}\n";
-_Static_assert(SIGNAL_SET == 1, "as the kernel stores it");
+_Static_assert(FLAG_SET == 1, "as the kernel stores it");
 
 typedef struct {
   char text[16];
@@ -69,7 +69,7 @@ static void print(char *text, size_t size, const char *format, ...) {
   va_end(arguments);
 }
 
-static void load(cuda_scope *scope, int index, const char *name, int size, const char *last_parameter,
+static void load(cuda_scope_t *scope, int index, const char *name, int size, const char *last_parameter,
                  const char *body) {
   char text[2 * TEXT_BYTES];
   print(text, sizeof text, FRAME, name, size, last_parameter, body);
@@ -77,7 +77,7 @@ static void load(cuda_scope *scope, int index, const char *name, int size, const
       cuda_load_function(scope, cuda_find_kernel(scope, text, strlen(text), name));
 }
 
-static void load_fill(cuda_scope *scope, int index, kedge_type word) {
+static void load_fill(cuda_scope_t *scope, int index, kedge_type word) {
   char name[32], body[TEXT_BYTES], pattern[48];
   if (scope->cuda->devices[scope->device].builtins[index]) return;
   const element_type_t *element = element_type(word);
@@ -95,7 +95,7 @@ static const char FLOAT_EXTREME[] = "setp.eq.f%1$d %%p, %%new, %%old; @%%p %3$s.
                                     "setp.num.f%1$d %%p, %%new, %%new; setp.%2$s.and.f%1$d %%p, %%new, %%old, %%p;\n"
                                     "selp.f%1$d %%old, %%new, %%old, %%p;";
 
-static void load_fold(cuda_scope *scope, kedge_type type, kedge_reduction reduction) {
+static void load_fold(cuda_scope_t *scope, kedge_type type, kedge_reduction reduction) {
   static const char REDUCTIONS[][4] = {[KEDGE_REDUCE_SUM] = "sum", "min", "max"};
   char name[32], body[TEXT_BYTES], combine[2 * sizeof FLOAT_EXTREME];
   if (scope->cuda->devices[scope->device].builtins[fold_index(type, reduction)]) return;
@@ -112,8 +112,8 @@ static void load_fold(cuda_scope *scope, kedge_type type, kedge_reduction reduct
   load(scope, fold_index(type, reduction), name, (int)element->size, ".param .u64 sixth", body);
 }
 
-void builtin_prepare(cuda_scope *scope, const program *program, const operation *op) {
-  const view_use *target = op_use(program, op, op->uses.count - 1);
+void builtin_prepare(cuda_scope_t *scope, const program_t *program, const operation_t *op) {
+  const view_use_t *target = op_use(program, op, op->uses.count - 1);
   cuda_use(scope, op->memory);
   uv_mutex_lock(&scope->cuda->loading);
   if (op->kind == OP_FOLD) {
@@ -125,8 +125,8 @@ void builtin_prepare(cuda_scope *scope, const program *program, const operation 
   uv_mutex_unlock(&scope->cuda->loading);
 }
 
-void builtin_prepare_signal(cuda_scope *scope, int device) {
-  CUfunction *function = &scope->cuda->devices[device].builtins[BUILTIN_SIGNAL];
+void builtin_prepare_flag(cuda_scope_t *scope, int device) {
+  CUfunction *function = &scope->cuda->devices[device].builtins[BUILTIN_SET_FLAG];
   cuda_use(scope, device);
   uv_mutex_lock(&scope->cuda->loading);
   if (!*function)
@@ -135,21 +135,22 @@ void builtin_prepare_signal(cuda_scope *scope, int device) {
 }
 
 /* Repeats a short pattern to make a whole word of it, and says whether the fill can then go by words. */
-static bool widen(data_work *work) {
+static bool widen(data_work_t *work) {
   for (; work->pattern_size < sizeof(uint32_t) && sizeof(uint32_t) % work->pattern_size == 0; work->pattern_size *= 2)
     memcpy(work->pattern + work->pattern_size, work->pattern, work->pattern_size);
   return ((uintptr_t)work->to.data | work->to.pitch | work->to.row_bytes | work->pattern_size) % sizeof(uint32_t) == 0;
 }
 
-CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device *device, data_work *work, builtin_arguments *arguments) {
+CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_t *work,
+                                         builtin_arguments_t *arguments) {
   bool folds = work->kind == OP_FOLD, words = !folds && widen(work);
   size_t size = folds   ? element_type(work->type)->size
                 : words ? sizeof(uint32_t)
                         : 1,
          count = work->to.row_bytes / size;
-  *arguments = (builtin_arguments){.numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows,
-                                               folds ? (uintptr_t)work->from.data : work->pattern_size / size,
-                                               work->from.pitch}};
+  *arguments = (builtin_arguments_t){.numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows,
+                                                 folds ? (uintptr_t)work->from.data : work->pattern_size / size,
+                                                 work->from.pitch}};
   for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
   if (!folds) arguments->pointers[5] = work->pattern;
   return (CUDA_KERNEL_NODE_PARAMS){

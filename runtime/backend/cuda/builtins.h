@@ -9,11 +9,11 @@
 typedef struct {
   uint64_t numbers[6];
   void *pointers[6];
-} builtin_arguments;
+} builtin_arguments_t;
 
 /* Loads what the operation may need into its device's context. */
-void builtin_prepare(cuda_scope *, const program *, const operation *);
-void builtin_prepare_signal(cuda_scope *, int device);
-CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device *, data_work *, builtin_arguments *);
+void builtin_prepare(cuda_scope_t *, const program_t *, const operation_t *);
+void builtin_prepare_flag(cuda_scope_t *, int device);
+CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
 
 #endif

@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-CUgraph capture_enqueue(issuer *state, const launch *captured) {
-  const launch_request *request = state->request;
-  cuda_scope *scope = &state->scope;
-  const cuda_lane *lane = &state->slot->lanes[captured->lane];
+CUgraph capture_enqueue(issuer_t *state, const launch_t *captured) {
+  const launch_request_t *request = state->request;
+  cuda_scope_t *scope = &state->scope;
+  const cuda_lane_t *lane = &state->slot->lanes[captured->lane];
   uint32_t op = launch_member(state->program, captured, 0);
   void *stream_state;
   if (scope->result || !issuer_open_state(state, op, lane, &stream_state) ||
@@ -30,7 +30,7 @@ CUgraph capture_enqueue(issuer *state, const launch *captured) {
 
 /* Comparing captures ----------------------------------------------------------------------------------------------- */
 
-static bool attributes_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fresh) {
+static bool attributes_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode fresh) {
   static const CUlaunchAttributeID ATTRIBUTES[] = {CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
                                                    CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
                                                    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
@@ -48,7 +48,7 @@ static bool attributes_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode f
 }
 
 /* A patch may change the function, unless the two were compiled for different clusters. */
-static bool functions_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fresh) {
+static bool functions_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode fresh) {
   CUDA_KERNEL_NODE_PARAMS before = {0}, now = {0};
   (void)CUDA(scope, GraphKernelNodeGetParams, built, &before);
   (void)CUDA(scope, GraphKernelNodeGetParams, fresh, &now);
@@ -59,7 +59,7 @@ static bool functions_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fr
   return memcmp(&cluster_before, &cluster_now, sizeof cluster_now) == 0;
 }
 
-static bool nodes_alike(cuda_scope *scope, CUgraphNode built, CUgraphNode fresh) {
+static bool nodes_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode fresh) {
   CUgraphNodeType before, now;
   if (!CUDA(scope, GraphNodeGetType, built, &before) || !CUDA(scope, GraphNodeGetType, fresh, &now) || before != now)
     return false;
@@ -77,10 +77,10 @@ typedef struct {
   size_t node_count, edge_count;
   CUgraphNode *nodes; /* followed by both ends of each edge */
   CUgraphEdgeData *edges;
-} graph_listing;
+} graph_listing_t;
 
-static graph_listing list_graph(cuda_scope *scope, CUgraph graph) {
-  graph_listing list = {0};
+static graph_listing_t list_graph(cuda_scope_t *scope, CUgraph graph) {
+  graph_listing_t list = {0};
   (void)CUDA(scope, GraphGetNodes, graph, NULL, &list.node_count);
   (void)CUDA(scope, GraphGetEdges, graph, NULL, NULL, NULL, &list.edge_count);
   list.nodes = cuda_calloc(scope, list.node_count + 2 * list.edge_count, sizeof(CUgraphNode));
@@ -93,8 +93,8 @@ static graph_listing list_graph(cuda_scope *scope, CUgraph graph) {
 }
 
 /* The driver refuses a patch with another topology. It accepts one with other launch attributes, and keeps the old. */
-bool captures_patch_alike(cuda_scope *scope, CUgraph built, CUgraph fresh) {
-  graph_listing before = list_graph(scope, built), now = list_graph(scope, fresh);
+bool captures_patch_alike(cuda_scope_t *scope, CUgraph built, CUgraph fresh) {
+  graph_listing_t before = list_graph(scope, built), now = list_graph(scope, fresh);
   bool alike = before.edges && now.edges && before.node_count == now.node_count &&
                before.edge_count == now.edge_count &&
                memcmp(before.edges, now.edges, now.edge_count * sizeof(CUgraphEdgeData)) == 0;

@@ -11,13 +11,13 @@ static bool find(PFN_cuGetProcAddress_v12000 lookup, const char *name, int abi, 
   return address;
 }
 
-static kedge_status find_all(cuda_driver *driver, PFN_cuGetProcAddress_v12000 lookup, kedge_error *error) {
+static kedge_status find_all(cuda_driver_t *driver, PFN_cuGetProcAddress_v12000 lookup, kedge_error *error) {
   static const struct {
     char name[48];
     int abi;
     size_t offset;
   } FUNCTIONS[] = {
-#define ENTRY(name, abi) {"cu" #name, abi, offsetof(cuda_driver, name)},
+#define ENTRY(name, abi) {"cu" #name, abi, offsetof(cuda_driver_t, name)},
       DRIVER_FUNCTIONS(ENTRY)
 #undef ENTRY
   };
@@ -33,7 +33,7 @@ static kedge_status find_all(cuda_driver *driver, PFN_cuGetProcAddress_v12000 lo
   return KEDGE_OK;
 }
 
-kedge_status driver_load(cuda_driver *driver, kedge_error *error) {
+kedge_status driver_load(cuda_driver_t *driver, kedge_error *error) {
   uv_lib_t library;
   void *address;
   if (uv_dlopen("libcuda.so.1", &library) || uv_dlsym(&library, "cuGetProcAddress_v2", &address)) {
@@ -61,7 +61,7 @@ bool driver_is_fatal(CUresult result) {
   return false;
 }
 
-kedge_status driver_error(const cuda_driver *driver, CUresult result, const char *function, kedge_error *error) {
+kedge_status driver_error(const cuda_driver_t *driver, CUresult result, const char *function, kedge_error *error) {
   const char *name = NULL;
   if (driver->GetErrorName(result, &name) || !name) name = "an unknown error";
   kedge_status status = driver_is_fatal(result)              ? KEDGE_ERROR_DEVICE_LOST

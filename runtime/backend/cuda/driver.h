@@ -45,13 +45,13 @@ typedef struct {
 #define DECLARE(name, abi) PFN_cu##name##_v##abi name; /* NOLINT(bugprone-macro-parentheses) */
   DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
-} cuda_driver;
+} cuda_driver_t;
 
 /* Loads and initializes it, or says why not with KEDGE_ERROR_UNSUPPORTED. It is never unloaded: its threads stay. */
-kedge_status driver_load(cuda_driver *, kedge_error *);
+kedge_status driver_load(cuda_driver_t *, kedge_error *);
 
 /* Whether the result means that CUDA is ruined for the whole process. */
 bool driver_is_fatal(CUresult);
-kedge_status driver_error(const cuda_driver *, CUresult, const char *function, kedge_error *);
+kedge_status driver_error(const cuda_driver_t *, CUresult, const char *function, kedge_error *);
 
 #endif

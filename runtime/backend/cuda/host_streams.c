@@ -3,13 +3,13 @@
 
 /* An event of a capture cannot be polled, and a wait in one would become part of the host's graph. The default stream
  * counts as capturing while any blocking stream does. */
-static bool is_capturing(cuda_scope *scope, kedge_stream stream) {
+static bool is_capturing(cuda_scope_t *scope, kedge_stream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   if (CUDA(scope, StreamIsCapturing, stream.handle, &capture)) return capture != CU_STREAM_CAPTURE_STATUS_NONE;
-  return scope->result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT && cuda_forgive(scope, NULL);
+  return scope->result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT && cuda_clear_error(scope, NULL);
 }
 
-static kedge_status leave(cuda_scope *scope, kedge_stream stream, bool capturing, kedge_error *error) {
+static kedge_status leave(cuda_scope_t *scope, kedge_stream stream, bool capturing, kedge_error *error) {
   kedge_status status = cuda_leave(scope, error);
   if (capturing)
     return error_set(error, KEDGE_ERROR_INVALID,
@@ -20,18 +20,19 @@ static kedge_status leave(cuda_scope *scope, kedge_stream stream, bool capturing
                    scope->device);
 }
 
-kedge_status cuda_signal(backend *base, kedge_stream stream, backend_event **result, kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
+kedge_status cuda_fence_stream(backend_t *base, kedge_stream stream, backend_event_t **result, kedge_error *error) {
+  cuda_scope_t scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
   bool capturing = is_capturing(&scope, stream);
-  const cuda_stream hosts = {.handle = stream.handle, .device = (memory_id)scope.device};
-  *result = capturing ? NULL : (backend_event *)cuda_new_fence(&scope, &hosts, false);
+  const cuda_stream_t hosts = {.handle = stream.handle, .device = (memory_id_t)scope.device};
+  *result = capturing ? NULL : (backend_event_t *)cuda_new_fence(&scope, &hosts, false);
   return leave(&scope, stream, capturing, error);
 }
 
-kedge_status cuda_await(backend *base, kedge_stream stream, backend_event *fence, kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
+kedge_status cuda_join_stream(backend_t *base, kedge_stream stream, backend_event_t *fence, kedge_error *error) {
+  cuda_scope_t scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
   bool capturing = is_capturing(&scope, stream);
   if (fence && !capturing)
-    cuda_wait(&scope, &(cuda_stream){.handle = stream.handle, .device = (memory_id)scope.device}, (cuda_event *)fence);
+    cuda_wait(&scope, &(cuda_stream_t){.handle = stream.handle, .device = (memory_id_t)scope.device},
+              (cuda_event_t *)fence);
   return leave(&scope, stream, capturing, error);
 }

@@ -11,11 +11,11 @@ typedef struct cuda_library {
   CUlibrary handle;
   size_t size;
   _Alignas(max_align_t) char image[];
-} cuda_library;
+} cuda_library_t;
 
-static cuda_library *find_library(cuda_scope *scope, const void *image, size_t size) {
-  cuda_backend *cuda = scope->cuda;
-  cuda_library *library = cuda->libraries;
+static cuda_library_t *find_library(cuda_scope_t *scope, const void *image, size_t size) {
+  cuda_backend_t *cuda = scope->cuda;
+  cuda_library_t *library = cuda->libraries;
   while (library && (library->size != size || memcmp(library->image, image, size) != 0)) library = library->next;
   if (library || !(library = cuda_calloc(scope, 1, sizeof *library + size + 1))) return library;
   memcpy(library->image, image, size);
@@ -28,31 +28,31 @@ static cuda_library *find_library(cuda_scope *scope, const void *image, size_t s
   return cuda->libraries = library;
 }
 
-static CUkernel find_in_library(cuda_scope *scope, const cuda_library *library, const char *name) {
+static CUkernel find_in_library(cuda_scope_t *scope, const cuda_library_t *library, const char *name) {
   CUkernel kernel = NULL;
   if (library) (void)CUDA(scope, LibraryGetKernel, &kernel, library->handle, name);
   return kernel;
 }
 
 /* Needs the `loading` lock. */
-CUkernel cuda_find_kernel(cuda_scope *scope, const void *image, size_t size, const char *name) {
+CUkernel cuda_find_kernel(cuda_scope_t *scope, const void *image, size_t size, const char *name) {
   return find_in_library(scope, find_library(scope, image, size), name);
 }
 
-void cuda_unload_libraries(cuda_scope *scope) {
-  for (cuda_library *library; (library = scope->cuda->libraries); free(library)) {
+void cuda_unload_libraries(cuda_scope_t *scope) {
+  for (cuda_library_t *library; (library = scope->cuda->libraries); free(library)) {
     scope->cuda->libraries = library->next;
     CUDA_ANYWAY(scope, LibraryUnload, library->handle);
   }
 }
 
-CUfunction cuda_load_function(cuda_scope *scope, CUkernel kernel) {
+CUfunction cuda_load_function(cuda_scope_t *scope, CUkernel kernel) {
   CUfunction function = NULL;
   return CUDA(scope, KernelGetFunction, &function, kernel) && CUDA(scope, FuncLoad, function) ? function : NULL;
 }
 
 /* The runtime API's codes are the driver's, and so is the start of its function's name. */
-static CUkernel find_entry(cuda_scope *scope, const kedge_generated_ *generated, const void *entry) {
+static CUkernel find_entry(cuda_scope_t *scope, const kedge_generated_ *generated, const void *entry) {
   void *handle = NULL;
   if (scope->result || !entry) return NULL;
   cuda_note(scope, (CUresult)generated->find(entry, &handle), "daGetKernel");
@@ -60,7 +60,7 @@ static CUkernel find_entry(cuda_scope *scope, const kedge_generated_ *generated,
   return handle;
 }
 
-static CUkernel find_handle(cuda_scope *scope, const kedge_kernel *kernel, void **library,
+static CUkernel find_handle(cuda_scope_t *scope, const kedge_kernel *kernel, void **library,
                             const kedge_generated_ *generated) {
   if (kernel->handle || !kernel->image)
     return kernel->handle ? kernel->handle : find_entry(scope, generated, generated->gpu_entry);
@@ -71,20 +71,20 @@ static CUkernel find_handle(cuda_scope *scope, const kedge_kernel *kernel, void 
   return handle;
 }
 
-static int attribute(cuda_scope *scope, CUfunction function, CUfunction_attribute which) {
+static int attribute(cuda_scope_t *scope, CUfunction function, CUfunction_attribute which) {
   int value = 0;
   (void)CUDA(scope, FuncGetAttribute, &value, which, function);
   return value;
 }
 
-kedge_dim cuda_compiled_cluster(cuda_scope *scope, CUfunction function) {
+kedge_dim cuda_compiled_cluster(cuda_scope_t *scope, CUfunction function) {
   if (!scope->cuda->devices[scope->device].has_clusters) return (kedge_dim){0};
   return (kedge_dim){(unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
                      (unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
                      (unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
 }
 
-static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_shared_bytes, kernel_facts *facts,
+static void read_limits(cuda_scope_t *scope, CUfunction function, size_t needed_shared_bytes, kernel_facts_t *facts,
                         unsigned *max_threads) {
   int threads = attribute(scope, function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
       shared = attribute(scope, function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
@@ -97,8 +97,8 @@ static void read_limits(cuda_scope *scope, CUfunction function, size_t needed_sh
 }
 
 /* A CUfunction belongs to one context, and the driver does not say which: an unplaced node takes the first device. */
-static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
-                            cuda_entries *entries, kernel_facts *facts) {
+static void load_everywhere(cuda_scope_t *scope, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
+                            cuda_entries_t *entries, kernel_facts_t *facts) {
   kedge_generated_ generated = kernel_generated(kernel);
   CUkernel plain = find_handle(scope, kernel, library, &generated);
   CUkernel batched = kernel->handle || kernel->image ? NULL : find_entry(scope, &generated, generated.batched_entry);
@@ -107,7 +107,7 @@ static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, void 
   for (int device = 0; device < scope->cuda->base.machine.device_count; device++, entries++) {
     cuda_use(scope, device);
     entries->plain = cuda_load_function(scope, plain);
-    bool is_function = kernel->handle && scope->result == CUDA_ERROR_INVALID_HANDLE && cuda_forgive(scope, NULL);
+    bool is_function = kernel->handle && scope->result == CUDA_ERROR_INVALID_HANDLE && cuda_clear_error(scope, NULL);
     if (is_function) entries->plain = (CUfunction)plain;
     if (is_function && device) continue;
     facts->devices |= bit((unsigned)device);
@@ -122,18 +122,18 @@ static void load_everywhere(cuda_scope *scope, const kedge_kernel *kernel, void 
 }
 
 /* Gives their count, and fills `parameters` unless that is NULL. The driver takes them unaligned. */
-static uint32_t read_parameters(cuda_backend *cuda, CUfunction function, kedge_parameter_ *parameters, uint32_t most,
-                                trap *trap) {
-  cuda_scope scope = cuda_enter(cuda, 0);
+static uint32_t read_parameters(cuda_backend_t *cuda, CUfunction function, kedge_parameter_ *parameters, uint32_t most,
+                                trap_t *trap) {
+  cuda_scope_t scope = cuda_enter(cuda, 0);
   uint32_t count = 0;
   for (size_t offset, size; count < most && CUDA(&scope, FuncGetParamInfo, function, count, &offset, &size); count++)
     if (parameters) parameters[count] = (kedge_parameter_){.size = (uint32_t)size, .alignment = 1};
-  if (scope.result == CUDA_ERROR_INVALID_VALUE) cuda_forgive(&scope, NULL); /* that is how the list ends */
+  if (scope.result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(&scope, NULL); /* that is how the list ends */
   if (cuda_leave(&scope, &trap->error)) trap_spring(trap);
   return count;
 }
 
-static _Noreturn void refuse(const kedge_kernel *kernel, trap *trap) {
+static _Noreturn void refuse(const kedge_kernel *kernel, trap_t *trap) {
   int code = trap->error.code;
   if (code == CUDA_ERROR_NOT_FOUND && kernel->image)
     error_set(&trap->error, KEDGE_ERROR_INVALID,
@@ -146,18 +146,18 @@ static _Noreturn void refuse(const kedge_kernel *kernel, trap *trap) {
   trap_spring(trap);
 }
 
-void cuda_load(backend *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes, arena *arena,
-               kernel_facts *facts) {
-  cuda_backend *cuda = cuda_of(base);
+void cuda_load(backend_t *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes, arena_t *arena,
+               kernel_facts_t *facts) {
+  cuda_backend_t *cuda = cuda_of(base);
   kedge_generated_ generated = kernel_generated(kernel);
   if (!kernel->handle && !kernel->image && !generated.gpu_entry)
     trap_fail(arena->trap, KEDGE_ERROR_UNSUPPORTED,
               "it has no entry for the CUDA backend: compile its file with nvcc, or set KEDGE_BACKEND=cpu");
-  cuda_entries *entries = ARENA_NEW(arena, cuda_entries, (size_t)base->machine.device_count);
-  *facts = (kernel_facts){
+  cuda_entries_t *entries = ARENA_NEW(arena, cuda_entries_t, (size_t)base->machine.device_count);
+  *facts = (kernel_facts_t){
       .parameters = generated.parameters, .parameter_count = generated.parameter_count, .loaded = entries};
 
-  cuda_scope scope = cuda_enter(cuda, 0);
+  cuda_scope_t scope = cuda_enter(cuda, 0);
   load_everywhere(&scope, kernel, library, needed_shared_bytes, entries, facts);
   if (cuda_leave(&scope, &arena->trap->error)) refuse(kernel, arena->trap);
   if (generated.parameters) return;

@@ -1,8 +1,8 @@
 /* Issues a segment on streams: on a plan's first run, when a node is skipped, and whenever it cannot be replayed. */
 #include "backend/cuda/slot.h"
 
-void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
-  const program *program = state->program;
+void issuer_describe(issuer_t *state, const operation_t *op, cuda_work_t *work) {
+  const program_t *program = state->program;
   work->attributes.count = 0;
   if (op->kind != OP_KERNEL) {
     data_work_describe(&work->data, program, op, &state->request->inputs);
@@ -11,7 +11,7 @@ void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
                        : builtin_describe(&state->slot->cuda->devices[op->memory], &work->data, &work->builtin);
     return;
   }
-  const node_decl *node = op_node(program, op);
+  const node_decl_t *node = op_node(program, op);
   if (node_groups_blocks(node)) work->attributes = cuda_launch_attributes(node);
   void **parameter = state->own->parameters;
   record_write(program, node, &state->request->inputs, state->own->record);
@@ -31,25 +31,26 @@ void issuer_describe(issuer *state, const operation *op, cuda_work *work) {
   };
 }
 
-void issuer_wait_to_enter(issuer *state, const cuda_stream *stream) {
-  const launch_request *request = state->request;
-  const cuda_slot *previous = (const cuda_slot *)request->previous;
-  for (uint32_t i = 0; i < request->after_count; i++) cuda_wait(&state->scope, stream, (cuda_event *)request->after[i]);
+void issuer_wait_to_enter(issuer_t *state, const cuda_stream_t *stream) {
+  const launch_request_t *request = state->request;
+  const cuda_slot_t *previous = (const cuda_slot_t *)request->previous;
+  for (uint32_t i = 0; i < request->after_count; i++)
+    cuda_wait(&state->scope, stream, (cuda_event_t *)request->after[i]);
   if (previous)
-    FOR_RANGE (i, state->planned->carried)
+    FOR_RANGE (i, state->planned->cross_run)
       cuda_wait(&state->scope, stream, previous->events[linked_launch(state->program, i)->event]);
 }
 
-bool issuer_open_state(issuer *state, uint32_t op, const cuda_lane *on, void **value) {
+bool issuer_open_state(issuer_t *state, uint32_t op, const cuda_lane_t *on, void **value) {
   uint32_t index = op_node(state->program, &state->program->ops.items[op])->state;
   *value = NULL;
   if (index == NONE) return true;
-  stream_state *own = &on->states[index];
+  stream_state_t *stream_state = &on->states[index];
   const kedge_stream_state *declared = &state->program->declared.states.items[index];
-  int code = own->open ? 0 : declared->open(on->stream->handle, declared->user, &own->value);
-  if (!own->open) cuda_resume(&state->scope);
-  *value = own->value;
-  if ((own->open = !code)) return true;
+  int code = stream_state->open ? 0 : declared->open(on->stream->handle, declared->user, &stream_state->value);
+  if (!stream_state->open) cuda_resume(&state->scope);
+  *value = stream_state->value;
+  if ((stream_state->open = !code)) return true;
   kedge_error error;
   error_set(&error, KEDGE_ERROR_CALLBACK, "opening its stream state failed with code %d", code);
   error.code = code;
@@ -57,8 +58,8 @@ bool issuer_open_state(issuer *state, uint32_t op, const cuda_lane *on, void **v
   return false;
 }
 
-static void issue_enqueue(issuer *state, uint32_t op, const cuda_lane *on) {
-  const launch_request *request = state->request;
+static void issue_enqueue(issuer_t *state, uint32_t op, const cuda_lane_t *on) {
+  const launch_request_t *request = state->request;
   kedge_error error;
   void *value;
   if (!issuer_open_state(state, op, on, &value)) return;
@@ -66,7 +67,7 @@ static void issue_enqueue(issuer *state, uint32_t op, const cuda_lane *on) {
   cuda_resume(&state->scope);
 }
 
-static void launch_kernel(cuda_scope *scope, cuda_work *work, const cuda_stream *stream) {
+static void launch_kernel(cuda_scope_t *scope, cuda_work_t *work, const cuda_stream_t *stream) {
   const CUDA_KERNEL_NODE_PARAMS *kernel = &work->kernel;
   if (!work->attributes.count) {
     (void)CUDA(scope, LaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
@@ -81,71 +82,72 @@ static void launch_kernel(cuda_scope *scope, cuda_work *work, const cuda_stream 
 }
 
 /* A launch that the driver refuses fails its own nodes, and keeps its turn. */
-static void issue_work(issuer *state, cuda_work *work, range members, const cuda_stream *stream) {
+static void issue_work(issuer_t *state, cuda_work_t *work, range_t members, const cuda_stream_t *stream) {
   kedge_error error;
   if (work->kernel.func) launch_kernel(&state->scope, work, stream);
   else cuda_copy_async(&state->scope, stream, work->data.to, work->data.from);
-  if (cuda_forgive(&state->scope, &error))
+  if (cuda_clear_error(&state->scope, &error))
     FOR_RANGE (i, members) state->request->fail(state->request->run, state->program->links.items[i], &error);
 }
 
-static bool admits_all(const issuer *state, range members) {
+static bool admits_all(const issuer_t *state, range_t members) {
   FOR_RANGE (i, members)
     if (!state->request->admit(state->request->run, state->program->links.items[i])) return false;
   return true;
 }
 
 /* A batch with a skipped member, or whose replicas have shifted, goes one by one. */
-static void issue_members(issuer *state, const launch *self, const cuda_lane *on) {
-  cuda_work work;
-  bool shifted = self->shifts && state->request->inputs.shifted;
-  if (self->members.count > 1 && !shifted && admits_all(state, self->members)) {
-    batch_describe(state->slot, self, &work);
-    issue_work(state, &work, self->members, on->stream);
+static void issue_members(issuer_t *state, const launch_t *launch, const cuda_lane_t *on) {
+  cuda_work_t work;
+  bool shifted = launch->shifts && state->request->inputs.shifted;
+  if (launch->members.count > 1 && !shifted && admits_all(state, launch->members)) {
+    batch_describe(state->slot, launch, &work);
+    issue_work(state, &work, launch->members, on->stream);
     return;
   }
-  FOR_RANGE (i, self->members) {
+  FOR_RANGE (i, launch->members) {
     uint32_t index = state->program->links.items[i];
-    const operation *op = &state->program->ops.items[index];
-    if (state->scope.result || !admits_all(state, (range){i, 1}) || op->kind == OP_JOIN) continue;
+    const operation_t *op = &state->program->ops.items[index];
+    if (state->scope.result || !admits_all(state, (range_t){i, 1}) || op->kind == OP_JOIN) continue;
     if (op->kind == OP_ENQUEUE) {
       issue_enqueue(state, index, on);
       continue;
     }
     issuer_describe(state, op, &work);
-    issue_work(state, &work, (range){i, 1}, on->stream);
+    issue_work(state, &work, (range_t){i, 1}, on->stream);
   }
 }
 
-static void issue_progress(cuda_scope *scope, memory_operations operations, const cuda_stream *stream) {
+static void issue_progress(cuda_scope_t *scope, memory_operations_t operations, const cuda_stream_t *stream) {
   (void)CUDA(scope, StreamBatchMemOp, stream->handle, operations.count, operations.items, 0);
 }
 
-static void issue(issuer *state, const launch *self) {
-  cuda_scope *scope = &state->scope;
-  cuda_lane *on = &state->slot->lanes[self->lane];
-  cuda_use(scope, self->device);
-  if (self->opens_lane) issuer_wait_to_enter(state, on->stream);
-  FOR_RANGE (i, self->waits) cuda_wait(scope, on->stream, state->slot->events[linked_launch(state->program, i)->event]);
-  if (state->request->timer) timer_stamp(state, self, false);
-  if (self->progress != NONE) issue_progress(scope, progress_before(state->slot, self), on->stream);
-  if (!scope->result) issue_members(state, self, on);
-  if (self->progress != NONE) issue_progress(scope, progress_after(state->slot, self), on->stream);
-  if (state->request->timer) timer_stamp(state, self, true);
-  if (self->event != NONE) cuda_record(scope, state->slot->events[self->event], on->stream);
-  if (self->sink) atomic_store_explicit(&on->unfenced, true, memory_order_relaxed);
+static void issue(issuer_t *state, const launch_t *launch) {
+  cuda_scope_t *scope = &state->scope;
+  cuda_lane_t *on = &state->slot->lanes[launch->lane];
+  cuda_use(scope, launch->device);
+  if (launch->opens_lane) issuer_wait_to_enter(state, on->stream);
+  FOR_RANGE (i, launch->waits)
+    cuda_wait(scope, on->stream, state->slot->events[linked_launch(state->program, i)->event]);
+  if (state->request->timer) timer_stamp(state, launch, false);
+  if (launch->progress != NONE) issue_progress(scope, progress_before(state->slot, launch), on->stream);
+  if (!scope->result) issue_members(state, launch, on);
+  if (launch->progress != NONE) issue_progress(scope, progress_after(state->slot, launch), on->stream);
+  if (state->request->timer) timer_stamp(state, launch, true);
+  if (launch->event != NONE) cuda_record(scope, state->slot->events[launch->event], on->stream);
+  if (launch->sink) atomic_store_explicit(&on->unfenced, true, memory_order_relaxed);
 }
 
-kedge_status cuda_launch(backend_slot *given, const launch_request *request, bool *replayed, kedge_error *error) {
-  cuda_slot *slot = (cuda_slot *)given;
-  const program *program = slot->program;
-  const segment *planned = &program->segments.items[request->segment];
-  issuer state = {cuda_enter(slot->cuda, program->lanes.items[planned->origin].device),
-                  slot,
-                  program,
-                  request,
-                  planned,
-                  &slot->segments[request->segment]};
+kedge_status cuda_launch(backend_slot_t *given, const launch_request_t *request, bool *replayed, kedge_error *error) {
+  cuda_slot_t *slot = (cuda_slot_t *)given;
+  const program_t *program = slot->program;
+  const segment_t *planned = &program->segments.items[request->segment];
+  issuer_t state = {cuda_enter(slot->cuda, program->lanes.items[planned->origin].device),
+                    slot,
+                    program,
+                    request,
+                    planned,
+                    &slot->segments[request->segment]};
   if (planned->calls_user) uv_mutex_lock(&slot->libraries);
   *replayed = request->replay && !state.scope.result && replay_launch(&state);
   if (!*replayed)

@@ -5,28 +5,28 @@
 
 static CUdeviceptr address_of(const void *pointer) { return (CUdeviceptr)(uintptr_t)pointer; }
 
-kedge_status cuda_alloc(backend *base, memory_id memory, size_t bytes, void **result, kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
+kedge_status cuda_alloc(backend_t *base, memory_id_t memory, size_t bytes, void **result, kedge_error *error) {
+  cuda_scope_t scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
   CUdeviceptr address;
   if (!memory_is_device(memory)) (void)CUDA(&scope, MemHostAlloc, result, bytes, CU_MEMHOSTALLOC_PORTABLE);
   else if (CUDA(&scope, MemAlloc, &address, bytes)) memcpy(result, &address, sizeof address);
   return cuda_leave(&scope, error);
 }
 
-void cuda_free(backend *base, memory_id memory, void *block, size_t bytes) {
+void cuda_free(backend_t *base, memory_id_t memory, void *block, size_t bytes) {
   (void)bytes;
-  cuda_scope scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
+  cuda_scope_t scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
   if (memory_is_device(memory)) CUDA_ANYWAY(&scope, MemFree, address_of(block));
   else CUDA_ANYWAY(&scope, MemFreeHost, block);
   cuda_leave(&scope, NULL);
 }
 
 /* Memory from a pool has no context, and then belongs to the first device on its GPU. */
-static memory_id device_of(const cuda_backend *cuda, CUcontext context, int ordinal) {
-  memory_id found = MEMORY_NONE;
+static memory_id_t device_of(const cuda_backend_t *cuda, CUcontext context, int ordinal) {
+  memory_id_t found = MEMORY_NONE;
   for (int device = cuda->base.machine.device_count; device--;) {
-    if (cuda->devices[device].context == context) return (memory_id)device;
-    if (cuda->devices[device].ordinal == ordinal) found = (memory_id)device;
+    if (cuda->devices[device].context == context) return (memory_id_t)device;
+    if (cuda->devices[device].ordinal == ordinal) found = (memory_id_t)device;
   }
   return found;
 }
@@ -40,16 +40,16 @@ typedef struct {
   CUdeviceptr range, mapping;
   size_t range_size, mapping_size;
   unsigned long long id;
-} pointer_facts;
+} pointer_facts_t;
 
-static pointer_facts describe_pointer(cuda_scope *scope, const void *pointer) {
+static pointer_facts_t describe_pointer(cuda_scope_t *scope, const void *pointer) {
   CUpointer_attribute wanted[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,       CU_POINTER_ATTRIBUTE_IS_MANAGED,
                                   CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,      CU_POINTER_ATTRIBUTE_CONTEXT,
                                   CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE,    CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,  CU_POINTER_ATTRIBUTE_RANGE_SIZE,
                                   CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
                                   CU_POINTER_ATTRIBUTE_BUFFER_ID};
-  pointer_facts facts = {0};
+  pointer_facts_t facts = {0};
   void *answers[] = {&facts.type,  &facts.managed,    &facts.access,  &facts.context,      &facts.pool, &facts.ordinal,
                      &facts.range, &facts.range_size, &facts.mapping, &facts.mapping_size, &facts.id};
   (void)CUDA(scope, PointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
@@ -58,27 +58,27 @@ static pointer_facts describe_pointer(cuda_scope *scope, const void *pointer) {
 
 /* Virtual memory is the kind with neither a context nor a pool. Its range is all that was reserved, mapped or not, and
  * its access is that of the device whose context is current. */
-static location locate_virtual(cuda_scope *scope, const void *pointer, memory_id memory, pointer_facts facts) {
+static location_t locate_virtual(cuda_scope_t *scope, const void *pointer, memory_id_t memory, pointer_facts_t facts) {
   if (memory_is_device(memory) && memory != scope->device) {
     cuda_use(scope, memory);
     facts = describe_pointer(scope, pointer);
   }
-  if (facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE) return (location){.memory = MEMORY_PAGEABLE};
-  return (location){memory, facts.mapping + facts.mapping_size, facts.id,
-                    .read_only = facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, .may_continue = true};
+  if (facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE) return (location_t){.memory = MEMORY_PAGEABLE};
+  return (location_t){memory, facts.mapping + facts.mapping_size, facts.id,
+                      .read_only = facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, .may_continue = true};
 }
 
-static location locate(cuda_scope *scope, const void *pointer) {
-  pointer_facts facts = describe_pointer(scope, pointer);
-  if (!facts.type) return (location){.memory = MEMORY_PAGEABLE};
+static location_t locate(cuda_scope_t *scope, const void *pointer) {
+  pointer_facts_t facts = describe_pointer(scope, pointer);
+  if (!facts.type) return (location_t){.memory = MEMORY_PAGEABLE};
   /* Managed memory counts as pageable: the host can touch it, and a copy from it may block. */
-  memory_id memory = facts.managed                      ? MEMORY_PAGEABLE
-                     : facts.type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
-                                                        : device_of(scope->cuda, facts.context, facts.ordinal);
+  memory_id_t memory = facts.managed                      ? MEMORY_PAGEABLE
+                       : facts.type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
+                                                          : device_of(scope->cuda, facts.context, facts.ordinal);
   if (memory != MEMORY_NONE && !facts.managed && !facts.context && !facts.pool)
     return locate_virtual(scope, pointer, memory, facts);
 
-  location found = {memory, facts.range + facts.range_size, facts.id};
+  location_t found = {memory, facts.range + facts.range_size, facts.id};
   if (memory == MEMORY_PINNED) {
     /* A registered range is mapped to the end of its last page. A mapping that goes further is a block from which the
      * driver hands out allocations, so what follows the range is not the user's. */
@@ -88,15 +88,15 @@ static location locate(cuda_scope *scope, const void *pointer) {
   return found;
 }
 
-kedge_status cuda_locate(backend *base, const void *pointer, location *found, kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda_of(base), 0);
+kedge_status cuda_locate(backend_t *base, const void *pointer, location_t *found, kedge_error *error) {
+  cuda_scope_t scope = cuda_enter(cuda_of(base), 0);
   *found = locate(&scope, pointer);
   return cuda_leave(&scope, error);
 }
 
-kedge_status cuda_clear(backend *base, int device, void *block, size_t bytes, kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda_of(base), device);
-  cuda_stream *stream = cuda_take_stream(&scope, device, false);
+kedge_status cuda_clear(backend_t *base, int device, void *block, size_t bytes, kedge_error *error) {
+  cuda_scope_t scope = cuda_enter(cuda_of(base), device);
+  cuda_stream_t *stream = cuda_take_stream(&scope, device, false);
   if (stream && CUDA(&scope, MemsetD8Async, address_of(block), 0, bytes, stream->handle))
     (void)CUDA(&scope, StreamSynchronize, stream->handle);
   cuda_give_stream(scope.cuda, stream);
@@ -114,10 +114,10 @@ kedge_status cuda_clear(backend *base, int device, void *block, size_t bytes, ke
   .dstDevice = memory_is_device((to).memory) ? address_of((to).data) : 0, .dstPitch = (to).rows > 1 ? (to).pitch : 0, \
   .WidthInBytes = (to).row_bytes, .Height = (to).rows
 
-CUDA_MEMCPY3D cuda_copy_node(region to, region from) { return (CUDA_MEMCPY3D){COPY_FIELDS(to, from), .Depth = 1}; }
+CUDA_MEMCPY3D cuda_copy_node(region_t to, region_t from) { return (CUDA_MEMCPY3D){COPY_FIELDS(to, from), .Depth = 1}; }
 
-void cuda_copy_async(cuda_scope *scope, const cuda_stream *stream, region to, region from) {
-  const cuda_device *devices = scope->cuda->devices;
+void cuda_copy_async(cuda_scope_t *scope, const cuda_stream_t *stream, region_t to, region_t from) {
+  const cuda_device_t *devices = scope->cuda->devices;
   bool peers = memory_is_device(to.memory) && memory_is_device(from.memory) && to.memory != from.memory;
   CUcontext to_context = peers ? devices[to.memory].context : NULL,
             from_context = peers ? devices[from.memory].context : NULL;
@@ -129,7 +129,7 @@ void cuda_copy_async(cuda_scope *scope, const cuda_stream *stream, region to, re
     if (peers ? CUDA(scope, Memcpy3DPeerAsync, &between, stream->handle)
               : CUDA(scope, Memcpy2DAsync, &within, stream->handle))
       return;
-    if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_forgive(scope, NULL); /* some pitches only go row by row */
+    if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(scope, NULL); /* some pitches only go row by row */
   }
   for (size_t y = 0; y < to.rows && !scope->result; y++) {
     CUdeviceptr target = address_of(to.data + y * to.pitch), source = address_of(from.data + y * from.pitch);

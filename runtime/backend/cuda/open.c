@@ -6,14 +6,14 @@
 
 enum { SPIN_US = 1000 };
 
-static unsigned attribute(cuda_scope *scope, int device, CUdevice_attribute which) {
+static unsigned attribute(cuda_scope_t *scope, int device, CUdevice_attribute which) {
   int value = 0;
   (void)CUDA(scope, DeviceGetAttribute, &value, which, scope->cuda->devices[device].handle);
   return (unsigned)value;
 }
 
-static void open_context(cuda_scope *scope, int device) {
-  cuda_device *own = &scope->cuda->devices[device];
+static void open_context(cuda_scope_t *scope, int device) {
+  cuda_device_t *own = &scope->cuda->devices[device];
   int ordinal = own->ordinal;
   own->primary = true;
   for (int other = 0; other < device; other++) own->primary &= scope->cuda->devices[other].ordinal != ordinal;
@@ -27,21 +27,21 @@ static void open_context(cuda_scope *scope, int device) {
 }
 
 /* Access is never disabled, since the host may rely on it too. */
-static bool reaches(cuda_scope *scope, const cuda_device *own, const cuda_device *peer) {
+static bool reaches(cuda_scope_t *scope, const cuda_device_t *device, const cuda_device_t *peer) {
   int possible = 0;
-  if (own->ordinal == peer->ordinal) return true;
-  if (!CUDA(scope, DeviceCanAccessPeer, &possible, own->handle, peer->handle) || !possible) return false;
+  if (device->ordinal == peer->ordinal) return true;
+  if (!CUDA(scope, DeviceCanAccessPeer, &possible, device->handle, peer->handle) || !possible) return false;
   if (CUDA(scope, CtxEnablePeerAccess, peer->context, 0)) return true;
   CUresult result = scope->result;
   if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED || result == CUDA_ERROR_TOO_MANY_PEERS ||
       result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)
-    cuda_forgive(scope, NULL);
+    cuda_clear_error(scope, NULL);
   return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
 }
 
-static void learn_device(cuda_scope *scope, int device) {
-  cuda_backend *cuda = scope->cuda;
-  device_facts *facts = &cuda->base.machine.devices[device];
+static void learn_device(cuda_scope_t *scope, int device) {
+  cuda_backend_t *cuda = scope->cuda;
+  device_facts_t *facts = &cuda->base.machine.devices[device];
   cuda_use(scope, device);
   facts->max_grid = (kedge_dim){attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X),
                                 attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y),
@@ -55,13 +55,13 @@ static void learn_device(cuda_scope *scope, int device) {
   cuda->devices[device].has_clusters = attribute(scope, device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   cuda->devices[device].has_cooperative_launch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
   cuda->devices[device].never_recorded = cuda_take_event(scope, device);
-  (void)CUDA(scope, CtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].urgent_priority);
+  (void)CUDA(scope, CtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].highest_priority);
   for (int peer = 0; peer < cuda->base.machine.device_count; peer++)
     if (peer != device && reaches(scope, &cuda->devices[device], &cuda->devices[peer]))
       facts->peers |= bit((unsigned)peer);
 }
 
-static kedge_status choose_devices(cuda_backend *cuda, const backend_config *config, kedge_error *error) {
+static kedge_status choose_devices(cuda_backend_t *cuda, const backend_config_t *config, kedge_error *error) {
   int present = 0;
   CUresult result = cuda->driver.DeviceGetCount(&present);
   if (result) return driver_error(&cuda->driver, result, "DeviceGetCount", error);
@@ -80,22 +80,22 @@ static kedge_status choose_devices(cuda_backend *cuda, const backend_config *con
   return KEDGE_OK;
 }
 
-static kedge_status open_devices(cuda_backend *cuda, kedge_error *error) {
-  cuda_scope scope = {.cuda = cuda}; /* there is no context to push yet */
+static kedge_status open_devices(cuda_backend_t *cuda, kedge_error *error) {
+  cuda_scope_t scope = {.cuda = cuda}; /* there is no context to push yet */
   for (int device = 0; device < cuda->base.machine.device_count; device++) open_context(&scope, device);
   if (!scope.result) scope = cuda_enter(cuda, 0);
   for (int device = 0; device < cuda->base.machine.device_count; device++) learn_device(&scope, device);
   return cuda_leave(&scope, error);
 }
 
-static void cuda_stop(backend *base) { (void)base; }
+static void cuda_stop(backend_t *base) { (void)base; }
 
-static void cuda_close(backend *base) {
-  cuda_backend *cuda = cuda_of(base);
+static void cuda_close(backend_t *base) {
+  cuda_backend_t *cuda = cuda_of(base);
   int opened = 0;
   while (opened < MAX_DEVICES && cuda->devices[opened].context) opened++;
   if (opened) {
-    cuda_scope scope = cuda_enter(cuda, 0);
+    cuda_scope_t scope = cuda_enter(cuda, 0);
     cuda_destroy_staging(&scope);
     cuda_unload_libraries(&scope);
     for (int device = 0; device < opened; device++) cuda_destroy_spares(&scope, device);
@@ -110,9 +110,9 @@ static void cuda_close(backend *base) {
   free(cuda);
 }
 
-static kedge_status cuda_describe(backend *base, int device, kedge_device_info *info, kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda_of(base), device);
-  const cuda_device *own = &scope.cuda->devices[device];
+static kedge_status cuda_describe(backend_t *base, int device, kedge_device_info *info, kedge_error *error) {
+  cuda_scope_t scope = cuda_enter(cuda_of(base), device);
+  const cuda_device_t *own = &scope.cuda->devices[device];
   (void)CUDA(&scope, DeviceGetName, info->name, sizeof info->name, own->handle);
   (void)CUDA(&scope, MemGetInfo, &info->free_memory, &info->memory);
   info->ordinal = own->ordinal;
@@ -124,7 +124,7 @@ static kedge_status cuda_describe(backend *base, int device, kedge_device_info *
   return cuda_leave(&scope, error);
 }
 
-static const backend_ops CUDA_OPS = {
+static const backend_ops_t CUDA_OPS = {
     .stop = cuda_stop,
     .close = cuda_close,
     .describe = cuda_describe,
@@ -142,22 +142,22 @@ static const backend_ops CUDA_OPS = {
     .mark = cuda_mark,
     .poll = cuda_poll,
     .recycle = cuda_recycle,
-    .drain = cuda_drain,
+    .synchronize = cuda_synchronize,
     .flush_output = cuda_flush_output,
     .start_timer = cuda_start_timer,
     .read_timer = cuda_read_timer,
-    .signal = cuda_signal,
-    .await = cuda_await,
+    .fence_stream = cuda_fence_stream,
+    .join_stream = cuda_join_stream,
 };
 
-kedge_status cuda_open(const backend_config *config, backend **result, kedge_error *error) {
-  cuda_backend *cuda = calloc(1, sizeof *cuda);
+kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge_error *error) {
+  cuda_backend_t *cuda = calloc(1, sizeof *cuda);
   if (!cuda) return error_no_memory(error);
-  cuda->base = (backend){.ops = &CUDA_OPS,
-                         .kind = KEDGE_BACKEND_CUDA,
-                         .has_streams = true,
-                         .machine.rates = NVLINK_RATES,
-                         .spin_us = SPIN_US};
+  cuda->base = (backend_t){.ops = &CUDA_OPS,
+                           .kind = KEDGE_BACKEND_CUDA,
+                           .has_streams = true,
+                           .machine.rates = NVLINK_RATES,
+                           .spin_us = SPIN_US};
   cuda->workers = config->workers;
   uv_mutex_init(&cuda->lock);
   uv_mutex_init(&cuda->loading);

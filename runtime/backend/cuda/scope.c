@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-bool cuda_note(cuda_scope *scope, CUresult result, const char *function) {
+bool cuda_note(cuda_scope_t *scope, CUresult result, const char *function) {
   if (!result) return true;
   if (scope->result) return false;
   scope->result = result;
@@ -11,27 +11,27 @@ bool cuda_note(cuda_scope *scope, CUresult result, const char *function) {
   return false;
 }
 
-cuda_scope cuda_enter(cuda_backend *cuda, int device) {
-  cuda_scope scope = {.cuda = cuda, .device = device, .callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
+cuda_scope_t cuda_enter(cuda_backend_t *cuda, int device) {
+  cuda_scope_t scope = {.cuda = cuda, .device = device, .callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
   scope.relaxed = CUDA(&scope, ThreadExchangeStreamCaptureMode, &scope.callers_mode);
   scope.pushed = CUDA(&scope, CtxPushCurrent, cuda->devices[device].context);
   cuda_note(&scope, (CUresult)atomic_load_explicit(&cuda->fault, memory_order_relaxed), "");
   return scope;
 }
 
-void cuda_resume(cuda_scope *scope) {
+void cuda_resume(cuda_scope_t *scope) {
   if (scope->pushed)
     cuda_note(scope, scope->cuda->driver.CtxSetCurrent(scope->cuda->devices[scope->device].context), "CtxSetCurrent");
 }
 
-void cuda_use(cuda_scope *scope, int device) {
+void cuda_use(cuda_scope_t *scope, int device) {
   if (scope->device == device) return;
   scope->device = device;
   cuda_resume(scope);
 }
 
 /* A failure to enter or to switch leaves the wrong context current, so nothing can go on after it. */
-bool cuda_forgive(cuda_scope *scope, kedge_error *error) {
+bool cuda_clear_error(cuda_scope_t *scope, kedge_error *error) {
   if (!scope->result || driver_is_fatal(scope->result) || !scope->pushed || strcmp(scope->failed, "CtxSetCurrent") == 0)
     return false;
   if (error) driver_error(&scope->cuda->driver, scope->result, scope->failed, error);
@@ -39,7 +39,7 @@ bool cuda_forgive(cuda_scope *scope, kedge_error *error) {
   return true;
 }
 
-kedge_status cuda_leave(cuda_scope *scope, kedge_error *error) {
+kedge_status cuda_leave(cuda_scope_t *scope, kedge_error *error) {
   if (scope->pushed) CUDA_ANYWAY(scope, CtxPopCurrent, &(CUcontext){NULL});
   if (scope->relaxed) CUDA_ANYWAY(scope, ThreadExchangeStreamCaptureMode, &scope->callers_mode);
   if (!scope->result) return KEDGE_OK;
@@ -48,7 +48,7 @@ kedge_status cuda_leave(cuda_scope *scope, kedge_error *error) {
              : error_no_memory(error);
 }
 
-void *cuda_calloc(cuda_scope *scope, size_t count, size_t size) {
+void *cuda_calloc(cuda_scope_t *scope, size_t count, size_t size) {
   void *block = scope->result ? NULL : calloc(MAX(count, 1), size);
   if (!block) cuda_note(scope, CUDA_ERROR_OUT_OF_MEMORY, "");
   return block;

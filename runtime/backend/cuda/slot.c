@@ -2,35 +2,36 @@
 
 #include <stdlib.h>
 
-static cuda_slot *slot_of(backend_slot *slot) { return (cuda_slot *)slot; }
+static cuda_slot_t *slot_of(backend_slot_t *slot) { return (cuda_slot_t *)slot; }
 
-static void prepare_signal(cuda_scope *scope, const cuda_slot *slot, const segment *planned, const launch *marked) {
-  slot->events[marked->event]->signal = slot_signal(slot, marked->signal);
-  slot->events[marked->event]->signalling = slot->lanes[planned->origin].stream->handle;
-  builtin_prepare_signal(scope, marked->device);
+static void prepare_flag(cuda_scope_t *scope, const cuda_slot_t *slot, const segment_t *planned,
+                         const launch_t *marked) {
+  slot->events[marked->event]->done_flag = slot_word(slot, marked->done_flag);
+  slot->events[marked->event]->replay_stream = slot->lanes[planned->origin].stream->handle;
+  builtin_prepare_flag(scope, marked->device);
 }
 
-static void prepare_segment(cuda_scope *scope, cuda_slot *slot, const segment *planned, cuda_segment *own) {
-  const program *program = slot->program;
+static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segment_t *planned, cuda_segment_t *segment) {
+  const program_t *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
   FOR_RANGE (index, planned->launches) {
-    const launch *each = &program->launches.items[index];
-    const operation *op = launch_op(program, each);
-    own->has_sink |= each->sink;
-    if (each->signal != NONE) prepare_signal(scope, slot, planned, each);
-    if (each->progress != NONE) atomic_store(slot_signal(slot, each->progress), 0);
-    if (op->kind == OP_KERNEL || op->kind == OP_ENQUEUE) slot->printing |= bit(each->device);
-    if (each->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
+    const launch_t *launch = &program->launches.items[index];
+    const operation_t *op = launch_op(program, launch);
+    segment->has_sink |= launch->sink;
+    if (launch->done_flag != NONE) prepare_flag(scope, slot, planned, launch);
+    if (launch->progress != NONE) atomic_store(slot_word(slot, launch->progress), 0);
+    if (op->kind == OP_KERNEL || op->kind == OP_ENQUEUE) slot->printing |= bit(launch->device);
+    if (launch->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
     if (op->kind == OP_FILL || op->kind == OP_FOLD) builtin_prepare(scope, program, op);
     if (op->kind != OP_KERNEL) continue;
     record_size = MAX(record_size, op_node(program, op)->record_size);
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
-  own->record = cuda_calloc(scope, record_size, 1);
-  own->parameters = cuda_calloc(scope, parameter_count, sizeof(void *));
+  segment->record = cuda_calloc(scope, record_size, 1);
+  segment->parameters = cuda_calloc(scope, parameter_count, sizeof(void *));
 }
 
-static bool needs_staging(const program *program) {
+static bool needs_staging(const program_t *program) {
   if (program->guarded) return true;
   for (int device = 0; device < MAX_DEVICES; device++)
     if (program->table_sizes[device]) return true;
@@ -41,58 +42,58 @@ static bool needs_staging(const program *program) {
   return false;
 }
 
-static void fill_slot(cuda_scope *scope, cuda_slot *slot) {
-  const program *program = slot->program;
-  slot->lanes = cuda_calloc(scope, program->lanes.count, sizeof(cuda_lane));
+static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot) {
+  const program_t *program = slot->program;
+  slot->lanes = cuda_calloc(scope, program->lanes.count, sizeof(cuda_lane_t));
   slot->events = cuda_calloc(scope, program->events.count, sizeof(void *));
-  slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment));
+  slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment_t));
   for (uint32_t i = 0; i < program->lanes.count && !scope->result; i++) {
-    const lane *planned = &program->lanes.items[i];
-    slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->urgent);
+    const lane_t *planned = &program->lanes.items[i];
+    slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->high_priority);
     if (planned->kind == LANE_LIBRARY)
-      slot->lanes[i].states = cuda_calloc(scope, program->declared.states.count, sizeof(stream_state));
+      slot->lanes[i].states = cuda_calloc(scope, program->declared.states.count, sizeof(stream_state_t));
   }
   for (uint32_t i = 0; i < program->events.count && !scope->result; i++)
     slot->events[i] = cuda_take_event(scope, program->events.items[i]);
   for (uint32_t i = 0; i < program->segments.count && !scope->result; i++)
     prepare_segment(scope, slot, &program->segments.items[i], &slot->segments[i]);
-  if (program->halt != NONE) atomic_store(slot_signal(slot, program->halt), 0);
+  if (program->halt != NONE) atomic_store(slot_word(slot, program->halt), 0);
   if (needs_staging(program)) cuda_prepare_staging(scope);
 }
 
-kedge_status cuda_prepare(backend *base, const program *program, const slot_memory *memory, backend_slot **result,
-                          kedge_error *error) {
-  cuda_slot *slot = malloc(sizeof *slot);
+kedge_status cuda_prepare(backend_t *base, const program_t *program, const slot_memory_t *memory,
+                          backend_slot_t **result, kedge_error *error) {
+  cuda_slot_t *slot = malloc(sizeof *slot);
   if (!slot) return error_no_memory(error);
-  *slot = (cuda_slot){.cuda = cuda_of(base), .program = program, .tables = memory->tables};
+  *slot = (cuda_slot_t){.cuda = cuda_of(base), .program = program, .tables = memory->tables};
   uv_mutex_init(&slot->libraries);
   uv_mutex_init(&slot->stopping);
-  cuda_scope scope = cuda_enter(slot->cuda, 0);
+  cuda_scope_t scope = cuda_enter(slot->cuda, 0);
   fill_slot(&scope, slot);
   kedge_status status = cuda_leave(&scope, error);
   for (int device = 0; device < MAX_DEVICES && !status; device++)
     if (program->table_sizes[device])
-      status = batches_upload(slot, &(run_inputs){.bases = memory->bases}, (memory_id)device, error);
-  if (status) cuda_release((backend_slot *)slot);
-  else *result = (backend_slot *)slot;
+      status = batches_upload(slot, &(run_inputs_t){.bases = memory->bases}, (memory_id_t)device, error);
+  if (status) cuda_release((backend_slot_t *)slot);
+  else *result = (backend_slot_t *)slot;
   return status;
 }
 
-static void release_lane(cuda_scope *scope, const program *program, cuda_lane *own) {
-  for (uint32_t i = 0; own->states && i < program->declared.states.count; i++) {
-    if (!own->states[i].open || !program->declared.states.items[i].close) continue;
-    cuda_use(scope, own->stream->device);
-    program->declared.states.items[i].close(own->states[i].value);
+static void release_lane(cuda_scope_t *scope, const program_t *program, cuda_lane_t *lane) {
+  for (uint32_t i = 0; lane->states && i < program->declared.states.count; i++) {
+    if (!lane->states[i].open || !program->declared.states.items[i].close) continue;
+    cuda_use(scope, lane->stream->device);
+    program->declared.states.items[i].close(lane->states[i].value);
     cuda_resume(scope);
   }
-  free(own->states);
-  cuda_give_stream(scope->cuda, own->stream);
+  free(lane->states);
+  cuda_give_stream(scope->cuda, lane->stream);
 }
 
-void cuda_release(backend_slot *released) {
-  cuda_slot *slot = slot_of(released);
-  const program *program = slot->program;
-  cuda_scope scope = cuda_enter(slot->cuda, 0);
+void cuda_release(backend_slot_t *released) {
+  cuda_slot_t *slot = slot_of(released);
+  const program_t *program = slot->program;
+  cuda_scope_t scope = cuda_enter(slot->cuda, 0);
   for (uint32_t i = 0; slot->segments && i < program->segments.count; i++) {
     replay_discard(&scope, &slot->segments[i]);
     free(slot->segments[i].record);
@@ -110,29 +111,29 @@ void cuda_release(backend_slot *released) {
   free(slot);
 }
 
-kedge_status cuda_fence(backend_slot *fenced, backend_event **result, kedge_error *error) {
-  cuda_slot *slot = slot_of(fenced);
-  cuda_lane *each = slot->lanes, *end = each + slot->program->lanes.count;
+kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_error *error) {
+  cuda_slot_t *slot = slot_of(fenced);
+  cuda_lane_t *lane = slot->lanes, *end = lane + slot->program->lanes.count;
   *result = NULL;
-  while (each < end && !atomic_exchange(&each->unfenced, false)) each++;
-  if (each == end) return KEDGE_OK;
+  while (lane < end && !atomic_exchange(&lane->unfenced, false)) lane++;
+  if (lane == end) return KEDGE_OK;
 
-  const cuda_stream *gathering = each->stream;
-  cuda_scope scope = cuda_enter(slot->cuda, gathering->device);
-  while (++each < end)
-    if (atomic_exchange(&each->unfenced, false)) cuda_follow(&scope, gathering, each->stream);
-  *result = (backend_event *)cuda_new_fence(&scope, gathering, false);
+  const cuda_stream_t *gathering = lane->stream;
+  cuda_scope_t scope = cuda_enter(slot->cuda, gathering->device);
+  while (++lane < end)
+    if (atomic_exchange(&lane->unfenced, false)) cuda_follow(&scope, gathering, lane->stream);
+  *result = (backend_event_t *)cuda_new_fence(&scope, gathering, false);
   return cuda_leave(&scope, error);
 }
 
-backend_event *cuda_mark(backend_slot *slot, uint32_t event) { return &slot_of(slot)->events[event]->base; }
+backend_event_t *cuda_mark(backend_slot_t *slot, uint32_t event) { return &slot_of(slot)->events[event]->base; }
 
 /* The driver writes out what kernels have printed when a thread synchronizes with anything in their context, and never
  * when it polls. An event that was never recorded makes that a wait for nothing. */
-void cuda_flush_output(backend_slot *flushed) {
-  const cuda_slot *slot = slot_of(flushed);
+void cuda_flush_output(backend_slot_t *flushed) {
+  const cuda_slot_t *slot = slot_of(flushed);
   for (uint64_t devices = slot->printing; devices; devices &= devices - 1) {
-    cuda_scope scope = cuda_enter(slot->cuda, __builtin_ctzll(devices));
+    cuda_scope_t scope = cuda_enter(slot->cuda, __builtin_ctzll(devices));
     (void)CUDA(&scope, EventSynchronize, slot->cuda->devices[scope.device].never_recorded->handle);
     cuda_leave(&scope, NULL); /* The run's work has ended, and the scope keeps a fault for the next call. */
   }

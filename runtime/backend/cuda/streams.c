@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-static cuda_event *take_event(cuda_scope *scope, int device, bool timed) {
-  cuda_backend *cuda = scope->cuda;
+static cuda_event_t *take_event(cuda_scope_t *scope, int device, bool timed) {
+  cuda_backend_t *cuda = scope->cuda;
   if (scope->result) return NULL;
   uv_mutex_lock(&cuda->lock);
-  cuda_event *event = cuda->devices[device].spare_events[timed];
+  cuda_event_t *event = cuda->devices[device].spare_events[timed];
   if (event) cuda->devices[device].spare_events[timed] = event->next;
   uv_mutex_unlock(&cuda->lock);
   if (event) return event;
@@ -16,40 +16,41 @@ static cuda_event *take_event(cuda_scope *scope, int device, bool timed) {
   event = cuda_calloc(scope, 1, sizeof *event);
   if (event && CUDA(scope, EventCreate, &event->handle, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING)) {
     event->timed = timed;
-    event->device = (memory_id)device;
+    event->device = (memory_id_t)device;
     return event;
   }
   free(event);
   return NULL;
 }
 
-cuda_event *cuda_take_event(cuda_scope *scope, int device) { return take_event(scope, device, false); }
+cuda_event_t *cuda_take_event(cuda_scope_t *scope, int device) { return take_event(scope, device, false); }
 
-void cuda_give_event(cuda_backend *cuda, cuda_event *event) {
+void cuda_give_event(cuda_backend_t *cuda, cuda_event_t *event) {
   if (!event) return;
   atomic_store(&event->recorded, false);
-  event->signal = NULL;
+  event->done_flag = NULL;
   uv_mutex_lock(&cuda->lock);
   event->next = cuda->devices[event->device].spare_events[event->timed];
   cuda->devices[event->device].spare_events[event->timed] = event;
   uv_mutex_unlock(&cuda->lock);
 }
 
-cuda_stream *cuda_take_stream(cuda_scope *scope, int device, bool urgent) {
-  cuda_backend *cuda = scope->cuda;
+cuda_stream_t *cuda_take_stream(cuda_scope_t *scope, int device, bool high_priority) {
+  cuda_backend_t *cuda = scope->cuda;
   if (scope->result) return NULL;
   uv_mutex_lock(&cuda->lock);
-  cuda_stream *stream = cuda->devices[device].spare_streams[urgent];
-  if (stream) cuda->devices[device].spare_streams[urgent] = stream->next;
+  cuda_stream_t *stream = cuda->devices[device].spare_streams[high_priority];
+  if (stream) cuda->devices[device].spare_streams[high_priority] = stream->next;
   uv_mutex_unlock(&cuda->lock);
   if (stream) return stream;
 
   cuda_use(scope, device);
-  cuda_event *tail = cuda_take_event(scope, device);
+  cuda_event_t *tail = cuda_take_event(scope, device);
   stream = cuda_calloc(scope, 1, sizeof *stream);
   if (stream && CUDA(scope, StreamCreateWithPriority, &stream->handle, CU_STREAM_NON_BLOCKING,
-                     urgent ? cuda->devices[device].urgent_priority : 0)) {
-    *stream = (cuda_stream){.handle = stream->handle, .tail = tail, .device = (memory_id)device, .urgent = urgent};
+                     high_priority ? cuda->devices[device].highest_priority : 0)) {
+    *stream = (cuda_stream_t){
+        .handle = stream->handle, .tail = tail, .device = (memory_id_t)device, .high_priority = high_priority};
     return stream;
   }
   cuda_give_event(cuda, tail);
@@ -57,41 +58,41 @@ cuda_stream *cuda_take_stream(cuda_scope *scope, int device, bool urgent) {
   return NULL;
 }
 
-void cuda_give_stream(cuda_backend *cuda, cuda_stream *stream) {
+void cuda_give_stream(cuda_backend_t *cuda, cuda_stream_t *stream) {
   if (!stream) return;
   uv_mutex_lock(&cuda->lock);
-  stream->next = cuda->devices[stream->device].spare_streams[stream->urgent];
-  cuda->devices[stream->device].spare_streams[stream->urgent] = stream;
+  stream->next = cuda->devices[stream->device].spare_streams[stream->high_priority];
+  cuda->devices[stream->device].spare_streams[stream->high_priority] = stream;
   uv_mutex_unlock(&cuda->lock);
 }
 
-void cuda_destroy_spares(cuda_scope *scope, int device) {
-  cuda_device *owner = &scope->cuda->devices[device];
+void cuda_destroy_spares(cuda_scope_t *scope, int device) {
+  cuda_device_t *owner = &scope->cuda->devices[device];
   cuda_use(scope, device);
-  for (int urgent = 0; urgent < 2; urgent++)
-    for (cuda_stream *stream; (stream = owner->spare_streams[urgent]); free(stream)) {
-      owner->spare_streams[urgent] = stream->next;
+  for (int high_priority = 0; high_priority < 2; high_priority++)
+    for (cuda_stream_t *stream; (stream = owner->spare_streams[high_priority]); free(stream)) {
+      owner->spare_streams[high_priority] = stream->next;
       cuda_give_event(scope->cuda, stream->tail);
       CUDA_ANYWAY(scope, StreamDestroy, stream->handle);
     }
   cuda_give_event(scope->cuda, owner->reference);
   cuda_give_event(scope->cuda, owner->never_recorded);
   for (int timed = 0; timed < 2; timed++)
-    for (cuda_event *event; (event = owner->spare_events[timed]); free(event)) {
+    for (cuda_event_t *event; (event = owner->spare_events[timed]); free(event)) {
       owner->spare_events[timed] = event->next;
       CUDA_ANYWAY(scope, EventDestroy, event->handle);
     }
 }
 
-void cuda_record(cuda_scope *scope, cuda_event *event, const cuda_stream *stream) {
+void cuda_record(cuda_scope_t *scope, cuda_event_t *event, const cuda_stream_t *stream) {
   cuda_use(scope, stream->device);
-  if (event->signal) atomic_store(event->signal, SIGNAL_UNUSED);
+  if (event->done_flag) atomic_store(event->done_flag, FLAG_UNUSED);
   if (CUDA(scope, EventRecord, event->handle, stream->handle))
     atomic_store_explicit(&event->recorded, true, memory_order_release);
 }
 
-cuda_event *cuda_new_fence(cuda_scope *scope, const cuda_stream *stream, bool timed) {
-  cuda_event *fence = take_event(scope, stream->device, timed);
+cuda_event_t *cuda_new_fence(cuda_scope_t *scope, const cuda_stream_t *stream, bool timed) {
+  cuda_event_t *fence = take_event(scope, stream->device, timed);
   if (!fence) return NULL;
   atomic_store(&fence->base.references, 1);
   if (timed) atomic_store(&fence->not_before, uv_hrtime());
@@ -102,38 +103,38 @@ cuda_event *cuda_new_fence(cuda_scope *scope, const cuda_stream *stream, bool ti
 }
 
 /* Only a broken run leaves a mark unrecorded, and that run has waited for its work by other means. */
-void cuda_wait(cuda_scope *scope, const cuda_stream *stream, cuda_event *event) {
+void cuda_wait(cuda_scope_t *scope, const cuda_stream_t *stream, cuda_event_t *event) {
   cuda_use(scope, stream->device);
   if (atomic_load_explicit(&event->recorded, memory_order_acquire))
     (void)CUDA(scope, StreamWaitEvent, stream->handle, event->handle, 0);
 }
 
-void cuda_follow(cuda_scope *scope, const cuda_stream *stream, const cuda_stream *earlier) {
+void cuda_follow(cuda_scope_t *scope, const cuda_stream_t *stream, const cuda_stream_t *earlier) {
   cuda_record(scope, earlier->tail, earlier);
   cuda_wait(scope, stream, earlier->tail);
 }
 
 /* After a fault no word is ever set, so now and then one poll asks the driver. */
-static bool fault_check_is_due(cuda_backend *cuda) {
+static bool fault_check_is_due(cuda_backend_t *cuda) {
   enum { INTERVAL_NS = 2000000 };
   uint64_t now = uv_hrtime(), last = atomic_load_explicit(&cuda->faults_checked_at, memory_order_relaxed);
   return atomic_load_explicit(&cuda->fault, memory_order_relaxed) ||
          (now > last + INTERVAL_NS && atomic_compare_exchange_strong(&cuda->faults_checked_at, &last, now));
 }
 
-kedge_status cuda_poll(backend *base, backend_event *polled, kedge_error *error) {
-  const cuda_event *event = (cuda_event *)polled;
-  unsigned signal = event->signal ? atomic_load_explicit(event->signal, memory_order_acquire) : SIGNAL_UNUSED;
-  if (signal == SIGNAL_SET) return KEDGE_OK;
-  if (signal == SIGNAL_AWAITED && !fault_check_is_due(cuda_of(base))) return KEDGE_ERROR_TIMEOUT;
+kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *error) {
+  const cuda_event_t *event = (cuda_event_t *)polled;
+  unsigned done_flag = event->done_flag ? atomic_load_explicit(event->done_flag, memory_order_acquire) : FLAG_UNUSED;
+  if (done_flag == FLAG_SET) return KEDGE_OK;
+  if (done_flag == FLAG_AWAITED && !fault_check_is_due(cuda_of(base))) return KEDGE_ERROR_TIMEOUT;
 
-  cuda_scope scope = cuda_enter(cuda_of(base), event->device);
+  cuda_scope_t scope = cuda_enter(cuda_of(base), event->device);
   bool reached = false;
-  if (signal == SIGNAL_AWAITED) (void)CUDA(&scope, StreamQuery, event->signalling);
+  if (done_flag == FLAG_AWAITED) (void)CUDA(&scope, StreamQuery, event->replay_stream);
   else reached = CUDA(&scope, EventQuery, event->handle);
   if (scope.result == CUDA_ERROR_NOT_READY) scope.result = CUDA_SUCCESS;
   kedge_status status = cuda_leave(&scope, error);
   return status || reached ? status : KEDGE_ERROR_TIMEOUT;
 }
 
-void cuda_recycle(backend *base, backend_event *fence) { cuda_give_event(cuda_of(base), (cuda_event *)fence); }
+void cuda_recycle(backend_t *base, backend_event_t *fence) { cuda_give_event(cuda_of(base), (cuda_event_t *)fence); }

@@ -115,8 +115,8 @@ KEDGE_DEFINE_KERNEL(gate, (int *, cell), (int, closed)) {
 
 void open_gate(int *cell) { atomic_store((atomic_int *)cell, 1); }
 
-const CUDA_KERNEL_NODE_PARAMS *describe_call(call *into, const kedge_kernel *kernel, int *cell, int value) {
-  *into = (call){cell, value, {&into->cell, &into->value}, {.func = loaded_function(kernel)}};
+const CUDA_KERNEL_NODE_PARAMS *describe_call(call_t *into, const kedge_kernel *kernel, int *cell, int value) {
+  *into = (call_t){cell, value, {&into->cell, &into->value}, {.func = loaded_function(kernel)}};
   CUDA_KERNEL_NODE_PARAMS *params = &into->params;
   params->gridDimX = params->gridDimY = params->gridDimZ = 1;
   params->blockDimX = params->blockDimY = params->blockDimZ = 1;

@@ -70,10 +70,10 @@ typedef struct {
   int value;
   void *pointers[2];
   CUDA_KERNEL_NODE_PARAMS params;
-} call;
+} call_t;
 
-const CUDA_KERNEL_NODE_PARAMS *describe_call(call *, const kedge_kernel *, int *cell, int value);
-#define CALL(kernel, cell, value) describe_call(&(call){0}, KEDGE_KERNEL(kernel), cell, value)
+const CUDA_KERNEL_NODE_PARAMS *describe_call(call_t *, const kedge_kernel *, int *cell, int value);
+#define CALL(kernel, cell, value) describe_call(&(call_t){0}, KEDGE_KERNEL(kernel), cell, value)
 CUresult launch(CUstream, const CUDA_KERNEL_NODE_PARAMS *);
 
 #endif

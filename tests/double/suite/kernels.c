@@ -26,7 +26,7 @@ LEGAL(kernels, a_function_describes_its_parameters) {
 }
 
 LEGAL(kernels, launches_keep_to_the_limits) {
-  call big;
+  call_t big;
   describe_call(&big, KEDGE_KERNEL(store), devices[0].cells, 1);
   big.params.blockDimX = big.params.blockDimY = 33;
   cr_assert_eq(launch(NULL, &big.params), CUDA_ERROR_INVALID_VALUE);

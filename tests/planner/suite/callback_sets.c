@@ -9,10 +9,10 @@ enum { CALLBACKS = 700, SETS = 400 };
 static int count_missed_equals(uint64_t seed, size_t most_steps) {
   static const uint32_t USED[] = {0, 1, 63, 64, 65, 128, 129, 513, CALLBACKS - 1};
   static bool members[SETS][CALLBACKS];
-  callback_set numbers[SETS] = {NO_CALLBACKS};
-  trap trap;
-  arena arena = {.trap = &trap};
-  callback_sets sets;
+  callback_set_t numbers[SETS] = {NO_CALLBACKS};
+  trap_t trap;
+  arena_t arena = {.trap = &trap};
+  callback_sets_t sets;
   callback_sets_init(&sets, &arena, CALLBACKS, most_steps);
   int missed = 0;
   for (uint32_t i = 1; i < SETS; i++) {

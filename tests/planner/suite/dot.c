@@ -10,7 +10,7 @@
 static char svg[1 << 20];
 
 /* Destroys the scene. A warning would come before the picture, and so fails the test. */
-static void render(scene *scene) {
+static void render(scene_t *scene) {
   plan_and_verify(scene);
   FILE *source = tmpfile(), *picture = tmpfile();
   cr_assert(source && picture);
@@ -45,7 +45,7 @@ static int count_of(const char *text) {
 #define expect_shown(text) cr_expect(count_of(text), "no '%s' in the picture", text)
 
 Test(dot, shows_devices_transfers_and_reasons) {
-  scene *scene = nvlink_scene(2);
+  scene_t *scene = nvlink_scene(2);
   kedge_view x = scene_add_home(scene, "x", MEMORY_PINNED, 256, 1), y = scene_add_scratch(scene, "y", 4);
   kedge_node load = scene_add_callback(scene, "load", 0, KEDGE_ARGS(kedge_write(x)));
   ADD_ON(scene, 0, "clear", kedge_write(y));
@@ -68,7 +68,7 @@ Test(dot, shows_devices_transfers_and_reasons) {
 }
 
 Test(dot, shows_edges_that_the_memory_limit_added) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   scene->machine.devices[0].memory_limit = 10000;
   for (int i = 0; i < 2; i++) ADD_ON(scene, 0, "make", kedge_write(scene_add_scratch(scene, "x", 1000)));
   render(scene);
@@ -84,7 +84,7 @@ Test(dot, names_stay_text) {
       {"<b>&lt;</b>", "&lt;b&gt;&amp;lt;&lt;/b&gt;"},
       {"\xff\x01 caf\xc3\xa9", "\xef\xbf\xbd\\x01 caf\xc3\xa9"},
   };
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   for (size_t i = 0; i < COUNT_OF(NAMES); i++) {
     kedge_view token = kedge_add_token(scene->graph, NAMES[i][0]);
     ADD_ON(scene, 0, NAMES[i][0], kedge_write(token));
@@ -96,7 +96,7 @@ Test(dot, names_stay_text) {
 }
 
 Test(dot, a_huge_graph_is_summarized) {
-  scene *scene = nvlink_scene(3);
+  scene_t *scene = nvlink_scene(3);
   add_heat(scene, 300, 1000);
   render(scene);
   expect_shown("A summary of");
@@ -106,7 +106,7 @@ Test(dot, a_huge_graph_is_summarized) {
 }
 
 Test(dot, a_summary_stays_small_though_all_names_differ) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   kedge_view token = kedge_add_token(scene->graph, "order");
   for (int i = 0; i < 26 * 26; i++)
     ADD_ON(scene, 0, ((char[]){(char)('a' + i / 26), (char)('a' + i % 26), 0}), kedge_update(token));

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-static char *dump_after(scene *scene, const char *pass) {
+static char *dump_after(scene_t *scene, const char *pass) {
   cr_assert(!scene_plan(scene, pass), "%s", scene->error.message);
   char *text;
   size_t size;
@@ -28,7 +28,7 @@ Test(dump, shows_what_each_pass_adds) {
       {"lanes", "device 1, library"},
       {"steps", "mark of launch"},
   };
-  scene *scene = nvlink_scene(2);
+  scene_t *scene = nvlink_scene(2);
   scene->machine.max_in_flight = 2;
   kedge_view x = scene_add_home(scene, "x", MEMORY_PINNED, 32, 1);
   ADD_ON(scene, 1, "scale", kedge_update(x));
@@ -44,7 +44,7 @@ Test(dump, shows_what_each_pass_adds) {
 }
 
 Test(dump, a_name_cannot_break_a_line) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   scene_add_callback(scene, "two\nlines %s", 0, (kedge_args){0});
   char *text = dump_after(scene, NULL);
   cr_expect(strstr(text, "\"two?lines %s\""), "%s", text);
@@ -53,7 +53,7 @@ Test(dump, a_name_cannot_break_a_line) {
 }
 
 Test(dump, equal_graphs_give_equal_programs) {
-  scene *scenes[2];
+  scene_t *scenes[2];
   char *texts[2];
   for (int i = 0; i < 2; i++) { /* both stay alive, so that they lie at different addresses */
     scenes[i] = nvlink_scene(8);

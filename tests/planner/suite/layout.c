@@ -1,7 +1,7 @@
 /* The pitches and leads of replicas, on shapes that the random graphs of tests/stress do not have. */
 #include "suite.h"
 
-#include "base/table.h"
+#include "base/hash_table.h"
 
 static kedge_view random_part(kedge_view whole, uint64_t *seed) {
   size_t first = random_below(seed, (uint32_t)whole.count), first_row = random_below(seed, (uint32_t)whole.rows);
@@ -13,7 +13,7 @@ static kedge_view random_part(kedge_view whole, uint64_t *seed) {
 Test(layout, keeps_alignment_for_any_element_size_pitch_and_binding_within_the_size_of_the_home) {
   for (uint64_t round = 0; round < 150; round++) {
     uint64_t seed = round << 32;
-    scene *scene = nvlink_scene(2);
+    scene_t *scene = nvlink_scene(2);
     size_t element_size = 1 + random_below(&seed, 40), count = 1 + random_below(&seed, 100);
     size_t gap = random_below(&seed, 9) * (round % 2 ? element_size : 1);
     kedge_view x = KEDGE_ADD_BUFFER(scene->graph, .external = true, .place = KEDGE_DEVICE(1), .count = count,
@@ -30,7 +30,7 @@ Test(layout, keeps_alignment_for_any_element_size_pitch_and_binding_within_the_s
 }
 
 Test(layout, stride_stays_whole_where_the_rows_of_the_home_are_no_whole_elements_apart) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   kedge_view x =
       KEDGE_ADD_BUFFER(scene->graph, .external = true, .element_size = 16, .count = 4, .rows = 3, .pitch = 72);
   ARRAY_PUSH(&scene->arena, scene->homes, MEMORY_NONE);
@@ -41,7 +41,7 @@ Test(layout, stride_stays_whole_where_the_rows_of_the_home_are_no_whole_elements
 }
 
 Test(layout, narrow_column_is_not_padded_to_the_pitch_of_its_home) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   kedge_view x = scene_add_home(scene, "x", MEMORY_PINNED, 512, 100000);
   ADD_ON(scene, 0, "reader", kedge_read(kedge_slice(x, 0, 1)));
   plan_and_verify(scene);

@@ -12,28 +12,28 @@ typedef enum {
   LOST_CARRIED_MARK, /* of the run before, from a segment */
   LOST_TRANSFER,
   MUTANT_KINDS
-} mutant_kind;
+} mutant_kind_t;
 
 extern const char *const MUTANT_NAMES[MUTANT_KINDS];
 
 /* All zero comes before the first. `owner` is a launch, a step, a segment or an operation. */
 typedef struct {
-  mutant_kind kind;
+  mutant_kind_t kind;
   uint32_t owner, nth; /* nth counts from 1 */
-  operation removed;
-} mutant;
+  operation_t removed;
+} mutant_t;
 
-bool mutant_next(program *, mutant *); /* the program must be whole */
-void mutant_apply(program *, mutant *);
-void mutant_undo(program *, const mutant *);
+bool mutant_next(program_t *, mutant_t *); /* the program must be whole */
+void mutant_apply(program_t *, mutant_t *);
+void mutant_undo(program_t *, const mutant_t *);
 
 /* Whether what is left of the waits still implies every edge that the planner derived. The verifier never looks at
  * those edges, and this never looks at views, so each checks the other. */
-bool waits_imply_edges(const program *);
+bool waits_imply_edges(const program_t *);
 
 /* A wait that others imply is not needed. The mutant must be applied. */
-static inline bool mutant_lacks_needed(const program *program, const mutant *self) {
-  return self->kind == LOST_TRANSFER || !waits_imply_edges(program);
+static inline bool mutant_lacks_needed(const program_t *program, const mutant_t *mutant) {
+  return mutant->kind == LOST_TRANSFER || !waits_imply_edges(program);
 }
 
 #endif

@@ -9,9 +9,9 @@ enum { BUFFERS = 4, COUNT = 4, NODES = 8, RUNS = 4, VERIFIED_SEEDS = 100, SHUFFL
 
 typedef struct {
   int needed[MUTANT_KINDS], caught[MUTANT_KINDS];
-} tally;
+} tally_t;
 
-static void report(const tally *counts, const char *judge) {
+static void report(const tally_t *counts, const char *judge) {
   int needed = 0, caught = 0;
   for (int kind = 0; kind < MUTANT_KINDS; kind++) {
     cr_expect(counts->needed[kind], "no mutant lacks a %s", MUTANT_NAMES[kind]);
@@ -28,7 +28,7 @@ static void report(const tally *counts, const char *judge) {
 
 typedef struct {
   unsigned salt;
-} params;
+} params_t;
 
 /* It loses nothing of the old value, so any wrong order or stale input reaches a home. */
 static unsigned mixed(unsigned old, unsigned input, unsigned salt) {
@@ -45,7 +45,7 @@ static int mix_on_host(kedge_task *task) {
   return 0;
 }
 
-typedef unsigned contents[BUFFERS][COUNT];
+typedef unsigned contents_t[BUFFERS][COUNT];
 
 typedef struct {
   kedge_runtime *runtime;
@@ -56,67 +56,68 @@ typedef struct {
     int from, to;
   } nodes[NODES];
   unsigned salt; /* never the same twice, so that nothing left in memory is right by chance */
-} subject;
+} subject_t;
 
-static void open_subject(subject *self, uint64_t shuffle_seed) {
+static void open_subject(subject_t *subject, uint64_t shuffle_seed) {
   static const kedge_place PLACES[BUFFERS] = {KEDGE_HOST, KEDGE_PINNED, KEDGE_DEVICE(0), KEDGE_DEVICE(1)};
   unsetenv("KEDGE_CHECK"); /* it would turn replay off */
-  *self = (subject){0};
+  *subject = (subject_t){0};
   cr_assert(
       !kedge_runtime_open(KEDGE_DESC(kedge_runtime_desc, .backend = KEDGE_BACKEND_CPU, .ordinals = (int[]){0, 0},
                                      .device_count = 2, .workers = 4, .spin_us = -1, .shuffle_seed = shuffle_seed),
-                          &self->runtime, NULL));
+                          &subject->runtime, NULL));
   for (int i = 0; i < BUFFERS; i++)
-    cr_assert(!kedge_alloc(self->runtime, PLACES[i], COUNT * sizeof(unsigned), (void **)&self->homes[i], NULL));
+    cr_assert(!kedge_alloc(subject->runtime, PLACES[i], COUNT * sizeof(unsigned), (void **)&subject->homes[i], NULL));
 }
 
-static void close_subject(subject *self) {
-  kedge_plan_destroy(self->plan);
-  kedge_graph_destroy(self->graph);
-  for (int i = 0; i < BUFFERS; i++) kedge_free(self->runtime, self->homes[i]);
-  kedge_runtime_close(self->runtime);
+static void close_subject(subject_t *subject) {
+  kedge_plan_destroy(subject->plan);
+  kedge_graph_destroy(subject->graph);
+  for (int i = 0; i < BUFFERS; i++) kedge_free(subject->runtime, subject->homes[i]);
+  kedge_runtime_close(subject->runtime);
 }
 
-static void draw_program(subject *self, unsigned seed) {
-  kedge_plan_destroy(self->plan);
-  kedge_graph_destroy(self->graph);
-  self->graph = kedge_graph_create();
+static void draw_program(subject_t *subject, unsigned seed) {
+  kedge_plan_destroy(subject->plan);
+  kedge_graph_destroy(subject->graph);
+  subject->graph = kedge_graph_create();
   kedge_view views[BUFFERS];
   for (int i = 0; i < BUFFERS; i++)
-    views[i] = KEDGE_ADD_BUFFER(self->graph, .home = self->homes[i], .type = KEDGE_U32, .count = COUNT);
+    views[i] = KEDGE_ADD_BUFFER(subject->graph, .home = subject->homes[i], .type = KEDGE_U32, .count = COUNT);
   for (int i = 0; i < NODES; i++) {
     int from = rand_r(&seed) % BUFFERS, to = (from + 1 + rand_r(&seed) % (BUFFERS - 1)) % BUFFERS;
     int device = rand_r(&seed) % 3;
-    self->nodes[i].from = from, self->nodes[i].to = to;
-    kedge_args args = KEDGE_ARGS(kedge_read(views[from]), kedge_update(views[to]), KEDGE_PARAM(params, salt));
-    if (device == 2) KEDGE_ADD_CALLBACK(self->graph, .call = mix_on_host, .args = args);
+    subject->nodes[i].from = from, subject->nodes[i].to = to;
+    kedge_args args = KEDGE_ARGS(kedge_read(views[from]), kedge_update(views[to]), KEDGE_PARAM(params_t, salt));
+    if (device == 2) KEDGE_ADD_CALLBACK(subject->graph, .call = mix_on_host, .args = args);
     else
-      KEDGE_ADD_KERNEL(self->graph, .kernel = KEDGE_KERNEL(mix), .grid = {1}, .block = {COUNT}, .args = args,
+      KEDGE_ADD_KERNEL(subject->graph, .kernel = KEDGE_KERNEL(mix), .grid = {1}, .block = {COUNT}, .args = args,
                        .place = KEDGE_DEVICE(device));
   }
   kedge_error error;
-  cr_assert(!kedge_plan_create(self->runtime, self->graph, KEDGE_DESC(kedge_plan_desc, .max_in_flight = 2), &self->plan,
-                               &error),
+  cr_assert(!kedge_plan_create(subject->runtime, subject->graph, KEDGE_DESC(kedge_plan_desc, .max_in_flight = 2),
+                               &subject->plan, &error),
             "%s", error.message);
 }
 
 /* The verifier --------------------------------------------------------------------------------------------------- */
 
-static void verify_mutants(program *program, const kedge_graph *graph, const machine *machine, tally *counts) {
+static void verify_mutants(program_t *program, const kedge_graph *graph, const machine_t *machine, tally_t *counts) {
   cr_assert(waits_imply_edges(program));
-  for (mutant each = {0}; mutant_next(program, &each); mutant_undo(program, &each)) {
-    mutant_apply(program, &each);
-    if (!mutant_lacks_needed(program, &each)) continue;
+  for (mutant_t mutant = {0}; mutant_next(program, &mutant); mutant_undo(program, &mutant)) {
+    mutant_apply(program, &mutant);
+    if (!mutant_lacks_needed(program, &mutant)) continue;
     bool objects = plan_verify(program, graph, machine, NULL) == KEDGE_ERROR_CHECK;
-    if (!objects) cr_expect_fail("the verifier misses %s %u of %u", MUTANT_NAMES[each.kind], each.nth, each.owner);
-    counts->needed[each.kind]++;
-    counts->caught[each.kind] += objects;
+    if (!objects)
+      cr_expect_fail("the verifier misses %s %u of %u", MUTANT_NAMES[mutant.kind], mutant.nth, mutant.owner);
+    counts->needed[mutant.kind]++;
+    counts->caught[mutant.kind] += objects;
   }
   cr_expect_eq(plan_verify(program, graph, machine, NULL), KEDGE_OK);
 }
 
-static void verify_scene(bool heat, int devices, int max_in_flight, tally *counts) {
-  scene *scene = nvlink_scene(devices);
+static void verify_scene(bool heat, int devices, int max_in_flight, tally_t *counts) {
+  scene_t *scene = nvlink_scene(devices);
   scene->machine.max_in_flight = max_in_flight;
   if (devices > 2) scene->machine.devices[2].peers = 0;
   if (heat) add_heat(scene, 16, 3);
@@ -127,19 +128,19 @@ static void verify_scene(bool heat, int devices, int max_in_flight, tally *count
 }
 
 Test(mutation, verifier_objects_to_each_needed_wait_or_transfer_removed, .timeout = 300) {
-  tally counts = {0};
+  tally_t counts = {0};
   for (int devices = 1; devices <= 3; devices++)
     for (int variant = 0; variant < 4; variant++) verify_scene(variant % 2, devices, 1 + variant / 2, &counts);
 
-  subject self;
-  open_subject(&self, 0);
-  machine machine = self.runtime->backend->machine;
+  subject_t subject;
+  open_subject(&subject, 0);
+  machine_t machine = subject.runtime->backend->machine;
   machine.max_in_flight = 2;
   for (unsigned seed = 1; seed <= VERIFIED_SEEDS; seed++) {
-    draw_program(&self, seed);
-    verify_mutants(&self.plan->program, self.graph, &machine, &counts);
+    draw_program(&subject, seed);
+    verify_mutants(&subject.plan->program, subject.graph, &machine, &counts);
   }
-  close_subject(&self);
+  close_subject(&subject);
   report(&counts, "the verifier");
 }
 
@@ -148,61 +149,61 @@ Test(mutation, verifier_objects_to_each_needed_wait_or_transfer_removed, .timeou
 /* Slots count steps as the program was when they were made. New ones also go on streams again. */
 static void renew_slots(kedge_plan *plan) {
   slots_destroy(plan);
-  plan->roots.count = plan->carriers.count = plan->sink_count = 0;
+  plan->roots.count = plan->cross_run_steps.count = plan->sink_count = 0;
   plan->started = 0;
   plan->last_started = NULL;
   slots_create(plan, (int)plan->slots.count);
 }
 
-static bool runs_right(subject *self) {
-  contents expected;
+static bool runs_right(subject_t *subject) {
+  contents_t expected;
   kedge_run *runs[RUNS];
-  renew_slots(self->plan);
+  renew_slots(subject->plan);
   for (int i = 0; i < BUFFERS * COUNT; i++)
-    self->homes[i / COUNT][i % COUNT] = expected[i / COUNT][i % COUNT] = mixed(++self->salt, 0, 0);
+    subject->homes[i / COUNT][i % COUNT] = expected[i / COUNT][i % COUNT] = mixed(++subject->salt, 0, 0);
   for (int run = 0; run < RUNS; run++) {
-    const params given = {++self->salt};
-    cr_assert(!kedge_plan_submit(self->plan, KEDGE_DESC(kedge_run_desc, .params = &given, .params_size = sizeof given),
-                                 &runs[run], NULL));
+    const params_t given = {++subject->salt};
+    cr_assert(!kedge_plan_submit(
+        subject->plan, KEDGE_DESC(kedge_run_desc, .params = &given, .params_size = sizeof given), &runs[run], NULL));
     for (int i = 0; i < NODES * COUNT; i++) {
-      unsigned *to = &expected[self->nodes[i / COUNT].to][i % COUNT];
-      *to = mixed(*to, expected[self->nodes[i / COUNT].from][i % COUNT], given.salt);
+      unsigned *to = &expected[subject->nodes[i / COUNT].to][i % COUNT];
+      *to = mixed(*to, expected[subject->nodes[i / COUNT].from][i % COUNT], given.salt);
     }
   }
   for (int run = 0; run < RUNS; run++) {
     cr_assert(!kedge_run_wait(runs[run], -1, NULL));
     kedge_run_release(runs[run]);
   }
-  self->runtime->backend->ops->drain(self->runtime->backend, NULL, &(launch_request){0},
-                                     NULL); /* a mutant's run may end before its work */
+  subject->runtime->backend->ops->synchronize(subject->runtime->backend, NULL, &(launch_request_t){0},
+                                              NULL); /* a mutant's run may end before its work */
   bool right = true;
-  for (int i = 0; i < BUFFERS; i++) right &= !memcmp(self->homes[i], expected[i], sizeof expected[i]);
+  for (int i = 0; i < BUFFERS; i++) right &= !memcmp(subject->homes[i], expected[i], sizeof expected[i]);
   return right;
 }
 
-static bool ever_runs_wrong(subject *self) {
+static bool ever_runs_wrong(subject_t *subject) {
   for (int i = 0; i < TRIES; i++)
-    if (!runs_right(self)) return true;
+    if (!runs_right(subject)) return true;
   return false;
 }
 
 /* The share of lost waits depends on timing, so it is only printed. */
 Test(mutation, shuffled_runs_catch_every_lost_transfer_and_some_lost_waits, .timeout = 300) {
-  tally counts = {0};
-  subject self;
-  open_subject(&self, 1);
+  tally_t counts = {0};
+  subject_t subject;
+  open_subject(&subject, 1);
   for (unsigned seed = 1; seed <= SHUFFLED_SEEDS; seed++) {
-    draw_program(&self, seed);
-    program *program = &self.plan->program;
-    for (mutant each = {0}; mutant_next(program, &each); mutant_undo(program, &each)) {
-      mutant_apply(program, &each);
-      if (!mutant_lacks_needed(program, &each)) continue;
-      counts.needed[each.kind]++;
-      counts.caught[each.kind] += ever_runs_wrong(&self);
+    draw_program(&subject, seed);
+    program_t *program = &subject.plan->program;
+    for (mutant_t mutant = {0}; mutant_next(program, &mutant); mutant_undo(program, &mutant)) {
+      mutant_apply(program, &mutant);
+      if (!mutant_lacks_needed(program, &mutant)) continue;
+      counts.needed[mutant.kind]++;
+      counts.caught[mutant.kind] += ever_runs_wrong(&subject);
     }
-    cr_expect(!ever_runs_wrong(&self), "program %u runs wrong when it is whole", seed);
+    cr_expect(!ever_runs_wrong(&subject), "program %u runs wrong when it is whole", seed);
   }
-  close_subject(&self);
+  close_subject(&subject);
   report(&counts, "shuffling");
   cr_expect_eq(counts.caught[LOST_TRANSFER], counts.needed[LOST_TRANSFER]);
   cr_expect(counts.caught[LOST_WAIT] && counts.caught[LOST_NEED] && counts.caught[LOST_LINK]);

@@ -1,7 +1,7 @@
 /* The shape of programs: where their bytes go, and that they stay small. */
 #include "suite.h"
 
-static uint32_t count_copies(const program *program, memory_id from, memory_id to, memory_id driver) {
+static uint32_t count_copies(const program_t *program, memory_id_t from, memory_id_t to, memory_id_t driver) {
   uint32_t count = 0;
   FOR_EACH (op, program->ops)
     count += op->kind == OP_COPY && copy_source(program, op) == from && copy_target(program, op) == to &&
@@ -10,22 +10,22 @@ static uint32_t count_copies(const program *program, memory_id from, memory_id t
 }
 
 /* Two islands of four. In the first, a device reaches only those after it. */
-static scene *island_scene(void) {
+static scene_t *island_scene(void) {
   static const uint64_t PEERS[] = {0x0e, 0x0c, 0x08, 0x00, 0xe0, 0xd0, 0xb0, 0x70};
-  scene *scene = nvlink_scene(COUNT_OF(PEERS));
+  scene_t *scene = nvlink_scene(COUNT_OF(PEERS));
   for (size_t i = 0; i < COUNT_OF(PEERS); i++) scene->machine.devices[i].peers = PEERS[i];
   return scene;
 }
 
 Test(move, halos_take_the_paths_that_exist) {
   enum { STEPS = 6 };
-  scene *scene = island_scene();
+  scene_t *scene = island_scene();
   add_heat(scene, 1024, STEPS);
   plan_and_verify(scene);
-  const program *program = &scene->program;
+  const program_t *program = &scene->program;
   cr_expect_eq(count_copies(program, 0, 1, 0), STEPS, "device 0 pushes");
   cr_expect_eq(count_copies(program, 1, 0, 0), STEPS, "device 0 pulls");
-  for (memory_id shore = 3; shore <= 4; shore++) {
+  for (memory_id_t shore = 3; shore <= 4; shore++) {
     cr_expect_eq(count_copies(program, shore, MEMORY_PINNED, shore), STEPS);
     cr_expect_eq(count_copies(program, MEMORY_PINNED, shore, shore), STEPS);
   }
@@ -35,7 +35,7 @@ Test(move, halos_take_the_paths_that_exist) {
 
 Test(move, cholesky_verifies_on_islands) {
   for (int grid_rows = 0; grid_rows <= 2; grid_rows++) {
-    scene *scene = island_scene();
+    scene_t *scene = island_scene();
     add_cholesky(scene, 20480, 2048, grid_rows);
     plan_and_verify(scene);
     cr_expect_gt(scene_bytes_between_devices(scene), 0);
@@ -44,9 +44,9 @@ Test(move, cholesky_verifies_on_islands) {
 }
 
 Test(move, a_peer_serves_only_if_it_is_faster_than_the_host) {
-  const machine_rates rates[] = {PCIE_RATES, NVLINK_RATES};
+  const machine_rates_t rates[] = {PCIE_RATES, NVLINK_RATES};
   for (uint32_t fast = 0; fast < 2; fast++) {
-    scene *scene = scene_create(2, rates[fast]);
+    scene_t *scene = scene_create(2, rates[fast]);
     kedge_view x = scene_add_home(scene, "x", MEMORY_PINNED, 1024, 1);
     for (int device = 0; device < 2; device++) ADD_ON(scene, device, "read", kedge_read(x));
     plan_and_verify(scene);
@@ -57,7 +57,7 @@ Test(move, a_peer_serves_only_if_it_is_faster_than_the_host) {
 
 Test(order, many_writers_and_readers_meet_in_joins) {
   enum { MANY = 500 };
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   kedge_view x = scene_add_scratch(scene, "x", MANY);
   for (size_t i = 0; i < MANY; i++) ADD_ON(scene, 0, "write", kedge_write(kedge_slice(x, i, 1)));
   for (size_t i = 0; i < MANY; i++) ADD_ON(scene, 0, "read", kedge_read(x));
@@ -68,7 +68,7 @@ Test(order, many_writers_and_readers_meet_in_joins) {
 }
 
 Test(segment, uploads_at_the_start_go_in_a_few_waves) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   for (int i = 0; i < 1000; i++)
     ADD_ON(scene, 0, "read", kedge_read(scene_add_home(scene, NULL, MEMORY_PAGEABLE, 1 << 17, 1)));
   plan_and_verify(scene);
@@ -77,7 +77,7 @@ Test(segment, uploads_at_the_start_go_in_a_few_waves) {
   scene_destroy(scene);
 }
 
-static uint64_t devices_used(const program *program) {
+static uint64_t devices_used(const program_t *program) {
   uint64_t devices = 0;
   FOR_EACH (op, program->ops)
     if (op->kind == OP_ENQUEUE) devices |= bit(op->memory);
@@ -86,7 +86,7 @@ static uint64_t devices_used(const program *program) {
 
 Test(place, independent_chains_spread_and_stay) {
   enum { DEVICES = 4, LENGTH = 10 };
-  scene *scene = nvlink_scene(DEVICES);
+  scene_t *scene = nvlink_scene(DEVICES);
   for (int chain = 0; chain < DEVICES; chain++) {
     kedge_view x = scene_add_home(scene, NULL, MEMORY_PINNED, 1 << 20, 1);
     for (int i = 0; i < LENGTH; i++) scene_add_enqueue(scene, NULL, 0, 100, KEDGE_ARGS(kedge_update(x)));
@@ -98,14 +98,14 @@ Test(place, independent_chains_spread_and_stay) {
 }
 
 Test(place, on_slow_links_a_tile_keeps_its_device) {
-  scene *scene = scene_create(8, (machine_rates)PCIE_RATES);
+  scene_t *scene = scene_create(8, (machine_rates_t)PCIE_RATES);
   add_cholesky(scene, 32768, 2048, 0);
   plan_and_verify(scene);
-  const program *program = &scene->program;
+  const program_t *program = &scene->program;
   uint64_t devices[16][16] = {0};
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_ENQUEUE) continue;
-    rect tile = op_use(program, op, 0)->area;
+    rect_t tile = op_use(program, op, 0)->area;
     uint64_t seen = devices[tile.y0 / 2048][tile.x0 / 2048] |= bit(op->memory);
     cr_assert_eq(seen, bit(op->memory));
   }
@@ -114,7 +114,7 @@ Test(place, on_slow_links_a_tile_keeps_its_device) {
 }
 
 Test(place, short_work_follows_large_data) {
-  scene *scene = nvlink_scene(4);
+  scene_t *scene = nvlink_scene(4);
   kedge_view x = scene_add_home(scene, "x", 2, 1 << 27, 1);
   for (int i = 0; i < 8; i++) scene_add_enqueue(scene, NULL, 0, 100, KEDGE_ARGS(kedge_read(x)));
   plan_and_verify(scene);

@@ -7,13 +7,13 @@ enum { COUNT = 32, BYTES = COUNT * sizeof(double), MOST_MEETINGS = 32, MOST_RUNS
 
 static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scene cannot run"); }
 
-static kedge_node add_meeting(scene *scene, const char *name, bool rendezvous, kedge_arg view) {
+static kedge_node add_meeting(scene_t *scene, const char *name, bool rendezvous, kedge_arg view) {
   return KEDGE_ADD_CALLBACK(scene->graph, .name = name, .call = never_called, .args = KEDGE_ARGS(view),
                             .rendezvous = rendezvous);
 }
 
 /* The limit is for each run in flight. */
-static kedge_status plan_within(scene *scene, size_t limit) {
+static kedge_status plan_within(scene_t *scene, size_t limit) {
   for (int i = 0; i < scene->machine.device_count; i++)
     scene->machine.devices[i].memory_limit = limit * scene->machine.max_in_flight;
   kedge_status status = scene_plan(scene, NULL);
@@ -24,10 +24,10 @@ static kedge_status plan_within(scene *scene, size_t limit) {
 /* For each callback of the last run in flight, as they were added, those of each run that it follows. */
 typedef struct {
   uint32_t follows[MOST_MEETINGS][MOST_RUNS];
-} meeting_order;
+} meeting_order_t;
 
-static meeting_order order_of_callbacks(const scene *scene) {
-  const program *program = &scene->program;
+static meeting_order_t order_of_callbacks(const scene_t *scene) {
+  const program_t *program = &scene->program;
   int runs = scene->machine.max_in_flight;
   uint32_t(*follows)[MOST_RUNS][MOST_RUNS] = calloc(program->ops.count, sizeof *follows); /* op, its run, their run */
   cr_assert(follows);
@@ -35,14 +35,14 @@ static meeting_order order_of_callbacks(const scene *scene) {
     for (uint32_t op = 0, count = 0; op < program->ops.count; op++)
       if (program->ops.items[op].kind == OP_CALLBACK) follows[op][run][run] = 1U << count++;
     for (int theirs = 0; theirs <= run; theirs++) {
-      FOR_EACH (each, program->carried)
+      FOR_EACH (each, program->cross_run)
         if (run) follows[each->to][run][theirs] |= follows[each->from][run - 1][theirs];
       FOR_EACH (op, program->order)
         FOR_RANGE (i, program->ops.items[*op].edges)
           follows[*op][run][theirs] |= follows[program->edges.items[i].from][run][theirs];
     }
   }
-  meeting_order found = {0};
+  meeting_order_t found = {0};
   for (uint32_t op = 0, at = 0; op < program->ops.count; op++)
     if (program->ops.items[op].kind == OP_CALLBACK)
       memcpy(found.follows[at++], follows[op][runs - 1], sizeof *found.follows);
@@ -50,8 +50,8 @@ static meeting_order order_of_callbacks(const scene *scene) {
   return found;
 }
 
-static scene *receive_then_unrelated_send(bool rendezvous) {
-  scene *scene = nvlink_scene(1);
+static scene_t *receive_then_unrelated_send(bool rendezvous) {
+  scene_t *scene = nvlink_scene(1);
   kedge_view in = scene_add_scratch(scene, "in", COUNT), out = scene_add_scratch(scene, "out", COUNT);
   add_meeting(scene, "receive", rendezvous, kedge_write(in));
   ADD_ON(scene, 0, "use", kedge_read(in));
@@ -62,7 +62,7 @@ static scene *receive_then_unrelated_send(bool rendezvous) {
 
 Test(rendezvous, a_send_hands_its_space_to_an_earlier_receive) {
   for (int rendezvous = 0; rendezvous < 2; rendezvous++) {
-    scene *scene = receive_then_unrelated_send(rendezvous);
+    scene_t *scene = receive_then_unrelated_send(rendezvous);
     cr_assert(!plan_within(scene, BYTES), "%s", scene->error.message);
     cr_expect_eq(scene->program.block_sizes[0], BYTES);
     cr_expect_eq(order_of_callbacks(scene).follows[1][0], rendezvous ? 2 : 3);
@@ -71,16 +71,16 @@ Test(rendezvous, a_send_hands_its_space_to_an_earlier_receive) {
 }
 
 /* Gives its receive and its send. */
-static node_edge add_relay(scene *scene, const char *name) {
+static node_edge_t add_relay(scene_t *scene, const char *name) {
   kedge_view data = scene_add_scratch(scene, "data", COUNT);
   kedge_node receive = add_meeting(scene, name, true, kedge_write(data));
   ADD_ON(scene, 0, "change", kedge_update(data));
-  return (node_edge){receive.index, add_meeting(scene, "send", true, kedge_read(data)).index};
+  return (node_edge_t){receive.index, add_meeting(scene, "send", true, kedge_read(data)).index};
 }
 
 Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_them) {
-  scene *scene = nvlink_scene(1);
-  node_edge first = add_relay(scene, "first"), second = add_relay(scene, "second");
+  scene_t *scene = nvlink_scene(1);
+  node_edge_t first = add_relay(scene, "first"), second = add_relay(scene, "second");
   cr_assert_eq(plan_within(scene, BYTES), KEDGE_ERROR_NO_MEMORY);
   cr_expect_str_eq(scene->error.message,
                    "enqueue \"change\" needs 512 bytes on device 0, with scratch \"data\" and what waits for callback "
@@ -94,7 +94,7 @@ Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_
 
 /* The state that one run makes is what the next sends. */
 Test(rendezvous, what_feeds_the_next_runs_send_goes_before_an_unrelated_receive) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   scene->machine.max_in_flight = 2;
   kedge_view state = scene_add_home(scene, "state", MEMORY_PINNED, COUNT, 1),
              in = scene_add_scratch(scene, "in", COUNT);
@@ -108,7 +108,7 @@ Test(rendezvous, what_feeds_the_next_runs_send_goes_before_an_unrelated_receive)
 }
 
 Test(rendezvous, what_trails_the_run_before_keeps_its_space_from_an_unrelated_send) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   for (int i = 0; i < 2; i++) {
     kedge_view state = scene_add_home(scene, "state", MEMORY_PINNED, COUNT, 1);
     ADD_ON(scene, 0, "step", kedge_update(state));
@@ -122,7 +122,7 @@ Test(rendezvous, what_trails_the_run_before_keeps_its_space_from_an_unrelated_se
 }
 
 Test(rendezvous, receives_that_no_send_follows_stream_through_one_tile) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   for (int i = 0; i < 200; i++) {
     kedge_view tile = scene_add_scratch(scene, "tile", COUNT), weights = scene_add_scratch(scene, "weights", COUNT);
     ADD_ON(scene, 0, "weigh", kedge_write(weights));
@@ -135,7 +135,7 @@ Test(rendezvous, receives_that_no_send_follows_stream_through_one_tile) {
 }
 
 Test(rendezvous, too_many_under_a_limit_are_refused) {
-  scene *scene = nvlink_scene(1);
+  scene_t *scene = nvlink_scene(1);
   for (int i = 0; i < 25000; i++) add_relay(scene, "receive");
   cr_expect_eq(plan_within(scene, BYTES), KEDGE_ERROR_LIMIT);
   cr_expect(strstr(scene->error.message, "50000 rendezvous"), "%s", scene->error.message);
@@ -144,9 +144,9 @@ Test(rendezvous, too_many_under_a_limit_are_refused) {
 
 /* Each node makes a buffer, by a receive or from up to two earlier ones, or sends one. Where runs overlap, some
  * nodes use homes instead. */
-static scene *draw_scene(unsigned seed, int runs, bool rendezvous) {
+static scene_t *draw_scene(unsigned seed, int runs, bool rendezvous) {
   enum { NODES = 24, HOMES = 4 };
-  scene *scene = nvlink_scene(1 + rand_r(&seed) % 2);
+  scene_t *scene = nvlink_scene(1 + rand_r(&seed) % 2);
   kedge_view made[NODES] = {0}, homes[HOMES];
   scene->machine.max_in_flight = runs;
   for (int i = 0; i < HOMES; i++) homes[i] = scene_add_home(scene, NULL, i % 2 ? MEMORY_PINNED : 0, COUNT, 1);
@@ -175,17 +175,17 @@ static scene *draw_scene(unsigned seed, int runs, bool rendezvous) {
 
 typedef struct {
   int squeezed, reordered;
-} tally;
+} tally_t;
 
-static void try_falling_limits(scene *scene, tally *counts) {
+static void try_falling_limits(scene_t *scene, tally_t *counts) {
   cr_assert(!plan_within(scene, SIZE_MAX / MOST_RUNS));
-  const meeting_order declared = order_of_callbacks(scene);
+  const meeting_order_t declared = order_of_callbacks(scene);
   for (size_t limit = MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]); limit > BYTES;) {
     kedge_status status = plan_within(scene, limit -= BYTES);
     cr_assert(!status || status == KEDGE_ERROR_NO_MEMORY, "%s", scene->error.message);
     if (status) continue;
     cr_assert_leq(MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]), limit);
-    const meeting_order limited = order_of_callbacks(scene);
+    const meeting_order_t limited = order_of_callbacks(scene);
     counts->squeezed++;
     counts->reordered += memcmp(&declared, &limited, sizeof declared) != 0;
   }
@@ -194,7 +194,7 @@ static void try_falling_limits(scene *scene, tally *counts) {
 
 Test(rendezvous, random_graphs_keep_their_order_under_any_limit_that_they_fit) {
   for (int runs = 1; runs <= MOST_RUNS; runs++) {
-    tally plain = {0}, marked = {0};
+    tally_t plain = {0}, marked = {0};
     for (unsigned seed = 1; seed <= 150; seed++) {
       try_falling_limits(draw_scene(seed, runs, false), &plain);
       try_falling_limits(draw_scene(seed, runs, true), &marked);

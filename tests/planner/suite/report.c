@@ -7,24 +7,24 @@
 enum { US = 1000, SUBMITTED = 1000000, BYTES_EACH_US = 1000, DOUBLES = 125000 /* which take 1000 us to copy */ };
 enum { CHORE_US = 400 }; /* of a fill, a fold or either half of a check */
 
-static scene *own;
-static timeline times;
+static scene_t *scene;
+static timeline_t times;
 static char *text;
 
 static void begin(void) {
-  own = nvlink_scene(2);
-  times = (timeline){.sequence = 1, .workers = 4, .submitted = SUBMITTED, .started = SUBMITTED};
+  scene = nvlink_scene(2);
+  times = (timeline_t){.sequence = 1, .workers = 4, .submitted = SUBMITTED, .started = SUBMITTED};
 }
 
 static void end(void) {
-  scene_destroy(own);
+  scene_destroy(scene);
   free(text);
 }
 
 TestSuite(report, .init = begin, .fini = end);
 
-static uint64_t duration(const operation *op) {
-  const program *program = &own->program;
+static uint64_t duration(const operation_t *op) {
+  const program_t *program = &scene->program;
   if (op->kind == OP_COPY) return use_bytes(&program->declared, op_use(program, op, 0)) * US / BYTES_EACH_US;
   if (op->kind == OP_FILL || op->kind == OP_FOLD || op->kind == OP_GUARD || op->kind == OP_INSPECT)
     return CHORE_US * US;
@@ -34,14 +34,14 @@ static uint64_t duration(const operation *op) {
 /* Each operation starts `delay_us` after what it follows has ended, and on the host once a worker is free. */
 static void play(uint64_t delay_us) {
   /* The verifier takes a program as it is without check mode. */
-  if (own->machine.guards) cr_assert_eq(scene_plan(own, NULL), KEDGE_OK);
-  else plan_and_verify(own);
-  const program *program = times.program = &own->program;
-  times.ops = ARENA_NEW(&own->arena, op_time, program->ops.count);
-  uint64_t *free_at = ARENA_NEW(&own->arena, uint64_t, times.workers);
+  if (scene->machine.guards) cr_assert_eq(scene_plan(scene, NULL), KEDGE_OK);
+  else plan_and_verify(scene);
+  const program_t *program = times.program = &scene->program;
+  times.ops = ARENA_NEW(&scene->arena, op_time_t, program->ops.count);
+  uint64_t *free_at = ARENA_NEW(&scene->arena, uint64_t, times.workers);
   FOR_EACH (index, program->order) {
-    const operation *op = &program->ops.items[*index];
-    op_time *time = &times.ops[*index];
+    const operation_t *op = &program->ops.items[*index];
+    op_time_t *time = &times.ops[*index];
     time->start = times.started;
     FOR_RANGE (i, op->edges) time->start = MAX(time->start, times.ops[program->edges.items[i].from].end);
     for (int i = 0; i < times.workers; i++)
@@ -66,11 +66,11 @@ static bool says(const char *words) {
 
 #define expect_says(words) cr_expect(says(words), "no '%s' in:\n%s", words, text)
 #define expect_silent_on(words) cr_expect(!says(words), "'%s' in:\n%s", words, text)
-#define KERNEL(name, device, us, ...) scene_add_enqueue(own, name, KEDGE_DEVICE(device), us, KEDGE_ARGS(__VA_ARGS__))
-#define CALLBACK(name, us, ...) scene_add_callback(own, name, us, KEDGE_ARGS(__VA_ARGS__))
+#define KERNEL(name, device, us, ...) scene_add_enqueue(scene, name, KEDGE_DEVICE(device), us, KEDGE_ARGS(__VA_ARGS__))
+#define CALLBACK(name, us, ...) scene_add_callback(scene, name, us, KEDGE_ARGS(__VA_ARGS__))
 
-static kedge_view home(const char *name, memory_id memory) { return scene_add_home(own, name, memory, DOUBLES, 1); }
-static kedge_view token(void) { return kedge_add_token(own->graph, "token"); }
+static kedge_view home(const char *name, memory_id_t memory) { return scene_add_home(scene, name, memory, DOUBLES, 1); }
+static kedge_view token(void) { return kedge_add_token(scene->graph, "token"); }
 
 Test(report, blames_a_pageable_upload) {
   KERNEL("blur", 0, 600, kedge_read(home("frame", MEMORY_PAGEABLE)));
@@ -95,7 +95,7 @@ Test(report, blames_pinned_transfers) {
 }
 
 Test(report, blames_a_transfer_between_devices) {
-  kedge_view x = scene_add_scratch(own, "x", DOUBLES);
+  kedge_view x = scene_add_scratch(scene, "x", DOUBLES);
   KERNEL("make", 0, 125, kedge_write(x));
   KERNEL("use", 1, 125, kedge_read(x));
   play(0);
@@ -105,7 +105,7 @@ Test(report, blames_a_transfer_between_devices) {
 
 Test(report, blames_a_copy_within_a_device) {
   kedge_view to = home("to", 0);
-  KEDGE_ADD_COPY(own->graph, .name = "keep", .from = home("from", 0), .to = to);
+  KEDGE_ADD_COPY(scene->graph, .name = "keep", .from = home("from", 0), .to = to);
   KERNEL("use", 0, 250, kedge_read(to));
   play(0);
   expect_says("Main limit: 80% of the critical path copies, fills or folds for copy \"keep\": work on the data where");
@@ -113,7 +113,7 @@ Test(report, blames_a_copy_within_a_device) {
 }
 
 Test(report, blames_a_copy_within_the_host_and_not_its_pageable_side) {
-  KEDGE_ADD_COPY(own->graph, .name = "keep", .from = home("from", MEMORY_PAGEABLE), .to = home("to", MEMORY_PINNED));
+  KEDGE_ADD_COPY(scene->graph, .name = "keep", .from = home("from", MEMORY_PAGEABLE), .to = home("to", MEMORY_PINNED));
   play(0);
   expect_says("Main limit: 100% of the critical path copies, fills or folds for copy \"keep\": ");
   expect_silent_on("pageable");
@@ -129,7 +129,7 @@ Test(report, blames_the_fill_and_the_fold_of_a_reduction) {
 }
 
 Test(report, blames_check_mode) {
-  own->machine.guards = true;
+  scene->machine.guards = true;
   KERNEL("scale", 0, 200, kedge_update(home("x", 0)));
   play(0);
   expect_says("Main limit: 80% of the critical path checks enqueue \"scale\": measure without check mode\n");
@@ -189,7 +189,7 @@ Test(report, blames_a_slow_kernel) {
 
 static void play_callbacks(int workers) {
   times.workers = workers;
-  for (int i = 0; i < 8; i++) scene_add_callback(own, "tile", 100, (kedge_args){0});
+  for (int i = 0; i < 8; i++) scene_add_callback(scene, "tile", 100, (kedge_args){0});
   play(0);
 }
 
@@ -236,9 +236,9 @@ Test(report, blames_many_tiny_launches) {
 }
 
 static void play_pairs(size_t memory_limit) {
-  own->machine.devices[0].memory_limit = memory_limit;
+  scene->machine.devices[0].memory_limit = memory_limit;
   for (int i = 0; i < 4; i++) {
-    kedge_view x = scene_add_scratch(own, "x", DOUBLES);
+    kedge_view x = scene_add_scratch(scene, "x", DOUBLES);
     KERNEL("make", 0, 150, kedge_write(x));
     KERNEL("use", 0, 100, kedge_read(x));
   }
@@ -264,7 +264,7 @@ Test(report, blames_an_earlier_run) {
 }
 
 Test(report, blames_the_run_before_for_a_stage_that_it_held) {
-  own->machine.max_in_flight = 2;
+  scene->machine.max_in_flight = 2;
   CALLBACK("write", 400, kedge_update(token()));
   play(600);
   expect_silent_on("earlier run");
@@ -278,7 +278,7 @@ Test(report, passes_over_what_was_skipped) {
   CALLBACK("never", 0, kedge_update(order));
   play(0);
   times.ops[0].outcome = OUTCOME_FAILED;
-  times.ops[1] = (op_time){.outcome = OUTCOME_SKIPPED};
+  times.ops[1] = (op_time_t){.outcome = OUTCOME_SKIPPED};
   expect_says("1 failed and 1 were skipped");
   expect_silent_on("never");
 }

@@ -7,9 +7,11 @@
 
 #include <criterion/criterion.h>
 
-static inline scene *nvlink_scene(int device_count) { return scene_create(device_count, (machine_rates)NVLINK_RATES); }
+static inline scene_t *nvlink_scene(int device_count) {
+  return scene_create(device_count, (machine_rates_t)NVLINK_RATES);
+}
 
-static inline void plan_and_verify(scene *scene) {
+static inline void plan_and_verify(scene_t *scene) {
   cr_assert(!scene_plan(scene, NULL) && !scene_verify(scene), "%s", scene->error.message);
 }
 

@@ -8,32 +8,32 @@ enum { MOST_ALIGNMENT = 256, WIDEST_ACCESS = 16, ROOM = 1 << 14, MOST_PROBES = 1
 /* A node that only notes where its view lies. */
 typedef struct {
   uint64_t address, pitch;
-} sighting;
+} sighting_t;
 
 typedef struct {
   size_t offset; /* of the view's start in the home */
   size_t row_bytes, rows, home_pitch;
-} probe;
+} probe_t;
 
-static probe probes[MOST_PROBES];
-static sighting *sightings;
+static probe_t probes[MOST_PROBES];
+static sighting_t *sightings;
 static int probe_count;
 
 static int locate_on_host(kedge_task *task) {
-  *(sighting *)task->args[2].data = (sighting){(uintptr_t)task->args[0].data, task->args[0].pitch};
+  *(sighting_t *)task->args[2].data = (sighting_t){(uintptr_t)task->args[0].data, task->args[0].pitch};
   return 0;
 }
 
 static void begin_probes(void) {
   probe_count = 0;
-  sightings = allocate(KEDGE_PINNED, MOST_PROBES * sizeof(sighting));
+  sightings = allocate(KEDGE_PINNED, MOST_PROBES * sizeof(sighting_t));
 }
 
 static kedge_view next_sighting(kedge_view view, size_t home_pitch) {
   kedge_buffer_info info = {sizeof info};
   must(kedge_buffer_describe(graph, view, &info, &last_error));
-  probes[probe_count] = (probe){view.first_row * home_pitch + view.first * info.element_size,
-                                view.count * info.element_size, view.rows, home_pitch};
+  probes[probe_count] = (probe_t){view.first_row * home_pitch + view.first * info.element_size,
+                                  view.count * info.element_size, view.rows, home_pitch};
   return KEDGE_ADD_BUFFER(graph, .home = &sightings[probe_count++], .type = KEDGE_U64, .count = 2);
 }
 
@@ -50,7 +50,7 @@ static void probe_read(kedge_place on, kedge_view view, size_t home_pitch) {
 
 static void expect_aligned_like(const void *home) {
   FOR_RANGE (i, probe_count) {
-    const probe *view = &probes[i];
+    const probe_t *view = &probes[i];
     uintptr_t start = (uintptr_t)home + view->offset;
     for (size_t width = 2; width <= MOST_ALIGNMENT && start % width == 0; width *= 2)
       expect_that(sightings[i].address % width == 0, "view %d does not start at a multiple of %zu", i, width);

@@ -41,7 +41,7 @@ Test(batch, members_keep_their_own_grids) {
 
 /* A step with a gate has a block of another shape, so both kernels get one. */
 Test(batch, nodes_with_different_callbacks_after_them_stay_apart) {
-  gate *slow = new_gate(), *waiting = new_gate();
+  gate_t *slow = new_gate(), *waiting = new_gate();
   kedge_view x = SCRATCH("x"), y = SCRATCH("y");
   STEP("slow", KEDGE_DEVICE(0), .writes = x, .gate = slow);
   STEP("quick", KEDGE_DEVICE(0), .writes = y, .gate = new_gate());
@@ -57,7 +57,7 @@ Test(batch, nodes_stay_apart_that_differ_in_one_of_many_callbacks) {
   enum { CALLBACKS = 129 };
   for (int differs = 0; differs < 2; differs++) {
     begin_case("%s callbacks", differs ? "different" : "equal");
-    gate *slow = new_gate(), *waiting = new_gate();
+    gate_t *slow = new_gate(), *waiting = new_gate();
     kedge_node first = STEP("slow", KEDGE_DEVICE(0), .writes = SCRATCH("x"), .gate = slow);
     kedge_node second = STEP("quick", KEDGE_DEVICE(0), .writes = SCRATCH("y"), .gate = new_gate());
     kedge_node source = STEP("source", KEDGE_HOST), callbacks[CALLBACKS];
@@ -73,7 +73,7 @@ Test(batch, nodes_stay_apart_that_differ_in_one_of_many_callbacks) {
 }
 
 Test(batch, skipped_member_leaves_the_others_running) {
-  gate *source = new_gate();
+  gate_t *source = new_gate();
   kedge_view x = INTS("x", KEDGE_DEVICE(0), WIDTH), turn = kedge_add_token(graph, "turn");
   kedge_node feeder = STEP("feeder", KEDGE_HOST, .gate = source, .also = KEDGE_ARGS(kedge_read(turn)));
   /* Both follow the feeder, but only one is fed by it. */

@@ -10,11 +10,11 @@ static void open_checking(void) {
 SUITE_OPENED_BY(check, open_checking);
 
 static int scribble_on_host(kedge_task *task) {
-  scribble_on(task->args[0].data, task->args[0].pitch / sizeof(int), *(const scribbling *)task->args[2].data);
+  scribble_on(task->args[0].data, task->args[0].pitch / sizeof(int), *(const scribbling_t *)task->args[2].data);
   return 0;
 }
 
-static kedge_node add_scribbler(kedge_place on, kedge_arg (*declared)(kedge_view), kedge_view view, scribbling how) {
+static kedge_node add_scribbler(kedge_place on, kedge_arg (*declared)(kedge_view), kedge_view view, scribbling_t how) {
   kedge_args args = KEDGE_ARGS(declared(view), kedge_stride(view), KEDGE_VALUE(how));
   if (on == KEDGE_HOST) return KEDGE_ADD_CALLBACK(graph, .name = "culprit", .call = scribble_on_host, .args = args);
   return KEDGE_ADD_KERNEL(graph, .name = "culprit", .kernel = KERNEL(scribble), .grid = {1}, .block = {1}, .args = args,
@@ -35,7 +35,7 @@ static void expect_finding(const char *offset, const char *rule) {
 Test(check, finds_each_broken_declaration_on_every_side_and_home) {
   static const struct {
     kedge_arg (*declared)(kedge_view);
-    scribbling how;
+    scribbling_t how;
     const char *offset, *rule;
   } CASES[] = {
       {kedge_write, {0, 11, 1}, "offset 30,", "outside its view"},
@@ -60,7 +60,7 @@ Test(check, finds_a_write_into_the_gap_beside_a_rectangle_and_past_its_last_row)
     kedge_place on = begin_side(i / 2);
     kedge_view x = INTS("x", on == KEDGE_HOST ? on : KEDGE_DEVICE(0), 8, 6, 11, .value = 1);
     add_scribbler(on == KEDGE_HOST ? on : KEDGE_DEVICE(0), kedge_update, area(x, 2, 3, 1, 2),
-                  i % 2 ? (scribbling){0, 3, 3} : (scribbling){0, 4, 2});
+                  i % 2 ? (scribbling_t){0, 3, 3} : (scribbling_t){0, 4, 2});
     expect_finding(i % 2 ? "offset 2 of row 3" : "offset 5 of row 1", "outside its view");
     expect_all(x, 1);
   }
@@ -68,7 +68,7 @@ Test(check, finds_a_write_into_the_gap_beside_a_rectangle_and_past_its_last_row)
 
 Test(check, finding_skips_what_reads_the_nodes_output_and_nothing_else) {
   kedge_view x = INTS("x"), y = INTS("y"), z = INTS("z");
-  kedge_node culprit = add_scribbler(0, kedge_write, x, (scribbling){0, COUNT - 1, 1});
+  kedge_node culprit = add_scribbler(0, kedge_write, x, (scribbling_t){0, COUNT - 1, 1});
   kedge_node reader = STEP("reader", KEDGE_HOST, .reads = x, .writes = y, .digit = 1);
   STEP("bystander", .updates = z, .digit = 2);
   kedge_run *run = submit(PLAN());
@@ -82,7 +82,7 @@ Test(check, finding_skips_what_reads_the_nodes_output_and_nothing_else) {
 
 Test(check, honest_nodes_pass_with_aliased_views_reductions_and_runs_in_flight) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
+    place_pair_t on = begin_sides(i);
     kedge_view x = INTS("x", KEDGE_PINNED, 7, 3, 9), sums = INTS("sums"),
                between = SCRATCH("between", .count = 7, .rows = 3);
     STEP("out", on.first, .reads = x, .writes = between, .digit = 1);
@@ -99,7 +99,7 @@ Test(check, honest_nodes_pass_with_aliased_views_reductions_and_runs_in_flight) 
 }
 
 static int write_through_user(kedge_task *task) {
-  scribble_on(task->user, 0, (scribbling){0, COUNT, 1});
+  scribble_on(task->user, 0, (scribbling_t){0, COUNT, 1});
   return 0;
 }
 
@@ -115,7 +115,7 @@ Test(check, cpu_backend_finds_a_pointer_into_another_devices_memory) {
   USE_RUNTIME(.backend = KEDGE_BACKEND_CPU, .ordinals = (int[]){0, 0}, .device_count = 2, .check = true);
   kedge_view x = INTS("x", KEDGE_DEVICE(1));
   const int *raw = address_of(x) + 5;
-  const scribbling how = {0, 1, 1};
+  const scribbling_t how = {0, 1, 1};
   KEDGE_ADD_KERNEL(graph, .name = "culprit", .kernel = KEDGE_KERNEL(scribble), .grid = {1}, .block = {1},
                    .args = KEDGE_ARGS(kedge_value(&raw, sizeof raw), KEDGE_VALUE((size_t)0), KEDGE_VALUE(how)),
                    .place = KEDGE_DEVICE(0));

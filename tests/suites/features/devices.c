@@ -11,7 +11,7 @@ Test(devices, value_passes_between_every_pair_both_ways) {
     FOR_RANGE (to, count) {
       if (from == to) continue;
       begin_case("from %d to %d", from, to);
-      gate *first = new_gate(), *second = new_gate();
+      gate_t *first = new_gate(), *second = new_gate();
       kedge_view x = INTS("x", KEDGE_DEVICE(from)), y = INTS("y", KEDGE_DEVICE(to));
       STEP("first", KEDGE_DEVICE(from), .updates = x, .digit = 1, .gate = first);
       STEP("second", KEDGE_DEVICE(to), .reads = x, .writes = y, .digit = 2, .gate = second);
@@ -92,7 +92,7 @@ Test(devices, only_the_missing_rectangles_move) {
 
 Test(devices, callback_and_home_share_one_download) {
   kedge_view x = INTS("x", .rows = DEVICES);
-  gate *reader = new_gate();
+  gate_t *reader = new_gate();
   FOR_RANGE (i, DEVICES) STEP("writer", KEDGE_DEVICE(i), .writes = kedge_rows(x, i, 1), .digit = i + 1);
   STEP("reader", KEDGE_HOST, .reads = kedge_rows(x, 1, DEVICES - 1), .gate = reader);
   kedge_plan *plan = PLAN();

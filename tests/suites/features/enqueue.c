@@ -23,7 +23,7 @@ static int fill_ints(int *to, int value, size_t count, void *stream) {
 
 /* Copies all but the last element, which becomes the run's digit. Its gate counts the calls. */
 static int stamp(kedge_task *task) {
-  gate *calls = task->user;
+  gate_t *calls = task->user;
   gate_pass(calls);
   if (calls->result) return kedge_task_fail(task, "the library objects");
   int *to = task->args[1].data;
@@ -34,9 +34,9 @@ static int stamp(kedge_task *task) {
 static int stamp_on_stream(kedge_task *task) { return task->stream ? stamp(task) : kedge_task_fail(task, "no stream"); }
 static int stamp_at_once(kedge_task *task) { return task->stream ? kedge_task_fail(task, "a stream") : stamp(task); }
 
-static kedge_node add_stamp(kedge_view from, kedge_view to, gate *calls, bool replayable) {
+static kedge_node add_stamp(kedge_view from, kedge_view to, gate_t *calls, bool replayable) {
   return KEDGE_ADD_ENQUEUE(graph, .name = "stamp", .call = stamp_on_stream, .cpu_call = stamp_at_once, .user = calls,
-                           .args = KEDGE_ARGS(kedge_read(from), kedge_write(to), KEDGE_PARAM(step_params, digit)),
+                           .args = KEDGE_ARGS(kedge_read(from), kedge_write(to), KEDGE_PARAM(step_params_t, digit)),
                            .replayable = replayable);
 }
 
@@ -48,8 +48,8 @@ static void expect_stamped(kedge_view view, int copied, int last) {
 Test(enqueue, work_takes_its_turn_between_other_nodes) {
   FOR_RANGE (replayable, 2)
     FOR_RANGE (i, SIDE_PAIRS) {
-      place_pair on = begin_sides(i);
-      gate *before = new_gate(), *after = new_gate();
+      place_pair_t on = begin_sides(i);
+      gate_t *before = new_gate(), *after = new_gate();
       kedge_view x = INTS("x"), between = SCRATCH("between"), y = INTS("y");
       STEP("before", on.first, .updates = x, .digit = 1, .gate = before);
       add_stamp(x, between, new_gate(), replayable);
@@ -77,7 +77,7 @@ Test(enqueue, replayable_node_is_called_again_only_when_its_arguments_change) {
                       {0, 2, false}, {1, 2, true}, {1, 2, false}, {0, 1, true}};
   FOR_RANGE (replayable, 2) {
     begin_case("%s", replayable ? "replayable" : "not replayable");
-    gate *calls = new_gate();
+    gate_t *calls = new_gate();
     kedge_view from = EXTERNAL("from", KEDGE_DEVICE(0)), to = EXTERNAL("to", KEDGE_DEVICE(0));
     kedge_view sources[] = {SPARE(.at = KEDGE_DEVICE(0), .value = 30), SPARE(.at = KEDGE_DEVICE(0), .value = 31)};
     kedge_view target = SPARE(.at = KEDGE_DEVICE(0));
@@ -95,7 +95,7 @@ Test(enqueue, replayable_node_is_called_again_only_when_its_arguments_change) {
 }
 
 Test(enqueue, replayable_node_uses_the_scratch_of_each_run_in_flight) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view from = EXTERNAL("from"), to = EXTERNAL("to"), between = SCRATCH("between"), results[8];
   add_stamp(from, between, new_gate(), true);
   STEP("held", KEDGE_HOST, .reads = between, .writes = to, .gate = held);
@@ -117,7 +117,7 @@ Test(enqueue, failure_skips_only_its_dependents) {
   FOR_RANGE (replayable, 2)
     FOR_RANGE (i, SIDES) {
       kedge_place on = begin_side(i);
-      gate *calls = new_gate();
+      gate_t *calls = new_gate();
       kedge_view x = INTS("x"), between = SCRATCH("between"), y = INTS("y"), z = INTS("z");
       STEP("before", on, .updates = x, .digit = 1);
       kedge_node node = add_stamp(x, between, calls, replayable);
@@ -144,7 +144,7 @@ Test(enqueue, failure_skips_only_its_dependents) {
 Test(enqueue, skipped_node_is_not_called) {
   FOR_RANGE (replayable, 2) {
     begin_case("%s", replayable ? "replayable" : "not replayable");
-    gate *decider = new_gate(), *calls = new_gate();
+    gate_t *decider = new_gate(), *calls = new_gate();
     kedge_view x = SCRATCH("x"), y = INTS("y");
     STEP("decider", KEDGE_HOST, .writes = x, .digit = 4, .gate = decider);
     add_stamp(x, y, calls, replayable);
@@ -188,10 +188,10 @@ typedef struct {
   void *stream;
   int *workspace;
   int in_use, closes;
-} library_handle;
+} library_handle_t;
 
 static struct {
-  library_handle handles[MOST_STATES];
+  library_handle_t handles[MOST_STATES];
   int opens, open_result;
 } library;
 
@@ -199,16 +199,16 @@ static int open_handle(void *stream, void *workspaces, void **state) {
   if (library.open_result) return library.open_result;
   int index = __atomic_fetch_add(&library.opens, 1, __ATOMIC_SEQ_CST);
   if (index >= MOST_STATES) return 1;
-  library.handles[index] = (library_handle){stream, (int *)workspaces + index * COUNT};
+  library.handles[index] = (library_handle_t){stream, (int *)workspaces + index * COUNT};
   *state = &library.handles[index];
   return 0;
 }
 
-static void close_handle(void *state) { ((library_handle *)state)->closes++; }
+static void close_handle(void *state) { ((library_handle_t *)state)->closes++; }
 
 /* The value goes through the workspace, so two nodes that use one at once spoil each other's result. */
 static int fill_through_workspace(kedge_task *task) {
-  library_handle *handle = task->state;
+  library_handle_t *handle = task->state;
   if (!handle || handle->closes || handle->stream != task->stream) return kedge_task_fail(task, "the wrong state");
   if (__atomic_exchange_n(&handle->in_use, 1, __ATOMIC_SEQ_CST)) return kedge_task_fail(task, "the state is in use");
   int value = *(const int *)task->args[1].data + *(const int *)task->args[2].data;
@@ -226,11 +226,11 @@ static int fill_with_no_state(kedge_task *task) {
 
 static void add_library_calls(const kedge_stream_state *state, kedge_view rows, bool replayable) {
   FOR_RANGE (i, rows.rows)
-    KEDGE_ADD_ENQUEUE(graph, .name = "library", .state = state, .call = fill_through_workspace,
-                      .cpu_call = fill_with_no_state,
-                      .args = KEDGE_ARGS(kedge_write(kedge_rows(rows, i, 1)),
-                                         KEDGE_VALUE(100 * (int)(rows.first_row + i)), KEDGE_PARAM(step_params, digit)),
-                      .place = KEDGE_DEVICE(0), .replayable = replayable);
+    KEDGE_ADD_ENQUEUE(
+        graph, .name = "library", .state = state, .call = fill_through_workspace, .cpu_call = fill_with_no_state,
+        .args = KEDGE_ARGS(kedge_write(kedge_rows(rows, i, 1)), KEDGE_VALUE(100 * (int)(rows.first_row + i)),
+                           KEDGE_PARAM(step_params_t, digit)),
+        .place = KEDGE_DEVICE(0), .replayable = replayable);
 }
 
 static kedge_stream_state new_library(void) {
@@ -257,7 +257,7 @@ Test(enqueue, state_is_never_shared_at_once_and_is_closed_once) {
     kedge_run *runs[LENGTH(results)];
     FOR_RANGE (i, LENGTH(runs)) {
       kedge_binding bound = binding(external[i % PLANS], results[i]);
-      runs[i] = SUBMIT(plans[i % PLANS], .params = &(step_params){i}, .params_size = sizeof(step_params),
+      runs[i] = SUBMIT(plans[i % PLANS], .params = &(step_params_t){i}, .params_size = sizeof(step_params_t),
                        .bindings = &bound, .binding_count = 1);
     }
     FOR_RANGE (i, LENGTH(runs)) {

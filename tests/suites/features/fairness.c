@@ -10,7 +10,7 @@ enum { MANY = 1000, FEW = 10 };
 
 static atomic_int busy_calls;
 static volatile int busy_calls_before_latecomer, latecomer_calls;
-static gate *first_call; /* holds the first busy callback, while the test submits the latecomer */
+static gate_t *first_call; /* holds the first busy callback, while the test submits the latecomer */
 
 static int be_busy(kedge_task *task) {
   (void)task;
@@ -102,7 +102,7 @@ Test(fairness, a_branch_does_not_wait_for_a_chain_of_its_own_run) {
 /* Submits go to the workers' queues in turn, so one of two latecomers lands behind the callback that never returns. */
 Test(fairness, work_in_the_queue_of_a_stuck_worker_goes_to_a_busy_one) {
   begin_with_workers(2);
-  gate *stuck = gate_closed();
+  gate_t *stuck = gate_closed();
   STEP("stuck", KEDGE_HOST, .writes = INTS("x"), .gate = stuck);
   kedge_plan *sticking = PLAN(), *latecomers[] = {plan_latecomer(false), plan_latecomer(false)};
   new_graph();

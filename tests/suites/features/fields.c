@@ -6,25 +6,25 @@ SUITE(fields);
 typedef struct {
   short rows;
   int extra;
-} params;
+} params_t;
 
 /* The value holds the width, and the fields bring the rest. */
-#define MATRIX(view, access)                                                                      \
-  KEDGE_VALUE((matrix){.columns = (short)(view).count}), KEDGE_FIELD(access(view), matrix, data), \
-      KEDGE_FIELD(kedge_stride(view), matrix, stride), KEDGE_FIELD(KEDGE_PARAM(params, rows), matrix, rows)
+#define MATRIX(view, access)                                                                          \
+  KEDGE_VALUE((matrix_t){.columns = (short)(view).count}), KEDGE_FIELD(access(view), matrix_t, data), \
+      KEDGE_FIELD(kedge_stride(view), matrix_t, stride), KEDGE_FIELD(KEDGE_PARAM(params_t, rows), matrix_t, rows)
 
 Test(fields, struct_gets_views_strides_and_params_in_each_run) {
   FOR_RANGE (i, HOME_PAIRS) {
-    place_pair at = begin_homes(i);
+    place_pair_t at = begin_homes(i);
     kedge_view from = EXTERNAL("from", at.first, 5, 3, 7), to = INTS("to", at.second, 5, 3, 6);
     kedge_view sources[] = {SPARE(.at = at.first, 5, 3, 7, .value = 10), SPARE(.at = at.first, 5, 3, 7, .value = 200)};
     KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_to_matrix), .grid = {1}, .block = {1},
                      .args =
-                         KEDGE_ARGS(MATRIX(from, kedge_read), KEDGE_PARAM(params, extra), MATRIX(to, kedge_update)));
+                         KEDGE_ARGS(MATRIX(from, kedge_read), KEDGE_PARAM(params_t, extra), MATRIX(to, kedge_update)));
     kedge_plan *plan = PLAN();
     FOR_RANGE (run, RUNS) {
       kedge_binding bound = binding(from, sources[run % 2]);
-      finish(SUBMIT(plan, .params = &(params){run + 1, run}, .params_size = sizeof(params), .bindings = &bound,
+      finish(SUBMIT(plan, .params = &(params_t){run + 1, run}, .params_size = sizeof(params_t), .bindings = &bound,
                     .binding_count = 1));
     }
     expect_all(kedge_rows(to, 0, 1), 10 + 201 + 12);
@@ -34,7 +34,7 @@ Test(fields, struct_gets_views_strides_and_params_in_each_run) {
 }
 
 static int read_matrix(kedge_task *task) {
-  const matrix *seen = task->args[0].data;
+  const matrix_t *seen = task->args[0].data;
   *(int *)task->user = seen->data[(seen->rows - 1) * seen->stride + seen->columns - 1];
   return 0;
 }
@@ -45,20 +45,20 @@ Test(fields, callback_gets_the_struct_too_after_the_views_writer) {
   STEP("writer", .updates = area(x, 4, 1, 2, 1), .digit = 6);
   KEDGE_ADD_CALLBACK(graph, .call = read_matrix, .user = &corner, .args = KEDGE_ARGS(MATRIX(x, kedge_read)));
   kedge_plan *plan = PLAN();
-  FOR_RANGE (run, RUNS) finish(SUBMIT(plan, .params = &(params){3}, .params_size = sizeof(params)));
+  FOR_RANGE (run, RUNS) finish(SUBMIT(plan, .params = &(params_t){3}, .params_size = sizeof(params_t)));
   expect_eq(corner, 666);
 }
 
 Test(fields, field_that_fits_no_struct_is_refused) {
   FOR_RANGE (i, 6) {
     begin_case("list %d", i);
-    kedge_arg view = kedge_read(INTS("x")), whole = KEDGE_VALUE((matrix){0});
-    const kedge_args WRONG[] = {KEDGE_ARGS(KEDGE_FIELD(view, matrix, data)),
-                                KEDGE_ARGS(view, KEDGE_FIELD(view, matrix, data)),
-                                KEDGE_ARGS(whole, kedge_field(view, sizeof(matrix) - 4, 8)),
+    kedge_arg view = kedge_read(INTS("x")), whole = KEDGE_VALUE((matrix_t){0});
+    const kedge_args WRONG[] = {KEDGE_ARGS(KEDGE_FIELD(view, matrix_t, data)),
+                                KEDGE_ARGS(view, KEDGE_FIELD(view, matrix_t, data)),
+                                KEDGE_ARGS(whole, kedge_field(view, sizeof(matrix_t) - 4, 8)),
                                 KEDGE_ARGS(whole, kedge_field(view, SIZE_MAX - 3, 8)),
-                                KEDGE_ARGS(whole, KEDGE_FIELD(view, matrix, stride)),
-                                KEDGE_ARGS(whole, KEDGE_FIELD(KEDGE_PARAM(params, extra), matrix, rows))};
+                                KEDGE_ARGS(whole, KEDGE_FIELD(view, matrix_t, stride)),
+                                KEDGE_ARGS(whole, KEDGE_FIELD(KEDGE_PARAM(params_t, extra), matrix_t, rows))};
     KEDGE_ADD_CALLBACK(graph, .name = "misfit", .call = read_matrix, .args = WRONG[i]);
     expect_refusal(KEDGE_ERROR_INVALID, "misfit", NULL);
   }
@@ -75,8 +75,8 @@ static void add_hidden_store(kedge_view x, const int *address, kedge_place on) {
 Test(fields, implicit_view_orders_its_node_and_draws_it_to_the_home) {
   use_devices(2);
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *before = new_gate(), *after = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *before = new_gate(), *after = new_gate();
     kedge_view x = INTS("x", KEDGE_DEVICE(1)), y = INTS("y");
     STEP("before", on.first, .writes = x, .digit = 1, .gate = before);
     add_hidden_store(x, address_of(x), 0);

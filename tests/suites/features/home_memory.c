@@ -235,10 +235,10 @@ Test(home_memory, virtual_memory_is_judged_mapping_by_mapping) {
 
 /* A new allocation at the same address --------------------------------------------------------------------------- */
 
-typedef enum { REGISTERED, VIRTUAL, PINNED_ALLOCATION, DEVICE_ALLOCATION, MEMORY_KINDS } memory_kind;
+typedef enum { REGISTERED, VIRTUAL, PINNED_ALLOCATION, DEVICE_ALLOCATION, MEMORY_KINDS } memory_kind_t;
 
 /* The first two kinds always keep their address. The driver mostly gives the other two theirs again. */
-static void *acquire(memory_kind kind, void *address) {
+static void *acquire(memory_kind_t kind, void *address) {
   if (kind == VIRTUAL) map_chunk(address, FULL_ACCESS);
   else if (kind == REGISTERED          ? cuda.pin(address, CHUNK, PORTABLE)
            : kind == DEVICE_ALLOCATION ? driver.allocate(&address, CHUNK)
@@ -247,7 +247,7 @@ static void *acquire(memory_kind kind, void *address) {
   return address;
 }
 
-static void give_back(memory_kind kind, void *memory) {
+static void give_back(memory_kind_t kind, void *memory) {
   expect(!(kind == VIRTUAL             ? cuda.unmap(memory, CHUNK)
            : kind == REGISTERED        ? cuda.unpin(memory)
            : kind == DEVICE_ALLOCATION ? driver.free(memory)
@@ -261,7 +261,7 @@ static int enqueue_copy(kedge_task *task) {
 }
 
 /* Reads the home by a copy node, by a captured copy and by a kernel, then writes it. */
-static void check_reallocation(memory_kind kind, bool external) {
+static void check_reallocation(memory_kind_t kind, bool external) {
   begin_case("memory of kind %d, %s", kind, external ? "bound" : "fixed");
   enter_driver();
   void *memory = acquire(kind, kind == VIRTUAL ? reserve_chunks(1) : map_pages(CHUNK));

@@ -22,42 +22,42 @@ typedef struct {
   double f64;
   uint8_t u8;
   int16_t i16;
-  odd_struct odd;
+  odd_struct_t odd;
   float f32;
   bool flag;
-  wide_struct wide;
+  wide_struct_t wide;
   uint16_t u16;
   int64_t i64;
   int32_t i32;
-  colour tint;
+  colour_t tint;
   uint64_t u64;
-} everything;
+} everything_t;
 
-static everything everything_for(int run) {
-  return (everything){.i8 = -8 - run,
-                      .f64 = 0.64 + run,
-                      .u8 = 208 + run,
-                      .i16 = -1600 - run,
-                      .odd = {{1, 2, 3 + run}},
-                      .f32 = 0.25F + run,
-                      .flag = run % 2 == 0,
-                      .wide = {{[8] = 9.5 + run}},
-                      .u16 = 61600 + run,
-                      .i64 = -(INT64_C(64) << 40) - run,
-                      .i32 = -320000 - run,
-                      .tint = run % 2 ? RED : GREEN,
-                      .u64 = (UINT64_C(1) << 63) + 4096 * run};
+static everything_t everything_for(int run) {
+  return (everything_t){.i8 = -8 - run,
+                        .f64 = 0.64 + run,
+                        .u8 = 208 + run,
+                        .i16 = -1600 - run,
+                        .odd = {{1, 2, 3 + run}},
+                        .f32 = 0.25F + run,
+                        .flag = run % 2 == 0,
+                        .wide = {{[8] = 9.5 + run}},
+                        .u16 = 61600 + run,
+                        .i64 = -(INT64_C(64) << 40) - run,
+                        .i32 = -320000 - run,
+                        .tint = run % 2 ? RED : GREEN,
+                        .u64 = (UINT64_C(1) << 63) + 4096 * run};
 }
 
 #define SIXTEEN_ARGS(ARG, from, to)                                                                              \
   KEDGE_ARGS(ARG(i8), ARG(f64), ARG(u8), ARG(i16), ARG(odd), ARG(f32), ARG(flag), ARG(wide), ARG(u16), ARG(i64), \
              ARG(i32), kedge_read(from), ARG(tint), ARG(u64), KEDGE_VALUE((const void *)NULL), kedge_write(to))
 #define AS_VALUE(member) KEDGE_VALUE(fixed.member)
-#define AS_PARAM(member) KEDGE_PARAM(everything, member)
+#define AS_PARAM(member) KEDGE_PARAM(everything_t, member)
 
 enum { LISTED = 15 };
 
-static void expect_listed(const double *listed, everything all) {
+static void expect_listed(const double *listed, everything_t all) {
   const double expected[LISTED] = {
       all.i8,  all.f64,         all.u8,  all.i16, all.odd.bytes[2], all.f32,         all.flag, all.wide.numbers[8],
       all.u16, (double)all.i64, all.i32, 77,      all.tint,         (double)all.u64, 1};
@@ -66,7 +66,7 @@ static void expect_listed(const double *listed, everything all) {
 
 Test(kernels, sixteen_parameters_of_every_kind_as_values_and_as_params) {
   double listed[2][LISTED];
-  const everything fixed = everything_for(9);
+  const everything_t fixed = everything_for(9);
   kedge_view from = INTS("from", .value = 77);
   kedge_view to = KEDGE_ADD_BUFFER(graph, .home = listed, .type = KEDGE_F64, .count = LISTED, .rows = 2);
   const kedge_args LISTS[] = {SIXTEEN_ARGS(AS_VALUE, from, kedge_rows(to, 0, 1)),
@@ -75,7 +75,7 @@ Test(kernels, sixteen_parameters_of_every_kind_as_values_and_as_params) {
     KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(list_sixteen), .grid = {1}, .block = {1}, .args = *args);
   kedge_plan *plan = PLAN();
   FOR_RANGE (run, RUNS) {
-    everything params = everything_for(run);
+    everything_t params = everything_for(run);
     memset(listed, 0, sizeof listed);
     finish(SUBMIT(plan, .params = &params, .params_size = sizeof params));
     expect_listed(listed[0], fixed);

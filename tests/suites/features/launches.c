@@ -41,7 +41,7 @@ Test(launches, cluster_and_cooperative_hold_on_streams_in_replays_and_after_patc
   static const int BLOCKS[] = {1, 1, 4, 2, 16, 2};
   kedge_view fixed[2 * LENGTH(KINDS)], patched[LENGTH(KINDS)];
   FOR_RANGE (i, LENGTH(fixed)) fixed[i] = add_launch(KINDS[i / 2], KEDGE_VALUE(7));
-  FOR_RANGE (i, LENGTH(patched)) patched[i] = add_launch(KINDS[i], KEDGE_PARAM(step_params, digit));
+  FOR_RANGE (i, LENGTH(patched)) patched[i] = add_launch(KINDS[i], KEDGE_PARAM(step_params_t, digit));
   kedge_plan *plan = PLAN();
   FOR_RANGE (run, RUNS + 1) {
     finish(submit_digit(plan, run));
@@ -86,29 +86,29 @@ Test(launches, cooperative_grid_that_cannot_be_resident_is_refused) {
 typedef struct {
   int id;
   _Alignas(8) unsigned value[16];
-} launch_attribute;
+} launch_attribute_t;
 
 typedef struct {
   unsigned grid[3], block[3], shared_bytes;
   void *stream;
-  launch_attribute *attributes;
+  launch_attribute_t *attributes;
   unsigned attribute_count;
-} launch_config;
+} launch_config_t;
 
 typedef struct {
   int cluster, cooperative, extra;
-} launch_params;
+} launch_params_t;
 
-static int (*launch_with)(const launch_config *, void *kernel, void **arguments, void **extra);
+static int (*launch_with)(const launch_config_t *, void *kernel, void **arguments, void **extra);
 
 static int enqueue_launch(kedge_task *task) {
   enum { COOPERATIVE_ID = 2, CLUSTER_ID = 4 };
   const kedge_generated_ *code = KERNEL(describe_launch)->generated;
-  launch_params params = *(const launch_params *)task->args[1].data;
-  launch_attribute attributes[2];
-  launch_config config = {{8, 1, 1}, {1, 1, 1}, 0, task->stream, attributes, 0};
-  if (params.cluster) attributes[config.attribute_count++] = (launch_attribute){CLUSTER_ID, {params.cluster, 1, 1}};
-  if (params.cooperative) attributes[config.attribute_count++] = (launch_attribute){COOPERATIVE_ID, {1}};
+  launch_params_t params = *(const launch_params_t *)task->args[1].data;
+  launch_attribute_t attributes[2];
+  launch_config_t config = {{8, 1, 1}, {1, 1, 1}, 0, task->stream, attributes, 0};
+  if (params.cluster) attributes[config.attribute_count++] = (launch_attribute_t){CLUSTER_ID, {params.cluster, 1, 1}};
+  if (params.cooperative) attributes[config.attribute_count++] = (launch_attribute_t){COOPERATIVE_ID, {1}};
   void *kernel = NULL, *facts = task->args[0].data;
   int found = code->find(code->gpu_entry, &kernel);
   return found ? found : launch_with(&config, kernel, (void *[]){&facts, &params.extra}, NULL);
@@ -118,11 +118,11 @@ static kedge_view add_captured_launch(void) {
   driver_find("cuLaunchKernelEx", &launch_with);
   kedge_view facts = INTS("facts", .count = FACTS);
   KEDGE_ADD_ENQUEUE(graph, .name = "library", .call = enqueue_launch, .replayable = true,
-                    .args = KEDGE_ARGS(kedge_write(facts), kedge_param(0, sizeof(launch_params))));
+                    .args = KEDGE_ARGS(kedge_write(facts), kedge_param(0, sizeof(launch_params_t))));
   return facts;
 }
 
-static kedge_run *run_captured(kedge_plan *plan, kedge_view facts, launch_params params) {
+static kedge_run *run_captured(kedge_plan *plan, kedge_view facts, launch_params_t params) {
   kedge_run *run = SUBMIT(plan, .params = &params, .params_size = sizeof params);
   finish(run);
   expect_launch(facts, params.cluster ? params.cluster : 1, params.cooperative, params.extra);
@@ -131,7 +131,7 @@ static kedge_run *run_captured(kedge_plan *plan, kedge_view facts, launch_params
 
 Test(launches, each_run_gets_the_attributes_that_the_function_enqueued) {
   NEED_CLUSTERS();
-  static const launch_params KINDS[] = {{0, 0}, {2, 0}, {4, 0}, {0, 1}};
+  static const launch_params_t KINDS[] = {{0, 0}, {2, 0}, {4, 0}, {0, 1}};
   FOR_EACH (built, KINDS)
     FOR_EACH (later, KINDS) {
       begin_case("clusters of %d, then of %d; cooperative: %d, then %d", built->cluster, later->cluster,
@@ -139,7 +139,7 @@ Test(launches, each_run_gets_the_attributes_that_the_function_enqueued) {
       kedge_view facts = add_captured_launch();
       kedge_plan *plan = PLAN();
       FOR_RANGE (run, 6) {
-        launch_params params = run < 3 ? *built : *later;
+        launch_params_t params = run < 3 ? *built : *later;
         params.extra = run;
         run_captured(plan, facts, params);
       }
@@ -162,8 +162,8 @@ Test(launches, report_says_why_a_segment_was_not_replayed) {
   NEED_CLUSTERS();
   kedge_view facts = add_captured_launch();
   kedge_plan *plan = PLAN();
-  FOR_RANGE (run, RUNS) expect(!report_says(run_captured(plan, facts, (launch_params){2}), "could not be replayed"));
-  kedge_run *changed = run_captured(plan, facts, (launch_params){4});
+  FOR_RANGE (run, RUNS) expect(!report_says(run_captured(plan, facts, (launch_params_t){2}), "could not be replayed"));
+  kedge_run *changed = run_captured(plan, facts, (launch_params_t){4});
   expect(report_says(changed, "could not be replayed 1 time"));
   expect(report_says(changed, "enqueue \"library\" enqueued other work or launch attributes"));
 }
@@ -173,12 +173,12 @@ Test(launches, replay_backs_off_while_it_keeps_failing_and_forgets_that_once_it_
   enum { STEADY_RUNS = 50 };
   kedge_view facts = add_captured_launch();
   kedge_plan *plan = PLAN();
-  FOR_RANGE (run, 30) run_captured(plan, facts, (launch_params){2 << run % 2});
+  FOR_RANGE (run, 30) run_captured(plan, facts, (launch_params_t){2 << run % 2});
   expect(describe(plan).segments_replayed <= 5);
-  FOR_RANGE (run, STEADY_RUNS) run_captured(plan, facts, (launch_params){2});
+  FOR_RANGE (run, STEADY_RUNS) run_captured(plan, facts, (launch_params_t){2});
 
   size_t streamed = describe(plan).segments_streamed;
-  FOR_RANGE (run, 4) run_captured(plan, facts, (launch_params){4});
+  FOR_RANGE (run, 4) run_captured(plan, facts, (launch_params_t){4});
   expect_eq(describe(plan).segments_streamed - streamed, 1);
 }
 

@@ -9,24 +9,24 @@ enum { MOST_RUNS = 2 };
 
 typedef struct {
   volatile int drawn[MOST_RUNS], count;
-} ticket_log;
+} ticket_log_t;
 
 static int log_ticket(kedge_task *task) {
-  ticket_log *log = task->user;
+  ticket_log_t *log = task->user;
   log->drawn[task->run_index] = (int)task->ticket;
   __atomic_fetch_add(&log->count, 1, __ATOMIC_SEQ_CST);
   return 0;
 }
 
-static void add_drawer(uint64_t *tickets, ticket_log *log, kedge_node after) {
+static void add_drawer(uint64_t *tickets, ticket_log_t *log, kedge_node after) {
   KEDGE_ADD_CALLBACK(graph, .call = log_ticket, .on_skip = log_ticket, .user = log, .after = KEDGE_NODES(after),
                      .tickets = tickets);
 }
 
 Test(libraries, tickets_go_by_submits_and_then_nodes_whichever_is_called_first) {
   uint64_t tickets = 10;
-  ticket_log held = {0}, unheld = {0}, other = {0};
-  gate *slow = gate_closed();
+  ticket_log_t held = {0}, unheld = {0}, other = {0};
+  gate_t *slow = gate_closed();
   add_drawer(&tickets, &held, STEP("slow", KEDGE_HOST, .gate = slow));
   add_drawer(&tickets, &unheld, (kedge_node){0});
   kedge_plan *plan = PLAN(.max_in_flight = 2);
@@ -46,8 +46,8 @@ Test(libraries, tickets_go_by_submits_and_then_nodes_whichever_is_called_first) 
 
 Test(libraries, a_cancelled_run_hands_in_its_ticket_and_a_refused_one_draws_none) {
   uint64_t tickets = 0;
-  ticket_log log = {0};
-  gate *slow = gate_closed();
+  ticket_log_t log = {0};
+  gate_t *slow = gate_closed();
   add_drawer(&tickets, &log, STEP("slow", KEDGE_HOST, .gate = slow, .digit_of_run = true));
   kedge_plan *plan = PLAN();
   kedge_run *running = submit_digit(plan, 1);
@@ -66,7 +66,7 @@ Test(libraries, a_cancelled_run_hands_in_its_ticket_and_a_refused_one_draws_none
 static int note_cause(kedge_task *task) { return kedge_task_cause(task, task->user), 0; }
 
 /* The culprit reaches the witness through a node on that side. */
-static kedge_node add_witness(const char *name, gate *culprit, kedge_place on, kedge_error *cause) {
+static kedge_node add_witness(const char *name, gate_t *culprit, kedge_place on, kedge_error *cause) {
   kedge_view x = SCRATCH("x"), y = SCRATCH("y");
   STEP(name, KEDGE_HOST, .writes = x, .gate = culprit);
   STEP("between", on, .reads = x, .writes = y);
@@ -79,12 +79,12 @@ Test(libraries, a_skipped_task_tells_a_failure_before_it_from_one_beside_it) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
     kedge_error of_failure, of_skip, of_nothing;
-    gate *skipper = gate_returning(KEDGE_SKIP);
+    gate_t *skipper = gate_returning(KEDGE_SKIP);
     gate_close(skipper);
     kedge_node told = add_witness("culprit", gate_returning(42), on, &of_failure);
     add_witness("skipper", skipper, on, &of_skip);
     add_witness("sound", new_gate(), on, &of_nothing);
-    gate *after_failure = new_gate();
+    gate_t *after_failure = new_gate();
     STEP("after", KEDGE_HOST, .gate = after_failure, .after = KEDGE_NODES(told));
     kedge_run *run = submit(PLAN());
     await_count(&after_failure->skips, 1);
@@ -99,7 +99,7 @@ Test(libraries, a_skipped_task_tells_a_failure_before_it_from_one_beside_it) {
 
 Test(libraries, a_skipped_task_tells_of_a_cancel) {
   kedge_error cause;
-  gate *slow = gate_closed();
+  gate_t *slow = gate_closed();
   add_witness("slow", slow, 0, &cause);
   kedge_run *run = submit(PLAN());
   await_arrival(slow);
@@ -116,7 +116,7 @@ static void count_release(void *count) { __atomic_fetch_add((int *)count, 1, __A
 
 Test(libraries, what_a_graph_keeps_outlasts_it_its_plans_and_their_runs) {
   int early = 0, late = 0;
-  gate *slow = gate_closed();
+  gate_t *slow = gate_closed();
   STEP("slow", .gate = slow);
   kedge_graph_keep(graph, count_release, &early);
   kedge_plan *plan = PLAN();

@@ -19,8 +19,8 @@ static void open_here(void) {
 SUITE_OPENED_BY(mailbox, open_here);
 
 static void note(volatile int *counter) {
-  uv_thread_t self = uv_thread_self();
-  if (!uv_thread_equal(&self, &opener)) seen.elsewhere++;
+  uv_thread_t uv_thread = uv_thread_self();
+  if (!uv_thread_equal(&uv_thread, &opener)) seen.elsewhere++;
   ++*counter;
 }
 
@@ -49,7 +49,7 @@ static void dispatch_until(const volatile int *counter, int count) {
 }
 
 /* A kernel, a callback on the loop, and a kernel. */
-static kedge_plan *plan_sandwich(kedge_view x, gate *first) {
+static kedge_plan *plan_sandwich(kedge_view x, gate_t *first) {
   STEP("before", .updates = x, .digit = 1, .gate = first);
   ON_LOOP(.call = note_call, .args = KEDGE_ARGS(kedge_update(x)));
   STEP("after", .updates = x, .digit = 2);
@@ -57,7 +57,7 @@ static kedge_plan *plan_sandwich(kedge_view x, gate *first) {
 }
 
 Test(mailbox, descriptor_is_readable_when_a_callback_is_due_and_only_dispatch_runs_it) {
-  gate *first = new_gate();
+  gate_t *first = new_gate();
   kedge_view x = INTS("x");
   kedge_plan *plan = plan_sandwich(x, first);
   FOR_RANGE (i, RUNS) {
@@ -118,7 +118,7 @@ static kedge_status wait_briefly(void *run) { return kedge_run_wait(run, GRACE_M
 static kedge_status close_runtime(void *closing) { return kedge_runtime_close(closing); }
 
 static kedge_status elsewhere(kedge_status (*call)(void *), void *argument) {
-  errand other;
+  errand_t other;
   start_errand(&other, call, argument);
   await_count(&other.finished, 1);
   return finish_errand(&other);
@@ -187,7 +187,7 @@ static void open_loop(void) {
 }
 
 Test(mailbox, live_run_keeps_a_libuv_loop_alive_and_an_idle_runtime_does_not) {
-  gate *first = new_gate();
+  gate_t *first = new_gate();
   kedge_plan *plan = plan_sandwich(INTS("x"), first);
   open_loop();
   FOR_RANGE (i, RUNS) {
@@ -203,7 +203,7 @@ Test(mailbox, live_run_keeps_a_libuv_loop_alive_and_an_idle_runtime_does_not) {
 }
 
 Test(mailbox, run_from_before_the_link_with_nothing_on_the_loop_holds_it_until_its_end) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("held", .gate = held);
   kedge_run *run = submit(PLAN());
   open_loop();
@@ -221,7 +221,7 @@ static void stop_timer(uv_timer_t *timer) { uv_close((uv_handle_t *)timer, NULL)
 
 /* Only its own thread may touch a loop, so it learns of the run in its next turn, which a timer gives it here. */
 Test(mailbox, run_from_another_thread_keeps_a_turning_loop_alive) {
-  gate *first = gate_closed();
+  gate_t *first = gate_closed();
   kedge_plan *plan = plan_sandwich(INTS("x"), first);
   open_loop();
   must(elsewhere(submit_unheld, plan));

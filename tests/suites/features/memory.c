@@ -41,7 +41,7 @@ Test(memory, space_is_not_reused_while_a_slow_reader_needs_it) {
   FOR_RANGE (limited, 2)
     FOR_RANGE (i, 2) {
       kedge_place on = begin_side(i);
-      gate *slow = new_gate();
+      gate_t *slow = new_gate();
       kedge_view first = add_tile(), results = INTS("results", KEDGE_DEVICE(0), .count = TILE, .rows = 2);
       kedge_node start = STEP("first", KEDGE_DEVICE(0), .writes = first, .digit = 1);
       STEP("slow", on, .reads = first, .gate = slow);

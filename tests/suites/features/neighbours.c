@@ -38,14 +38,14 @@ static int load_a_kernel(void) {
 typedef struct {
   int (*chore)(void);
   volatile int rounds, stop;
-} neighbour;
+} neighbour_t;
 
 static kedge_status repeat_chore(void *argument) {
-  neighbour *self = argument;
+  neighbour_t *neighbour = argument;
   int failed = driver.set_context(hosts_context);
-  while (!failed && !self->stop) {
-    failed = self->chore();
-    self->rounds++;
+  while (!failed && !neighbour->stop) {
+    failed = neighbour->chore();
+    neighbour->rounds++;
   }
   driver.set_context(NULL);
   return failed ? KEDGE_ERROR_DRIVER : KEDGE_OK;
@@ -55,12 +55,12 @@ static kedge_status repeat_chore(void *argument) {
 static void expect_runs_beside(int (*chore)(void)) {
   hosts_context = driver_enter(0);
   hosts_stream = host_stream(NON_BLOCKING_STREAM);
-  neighbour other = {chore};
-  errand thread;
+  neighbour_t other = {chore};
+  errand_t thread;
   start_errand(&thread, repeat_chore, &other);
   FOR_RANGE (i, HOMES) {
     kedge_view x = INTS("x", begin_home(i));
-    gate *held = new_gate();
+    gate_t *held = new_gate();
     STEP("before", KEDGE_DEVICE(0), .updates = x, .digit = 1);
     STEP("held", KEDGE_HOST, .updates = x, .digit = 2, .gate = held);
     STEP("after", side(SIDES - 1), .updates = x, .digit = 3);
@@ -115,8 +115,8 @@ Test(neighbours, capture_in_global_mode_survives_allocating_planning_and_running
   NEED_CUDA();
   hosts_context = driver_enter(0);
   hosts_stream = host_stream(NON_BLOCKING_STREAM);
-  gate *capturing = gate_closed();
-  errand thread;
+  gate_t *capturing = gate_closed();
+  errand_t thread;
   start_errand(&thread, hold_a_capture, capturing);
   await_arrival(capturing);
   FOR_RANGE (i, HOMES) {
@@ -143,17 +143,17 @@ Test(neighbours, threads_destroy_handles_and_cancel_a_queued_run_while_runs_go_o
   FOR_RANGE (i, 2 * SIDES) {
     kedge_place on = begin_side(i % SIDES);
     int endings[2] = {0}; /* sound ones, and others */
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x");
     STEP("held", on, .updates = x, .digit_of_run = true, .gate = held);
     kedge_plan *plan = PLAN();
     void *things[] = {NULL, NULL, NULL, plan, graph};
     FOR_RANGE (k, 3)
-      things[k] = SUBMIT(plan, .params = &(step_params){k + 1}, .params_size = sizeof(step_params),
+      things[k] = SUBMIT(plan, .params = &(step_params_t){k + 1}, .params_size = sizeof(step_params_t),
                          .on_done = count_ending, .user = endings);
     await_arrival(held);
     kedge_status (*const CALLS[])(void *) = {release_run, cancel_and_release, release_run, destroy_plan, destroy_graph};
-    errand threads[LENGTH(things)];
+    errand_t threads[LENGTH(things)];
     FOR_RANGE (k, LENGTH(things)) {
       int which = i < SIDES ? k : (int)LENGTH(things) - 1 - k;
       forget(things[which]);
@@ -198,7 +198,7 @@ static int try_in_child(kedge_plan *plan, kedge_run *run) {
 }
 
 Test(neighbours, forked_child_is_refused_and_the_parent_goes_on) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view x = INTS("x");
   STEP("held", KEDGE_HOST, .updates = x, .digit = 1, .gate = held);
   STEP("kernel", .updates = x, .digit = 2);

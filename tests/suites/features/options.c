@@ -87,7 +87,7 @@ Test(options, only_one_device_is_taken_counting_round) {
 
 /* One more callback than workers: exactly so many must arrive. */
 static void expect_workers(int count) {
-  gate *all = gate_closed();
+  gate_t *all = gate_closed();
   FOR_RANGE (i, count + 1) STEP("held", KEDGE_HOST, .gate = all);
   kedge_run *run = submit(PLAN());
   await_count(&all->arrivals, count);

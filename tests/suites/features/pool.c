@@ -30,11 +30,11 @@ static void await_return_of_memory(size_t while_held) {
 }
 
 static int stay_pending(kedge_task *task) {
-  __atomic_store_n(&((gate *)task->user)->tasks[0], task, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&((gate_t *)task->user)->tasks[0], task, __ATOMIC_SEQ_CST);
   return KEDGE_PENDING;
 }
 
-static kedge_plan *plan_with_large_scratch(gate *held) {
+static kedge_plan *plan_with_large_scratch(gate_t *held) {
   kedge_view scratch = KEDGE_ADD_BUFFER(graph, .scratch = true, .type = KEDGE_U8, .count = LARGE);
   KEDGE_ADD_CALLBACK(graph, .call = stay_pending, .user = held, .args = KEDGE_ARGS(kedge_write(scratch)));
   kedge_plan *plan = PLAN();
@@ -51,7 +51,7 @@ Test(pool, a_plans_memory_goes_back_whichever_reference_is_last) {
   enum { THE_PLAN, THE_RUN, THE_RUNS_END, ON_DONE, LAST_ONES };
   FOR_RANGE (last, LAST_ONES) {
     new_graph();
-    gate *held = new_gate();
+    gate_t *held = new_gate();
     kedge_plan *plan = plan_with_large_scratch(held);
     kedge_run *run = NULL;
     must(kedge_plan_submit(
@@ -75,7 +75,7 @@ Test(pool, memory_that_is_freed_during_another_run_goes_back_once_the_devices_ar
   FOR_RANGE (on_device, 2) {
     new_graph();
     void *block = NULL;
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     STEP("held", on_device ? KEDGE_DEVICE(0) : KEDGE_HOST, .writes = INTS("x", KEDGE_PINNED), .gate = held);
     kedge_run *run = submit(PLAN());
     await_arrival(held);

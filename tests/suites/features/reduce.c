@@ -6,7 +6,7 @@
 SUITE_OPENED_BY(reduce, fixture_open_devices);
 
 /* Long double holds every value of every type. */
-typedef long double number;
+typedef long double number_t;
 
 #define ELEMENT_TYPES(X)                \
   X(U8, uint8_t, 0, UINT8_MAX)          \
@@ -21,9 +21,9 @@ typedef long double number;
   X(F64, double, -INFINITY, INFINITY)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
-#define DEFINE_ACCESS(name, type, lowest, highest)                                        \
-  static number get_##name(const void *array, int i) { return ((const type *)array)[i]; } \
-  static void set_##name(void *array, int i, number value) { ((type *)array)[i] = (type)value; }
+#define DEFINE_ACCESS(name, type, lowest, highest)                                          \
+  static number_t get_##name(const void *array, int i) { return ((const type *)array)[i]; } \
+  static void set_##name(void *array, int i, number_t value) { ((type *)array)[i] = (type)value; }
 #define DESCRIBE(name, type, lowest, highest) \
   {#name, KEDGE_##name, sizeof(type), lowest, highest, get_##name, set_##name},
 /* NOLINTEND(bugprone-macro-parentheses) */
@@ -32,13 +32,13 @@ typedef struct {
   const char *name;
   kedge_type type;
   size_t size;
-  number lowest, highest;
-  number (*get)(const void *, int);
-  void (*set)(void *, int, number);
-} element_type;
+  number_t lowest, highest;
+  number_t (*get)(const void *, int);
+  void (*set)(void *, int, number_t);
+} element_type_t;
 
 ELEMENT_TYPES(DEFINE_ACCESS)
-static const element_type TYPES[] = {ELEMENT_TYPES(DESCRIBE)};
+static const element_type_t TYPES[] = {ELEMENT_TYPES(DESCRIBE)};
 
 static int exchange_on_host(kedge_task *task) {
   size_t bytes = *(const size_t *)task->args[3].data;
@@ -60,19 +60,19 @@ static void add_exchange(kedge_place on, kedge_arg reduction, kedge_view partial
  * unsigned type's top bit set; in a signed type some are negative. No sum overflows or rounds. */
 enum { TERMS = 1 + SIDES, COLUMNS = TERMS };
 
-static number term(const element_type *type, int row, int column) {
+static number_t term(const element_type_t *type, int row, int column) {
   static const int SIXTEENTHS[TERMS] = {9, 1, 2, 3};
-  number unit = isinf(type->highest) ? 0.5L : floorl(type->highest / 16);
+  number_t unit = isinf(type->highest) ? 0.5L : floorl(type->highest / 16);
   return unit * SIXTEENTHS[(row + column) % TERMS] * (type->lowest < 0 && row % 2 ? -1 : 1);
 }
 
-static number combine(kedge_reduction operation, number a, number b) {
+static number_t combine(kedge_reduction operation, number_t a, number_t b) {
   return operation == KEDGE_REDUCE_SUM ? a + b : operation == KEDGE_REDUCE_MIN ? fminl(a, b) : fmaxl(a, b);
 }
 
-static void check_reduction(const element_type *type, kedge_reduction operation, kedge_place home) {
+static void check_reduction(const element_type_t *type, kedge_reduction operation, kedge_place home) {
   size_t row_bytes = COLUMNS * type->size;
-  number identity = operation == KEDGE_REDUCE_SUM ? 0 : operation == KEDGE_REDUCE_MIN ? type->highest : type->lowest;
+  number_t identity = operation == KEDGE_REDUCE_SUM ? 0 : operation == KEDGE_REDUCE_MIN ? type->highest : type->lowest;
   uint64_t terms[TERMS * COLUMNS], found[TERMS * COLUMNS], result[COLUMNS];
   FOR_RANGE (i, TERMS * COLUMNS) type->set(terms, i, term(type, i / COLUMNS, i % COLUMNS));
 
@@ -92,7 +92,7 @@ static void check_reduction(const element_type *type, kedge_reduction operation,
     run_once(plan);
     FOR_RANGE (i, SIDES * COLUMNS) expect(type->get(found, i) == identity);
     FOR_RANGE (column, COLUMNS) {
-      number expected = identity, actual = type->get(result, column);
+      number_t expected = identity, actual = type->get(result, column);
       FOR_RANGE (row, TERMS) expected = combine(operation, expected, term(type, row, column));
       expect_that(actual == expected, "column %d is %Lg, not %Lg", column, actual, expected);
     }
@@ -109,11 +109,11 @@ Test(reduce, every_type_and_operation_starts_from_the_identity_and_folds_into_th
 }
 
 /* Floats of each special kind, in rising order, and then NaNs of both signs. The tiniest are subnormal as a float. */
-static const number SPECIALS[] = {-INFINITY, -1, -0x1p-140L, -0.0L, 0, 0x1p-140L, 1, INFINITY, NAN, -NAN};
+static const number_t SPECIALS[] = {-INFINITY, -1, -0x1p-140L, -0.0L, 0, 0x1p-140L, 1, INFINITY, NAN, -NAN};
 enum { SPECIAL_COUNT = LENGTH(SPECIALS), SPECIAL_PAIRS = SPECIAL_COUNT * SPECIAL_COUNT };
 
 /* The minimum or the maximum of three specials, given by their indices. If all are NaN, the old one stays. */
-static number extreme_special(kedge_reduction operation, int old, int first, int second) {
+static number_t extreme_special(kedge_reduction operation, int old, int first, int second) {
   const int offers[] = {first, second};
   int best = old;
   FOR_EACH (offer, offers) {
@@ -123,14 +123,14 @@ static number extreme_special(kedge_reduction operation, int old, int first, int
   return SPECIALS[best];
 }
 
-static void expect_special(number actual, number expected, int index) {
+static void expect_special(number_t actual, number_t expected, int index) {
   bool same = isnan(expected) ? isnan(actual) : actual == expected;
   expect_that(same && !signbit(actual) == !signbit(expected), "element %d is %Lg, not %Lg", index, actual, expected);
 }
 
 /* Each column is offered another pair of specials, by two nodes at `on`. The home lies there too, and so does the fold.
  */
-static void check_special_folds(const element_type *type, kedge_reduction operation, int old, kedge_place on) {
+static void check_special_folds(const element_type_t *type, kedge_reduction operation, int old, kedge_place on) {
   size_t bytes = SPECIAL_PAIRS * type->size;
   uint64_t offers[2 * SPECIAL_PAIRS], found[2 * SPECIAL_PAIRS], result[SPECIAL_PAIRS];
   FOR_RANGE (i, SPECIAL_PAIRS) {
@@ -178,19 +178,21 @@ Test(reduce, node_that_leaves_its_copy_alone_offers_the_identity) {
   expect(greatest[0] == -INFINITY && greatest[1] == 1);
 }
 
-static tally special_tally(int index) { return (tally){.f32 = (float)SPECIALS[index], .f64 = (double)SPECIALS[index]}; }
+static tally_t special_tally(int index) {
+  return (tally_t){.f32 = (float)SPECIALS[index], .f64 = (double)SPECIALS[index]};
+}
 
 Test(reduce, atomic_extremes_pass_over_nan_and_order_the_zeros) {
   enum { TRIPLES = SPECIAL_COUNT * SPECIAL_PAIRS };
-  static tally offers[TRIPLES][2], least[TRIPLES], greatest[TRIPLES];
+  static tally_t offers[TRIPLES][2], least[TRIPLES], greatest[TRIPLES];
   FOR_RANGE (i, TRIPLES) {
     least[i] = greatest[i] = special_tally(i / SPECIAL_PAIRS);
     offers[i][0] = special_tally(i / SPECIAL_COUNT % SPECIAL_COUNT);
     offers[i][1] = special_tally(i % SPECIAL_COUNT);
   }
   kedge_view from = KEDGE_ADD_BUFFER(graph, .home = offers, .element_size = sizeof *offers, .count = TRIPLES);
-  kedge_view low = KEDGE_ADD_BUFFER(graph, .home = least, .element_size = sizeof(tally), .count = TRIPLES);
-  kedge_view high = KEDGE_ADD_BUFFER(graph, .home = greatest, .element_size = sizeof(tally), .count = TRIPLES);
+  kedge_view low = KEDGE_ADD_BUFFER(graph, .home = least, .element_size = sizeof(tally_t), .count = TRIPLES);
+  kedge_view high = KEDGE_ADD_BUFFER(graph, .home = greatest, .element_size = sizeof(tally_t), .count = TRIPLES);
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(offer_tallies), .grid = {TRIPLES}, .block = {2},
                    .args = KEDGE_ARGS(kedge_read(from), kedge_update(low), kedge_update(high)));
   run_once(PLAN());
@@ -238,7 +240,7 @@ Test(reduce, same_partial_results_give_the_same_bits_wherever_the_nodes_ran) {
 Test(reduce, nodes_overlap_and_a_reader_waits_for_all) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
-    gate *held = new_gate(), *other = new_gate(), *reader = new_gate();
+    gate_t *held = new_gate(), *other = new_gate(), *reader = new_gate();
     kedge_view x = INTS("x");
     KEDGE_ADD_FILL(graph, .to = x, .value = KEDGE_VALUE(100));
     STEP("held", KEDGE_HOST, .sums = x, .digit = 1, .gate = held);
@@ -287,10 +289,10 @@ Test(reduce, many_kernels_add_columns_with_atomics) {
 
 Test(reduce, atomics_add_and_find_extremes_in_every_type) {
   enum { BLOCKS = 32, BLOCK = 64 };
-  tally actual[3], expected[3];
+  tally_t actual[3], expected[3];
   FOR_RANGE (i, 3) actual[i] = expected[i] = tally_of(150);
   FOR_RANGE (i, BLOCKS * BLOCK) {
-    tally share = tally_of(i);
+    tally_t share = tally_of(i);
     FOLD(expected, share, i32);
     FOLD(expected, share, u32);
     FOLD(expected, share, i64);
@@ -298,7 +300,7 @@ Test(reduce, atomics_add_and_find_extremes_in_every_type) {
     FOLD(expected, share, f32);
     FOLD(expected, share, f64);
   }
-  kedge_view tallies = KEDGE_ADD_BUFFER(graph, .home = actual, .element_size = sizeof(tally), .count = 3);
+  kedge_view tallies = KEDGE_ADD_BUFFER(graph, .home = actual, .element_size = sizeof(tally_t), .count = 3);
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(tally_threads), .grid = {BLOCKS}, .block = {BLOCK},
                    .args = KEDGE_ARGS(kedge_update(tallies)));
   run_once(PLAN());

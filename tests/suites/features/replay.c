@@ -13,7 +13,7 @@ static void expect_launches(const kedge_plan *plan, size_t streamed, size_t repl
   expect_eq(info.segments_replayed, replayed * info.segments);
 }
 
-static kedge_view add_mixed_chain(gate *callback) {
+static kedge_view add_mixed_chain(gate_t *callback) {
   kedge_view x = INTS("x");
   STEP("first", side(1), .updates = x, .digit = 1);
   STEP("second", KEDGE_HOST, .updates = x, .digit = 2, .gate = callback);
@@ -41,7 +41,7 @@ Test(replay, no_replay_keeps_every_run_on_streams) {
 }
 
 Test(replay, goes_on_after_a_run_that_skipped) {
-  gate *decider = new_gate();
+  gate_t *decider = new_gate();
   kedge_view x = add_mixed_chain(decider);
   kedge_plan *plan = PLAN();
   FOR_RANGE (run, RUNS) {
@@ -72,12 +72,12 @@ Test(replay, each_run_uses_its_own_params) {
 Test(replay, params_of_runs_in_flight_are_copied_and_kept_apart) {
   FOR_RANGE (slots, 3) {
     begin_case("%d in flight", slots + 1);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x", KEDGE_DEVICE(0));
     STEP("step", .updates = x, .digit_of_run = true, .gate = held);
     kedge_plan *plan = PLAN(.max_in_flight = slots + 1);
     kedge_run *last = NULL;
-    step_params reused;
+    step_params_t reused;
     FOR_EACH (digit, BACK_AND_FORTH) {
       reused.digit = *digit + 1;
       last = SUBMIT(plan, .params = &reused, .params_size = sizeof reused);
@@ -93,19 +93,19 @@ Test(replay, params_of_runs_in_flight_are_copied_and_kept_apart) {
 Test(replay, fill_takes_its_value_from_params) {
   typedef struct {
     int pair[2], single;
-  } fills;
+  } fills_t;
   FOR_RANGE (i, HOMES) {
     kedge_place at = begin_home(i);
     kedge_view flat = INTS("flat", at), pitched = INTS("pitched", at, .rows = 3, .stride = COUNT + 1);
     kedge_view pairs = SPARE(.at = at, .count = 4);
-    KEDGE_ADD_FILL(graph, .to = flat, .value = KEDGE_PARAM(fills, single));
-    KEDGE_ADD_FILL(graph, .to = pitched, .value = KEDGE_PARAM(fills, single));
+    KEDGE_ADD_FILL(graph, .to = flat, .value = KEDGE_PARAM(fills_t, single));
+    KEDGE_ADD_FILL(graph, .to = pitched, .value = KEDGE_PARAM(fills_t, single));
     KEDGE_ADD_FILL(graph, .to = KEDGE_ADD_BUFFER(graph, .home = address_of(pairs), .element_size = 8, .count = 2),
-                   .value = kedge_param(offsetof(fills, pair), 8));
+                   .value = kedge_param(offsetof(fills_t, pair), 8));
     kedge_plan *plan = PLAN();
     FOR_EACH (choice, BACK_AND_FORTH) {
       /* Zero repeats every byte, and the others do not. */
-      fills params = {{*choice, 70000 * *choice}, 300 * *choice};
+      fills_t params = {{*choice, 70000 * *choice}, 300 * *choice};
       finish(SUBMIT(plan, .params = &params, .params_size = sizeof params));
       expect_all(flat, params.single);
       expect_all(pitched, params.single);
@@ -115,7 +115,7 @@ Test(replay, fill_takes_its_value_from_params) {
 }
 
 /* Binds three sources and three targets in turn. A kernel, or a copy and a fill, go from one to the other. */
-static kedge_plan *check_bindings(ints shape, place_pair at, bool by_kernel) {
+static kedge_plan *check_bindings(ints_t shape, place_pair_t at, bool by_kernel) {
   kedge_view sources[3], targets[3];
   FOR_RANGE (i, 3) {
     sources[i] = SPARE(.at = at.first, shape.count, shape.rows, shape.stride, .value = 10 + i);
@@ -144,17 +144,17 @@ static kedge_plan *check_bindings(ints shape, place_pair at, bool by_kernel) {
 
 Test(replay, each_run_uses_its_own_bindings) {
   FOR_RANGE (i, HOME_PAIRS) {
-    place_pair at = begin_homes(i);
-    expect_launches(check_bindings((ints){.count = 5}, at, true), 1, LENGTH(BACK_AND_FORTH) - 1);
-    check_bindings((ints){.count = 5}, at, false);
+    place_pair_t at = begin_homes(i);
+    expect_launches(check_bindings((ints_t){.count = 5}, at, true), 1, LENGTH(BACK_AND_FORTH) - 1);
+    check_bindings((ints_t){.count = 5}, at, false);
   }
 }
 
 /* CUDA cannot patch a pitched copy, so these may go on streams. */
 Test(replay, each_run_uses_its_own_pitched_bindings) {
   FOR_RANGE (i, HOME_PAIRS) {
-    place_pair at = begin_homes(i);
-    FOR_RANGE (by_kernel, 2) check_bindings((ints){.count = 5, .rows = 3, .stride = 8}, at, by_kernel);
+    place_pair_t at = begin_homes(i);
+    FOR_RANGE (by_kernel, 2) check_bindings((ints_t){.count = 5, .rows = 3, .stride = 8}, at, by_kernel);
   }
 }
 

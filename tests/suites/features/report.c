@@ -25,7 +25,7 @@ static int do_nothing(kedge_task *task) { return (void)task, 0; }
 static void ignore_ending(const kedge_error *result, void *user) { (void)result, (void)user; }
 
 Test(report, chain_leads_to_the_pending_callback_in_each_run) {
-  gate *fetch = gate_returning(KEDGE_PENDING);
+  gate_t *fetch = gate_returning(KEDGE_PENDING);
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("fetch", KEDGE_HOST, .writes = x, .gate = fetch);
   STEP("parse", KEDGE_HOST, .updates = x);
@@ -45,7 +45,7 @@ Test(report, chain_leads_to_the_pending_callback_in_each_run) {
 
 Test(report, tells_a_running_callback_from_one_that_has_no_worker) {
   USE_RUNTIME(.workers = 1);
-  gate *held = new_gate();
+  gate_t *held = new_gate();
   STEP("hog", KEDGE_HOST, .writes = INTS("x"), .gate = held);
   kedge_plan *hogging = PLAN();
   new_graph();
@@ -75,7 +75,7 @@ Test(report, names_work_on_the_loop_that_no_one_dispatches) {
 Test(report, names_device_work_with_and_without_a_callback_after_it) {
   FOR_RANGE (watched, 2) {
     begin_case("watched %d", watched);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x", KEDGE_DEVICE(0));
     STEP("spin", KEDGE_DEVICE(0), .updates = x, .gate = held);
     STEP("next", KEDGE_DEVICE(0), .updates = x);
@@ -93,7 +93,7 @@ Test(report, goes_on_into_the_earlier_run) {
                                     "shares a home or a slot with an earlier run"};
   FOR_RANGE (i, LENGTH(WHY)) {
     begin_case("%s", WHY[i]);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     STEP("write", KEDGE_HOST, .updates = INTS("x"), .gate = held);
     kedge_plan *plan = PLAN(.max_in_flight = i == 1 ? 2 : 1), *later = i == 2 ? PLAN() : plan;
     kedge_run *first = submit(plan), *second = submit(later), *third = submit(later);
@@ -108,7 +108,7 @@ Test(report, goes_on_into_the_earlier_run) {
 }
 
 Test(report, goes_on_into_the_run_that_it_follows_on_the_device) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("spin", KEDGE_DEVICE(0), .updates = INTS("x", KEDGE_DEVICE(0)), .gate = held);
   kedge_plan *plan = PLAN(.no_replay = true);
   kedge_run *first = submit(plan), *second = submit(plan);
@@ -123,7 +123,7 @@ Test(report, names_the_hosts_stream) {
   FOR_RANGE (i, 2) {
     kedge_place on = begin_side(i);
     kedge_stream stream = host_stream(NON_BLOCKING_STREAM);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x", KEDGE_PINNED);
     STEP("step", on, .updates = x);
     kedge_plan *plan = PLAN();
@@ -139,7 +139,7 @@ Test(report, names_the_hosts_stream) {
 static int pass_gate(kedge_task *task) { return gate_pass(task->user), 0; }
 
 Test(report, names_an_enqueue_node_whose_call_has_not_returned) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view order = kedge_add_token(graph, "order");
   /* The callback keeps the launch off this thread. */
   KEDGE_ADD_CALLBACK(graph, .call = do_nothing, .args = KEDGE_ARGS(kedge_write(order)));
@@ -153,7 +153,7 @@ Test(report, names_an_enqueue_node_whose_call_has_not_returned) {
 }
 
 Test(report, counts_the_holders_that_it_does_not_list) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   FOR_RANGE (i, 12) STEP("held", KEDGE_HOST, .writes = INTS("x"), .gate = held);
   kedge_run *run = submit(PLAN());
   await_report(run, "\n  and 3 more\n");
@@ -162,7 +162,7 @@ Test(report, counts_the_holders_that_it_does_not_list) {
 }
 
 Test(report, long_chain_keeps_its_ends_and_other_holders_are_listed) {
-  gate *first = gate_returning(KEDGE_PENDING), *second = gate_returning(KEDGE_PENDING);
+  gate_t *first = gate_returning(KEDGE_PENDING), *second = gate_returning(KEDGE_PENDING);
   kedge_view x = INTS("x");
   STEP("first", KEDGE_HOST, .writes = x, .gate = first);
   FOR_RANGE (i, 100) STEP(i < 99 ? "middle" : "last", KEDGE_HOST, .updates = x);
@@ -204,7 +204,7 @@ Test(report, untraced_run_gives_what_is_known_and_how_to_get_the_rest) {
 Test(report, traced_run_has_the_slow_node_on_its_critical_path) {
   FOR_RANGE (i, 2) {
     kedge_place on = begin_side(i);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x", KEDGE_PINNED);
     STEP("slow", on, .updates = x, .gate = held);
     STEP("quick", KEDGE_HOST, .updates = x);
@@ -219,7 +219,7 @@ Test(report, traced_run_has_the_slow_node_on_its_critical_path) {
 
 Test(report, traced_run_knows_that_an_untraced_one_held_its_worker) {
   USE_RUNTIME(.workers = 1);
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("hog", KEDGE_HOST, .writes = INTS("x"), .gate = held);
   kedge_run *hogging = submit(PLAN());
   await_arrival(held);
@@ -234,7 +234,7 @@ Test(report, traced_run_knows_that_an_untraced_one_held_its_worker) {
 }
 
 Test(report, stream_that_cannot_be_written_is_an_error_and_spoils_no_run) {
-  gate *held = new_gate();
+  gate_t *held = new_gate();
   STEP("step", KEDGE_HOST, .writes = INTS("x"), .gate = held);
   kedge_plan *plan = PLAN();
   FILE *read_only = fmemopen(text, sizeof text, "r");
@@ -259,10 +259,10 @@ static kedge_plan *inner_plan;
 static kedge_run *inner_run;
 
 static int submit_and_pend(kedge_task *task) {
-  gate *own = task->user;
+  gate_t *gate = task->user;
   if (task->run_index) return 0;
   kedge_plan_submit(inner_plan, NULL, &inner_run, NULL);
-  __atomic_store_n(&own->tasks[0], task, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&gate->tasks[0], task, __ATOMIC_SEQ_CST);
   return KEDGE_PENDING;
 }
 
@@ -270,7 +270,7 @@ Test(report, names_a_pending_task_that_submitted_a_run_which_waits_for_its_own) 
   enum { SHARED_HOME, SAME_PLAN, UNRELATED, KINDS };
   FOR_RANGE (kind, KINDS) {
     begin_case("kind %d", kind);
-    gate *outer = new_gate(), *inner = gate_closed();
+    gate_t *outer = new_gate(), *inner = gate_closed();
     kedge_view x = INTS("x");
     KEDGE_ADD_CALLBACK(graph, .name = "outer", .call = submit_and_pend, .user = outer,
                        .args = KEDGE_ARGS(kedge_update(x)));

@@ -88,7 +88,7 @@ Test(stores, plans_see_each_others_writes_wherever_they_run) {
 
 Test(stores, plan_waits_for_an_earlier_plan_that_writes) {
   kedge_store *store = STORE(.count = COUNT, .rows = ROWS, .halo = 1);
-  gate *writer = gate_closed(), *reader = new_gate();
+  gate_t *writer = gate_closed(), *reader = new_gate();
   STEP("writer", KEDGE_HOST, .updates = kedge_add_store(graph, store), .digit = 4, .gate = writer);
   kedge_plan *writes = PLAN();
   new_graph();

@@ -9,7 +9,7 @@ static void open_in_context(void) {
 
 SUITE_OPENED_BY(streams, open_in_context);
 
-static void expect_no_arrival(kedge_run *run, const gate *later) {
+static void expect_no_arrival(kedge_run *run, const gate_t *later) {
   expect_unfinished(run);
   expect_eq(later->arrivals, 0);
 }
@@ -18,17 +18,17 @@ Test(streams, run_starts_after_what_is_queued_on_the_hosts_stream) {
   NEED_CUDA();
   FOR_RANGE (i, STREAM_KINDS * SIDES) {
     kedge_stream stream = begin_stream(i / SIDES);
-    gate *hosts = new_gate(), *own = new_gate();
+    gate_t *hosts = new_gate(), *gate = new_gate();
     kedge_view x = INTS("x", i % 2 ? KEDGE_PINNED : KEDGE_DEVICE(0));
-    STEP("step", side(i % SIDES), .updates = x, .digit = 2, .gate = own);
+    STEP("step", side(i % SIDES), .updates = x, .digit = 2, .gate = gate);
     kedge_plan *plan = PLAN();
     FOR_RANGE (k, RUNS) {
       gate_close(hosts);
-      own->arrivals = 0;
+      gate->arrivals = 0;
       host_step(stream, x, 1, hosts);
       kedge_run *run = SUBMIT(plan, .after = &stream, .after_count = 1);
       await_arrival(hosts);
-      expect_no_arrival(run, own);
+      expect_no_arrival(run, gate);
       gate_open(hosts);
       finish(run);
     }
@@ -42,17 +42,17 @@ Test(streams, run_waits_for_each_of_several_streams) {
     kedge_place on = begin_side(i);
     kedge_stream all[] = {host_stream(DEFAULT_STREAM), host_stream(NON_BLOCKING_STREAM),
                           host_stream(NON_BLOCKING_STREAM)};
-    gate *hosts = new_gate(), *own = new_gate();
+    gate_t *hosts = new_gate(), *gate = new_gate();
     kedge_view x = INTS("x", KEDGE_PINNED, .count = LENGTH(all));
-    STEP("step", on, .updates = x, .digit = 2, .gate = own);
+    STEP("step", on, .updates = x, .digit = 2, .gate = gate);
     kedge_plan *plan = PLAN();
     FOR_RANGE (held, LENGTH(all)) {
       gate_close(hosts);
-      own->arrivals = 0;
+      gate->arrivals = 0;
       FOR_RANGE (k, LENGTH(all)) host_step(all[k], kedge_slice(x, k, 1), 1, k == held ? hosts : NULL);
       kedge_run *run = SUBMIT(plan, .after = all, .after_count = LENGTH(all));
       await_arrival(hosts);
-      expect_no_arrival(run, own);
+      expect_no_arrival(run, gate);
       gate_open(hosts);
       finish(run);
     }
@@ -65,9 +65,9 @@ Test(streams, runs_with_no_host_work_take_their_places_in_a_stream_that_is_held)
   NEED_CUDA();
   FOR_RANGE (i, STREAM_KINDS) {
     kedge_stream stream = begin_stream(i);
-    gate *hosts = new_gate(), *own = new_gate();
+    gate_t *hosts = new_gate(), *gate = new_gate();
     kedge_view x = INTS("x", KEDGE_DEVICE(0));
-    STEP("step", KEDGE_DEVICE(0), .updates = x, .digit = 2, .gate = own);
+    STEP("step", KEDGE_DEVICE(0), .updates = x, .digit = 2, .gate = gate);
     kedge_plan *plan = PLAN();
     gate_close(hosts);
     host_step(stream, x, 1, hosts);
@@ -77,7 +77,7 @@ Test(streams, runs_with_no_host_work_take_their_places_in_a_stream_that_is_held)
       must(kedge_run_join(*run, stream, &last_error));
       host_step(stream, x, 3, NULL);
     }
-    expect_no_arrival(runs[0], own);
+    expect_no_arrival(runs[0], gate);
     gate_open(hosts);
     host_synchronize(stream);
     FOR_EACH (run, runs) finish(*run);
@@ -88,15 +88,17 @@ Test(streams, runs_with_no_host_work_take_their_places_in_a_stream_that_is_held)
 typedef struct {
   kedge_run *run;
   kedge_stream stream;
-} joining;
+} joining_t;
 
-static kedge_status join(void *what) { return kedge_run_join(((joining *)what)->run, ((joining *)what)->stream, NULL); }
+static kedge_status join(void *what) {
+  return kedge_run_join(((joining_t *)what)->run, ((joining_t *)what)->stream, NULL);
+}
 
 Test(streams, join_waits_for_host_work_and_leaves_device_work_to_the_stream) {
   NEED_CUDA();
   FOR_RANGE (i, STREAM_KINDS) {
     kedge_stream stream = begin_stream(i);
-    gate *callback = new_gate(), *kernel = new_gate(), *hosts = new_gate();
+    gate_t *callback = new_gate(), *kernel = new_gate(), *hosts = new_gate();
     kedge_view x = INTS("x", KEDGE_PINNED);
     STEP("callback", KEDGE_HOST, .updates = x, .digit = 1, .gate = callback);
     STEP("kernel", side(SIDES - 1), .updates = x, .digit = 2, .gate = kernel);
@@ -105,8 +107,8 @@ Test(streams, join_waits_for_host_work_and_leaves_device_work_to_the_stream) {
       gate_close(callback);
       gate_close(kernel);
       hosts->arrivals = 0;
-      joining what = {submit(plan), stream};
-      errand joiner;
+      joining_t what = {submit(plan), stream};
+      errand_t joiner;
       start_errand(&joiner, join, &what);
       expect_unfinished(what.run);
       expect(!joiner.finished);
@@ -160,11 +162,11 @@ Test(streams, cpu_backend_has_only_stream_0_and_its_join_waits) {
   if (on_cuda()) cr_skip("this is about the CPU backend");
   expect_stream_refused((kedge_stream){&last_error}, KEDGE_ERROR_UNSUPPORTED, "stream");
   begin_case("stream 0");
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("held", .updates = x, .digit = 1, .gate = held);
-  joining what = {SUBMIT(PLAN(), .after = &(kedge_stream){0}, .after_count = 1)};
-  errand joiner;
+  joining_t what = {SUBMIT(PLAN(), .after = &(kedge_stream){0}, .after_count = 1)};
+  errand_t joiner;
   start_errand(&joiner, join, &what);
   expect_unfinished(what.run);
   expect(!joiner.finished);

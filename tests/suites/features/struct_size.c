@@ -11,8 +11,8 @@ enum { GROWTH = 16, JUNK = 0xA5 };
 /* A struct's size in this version, and in the first release, which is what a struct_size of 0 means. */
 typedef struct {
   size_t today, released;
-} sizes;
-#define SIZES(type, released) ((sizes){sizeof(type), released})
+} sizes_t;
+#define SIZES(type, released) ((sizes_t){sizeof(type), released})
 
 /* A copy that claims `claimed` bytes. What it gains is zero, and junk follows its end. */
 static char *resized(const void *original, size_t size, size_t claimed) {
@@ -24,14 +24,14 @@ static char *resized(const void *original, size_t size, size_t claimed) {
 }
 
 /* A copy as a program built against the first release has it, with a struct_size of 0. Junk follows its end. */
-static char *unsized(const void *original, sizes size) {
+static char *unsized(const void *original, sizes_t size) {
   char *copy = resized(original, size.today, size.released);
   *(uint32_t *)copy = 0;
   return copy;
 }
 
 /* The same, but reading past its end faults. This also shows a stray read of a field that tolerates junk. */
-static char *unsized_at_end_of_memory(const void *original, sizes size) {
+static char *unsized_at_end_of_memory(const void *original, sizes_t size) {
   size_t page = (size_t)sysconf(_SC_PAGESIZE);
   char *pages = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   expect(pages != MAP_FAILED);
@@ -88,7 +88,7 @@ static kedge_status try_kernel(const void *kernel) {
 }
 
 /* The refusal comes last, since a graph keeps its first error. */
-static void expect_sizes(kedge_status (*attempt)(const void *), const void *desc, sizes size, size_t shorter) {
+static void expect_sizes(kedge_status (*attempt)(const void *), const void *desc, sizes_t size, size_t shorter) {
   expect_status(attempt(resized(desc, size.today, shorter)), KEDGE_OK);
   expect_status(attempt(unsized(desc, size)), KEDGE_OK);
   expect_status(attempt(unsized_at_end_of_memory(desc, size)), KEDGE_OK);
@@ -114,7 +114,8 @@ Test(struct_size, of_a_runtime_a_store_a_plan_and_a_run) {
 
   kedge_view x = INTS("x");
   STEP("step", .updates = x, .digit_of_run = true);
-  EXPECT_SIZES(try_run, kedge_run_desc, 80, bindings, .params = &(step_params){4}, .params_size = sizeof(step_params));
+  EXPECT_SIZES(try_run, kedge_run_desc, 80, bindings, .params = &(step_params_t){4},
+               .params_size = sizeof(step_params_t));
   expect_all(x, 4444);
 }
 
@@ -129,7 +130,7 @@ Test(struct_size, of_a_buffer_a_copy_and_a_fill) {
 }
 
 Test(struct_size, of_a_callback_an_enqueue_node_and_a_kernel) {
-  gate *called = new_gate(), *enqueued = new_gate();
+  gate_t *called = new_gate(), *enqueued = new_gate();
   EXPECT_SIZES(try_callback, kedge_callback_desc, 104, args, .call = count_call, .user = called);
   EXPECT_SIZES(try_enqueue, kedge_enqueue_desc, 96, args, .call = count_call, .cpu_call = count_call, .user = enqueued);
   /* Each accepted attempt adds a node, and runs the earlier ones again. */
@@ -164,7 +165,7 @@ static void describe_buffer(const void *view, void *info) {
 }
 
 /* The first `steady` bytes do not change from call to call. */
-static void expect_filled_to_its_size(void (*fill)(const void *, void *), const void *thing, sizes size,
+static void expect_filled_to_its_size(void (*fill)(const void *, void *), const void *thing, sizes_t size,
                                       size_t steady) {
   char *whole = allocate(KEDGE_HOST, size.today);
   *(uint32_t *)whole = size.today;

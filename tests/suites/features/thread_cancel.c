@@ -34,7 +34,7 @@ static void *join_default_stream(void *run) {
 
 Test(thread_cancel, a_wait_and_a_join_are_cancellation_points) {
   void *(*const waits[])(void *) = {wait_for_ever, wait_for_long, join_default_stream};
-  gate *held = gate_returning(KEDGE_PENDING);
+  gate_t *held = gate_returning(KEDGE_PENDING);
   STEP("held", KEDGE_HOST, .writes = INTS("x"), .gate = held);
   kedge_run *run = submit(PLAN());
   kedge_task *task = await_task(held, 0);
@@ -61,11 +61,11 @@ typedef struct {
   FILE *out;
   int calls, failures;
   bool reached_end;
-} life;
+} life_t;
 
 /* With a request pending from the start, any cancellation point inside these calls would end the thread there. */
 static void *live_with_a_request_pending(void *given) {
-  life *own = given;
+  life_t *life = given;
   static int home[COUNT];
   kedge_runtime *opened = NULL;
   kedge_plan *plan = NULL;
@@ -74,37 +74,38 @@ static void *live_with_a_request_pending(void *given) {
   void *block = NULL;
   pthread_cancel(pthread_self());
 
-  own->failures += !!kedge_runtime_open(NULL, &opened, NULL);
-  own->failures += !!kedge_alloc(opened, KEDGE_DEVICE(0), COUNT, &block, NULL);
-  own->failures +=
+  life->failures += !!kedge_runtime_open(NULL, &opened, NULL);
+  life->failures += !!kedge_alloc(opened, KEDGE_DEVICE(0), COUNT, &block, NULL);
+  life->failures +=
       !!kedge_store_create(opened, KEDGE_DESC(kedge_store_desc, .type = KEDGE_I32, .count = COUNT), &store, NULL);
   kedge_graph *built = kedge_graph_create();
   kedge_view x = KEDGE_ADD_BUFFER(built, .home = home, .type = KEDGE_I32, .count = COUNT);
   KEDGE_ADD_FILL(built, .to = x);
-  KEDGE_ADD_CALLBACK(built, .call = count_call, .user = &own->calls, .on_loop = true);
-  own->failures += !!kedge_graph_run(built, opened, NULL);
-  own->failures += !!kedge_plan_create(opened, built, NULL, &plan, NULL);
-  own->failures += !!kedge_plan_write_dot(plan, own->out, NULL);
-  FOR_EACH (run, runs) own->failures += !!kedge_plan_submit(plan, KEDGE_DESC(kedge_run_desc, .trace = true), run, NULL);
+  KEDGE_ADD_CALLBACK(built, .call = count_call, .user = &life->calls, .on_loop = true);
+  life->failures += !!kedge_graph_run(built, opened, NULL);
+  life->failures += !!kedge_plan_create(opened, built, NULL, &plan, NULL);
+  life->failures += !!kedge_plan_write_dot(plan, life->out, NULL);
+  FOR_EACH (run, runs)
+    life->failures += !!kedge_plan_submit(plan, KEDGE_DESC(kedge_run_desc, .trace = true), run, NULL);
   kedge_run_cancel(runs[1]);
   kedge_runtime_dispatch(opened);
-  own->failures += !!kedge_plan_run(plan, NULL);
-  own->failures += !!kedge_run_write_report(runs[0], own->out, NULL);
-  own->failures += !!kedge_run_write_trace(runs[0], own->out, NULL);
+  life->failures += !!kedge_plan_run(plan, NULL);
+  life->failures += !!kedge_run_write_report(runs[0], life->out, NULL);
+  life->failures += !!kedge_run_write_trace(runs[0], life->out, NULL);
   kedge_free(opened, block);
-  own->failures += !!kedge_runtime_close(opened);
+  life->failures += !!kedge_runtime_close(opened);
   kedge_store_destroy(store);
   kedge_graph_destroy(built);
   kedge_plan_destroy(plan);
   FOR_EACH (run, runs) kedge_run_release(*run);
 
-  own->reached_end = true;
+  life->reached_end = true;
   pthread_testcancel();
   return NULL;
 }
 
 Test(thread_cancel, every_other_call_leaves_the_request_pending) {
-  life lived = {.out = tmpfile()};
+  life_t lived = {.out = tmpfile()};
   if (!lived.out) give_up("no temporary file");
   expect_cancelled(start(live_with_a_request_pending, &lived));
   expect(lived.reached_end);

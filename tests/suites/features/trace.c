@@ -60,7 +60,7 @@ static int count_of(const char *text, const char *part) {
 typedef struct {
   double start, end;
   int track;
-} slice;
+} slice_t;
 
 static double number_after(const char *text, const char *key) {
   text = text ? strstr(text, key) : NULL;
@@ -68,12 +68,12 @@ static double number_after(const char *text, const char *key) {
   return strtod(text + strlen(key), NULL);
 }
 
-static slice find_slice(const char *trace, const char *category, const char *name) {
+static slice_t find_slice(const char *trace, const char *category, const char *name) {
   char wanted[128];
   (void)snprintf(wanted, sizeof wanted, "\"X\",\"cat\":\"%s\",\"name\":\"%s", category, name);
   const char *event = strstr(trace, wanted);
   double start = number_after(event, "\"ts\":");
-  return (slice){start, start + number_after(event, "\"dur\":"), (int)number_after(event, "\"tid\":")};
+  return (slice_t){start, start + number_after(event, "\"dur\":"), (int)number_after(event, "\"tid\":")};
 }
 
 static double now_us(void) { return (double)uv_hrtime() / 1e3; }
@@ -95,9 +95,9 @@ Test(trace, puts_host_and_device_work_in_order_on_one_clock) {
     set_all(x, 0);
     double reached = now_us();
     const char *trace = traced_run(plan);
-    const slice chain[] = {find_slice(trace, "callback", "first"),    find_slice(trace, "upload", "transfer"),
-                           find_slice(trace, "kernel", "second"),     find_slice(trace, "kernel", "third"),
-                           find_slice(trace, "download", "transfer"), find_slice(trace, "callback", "fourth")};
+    const slice_t chain[] = {find_slice(trace, "callback", "first"),    find_slice(trace, "upload", "transfer"),
+                             find_slice(trace, "kernel", "second"),     find_slice(trace, "kernel", "third"),
+                             find_slice(trace, "download", "transfer"), find_slice(trace, "callback", "fourth")};
     FOR_EACH (each, chain) {
       expect_in_turn(reached, each->start);
       reached = each->end;
@@ -113,7 +113,7 @@ Test(trace, puts_host_and_device_work_in_order_on_one_clock) {
 /* The second run is issued into the slot while the first still holds it, and must not take its times. */
 Test(trace, a_held_kernel_lasts_until_its_gate_opens) {
   const double slack_us = 1000;
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("held", side(1), .updates = INTS("x", side(1)), .digit = 1, .gate = held);
   kedge_plan *plan = PLAN();
   double submitted = now_us();
@@ -125,7 +125,7 @@ Test(trace, a_held_kernel_lasts_until_its_gate_opens) {
   gate_open(held);
   finish(first);
   finish(second);
-  slice one = find_slice(trace_of(first), "kernel", "held"), two = find_slice(trace_of(second), "kernel", "held");
+  slice_t one = find_slice(trace_of(first), "kernel", "held"), two = find_slice(trace_of(second), "kernel", "held");
   expect_in_turn(one.start, arrived + slack_us);
   expect_in_turn(let_go - arrived, one.end - one.start + slack_us);
   expect_in_turn(submitted, two.start);
@@ -133,7 +133,7 @@ Test(trace, a_held_kernel_lasts_until_its_gate_opens) {
 }
 
 Test(trace, a_pending_callback_holds_no_worker_until_it_finishes) {
-  gate *later = gate_returning(KEDGE_PENDING);
+  gate_t *later = gate_returning(KEDGE_PENDING);
   STEP("reply", KEDGE_HOST, .writes = INTS("x"), .gate = later);
   kedge_run *run = SUBMIT(PLAN(), .trace = true);
   kedge_task *task = await_task(later, 0);
@@ -156,7 +156,7 @@ Test(trace, shows_a_failure_and_nothing_that_was_skipped) {
 }
 
 Test(trace, of_a_run_cancelled_in_the_queue_is_empty) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("held", side(1), .updates = INTS("x"), .gate = held);
   kedge_plan *plan = PLAN();
   kedge_run *first = submit(plan), *queued = SUBMIT(plan, .trace = true);

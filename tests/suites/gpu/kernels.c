@@ -77,7 +77,7 @@ Test(gpu_kernels, dynamic_shared_memory_past_48_kb) {
 Test(gpu_kernels, unmodified_functions_and_template_instances) {
   kedge_view x = INTS("x");
   KEDGE_ADD_KERNEL(graph, .name = "plain", .kernel = KERNEL(plain_double_plus), .grid = {1}, .block = {COUNT},
-                   .args = KEDGE_ARGS(kedge_update(x), KEDGE_PARAM(step_params, digit)), .place = side(1));
+                   .args = KEDGE_ARGS(kedge_update(x), KEDGE_PARAM(step_params_t, digit)), .place = side(1));
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(multiply_ints_by_3), .grid = {1}, .block = {COUNT},
                    .args = KEDGE_ARGS(kedge_update(x)), .place = side(2));
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(multiply_ints_by_5), .grid = {1}, .block = {COUNT},
@@ -134,7 +134,7 @@ static const char PTX[] = ".version 7.0\n"
 
 static void add_extra(const kedge_kernel *kernel, kedge_view x, kedge_place on) {
   KEDGE_ADD_KERNEL(graph, .kernel = kernel, .grid = {1}, .block = {COUNT},
-                   .args = KEDGE_ARGS(kedge_update(x), KEDGE_PARAM(step_params, digit)), .place = on);
+                   .args = KEDGE_ARGS(kedge_update(x), KEDGE_PARAM(step_params_t, digit)), .place = on);
 }
 
 static void expect_extra_added_twice(kedge_plan *plan, kedge_view x) {

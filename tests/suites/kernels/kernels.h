@@ -16,13 +16,13 @@
 typedef struct {
   size_t count, rows; /* of what is written */
   bool reads, keeps;  /* which old value gets the digit: the one read, else the one kept, else 0 */
-} step_shape;
+} step_shape_t;
 
 /* A prime modulus lets no digit of a long chain drop out of the result. */
 KEDGE_DEVICE_FUNCTION int append_digit(int value, int digit) { return (int)((10LL * value + digit) % 1000000007); }
 
 KEDGE_DEVICE_FUNCTION void step_element(const int *from, size_t from_stride, int *to, size_t to_stride,
-                                        step_shape shape, int digit, size_t index) {
+                                        step_shape_t shape, int digit, size_t index) {
   size_t row = index / shape.count, column = index % shape.count;
   int *target = &to[row * to_stride + column];
   *target = append_digit(shape.reads ? from[row * from_stride + column] : shape.keeps ? *target : 0, digit);
@@ -30,9 +30,9 @@ KEDGE_DEVICE_FUNCTION void step_element(const int *from, size_t from_stride, int
 
 typedef struct {
   int first, count, rows, gap;
-} scribbling;
+} scribbling_t;
 
-KEDGE_DEVICE_FUNCTION void scribble_on(int *at, size_t stride, scribbling how) {
+KEDGE_DEVICE_FUNCTION void scribble_on(int *at, size_t stride, scribbling_t how) {
   for (int y = 0; y < how.rows; y++)
     for (int x = how.first; x < how.first + how.count; x++)
       if (!how.gap || x != how.gap) (at + (size_t)y * stride)[x] = 7;
@@ -46,13 +46,13 @@ KEDGE_DECLARE_KERNEL(scribble);
 
 typedef struct {
   char bytes[3];
-} odd_struct;
+} odd_struct_t;
 
 typedef struct __attribute__((aligned(16))) {
   double numbers[9];
-} wide_struct;
+} wide_struct_t;
 
-typedef enum { RED = 1, GREEN } colour;
+typedef enum { RED = 1, GREEN } colour_t;
 
 enum { STENCIL_MODULUS = 1000003 };
 
@@ -62,7 +62,7 @@ typedef struct {
   int *data;
   int stride;
   float unused;
-} matrix;
+} matrix_t;
 
 KEDGE_DECLARE_KERNEL(describe_launch);
 KEDGE_DECLARE_KERNEL(say_hello);
@@ -88,16 +88,16 @@ typedef struct {
   uint64_t u64;
   float f32;
   double f64;
-} tally;
+} tally_t;
 
 /* Thread i's share: negative in the signed types for the first 100, and with the top bit of the unsigned ones set. */
-KEDGE_DEVICE_FUNCTION tally tally_of(int i) {
-  tally share = {i - 100,
-                 (uint32_t)(i - 100),
-                 (i - 100) * INT64_C(0x100000001),
-                 (uint64_t)(i - 100) << 32,
-                 (float)(i - 100) / 2,
-                 (double)(i - 100) / 4};
+KEDGE_DEVICE_FUNCTION tally_t tally_of(int i) {
+  tally_t share = {i - 100,
+                   (uint32_t)(i - 100),
+                   (i - 100) * INT64_C(0x100000001),
+                   (uint64_t)(i - 100) << 32,
+                   (float)(i - 100) / 2,
+                   (double)(i - 100) / 4};
   return share;
 }
 

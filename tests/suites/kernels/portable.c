@@ -16,29 +16,29 @@ extern "C" {
 #define THREAD ((size_t)blockIdx.x * blockDim.x + threadIdx.x)
 #define THREADS ((size_t)gridDim.x * blockDim.x)
 
-KEDGE_DEVICE_FUNCTION void pass_in_kernel(gate *own) {
+KEDGE_DEVICE_FUNCTION void pass_in_kernel(gate_t *gate) {
 #ifdef __CUDA_ARCH__
   const long long patience = PATIENCE_MS * 2000000LL; /* in cycles, at 2 GHz */
-  own->arrivals = own->arrivals + 1;
+  gate->arrivals = gate->arrivals + 1;
   __threadfence_system();
-  for (long long since = clock64(); own->closed && !own->gave_up;)
-    if (clock64() - since > patience) own->gave_up = 1;
+  for (long long since = clock64(); gate->closed && !gate->gave_up;)
+    if (clock64() - since > patience) gate->gave_up = 1;
   __threadfence_system();
 #else
-  gate_pass(own);
+  gate_pass(gate);
 #endif
 }
 
 KEDGE_DEFINE_KERNEL(take_step, (const int *, from), (size_t, from_stride), (int *, to), (size_t, to_stride),
-                    (step_shape, shape), (int, digit), (gate *, own)) {
-  if (own) pass_in_kernel(own);
-  if (own && shape.reads) own->seen = *from;
+                    (step_shape_t, shape), (int, digit), (gate_t *, gate)) {
+  if (gate) pass_in_kernel(gate);
+  if (gate && shape.reads) gate->seen = *from;
   for (size_t i = THREAD; i < shape.count * shape.rows; i += THREADS)
     step_element(from, from_stride, to, to_stride, shape, digit, i);
 }
 
 /* Sets `count` ints of each row to 7, from `first` on and but for `gap`, whatever it was told about them. */
-KEDGE_DEFINE_KERNEL(scribble, (const int *, at), (size_t, stride), (scribbling, how)) {
+KEDGE_DEFINE_KERNEL(scribble, (const int *, at), (size_t, stride), (scribbling_t, how)) {
   scribble_on((int *)at, stride, how);
 }
 
@@ -106,9 +106,9 @@ KEDGE_DEFINE_KERNEL(scale, (const int *, from), (int *, to), (float, factor), (i
 }
 
 /* The order leaves padding of every width between the parameters. */
-KEDGE_DEFINE_KERNEL(list_sixteen, (int8_t, i8), (double, f64), (uint8_t, u8), (int16_t, i16), (odd_struct, odd),
-                    (float, f32), (bool, flag), (wide_struct, wide), (uint16_t, u16), (int64_t, i64), (int32_t, i32),
-                    (const int *__restrict__, from), (colour, tint), (uint64_t, u64), (const void *, none),
+KEDGE_DEFINE_KERNEL(list_sixteen, (int8_t, i8), (double, f64), (uint8_t, u8), (int16_t, i16), (odd_struct_t, odd),
+                    (float, f32), (bool, flag), (wide_struct_t, wide), (uint16_t, u16), (int64_t, i64), (int32_t, i32),
+                    (const int *__restrict__, from), (colour_t, tint), (uint64_t, u64), (const void *, none),
                     (double *__restrict__, to)) {
   const double values[] = {(double)i8,  f64,           (double)u8,      (double)i16, (double)odd.bytes[2],
                            (double)f32, (double)flag,  wide.numbers[8], (double)u16, (double)i64,
@@ -140,7 +140,7 @@ KEDGE_DEFINE_KERNEL(count_visits, (int *, visits), (int *, dimensions)) {
   FOR_RANGE (i, LENGTH(sizes)) dimensions[i] = (int)sizes[i];
 }
 
-KEDGE_DEFINE_KERNEL(add_to_matrix, (matrix, from), (int, extra), (matrix, to)) {
+KEDGE_DEFINE_KERNEL(add_to_matrix, (matrix_t, from), (int, extra), (matrix_t, to)) {
   FOR_RANGE (row, to.rows)
     FOR_RANGE (column, to.columns) to.data[row * to.stride + column] += from.data[row * from.stride + column] + extra;
 }
@@ -165,15 +165,15 @@ KEDGE_DEFINE_KERNEL(exchange_bytes, (char *, partial), (const char *, next), (ch
   atomic(&(into).i32, (share).i32), atomic(&(into).u32, (share).u32), atomic(&(into).i64, (share).i64), \
       atomic(&(into).u64, (share).u64), atomic(&(into).f32, (share).f32), atomic(&(into).f64, (share).f64)
 
-KEDGE_DEFINE_KERNEL(tally_threads, (tally *, sum_min_max)) {
-  tally share = tally_of((int)THREAD);
+KEDGE_DEFINE_KERNEL(tally_threads, (tally_t *, sum_min_max)) {
+  tally_t share = tally_of((int)THREAD);
   TALLY(kedge_atomic_add, sum_min_max[0], share);
   TALLY(kedge_atomic_min, sum_min_max[1], share);
   TALLY(kedge_atomic_max, sum_min_max[2], share);
 }
 
 /* Each block has a minimum and a maximum, to which each of its threads offers one tally. */
-KEDGE_DEFINE_KERNEL(offer_tallies, (const tally *, offers), (tally *, least), (tally *, greatest)) {
+KEDGE_DEFINE_KERNEL(offer_tallies, (const tally_t *, offers), (tally_t *, least), (tally_t *, greatest)) {
   TALLY(kedge_atomic_min, least[blockIdx.x], offers[THREAD]);
   TALLY(kedge_atomic_max, greatest[blockIdx.x], offers[THREAD]);
 }

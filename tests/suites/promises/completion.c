@@ -8,21 +8,21 @@ SUITE(completion);
 
 /* What on_done was told. Its gate counts the calls, and can hold one. */
 typedef struct {
-  gate done;
+  gate_t done;
   kedge_error result;
-} ending;
+} ending_t;
 
 static void record_ending(const kedge_error *result, void *user) {
-  ending *self = user;
-  self->result = *result;
-  gate_pass(&self->done);
+  ending_t *ending = user;
+  ending->result = *result;
+  gate_pass(&ending->done);
 }
 
-static kedge_run *submit_watched(kedge_plan *plan, ending *end) {
+static kedge_run *submit_watched(kedge_plan *plan, ending_t *end) {
   return SUBMIT(plan, .on_done = record_ending, .user = end);
 }
 
-static void expect_ended_once(kedge_run *run, const ending *end, kedge_status status) {
+static void expect_ended_once(kedge_run *run, const ending_t *end, kedge_status status) {
   expect_end(run, status);
   expect_eq(end->done.arrivals, 1);
   expect_status(end->result.status, status);
@@ -42,13 +42,13 @@ Test(completion, on_done_is_called_once_and_returns_before_a_wait_does) {
                {"a failure", true, true, 5, KEDGE_ERROR_CALLBACK}};
   FOR_EACH (each, CASES) {
     begin_case("%s", each->name);
-    gate *start = gate_returning(each->result);
+    gate_t *start = gate_returning(each->result);
     kedge_view x = INTS("x", KEDGE_PINNED);
     if (each->callback) STEP("callback", KEDGE_HOST, .updates = x, .gate = start);
     if (each->kernel) STEP("kernel", .updates = x, .gate = each->callback ? NULL : start);
     kedge_plan *plan = PLAN();
     FOR_RANGE (i, RUNS) {
-      ending end = {.done.closed = 1};
+      ending_t end = {.done.closed = 1};
       gate_close(start);
       kedge_run *run = submit_watched(plan, &end);
       gate_open(start);
@@ -66,7 +66,7 @@ Test(completion, run_that_no_one_holds_still_ends) {
     kedge_view x = INTS("x");
     if (nodes) STEP("kernel", .updates = x, .digit = 1);
     kedge_plan *plan = PLAN();
-    ending end = {0};
+    ending_t end = {0};
     FOR_RANGE (i, RUNS) {
       must(kedge_plan_submit(plan, KEDGE_DESC(kedge_run_desc, .on_done = record_ending, .user = &end), NULL,
                              &last_error));
@@ -81,7 +81,7 @@ Test(completion, run_that_no_one_holds_still_ends) {
 Test(completion, pending_task_holds_its_dependents_and_its_run) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
-    gate *pending = gate_returning(KEDGE_PENDING), *next = new_gate();
+    gate_t *pending = gate_returning(KEDGE_PENDING), *next = new_gate();
     kedge_view x = SCRATCH("x");
     STEP("pending", KEDGE_HOST, .writes = x, .gate = pending);
     STEP("next", on, .reads = x, .gate = next);
@@ -101,19 +101,19 @@ Test(completion, pending_task_holds_its_dependents_and_its_run) {
 }
 
 static int finish_before_returning(kedge_task *task) {
-  kedge_task_finish(task, ((gate *)task->user)->result);
+  kedge_task_finish(task, ((gate_t *)task->user)->result);
   return KEDGE_PENDING;
 }
 
 Test(completion, task_may_finish_before_its_callback_returns) {
-  gate *early = new_gate();
+  gate_t *early = new_gate();
   kedge_view x = INTS("x");
   kedge_node node = KEDGE_ADD_CALLBACK(graph, .call = finish_before_returning, .user = early);
   STEP("next", .updates = x, .digit = 1, .after = KEDGE_NODES(node));
   kedge_plan *plan = PLAN();
   static const int RESULTS[] = {0, 3, 0, KEDGE_SKIP, 0};
   FOR_EACH (result, RESULTS) {
-    ending end = {0};
+    ending_t end = {0};
     early->result = *result;
     expect_ended_once(submit_watched(plan, &end), &end, *result > 0 ? KEDGE_ERROR_CALLBACK : KEDGE_OK);
   }
@@ -124,13 +124,13 @@ Test(completion, failed_or_cancelled_run_waits_for_what_has_started) {
   FOR_RANGE (i, 2 * SIDES) {
     kedge_place on = begin_side(i % SIDES);
     bool cancel = i >= SIDES;
-    gate *slow = new_gate(), *other = gate_returning(cancel ? 0 : 5);
+    gate_t *slow = new_gate(), *other = gate_returning(cancel ? 0 : 5);
     kedge_node started = STEP("slow", on, .updates = INTS("x"), .gate = slow);
     STEP("other", KEDGE_HOST, .gate = other);
     STEP("last", KEDGE_HOST, .after = KEDGE_NODES(started));
     kedge_plan *plan = PLAN();
     FOR_RANGE (k, RUNS) {
-      ending end = {0};
+      ending_t end = {0};
       gate_close(slow);
       kedge_run *run = submit_watched(plan, &end);
       await_arrival(slow);
@@ -146,14 +146,14 @@ Test(completion, failed_or_cancelled_run_waits_for_what_has_started) {
 }
 
 Test(completion, cancel_tells_a_pending_task_and_skips_what_has_not_started) {
-  gate *pending = gate_returning(KEDGE_PENDING), *kernel = new_gate(), *callback = new_gate();
+  gate_t *pending = gate_returning(KEDGE_PENDING), *kernel = new_gate(), *callback = new_gate();
   kedge_view x = SCRATCH("x"), y = INTS("y", .value = 9);
   STEP("pending", KEDGE_HOST, .writes = x, .gate = pending);
   kedge_node next = STEP("kernel", .reads = x, .writes = y, .gate = kernel);
   STEP("callback", KEDGE_HOST, .writes = x, .gate = callback);
   kedge_plan *plan = PLAN();
   FOR_RANGE (i, 2) {
-    ending end = {0};
+    ending_t end = {0};
     kedge_run *run = submit_watched(plan, &end);
     kedge_task *task = await_task(pending, i);
     kedge_run_cancel(run);
@@ -174,7 +174,7 @@ Test(completion, cancel_tells_a_pending_task_and_skips_what_has_not_started) {
 Test(completion, cancelling_a_queued_run_leaves_the_others_in_order) {
   FOR_RANGE (i, 2 * SIDES) {
     kedge_place on = begin_side(i % SIDES);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x");
     STEP("held", KEDGE_HOST, .updates = x, .digit_of_run = true, .gate = held);
     STEP("next", on, .updates = x);
@@ -196,12 +196,13 @@ Test(completion, cancelling_a_queued_run_leaves_the_others_in_order) {
 }
 
 Test(completion, cancelled_run_between_two_plans_lets_no_later_one_pass) {
-  gate *held = gate_closed(), *last = new_gate();
+  gate_t *held = gate_closed(), *last = new_gate();
   kedge_view x = SPARE();
   kedge_plan *plans[3];
   FOR_RANGE (i, 3) {
     new_graph();
-    STEP("step", i ? 0 : KEDGE_HOST, .updates = add_again(x), .digit = i + 1, .gate = (gate *[]){held, NULL, last}[i]);
+    STEP("step", i ? 0 : KEDGE_HOST, .updates = add_again(x), .digit = i + 1,
+         .gate = (gate_t *[]){held, NULL, last}[i]);
     plans[i] = PLAN();
   }
   kedge_run *first = submit(plans[0]), *cancelled = submit(plans[1]), *queued = submit(plans[1]),
@@ -222,10 +223,10 @@ Test(completion, cancelled_run_between_two_plans_lets_no_later_one_pass) {
 typedef struct {
   void *pages;
   int endings;
-} doomed_home;
+} doomed_home_t;
 
 static void forbid_home(const kedge_error *result, void *user) {
-  doomed_home *home = user;
+  doomed_home_t *home = user;
   mprotect(home->pages, COUNT * sizeof(int), PROT_NONE);
   __atomic_fetch_add(&home->endings, result->status && result->status != KEDGE_ERROR_CANCELLED ? 100 : 1,
                      __ATOMIC_SEQ_CST);
@@ -233,12 +234,12 @@ static void forbid_home(const kedge_error *result, void *user) {
 
 Test(completion, cancel_races_with_the_end_and_the_home_goes_at_once) {
   enum { RACES = 60 };
-  gate *last = new_gate();
+  gate_t *last = new_gate();
   kedge_view x = EXTERNAL("x");
   FOR_RANGE (i, SIDES) STEP("step", side(SIDES - 1 - i), .updates = x, .gate = i == SIDES - 1 ? last : NULL);
   STEP("out", .updates = x);
   kedge_plan *plan = PLAN(.max_in_flight = 2);
-  static doomed_home homes[RACES];
+  static doomed_home_t homes[RACES];
   FOR_RANGE (i, RACES) {
     homes[i].pages = map_pages(COUNT * sizeof(int));
     kedge_binding bound = {x, homes[i].pages, COUNT * sizeof(int)};
@@ -254,12 +255,12 @@ Test(completion, cancel_races_with_the_end_and_the_home_goes_at_once) {
 }
 
 Test(completion, refused_submit_calls_nothing) {
-  gate *node = new_gate();
+  gate_t *node = new_gate();
   kedge_view x = EXTERNAL("x");
   STEP("free", KEDGE_HOST, .gate = node);
   STEP("bound", .updates = x);
   kedge_plan *plan = PLAN();
-  ending end = {0};
+  ending_t end = {0};
   kedge_run *run = NULL;
   expect_status(
       kedge_plan_submit(plan, KEDGE_DESC(kedge_run_desc, .on_done = record_ending, .user = &end), &run, &last_error),
@@ -274,7 +275,7 @@ Test(completion, refused_submit_calls_nothing) {
 }
 
 Test(completion, outcome_knows_finished_callbacks_before_the_end) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_node done = STEP("done", KEDGE_HOST),
              running = STEP("held", KEDGE_HOST, .gate = held, .after = KEDGE_NODES(done));
   kedge_node later = STEP("later", .after = KEDGE_NODES(running));
@@ -294,18 +295,18 @@ Test(completion, outcome_knows_finished_callbacks_before_the_end) {
 static kedge_status close_runtime(void *closing) { return kedge_runtime_close(closing); }
 
 Test(completion, close_cancels_runs_and_waits_for_them) {
-  gate *pending = gate_returning(KEDGE_PENDING), *next = new_gate();
+  gate_t *pending = gate_returning(KEDGE_PENDING), *next = new_gate();
   USE_RUNTIME();
   kedge_view x = INTS("x");
   STEP("pending", KEDGE_HOST, .updates = x, .gate = pending);
   STEP("next", .updates = x, .gate = next);
   kedge_plan *plan = PLAN();
-  ending ends[2] = {0};
+  ending_t ends[2] = {0};
   kedge_run *runs[] = {submit_watched(plan, &ends[0]), submit_watched(plan, &ends[1])};
   kedge_task *task = await_task(pending, 0);
 
   forget(runtime);
-  errand closing;
+  errand_t closing;
   start_errand(&closing, close_runtime, runtime);
   await_count(&pending->cancels, 1);
   expect_unfinished(runs[0]);
@@ -323,7 +324,7 @@ Test(completion, cancel_lets_a_copy_or_a_reduction_that_has_begun_end_whole) {
   FOR_RANGE (reduces, 2) {
     begin_case(reduces ? "reduction" : "copy");
     USE_RUNTIME(.workers = 1);
-    gate *busy = gate_closed();
+    gate_t *busy = gate_closed();
     STEP("busy", KEDGE_HOST, .gate = busy);
     kedge_plan *hog = PLAN();
     new_graph();

@@ -7,18 +7,18 @@ static int *fault_address; /* where the second device writes: NULL in the run th
 
 /* The fault comes on the second device, once the first has reached the gate. */
 static int await_gate(kedge_task *task) {
-  const gate *held = task->user;
+  const gate_t *held = task->user;
   for (int waited = 0; held->closed && !held->arrivals && waited < PATIENCE_MS; waited++) uv_sleep(1);
   return 0;
 }
 
-static void add_fault_after(gate *held) {
+static void add_fault_after(gate_t *held) {
   kedge_node arrived = KEDGE_ADD_CALLBACK(graph, .call = await_gate, .user = held);
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(fault), .grid = {1}, .block = {1}, .place = KEDGE_DEVICE(1),
                    .args = KEDGE_ARGS(kedge_param(0, sizeof fault_address)), .after = KEDGE_NODES(arrived));
 }
 
-static kedge_run *submit_faulting(kedge_plan *plan, gate *held, int earlier_runs) {
+static kedge_run *submit_faulting(kedge_plan *plan, gate_t *held, int earlier_runs) {
   fault_address = allocate(KEDGE_PINNED, sizeof(int));
   FOR_RANGE (run, earlier_runs) finish(SUBMIT(plan, .params = &fault_address, .params_size = sizeof fault_address));
   fault_address = NULL;
@@ -29,7 +29,7 @@ static kedge_run *submit_faulting(kedge_plan *plan, gate *held, int earlier_runs
 /* No event can tell that a download was not made, so this gives it a hundred times the usual grace. */
 static void expect_no_late_download(int earlier_runs) {
   use_devices(2);
-  gate *held = new_gate();
+  gate_t *held = new_gate();
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("late", KEDGE_DEVICE(0), .writes = x, .digit = 1, .gate = held);
   add_fault_after(held);
@@ -54,7 +54,7 @@ Test(completion, fault_on_one_device_stops_a_download_from_another_in_a_replay) 
 Test(completion, fault_on_one_device_waits_for_a_kernel_that_writes_a_pinned_home_on_another) {
   NEED_CUDA();
   use_devices(2);
-  gate *held = new_gate();
+  gate_t *held = new_gate();
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("in place", KEDGE_DEVICE(0), .also = KEDGE_ARGS(kedge_implicit(kedge_write(x))), .gate = held);
   add_fault_after(held);
@@ -70,7 +70,7 @@ enum { UNKNOWN_ERROR = 999 };
 
 /* Submits a kernel that stops at its gate, and whose fence cannot be recorded, so the run must wait for it by other
  * means. A callback holds it back until the submit has returned, or the submit might be the one to wait. */
-static kedge_run *submit_and_break(kedge_plan *plan, gate *start, const char *second_failure) {
+static kedge_run *submit_and_break(kedge_plan *plan, gate_t *start, const char *second_failure) {
   kedge_run *run = submit(plan);
   double_fail_named_call("cuEventRecord", 1, UNKNOWN_ERROR);
   if (second_failure) double_then_fail_named_call(second_failure, UNKNOWN_ERROR);
@@ -78,7 +78,7 @@ static kedge_run *submit_and_break(kedge_plan *plan, gate *start, const char *se
   return run;
 }
 
-static kedge_plan *plan_held_kernel(gate *start, gate *held) {
+static kedge_plan *plan_held_kernel(gate_t *start, gate_t *held) {
   kedge_node started = STEP("start", KEDGE_HOST, .gate = start);
   STEP("held", KEDGE_DEVICE(0), .updates = INTS("x", KEDGE_DEVICE(0)), .gate = held, .after = KEDGE_NODES(started));
   return PLAN();
@@ -86,7 +86,7 @@ static kedge_plan *plan_held_kernel(gate *start, gate *held) {
 
 Test(completion, broken_run_waits_for_its_own_work_and_not_for_the_hosts) {
   driver_enter(0);
-  gate *start = gate_closed(), *held = gate_closed(), *hosts = gate_closed();
+  gate_t *start = gate_closed(), *held = gate_closed(), *hosts = gate_closed();
   kedge_plan *plan = plan_held_kernel(start, held);
   kedge_stream stream = host_stream(NON_BLOCKING_STREAM);
   host_step(stream, SPARE(.at = KEDGE_PINNED), 1, hosts);
@@ -102,7 +102,7 @@ Test(completion, broken_run_waits_for_its_own_work_and_not_for_the_hosts) {
 }
 
 Test(completion, wait_that_fails_is_made_again) {
-  gate *start = gate_closed(), *held = gate_closed();
+  gate_t *start = gate_closed(), *held = gate_closed();
   kedge_plan *plan = plan_held_kernel(start, held);
   uint64_t waits = double_calls("cuStreamSynchronize");
   kedge_run *run = submit_and_break(plan, start, "cuStreamSynchronize");

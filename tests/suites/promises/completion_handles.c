@@ -2,7 +2,7 @@
 #include "suite.h"
 
 Test(completion, wait_that_times_out_leaves_the_run_going) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view x = INTS("x");
   STEP("held", .updates = x, .digit = 1, .gate = held);
   kedge_run *run = submit(PLAN());
@@ -21,10 +21,10 @@ static kedge_status wait_then_poll(void *run) {
 }
 
 Test(completion, every_waiter_wakes) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("held", .gate = held);
   kedge_run *run = submit(PLAN());
-  errand waiters[6];
+  errand_t waiters[6];
   FOR_EACH (waiter, waiters) start_errand(waiter, wait_then_poll, run);
   expect_unfinished(run);
   gate_open(held);
@@ -49,16 +49,16 @@ typedef struct {
   kedge_plan *other;
   kedge_run *run;
   kedge_status submit, poll, blocking[5];
-} attempts;
+} attempts_t;
 
-static void attempt_everything(attempts *self) {
-  self->submit = kedge_plan_submit(self->other, NULL, &self->run, NULL);
-  self->poll = kedge_run_wait(self->run, 0, NULL);
-  self->blocking[0] = kedge_run_wait(self->run, -1, NULL);
-  self->blocking[1] = kedge_run_wait(self->run, PATIENCE_MS, NULL);
-  self->blocking[2] = kedge_plan_run(self->other, NULL);
-  self->blocking[3] = kedge_graph_run(graph, runtime, NULL);
-  self->blocking[4] = kedge_runtime_close(runtime);
+static void attempt_everything(attempts_t *attempts) {
+  attempts->submit = kedge_plan_submit(attempts->other, NULL, &attempts->run, NULL);
+  attempts->poll = kedge_run_wait(attempts->run, 0, NULL);
+  attempts->blocking[0] = kedge_run_wait(attempts->run, -1, NULL);
+  attempts->blocking[1] = kedge_run_wait(attempts->run, PATIENCE_MS, NULL);
+  attempts->blocking[2] = kedge_plan_run(attempts->other, NULL);
+  attempts->blocking[3] = kedge_graph_run(graph, runtime, NULL);
+  attempts->blocking[4] = kedge_runtime_close(runtime);
 }
 
 static int attempt_in_callback(kedge_task *task) {
@@ -74,13 +74,13 @@ Test(completion, callback_may_submit_and_poll_but_not_block) {
   USE_RUNTIME(.workers = 1);
   FOR_RANGE (in_on_done, 2) {
     begin_case("in %s", in_on_done ? "on_done" : "a node");
-    gate *pending = gate_returning(KEDGE_PENDING);
+    gate_t *pending = gate_returning(KEDGE_PENDING);
     if (in_on_done) STEP("kernel");
     else KEDGE_ADD_CALLBACK(graph, .call = attempt_in_callback);
     kedge_plan *plan = PLAN();
     new_graph();
     STEP("other", KEDGE_HOST, .gate = pending);
-    attempts made = {PLAN()};
+    attempts_t made = {PLAN()};
 
     finish(SUBMIT(plan, .on_done = in_on_done ? attempt_in_on_done : NULL, .user = &made));
     must(made.submit);
@@ -99,17 +99,17 @@ typedef struct {
   kedge_plan *plan;
   kedge_run *run;
   volatile int ended;
-} relay;
+} relay_t;
 
 enum { LEGS = 7 };
 
 static void release_and_resubmit(const kedge_error *result, void *user) {
-  relay *self = user;
-  kedge_run_release(self->run);
-  if (result->status || self->ended == LEGS - 1) kedge_plan_destroy(self->plan);
-  if (__atomic_add_fetch(&self->ended, 1, __ATOMIC_SEQ_CST) == LEGS || result->status) return;
-  kedge_plan_submit(self->plan, KEDGE_DESC(kedge_run_desc, .on_done = release_and_resubmit, .user = self), &self->run,
-                    NULL);
+  relay_t *relay = user;
+  kedge_run_release(relay->run);
+  if (result->status || relay->ended == LEGS - 1) kedge_plan_destroy(relay->plan);
+  if (__atomic_add_fetch(&relay->ended, 1, __ATOMIC_SEQ_CST) == LEGS || result->status) return;
+  kedge_plan_submit(relay->plan, KEDGE_DESC(kedge_run_desc, .on_done = release_and_resubmit, .user = relay),
+                    &relay->run, NULL);
 }
 
 Test(completion, on_done_may_release_its_run_submit_the_next_and_destroy_the_plan) {
@@ -117,7 +117,7 @@ Test(completion, on_done_may_release_its_run_submit_the_next_and_destroy_the_pla
     kedge_place on = begin_side(i);
     kedge_view x = INTS("x", KEDGE_PINNED);
     STEP("step", on, .updates = x, .digit = 1);
-    relay chain = {PLAN()};
+    relay_t chain = {PLAN()};
     forget(chain.plan);
     must(kedge_plan_submit(chain.plan, KEDGE_DESC(kedge_run_desc, .on_done = release_and_resubmit, .user = &chain),
                            &chain.run, &last_error));
@@ -130,14 +130,14 @@ typedef struct {
   kedge_store *store;
   kedge_plan *plan;
   kedge_run *run;
-} handles;
+} handles_t;
 
-static void destroy_handle(handles *self, char which) {
+static void destroy_handle(handles_t *handles, char which) {
   switch (which) {
   case 'g': kedge_graph_destroy(graph); break;
-  case 's': kedge_store_destroy(self->store); break;
-  case 'p': kedge_plan_destroy(self->plan); break;
-  case 'r': kedge_run_release(self->run); break;
+  case 's': kedge_store_destroy(handles->store); break;
+  case 'p': kedge_plan_destroy(handles->plan); break;
+  case 'r': kedge_run_release(handles->run); break;
   default: expect_status(kedge_runtime_close(runtime), KEDGE_OK);
   }
 }
@@ -151,25 +151,25 @@ Test(completion, handles_may_be_destroyed_in_any_order) {
   static const char *const ORDERS[] = {"gspr|c", "rpsg|c", "p|csgr", "s|crpg", "|cgprs"};
   FOR_EACH (order, ORDERS) {
     begin_case("%s", *order);
-    static gate held, ended;
+    static gate_t held, ended;
     gate_close(&held);
     ended.arrivals = 0;
     USE_RUNTIME();
-    handles own = {0};
-    must(kedge_store_create(runtime, KEDGE_DESC(kedge_store_desc, .type = KEDGE_I32, .count = COUNT), &own.store,
+    handles_t handles = {0};
+    must(kedge_store_create(runtime, KEDGE_DESC(kedge_store_desc, .type = KEDGE_I32, .count = COUNT), &handles.store,
                             &last_error));
-    kedge_view stored = kedge_add_store(graph, own.store), x = INTS("x");
+    kedge_view stored = kedge_add_store(graph, handles.store), x = INTS("x");
     STEP("held", KEDGE_HOST, .writes = stored, .digit = 1, .gate = &held);
     STEP("kernel", .reads = stored, .writes = x, .digit = 2);
-    own.plan = PLAN();
-    own.run = SUBMIT(own.plan, .on_done = count_sound_ending, .user = &ended);
-    const void *const OWNED[] = {runtime, graph, own.plan, own.run};
+    handles.plan = PLAN();
+    handles.run = SUBMIT(handles.plan, .on_done = count_sound_ending, .user = &ended);
+    const void *const OWNED[] = {runtime, graph, handles.plan, handles.run};
     FOR_EACH (handle, OWNED) forget(*handle);
 
     await_arrival(&held);
     for (const char *which = *order; *which; which++) {
       if (*which != '|') {
-        destroy_handle(&own, *which);
+        destroy_handle(&handles, *which);
         continue;
       }
       gate_open(&held);

@@ -10,7 +10,7 @@ SUITE(data);
 Test(data, follows_the_nodes_and_comes_home) {
   FOR_RANGE (home, HOMES)
     FOR_RANGE (i, SIDE_PAIRS) {
-      place_pair on = begin_sides(i);
+      place_pair_t on = begin_sides(i);
       kedge_view x = INTS("x", home_place(home), .count = 7, .rows = 5, .stride = 9);
       STEP("first", on.first, .updates = x, .digit = 1);
       STEP("second", on.second, .updates = x, .digit = 2);
@@ -22,7 +22,7 @@ Test(data, follows_the_nodes_and_comes_home) {
 
 Test(data, each_run_reads_what_the_home_holds_then) {
   FOR_RANGE (i, HOME_PAIRS) {
-    place_pair at = begin_homes(i);
+    place_pair_t at = begin_homes(i);
     kedge_view x = INTS("x", at.first), y = INTS("y", at.second);
     STEP("reader", KEDGE_DEVICE(0), .reads = x, .writes = y);
     kedge_plan *plan = PLAN();
@@ -74,7 +74,7 @@ Test(data, bytes_beside_a_written_view_are_never_written) {
   FOR_RANGE (home, 2)
     FOR_RANGE (i, SIDES) {
       kedge_place on = begin_side(i);
-      gate *held = new_gate();
+      gate_t *held = new_gate();
       kedge_view x = INTS("x", home_place(home), .count = 6, .rows = 4, .stride = 8), inner = area(x, 1, 3, 1, 2);
       STEP("reader", on, .reads = x);
       STEP("writer", on, .updates = inner, .digit = 7, .gate = held);
@@ -128,8 +128,8 @@ Test(data, only_what_is_read_goes_in_and_only_what_is_written_comes_out) {
 }
 
 Test(data, large_pageable_homes_arrive_whole) {
-  static const ints SHAPES[] = {{"one long row", .count = 5000011},
-                                {"rows with gaps", .count = 1021, .rows = 2003, .stride = 1030}};
+  static const ints_t SHAPES[] = {{"one long row", .count = 5000011},
+                                  {"rows with gaps", .count = 1021, .rows = 2003, .stride = 1030}};
   FOR_EACH (shape, SHAPES) {
     begin_case("%s", shape->name);
     kedge_view x = add_ints(*shape), y = add_ints(*shape);
@@ -148,7 +148,7 @@ Test(data, large_pageable_homes_arrive_whole) {
 
 Test(data, copy_moves_a_rectangle_between_any_two_homes) {
   FOR_RANGE (i, HOME_PAIRS) {
-    place_pair at = begin_homes(i);
+    place_pair_t at = begin_homes(i);
     kedge_view x = INTS("x", at.first, .count = 5, .rows = 3, .stride = 7);
     kedge_view y = INTS("y", at.second, .count = 3, .rows = 3, .stride = 4);
     KEDGE_ADD_COPY(graph, .from = area(x, 2, 2, 1, 2), .to = area(y, 1, 2, 0, 2));
@@ -214,10 +214,10 @@ typedef struct {
   kedge_span args[4];
   int corner, param;
   double value;
-} observation;
+} observation_t;
 
 static int observe(kedge_task *task) {
-  observation *seen = task->user;
+  observation_t *seen = task->user;
   seen->task = *task;
   memcpy(seen->args, task->args, sizeof seen->args);
   seen->corner = *(const int *)((const char *)task->args[0].data + task->args[0].pitch + 2 * sizeof(int));
@@ -230,11 +230,11 @@ Test(data, callback_gets_a_span_for_each_argument) {
   FOR_RANGE (i, HOMES) {
     kedge_view x = INTS("x", begin_home(i), .count = 6, .rows = 4, .stride = 8);
     kedge_view token = kedge_add_token(graph, "token");
-    observation seen = {0};
+    observation_t seen = {0};
     set_ints(x, ramp(0, 24));
     KEDGE_ADD_CALLBACK(graph, .call = observe, .user = &seen,
                        .args = KEDGE_ARGS(kedge_read(area(x, 1, 3, 2, 2)), kedge_update(token), KEDGE_VALUE(2.5),
-                                          KEDGE_PARAM(step_params, digit)));
+                                          KEDGE_PARAM(step_params_t, digit)));
     finish(submit_digit(PLAN(), 6));
     expect_eq(seen.task.arg_count, 4);
     expect_eq(seen.args[0].count, 3);

@@ -11,7 +11,7 @@ enum { CODE = 42 };
 /* Failures on streams and after replays, with sound runs between them. */
 static const bool FAILS[] = {true, false, false, true, true, false};
 
-static kedge_run *run_failing_if(bool fails, kedge_plan *plan, gate *culprit) {
+static kedge_run *run_failing_if(bool fails, kedge_plan *plan, gate_t *culprit) {
   culprit->result = fails ? CODE : 0;
   kedge_run *run = submit(plan);
   expect_end(run, fails ? KEDGE_ERROR_CALLBACK : KEDGE_OK);
@@ -28,8 +28,8 @@ static void expect_skipped_if(bool fails, const kedge_run *run, kedge_nodes node
 
 Test(failure, skip_follows_the_data_and_does_not_cross_runs) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *culprit = new_gate(), *second = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *culprit = new_gate(), *second = new_gate();
     kedge_view x = SCRATCH("x"), y = INTS("y"), z = INTS("z", home_place(i % HOMES));
     kedge_node failed = STEP("culprit", KEDGE_HOST, .writes = x, .digit = 1, .gate = culprit);
     kedge_node next = STEP("first", on.first, .reads = x, .writes = y, .digit = 2);
@@ -52,7 +52,7 @@ Test(failure, skip_follows_the_data_and_does_not_cross_runs) {
 Test(failure, skip_passes_through_every_kind_of_node_and_edge) {
   FOR_RANGE (i, HOMES) {
     kedge_place at = begin_home(i);
-    gate *culprit = new_gate();
+    gate_t *culprit = new_gate();
     kedge_view filled = INTS("filled", at), copied = INTS("copied", at), sum = INTS("sum", at);
     kedge_view token = kedge_add_token(graph, "token"), none = kedge_slice(filled, 0, 0);
     kedge_node failed = STEP("culprit", KEDGE_HOST, .gate = culprit);
@@ -80,7 +80,7 @@ Test(failure, skip_passes_through_every_kind_of_node_and_edge) {
 
 Test(failure, one_of_many_writers_skips_every_reader_but_no_later_writer) {
   enum { MANY = 40 };
-  gate *culprit = new_gate();
+  gate_t *culprit = new_gate();
   kedge_view x = INTS("x", .count = MANY), copies = INTS("copies", .count = MANY, .rows = MANY);
   kedge_node readers[MANY];
   FOR_RANGE (i, MANY)
@@ -100,7 +100,7 @@ Test(failure, one_of_many_writers_skips_every_reader_but_no_later_writer) {
 Test(failure, nodes_that_are_only_ordered_after_it_still_run) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
-    gate *culprit = new_gate();
+    gate_t *culprit = new_gate();
     kedge_view read = INTS("read"), both = INTS("both", .rows = 2), results = INTS("results", .rows = 2);
     kedge_view written = kedge_rows(both, 0, 1);
     STEP("culprit", KEDGE_HOST, .reads = read, .writes = written, .gate = culprit);
@@ -128,7 +128,7 @@ Test(failure, result_beside_a_skipped_one_reaches_home) {
   FOR_RANGE (home, HOMES)
     FOR_RANGE (i, SIDES) {
       kedge_place on = begin_side(i);
-      gate *culprit = new_gate();
+      gate_t *culprit = new_gate();
       kedge_view x = INTS("x", home_place(home), .count = 6);
       kedge_node failed = STEP("culprit", KEDGE_HOST, .gate = culprit);
       STEP("left", on, .writes = kedge_slice(x, 0, 2), .digit = 1);
@@ -147,8 +147,8 @@ Test(failure, result_beside_a_skipped_one_reaches_home) {
 
 Test(failure, bytes_of_a_skipped_node_keep_an_earlier_value) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *culprit = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *culprit = new_gate();
     kedge_view x = INTS("x", home_place((i + i / SIDES) % HOMES)), half = kedge_slice(x, 0, COUNT / 2);
     kedge_node failed = STEP("culprit", KEDGE_HOST, .gate = culprit);
     STEP("earlier", on.first, .updates = x, .digit = 1);
@@ -168,8 +168,8 @@ Test(failure, bytes_of_a_skipped_node_keep_an_earlier_value) {
 
 Test(failure, skipped_node_keeps_its_turn) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *reader = new_gate(), *writer = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *reader = new_gate(), *writer = new_gate();
     kedge_view x = INTS("x");
     kedge_node skipper = STEP("skipper", KEDGE_HOST, .gate = gate_returning(KEDGE_SKIP));
     STEP("slow reader", on.first, .reads = x, .gate = reader);
@@ -186,7 +186,7 @@ Test(failure, skipped_node_keeps_its_turn) {
 }
 
 Test(failure, run_reports_its_earliest_added_failed_node) {
-  gate *early = gate_returning(KEDGE_PENDING), *late = gate_returning(KEDGE_PENDING);
+  gate_t *early = gate_returning(KEDGE_PENDING), *late = gate_returning(KEDGE_PENDING);
   STEP("sound", KEDGE_HOST);
   kedge_node first = STEP("early", KEDGE_HOST, .gate = early), second = STEP("late", KEDGE_HOST, .gate = late);
   kedge_plan *plan = PLAN();
@@ -228,7 +228,7 @@ Test(failure, callback_message_reaches_the_caller_as_text) {
 }
 
 Test(failure, callback_may_skip_its_dependents_with_no_error) {
-  gate *decider = new_gate();
+  gate_t *decider = new_gate();
   kedge_view x = SCRATCH("x"), y = INTS("y"), z = INTS("z");
   STEP("decider", KEDGE_HOST, .writes = x, .digit = 1, .gate = decider);
   kedge_node dependent = STEP("dependent", .reads = x, .writes = y, .digit = 2);
@@ -246,17 +246,17 @@ Test(failure, callback_may_skip_its_dependents_with_no_error) {
   }
 }
 
-static int note_call(kedge_task *task) { return ++((gate *)task->user)->skips; }
+static int note_call(kedge_task *task) { return ++((gate_t *)task->user)->skips; }
 
 static int note_skip(kedge_task *task) {
-  gate *own = task->user;
-  own->seen = task->arg_count && task->args[0].data;
-  gate_pass(own);
+  gate_t *gate = task->user;
+  gate->seen = task->arg_count && task->args[0].data;
+  gate_pass(gate);
   return 0;
 }
 
 Test(failure, on_skip_is_called_in_the_nodes_place_and_turn_with_no_views) {
-  gate *before = new_gate(), *skipped = new_gate(), *after = new_gate();
+  gate_t *before = new_gate(), *skipped = new_gate(), *after = new_gate();
   kedge_view x = INTS("x");
   kedge_node skipper = STEP("skipper", KEDGE_HOST, .gate = gate_returning(KEDGE_SKIP));
   STEP("before", .reads = x, .gate = before);
@@ -273,7 +273,7 @@ Test(failure, on_skip_is_called_in_the_nodes_place_and_turn_with_no_views) {
 }
 
 Test(failure, join_after_a_kernel_gets_its_on_skip) {
-  gate *skipped = new_gate();
+  gate_t *skipped = new_gate();
   kedge_view x = INTS("x");
   STEP("skipper", KEDGE_HOST, .updates = x, .gate = gate_returning(KEDGE_SKIP));
   kedge_node kernel = STEP("kernel", .updates = x);
@@ -288,11 +288,11 @@ static int fail_on_odd_digit(kedge_task *task) { return *(const int *)task->args
 Test(failure, failure_does_not_cross_runs_in_flight) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
-    gate *held = gate_closed();
+    gate_t *held = gate_closed();
     kedge_view x = INTS("x"), token = kedge_add_token(graph, "token");
     STEP("held", KEDGE_HOST, .gate = held, .also = KEDGE_ARGS(kedge_update(token)));
     KEDGE_ADD_CALLBACK(graph, .call = fail_on_odd_digit,
-                       .args = KEDGE_ARGS(KEDGE_PARAM(step_params, digit), kedge_update(token)));
+                       .args = KEDGE_ARGS(KEDGE_PARAM(step_params_t, digit), kedge_update(token)));
     STEP("append", on, .updates = x, .digit_of_run = true, .also = KEDGE_ARGS(kedge_read(token)));
     kedge_plan *plan = PLAN(.max_in_flight = 3);
     kedge_run *runs[9];
@@ -306,7 +306,7 @@ Test(failure, failure_does_not_cross_runs_in_flight) {
 Test(failure, device_fault_ends_every_run_and_refuses_later_ones) {
   if (!on_cuda()) cr_skip("only CUDA has device faults");
   /* A fault takes pinned memory with it. */
-  static gate pending = {.result = KEDGE_PENDING};
+  static gate_t pending = {.result = KEDGE_PENDING};
   kedge_view x = INTS("x");
   STEP("pending", KEDGE_HOST, .writes = x, .gate = &pending);
   STEP("kernel", .updates = x);
@@ -334,7 +334,7 @@ enum { CUDA_INVALID_VALUE = 1 };
 Test(failure, a_failed_transfer_outranks_an_earlier_node_failure_or_cancel) {
   FOR_RANGE (cancels, 2) {
     begin_case("after %s", cancels ? "a cancel" : "a node's failure");
-    gate *culprit = gate_returning(!cancels), *computing = gate_closed();
+    gate_t *culprit = gate_returning(!cancels), *computing = gate_closed();
     kedge_node first = STEP("culprit", KEDGE_HOST, .writes = INTS("x"), .gate = culprit);
     STEP("compute", KEDGE_DEVICE(0), .writes = INTS("y"), .gate = computing);
     kedge_run *run = submit(PLAN());
@@ -351,9 +351,9 @@ Test(failure, a_failed_transfer_outranks_an_earlier_node_failure_or_cancel) {
 Test(failure, a_failure_of_the_backend_outranks_an_earlier_node_failure_or_cancel) {
   FOR_RANGE (cancels, 2) {
     begin_case("after %s", cancels ? "a cancel" : "a node's failure");
-    gate *culprit = gate_returning(KEDGE_PENDING);
+    gate_t *culprit = gate_returning(KEDGE_PENDING);
     STEP("culprit", KEDGE_HOST, .writes = INTS("x"), .gate = culprit);
-    gate *computed = new_gate();
+    gate_t *computed = new_gate();
     STEP("compute", KEDGE_DEVICE(0), .writes = INTS("y", KEDGE_DEVICE(0)), .gate = computed);
     kedge_run *run = submit(PLAN());
     kedge_task *task = await_task(culprit, 0);

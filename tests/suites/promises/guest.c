@@ -14,7 +14,7 @@ static void live_a_life(void (*check)(void)) {
   begin_case("a runtime's life");
   USE_RUNTIME();
   check();
-  gate *culprit = new_gate();
+  gate_t *culprit = new_gate();
   kedge_view x = INTS("x", KEDGE_DEVICE(0));
   check();
   FOR_RANGE (i, SIDES) STEP("step", side(i), .updates = x, .gate = i ? NULL : culprit);
@@ -58,12 +58,12 @@ enum { SIGNALS = 32 };
 typedef struct {
   void (*handlers[SIGNALS])(int);
   int blocked[SIGNALS];
-} signal_state;
+} signal_state_t;
 
-static signal_state signals_before;
+static signal_state_t signals_before;
 
-static signal_state read_signals(void) {
-  signal_state state = {0};
+static signal_state_t read_signals(void) {
+  signal_state_t state = {0};
   sigset_t mask;
   pthread_sigmask(SIG_SETMASK, NULL, &mask);
   for (int number = 1; number < SIGNALS; number++) {
@@ -76,7 +76,7 @@ static signal_state read_signals(void) {
 }
 
 static void expect_same_signals(void) {
-  signal_state now = read_signals();
+  signal_state_t now = read_signals();
   FOR_RANGE (number, SIGNALS) {
     expect_that(now.handlers[number] == signals_before.handlers[number], "signal %d has a new handler", number);
     expect_eq(now.blocked[number], signals_before.blocked[number]);
@@ -89,13 +89,13 @@ Test(guest, installs_no_signal_handler) {
 }
 
 static int read_own_signals(kedge_task *task) {
-  *(signal_state *)task->user = read_signals();
+  *(signal_state_t *)task->user = read_signals();
   return 0;
 }
 
 Test(guest, workers_block_asynchronous_signals_but_not_faults_or_profiling) {
   fixture_open();
-  signal_state of_worker;
+  signal_state_t of_worker;
   KEDGE_ADD_CALLBACK(graph, .call = read_own_signals, .user = &of_worker);
   run_once(PLAN());
   const int asynchronous[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGCHLD, SIGALRM, SIGUSR1, SIGUSR2, SIGWINCH};
@@ -128,11 +128,11 @@ static int count_threads_that_take(int number) {
 }
 
 Test(guest, no_thread_that_a_runtime_starts_takes_the_hosts_signals) {
-  sigset_t own;
-  sigemptyset(&own);
-  sigaddset(&own, SIGUSR2);
+  sigset_t sigset;
+  sigemptyset(&sigset);
+  sigaddset(&sigset, SIGUSR2);
   int takers = count_threads_that_take(SIGUSR2);
-  pthread_sigmask(SIG_BLOCK, &own, NULL);
+  pthread_sigmask(SIG_BLOCK, &sigset, NULL);
   if (count_threads_that_take(SIGUSR2) == takers) cr_skip("this system does not show the masks of threads");
 
   takers = count_threads_that_take(SIGTERM);
@@ -196,7 +196,7 @@ static double cpu_seconds(void) {
 /* This counts CPU time, which a busy machine does not inflate. */
 Test(guest, uses_no_cpu_while_a_caller_waits_and_no_device_work_is_in_flight) {
   fixture_open();
-  gate *pending = gate_returning(KEDGE_PENDING);
+  gate_t *pending = gate_returning(KEDGE_PENDING);
   kedge_view x = INTS("x");
   STEP("before", .updates = x, .digit = 1);
   STEP("pending", KEDGE_HOST, .updates = x, .digit = 2, .gate = pending);
@@ -242,7 +242,7 @@ Test(guest, closing_ends_its_threads_and_closes_its_descriptors) {
 
 Test(guest, runtimes_share_a_process_and_a_graph) {
   fixture_open();
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view x = EXTERNAL("x"), homes[] = {SPARE(), SPARE()};
   STEP("kernel", .updates = x, .digit = 1);
   kedge_node kernel_done = STEP("callback", KEDGE_HOST, .updates = x, .digit = 2);
@@ -270,7 +270,7 @@ Test(guest, runtimes_share_a_process_and_a_graph) {
 
 Test(guest, process_may_exit_in_the_middle_of_a_run, .exit_code = 7) {
   fixture_open();
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   kedge_view x = INTS("x");
   STEP("before", .updates = x);
   STEP("held", KEDGE_HOST, .updates = x, .gate = held);
@@ -292,7 +292,7 @@ static int take_hosts_lock(kedge_task *task) {
 
 Test(guest, callback_may_take_a_lock_held_by_a_thread_inside_cuda) {
   fixture_open();
-  gate *locking = new_gate();
+  gate_t *locking = new_gate();
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("before", KEDGE_DEVICE(0), .updates = x, .digit = 1);
   KEDGE_ADD_CALLBACK(graph, .call = take_hosts_lock, .user = locking, .args = KEDGE_ARGS(kedge_update(x)));

@@ -35,7 +35,7 @@ Test(large, too_many_nodes_buffers_or_edges) {
 }
 
 Test(large, too_many_queued_runs) {
-  gate *held = gate_closed();
+  gate_t *held = gate_closed();
   STEP("held", KEDGE_HOST, .gate = held);
   kedge_plan *plan = PLAN();
   submit(plan);
@@ -50,12 +50,12 @@ Test(large, too_many_queued_runs) {
 
 static int count_call(kedge_task *task) {
   ++*(int *)task->args[0].data;
-  return ((gate *)task->user)->result;
+  return ((gate_t *)task->user)->result;
 }
 
 /* Runs a chain that counts its calls, then one that skips all but its first node. */
 static kedge_status run_long_chain(void *counter) {
-  gate verdict = {0};
+  gate_t verdict = {0};
   kedge_graph *chain = kedge_graph_create();
   kedge_view count = KEDGE_ADD_BUFFER(chain, .home = counter, .type = KEDGE_I32, .count = 1);
   FOR_RANGE (i, CHAIN)
@@ -72,7 +72,7 @@ static kedge_status run_long_chain(void *counter) {
 
 Test(large, chain_of_a_million_nodes_needs_little_stack) {
   int calls = 0;
-  errand small_stack;
+  errand_t small_stack;
   start_errand(&small_stack, run_long_chain, &calls);
   expect_status(finish_errand(&small_stack), KEDGE_OK);
   expect_eq(calls, CHAIN + 1);

@@ -5,8 +5,8 @@ SUITE(order);
 
 Test(order, reader_waits_for_earlier_writer) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *writer = new_gate(), *reader = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *writer = new_gate(), *reader = new_gate();
     kedge_view x = INTS("x"), y = INTS("y");
     STEP("writer", on.first, .writes = x, .digit = 1, .gate = writer);
     STEP("reader", on.second, .reads = x, .writes = y, .digit = 2, .gate = reader);
@@ -21,8 +21,8 @@ Test(order, reader_waits_for_earlier_writer) {
 
 Test(order, writer_waits_for_earlier_reader) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *reader = new_gate(), *writer = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *reader = new_gate(), *writer = new_gate();
     kedge_view x = INTS("x"), y = INTS("y");
     STEP("reader", on.first, .reads = x, .writes = y, .digit = 1, .gate = reader);
     STEP("writer", on.second, .writes = x, .digit = 7, .gate = writer);
@@ -38,8 +38,8 @@ Test(order, writer_waits_for_earlier_reader) {
 
 Test(order, writer_waits_for_earlier_writer) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *first = new_gate(), *second = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *first = new_gate(), *second = new_gate();
     kedge_view x = INTS("x");
     STEP("first", on.first, .writes = x, .digit = 1, .gate = first);
     STEP("second", on.second, .writes = x, .digit = 2, .gate = second);
@@ -64,7 +64,7 @@ Test(order, one_shared_element_is_enough) {
                  {"inside", 5, 1, 6, 1, 5, 6}};
   FOR_EACH (touch, TOUCHES) {
     begin_case("%s", touch->name);
-    gate *first = new_gate(), *second = new_gate();
+    gate_t *first = new_gate(), *second = new_gate();
     kedge_view x = INTS("x", .count = 12, .rows = 12, .stride = 15);
     kedge_view other = area(x, touch->first, touch->count, touch->first_row, touch->rows);
     STEP("first", KEDGE_HOST, .updates = area(x, 4, 4, 4, 4), .digit = 1, .gate = first);
@@ -81,8 +81,8 @@ Test(order, one_shared_element_is_enough) {
 Test(order, writers_wait_for_each_of_many_readers) {
   enum { READERS = 40 };
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *slow = new_gate(), *writer = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *slow = new_gate(), *writer = new_gate();
     kedge_view x = INTS("x"), copies = INTS("copies", .rows = READERS);
     FOR_RANGE (reader, READERS) {
       bool held = reader == i * (READERS - 1) / (SIDE_PAIRS - 1);
@@ -103,8 +103,8 @@ Test(order, writers_wait_for_each_of_many_readers) {
 Test(order, readers_wait_for_each_of_many_writers) {
   enum { WRITERS = 40 };
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *slow = new_gate(), *reader = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *slow = new_gate(), *reader = new_gate();
     kedge_view x = INTS("x", .count = WRITERS), y = INTS("y", .count = WRITERS);
     FOR_RANGE (writer, WRITERS) {
       bool held = writer == i * (WRITERS - 1) / (SIDE_PAIRS - 1);
@@ -121,8 +121,8 @@ Test(order, readers_wait_for_each_of_many_writers) {
 
 Test(order, copies_and_fills_keep_their_turn) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *first = new_gate(), *last = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *first = new_gate(), *last = new_gate();
     kedge_view x = INTS("x"), y = INTS("y"), z = INTS("z");
     STEP("first", on.first, .reads = y, .writes = x, .digit = 1, .gate = first);
     KEDGE_ADD_COPY(graph, .from = x, .to = y);
@@ -140,17 +140,17 @@ Test(order, copies_and_fills_keep_their_turn) {
 }
 
 /* `link` adds two steps that share no data, and must make the first hold up the second. */
-static void expect_link_orders(void (*link)(step first, step second)) {
+static void expect_link_orders(void (*link)(step_t first, step_t second)) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *first = new_gate(), *second = new_gate();
-    link((step){"first", on.first, .gate = first}, (step){"second", on.second, .gate = second});
+    place_pair_t on = begin_sides(i);
+    gate_t *first = new_gate(), *second = new_gate();
+    link((step_t){"first", on.first, .gate = first}, (step_t){"second", on.second, .gate = second});
     kedge_plan *plan = PLAN();
     FOR_RANGE (run, RUNS) expect_ordered(plan, first, second);
   }
 }
 
-static void link_by_token(step first, step second) {
+static void link_by_token(step_t first, step_t second) {
   kedge_view token = kedge_add_token(graph, "token");
   first.also = KEDGE_ARGS(kedge_read(token));
   second.also = KEDGE_ARGS(kedge_update(token));
@@ -158,12 +158,12 @@ static void link_by_token(step first, step second) {
   add_step(second);
 }
 
-static void link_by_after(step first, step second) {
+static void link_by_after(step_t first, step_t second) {
   second.after = KEDGE_NODES(STEP("bystander", KEDGE_HOST), add_step(first));
   add_step(second);
 }
 
-static void link_backward(step first, step second) {
+static void link_backward(step_t first, step_t second) {
   kedge_node delayed = add_step(second);
   kedge_add_edge(graph, add_step(first), delayed);
 }
@@ -174,7 +174,7 @@ Test(order, explicit_edge_delays_an_earlier_node) { expect_link_orders(link_back
 
 static int enqueue_nothing(kedge_task *task) { return task ? 0 : 1; }
 
-static void link_through_empty_nodes(step first, step second) {
+static void link_through_empty_nodes(step_t first, step_t second) {
   kedge_view none = kedge_slice(INTS("x"), 3, 0), nor = kedge_slice(INTS("y"), COUNT, 0);
   kedge_node last = add_step(first);
   last = KEDGE_ADD_COPY(graph, .from = none, .to = nor, .after = KEDGE_NODES(last));
@@ -192,8 +192,8 @@ Test(order, empty_nodes_keep_their_edges) { expect_link_orders(link_through_empt
 
 Test(order, delayed_node_still_sees_the_data_of_its_turn) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *late = new_gate(), *writer = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *late = new_gate(), *writer = new_gate();
     kedge_view x = INTS("x"), y = INTS("y");
     kedge_node reader = STEP("reader", on.first, .reads = x, .writes = y, .digit = 1);
     STEP("writer", on.second, .writes = x, .digit = 7, .gate = writer);

@@ -3,55 +3,55 @@
 
 enum { BUFFERS = 4, SIZE = 8, NODES = 40, SEEDS = 12 };
 
-typedef enum { STEP_ACROSS, STEP_IN_PLACE, SUM, COPY, FILL, ACTIONS } action;
+typedef enum { STEP_ACROSS, STEP_IN_PLACE, SUM, COPY, FILL, ACTIONS } action_t;
 
 typedef struct {
   int buffer, column, row;
-} corner;
+} corner_t;
 
 typedef struct {
-  action action;
-  corner from, to;
+  action_t action;
+  corner_t from, to;
   int count, rows, digit;
-} move;
+} move_t;
 
 static int draw(unsigned *seed, int end) { return rand_r(seed) % end; }
 
-static corner draw_corner(unsigned *seed, int buffer, const move *self) {
-  int column = draw(seed, SIZE - self->count + 1);
-  return (corner){buffer, column, draw(seed, SIZE - self->rows + 1)};
+static corner_t draw_corner(unsigned *seed, int buffer, const move_t *move) {
+  int column = draw(seed, SIZE - move->count + 1);
+  return (corner_t){buffer, column, draw(seed, SIZE - move->rows + 1)};
 }
 
-static move draw_move(unsigned *seed) {
-  move self = {.action = (action)draw(seed, ACTIONS)};
-  self.count = 1 + draw(seed, SIZE);
-  self.rows = 1 + draw(seed, SIZE);
-  self.digit = 1 + draw(seed, 9);
-  self.to = draw_corner(seed, draw(seed, BUFFERS), &self);
-  self.from = draw_corner(seed, (self.to.buffer + 1 + draw(seed, BUFFERS - 1)) % BUFFERS, &self);
-  return self;
+static move_t draw_move(unsigned *seed) {
+  move_t move = {.action = (action_t)draw(seed, ACTIONS)};
+  move.count = 1 + draw(seed, SIZE);
+  move.rows = 1 + draw(seed, SIZE);
+  move.digit = 1 + draw(seed, 9);
+  move.to = draw_corner(seed, draw(seed, BUFFERS), &move);
+  move.from = draw_corner(seed, (move.to.buffer + 1 + draw(seed, BUFFERS - 1)) % BUFFERS, &move);
+  return move;
 }
 
-static void add_move(const move *self, const kedge_view *buffers, kedge_place on) {
-  kedge_view from = area(buffers[self->from.buffer], self->from.column, self->count, self->from.row, self->rows);
-  kedge_view to = area(buffers[self->to.buffer], self->to.column, self->count, self->to.row, self->rows);
-  switch (self->action) {
-  case STEP_ACROSS: STEP("across", on, .reads = from, .writes = to, .digit = self->digit); break;
-  case STEP_IN_PLACE: STEP("in place", on, .updates = to, .digit = self->digit); break;
-  case SUM: STEP("sum", on, .sums = to, .digit = self->digit); break;
+static void add_move(const move_t *move, const kedge_view *buffers, kedge_place on) {
+  kedge_view from = area(buffers[move->from.buffer], move->from.column, move->count, move->from.row, move->rows);
+  kedge_view to = area(buffers[move->to.buffer], move->to.column, move->count, move->to.row, move->rows);
+  switch (move->action) {
+  case STEP_ACROSS: STEP("across", on, .reads = from, .writes = to, .digit = move->digit); break;
+  case STEP_IN_PLACE: STEP("in place", on, .updates = to, .digit = move->digit); break;
+  case SUM: STEP("sum", on, .sums = to, .digit = move->digit); break;
   case COPY: KEDGE_ADD_COPY(graph, .from = from, .to = to); break;
-  default: KEDGE_ADD_FILL(graph, .to = to, .value = KEDGE_VALUE(self->digit));
+  default: KEDGE_ADD_FILL(graph, .to = to, .value = KEDGE_VALUE(move->digit));
   }
 }
 
-static void interpret(const move *self, int *const *model) {
-  FOR_RANGE (row, self->rows)
-    FOR_RANGE (column, self->count) {
-      int from = model[self->from.buffer][(self->from.row + row) * SIZE + self->from.column + column];
-      int *to = &model[self->to.buffer][(self->to.row + row) * SIZE + self->to.column + column];
-      const int results[ACTIONS] = {append_digit(from, self->digit), append_digit(*to, self->digit), *to + self->digit,
-                                    from, self->digit};
-      *to = results[self->action];
+static void interpret(const move_t *move, int *const *model) {
+  FOR_RANGE (row, move->rows)
+    FOR_RANGE (column, move->count) {
+      int from = model[move->from.buffer][(move->from.row + row) * SIZE + move->from.column + column];
+      int *to = &model[move->to.buffer][(move->to.row + row) * SIZE + move->to.column + column];
+      const int results[ACTIONS] = {append_digit(from, move->digit), append_digit(*to, move->digit), *to + move->digit,
+                                    from, move->digit};
+      *to = results[move->action];
     }
 }
 
@@ -66,7 +66,7 @@ static void check_seed(unsigned seed) {
   buffers[HOMES] = SCRATCH("scratch", .count = SIZE, .rows = SIZE);
   model[HOMES] = repeat(0, SIZE * SIZE);
 
-  move moves[NODES] = {{FILL, .to = {HOMES}, .count = SIZE, .rows = SIZE, .digit = 1}};
+  move_t moves[NODES] = {{FILL, .to = {HOMES}, .count = SIZE, .rows = SIZE, .digit = 1}};
   for (int i = 1; i < NODES; i++) moves[i] = draw_move(&seed);
   FOR_EACH (each, moves) add_move(each, buffers, draw(&seed, 4) ? side(draw(&seed, SIDES)) : 0);
 

@@ -10,13 +10,13 @@ static void open_with_many_queues(void) {
 
 SUITE_OPENED_BY(overlap, open_with_many_queues);
 
-static void expect_always_unordered(gate *held, gate *other) {
+static void expect_always_unordered(gate_t *held, gate_t *other) {
   kedge_plan *plan = PLAN();
   FOR_RANGE (run, RUNS) expect_unordered(plan, held, other);
 }
 
 /* Takes a new buffer to a device and back twice, with uploads and downloads of its own. */
-static void add_round_trips(gate *end) {
+static void add_round_trips(gate_t *end) {
   kedge_view y = INTS("y");
   STEP("out", side(1), .updates = y);
   STEP("back", KEDGE_HOST, .updates = y);
@@ -24,7 +24,7 @@ static void add_round_trips(gate *end) {
   STEP("end", KEDGE_HOST, .reads = y, .gate = end);
 }
 
-static void add_held_chain(gate *held) {
+static void add_held_chain(gate_t *held) {
   kedge_view x = INTS("x");
   STEP("before", KEDGE_DEVICE(0), .updates = x);
   STEP("held", KEDGE_HOST, .updates = x, .gate = held);
@@ -32,7 +32,7 @@ static void add_held_chain(gate *held) {
 }
 
 Test(overlap, nothing_waits_for_an_unrelated_callback) {
-  gate *held = new_gate(), *end = new_gate();
+  gate_t *held = new_gate(), *end = new_gate();
   begin_case("the callback is added first");
   add_held_chain(held);
   add_round_trips(end);
@@ -47,7 +47,7 @@ Test(overlap, nothing_waits_for_an_unrelated_callback) {
 Test(overlap, readers_do_not_wait_for_each_other) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
-    gate *callback = new_gate(), *other = new_gate();
+    gate_t *callback = new_gate(), *other = new_gate();
     kedge_view x = INTS("x"), token = kedge_add_token(graph, "token");
     STEP("writer", .writes = x, .digit = 4);
     STEP("callback", KEDGE_HOST, .reads = x, .gate = callback, .also = KEDGE_ARGS(kedge_read(token)));
@@ -67,7 +67,7 @@ Test(overlap, views_that_only_touch_are_not_ordered) {
   FOR_EACH (near, NEIGHBOURS)
     FOR_RANGE (i, 2) {
       begin_case("%s, side %d", near->name, i);
-      gate *held = new_gate(), *end = new_gate();
+      gate_t *held = new_gate(), *end = new_gate();
       kedge_view x = INTS("x", .count = 12, .rows = 12), middle = area(x, 4, 4, 4, 4);
       kedge_view beside = area(x, near->first, near->count, near->first_row, near->rows);
       STEP("held", KEDGE_HOST, .updates = middle, .digit = 1, .gate = held);
@@ -80,7 +80,7 @@ Test(overlap, views_that_only_touch_are_not_ordered) {
 }
 
 Test(overlap, callback_does_not_wait_for_an_unrelated_kernel) {
-  gate *held = new_gate(), *end = new_gate();
+  gate_t *held = new_gate(), *end = new_gate();
   kedge_view y = INTS("y");
   STEP("held", KEDGE_DEVICE(0), .updates = INTS("x"), .gate = held);
   STEP("producer", KEDGE_DEVICE(0), .writes = y, .digit = 5);
@@ -92,7 +92,7 @@ Test(overlap, callback_does_not_wait_for_an_unrelated_kernel) {
 Test(overlap, callback_does_not_wait_for_what_follows_its_producer) {
   FOR_RANGE (i, HOMES) {
     kedge_view x = INTS("x", begin_home(i));
-    gate *held = new_gate(), *callback = new_gate();
+    gate_t *held = new_gate(), *callback = new_gate();
     STEP("producer", KEDGE_DEVICE(0), .writes = x, .digit = 5);
     STEP("held", KEDGE_DEVICE(0), .reads = x, .writes = INTS("y"), .gate = held);
     STEP("callback", KEDGE_HOST, .reads = x, .gate = callback);
@@ -102,7 +102,7 @@ Test(overlap, callback_does_not_wait_for_what_follows_its_producer) {
 }
 
 Test(overlap, kernel_waits_only_for_its_own_callback) {
-  gate *held = new_gate(), *kernel = new_gate();
+  gate_t *held = new_gate(), *kernel = new_gate();
   kedge_view x = INTS("x"), y = INTS("y");
   STEP("held", KEDGE_HOST, .writes = x, .gate = held);
   STEP("quick", KEDGE_HOST, .writes = y, .digit = 3);
@@ -114,7 +114,7 @@ Test(overlap, kernel_waits_only_for_its_own_callback) {
 }
 
 Test(overlap, result_goes_home_once_it_is_final) {
-  gate *held = new_gate();
+  gate_t *held = new_gate();
   kedge_view x = INTS("x", KEDGE_PINNED), y = INTS("y");
   STEP("writer", .writes = x, .digit = 8);
   STEP("reader", .reads = x, .writes = y);
@@ -132,7 +132,7 @@ Test(overlap, result_goes_home_once_it_is_final) {
 }
 
 Test(overlap, every_worker_runs_a_callback_at_once) {
-  gate *all = new_gate();
+  gate_t *all = new_gate();
   kedge_view x = INTS("x");
   STEP("producer", .writes = x);
   FOR_RANGE (i, WORKERS) STEP("reader", KEDGE_HOST, .reads = x, .gate = all);
@@ -148,7 +148,7 @@ Test(overlap, every_worker_runs_a_callback_at_once) {
 
 Test(overlap, pending_callback_holds_no_worker) {
   USE_RUNTIME(.workers = 1);
-  gate *pending = gate_returning(KEDGE_PENDING), *end = new_gate();
+  gate_t *pending = gate_returning(KEDGE_PENDING), *end = new_gate();
   add_held_chain(pending);
   add_round_trips(end);
   kedge_plan *plan = PLAN();
@@ -163,7 +163,7 @@ Test(overlap, pending_callback_holds_no_worker) {
 
 Test(overlap, device_work_goes_on_while_every_worker_is_busy) {
   USE_RUNTIME(.workers = 1);
-  gate *busy = gate_closed(), *end = new_gate();
+  gate_t *busy = gate_closed(), *end = new_gate();
   STEP("busy", KEDGE_HOST, .gate = busy);
   kedge_plan *host_work = PLAN();
 
@@ -183,7 +183,7 @@ Test(overlap, device_work_goes_on_while_every_worker_is_busy) {
 
 Test(overlap, two_devices_read_one_buffer_at_once) {
   use_devices(2);
-  gate *first = new_gate(), *second = new_gate();
+  gate_t *first = new_gate(), *second = new_gate();
   kedge_view x = INTS("x", .value = 6);
   STEP("first", KEDGE_DEVICE(0), .reads = x, .gate = first);
   STEP("second", KEDGE_DEVICE(1), .reads = x, .gate = second);
@@ -193,7 +193,7 @@ Test(overlap, two_devices_read_one_buffer_at_once) {
 }
 
 Test(overlap, plans_with_no_home_in_common_do_not_wait) {
-  gate *held = gate_closed(), *end = new_gate();
+  gate_t *held = gate_closed(), *end = new_gate();
   add_held_chain(held);
   kedge_plan *slow = PLAN();
   new_graph();

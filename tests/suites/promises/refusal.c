@@ -4,7 +4,7 @@
 SUITE(refusal);
 
 Test(refusal, nothing_runs_and_the_error_carries_the_node) {
-  gate *sound = new_gate();
+  gate_t *sound = new_gate();
   kedge_view x = INTS("x", .value = 3);
   STEP("sound", KEDGE_HOST, .updates = x, .gate = sound);
   kedge_node wrong = STEP("wrong", .reads = SCRATCH("unwritten"));
@@ -132,7 +132,7 @@ Test(refusal, read_of_scratch_that_nothing_wrote) {
 }
 
 Test(refusal, copy_between_unequal_shapes_or_onto_itself) {
-  static const ints UNEQUAL[] = {{"to", .count = 7, .rows = 4}, {"to", .count = 8, .rows = 5}, {"to", .count = 32}};
+  static const ints_t UNEQUAL[] = {{"to", .count = 7, .rows = 4}, {"to", .count = 8, .rows = 5}, {"to", .count = 32}};
   FOR_EACH (shape, UNEQUAL) {
     KEDGE_ADD_COPY(graph, .name = "copy", .from = INTS("from", .count = 8, .rows = 4), .to = add_ints(*shape));
     expect_refusal(KEDGE_ERROR_INVALID, "copy", "from");
@@ -266,7 +266,7 @@ Test(refusal, empty_views_and_launches_are_allowed) {
 Test(refusal, one_view_three_times_and_a_repeated_edge_are_allowed) {
   FOR_RANGE (i, SIDES) {
     kedge_place on = begin_side(i);
-    gate *once = new_gate();
+    gate_t *once = new_gate();
     kedge_view x = INTS("x", home_place(on == KEDGE_HOST ? 0 : 1)), token = kedge_add_token(graph, "token");
     kedge_node first = STEP("first", .updates = x, .digit = 1);
     kedge_args tokens = KEDGE_ARGS(kedge_read(token), kedge_update(token), kedge_write(token));

@@ -106,7 +106,7 @@ Test(refusal, binding_that_is_missing_too_small_or_of_no_external_buffer) {
 
 Test(refusal, binding_in_the_wrong_place) {
   FOR_RANGE (i, HOME_PAIRS) {
-    place_pair at = begin_homes(i);
+    place_pair_t at = begin_homes(i);
     kedge_view x = EXTERNAL("x", at.first), home = SPARE(.at = at.second);
     STEP("step", .updates = x, .digit = 1);
     kedge_plan *plan = PLAN();
@@ -146,8 +146,8 @@ Test(refusal, params_that_are_missing_or_too_short) {
   STEP("step", .updates = INTS("x"), .digit_of_run = true);
   kedge_plan *plan = PLAN();
   const kedge_run_desc WRONG[] = {{.params = NULL},
-                                  {.params_size = sizeof(step_params)},
-                                  {.params = "abc", .params_size = sizeof(step_params) - 1}};
+                                  {.params_size = sizeof(step_params_t)},
+                                  {.params = "abc", .params_size = sizeof(step_params_t) - 1}};
   FOR_EACH (desc, WRONG) {
     expect_status(kedge_plan_submit(plan, desc, NULL, &last_error), KEDGE_ERROR_INVALID);
     expect_mention("params");

@@ -5,7 +5,7 @@ typedef struct {
   double wide;
   int whole;
   float real;
-} params;
+} params_t;
 
 /* scale takes (const int *from, int *to, float factor, int count). */
 #define ADD_SCALE(...) \
@@ -25,7 +25,7 @@ Test(refusal, arguments_whose_count_or_sizes_differ_from_the_kernels) {
     expect_mention("4");
   }
 
-  const kedge_arg TOO_WIDE[] = {KEDGE_VALUE(1.0), KEDGE_PARAM(params, wide), kedge_value("1234567", 8)};
+  const kedge_arg TOO_WIDE[] = {KEDGE_VALUE(1.0), KEDGE_PARAM(params_t, wide), kedge_value("1234567", 8)};
   FOR_EACH (factor, TOO_WIDE) {
     add_scale(*factor, KEDGE_VALUE(1));
     expect_refusal(KEDGE_ERROR_INVALID, "blur", NULL);
@@ -40,9 +40,9 @@ Test(refusal, arguments_whose_count_or_sizes_differ_from_the_kernels) {
 
 Test(refusal, integer_for_a_float_or_the_reverse) {
   const kedge_arg PAIRS[][2] = {{KEDGE_VALUE(2), KEDGE_VALUE(1)},
-                                {KEDGE_PARAM(params, whole), KEDGE_VALUE(1)},
+                                {KEDGE_PARAM(params_t, whole), KEDGE_VALUE(1)},
                                 {KEDGE_VALUE(2.0F), KEDGE_VALUE(1.0F)},
-                                {KEDGE_VALUE(2.0F), KEDGE_PARAM(params, real)}};
+                                {KEDGE_VALUE(2.0F), KEDGE_PARAM(params_t, real)}};
   FOR_RANGE (i, LENGTH(PAIRS)) {
     begin_case("pair %d", i);
     add_scale(PAIRS[i][0], PAIRS[i][1]);
@@ -77,7 +77,7 @@ Test(refusal, read_into_a_pointer_that_is_not_const) {
 
 Test(refusal, view_with_gaps_and_no_pitch_or_stride) {
   static const struct {
-    ints shape;
+    ints_t shape;
     size_t count, rows;
     bool has_gaps;
   } VIEWS[] = {{{"to", .count = 8, .rows = 2, .stride = 9}, 8, 2, true},

@@ -44,7 +44,7 @@ Test(refusal, too_many_devices_or_workers) {
 }
 
 Test(refusal, too_many_runs_in_flight) {
-  gate *calls = new_gate();
+  gate_t *calls = new_gate();
   STEP("callback", KEDGE_HOST, .gate = calls);
   kedge_plan *plan = NULL;
   const kedge_plan_desc TOO_MANY = {.max_in_flight = MOST_IN_FLIGHT + 1}, NEGATIVE = {.max_in_flight = -1};

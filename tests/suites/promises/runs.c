@@ -4,8 +4,8 @@
 SUITE(runs);
 
 /* Submits digits 1 to 4 while the first run is held, then waits for the last alone. */
-static void check_queued_runs(kedge_place home, place_pair on, int max_in_flight) {
-  gate *held = gate_closed();
+static void check_queued_runs(kedge_place home, place_pair_t on, int max_in_flight) {
+  gate_t *held = gate_closed();
   new_graph();
   kedge_view x = INTS("x", home);
   STEP("first", on.first, .updates = x, .digit_of_run = true, .gate = held);
@@ -23,20 +23,20 @@ static void check_queued_runs(kedge_place home, place_pair on, int max_in_flight
 
 Test(runs, queued_runs_keep_their_order) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
+    place_pair_t on = begin_sides(i);
     FOR_RANGE (home, HOMES) check_queued_runs(home_place(home), on, 1);
   }
 }
 
 Test(runs, runs_in_flight_together_keep_their_order) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
+    place_pair_t on = begin_sides(i);
     FOR_RANGE (home, HOMES) check_queued_runs(home_place(home), on, 3);
   }
 }
 
 /* Submits both plans while a node of the first is held, and checks that the second waits. */
-static void expect_plans_ordered(kedge_plan *first, gate *held, kedge_plan *second, gate *follower) {
+static void expect_plans_ordered(kedge_plan *first, gate_t *held, kedge_plan *second, gate_t *follower) {
   gate_close(held);
   follower->arrivals = 0;
   kedge_run *earlier = submit(first), *later = submit(second);
@@ -50,8 +50,8 @@ static void expect_plans_ordered(kedge_plan *first, gate *held, kedge_plan *seco
 
 Test(runs, plan_reads_what_an_earlier_plan_writes) {
   FOR_RANGE (i, SIDE_PAIRS) {
-    place_pair on = begin_sides(i);
-    gate *writer = new_gate(), *reader = new_gate();
+    place_pair_t on = begin_sides(i);
+    gate_t *writer = new_gate(), *reader = new_gate();
     kedge_view x = INTS("x", home_place((i + i / SIDES) % HOMES));
     STEP("writer", on.first, .updates = x, .digit = 1, .gate = writer);
     kedge_plan *writes = PLAN();
@@ -69,7 +69,7 @@ Test(runs, plan_reads_what_an_earlier_plan_writes) {
 Test(runs, homes_that_share_one_element_order_their_plans) {
   FOR_RANGE (i, HOMES) {
     kedge_place at = begin_home(i);
-    gate *left = new_gate(), *right = new_gate();
+    gate_t *left = new_gate(), *right = new_gate();
     kedge_view all = SPARE(.at = at, .count = 2 * COUNT - 1), shared = kedge_slice(all, COUNT - 1, 1);
     STEP("left", .updates = INTS("left", at, .home = address_of(all)), .digit = 1, .gate = left);
     kedge_plan *first = PLAN();
@@ -101,7 +101,7 @@ Test(runs, run_reads_the_binding_that_an_earlier_run_writes) {
   FOR_RANGE (home, HOMES)
     FOR_RANGE (i, SIDES) {
       kedge_place on = begin_side(i), at = home_place(home);
-      gate *held = gate_closed();
+      gate_t *held = gate_closed();
       kedge_view from = EXTERNAL("from", at), to = EXTERNAL("to", at), homes[] = {SPARE(.at = at), SPARE(.at = at)};
       STEP("step", on, .reads = from, .writes = to, .digit_of_run = true, .gate = held);
       kedge_plan *plan = PLAN(.max_in_flight = 4);
@@ -119,43 +119,44 @@ Test(runs, run_reads_the_binding_that_an_earlier_run_writes) {
 
 /* Frames go in, to a device, through a callback that the test holds, to a device again, and out. */
 typedef struct {
-  gate *held, *stage;
+  gate_t *held, *stage;
   kedge_plan *plan;
   kedge_view from, to;
-} pipeline;
+} pipeline_t;
 
-static pipeline make_pipeline(int max_in_flight, bool stage_in_order) {
-  pipeline self = {gate_returning(KEDGE_PENDING), new_gate(), NULL, EXTERNAL("from"), EXTERNAL("to")};
+static pipeline_t make_pipeline(int max_in_flight, bool stage_in_order) {
+  pipeline_t pipeline = {gate_returning(KEDGE_PENDING), new_gate(), NULL, EXTERNAL("from"), EXTERNAL("to")};
   kedge_view frame = SCRATCH("frame");
   kedge_arg turn = kedge_update(kedge_add_token(graph, "turn"));
-  STEP("in", .reads = self.from, .writes = frame, .digit_of_run = true);
-  STEP("held", KEDGE_HOST, .updates = frame, .gate = self.held);
-  STEP("stage", KEDGE_HOST, .reads = frame, .gate = self.stage, .also = {&turn, stage_in_order});
-  STEP("out", .reads = frame, .writes = self.to, .digit_of_run = true);
-  self.plan = PLAN(.max_in_flight = max_in_flight);
-  return self;
+  STEP("in", .reads = pipeline.from, .writes = frame, .digit_of_run = true);
+  STEP("held", KEDGE_HOST, .updates = frame, .gate = pipeline.held);
+  STEP("stage", KEDGE_HOST, .reads = frame, .gate = pipeline.stage, .also = {&turn, stage_in_order});
+  STEP("out", .reads = frame, .writes = pipeline.to, .digit_of_run = true);
+  pipeline.plan = PLAN(.max_in_flight = max_in_flight);
+  return pipeline;
 }
 
 typedef struct {
   kedge_run *run;
   kedge_view result;
-} frame;
+} frame_t;
 
-static frame submit_frame(const pipeline *self, int digit) {
+static frame_t submit_frame(const pipeline_t *pipeline, int digit) {
   kedge_view result = SPARE();
-  return (frame){submit_bound(self->plan, digit, binding(self->from, SPARE(.value = 9)), binding(self->to, result)),
-                 result};
+  return (frame_t){
+      submit_bound(pipeline->plan, digit, binding(pipeline->from, SPARE(.value = 9)), binding(pipeline->to, result)),
+      result};
 }
 
-static void expect_frame(frame self, int digit) {
-  finish(self.run);
-  expect_all(self.result, 9000 + 101 * digit);
+static void expect_frame(frame_t frame, int digit) {
+  finish(frame.run);
+  expect_all(frame.result, 9000 + 101 * digit);
 }
 
 Test(runs, each_run_in_flight_has_its_own_scratch_and_may_end_first) {
-  pipeline line = make_pipeline(3, false);
+  pipeline_t line = make_pipeline(3, false);
   FOR_RANGE (round, RUNS) {
-    frame frames[3];
+    frame_t frames[3];
     kedge_task *tasks[3];
     FOR_RANGE (i, 3) frames[i] = submit_frame(&line, 3 * round + i);
     FOR_RANGE (i, 3) tasks[i] = await_task(line.held, 3 * round + i);
@@ -170,8 +171,8 @@ Test(runs, further_runs_queue_behind_max_in_flight) {
   FOR_RANGE (given, 3) {
     begin_case("max_in_flight %d", given);
     int at_once = given ? given : 1;
-    pipeline line = make_pipeline(given, false);
-    frame frames[5];
+    pipeline_t line = make_pipeline(given, false);
+    frame_t frames[5];
     FOR_RANGE (i, LENGTH(frames)) frames[i] = submit_frame(&line, i);
     FOR_RANGE (i, LENGTH(frames)) {
       int started = i + at_once < (int)LENGTH(frames) ? i + at_once : (int)LENGTH(frames);
@@ -185,9 +186,9 @@ Test(runs, further_runs_queue_behind_max_in_flight) {
 }
 
 Test(runs, token_keeps_one_stage_in_order_while_frames_overlap) {
-  pipeline line = make_pipeline(3, true);
+  pipeline_t line = make_pipeline(3, true);
   FOR_RANGE (round, RUNS) {
-    frame frames[3];
+    frame_t frames[3];
     line.stage->arrivals = 0;
     FOR_RANGE (i, 3) frames[i] = submit_frame(&line, i);
     kedge_task_finish(await_task(line.held, 3 * round + 2), 0);
@@ -241,7 +242,7 @@ Test(runs, threads_submit_to_shared_plans_and_lose_no_update) {
     STEP("count", side(i), .updates = add_again(x), .digit = 1);
     plans[i] = PLAN(.max_in_flight = 2);
   }
-  errand threads[THREADS];
+  errand_t threads[THREADS];
   FOR_RANGE (i, THREADS) start_errand(&threads[i], run_many_times, plans[i % 2]);
   FOR_EACH (thread, threads) expect_status(finish_errand(thread), KEDGE_OK);
   int expected = 0;

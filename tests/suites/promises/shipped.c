@@ -12,7 +12,7 @@ static int sleep_a_second(kedge_task *task) {
 }
 
 Test(shipped, callback_that_sleeps_while_the_caller_waits_uses_no_cpu) {
-  gate *started = new_gate();
+  gate_t *started = new_gate();
   kedge_view x = INTS("x");
   STEP("before", .updates = x, .digit = 1);
   KEDGE_ADD_CALLBACK(graph, .call = sleep_a_second, .user = started, .args = KEDGE_ARGS(kedge_update(x)));
@@ -35,7 +35,7 @@ static int pass_gate(kedge_task *task) {
 /* A run must outlast a callback that has started, and an on_skip or an on_done needs a worker. No other run does. */
 Test(shipped, device_fault_ends_runs_while_every_worker_is_busy) {
   if (!on_cuda()) cr_skip("only CUDA has device faults");
-  static gate busy = {.closed = 1}, unreached; /* a fault takes pinned memory with it */
+  static gate_t busy = {.closed = 1}, unreached; /* a fault takes pinned memory with it */
   USE_RUNTIME(.workers = WORKERS);
   FOR_RANGE (i, WORKERS) KEDGE_ADD_CALLBACK(graph, .call = pass_gate, .user = &busy);
   kedge_plan *hog = PLAN();

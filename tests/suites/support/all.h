@@ -46,11 +46,11 @@ static inline void note_line(const char *file, int line) {
 #define run_once(...) HERE(run_once(__VA_ARGS__))
 
 /* Pins a public struct: PIN(type, size, AT(field, offset)...). */
-#define AT(field, offset) expect_eq(offsetof(pinned, field), offset)
-#define PIN(type, size, ...)                      \
-  {                                               \
-    typedef type pinned;                          \
-    expect_eq(sizeof(pinned), size), __VA_ARGS__; \
+#define AT(field, offset) expect_eq(offsetof(pinned_t, field), offset)
+#define PIN(type, size, ...)                        \
+  {                                                 \
+    typedef type pinned_t;                          \
+    expect_eq(sizeof(pinned_t), size), __VA_ARGS__; \
   }
 
 #endif

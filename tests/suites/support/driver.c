@@ -6,7 +6,7 @@
 
 enum { DRIVER_VERSION = 12040, LEGACY_STREAM = 1 };
 
-cuda_driver driver;
+cuda_driver_t driver;
 
 void driver_find(const char *name, void *function_pointer) {
   static uv_lib_t library;

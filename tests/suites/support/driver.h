@@ -23,9 +23,9 @@ typedef struct {
   int (*destroy_graph)(void *graph);
   int (*launch)(void *kernel, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x, unsigned block_y,
                 unsigned block_z, unsigned shared_bytes, void *stream, void **arguments, void **extra);
-} cuda_driver;
+} cuda_driver_t;
 
-extern cuda_driver driver;
+extern cuda_driver_t driver;
 
 /* Call these only on the CUDA backend. */
 void driver_load(void);

@@ -10,9 +10,9 @@ typedef struct {
   kedge_status (*call)(void *), status;
   void *argument;
   volatile int started, finished;
-} errand;
+} errand_t;
 
-void start_errand(errand *, kedge_status (*call)(void *), void *argument);
-kedge_status finish_errand(errand *);
+void start_errand(errand_t *, kedge_status (*call)(void *), void *argument);
+kedge_status finish_errand(errand_t *);
 
 #endif

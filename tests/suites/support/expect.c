@@ -4,7 +4,7 @@
 #include <string.h>
 
 kedge_error last_error;
-test_position position = {.file = "set-up"};
+test_position_t position = {.file = "set-up"};
 
 void expect_that(bool holds, const char *format, ...) {
   if (holds) return;

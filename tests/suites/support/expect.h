@@ -11,8 +11,8 @@ typedef struct {
   const char *file;
   int line, runs;
   char name[128];
-} test_position;
-extern test_position position;
+} test_position_t;
+extern test_position_t position;
 
 void expect_that(bool holds, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void expect_equal(long long actual, long long expected, const char *what);

@@ -12,14 +12,14 @@ typedef struct {
   void (*undo)(void *);
   void *thing;
   kedge_runtime *runtime;
-} deferred;
+} deferred_t;
 
-static deferred pile[4096];
+static deferred_t pile[4096];
 static size_t pile_height, case_floor = SIZE_MAX;
 
 void defer(void (*undo)(void *), void *thing) {
   if (pile_height == LENGTH(pile)) give_up("too many things to free: begin a case in the loop");
-  pile[pile_height++] = (deferred){undo, thing, runtime};
+  pile[pile_height++] = (deferred_t){undo, thing, runtime};
 }
 
 void forget(const void *thing) {
@@ -29,7 +29,7 @@ void forget(const void *thing) {
 
 static void unwind(size_t height) {
   while (pile_height > height) {
-    deferred top = pile[--pile_height];
+    deferred_t top = pile[--pile_height];
     if (top.undo) top.undo(top.thing);
     runtime = pile_height ? pile[pile_height - 1].runtime : NULL;
   }
@@ -115,14 +115,14 @@ kedge_place begin_home(int index) {
   return home_place(index);
 }
 
-place_pair begin_sides(int index) {
+place_pair_t begin_sides(int index) {
   begin_case("%s, then %s", SIDE_NAMES[index / SIDES], SIDE_NAMES[index % SIDES]);
-  return (place_pair){side(index / SIDES), side(index % SIDES)};
+  return (place_pair_t){side(index / SIDES), side(index % SIDES)};
 }
 
-place_pair begin_homes(int index) {
+place_pair_t begin_homes(int index) {
   begin_case("%s home and %s home", HOME_NAMES[index / HOMES], HOME_NAMES[index % HOMES]);
-  return (place_pair){home_place(index / HOMES), home_place(index % HOMES)};
+  return (place_pair_t){home_place(index / HOMES), home_place(index % HOMES)};
 }
 
 kedge_plan *make_plan(const kedge_plan_desc *desc) {

@@ -45,14 +45,14 @@ void begin_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 enum { SIDES = 3, SIDE_PAIRS = SIDES * SIDES, HOMES = 3, HOME_PAIRS = HOMES * HOMES };
 typedef struct {
   kedge_place first, second;
-} place_pair;
+} place_pair_t;
 
 kedge_place side(int index);
 kedge_place home_place(int index);
 kedge_place begin_side(int index);
 kedge_place begin_home(int index);
-place_pair begin_sides(int index);
-place_pair begin_homes(int index);
+place_pair_t begin_sides(int index);
+place_pair_t begin_homes(int index);
 
 /* Plans and runs. Each ends the test if kedge refuses. */
 kedge_plan *make_plan(const kedge_plan_desc *);

@@ -5,32 +5,32 @@
 #include <time.h>
 #include <uv.h>
 
-gate *new_gate(void) {
-  gate *made = allocate(KEDGE_PINNED, sizeof(gate));
-  *made = (gate){0};
+gate_t *new_gate(void) {
+  gate_t *made = allocate(KEDGE_PINNED, sizeof(gate_t));
+  *made = (gate_t){0};
   return made;
 }
 
-gate *gate_closed(void) {
-  gate *made = new_gate();
+gate_t *gate_closed(void) {
+  gate_t *made = new_gate();
   gate_close(made);
   return made;
 }
 
-gate *gate_returning(int result) {
-  gate *made = new_gate();
+gate_t *gate_returning(int result) {
+  gate_t *made = new_gate();
   made->result = result;
   return made;
 }
 
-void gate_close(gate *self) {
-  self->arrivals = 0;
-  __atomic_store_n(&self->closed, 1, __ATOMIC_SEQ_CST);
+void gate_close(gate_t *gate) {
+  gate->arrivals = 0;
+  __atomic_store_n(&gate->closed, 1, __ATOMIC_SEQ_CST);
 }
 
-void gate_open(gate *self) {
-  expect_that(!self->gave_up, "a node gave up waiting at its gate");
-  __atomic_store_n(&self->closed, 0, __ATOMIC_SEQ_CST);
+void gate_open(gate_t *gate) {
+  expect_that(!gate->gave_up, "a node gave up waiting at its gate");
+  __atomic_store_n(&gate->closed, 0, __ATOMIC_SEQ_CST);
 }
 
 /* A kernel cannot signal a condition variable, so both sides of a gate poll. */
@@ -39,11 +39,11 @@ static bool still_patient(uint64_t since) {
   return uv_hrtime() - since < PATIENCE_MS * UINT64_C(1000000);
 }
 
-void gate_pass(gate *self) {
+void gate_pass(gate_t *gate) {
   uint64_t since = uv_hrtime();
-  __atomic_fetch_add(&self->arrivals, 1, __ATOMIC_SEQ_CST);
-  while (__atomic_load_n(&self->closed, __ATOMIC_SEQ_CST) && !self->gave_up)
-    if (!still_patient(since)) self->gave_up = 1;
+  __atomic_fetch_add(&gate->arrivals, 1, __ATOMIC_SEQ_CST);
+  while (__atomic_load_n(&gate->closed, __ATOMIC_SEQ_CST) && !gate->gave_up)
+    if (!still_patient(since)) gate->gave_up = 1;
 }
 
 void await_count(const volatile int *counter, int count) {
@@ -52,18 +52,18 @@ void await_count(const volatile int *counter, int count) {
     if (!still_patient(since)) give_up("what the test waits for did not happen");
 }
 
-void await_arrival(const gate *self) { await_count(&self->arrivals, 1); }
+void await_arrival(const gate_t *gate) { await_count(&gate->arrivals, 1); }
 
-kedge_task *await_task(gate *self, int run_index) {
+kedge_task *await_task(gate_t *gate, int run_index) {
   uint64_t since = uv_hrtime();
   for (;;) {
-    kedge_task *task = __atomic_exchange_n(&self->tasks[run_index % LENGTH(self->tasks)], NULL, __ATOMIC_SEQ_CST);
+    kedge_task *task = __atomic_exchange_n(&gate->tasks[run_index % LENGTH(gate->tasks)], NULL, __ATOMIC_SEQ_CST);
     if (task) return task;
     if (!still_patient(since)) give_up("the callback was not called");
   }
 }
 
-static kedge_run *submit_and_hold(kedge_plan *plan, gate *held, gate *watched) {
+static kedge_run *submit_and_hold(kedge_plan *plan, gate_t *held, gate_t *watched) {
   gate_close(held);
   watched->arrivals = 0;
   kedge_run *run = submit(plan);
@@ -71,7 +71,7 @@ static kedge_run *submit_and_hold(kedge_plan *plan, gate *held, gate *watched) {
   return run;
 }
 
-void expect_ordered(kedge_plan *plan, gate *first, gate *second) {
+void expect_ordered(kedge_plan *plan, gate_t *first, gate_t *second) {
   kedge_run *run = submit_and_hold(plan, first, second);
   expect_unfinished(run);
   expect_that(!second->arrivals, "the second node did not wait for the first");
@@ -80,7 +80,7 @@ void expect_ordered(kedge_plan *plan, gate *first, gate *second) {
   expect_equal(second->arrivals, 1, "the count of the second node's calls");
 }
 
-void expect_unordered(kedge_plan *plan, gate *first, gate *second) {
+void expect_unordered(kedge_plan *plan, gate_t *first, gate_t *second) {
   kedge_run *run = submit_and_hold(plan, first, second);
   await_arrival(second);
   gate_open(first);

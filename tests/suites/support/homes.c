@@ -6,11 +6,11 @@
 
 typedef struct home_record {
   kedge_view whole;
-  ints shape;
+  ints_t shape;
   struct home_record *older;
-} home_record;
+} home_record_t;
 
-static home_record *newest;
+static home_record_t *newest;
 
 static void free_allocation(void *memory) { kedge_free(runtime, memory); }
 
@@ -57,7 +57,7 @@ int *repeat(int value, size_t count) {
 
 /* Declaring ------------------------------------------------------------------------------------------------------ */
 
-static ints with_defaults(ints shape) {
+static ints_t with_defaults(ints_t shape) {
   if (!shape.count) shape.count = COUNT;
   if (!shape.rows) shape.rows = 1;
   if (!shape.stride) shape.stride = shape.count;
@@ -65,10 +65,10 @@ static ints with_defaults(ints shape) {
 }
 
 /* A home ends with its last row, not with a gap. */
-static size_t extent(const ints *shape) { return (shape->rows - 1) * shape->stride + shape->count; }
-static bool on_device(const ints *shape) { return shape->at >= KEDGE_DEVICE(0); }
+static size_t extent(const ints_t *shape) { return (shape->rows - 1) * shape->stride + shape->count; }
+static bool on_device(const ints_t *shape) { return shape->at >= KEDGE_DEVICE(0); }
 
-static kedge_view declare(ints shape, kedge_buffer_desc desc) {
+static kedge_view declare(ints_t shape, kedge_buffer_desc desc) {
   desc.struct_size = sizeof desc;
   desc.name = shape.name;
   desc.type = KEDGE_I32;
@@ -78,9 +78,9 @@ static kedge_view declare(ints shape, kedge_buffer_desc desc) {
   return kedge_add_buffer(graph, &desc);
 }
 
-static void drop_record(void *record) { newest = ((home_record *)record)->older; }
+static void drop_record(void *record) { newest = ((home_record_t *)record)->older; }
 
-static const int *new_home(const ints *shape) {
+static const int *new_home(const ints_t *shape) {
   size_t bytes = extent(shape) * sizeof(int);
   int *home = allocate(shape->at, bytes), *values = on_device(shape) ? allocate(KEDGE_HOST, bytes) : home;
   FOR_RANGE (i, extent(shape)) values[i] = i % shape->stride < shape->count ? shape->value : GAP;
@@ -88,25 +88,25 @@ static const int *new_home(const ints *shape) {
   return home;
 }
 
-kedge_view add_ints(ints shape) {
+kedge_view add_ints(ints_t shape) {
   shape = with_defaults(shape);
   if (!shape.home) shape.home = new_home(&shape);
-  home_record *record = allocate(KEDGE_HOST, sizeof *record);
-  *record = (home_record){declare(shape, (kedge_buffer_desc){.home = shape.home}), shape, newest};
+  home_record_t *record = allocate(KEDGE_HOST, sizeof *record);
+  *record = (home_record_t){declare(shape, (kedge_buffer_desc){.home = shape.home}), shape, newest};
   newest = record;
   defer(drop_record, record);
   return record->whole;
 }
 
-kedge_view add_scratch(ints shape) {
+kedge_view add_scratch(ints_t shape) {
   return declare(with_defaults(shape), (kedge_buffer_desc){.scratch = true, .place = shape.at});
 }
 
-kedge_view add_external(ints shape) {
+kedge_view add_external(ints_t shape) {
   return declare(with_defaults(shape), (kedge_buffer_desc){.external = true, .place = shape.at});
 }
 
-kedge_view spare_home(ints shape) {
+kedge_view spare_home(ints_t shape) {
   kedge_graph *under_test = graph;
   new_graph();
   kedge_view home = add_ints(shape);
@@ -114,8 +114,8 @@ kedge_view spare_home(ints shape) {
   return home;
 }
 
-static const ints *shape_of(kedge_view view) {
-  for (const home_record *record = newest; record; record = record->older)
+static const ints_t *shape_of(kedge_view view) {
+  for (const home_record_t *record = newest; record; record = record->older)
     if (record->whole.graph == view.graph && record->whole.buffer == view.buffer) return &record->shape;
   give_up("this view has no home that the test made");
 }
@@ -132,14 +132,14 @@ kedge_view area(kedge_view view, size_t first, size_t count, size_t first_row, s
 
 /* Setting and reading -------------------------------------------------------------------------------------------- */
 
-static size_t offset_of(kedge_view view, const ints *shape, size_t index) {
+static size_t offset_of(kedge_view view, const ints_t *shape, size_t index) {
   return (view.first_row + index / view.count) * shape->stride + view.first + index % view.count;
 }
 
 int *address_of(kedge_view view) { return (int *)shape_of(view)->home + offset_of(view, shape_of(view), 0); }
 
 /* The home itself, or a copy if the host cannot reach it. */
-static int *open_home(const ints *shape) {
+static int *open_home(const ints_t *shape) {
   if (!on_device(shape)) return (int *)shape->home;
   int *copy = allocate(KEDGE_HOST, extent(shape) * sizeof(int));
   copy_bytes(copy, shape->home, extent(shape) * sizeof(int));
@@ -147,7 +147,7 @@ static int *open_home(const ints *shape) {
 }
 
 void set_ints(kedge_view view, const int *values) {
-  const ints *shape = shape_of(view);
+  const ints_t *shape = shape_of(view);
   int *home = open_home(shape);
   FOR_RANGE (i, view.count * view.rows) home[offset_of(view, shape, i)] = values[i];
   if (on_device(shape)) copy_bytes((int *)shape->home, home, extent(shape) * sizeof(int));
@@ -156,7 +156,7 @@ void set_ints(kedge_view view, const int *values) {
 void set_all(kedge_view view, int value) { set_ints(view, repeat(value, view.count * view.rows)); }
 
 int *get_ints(kedge_view view) {
-  const ints *shape = shape_of(view);
+  const ints_t *shape = shape_of(view);
   const int *home = open_home(shape);
   int *values = allocate(KEDGE_HOST, view.count * view.rows * sizeof(int)), written_gaps = 0;
   FOR_RANGE (i, view.count * view.rows) values[i] = home[offset_of(view, shape, i)];

@@ -12,17 +12,17 @@ typedef struct {
   size_t count, rows, stride; /* default: one row of COUNT, with no gap */
   int value;                  /* of each element at first */
   const void *home;           /* default: newly allocated and set */
-} ints;
+} ints_t;
 
-#define INTS(...) add_ints((ints){.name = __VA_ARGS__})
-#define SCRATCH(...) add_scratch((ints){.name = __VA_ARGS__})
-#define EXTERNAL(...) add_external((ints){.name = __VA_ARGS__})
-#define SPARE(...) spare_home((ints){.name = "spare", __VA_ARGS__})
+#define INTS(...) add_ints((ints_t){.name = __VA_ARGS__})
+#define SCRATCH(...) add_scratch((ints_t){.name = __VA_ARGS__})
+#define EXTERNAL(...) add_external((ints_t){.name = __VA_ARGS__})
+#define SPARE(...) spare_home((ints_t){.name = "spare", __VA_ARGS__})
 
-kedge_view add_ints(ints);
-kedge_view add_scratch(ints);
-kedge_view add_external(ints);
-kedge_view spare_home(ints);      /* belongs to no graph under test: for binding */
+kedge_view add_ints(ints_t);
+kedge_view add_scratch(ints_t);
+kedge_view add_external(ints_t);
+kedge_view spare_home(ints_t);    /* belongs to no graph under test: for binding */
 kedge_view add_again(kedge_view); /* the same home, in the current graph */
 kedge_binding binding(kedge_view external, kedge_view home);
 kedge_view area(kedge_view, size_t first, size_t count, size_t first_row, size_t rows);

@@ -23,12 +23,12 @@ void host_synchronize(kedge_stream stream) {
   expect_equal(driver.synchronize_stream(stream.handle), 0, "the result of synchronizing the host's stream");
 }
 
-void host_step(kedge_stream stream, kedge_view view, int digit, gate *own) {
+void host_step(kedge_stream stream, kedge_view view, int digit, gate_t *gate) {
   const kedge_generated_ *code = KERNEL(take_step)->generated;
   int *from = NULL, *to = address_of(view);
   size_t stride = view.count;
-  step_shape shape = {view.count, 1, false, true};
-  void *kernel = NULL, *arguments[] = {&from, &stride, &to, &stride, &shape, &digit, &own};
+  step_shape_t shape = {view.count, 1, false, true};
+  void *kernel = NULL, *arguments[] = {&from, &stride, &to, &stride, &shape, &digit, &gate};
   if (code->find(code->gpu_entry, &kernel) ||
       driver.launch(kernel, 1, 1, 1, 1, 1, 1, 0, stream.handle, arguments, NULL))
     give_up("the host's kernel was not launched");

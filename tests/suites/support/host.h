@@ -17,7 +17,7 @@ kedge_stream begin_stream(int kind);
 void host_synchronize(kedge_stream);
 
 /* Queues a step that updates one row of a pinned or device home. The gate may be NULL. */
-void host_step(kedge_stream, kedge_view, int digit, gate *);
+void host_step(kedge_stream, kedge_view, int digit, gate_t *);
 
 /* In global mode. Any thread with the context may call these, and each returns a CUresult. */
 int host_begin_capture(kedge_stream);

@@ -9,7 +9,7 @@
 
 typedef struct {
   int digit;
-} step_params;
+} step_params_t;
 
 typedef struct {
   const char *name;
@@ -18,17 +18,17 @@ typedef struct {
   kedge_view writes, updates, sums; /* at most one; `sums` gets the digit added, by a reduction */
   int digit;
   bool digit_of_run; /* take it from the run's step_params */
-  gate *gate;
+  gate_t *gate;
   kedge_args also; /* tokens, or anything else that is no parameter */
   kedge_nodes after;
   double cost_us;
-} step;
+} step_t;
 
 /* The arguments of the kernel, and of the callback too. */
 enum { STEP_FROM, STEP_FROM_STRIDE, STEP_TO, STEP_TO_STRIDE, STEP_SHAPE, STEP_DIGIT, STEP_GATE, STEP_ARGS };
 
-#define STEP(...) add_step((step){.name = __VA_ARGS__})
-kedge_node add_step(step);
+#define STEP(...) add_step((step_t){.name = __VA_ARGS__})
+kedge_node add_step(step_t);
 
 kedge_run *submit_digit(kedge_plan *, int digit);
 kedge_run *submit_bound(kedge_plan *, int digit, kedge_binding first, kedge_binding second);

@@ -1,13 +1,13 @@
 /* A hash table of indices into an array that its user keeps, and whose items its user compares. */
-#ifndef KEDGE_BASE_TABLE_H
-#define KEDGE_BASE_TABLE_H
+#ifndef KEDGE_BASE_HASH_TABLE_H
+#define KEDGE_BASE_HASH_TABLE_H
 
 #include "base/arena.h"
 
 typedef struct {
-  struct table_entry *entries;
+  struct hash_table_entry *entries;
   uint32_t count, capacity;
-} table;
+} hash_table_t;
 
 /* The first is spread before they meet, or pairs that differ alike, as times and addresses do, would collide. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
@@ -21,8 +21,8 @@ static inline uint32_t random_below(uint64_t *state, uint32_t bound) {
   return (uint32_t)(hash_mix(++*state, 0) % bound);
 }
 
-void table_add(table *, arena *, uint64_t hash, uint32_t index);
+void hash_table_add(hash_table_t *, arena_t *, uint64_t hash, uint32_t index);
 /* Gives the next index that may have been added under `hash`, or NONE. `probe` starts at 0. */
-uint32_t table_next(const table *, uint64_t hash, uint32_t *probe);
+uint32_t hash_table_next(const hash_table_t *, uint64_t hash, uint32_t *probe);
 
 #endif

@@ -20,22 +20,22 @@ enum {
   WAIT_ATTEMPTS = 3
 };
 
-static CUstreamBatchMemOpParams write_word(const cuda_slot *slot, uint32_t word, unsigned value) {
+static CUstreamBatchMemOpParams write_word(const cuda_slot_t *slot, uint32_t word, unsigned value) {
   return (CUstreamBatchMemOpParams){
-      .writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, (uintptr_t)slot_signal(slot, word), .value = value}};
+      .writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, (uintptr_t)slot_word(slot, word), .value = value}};
 }
 
-memory_operations progress_before(const cuda_slot *slot, const launch *writer) {
+memory_operations_t progress_before(const cuda_slot_t *slot, const launch_t *writer) {
   const CUstreamBatchMemOpParams pass_halt = {.waitValue = {CU_STREAM_MEM_OP_WAIT_VALUE_32,
-                                                            (uintptr_t)slot_signal(slot, slot->program->halt),
-                                                            .value = 0, .flags = CU_STREAM_WAIT_VALUE_EQ}};
-  return (memory_operations){{write_word(slot, writer->progress, PROGRESS_ARRIVED), pass_halt,
-                              write_word(slot, writer->progress, PROGRESS_WRITING)},
-                             3};
+                                                            (uintptr_t)slot_word(slot, slot->program->halt), .value = 0,
+                                                            .flags = CU_STREAM_WAIT_VALUE_EQ}};
+  return (memory_operations_t){{write_word(slot, writer->progress, PROGRESS_ARRIVED), pass_halt,
+                                write_word(slot, writer->progress, PROGRESS_WRITING)},
+                               3};
 }
 
-memory_operations progress_after(const cuda_slot *slot, const launch *writer) {
-  return (memory_operations){{write_word(slot, writer->progress, PROGRESS_IDLE)}, 1};
+memory_operations_t progress_after(const cuda_slot_t *slot, const launch_t *writer) {
+  return (memory_operations_t){{write_word(slot, writer->progress, PROGRESS_IDLE)}, 1};
 }
 
 /* After a fault ---------------------------------------------------------------------------------------------------- */
@@ -44,10 +44,10 @@ static uint64_t milliseconds_since(uint64_t start) { return (uv_hrtime() - start
 
 /* A driver that keeps a fault to its own context still answers for the others. Their streams may be waiting for work
  * that died, so this polls, where synchronizing could hang. */
-static void poll_lanes(const cuda_slot *slot) {
+static void poll_lanes(const cuda_slot_t *slot) {
   uint64_t start = uv_hrtime();
   for (uint32_t i = 0; i < slot->program->lanes.count; i++) {
-    cuda_scope scope = cuda_enter(slot->cuda, slot->lanes[i].stream->device);
+    cuda_scope_t scope = cuda_enter(slot->cuda, slot->lanes[i].stream->device);
     while (slot->cuda->driver.StreamQuery(slot->lanes[i].stream->handle) == CUDA_ERROR_NOT_READY &&
            milliseconds_since(start) < WRITING_LIMIT_MS)
       uv_sleep(1);
@@ -60,17 +60,17 @@ static bool may_be_writing(atomic_uint *word, uint64_t waited_ms) {
   return progress != PROGRESS_IDLE && waited_ms < (progress == PROGRESS_ARRIVED ? ARRIVED_LIMIT_MS : WRITING_LIMIT_MS);
 }
 
-static void halt_writers(const cuda_slot *slot) {
+static void halt_writers(const cuda_slot_t *slot) {
   if (slot->program->halt == NONE) return;
-  atomic_store(slot_signal(slot, slot->program->halt), 1);
+  atomic_store(slot_word(slot, slot->program->halt), 1);
   uint64_t start = uv_hrtime();
   FOR_EACH (writer, slot->program->launches)
-    while (writer->progress != NONE && may_be_writing(slot_signal(slot, writer->progress), milliseconds_since(start)))
+    while (writer->progress != NONE && may_be_writing(slot_word(slot, writer->progress), milliseconds_since(start)))
       uv_sleep(1);
 }
 
 /* Every step and run of the slot comes here. The first does the waiting, and the others wait for it. */
-static void stop_after_fault(cuda_slot *slot) {
+static void stop_after_fault(cuda_slot_t *slot) {
   uv_mutex_lock(&slot->stopping);
   if (!slot->stopped) {
     poll_lanes(slot);
@@ -82,13 +82,13 @@ static void stop_after_fault(cuda_slot *slot) {
 
 /* After any other failure ------------------------------------------------------------------------------------------ */
 
-static void wait_for_event(cuda_scope *scope, cuda_event *event) {
+static void wait_for_event(cuda_scope_t *scope, cuda_event_t *event) {
   cuda_use(scope, event->device);
   if (atomic_load(&event->recorded)) (void)CUDA(scope, EventSynchronize, event->handle);
 }
 
 /* Synchronizing the context would also wait for the host's own streams, and end its captures. */
-static void wait_for_lanes(cuda_scope *scope, cuda_slot *slot) {
+static void wait_for_lanes(cuda_scope_t *scope, cuda_slot_t *slot) {
   if (scope->result) return;
   uv_mutex_lock(&slot->libraries); /* A stream that is being captured cannot be synchronized. */
   for (uint32_t i = 0; i < slot->program->lanes.count; i++) {
@@ -98,20 +98,21 @@ static void wait_for_lanes(cuda_scope *scope, cuda_slot *slot) {
   uv_mutex_unlock(&slot->libraries);
 }
 
-static kedge_status try_waiting(cuda_backend *cuda, cuda_slot *slot, const launch_request *request,
+static kedge_status try_waiting(cuda_backend_t *cuda, cuda_slot_t *slot, const launch_request_t *request,
                                 kedge_error *error) {
-  cuda_scope scope = cuda_enter(cuda, 0);
-  const cuda_slot *previous = (const cuda_slot *)request->previous;
-  for (uint32_t i = 0; i < request->after_count; i++) wait_for_event(&scope, (cuda_event *)request->after[i]);
+  cuda_scope_t scope = cuda_enter(cuda, 0);
+  const cuda_slot_t *previous = (const cuda_slot_t *)request->previous;
+  for (uint32_t i = 0; i < request->after_count; i++) wait_for_event(&scope, (cuda_event_t *)request->after[i]);
   if (previous)
-    FOR_RANGE (i, previous->program->segments.items[request->segment].carried)
+    FOR_RANGE (i, previous->program->segments.items[request->segment].cross_run)
       wait_for_event(&scope, previous->events[linked_launch(previous->program, i)->event]);
   if (slot) wait_for_lanes(&scope, slot);
   return cuda_leave(&scope, error);
 }
 
-kedge_status cuda_drain(backend *base, backend_slot *drained, const launch_request *request, kedge_error *error) {
-  cuda_slot *slot = (cuda_slot *)drained;
+kedge_status cuda_synchronize(backend_t *base, backend_slot_t *drained, const launch_request_t *request,
+                              kedge_error *error) {
+  cuda_slot_t *slot = (cuda_slot_t *)drained;
   kedge_error cause;
   for (int attempt = 0; attempt < WAIT_ATTEMPTS; attempt++) {
     kedge_status status = try_waiting(cuda_of(base), slot, request, &cause);
