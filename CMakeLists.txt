@@ -19,6 +19,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(KEDGE_UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(KEDGE_COMPRESSION REQUIRED IMPORTED_TARGET libzstd liblz4) # to read fatbins
 
 set(KEDGE_HAVE_CUDA OFF)
 if(KEDGE_CUDA)

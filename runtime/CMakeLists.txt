@@ -6,7 +6,7 @@ list(FILTER sources EXCLUDE REGEX "^mpi/")
 if(NOT KEDGE_HAVE_CUDA)
   list(FILTER sources EXCLUDE REGEX "^backend/cuda/")
 endif()
-set(dependencies PkgConfig::KEDGE_UV Threads::Threads m)
+set(dependencies PkgConfig::KEDGE_UV PkgConfig::KEDGE_COMPRESSION Threads::Threads m)
 
 # Both libraries are made of these objects. Tests of the internals link them directly.
 add_library(kedge_objects OBJECT ${sources})

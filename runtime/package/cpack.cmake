@@ -16,5 +16,5 @@ set(CPACK_PACKAGE_DESCRIPTION "The shared and static libraries, the headers, and
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libuv1-dev) # for kedge.pc, kedge/uv.h and the static library
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libuv1-dev, libzstd-dev, liblz4-dev") # for kedge.pc, kedge/uv.h and libkedge.a
 include(CPack)

@@ -22,7 +22,7 @@ have() {
     g++) command -v "${CXX:-c++}" ;;
     ninja-build) command -v ninja ;;
     libuv1-dev) pkg-config --exists libuv ;;
-    libexif-dev | libjpeg-dev | libpng-dev) pkg-config --exists "${1%-dev}" ;;
+    libexif-dev | libjpeg-dev | libpng-dev | libzstd-dev | liblz4-dev) pkg-config --exists "${1%-dev}" ;;
     zlib1g-dev) pkg-config --exists zlib ;;
     libcriterion-dev) pkg-config --exists criterion ;;
     python3-numpy) python_has numpy ;;
@@ -44,7 +44,8 @@ have() {
 # need PACKAGE...: installs whichever are missing, of these and of what every build needs.
 need() {
   local package missing=() sudo=()
-  for package in g++ cmake ninja-build pkg-config libuv1-dev libexif-dev libjpeg-dev libpng-dev zlib1g-dev "$@"; do
+  for package in g++ cmake ninja-build pkg-config libuv1-dev libzstd-dev liblz4-dev \
+    libexif-dev libjpeg-dev libpng-dev zlib1g-dev "$@"; do
     have "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0

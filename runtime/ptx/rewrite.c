@@ -1,0 +1,343 @@
+#include "ptx/rewrite.h"
+
+#include "ptx/indirect.h"
+
+#include <stdio.h>
+
+enum {
+  FIRST_VERSION_TO_WAIT = 78,
+  FIRST_VERSION_FOR_LARGE_PARAMETERS = 81,
+  SMALL_PARAMETER_BYTES = 4096,
+  /* The indirect variant loads this many 32-bit registers' worth of parameters before it waits. With too few, a load
+   * from memory follows the wait. With too many, values that are used late would crowd out others. */
+  PRELOADED_REGISTERS = 32,
+};
+
+typedef enum { ROLE_CALLEE, ROLE_EARLY, ROLE_INDIRECT } function_role_t;
+
+typedef struct {
+  const parsed_kernel_t *kernel;
+  arena_t *arena;
+  ARRAY(char) text;
+} writer_t;
+
+/* Text --------------------------------------------------------------------------------------------------------- */
+
+static void write_span(writer_t *writer, span_t span) {
+  ARRAY_RESERVE(writer->arena, writer->text, span.size);
+  memcpy(writer->text.items + writer->text.count, span.at, span.size);
+  writer->text.count += (uint32_t)span.size;
+}
+
+static void write_text(writer_t *writer, const char *text) { write_span(writer, span_of(text)); }
+
+/* For short pieces with numbers in them. */
+FORMAT(2, 3) static void write_format(writer_t *writer, const char *format, ...) {
+  char piece[160];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(piece, sizeof piece, format, arguments);
+  va_end(arguments);
+  write_text(writer, piece);
+}
+
+static void write_token(writer_t *writer, const token_t *token) {
+  if (token->follows_space) write_text(writer, " ");
+  write_span(writer, token->text);
+}
+
+static void write_terms(writer_t *writer, const function_t *function, uint32_t first, uint32_t end) {
+  for (uint32_t index = first; index < end; index++) write_token(writer, &term_at(function, index)->token);
+}
+
+static void write_range(writer_t *writer, const function_t *function, range_t terms) {
+  write_terms(writer, function, terms.first, terms.first + terms.count);
+}
+
+/* Instructions ------------------------------------------------------------------------------------------------- */
+
+/* ptxas may contract a floating-point add, sub or mul into an fma, unless the instruction names its rounding. */
+static bool may_be_contracted(const function_t *function, const statement_t *statement) {
+  static const char *const ROUNDINGS[] = {".rn", ".rz", ".rm", ".rp"};
+  bool is_float = false;
+  if (statement->opcode != OPCODE_FUSIBLE) return false;
+  for (uint32_t index = statement->name + 1; index < statement->operands; index++) {
+    span_t modifier = term_at(function, index)->token.text;
+    if (SPAN_IS_AMONG(modifier, ROUNDINGS)) return false;
+    is_float |= is_float_type(modifier);
+  }
+  return is_float;
+}
+
+/* Writes the opcode and the modifiers. Loads become coherent, since a kernel that starts early is already running while
+ * its inputs are written. */
+static void write_operation(writer_t *writer, const function_t *function, const statement_t *statement,
+                            bool in_record) {
+  uint32_t space = in_record ? find_modifier(function, statement, ".param") : NONE;
+  if (statement->opcode == OPCODE_LDU) write_text(writer, " ld");
+  else write_token(writer, &term_at(function, statement->name)->token);
+  if (writer->kernel->options.forbids_fma && may_be_contracted(function, statement)) write_text(writer, ".rn");
+  for (uint32_t index = statement->name + 1; index < statement->operands; index++) {
+    if (index == space) write_text(writer, ".global");
+    else if (!term_is(function, index, ".nc")) write_span(writer, term_at(function, index)->token.text);
+  }
+  write_text(writer, " ");
+}
+
+/* Writes operands of the indirect variant, in which registers stand for the parameters' addresses and for the grid. */
+static void write_indirect_operands(writer_t *writer, const function_t *entry, const statement_t *statement) {
+  for (uint32_t index = statement->operands; index < statement->end; index++) {
+    const term_t *term = term_at(entry, index);
+    const char *replacement = grid_replacement(entry, index);
+    if (replacement) {
+      write_text(writer, replacement);
+      index++;
+    } else if (term->meaning == MEANS_LOCAL && term->index < entry->parameter_count) {
+      write_format(writer, "%%" RESERVED "parameter%u", term->index);
+    } else {
+      write_token(writer, &term->token);
+    }
+  }
+}
+
+static void write_statement(writer_t *writer, const function_t *function, const statement_t *statement,
+                            function_role_t role) {
+  if (statement->kind != STATEMENT_INSTRUCTION) {
+    write_terms(writer, function, statement->first, statement->end);
+  } else {
+    bool in_record = role == ROLE_INDIRECT && parameter_access(writer->kernel, statement).kind != ACCESS_NONE;
+    write_terms(writer, function, statement->first, statement->name);
+    write_operation(writer, function, statement, in_record);
+    if (role == ROLE_INDIRECT) write_indirect_operands(writer, function, statement);
+    else write_terms(writer, function, statement->operands, statement->end);
+  }
+  write_text(writer, "\n");
+}
+
+/* Both variants ------------------------------------------------------------------------------------------------ */
+
+static void begin_entry(writer_t *writer, const char *suffix) {
+  write_text(writer, "\n.visible .entry ");
+  write_span(writer, kernel_entry(writer->kernel)->name);
+  write_text(writer, suffix);
+  write_text(writer, "(");
+}
+
+/* As in ptxas, a kernel's own bounds take precedence over --maxrregcount. */
+static bool bounds_its_registers(const function_t *entry) {
+  static const char *const BOUNDS[] = {".maxnreg", ".maxntid", ".reqntid"};
+  FOR_RANGE (index, entry->directive_terms)
+    if (SPAN_IS_AMONG(term_at(entry, index)->token.text, BOUNDS)) return true;
+  return false;
+}
+
+/* Ends the parameters with `release`, and opens the body. */
+static void begin_body(writer_t *writer) {
+  const function_t *entry = kernel_entry(writer->kernel);
+  uint32_t max_registers = writer->kernel->options.max_registers;
+  write_text(writer, ".param .u32 " RESERVED "release)\n");
+  write_range(writer, entry, entry->directive_terms);
+  if (max_registers && !bounds_its_registers(entry)) write_format(writer, " .maxnreg %u", max_registers);
+  write_text(writer, "\n{\n");
+}
+
+/* Every thread waits before it can return. Otherwise this kernel could end before the one that it follows, and a third
+ * kernel that waits only for this one would start too soon. */
+static void write_wait(writer_t *writer) {
+  if (!writer->kernel->can_wait) return;
+  write_text(writer, " .reg .b32 %" RESERVED "flag;\n"
+                     " .reg .pred %" RESERVED "releases;\n"
+                     " ld.param.u32 %" RESERVED "flag, [" RESERVED "release];\n"
+                     " setp.ne.u32 %" RESERVED "releases, %" RESERVED "flag, 0;\n"
+                     " griddepcontrol.wait;\n"
+                     " @%" RESERVED "releases griddepcontrol.launch_dependents;\n");
+}
+
+static void write_early(writer_t *writer) {
+  const function_t *entry = kernel_entry(writer->kernel);
+  begin_entry(writer, EARLY_SUFFIX);
+  write_range(writer, entry, entry->parameter_terms);
+  if (entry->parameter_count) write_text(writer, ", ");
+  begin_body(writer);
+  write_wait(writer);
+  FOR_EACH (statement, entry->statements) write_statement(writer, entry, statement, ROLE_EARLY);
+  write_text(writer, "}\n");
+}
+
+/* The indirect variant ----------------------------------------------------------------------------------------- */
+
+/* Finds the block's record and loads its grid. The division is skipped where grids are flat, as most are. */
+static const char FIND_RECORD[] =
+    " .reg .b64 %" RESERVED "record;\n"
+    " .reg .b32 %" RESERVED "index, %" RESERVED "step, %" RESERVED "layers, %" RESERVED "scratch;\n"
+    " .reg .b32 " GRID_X ", " GRID_Y ", " GRID_Z ", " BLOCK_Z ";\n"
+    " .reg .pred %" RESERVED "is_flat, %" RESERVED "is_outside;\n"
+    " ld.param.u64 %" RESERVED "record, [" RESERVED "records];\n"
+    " ld.param.u32 %" RESERVED "step, [" RESERVED "stride];\n"
+    " ld.param.u32 %" RESERVED "layers, [" RESERVED "depth];\n"
+    " cvta.to.global.u64 %" RESERVED "record, %" RESERVED "record;\n"
+    " mov.u32 %" RESERVED "index, %ctaid.z;\n"
+    " mov.u32 " BLOCK_Z ", 0;\n"
+    " setp.le.u32 %" RESERVED "is_flat, %" RESERVED "layers, 1;\n"
+    " @%" RESERVED "is_flat bra.uni $" RESERVED "found;\n"
+    " rem.u32 " BLOCK_Z ", %" RESERVED "index, %" RESERVED "layers;\n"
+    " div.u32 %" RESERVED "index, %" RESERVED "index, %" RESERVED "layers;\n"
+    "$" RESERVED "found:\n"
+    " mad.wide.u32 %" RESERVED "record, %" RESERVED "index, %" RESERVED "step, %" RESERVED "record;\n"
+    " ld.global.v4.u32 {" GRID_X ", " GRID_Y ", " GRID_Z ", %" RESERVED "scratch}, [%" RESERVED "record];\n";
+
+static const char RETURN_IF_OUTSIDE[] =
+    " setp.ge.u32 %" RESERVED "is_outside, " BLOCK_Z ", " GRID_Z ";\n"
+    " mov.u32 %" RESERVED "scratch, %ctaid.y;\n"
+    " setp.ge.or.u32 %" RESERVED "is_outside, %" RESERVED "scratch, " GRID_Y ", %" RESERVED "is_outside;\n"
+    " mov.u32 %" RESERVED "scratch, %ctaid.x;\n"
+    " setp.ge.or.u32 %" RESERVED "is_outside, %" RESERVED "scratch, " GRID_X ", %" RESERVED "is_outside;\n"
+    " @%" RESERVED "is_outside ret.uni;\n";
+
+/* A load of a parameter is *preloaded* by doing it at the start, into new registers, and copying those where it was.
+ * Each new register has the type of the one that it stands for, and is named for that one's term. */
+static bool is_movable(const local_t *local) {
+  return local && local->space == SPACE_REGISTER && local->is_scalar && local->size >= 2 && local->size <= 8 &&
+         !span_starts_with(local->type, ".f16");
+}
+
+/* The 32-bit registers that preloading a load would take, or NONE if its destination is of an unusual form. */
+static uint32_t preload_cost(const function_t *entry, const statement_t *load) {
+  uint32_t cost = 0;
+  FOR_RANGE (index, operand_at(entry, load, 0)) {
+    const local_t *local = term_local(entry, index);
+    if (is_movable(local)) cost += local->size > sizeof(uint32_t) ? 2 : 1;
+    else if (term_at(entry, index)->token.kind != TOKEN_SYMBOL) return NONE;
+  }
+  return cost;
+}
+
+static void write_preload(writer_t *writer, const statement_t *load, uint32_t record_offset) {
+  const function_t *entry = kernel_entry(writer->kernel);
+  range_t destination = operand_at(entry, load, 0);
+  FOR_RANGE (index, destination) {
+    const local_t *local = term_local(entry, index);
+    if (local) write_format(writer, " .reg %.*s %%" RESERVED "value%u;\n", SPAN_ARGUMENTS(local->type), index);
+  }
+  write_operation(writer, entry, load, true);
+  FOR_RANGE (index, destination) {
+    if (term_local(entry, index)) write_format(writer, "%%" RESERVED "value%u", index);
+    else write_token(writer, &term_at(entry, index)->token);
+  }
+  write_format(writer, ", [%%" RESERVED "record+%u];\n", record_offset);
+}
+
+static void write_preloaded_copies(writer_t *writer, const statement_t *load) {
+  const function_t *entry = kernel_entry(writer->kernel);
+  FOR_RANGE (index, operand_at(entry, load, 0)) {
+    const local_t *local = term_local(entry, index);
+    if (!local) continue;
+    write_terms(writer, entry, load->first, load->name); /* the guard */
+    write_format(writer, " mov%.*s ", SPAN_ARGUMENTS(local->type));
+    write_span(writer, term_at(entry, index)->token.text);
+    write_format(writer, ", %%" RESERVED "value%u;\n", index);
+  }
+}
+
+/* Writes the first loads of parameters, as many as the budget allows, and returns a flag for each statement. */
+static bool *write_preloads(writer_t *writer) {
+  const function_t *entry = kernel_entry(writer->kernel);
+  bool *is_preloaded = ARENA_NEW(writer->arena, bool, entry->statements.count);
+  uint32_t budget = PRELOADED_REGISTERS;
+  for (uint32_t index = 0; index < entry->statements.count && budget > 0; index++) {
+    const statement_t *statement = &entry->statements.items[index];
+    parameter_access_t access = parameter_access(writer->kernel, statement);
+    uint32_t cost = access.kind == ACCESS_LOAD ? preload_cost(entry, statement) : NONE;
+    if (cost > budget) continue;
+    budget -= cost;
+    is_preloaded[index] = true;
+    write_preload(writer, statement, access.record_offset);
+  }
+  return is_preloaded;
+}
+
+/* ptxas drops those that are not used. */
+static void write_parameter_addresses(writer_t *writer) {
+  const ptx_facts_t *facts = &writer->kernel->facts;
+  for (uint32_t index = 0; index < facts->parameter_count; index++) {
+    write_format(writer, " .reg .b64 %%" RESERVED "parameter%u;\n", index);
+    write_format(writer, " add.u64 %%" RESERVED "parameter%u, %%" RESERVED "record, %u;\n", index,
+                 facts->parameters[index].record_offset);
+  }
+}
+
+static void write_indirect(writer_t *writer, bool reads_record_late) {
+  const function_t *entry = kernel_entry(writer->kernel);
+  begin_entry(writer, INDIRECT_SUFFIX);
+  write_text(writer,
+             ".param .u64 " RESERVED "records, .param .u32 " RESERVED "stride, .param .u32 " RESERVED "depth, ");
+  begin_body(writer);
+  if (reads_record_late) write_wait(writer);
+  write_text(writer, FIND_RECORD);
+  const bool *is_preloaded = write_preloads(writer);
+  if (!reads_record_late) write_wait(writer);
+  write_text(writer, RETURN_IF_OUTSIDE);
+  write_parameter_addresses(writer);
+  for (uint32_t index = 0; index < entry->statements.count; index++) {
+    if (is_preloaded[index]) write_preloaded_copies(writer, &entry->statements.items[index]);
+    else write_statement(writer, entry, &entry->statements.items[index], ROLE_INDIRECT);
+  }
+  write_text(writer, "}\n");
+}
+
+/* The module --------------------------------------------------------------------------------------------------- */
+
+static void write_heading(writer_t *writer) {
+  const parsed_kernel_t *kernel = writer->kernel;
+  const module_t *module = kernel->module;
+  uint32_t version = module->version;
+  if (kernel->can_wait) version = MAX(version, FIRST_VERSION_TO_WAIT);
+  if (kernel->can_wait && kernel->parameter_bytes + sizeof(uint32_t) > SMALL_PARAMETER_BYTES)
+    version = MAX(version, FIRST_VERSION_FOR_LARGE_PARAMETERS);
+  write_format(writer, ".version %u.%u\n.target ", version / 10, version % 10);
+  if (kernel->can_wait && module->arch < FIRST_ARCH_TO_WAIT) write_format(writer, "sm_%d", FIRST_ARCH_TO_WAIT);
+  else write_span(writer, module->target);
+  write_text(writer, "\n.address_size 64\n");
+  FOR_EACH (pragma, module->pragmas) {
+    write_span(writer, *pragma);
+    write_text(writer, "\n");
+  }
+}
+
+static void write_callee(writer_t *writer, const function_t *function) {
+  write_terms(writer, function, 0, function->directive_terms.first + function->directive_terms.count);
+  write_text(writer, "\n{\n");
+  FOR_EACH (statement, function->statements) write_statement(writer, function, statement, ROLE_CALLEE);
+  write_text(writer, "}\n");
+}
+
+/* Keeps the order of the original, in which each name is declared before it is used. */
+static void write_reached_items(writer_t *writer) {
+  const parsed_kernel_t *kernel = writer->kernel;
+  const item_t *items = kernel->module->items.items;
+  indices_t needed = {0};
+  for (uint32_t position = 1; position < kernel->reached.count; position++)
+    for (uint32_t index = kernel->reached.items[position].item; index != NONE; index = items[index].next)
+      ARRAY_PUSH(writer->arena, needed, index);
+  indices_sort_unique(&needed);
+
+  const char *last_written = NULL;
+  FOR_EACH (index, needed) {
+    const item_t *item = &items[*index];
+    if (item->text.at == last_written) continue; /* One statement may declare several variables. */
+    last_written = item->text.at;
+    uint32_t position = kernel->reached_index[module_find(kernel->module, item->name)];
+    if (item->has_body) write_callee(writer, kernel->reached.items[position].function);
+    else write_span(writer, item->text);
+    write_text(writer, "\n");
+  }
+}
+
+span_t rewrite_kernel(const parsed_kernel_t *kernel, const ptx_request_t *request, arena_t *arena) {
+  writer_t writer = {.kernel = kernel, .arena = arena};
+  write_heading(&writer);
+  write_reached_items(&writer);
+  if (request->early) write_early(&writer);
+  if (request->indirect) write_indirect(&writer, request->reads_record_late);
+  return (span_t){writer.text.items, writer.text.count};
+}
