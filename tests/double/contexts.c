@@ -26,14 +26,14 @@ context_t *context_current(void) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext ctx) {
-  ENTER(CtxPushCurrent);
+  ENTER(cuCtxPushCurrent);
   object_of(CONTEXT, ctx);
   stack_add(caller_self(), ctx, true);
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxPopCurrent(CUcontext *pctx) {
-  ENTER(CtxPopCurrent);
+  ENTER(cuCtxPopCurrent);
   caller_t *caller = caller_self();
   REQUIRE(caller->depth && caller->stack[caller->depth - 1].pushed, "this pop matches no push");
   if (pctx) *pctx = stack_top(caller);
@@ -42,13 +42,13 @@ CUresult cuCtxPopCurrent(CUcontext *pctx) {
 }
 
 CUresult cuCtxGetCurrent(CUcontext *pctx) {
-  ENTER(CtxGetCurrent);
+  ENTER(cuCtxGetCurrent);
   *pctx = stack_top(caller_self());
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext ctx) {
-  ENTER(CtxSetCurrent);
+  ENTER(cuCtxSetCurrent);
   caller_t *caller = caller_self();
   bool pushed = caller->depth && caller->stack[--caller->depth].pushed;
   if (!ctx) return CUDA_SUCCESS;
@@ -82,7 +82,7 @@ static void context_delete(context_t *ended) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
-  ENTER(DevicePrimaryCtxRetain);
+  ENTER(cuDevicePrimaryCtxRetain);
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
   if (!primaries[dev]) primaries[dev] = context_new(dev);
   *pctx = primaries[dev]->object.handle;
@@ -95,7 +95,7 @@ static object_t *any_retain(const context_t *primary) {
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
-  ENTER(DevicePrimaryCtxRelease);
+  ENTER(cuDevicePrimaryCtxRelease);
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
   context_t *primary = primaries[dev];
   REQUIRE(primary, "this release of device %d matches no retain", dev);
@@ -108,7 +108,7 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
 }
 
 CUresult cuCtxCreate(CUcontext *made, unsigned flags, CUdevice device) {
-  ENTER(CtxCreate);
+  ENTER(cuCtxCreate);
   if (flags & ~(unsigned)CU_CTX_FLAGS_MASK) return CUDA_ERROR_INVALID_VALUE;
   if (!device_exists(device)) return CUDA_ERROR_INVALID_DEVICE;
   *made = context_new(device)->object.handle;
@@ -117,7 +117,7 @@ CUresult cuCtxCreate(CUcontext *made, unsigned flags, CUdevice device) {
 }
 
 CUresult cuCtxDestroy(CUcontext ctx) {
-  ENTER(CtxDestroy);
+  ENTER(cuCtxDestroy);
   context_t *ended = object_of(CONTEXT, ctx);
   REQUIRE(ended != primaries[ended->device], "a primary context is released, never destroyed");
   caller_t *caller = caller_self();
@@ -130,12 +130,12 @@ CUresult cuCtxDestroy(CUcontext ctx) {
 /* The current context ----------------------------------------------------------------------------------------- */
 
 CUresult cuCtxSynchronize(void) {
-  ENTER(CtxSynchronize);
+  ENTER(cuCtxSynchronize);
   return output_flush(engine_drain(context_current()->object.handle));
 }
 
 CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority) {
-  ENTER(CtxGetStreamPriorityRange);
+  ENTER(cuCtxGetStreamPriorityRange);
   context_current();
   if (leastPriority) *leastPriority = 0;
   if (greatestPriority) *greatestPriority = -5;
@@ -149,7 +149,7 @@ bool context_reaches(CUcontext from, CUcontext to) {
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags) {
-  ENTER(CtxEnablePeerAccess);
+  ENTER(cuCtxEnablePeerAccess);
   context_t *user = context_current();
   const context_t *owner = object_of(CONTEXT, peerContext);
   if (Flags) return CUDA_ERROR_INVALID_VALUE;

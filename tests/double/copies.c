@@ -74,13 +74,13 @@ static CUresult copy_submit(CUstream handle, side_t source, side_t destination, 
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream) {
-  ENTER(MemcpyAsync);
+  ENTER(cuMemcpyAsync);
   return copy_submit(hStream, (side_t){.type = CU_MEMORYTYPE_UNIFIED, .device = src},
                      (side_t){.type = CU_MEMORYTYPE_UNIFIED, .device = dst}, ByteCount, 1);
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream) {
-  ENTER(Memcpy2DAsync);
+  ENTER(cuMemcpy2DAsync);
   return copy_submit(hStream, SIDE(pCopy, src, NULL), SIDE(pCopy, dst, NULL), pCopy->WidthInBytes, pCopy->Height);
 }
 
@@ -88,14 +88,14 @@ static CUcontext living(CUcontext handle) { return ((const object_t *)object_of(
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice, CUcontext srcContext,
                            size_t ByteCount, CUstream hStream) {
-  ENTER(MemcpyPeerAsync);
+  ENTER(cuMemcpyPeerAsync);
   side_t source = {.type = CU_MEMORYTYPE_DEVICE, .device = srcDevice, .context = living(srcContext)};
   side_t destination = {.type = CU_MEMORYTYPE_DEVICE, .device = dstDevice, .context = living(dstContext)};
   return copy_submit(hStream, source, destination, ByteCount, 1);
 }
 
 CUresult cuMemcpy3DPeerAsync(const CUDA_MEMCPY3D_PEER *pCopy, CUstream hStream) {
-  ENTER(Memcpy3DPeerAsync);
+  ENTER(cuMemcpy3DPeerAsync);
   require_flat(pCopy->Depth, pCopy->srcZ, pCopy->dstZ);
   return copy_submit(hStream, SIDE(pCopy, src, living(pCopy->srcContext)), SIDE(pCopy, dst, living(pCopy->dstContext)),
                      pCopy->WidthInBytes, pCopy->Height);
@@ -123,11 +123,11 @@ static CUresult memset_submit(CUstream handle, CUdeviceptr to, uint32_t value, s
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr dstDevice, unsigned char uc, size_t N, CUstream hStream) {
-  ENTER(MemsetD8Async);
+  ENTER(cuMemsetD8Async);
   return memset_submit(hStream, dstDevice, uc, sizeof uc, N);
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr dstDevice, unsigned ui, size_t N, CUstream hStream) {
-  ENTER(MemsetD32Async);
+  ENTER(cuMemsetD32Async);
   return memset_submit(hStream, dstDevice, ui, sizeof ui, N);
 }

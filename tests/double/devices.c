@@ -24,7 +24,7 @@ static uint64_t setting(const char *name, uint64_t fallback, uint64_t most) {
 }
 
 CUresult cuInit(unsigned Flags) {
-  ENTER(Init);
+  ENTER(cuInit);
   if (Flags) return CUDA_ERROR_INVALID_VALUE;
   if (devices) return CUDA_SUCCESS;
   engine_seed(setting("DOUBLE_SEED", 1, UINT64_MAX));
@@ -33,26 +33,26 @@ CUresult cuInit(unsigned Flags) {
 }
 
 CUresult cuDriverGetVersion(int *driverVersion) {
-  ENTER(DriverGetVersion);
+  ENTER(cuDriverGetVersion);
   *driverVersion = DRIVER_VERSION;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetCount(int *count) {
-  ENTER(DeviceGetCount);
+  ENTER(cuDeviceGetCount);
   *count = devices;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal) {
-  ENTER(DeviceGet);
+  ENTER(cuDeviceGet);
   if (!device_exists(ordinal)) return CUDA_ERROR_INVALID_DEVICE;
   *device = ordinal;
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
-  ENTER(DeviceGetName);
+  ENTER(cuDeviceGetName);
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
   if (len <= 0) return CUDA_ERROR_INVALID_VALUE;
   (void)snprintf(name, (size_t)len, "Test double %d", dev);
@@ -81,14 +81,14 @@ static int attribute_value(CUdevice_attribute attribute) {
 }
 
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
-  ENTER(DeviceGetAttribute);
+  ENTER(cuDeviceGetAttribute);
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
   *pi = attribute_value(attrib);
   return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDev) {
-  ENTER(DeviceCanAccessPeer);
+  ENTER(cuDeviceCanAccessPeer);
   if (!device_exists(dev) || !device_exists(peerDev)) return CUDA_ERROR_INVALID_DEVICE;
   *canAccessPeer = device_reaches(dev, peerDev);
   return CUDA_SUCCESS;

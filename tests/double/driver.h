@@ -40,10 +40,11 @@ typedef struct {
 } call_t;
 
 /* Opens a driver call, which stays open to the end of the function. No two open calls may claim one handle. */
-#define ENTER_CLAIMING(name, handle)                                                         \
-  __attribute__((cleanup(call_leave))) const call_t call_ = call_enter(CALL_##name, handle); \
+#define ENTER_CALL(id, handle)                                                      \
+  __attribute__((cleanup(call_leave))) const call_t call_ = call_enter(id, handle); \
   if (call_.refusal) return call_.refusal
-#define ENTER(name) ENTER_CLAIMING(name, NULL)
+#define ENTER(name) ENTER_CALL(CALL_##name, NULL)
+#define ENTER_CLAIMING(name, handle) ENTER_CALL(CALL_##name, handle)
 
 call_t call_enter(call_id_t, const void *claim);
 void call_leave(const call_t *);

@@ -8,7 +8,7 @@ typedef void (*any_function_t)(void);
 
 /* The selection compiles only if the function has the type of the ABI that the list names. */
 #define AS_ENTRY(name, since, until, traits) \
-  {"cu" #name, _Generic(&cu##name, PFN_cu##name##_v##since : (any_function_t)cu##name), since, until, traits},
+  {#name, _Generic(&(name), PFN_##name##_v##since : (any_function_t)(name)), since, until, traits},
 
 static const struct {
   const char *name;
@@ -103,7 +103,7 @@ static bool failure_is_due(call_id_t id) {
 
 static CUresult admit(call_id_t id) {
   calls[id]++;
-  if (fault && id != CALL_GetErrorName) return fault;
+  if (fault && id != CALL_cuGetErrorName) return fault;
   REQUIRE(device_count() || ENTRIES[id].traits & BEFORE_INIT, "cuInit has not succeeded");
   if (ENTRIES[id].traits & UNSAFE) capture_require_none();
   if (!failure_is_due(id)) return CUDA_SUCCESS;
@@ -155,7 +155,7 @@ __attribute__((visibility("default"))) CUresult cuGetProcAddress(const char *sym
   case name: *pStr = #name; return CUDA_SUCCESS
 
 CUresult cuGetErrorName(CUresult error, const char **pStr) {
-  ENTER(GetErrorName);
+  ENTER(cuGetErrorName);
   switch (error) {
     NAME_ERROR(CUDA_SUCCESS);
     NAME_ERROR(CUDA_ERROR_INVALID_VALUE);

@@ -26,7 +26,7 @@ work_t *work_of_event(work_kind_t kind, CUevent handle) {
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
-  ENTER(EventCreate);
+  ENTER(cuEventCreate);
   event_t *made = object_new(EVENT, sizeof *made, context_current()->object.handle);
   made->timed = !(Flags & CU_EVENT_DISABLE_TIMING);
   *phEvent = made->object.handle;
@@ -34,7 +34,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
 }
 
 CUresult cuEventDestroy(CUevent hEvent) {
-  ENTER(EventDestroy);
+  ENTER(cuEventDestroy);
   event_t *ended = event_of(hEvent);
   op_hold(&ended->latest, NULL);
   object_delete(&ended->object);
@@ -42,7 +42,7 @@ CUresult cuEventDestroy(CUevent hEvent) {
 }
 
 CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
-  ENTER(EventRecord);
+  ENTER(cuEventRecord);
   stream_t *queue = stream_in_use(hStream);
   REQUIRE(event_of(hEvent)->object.owner == queue->object.owner, "the event and the stream are of different contexts");
   stream_submit(queue, work_of_event(WORK_RECORD, hEvent));
@@ -50,25 +50,25 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
 }
 
 CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags) {
-  ENTER(StreamWaitEvent);
+  ENTER(cuStreamWaitEvent);
   if (Flags) return CUDA_ERROR_INVALID_VALUE;
   stream_submit(stream_in_use(hStream), work_of_event(WORK_WAIT, hEvent));
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventQuery(CUevent hEvent) {
-  ENTER(EventQuery);
+  ENTER(cuEventQuery);
   return op_finished_at(event_latest(hEvent)) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventSynchronize(CUevent hEvent) {
-  ENTER(EventSynchronize);
+  ENTER(cuEventSynchronize);
   op_t *latest = event_of(hEvent)->latest;
   return output_flush(latest ? op_wait(latest) : CUDA_SUCCESS);
 }
 
 CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
-  ENTER(EventElapsedTime);
+  ENTER(cuEventElapsedTime);
   REQUIRE(event_of(hStart)->timed && event_of(hEnd)->timed, "an event was made without timing");
   REQUIRE(event_of(hStart)->object.owner == event_of(hEnd)->object.owner, "the events are of different contexts");
   uint64_t start = op_finished_at(event_latest(hStart));

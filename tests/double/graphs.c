@@ -57,7 +57,7 @@ static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dep
 static work_t *work_of_graph(CUgraph handle) { return work_of_steps(&((graph_t *)object_of(GRAPH, handle))->steps); }
 
 CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
-  ENTER(GraphCreate);
+  ENTER(cuGraphCreate);
   if (flags) return CUDA_ERROR_INVALID_VALUE;
   *phGraph = graph_new();
   return CUDA_SUCCESS;
@@ -75,14 +75,14 @@ static void graph_delete(graph_t *ended) {
 }
 
 CUresult cuGraphDestroy(CUgraph hGraph) {
-  ENTER_CLAIMING(GraphDestroy, hGraph);
+  ENTER_CLAIMING(cuGraphDestroy, hGraph);
   graph_delete(object_of(GRAPH, hGraph));
   return CUDA_SUCCESS;
 }
 
 CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                               size_t numDependencies, const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
-  ENTER_CLAIMING(GraphAddKernelNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddKernelNode, hGraph);
   work_t *launch;
   CUresult result = kernel_of_launch(nodeParams, &launch);
   return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, launch);
@@ -90,7 +90,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CU
 
 CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                               size_t numDependencies, const CUDA_MEMCPY3D *copyParams, CUcontext ctx) {
-  ENTER_CLAIMING(GraphAddMemcpyNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddMemcpyNode, hGraph);
   work_t *copy;
   CUresult result = copy_of_node(copyParams, ctx, &copy);
   return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, copy);
@@ -98,31 +98,31 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CU
 
 CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                              size_t numDependencies) {
-  ENTER_CLAIMING(GraphAddEmptyNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddEmptyNode, hGraph);
   return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_new(WORK_EMPTY, NULL));
 }
 
 CUresult cuGraphAddEventRecordNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                    size_t numDependencies, CUevent event) {
-  ENTER_CLAIMING(GraphAddEventRecordNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddEventRecordNode, hGraph);
   return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_RECORD, event));
 }
 
 CUresult cuGraphAddEventWaitNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                  size_t numDependencies, CUevent event) {
-  ENTER_CLAIMING(GraphAddEventWaitNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddEventWaitNode, hGraph);
   return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_WAIT, event));
 }
 
 CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                   size_t numDependencies, CUgraph childGraph) {
-  ENTER_CLAIMING(GraphAddChildGraphNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddChildGraphNode, hGraph);
   return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_graph(childGraph));
 }
 
 CUresult cuGraphAddBatchMemOpNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                   size_t numDependencies, const CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams) {
-  ENTER_CLAIMING(GraphAddBatchMemOpNode, hGraph);
+  ENTER_CLAIMING(cuGraphAddBatchMemOpNode, hGraph);
   return add_node(phGraphNode, hGraph, dependencies, numDependencies,
                   work_of_words(nodeParams->paramArray, nodeParams->count, nodeParams->ctx));
 }
@@ -133,7 +133,7 @@ static work_t *work_of_node(CUgraphNode handle) {
 }
 
 CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, const CUkernelNodeAttrValue *value) {
-  ENTER(GraphKernelNodeSetAttribute);
+  ENTER(cuGraphKernelNodeSetAttribute);
   work_t *launch = work_of_node(hNode);
   return value && launch->kind == WORK_KERNEL ? kernel_set_attribute(launch, attr, value) : CUDA_ERROR_INVALID_VALUE;
 }
@@ -141,7 +141,7 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
 /* Only what the backend needs: one programmatic edge into a kernel node that has no other. */
 CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const CUgraphNode *to,
                                 const CUgraphEdgeData *edgeData, size_t numDependencies) {
-  ENTER_CLAIMING(GraphAddDependencies, hGraph);
+  ENTER_CLAIMING(cuGraphAddDependencies, hGraph);
   REQUIRE(numDependencies == 1 && edgeData && edgeData->type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
           "the double adds only one programmatic edge");
   const node_t *before = object_of(NODE, *from), *after = object_of(NODE, *to);
@@ -166,7 +166,7 @@ static CUgraphNode node_handle(const graph_t *owner, size_t index) {
 }
 
 CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
-  ENTER_CLAIMING(GraphGetNodes, hGraph);
+  ENTER_CLAIMING(cuGraphGetNodes, hGraph);
   const graph_t *listed = object_of(GRAPH, hGraph);
   for (size_t i = 0; nodes && i < *numNodes && i < listed->nodes.count; i++) nodes[i] = node_handle(listed, i);
   *numNodes = listed->nodes.count;
@@ -176,7 +176,7 @@ CUresult cuGraphGetNodes(CUgraph hGraph, CUgraphNode *nodes, size_t *numNodes) {
 /* The double does not remember which edges are programmatic, and a capture has none. */
 CUresult cuGraphGetEdges(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to, CUgraphEdgeData *edgeData,
                          size_t *numEdges) {
-  ENTER_CLAIMING(GraphGetEdges, hGraph);
+  ENTER_CLAIMING(cuGraphGetEdges, hGraph);
   const graph_t *listed = object_of(GRAPH, hGraph);
   size_t count = 0;
   for (size_t i = 0; i < listed->steps.count; i++) {
@@ -193,7 +193,7 @@ CUresult cuGraphGetEdges(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to, CUg
 }
 
 CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
-  ENTER(GraphNodeGetType);
+  ENTER(cuGraphNodeGetType);
   static const CUgraphNodeType TYPES[] = {
       [WORK_EMPTY] = CU_GRAPH_NODE_TYPE_EMPTY,        [WORK_KERNEL] = CU_GRAPH_NODE_TYPE_KERNEL,
       [WORK_COPY] = CU_GRAPH_NODE_TYPE_MEMCPY,        [WORK_MEMSET] = CU_GRAPH_NODE_TYPE_MEMSET,
@@ -204,7 +204,7 @@ CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
 }
 
 CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
-  ENTER(GraphChildGraphNodeGetGraph);
+  ENTER(cuGraphChildGraphNodeGetGraph);
   node_t *parent = object_of(NODE, hNode);
   if (work_of_node(hNode)->kind != WORK_CHILD) return CUDA_ERROR_INVALID_VALUE;
   if (!parent->child) {
@@ -219,7 +219,7 @@ CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode hNode, CUgraph *phGraph) {
 }
 
 CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS *nodeParams) {
-  ENTER(GraphKernelNodeGetParams);
+  ENTER(cuGraphKernelNodeGetParams);
   const work_t *launch = work_of_node(hNode);
   if (launch->kind != WORK_KERNEL) return CUDA_ERROR_INVALID_VALUE;
   *nodeParams = (CUDA_KERNEL_NODE_PARAMS){.func = launch->kernel.function}; /* The backend reads no more. */
@@ -227,7 +227,7 @@ CUresult cuGraphKernelNodeGetParams(CUgraphNode hNode, CUDA_KERNEL_NODE_PARAMS *
 }
 
 CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID attr, CUkernelNodeAttrValue *value_out) {
-  ENTER(GraphKernelNodeGetAttribute);
+  ENTER(cuGraphKernelNodeGetAttribute);
   const work_t *launch = work_of_node(hNode);
   if (launch->kind != WORK_KERNEL) return CUDA_ERROR_INVALID_VALUE;
   memset(value_out, 0, sizeof *value_out);
@@ -240,7 +240,7 @@ CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
 /* Execs ------------------------------------------------------------------------------------------------------- */
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, unsigned long long flags) {
-  ENTER_CLAIMING(GraphInstantiateWithFlags, hGraph);
+  ENTER_CLAIMING(cuGraphInstantiateWithFlags, hGraph);
   context_current();
   if (flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) return CUDA_ERROR_INVALID_VALUE;
   exec_t *made = object_new(EXEC, sizeof *made, NULL);
@@ -251,7 +251,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, u
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
-  ENTER_CLAIMING(GraphExecDestroy, hGraphExec);
+  ENTER_CLAIMING(cuGraphExecDestroy, hGraphExec);
   exec_t *ended = object_of(EXEC, hGraphExec);
   work_release(ended->steps);
   op_hold(&ended->last_launch, NULL);
@@ -260,7 +260,7 @@ CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
 }
 
 CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
-  ENTER_CLAIMING(GraphLaunch, hGraphExec);
+  ENTER_CLAIMING(cuGraphLaunch, hGraphExec);
   exec_t *launched = object_of(EXEC, hGraphExec);
   op_hold(&launched->last_launch, stream_issue(stream_in_use(hStream), launched->steps, launched->last_launch));
   return CUDA_SUCCESS;
@@ -284,7 +284,7 @@ static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work_t *fresh
 
 CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode,
                                         const CUDA_KERNEL_NODE_PARAMS *nodeParams) {
-  ENTER_CLAIMING(GraphExecKernelNodeSetParams, hGraphExec);
+  ENTER_CLAIMING(cuGraphExecKernelNodeSetParams, hGraphExec);
   work_t *launch;
   CUresult result = kernel_of_launch(nodeParams, &launch);
   return result ? result : patch(hGraphExec, hNode, launch);
@@ -292,13 +292,13 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNod
 
 CUresult cuGraphExecMemcpyNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, const CUDA_MEMCPY3D *copyParams,
                                         CUcontext ctx) {
-  ENTER_CLAIMING(GraphExecMemcpyNodeSetParams, hGraphExec);
+  ENTER_CLAIMING(cuGraphExecMemcpyNodeSetParams, hGraphExec);
   work_t *copy;
   CUresult result = copy_of_node(copyParams, ctx, &copy);
   return result ? result : patch(hGraphExec, hNode, copy);
 }
 
 CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec hGraphExec, CUgraphNode hNode, CUgraph childGraph) {
-  ENTER_CLAIMING(GraphExecChildGraphNodeSetParams, hGraphExec);
+  ENTER_CLAIMING(cuGraphExecChildGraphNodeSetParams, hGraphExec);
   return patch(hGraphExec, hNode, work_of_graph(childGraph));
 }

@@ -104,7 +104,7 @@ static size_t parameter_offset(const kedge_generated_ *code, size_t index, size_
 CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *jitOptions, void **jitOptionsValues,
                            unsigned numJitOptions, CUlibraryOption *libraryOptions, void **libraryOptionValues,
                            unsigned numLibraryOptions) {
-  ENTER(LibraryLoadData);
+  ENTER(cuLibraryLoadData);
   if (!code || (numJitOptions && !(jitOptions && jitOptionsValues)) ||
       (numLibraryOptions && !(libraryOptions && libraryOptionValues)))
     return CUDA_ERROR_INVALID_VALUE;
@@ -116,7 +116,7 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *code, CUjit_option *j
 }
 
 CUresult cuLibraryUnload(CUlibrary library) {
-  ENTER(LibraryUnload);
+  ENTER(cuLibraryUnload);
   object_delete(object_of(LIBRARY, library));
   object_t *ended;
   for (size_t cursor = 0; (ended = object_next(KERNEL, library, &cursor));) {
@@ -127,7 +127,7 @@ CUresult cuLibraryUnload(CUlibrary library) {
 }
 
 CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name) {
-  ENTER(LibraryGetKernel);
+  ENTER(cuLibraryGetKernel);
   const library_object_t *loaded = object_of(LIBRARY, library);
   const kedge_kernel *builtin = builtin_named(name);
   if (!builtin || !strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
@@ -138,20 +138,20 @@ CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *na
 /* Functions --------------------------------------------------------------------------------------------------- */
 
 CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel) {
-  ENTER(KernelGetFunction);
+  ENTER(cuKernelGetFunction);
   if (handle_kind(kernel) != KERNEL) return CUDA_ERROR_INVALID_HANDLE;
   *pFunc = function_for(kernel)->object.handle;
   return CUDA_SUCCESS;
 }
 
 CUresult cuFuncLoad(CUfunction function) {
-  ENTER(FuncLoad);
+  ENTER(cuFuncLoad);
   ((function_object_t *)object_of(FUNCTION, function))->loaded = true;
   return CUDA_SUCCESS;
 }
 
 CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOffset, size_t *paramSize) {
-  ENTER(FuncGetParamInfo);
+  ENTER(cuFuncGetParamInfo);
   const kedge_generated_ *code = kernel_of(object_of(FUNCTION, func))->copy.generated;
   if (paramIndex >= code->parameter_count) return CUDA_ERROR_INVALID_VALUE;
   *paramOffset = parameter_offset(code, paramIndex, 0);
@@ -160,7 +160,7 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOff
 }
 
 CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc) {
-  ENTER(FuncGetAttribute);
+  ENTER(cuFuncGetAttribute);
   const function_object_t *instance = object_of(FUNCTION, hfunc);
   switch (attrib) {
   case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *pi = MAX_THREADS; break;
@@ -176,7 +176,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
 }
 
 CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int value) {
-  ENTER(FuncSetAttribute);
+  ENTER(cuFuncSetAttribute);
   function_object_t *instance = object_of(FUNCTION, hfunc);
   if (attrib == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
     instance->large_clusters = value;
@@ -318,14 +318,14 @@ static CUresult launch_on(CUstream handle, const CUDA_KERNEL_NODE_PARAMS *given,
 CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ, unsigned blockDimX,
                         unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes, CUstream hStream,
                         void **kernelParams, void **extra) {
-  ENTER(LaunchKernel);
+  ENTER(cuLaunchKernel);
   CUDA_KERNEL_NODE_PARAMS given = {f,         gridDimX,       gridDimY,     gridDimZ, blockDimX, blockDimY,
                                    blockDimZ, sharedMemBytes, kernelParams, extra,    NULL,      NULL};
   return launch_on(hStream, &given, NULL, 0);
 }
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra) {
-  ENTER(LaunchKernelEx);
+  ENTER(cuLaunchKernelEx);
   CUDA_KERNEL_NODE_PARAMS given = {f,
                                    config->gridDimX,
                                    config->gridDimY,
@@ -362,14 +362,14 @@ static kedge_dim cluster_of(const CUlaunchAttributeValue *value) {
 
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *numBlocks, CUfunction func, int blockSize,
                                                      size_t dynamicSMemSize) {
-  ENTER(OccupancyMaxActiveBlocksPerMultiprocessor);
+  ENTER(cuOccupancyMaxActiveBlocksPerMultiprocessor);
   object_of(FUNCTION, func);
   *numBlocks = (int)resident_blocks((unsigned)blockSize, dynamicSMemSize);
   return CUDA_SUCCESS;
 }
 
 CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func, const CUlaunchConfig *config) {
-  ENTER(OccupancyMaxActiveClusters);
+  ENTER(cuOccupancyMaxActiveClusters);
   REQUIRE(config->numAttrs == 1 && config->attrs->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, "no cluster is given");
   kedge_dim cluster = cluster_of(&config->attrs->value);
   if (!allows_cluster(object_of(FUNCTION, func), cluster)) return CUDA_ERROR_INVALID_CLUSTER_SIZE;

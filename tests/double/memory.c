@@ -105,14 +105,14 @@ void memory_require_reach(const work_t *user, const allocation_t *memory, const 
 }
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
-  ENTER(MemGetInfo);
+  ENTER(cuMemGetInfo);
   *free = CAPACITY - used[context_current()->device];
   *total = CAPACITY;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
-  ENTER(MemAlloc);
+  ENTER(cuMemAlloc);
   void *base = NULL;
   CUresult result = allocate(CU_MEMORYTYPE_DEVICE, bytesize, false, &base);
   *dptr = (uintptr_t)base;
@@ -120,22 +120,22 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
 }
 
 CUresult cuMemFree(CUdeviceptr dptr) {
-  ENTER(MemFree);
+  ENTER(cuMemFree);
   return dptr ? release(CU_MEMORYTYPE_DEVICE, address_of(dptr)) : CUDA_SUCCESS;
 }
 
 CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags) {
-  ENTER(MemHostAlloc);
+  ENTER(cuMemHostAlloc);
   return allocate(CU_MEMORYTYPE_HOST, bytesize, Flags & CU_MEMHOSTALLOC_PORTABLE, pp);
 }
 
 CUresult cuMemFreeHost(void *p) {
-  ENTER(MemFreeHost);
+  ENTER(cuMemFreeHost);
   return p ? release(CU_MEMORYTYPE_HOST, p) : CUDA_SUCCESS;
 }
 
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
-  ENTER(MemHostRegister);
+  ENTER(cuMemHostRegister);
   const allocation_t *last = allocation_at((char *)p + bytesize - 1);
   if (last && offset_in(last, (char *)p + bytesize - 1) < last->size) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
   unsigned access =
@@ -145,7 +145,7 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned Flags) {
 }
 
 CUresult cuMemHostUnregister(void *p) {
-  ENTER(MemHostUnregister);
+  ENTER(cuMemHostUnregister);
   return engine_drain(remove_allocation(p, CU_MEMORYTYPE_HOST, REGISTERED).object.owner);
 }
 
@@ -153,7 +153,7 @@ CUresult cuMemHostUnregister(void *p) {
 
 CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
                              unsigned long long flags) {
-  ENTER(MemAddressReserve);
+  ENTER(cuMemAddressReserve);
   if (alignment || addr || flags) return CUDA_ERROR_NOT_SUPPORTED;
   void *reserved = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   *ptr = (uintptr_t)reserved;
@@ -161,26 +161,26 @@ CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CU
 }
 
 CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size) {
-  ENTER(MemAddressFree);
+  ENTER(cuMemAddressFree);
   return munmap(address_of(ptr), size) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 /* The memory comes with its mapping, so a handle only holds its size. */
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size, const CUmemAllocationProp *prop,
                      unsigned long long flags) {
-  ENTER(MemCreate);
+  ENTER(cuMemCreate);
   *handle = size;
   return flags || prop->location.id != context_current()->device ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
 }
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-  ENTER(MemRelease);
+  ENTER(cuMemRelease);
   return handle ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
                   unsigned long long flags) {
-  ENTER(MemMap);
+  ENTER(cuMemMap);
   if (offset || flags || size != handle) return CUDA_ERROR_INVALID_VALUE;
   add_allocation((allocation_t){
       .base = address_of(ptr), size, CU_MEMORYTYPE_DEVICE, false, MAPPED, CU_MEM_ACCESS_FLAGS_PROT_NONE});
@@ -188,13 +188,13 @@ CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAlloc
 }
 
 CUresult cuMemUnmap(CUdeviceptr ptr, size_t size) {
-  ENTER(MemUnmap);
+  ENTER(cuMemUnmap);
   remove_allocation(address_of(ptr), CU_MEMORYTYPE_DEVICE, MAPPED);
   return mprotect(address_of(ptr), size, PROT_NONE) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
 }
 
 CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count) {
-  ENTER(MemSetAccess);
+  ENTER(cuMemSetAccess);
   allocation_t *mapping = allocation_at(address_of(ptr));
   REQUIRE(count == 1 && mapping && mapping->origin == MAPPED && mapping->size == size,
           "the double sets one mapping's access");
@@ -231,7 +231,7 @@ static void describe(const allocation_t *memory, CUpointer_attribute attribute, 
 }
 
 CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes, void **data, CUdeviceptr ptr) {
-  ENTER(PointerGetAttributes);
+  ENTER(cuPointerGetAttributes);
   static const allocation_t PAGEABLE;
   const allocation_t *found = allocation_at(address_of(ptr));
   if (!found || offset_in(found, address_of(ptr)) == found->size) found = &PAGEABLE;

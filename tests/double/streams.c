@@ -58,18 +58,18 @@ static CUresult stream_create(CUstream *handle, unsigned flags) {
 }
 
 CUresult cuStreamCreate(CUstream *phStream, unsigned Flags) {
-  ENTER(StreamCreate);
+  ENTER(cuStreamCreate);
   return stream_create(phStream, Flags);
 }
 
 CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority) {
-  ENTER(StreamCreateWithPriority);
+  ENTER(cuStreamCreateWithPriority);
   (void)priority; /* only a hint */
   return stream_create(phStream, flags);
 }
 
 CUresult cuStreamDestroy(CUstream hStream) {
-  ENTER(StreamDestroy);
+  ENTER(cuStreamDestroy);
   stream_t *ended = object_of(STREAM, hStream);
   require_no_capture(ended);
   op_hold(&ended->tail, NULL);
@@ -78,14 +78,14 @@ CUresult cuStreamDestroy(CUstream hStream) {
 }
 
 CUresult cuStreamQuery(CUstream hStream) {
-  ENTER(StreamQuery);
+  ENTER(cuStreamQuery);
   const stream_t *queue = stream_of(hStream);
   REQUIRE(!queue->capture.graph, "the stream is being captured");
   return !queue->tail || op_finished_at(queue->tail) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream hStream) {
-  ENTER(StreamSynchronize);
+  ENTER(cuStreamSynchronize);
   work_t nothing = {.kind = WORK_EMPTY};
   return output_flush(op_wait(stream_issue(stream_of(hStream), &nothing, NULL)));
 }
@@ -101,7 +101,7 @@ void capture_require_none(void) {
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  ENTER(ThreadExchangeStreamCaptureMode);
+  ENTER(cuThreadExchangeStreamCaptureMode);
   caller_t *caller = caller_self();
   CUstreamCaptureMode previous = caller->capture_mode;
   caller->capture_mode = *mode;
@@ -110,7 +110,7 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 }
 
 CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
-  ENTER(StreamBeginCapture);
+  ENTER(cuStreamBeginCapture);
   stream_t *queue = stream_in_use(hStream);
   REQUIRE(queue->object.handle, "the legacy stream cannot be captured");
   require_no_capture(queue);
@@ -124,7 +124,7 @@ CUresult cuStreamBeginCapture(CUstream hStream, CUstreamCaptureMode mode) {
 }
 
 CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
-  ENTER(StreamEndCapture);
+  ENTER(cuStreamEndCapture);
   stream_t *queue = stream_of(hStream);
   REQUIRE(queue->capture.graph, "the stream is not being captured");
   if (queue->capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
@@ -139,7 +139,7 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
 }
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {
-  ENTER(StreamIsCapturing);
+  ENTER(cuStreamIsCapturing);
   *captureStatus = stream_of(hStream)->capture.graph ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
   return CUDA_SUCCESS;
 }

@@ -36,7 +36,7 @@ work_t *work_of_words(const CUstreamBatchMemOpParams *steps, unsigned count, CUc
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): cuda.h calls it `stream`, which is a type here
  */
 CUresult cuStreamBatchMemOp(CUstream hStream, unsigned count, CUstreamBatchMemOpParams *paramArray, unsigned flags) {
-  ENTER(StreamBatchMemOp);
+  ENTER(cuStreamBatchMemOp);
   if (flags) return CUDA_ERROR_INVALID_VALUE;
   stream_t *queue = stream_in_use(hStream);
   stream_submit(queue, work_of_words(paramArray, count, queue->object.owner));

@@ -25,16 +25,16 @@ static uint64_t count_resident_blocks(cuda_scope_t *scope, CUfunction function, 
                                       kedge_dim cluster) {
   int count = 0;
   if (!cluster.x) {
-    (void)CUDA(scope, OccupancyMaxActiveBlocksPerMultiprocessor, &count, function, (int)dim_volume(node->block),
+    (void)CUDA(scope, cuOccupancyMaxActiveBlocksPerMultiprocessor, &count, function, (int)dim_volume(node->block),
                node->shared_bytes);
     return (uint64_t)count * scope->cuda->devices[scope->device].multiprocessors;
   }
   if (dim_volume(cluster) > PORTABLE_CLUSTER_BLOCKS)
-    (void)CUDA(scope, FuncSetAttribute, function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+    (void)CUDA(scope, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
   CUlaunchAttribute attribute = cluster_attribute(cluster);
   const CUlaunchConfig config = {node->grid.x,  node->grid.y,       node->grid.z,        node->block.x, node->block.y,
                                  node->block.z, node->shared_bytes, .attrs = &attribute, .numAttrs = 1};
-  (void)CUDA(scope, OccupancyMaxActiveClusters, &count, function, &config);
+  (void)CUDA(scope, cuOccupancyMaxActiveClusters, &count, function, &config);
   if (scope->result == CUDA_ERROR_INVALID_CLUSTER_SIZE) cuda_clear_error(scope, NULL);
   return (uint64_t)count * dim_volume(cluster);
 }

@@ -10,7 +10,7 @@ CUgraph capture_enqueue(issuer_t *state, const launch_t *captured) {
   uint32_t op = launch_member(state->program, captured, 0);
   void *stream_state;
   if (scope->result || !issuer_open_state(state, op, lane, &stream_state) ||
-      !CUDA(scope, StreamBeginCapture, lane->stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED))
+      !CUDA(scope, cuStreamBeginCapture, lane->stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED))
     return NULL;
   kedge_error error;
   kedge_status status = request->enqueue(request->run, op, lane->stream->handle, stream_state, &error);
@@ -18,13 +18,13 @@ CUgraph capture_enqueue(issuer_t *state, const launch_t *captured) {
 
   /* A call that a capture forbids also fails the function, but is not the node's failure: it may work on a stream. */
   CUgraph graph = NULL;
-  if (!cuda_note(scope, scope->cuda->driver.StreamEndCapture(lane->stream->handle, &graph), "StreamEndCapture")) {
+  if (!cuda_note(scope, scope->cuda->driver.cuStreamEndCapture(lane->stream->handle, &graph), "cuStreamEndCapture")) {
     state->obstacle = "did what a capture forbids, such as synchronizing: clear its `replayable`";
     return NULL;
   }
   if (!status) return graph;
   request->fail(request->run, op, &error);
-  CUDA_ANYWAY(scope, GraphDestroy, graph);
+  CUDA_ANYWAY(scope, cuGraphDestroy, graph);
   return NULL;
 }
 
@@ -40,8 +40,8 @@ static bool attributes_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode
                                                    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN};
   for (size_t i = 0; i < COUNT_OF(ATTRIBUTES); i++) {
     CUlaunchAttributeValue before = {.pad = {0}}, now = {.pad = {0}};
-    (void)CUDA(scope, GraphKernelNodeGetAttribute, built, ATTRIBUTES[i], &before);
-    (void)CUDA(scope, GraphKernelNodeGetAttribute, fresh, ATTRIBUTES[i], &now);
+    (void)CUDA(scope, cuGraphKernelNodeGetAttribute, built, ATTRIBUTES[i], &before);
+    (void)CUDA(scope, cuGraphKernelNodeGetAttribute, fresh, ATTRIBUTES[i], &now);
     if (memcmp(before.pad, now.pad, sizeof now.pad) != 0) return false;
   }
   return true;
@@ -50,8 +50,8 @@ static bool attributes_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode
 /* A patch may change the function, unless the two were compiled for different clusters. */
 static bool functions_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode fresh) {
   CUDA_KERNEL_NODE_PARAMS before = {0}, now = {0};
-  (void)CUDA(scope, GraphKernelNodeGetParams, built, &before);
-  (void)CUDA(scope, GraphKernelNodeGetParams, fresh, &now);
+  (void)CUDA(scope, cuGraphKernelNodeGetParams, built, &before);
+  (void)CUDA(scope, cuGraphKernelNodeGetParams, fresh, &now);
   if (before.func == now.func) return before.func || before.kern == now.kern;
   if (!before.func || !now.func) return false;
   kedge_dim cluster_before = cuda_compiled_cluster(scope, before.func);
@@ -61,14 +61,15 @@ static bool functions_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode 
 
 static bool nodes_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode fresh) {
   CUgraphNodeType before, now;
-  if (!CUDA(scope, GraphNodeGetType, built, &before) || !CUDA(scope, GraphNodeGetType, fresh, &now) || before != now)
+  if (!CUDA(scope, cuGraphNodeGetType, built, &before) || !CUDA(scope, cuGraphNodeGetType, fresh, &now) ||
+      before != now)
     return false;
   if (now == CU_GRAPH_NODE_TYPE_KERNEL)
     return attributes_alike(scope, built, fresh) && functions_alike(scope, built, fresh);
   if (now != CU_GRAPH_NODE_TYPE_GRAPH) return true;
   CUgraph built_child, fresh_child;
-  return CUDA(scope, GraphChildGraphNodeGetGraph, built, &built_child) &&
-         CUDA(scope, GraphChildGraphNodeGetGraph, fresh, &fresh_child) &&
+  return CUDA(scope, cuGraphChildGraphNodeGetGraph, built, &built_child) &&
+         CUDA(scope, cuGraphChildGraphNodeGetGraph, fresh, &fresh_child) &&
          captures_patch_alike(scope, built_child, fresh_child);
 }
 
@@ -81,13 +82,13 @@ typedef struct {
 
 static graph_listing_t list_graph(cuda_scope_t *scope, CUgraph graph) {
   graph_listing_t list = {0};
-  (void)CUDA(scope, GraphGetNodes, graph, NULL, &list.node_count);
-  (void)CUDA(scope, GraphGetEdges, graph, NULL, NULL, NULL, &list.edge_count);
+  (void)CUDA(scope, cuGraphGetNodes, graph, NULL, &list.node_count);
+  (void)CUDA(scope, cuGraphGetEdges, graph, NULL, NULL, NULL, &list.edge_count);
   list.nodes = cuda_calloc(scope, list.node_count + 2 * list.edge_count, sizeof(CUgraphNode));
   list.edges = cuda_calloc(scope, list.edge_count, sizeof(CUgraphEdgeData));
-  if (list.node_count) (void)CUDA(scope, GraphGetNodes, graph, list.nodes, &list.node_count);
+  if (list.node_count) (void)CUDA(scope, cuGraphGetNodes, graph, list.nodes, &list.node_count);
   if (list.edge_count)
-    (void)CUDA(scope, GraphGetEdges, graph, list.nodes + list.node_count,
+    (void)CUDA(scope, cuGraphGetEdges, graph, list.nodes + list.node_count,
                list.nodes + list.node_count + list.edge_count, list.edges, &list.edge_count);
   return list;
 }

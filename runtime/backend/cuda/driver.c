@@ -17,7 +17,7 @@ static kedge_status find_all(cuda_driver_t *driver, PFN_cuGetProcAddress_v12000 
     int abi;
     size_t offset;
   } FUNCTIONS[] = {
-#define ENTRY(name, abi) {"cu" #name, abi, offsetof(cuda_driver_t, name)},
+#define ENTRY(name, abi) {#name, abi, offsetof(cuda_driver_t, name)},
       DRIVER_FUNCTIONS(ENTRY)
 #undef ENTRY
   };
@@ -44,9 +44,9 @@ kedge_status driver_load(cuda_driver_t *driver, kedge_error *error) {
   PFN_cuGetProcAddress_v12000 lookup;
   memcpy(&lookup, &address, sizeof address);
   kedge_status status = find_all(driver, lookup, error);
-  CUresult result = status ? CUDA_SUCCESS : driver->Init(0);
+  CUresult result = status ? CUDA_SUCCESS : driver->cuInit(0);
   if (!result) return status;
-  status = driver_error(driver, result, "Init", error);
+  status = driver_error(driver, result, "cuInit", error);
   if (status == KEDGE_ERROR_DEVICE_LOST) return status;
   if (error) error->status = KEDGE_ERROR_UNSUPPORTED;
   return KEDGE_ERROR_UNSUPPORTED;
@@ -63,14 +63,14 @@ bool driver_is_fatal(CUresult result) {
 
 kedge_status driver_error(const cuda_driver_t *driver, CUresult result, const char *function, kedge_error *error) {
   const char *name = NULL;
-  if (driver->GetErrorName(result, &name) || !name) name = "an unknown error";
+  if (driver->cuGetErrorName(result, &name) || !name) name = "an unknown error";
   kedge_status status = driver_is_fatal(result)              ? KEDGE_ERROR_DEVICE_LOST
                         : result == CUDA_ERROR_OUT_OF_MEMORY ? KEDGE_ERROR_NO_MEMORY
                                                              : KEDGE_ERROR_DRIVER;
   if (status == KEDGE_ERROR_DEVICE_LOST)
     error_set(error, status,
               "a device fault (%s) has ruined CUDA for this process: find its kernel with compute-sanitizer", name);
-  else error_set(error, status, "cu%s failed with %s", function, name);
+  else error_set(error, status, "%s failed with %s", function, name);
   if (error) error->code = (int)result;
   return status;
 }

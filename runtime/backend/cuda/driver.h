@@ -11,38 +11,89 @@
 enum { OLDEST_DRIVER = 12040 };
 
 /* Each with the version of its ABI: a name alone would mean whatever a later driver makes of it. */
-/* clang-format off */
-#define DRIVER_FUNCTIONS(X) \
-  X(Init, 2000) X(GetErrorName, 6000) \
-  X(DeviceGetCount, 2000) X(DeviceGet, 2000) X(DeviceGetName, 2000) X(DeviceGetAttribute, 2000) \
-  X(DeviceCanAccessPeer, 4000) X(DevicePrimaryCtxRetain, 7000) X(DevicePrimaryCtxRelease, 11000) \
-  X(CtxCreate, 3020) X(CtxDestroy, 4000) X(CtxPushCurrent, 4000) X(CtxPopCurrent, 4000) X(CtxSetCurrent, 4000) \
-  X(CtxEnablePeerAccess, 4000) X(CtxGetStreamPriorityRange, 5050) \
-  X(ThreadExchangeStreamCaptureMode, 10010) \
-  X(MemGetInfo, 3020) X(MemAlloc, 3020) X(MemFree, 3020) X(MemHostAlloc, 2020) X(MemFreeHost, 2000) \
-  X(PointerGetAttributes, 7000) X(MemsetD8Async, 3020) \
-  X(MemcpyAsync, 4000) X(Memcpy2DAsync, 3020) X(MemcpyPeerAsync, 4000) X(Memcpy3DPeerAsync, 4000) \
-  X(StreamCreateWithPriority, 5050) X(StreamDestroy, 4000) X(StreamQuery, 2000) X(StreamSynchronize, 2000) X(StreamWaitEvent, 3020) \
-  X(StreamBeginCapture, 10010) X(StreamEndCapture, 10000) X(StreamIsCapturing, 10000) \
-  X(EventCreate, 2000) X(EventDestroy, 4000) X(EventRecord, 2000) X(EventQuery, 2000) X(EventSynchronize, 2000) \
-  X(EventElapsedTime, 2000) \
-  X(LibraryLoadData, 12000) X(LibraryUnload, 12000) X(LibraryGetKernel, 12000) X(KernelGetFunction, 12000) \
-  X(FuncLoad, 12040) X(FuncGetParamInfo, 12040) X(FuncGetAttribute, 2020) X(FuncSetAttribute, 9000) \
-  X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050) X(OccupancyMaxActiveClusters, 11070) \
-  X(LaunchKernel, 4000) X(LaunchKernelEx, 11060) X(StreamBatchMemOp, 11070) X(GraphAddBatchMemOpNode, 11070) \
-  X(GraphGetNodes, 10000) X(GraphGetEdges, 12030) X(GraphNodeGetType, 10000) X(GraphChildGraphNodeGetGraph, 10000) \
-  X(GraphKernelNodeGetParams, 12000) X(GraphKernelNodeGetAttribute, 11000) \
-  X(GraphCreate, 10000) X(GraphDestroy, 10000) X(GraphAddKernelNode, 12000) X(GraphAddMemcpyNode, 10000) \
-  X(GraphAddEmptyNode, 10000) X(GraphAddEventRecordNode, 11010) X(GraphAddEventWaitNode, 11010) \
-  X(GraphAddChildGraphNode, 10000) X(GraphKernelNodeSetAttribute, 11000) X(GraphAddDependencies, 12030) \
-  X(GraphInstantiateWithFlags, 11040) X(GraphExecDestroy, 10000) X(GraphLaunch, 10000) \
-  X(GraphExecKernelNodeSetParams, 12000) X(GraphExecMemcpyNodeSetParams, 10020) \
-  X(GraphExecChildGraphNodeSetParams, 11010)
-/* clang-format on */
+#define DRIVER_FUNCTIONS(X)                            \
+  X(cuInit, 2000)                                      \
+  X(cuGetErrorName, 6000)                              \
+  X(cuDeviceGetCount, 2000)                            \
+  X(cuDeviceGet, 2000)                                 \
+  X(cuDeviceGetName, 2000)                             \
+  X(cuDeviceGetAttribute, 2000)                        \
+  X(cuDeviceCanAccessPeer, 4000)                       \
+  X(cuDevicePrimaryCtxRetain, 7000)                    \
+  X(cuDevicePrimaryCtxRelease, 11000)                  \
+  X(cuCtxCreate, 3020)                                 \
+  X(cuCtxDestroy, 4000)                                \
+  X(cuCtxPushCurrent, 4000)                            \
+  X(cuCtxPopCurrent, 4000)                             \
+  X(cuCtxSetCurrent, 4000)                             \
+  X(cuCtxEnablePeerAccess, 4000)                       \
+  X(cuCtxGetStreamPriorityRange, 5050)                 \
+  X(cuThreadExchangeStreamCaptureMode, 10010)          \
+  X(cuMemGetInfo, 3020)                                \
+  X(cuMemAlloc, 3020)                                  \
+  X(cuMemFree, 3020)                                   \
+  X(cuMemHostAlloc, 2020)                              \
+  X(cuMemFreeHost, 2000)                               \
+  X(cuPointerGetAttributes, 7000)                      \
+  X(cuMemsetD8Async, 3020)                             \
+  X(cuMemcpyAsync, 4000)                               \
+  X(cuMemcpy2DAsync, 3020)                             \
+  X(cuMemcpyPeerAsync, 4000)                           \
+  X(cuMemcpy3DPeerAsync, 4000)                         \
+  X(cuStreamCreateWithPriority, 5050)                  \
+  X(cuStreamDestroy, 4000)                             \
+  X(cuStreamQuery, 2000)                               \
+  X(cuStreamSynchronize, 2000)                         \
+  X(cuStreamWaitEvent, 3020)                           \
+  X(cuStreamBeginCapture, 10010)                       \
+  X(cuStreamEndCapture, 10000)                         \
+  X(cuStreamIsCapturing, 10000)                        \
+  X(cuEventCreate, 2000)                               \
+  X(cuEventDestroy, 4000)                              \
+  X(cuEventRecord, 2000)                               \
+  X(cuEventQuery, 2000)                                \
+  X(cuEventSynchronize, 2000)                          \
+  X(cuEventElapsedTime, 2000)                          \
+  X(cuLibraryLoadData, 12000)                          \
+  X(cuLibraryUnload, 12000)                            \
+  X(cuLibraryGetKernel, 12000)                         \
+  X(cuKernelGetFunction, 12000)                        \
+  X(cuFuncLoad, 12040)                                 \
+  X(cuFuncGetParamInfo, 12040)                         \
+  X(cuFuncGetAttribute, 2020)                          \
+  X(cuFuncSetAttribute, 9000)                          \
+  X(cuOccupancyMaxActiveBlocksPerMultiprocessor, 6050) \
+  X(cuOccupancyMaxActiveClusters, 11070)               \
+  X(cuLaunchKernel, 4000)                              \
+  X(cuLaunchKernelEx, 11060)                           \
+  X(cuStreamBatchMemOp, 11070)                         \
+  X(cuGraphAddBatchMemOpNode, 11070)                   \
+  X(cuGraphGetNodes, 10000)                            \
+  X(cuGraphGetEdges, 12030)                            \
+  X(cuGraphNodeGetType, 10000)                         \
+  X(cuGraphChildGraphNodeGetGraph, 10000)              \
+  X(cuGraphKernelNodeGetParams, 12000)                 \
+  X(cuGraphKernelNodeGetAttribute, 11000)              \
+  X(cuGraphCreate, 10000)                              \
+  X(cuGraphDestroy, 10000)                             \
+  X(cuGraphAddKernelNode, 12000)                       \
+  X(cuGraphAddMemcpyNode, 10000)                       \
+  X(cuGraphAddEmptyNode, 10000)                        \
+  X(cuGraphAddEventRecordNode, 11010)                  \
+  X(cuGraphAddEventWaitNode, 11010)                    \
+  X(cuGraphAddChildGraphNode, 10000)                   \
+  X(cuGraphKernelNodeSetAttribute, 11000)              \
+  X(cuGraphAddDependencies, 12030)                     \
+  X(cuGraphInstantiateWithFlags, 11040)                \
+  X(cuGraphExecDestroy, 10000)                         \
+  X(cuGraphLaunch, 10000)                              \
+  X(cuGraphExecKernelNodeSetParams, 12000)             \
+  X(cuGraphExecMemcpyNodeSetParams, 10020)             \
+  X(cuGraphExecChildGraphNodeSetParams, 11010)
 
 typedef struct {
   int version;
-#define DECLARE(name, abi) PFN_cu##name##_v##abi name; /* NOLINT(bugprone-macro-parentheses) */
+#define DECLARE(name, abi) PFN_##name##_v##abi name; /* NOLINT(bugprone-macro-parentheses) */
   DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE
 } cuda_driver_t;

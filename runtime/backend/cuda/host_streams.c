@@ -5,7 +5,7 @@
  * counts as capturing while any blocking stream does. */
 static bool is_capturing(cuda_scope_t *scope, kedge_stream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (CUDA(scope, StreamIsCapturing, stream.handle, &capture)) return capture != CU_STREAM_CAPTURE_STATUS_NONE;
+  if (CUDA(scope, cuStreamIsCapturing, stream.handle, &capture)) return capture != CU_STREAM_CAPTURE_STATUS_NONE;
   return scope->result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT && cuda_clear_error(scope, NULL);
 }
 

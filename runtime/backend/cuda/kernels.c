@@ -19,7 +19,7 @@ static cuda_library_t *find_library(cuda_scope_t *scope, const void *image, size
   while (library && (library->size != size || memcmp(library->image, image, size) != 0)) library = library->next;
   if (library || !(library = cuda_calloc(scope, 1, sizeof *library + size + 1))) return library;
   memcpy(library->image, image, size);
-  if (!CUDA(scope, LibraryLoadData, &library->handle, library->image, NULL, NULL, 0, NULL, NULL, 0)) {
+  if (!CUDA(scope, cuLibraryLoadData, &library->handle, library->image, NULL, NULL, 0, NULL, NULL, 0)) {
     free(library);
     return NULL;
   }
@@ -30,7 +30,7 @@ static cuda_library_t *find_library(cuda_scope_t *scope, const void *image, size
 
 static CUkernel find_in_library(cuda_scope_t *scope, const cuda_library_t *library, const char *name) {
   CUkernel kernel = NULL;
-  if (library) (void)CUDA(scope, LibraryGetKernel, &kernel, library->handle, name);
+  if (library) (void)CUDA(scope, cuLibraryGetKernel, &kernel, library->handle, name);
   return kernel;
 }
 
@@ -42,20 +42,20 @@ CUkernel cuda_find_kernel(cuda_scope_t *scope, const void *image, size_t size, c
 void cuda_unload_libraries(cuda_scope_t *scope) {
   for (cuda_library_t *library; (library = scope->cuda->libraries); free(library)) {
     scope->cuda->libraries = library->next;
-    CUDA_ANYWAY(scope, LibraryUnload, library->handle);
+    CUDA_ANYWAY(scope, cuLibraryUnload, library->handle);
   }
 }
 
 CUfunction cuda_load_function(cuda_scope_t *scope, CUkernel kernel) {
   CUfunction function = NULL;
-  return CUDA(scope, KernelGetFunction, &function, kernel) && CUDA(scope, FuncLoad, function) ? function : NULL;
+  return CUDA(scope, cuKernelGetFunction, &function, kernel) && CUDA(scope, cuFuncLoad, function) ? function : NULL;
 }
 
 /* The runtime API's codes are the driver's, and so is the start of its function's name. */
 static CUkernel find_entry(cuda_scope_t *scope, const kedge_generated_ *generated, const void *entry) {
   void *handle = NULL;
   if (scope->result || !entry) return NULL;
-  cuda_note(scope, (CUresult)generated->find(entry, &handle), "daGetKernel");
+  cuda_note(scope, (CUresult)generated->find(entry, &handle), "cudaGetKernel");
   cuda_resume(scope);
   return handle;
 }
@@ -73,7 +73,7 @@ static CUkernel find_handle(cuda_scope_t *scope, const kedge_kernel *kernel, voi
 
 static int attribute(cuda_scope_t *scope, CUfunction function, CUfunction_attribute which) {
   int value = 0;
-  (void)CUDA(scope, FuncGetAttribute, &value, which, function);
+  (void)CUDA(scope, cuFuncGetAttribute, &value, which, function);
   return value;
 }
 
@@ -93,7 +93,7 @@ static void read_limits(cuda_scope_t *scope, CUfunction function, size_t needed_
   /* Other plans share the function, so it gets all that the device allows, and never less. */
   int most = (int)scope->cuda->base.machine.devices[scope->device].max_shared_bytes - shared;
   if (needed_shared_bytes + (size_t)shared > DEFAULT_SHARED_BYTES)
-    (void)CUDA(scope, FuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most);
+    (void)CUDA(scope, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most);
 }
 
 /* A CUfunction belongs to one context, and the driver does not say which: an unplaced node takes the first device. */
@@ -126,7 +126,7 @@ static uint32_t read_parameters(cuda_backend_t *cuda, CUfunction function, kedge
                                 trap_t *trap) {
   cuda_scope_t scope = cuda_enter(cuda, 0);
   uint32_t count = 0;
-  for (size_t offset, size; count < most && CUDA(&scope, FuncGetParamInfo, function, count, &offset, &size); count++)
+  for (size_t offset, size; count < most && CUDA(&scope, cuFuncGetParamInfo, function, count, &offset, &size); count++)
     if (parameters) parameters[count] = (kedge_parameter_){.size = (uint32_t)size, .alignment = 1};
   if (scope.result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(&scope, NULL); /* that is how the list ends */
   if (cuda_leave(&scope, &trap->error)) trap_spring(trap);

@@ -70,7 +70,7 @@ static void issue_enqueue(issuer_t *state, uint32_t op, const cuda_lane_t *on) {
 static void launch_kernel(cuda_scope_t *scope, cuda_work_t *work, const cuda_stream_t *stream) {
   const CUDA_KERNEL_NODE_PARAMS *kernel = &work->kernel;
   if (!work->attributes.count) {
-    (void)CUDA(scope, LaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
+    (void)CUDA(scope, cuLaunchKernel, kernel->func, kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ,
                kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ, kernel->sharedMemBytes, stream->handle,
                kernel->kernelParams, NULL);
     return;
@@ -78,7 +78,7 @@ static void launch_kernel(cuda_scope_t *scope, cuda_work_t *work, const cuda_str
   const CUlaunchConfig config = {
       kernel->gridDimX,  kernel->gridDimY,       kernel->gridDimZ, kernel->blockDimX,      kernel->blockDimY,
       kernel->blockDimZ, kernel->sharedMemBytes, stream->handle,   work->attributes.items, work->attributes.count};
-  (void)CUDA(scope, LaunchKernelEx, &config, kernel->func, kernel->kernelParams, NULL);
+  (void)CUDA(scope, cuLaunchKernelEx, &config, kernel->func, kernel->kernelParams, NULL);
 }
 
 /* A launch that the driver refuses fails its own nodes, and keeps its turn. */
@@ -119,7 +119,7 @@ static void issue_members(issuer_t *state, const launch_t *launch, const cuda_la
 }
 
 static void issue_progress(cuda_scope_t *scope, memory_operations_t operations, const cuda_stream_t *stream) {
-  (void)CUDA(scope, StreamBatchMemOp, stream->handle, operations.count, operations.items, 0);
+  (void)CUDA(scope, cuStreamBatchMemOp, stream->handle, operations.count, operations.items, 0);
 }
 
 static void issue(issuer_t *state, const launch_t *launch) {

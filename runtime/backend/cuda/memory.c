@@ -8,16 +8,16 @@ static CUdeviceptr address_of(const void *pointer) { return (CUdeviceptr)(uintpt
 kedge_status cuda_alloc(backend_t *base, memory_id_t memory, size_t bytes, void **result, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
   CUdeviceptr address;
-  if (!memory_is_device(memory)) (void)CUDA(&scope, MemHostAlloc, result, bytes, CU_MEMHOSTALLOC_PORTABLE);
-  else if (CUDA(&scope, MemAlloc, &address, bytes)) memcpy(result, &address, sizeof address);
+  if (!memory_is_device(memory)) (void)CUDA(&scope, cuMemHostAlloc, result, bytes, CU_MEMHOSTALLOC_PORTABLE);
+  else if (CUDA(&scope, cuMemAlloc, &address, bytes)) memcpy(result, &address, sizeof address);
   return cuda_leave(&scope, error);
 }
 
 void cuda_free(backend_t *base, memory_id_t memory, void *block, size_t bytes) {
   (void)bytes;
   cuda_scope_t scope = cuda_enter(cuda_of(base), memory_is_device(memory) ? memory : 0);
-  if (memory_is_device(memory)) CUDA_ANYWAY(&scope, MemFree, address_of(block));
-  else CUDA_ANYWAY(&scope, MemFreeHost, block);
+  if (memory_is_device(memory)) CUDA_ANYWAY(&scope, cuMemFree, address_of(block));
+  else CUDA_ANYWAY(&scope, cuMemFreeHost, block);
   cuda_leave(&scope, NULL);
 }
 
@@ -52,7 +52,7 @@ static pointer_facts_t describe_pointer(cuda_scope_t *scope, const void *pointer
   pointer_facts_t facts = {0};
   void *answers[] = {&facts.type,  &facts.managed,    &facts.access,  &facts.context,      &facts.pool, &facts.ordinal,
                      &facts.range, &facts.range_size, &facts.mapping, &facts.mapping_size, &facts.id};
-  (void)CUDA(scope, PointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
+  (void)CUDA(scope, cuPointerGetAttributes, COUNT_OF(wanted), wanted, answers, address_of(pointer));
   return facts;
 }
 
@@ -97,8 +97,8 @@ kedge_status cuda_locate(backend_t *base, const void *pointer, location_t *found
 kedge_status cuda_clear(backend_t *base, int device, void *block, size_t bytes, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), device);
   cuda_stream_t *stream = cuda_take_stream(&scope, device, false);
-  if (stream && CUDA(&scope, MemsetD8Async, address_of(block), 0, bytes, stream->handle))
-    (void)CUDA(&scope, StreamSynchronize, stream->handle);
+  if (stream && CUDA(&scope, cuMemsetD8Async, address_of(block), 0, bytes, stream->handle))
+    (void)CUDA(&scope, cuStreamSynchronize, stream->handle);
   cuda_give_stream(scope.cuda, stream);
   return cuda_leave(&scope, error);
 }
@@ -126,15 +126,15 @@ void cuda_copy_async(cuda_scope_t *scope, const cuda_stream_t *stream, region_t 
     const CUDA_MEMCPY3D_PEER between = {COPY_FIELDS(to, from), .Depth = 1, .srcContext = from_context,
                                         .dstContext = to_context};
     const CUDA_MEMCPY2D within = {COPY_FIELDS(to, from)};
-    if (peers ? CUDA(scope, Memcpy3DPeerAsync, &between, stream->handle)
-              : CUDA(scope, Memcpy2DAsync, &within, stream->handle))
+    if (peers ? CUDA(scope, cuMemcpy3DPeerAsync, &between, stream->handle)
+              : CUDA(scope, cuMemcpy2DAsync, &within, stream->handle))
       return;
     if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(scope, NULL); /* some pitches only go row by row */
   }
   for (size_t y = 0; y < to.rows && !scope->result; y++) {
     CUdeviceptr target = address_of(to.data + y * to.pitch), source = address_of(from.data + y * from.pitch);
     if (peers)
-      (void)CUDA(scope, MemcpyPeerAsync, target, to_context, source, from_context, to.row_bytes, stream->handle);
-    else (void)CUDA(scope, MemcpyAsync, target, source, to.row_bytes, stream->handle);
+      (void)CUDA(scope, cuMemcpyPeerAsync, target, to_context, source, from_context, to.row_bytes, stream->handle);
+    else (void)CUDA(scope, cuMemcpyAsync, target, source, to.row_bytes, stream->handle);
   }
 }

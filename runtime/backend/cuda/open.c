@@ -8,7 +8,7 @@ enum { SPIN_US = 1000 };
 
 static unsigned attribute(cuda_scope_t *scope, int device, CUdevice_attribute which) {
   int value = 0;
-  (void)CUDA(scope, DeviceGetAttribute, &value, which, scope->cuda->devices[device].handle);
+  (void)CUDA(scope, cuDeviceGetAttribute, &value, which, scope->cuda->devices[device].handle);
   return (unsigned)value;
 }
 
@@ -18,20 +18,20 @@ static void open_context(cuda_scope_t *scope, int device) {
   own->primary = true;
   for (int other = 0; other < device; other++) own->primary &= scope->cuda->devices[other].ordinal != ordinal;
   CUcontext context;
-  if (!CUDA(scope, DeviceGet, &own->handle, ordinal)) return;
-  if (own->primary ? !CUDA(scope, DevicePrimaryCtxRetain, &context, own->handle)
-                   : !CUDA(scope, CtxCreate, &context, 0, own->handle))
+  if (!CUDA(scope, cuDeviceGet, &own->handle, ordinal)) return;
+  if (own->primary ? !CUDA(scope, cuDevicePrimaryCtxRetain, &context, own->handle)
+                   : !CUDA(scope, cuCtxCreate, &context, 0, own->handle))
     return;
   own->context = context;
-  if (!own->primary) CUDA_ANYWAY(scope, CtxPopCurrent, &context);
+  if (!own->primary) CUDA_ANYWAY(scope, cuCtxPopCurrent, &context);
 }
 
 /* Access is never disabled, since the host may rely on it too. */
 static bool reaches(cuda_scope_t *scope, const cuda_device_t *device, const cuda_device_t *peer) {
   int possible = 0;
   if (device->ordinal == peer->ordinal) return true;
-  if (!CUDA(scope, DeviceCanAccessPeer, &possible, device->handle, peer->handle) || !possible) return false;
-  if (CUDA(scope, CtxEnablePeerAccess, peer->context, 0)) return true;
+  if (!CUDA(scope, cuDeviceCanAccessPeer, &possible, device->handle, peer->handle) || !possible) return false;
+  if (CUDA(scope, cuCtxEnablePeerAccess, peer->context, 0)) return true;
   CUresult result = scope->result;
   if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED || result == CUDA_ERROR_TOO_MANY_PEERS ||
       result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)
@@ -55,7 +55,7 @@ static void learn_device(cuda_scope_t *scope, int device) {
   cuda->devices[device].has_clusters = attribute(scope, device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   cuda->devices[device].has_cooperative_launch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
   cuda->devices[device].never_recorded = cuda_take_event(scope, device);
-  (void)CUDA(scope, CtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].highest_priority);
+  (void)CUDA(scope, cuCtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].highest_priority);
   for (int peer = 0; peer < cuda->base.machine.device_count; peer++)
     if (peer != device && reaches(scope, &cuda->devices[device], &cuda->devices[peer]))
       facts->peers |= bit((unsigned)peer);
@@ -63,8 +63,8 @@ static void learn_device(cuda_scope_t *scope, int device) {
 
 static kedge_status choose_devices(cuda_backend_t *cuda, const backend_config_t *config, kedge_error *error) {
   int present = 0;
-  CUresult result = cuda->driver.DeviceGetCount(&present);
-  if (result) return driver_error(&cuda->driver, result, "DeviceGetCount", error);
+  CUresult result = cuda->driver.cuDeviceGetCount(&present);
+  if (result) return driver_error(&cuda->driver, result, "cuDeviceGetCount", error);
   if (!present) return error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CUDA driver finds no GPU");
   int ordinals[MAX_DEVICES];
   int count = cuda->base.machine.device_count = backend_choose_devices(config, present, ordinals);
@@ -102,8 +102,8 @@ static void cuda_close(backend_t *base) {
     cuda_leave(&scope, NULL);
   }
   while (opened--) {
-    if (cuda->devices[opened].primary) cuda->driver.DevicePrimaryCtxRelease(cuda->devices[opened].handle);
-    else cuda->driver.CtxDestroy(cuda->devices[opened].context);
+    if (cuda->devices[opened].primary) cuda->driver.cuDevicePrimaryCtxRelease(cuda->devices[opened].handle);
+    else cuda->driver.cuCtxDestroy(cuda->devices[opened].context);
   }
   uv_mutex_destroy(&cuda->loading);
   uv_mutex_destroy(&cuda->lock);
@@ -113,8 +113,8 @@ static void cuda_close(backend_t *base) {
 static kedge_status cuda_describe(backend_t *base, int device, kedge_device_info *info, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), device);
   const cuda_device_t *own = &scope.cuda->devices[device];
-  (void)CUDA(&scope, DeviceGetName, info->name, sizeof info->name, own->handle);
-  (void)CUDA(&scope, MemGetInfo, &info->free_memory, &info->memory);
+  (void)CUDA(&scope, cuDeviceGetName, info->name, sizeof info->name, own->handle);
+  (void)CUDA(&scope, cuMemGetInfo, &info->free_memory, &info->memory);
   info->ordinal = own->ordinal;
   info->capability_major = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   info->capability_minor = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);

@@ -17,8 +17,8 @@ typedef struct patchable {
 } patchable_t;
 
 void replay_discard(cuda_scope_t *scope, cuda_segment_t *segment) {
-  if (segment->exec) CUDA_ANYWAY(scope, GraphExecDestroy, segment->exec);
-  if (segment->graph) CUDA_ANYWAY(scope, GraphDestroy, segment->graph);
+  if (segment->exec) CUDA_ANYWAY(scope, cuGraphExecDestroy, segment->exec);
+  if (segment->graph) CUDA_ANYWAY(scope, cuGraphDestroy, segment->graph);
   while (segment->patchable_count) free(segment->patchables[--segment->patchable_count].inputs);
   free(segment->patchables);
   segment->exec = NULL;
@@ -47,7 +47,7 @@ static size_t find_needed(builder_t *graph, const launch_t *launch) {
     }
     CUgraphNode *wait = &graph->event_waits[needed->event];
     if (!*wait)
-      (void)CUDA(&state->scope, GraphAddEventWaitNode, wait, state->own->graph, NULL, 0,
+      (void)CUDA(&state->scope, cuGraphAddEventWaitNode, wait, state->own->graph, NULL, 0,
                  state->slot->events[needed->event]->handle);
     graph->needed[count++] = *wait;
   }
@@ -64,8 +64,8 @@ static bool add_enqueue(builder_t *graph, const launch_t *launch, size_t count, 
   if (last) graph->needed[count++] = last;
   CUgraph captured = capture_enqueue(state, launch);
   if (!captured) return false;
-  bool added = CUDA(&state->scope, GraphAddChildGraphNode, node, state->own->graph, graph->needed, count, captured);
-  CUDA_ANYWAY(&state->scope, GraphDestroy, captured);
+  bool added = CUDA(&state->scope, cuGraphAddChildGraphNode, node, state->own->graph, graph->needed, count, captured);
+  CUDA_ANYWAY(&state->scope, cuGraphDestroy, captured);
   if (stateful) graph->last_stateful[launch->lane] = *node;
   return added;
 }
@@ -86,7 +86,7 @@ static bool starts_early(const issuer_t *state, const launch_t *launch) {
 
 static void raise_priority(cuda_scope_t *scope, CUgraphNode kernel) {
   const CUkernelNodeAttrValue priority = {.priority = scope->cuda->devices[scope->device].highest_priority};
-  (void)CUDA(scope, GraphKernelNodeSetAttribute, kernel, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &priority);
+  (void)CUDA(scope, cuGraphKernelNodeSetAttribute, kernel, CU_KERNEL_NODE_ATTRIBUTE_PRIORITY, &priority);
 }
 
 static bool add_kernel(builder_t *graph, const launch_t *launch, size_t count, const cuda_work_t *work,
@@ -96,11 +96,11 @@ static bool add_kernel(builder_t *graph, const launch_t *launch, size_t count, c
   const CUgraphEdgeData programmatic = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                         .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   bool early = starts_early(graph->issuer, launch);
-  (void)CUDA(scope, GraphAddKernelNode, node, whole, graph->needed, early ? 0 : count, &work->kernel);
+  (void)CUDA(scope, cuGraphAddKernelNode, node, whole, graph->needed, early ? 0 : count, &work->kernel);
   for (unsigned i = 0; i < work->attributes.count; i++)
-    (void)CUDA(scope, GraphKernelNodeSetAttribute, *node, work->attributes.items[i].id,
+    (void)CUDA(scope, cuGraphKernelNodeSetAttribute, *node, work->attributes.items[i].id,
                &work->attributes.items[i].value);
-  if (early) (void)CUDA(scope, GraphAddDependencies, whole, graph->needed, node, &programmatic, 1);
+  if (early) (void)CUDA(scope, cuGraphAddDependencies, whole, graph->needed, node, &programmatic, 1);
   if (launch->high_priority) raise_priority(scope, *node);
   return !scope->result;
 }
@@ -110,13 +110,13 @@ static bool add_work(builder_t *graph, const launch_t *launch, size_t count, CUg
   cuda_scope_t *scope = &state->scope;
   const operation_t *op = launch_op(state->program, launch);
   if (op->kind == OP_ENQUEUE) return add_enqueue(graph, launch, count, node);
-  if (op->kind == OP_JOIN) return CUDA(scope, GraphAddEmptyNode, node, state->own->graph, graph->needed, count);
+  if (op->kind == OP_JOIN) return CUDA(scope, cuGraphAddEmptyNode, node, state->own->graph, graph->needed, count);
   cuda_work_t work;
   if (launch->members.count > 1) batch_describe(state->slot, launch, &work);
   else issuer_describe(state, op, &work);
   if (work.kernel.func) return add_kernel(graph, launch, count, &work, node);
   const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
-  return CUDA(scope, GraphAddMemcpyNode, node, state->own->graph, graph->needed, count, &copy,
+  return CUDA(scope, cuGraphAddMemcpyNode, node, state->own->graph, graph->needed, count, &copy,
               scope->cuda->devices[launch->device].context);
 }
 
@@ -126,7 +126,7 @@ static void add_mark(issuer_t *state, const launch_t *launch, const CUgraphNode 
   cuda_event_t *event = state->slot->events[launch->event];
   CUgraphNode mark = NULL;
   if (!event->done_flag) {
-    (void)CUDA(scope, GraphAddEventRecordNode, &mark, state->own->graph, after, 1, event->handle);
+    (void)CUDA(scope, cuGraphAddEventRecordNode, &mark, state->own->graph, after, 1, event->handle);
     return;
   }
   const CUDA_KERNEL_NODE_PARAMS done_flag = {scope->cuda->devices[launch->device].builtins[BUILTIN_SET_FLAG],
@@ -137,7 +137,7 @@ static void add_mark(issuer_t *state, const launch_t *launch, const CUgraphNode 
                                              1,
                                              1,
                                              .kernelParams = (void *[]){&event->done_flag}};
-  (void)CUDA(scope, GraphAddKernelNode, &mark, state->own->graph, after, 1, &done_flag);
+  (void)CUDA(scope, cuGraphAddKernelNode, &mark, state->own->graph, after, 1, &done_flag);
   raise_priority(scope, mark);
 }
 
@@ -147,7 +147,7 @@ static CUgraphNode add_progress(issuer_t *state, memory_operations_t operations,
   const CUDA_BATCH_MEM_OP_NODE_PARAMS batch = {scope->cuda->devices[scope->device].context, operations.count,
                                                operations.items};
   CUgraphNode node = NULL;
-  (void)CUDA(scope, GraphAddBatchMemOpNode, &node, state->own->graph, after, count, &batch);
+  (void)CUDA(scope, cuGraphAddBatchMemOpNode, &node, state->own->graph, after, count, &batch);
   return node;
 }
 
@@ -192,7 +192,7 @@ static bool build(issuer_t *state) {
 
   builder_t graph = {state, all, all + launches.count, all + launches.count + program->events.count,
                      all + launches.count + program->events.count + program->lanes.count};
-  bool built = CUDA(scope, GraphCreate, &segment->graph, 0);
+  bool built = CUDA(scope, cuGraphCreate, &segment->graph, 0);
   bool high_priority = state->planned->done_flags.count;
   FOR_RANGE (index, launches) {
     built = built && add_launch(&graph, index);
@@ -202,7 +202,7 @@ static bool build(issuer_t *state) {
   if (built) state->obstacle_op = NONE;
   segment->fixed_allocations = state->request->fixed_allocations;
   cuda_use(scope, program->lanes.items[state->planned->origin].device);
-  return built && CUDA(scope, GraphInstantiateWithFlags, &segment->exec, segment->graph,
+  return built && CUDA(scope, cuGraphInstantiateWithFlags, &segment->exec, segment->graph,
                        high_priority ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
 }
 
@@ -212,10 +212,10 @@ static bool patch_enqueue(issuer_t *state, const patchable_t *stale) {
   cuda_scope_t *scope = &state->scope;
   CUgraph built, fresh = capture_enqueue(state, stale->launch);
   if (!fresh) return false;
-  bool patched = CUDA(scope, GraphChildGraphNodeGetGraph, stale->node, &built) &&
+  bool patched = CUDA(scope, cuGraphChildGraphNodeGetGraph, stale->node, &built) &&
                  captures_patch_alike(scope, built, fresh) &&
-                 CUDA(scope, GraphExecChildGraphNodeSetParams, state->own->exec, stale->node, fresh);
-  CUDA_ANYWAY(scope, GraphDestroy, fresh);
+                 CUDA(scope, cuGraphExecChildGraphNodeSetParams, state->own->exec, stale->node, fresh);
+  CUDA_ANYWAY(scope, cuGraphDestroy, fresh);
   if (!patched) state->obstacle = "enqueued other work or launch attributes than before, which a patch cannot change";
   return patched;
 }
@@ -229,10 +229,10 @@ static bool patch_node(issuer_t *state, const patchable_t *stale) {
   if (op->kind == OP_ENQUEUE) return patch_enqueue(state, stale);
   cuda_work_t work;
   issuer_describe(state, op, &work);
-  if (work.kernel.func) return CUDA(scope, GraphExecKernelNodeSetParams, exec, stale->node, &work.kernel);
+  if (work.kernel.func) return CUDA(scope, cuGraphExecKernelNodeSetParams, exec, stale->node, &work.kernel);
   const CUDA_MEMCPY3D copy = cuda_copy_node(work.data.to, work.data.from);
   if (copy.Height == 1)
-    return CUDA(scope, GraphExecMemcpyNodeSetParams, exec, stale->node, &copy,
+    return CUDA(scope, cuGraphExecMemcpyNodeSetParams, exec, stale->node, &copy,
                 scope->cuda->devices[op->memory].context);
   state->obstacle = "copies rows with gaps, and CUDA cannot patch such a copy: bind the same home, or pack its rows";
   return false;
@@ -272,7 +272,7 @@ static void launch_graph(issuer_t *state) {
   issuer_wait_to_enter(state, origin->stream);
   if (shares_states) order_library_lanes(state, origin->stream, false);
   cuda_use(&state->scope, origin->stream->device);
-  (void)CUDA(&state->scope, GraphLaunch, state->own->exec, origin->stream->handle);
+  (void)CUDA(&state->scope, cuGraphLaunch, state->own->exec, origin->stream->handle);
   if (shares_states) order_library_lanes(state, origin->stream, true);
   if (state->own->has_sink) atomic_store_explicit(&origin->unfenced, true, memory_order_relaxed);
 }

@@ -13,15 +13,16 @@ bool cuda_note(cuda_scope_t *scope, CUresult result, const char *function) {
 
 cuda_scope_t cuda_enter(cuda_backend_t *cuda, int device) {
   cuda_scope_t scope = {.cuda = cuda, .device = device, .callers_mode = CU_STREAM_CAPTURE_MODE_RELAXED};
-  scope.relaxed = CUDA(&scope, ThreadExchangeStreamCaptureMode, &scope.callers_mode);
-  scope.pushed = CUDA(&scope, CtxPushCurrent, cuda->devices[device].context);
+  scope.relaxed = CUDA(&scope, cuThreadExchangeStreamCaptureMode, &scope.callers_mode);
+  scope.pushed = CUDA(&scope, cuCtxPushCurrent, cuda->devices[device].context);
   cuda_note(&scope, (CUresult)atomic_load_explicit(&cuda->fault, memory_order_relaxed), "");
   return scope;
 }
 
 void cuda_resume(cuda_scope_t *scope) {
   if (scope->pushed)
-    cuda_note(scope, scope->cuda->driver.CtxSetCurrent(scope->cuda->devices[scope->device].context), "CtxSetCurrent");
+    cuda_note(scope, scope->cuda->driver.cuCtxSetCurrent(scope->cuda->devices[scope->device].context),
+              "cuCtxSetCurrent");
 }
 
 void cuda_use(cuda_scope_t *scope, int device) {
@@ -32,7 +33,8 @@ void cuda_use(cuda_scope_t *scope, int device) {
 
 /* A failure to enter or to switch leaves the wrong context current, so nothing can go on after it. */
 bool cuda_clear_error(cuda_scope_t *scope, kedge_error *error) {
-  if (!scope->result || driver_is_fatal(scope->result) || !scope->pushed || strcmp(scope->failed, "CtxSetCurrent") == 0)
+  if (!scope->result || driver_is_fatal(scope->result) || !scope->pushed ||
+      strcmp(scope->failed, "cuCtxSetCurrent") == 0)
     return false;
   if (error) driver_error(&scope->cuda->driver, scope->result, scope->failed, error);
   scope->result = CUDA_SUCCESS;
@@ -40,8 +42,8 @@ bool cuda_clear_error(cuda_scope_t *scope, kedge_error *error) {
 }
 
 kedge_status cuda_leave(cuda_scope_t *scope, kedge_error *error) {
-  if (scope->pushed) CUDA_ANYWAY(scope, CtxPopCurrent, &(CUcontext){NULL});
-  if (scope->relaxed) CUDA_ANYWAY(scope, ThreadExchangeStreamCaptureMode, &scope->callers_mode);
+  if (scope->pushed) CUDA_ANYWAY(scope, cuCtxPopCurrent, &(CUcontext){NULL});
+  if (scope->relaxed) CUDA_ANYWAY(scope, cuThreadExchangeStreamCaptureMode, &scope->callers_mode);
   if (!scope->result) return KEDGE_OK;
   return *scope->failed || driver_is_fatal(scope->result)
              ? driver_error(&scope->cuda->driver, scope->result, scope->failed, error)

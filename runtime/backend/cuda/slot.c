@@ -134,7 +134,7 @@ void cuda_flush_output(backend_slot_t *flushed) {
   const cuda_slot_t *slot = slot_of(flushed);
   for (uint64_t devices = slot->printing; devices; devices &= devices - 1) {
     cuda_scope_t scope = cuda_enter(slot->cuda, __builtin_ctzll(devices));
-    (void)CUDA(&scope, EventSynchronize, slot->cuda->devices[scope.device].never_recorded->handle);
+    (void)CUDA(&scope, cuEventSynchronize, slot->cuda->devices[scope.device].never_recorded->handle);
     cuda_leave(&scope, NULL); /* The run's work has ended, and the scope keeps a fault for the next call. */
   }
 }

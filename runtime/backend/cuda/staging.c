@@ -32,7 +32,7 @@ void cuda_prepare_staging(cuda_scope_t *scope) {
   uv_mutex_lock(&cuda->loading);
   cuda_staging_t *made =
       cuda->staging ? NULL : cuda_calloc(scope, 1, sizeof *made + route_count(cuda) * sizeof(route_t));
-  if (made && CUDA(scope, MemHostAlloc, &made->pinned, buffers * size, CU_MEMHOSTALLOC_PORTABLE)) {
+  if (made && CUDA(scope, cuMemHostAlloc, &made->pinned, buffers * size, CU_MEMHOSTALLOC_PORTABLE)) {
     made->buffer_size = size;
     cuda->staging = made;
   } else {
@@ -49,7 +49,7 @@ void cuda_destroy_staging(cuda_scope_t *scope) {
     cuda_give_event(cuda, way->copied[0]);
     cuda_give_event(cuda, way->copied[1]);
   }
-  CUDA_ANYWAY(scope, MemFreeHost, cuda->staging->pinned);
+  CUDA_ANYWAY(scope, cuMemFreeHost, cuda->staging->pinned);
   free(cuda->staging);
 }
 
@@ -82,7 +82,7 @@ static void dispatch(const staged_copy_t *trip, size_t i, region_t to, region_t 
 }
 
 static bool arrived(const staged_copy_t *trip, size_t i) {
-  return CUDA(trip->scope, EventSynchronize, trip->way->copied[i % 2]->handle);
+  return CUDA(trip->scope, cuEventSynchronize, trip->way->copied[i % 2]->handle);
 }
 
 static void upload(const staged_copy_t *trip) {
@@ -123,7 +123,7 @@ static kedge_status copy_by_ring(backend_t *base, int ring, region_t to, region_
   trip.count = trip.across * ((to.rows + trip.height - 1) / trip.height);
   if (up) upload(&trip);
   else download(&trip);
-  if (scope.result) CUDA_ANYWAY(&scope, StreamSynchronize, way->stream->handle); /* no part may still be on its way */
+  if (scope.result) CUDA_ANYWAY(&scope, cuStreamSynchronize, way->stream->handle); /* no part may still be on its way */
   return cuda_leave(&scope, error);
 }
 

@@ -14,7 +14,7 @@ static cuda_event_t *take_event(cuda_scope_t *scope, int device, bool timed) {
 
   cuda_use(scope, device);
   event = cuda_calloc(scope, 1, sizeof *event);
-  if (event && CUDA(scope, EventCreate, &event->handle, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING)) {
+  if (event && CUDA(scope, cuEventCreate, &event->handle, timed ? CU_EVENT_DEFAULT : CU_EVENT_DISABLE_TIMING)) {
     event->timed = timed;
     event->device = (memory_id_t)device;
     return event;
@@ -47,7 +47,7 @@ cuda_stream_t *cuda_take_stream(cuda_scope_t *scope, int device, bool high_prior
   cuda_use(scope, device);
   cuda_event_t *tail = cuda_take_event(scope, device);
   stream = cuda_calloc(scope, 1, sizeof *stream);
-  if (stream && CUDA(scope, StreamCreateWithPriority, &stream->handle, CU_STREAM_NON_BLOCKING,
+  if (stream && CUDA(scope, cuStreamCreateWithPriority, &stream->handle, CU_STREAM_NON_BLOCKING,
                      high_priority ? cuda->devices[device].highest_priority : 0)) {
     *stream = (cuda_stream_t){
         .handle = stream->handle, .tail = tail, .device = (memory_id_t)device, .high_priority = high_priority};
@@ -73,21 +73,21 @@ void cuda_destroy_spares(cuda_scope_t *scope, int device) {
     for (cuda_stream_t *stream; (stream = owner->spare_streams[high_priority]); free(stream)) {
       owner->spare_streams[high_priority] = stream->next;
       cuda_give_event(scope->cuda, stream->tail);
-      CUDA_ANYWAY(scope, StreamDestroy, stream->handle);
+      CUDA_ANYWAY(scope, cuStreamDestroy, stream->handle);
     }
   cuda_give_event(scope->cuda, owner->reference);
   cuda_give_event(scope->cuda, owner->never_recorded);
   for (int timed = 0; timed < 2; timed++)
     for (cuda_event_t *event; (event = owner->spare_events[timed]); free(event)) {
       owner->spare_events[timed] = event->next;
-      CUDA_ANYWAY(scope, EventDestroy, event->handle);
+      CUDA_ANYWAY(scope, cuEventDestroy, event->handle);
     }
 }
 
 void cuda_record(cuda_scope_t *scope, cuda_event_t *event, const cuda_stream_t *stream) {
   cuda_use(scope, stream->device);
   if (event->done_flag) atomic_store(event->done_flag, FLAG_UNUSED);
-  if (CUDA(scope, EventRecord, event->handle, stream->handle))
+  if (CUDA(scope, cuEventRecord, event->handle, stream->handle))
     atomic_store_explicit(&event->recorded, true, memory_order_release);
 }
 
@@ -106,7 +106,7 @@ cuda_event_t *cuda_new_fence(cuda_scope_t *scope, const cuda_stream_t *stream, b
 void cuda_wait(cuda_scope_t *scope, const cuda_stream_t *stream, cuda_event_t *event) {
   cuda_use(scope, stream->device);
   if (atomic_load_explicit(&event->recorded, memory_order_acquire))
-    (void)CUDA(scope, StreamWaitEvent, stream->handle, event->handle, 0);
+    (void)CUDA(scope, cuStreamWaitEvent, stream->handle, event->handle, 0);
 }
 
 void cuda_follow(cuda_scope_t *scope, const cuda_stream_t *stream, const cuda_stream_t *earlier) {
@@ -130,8 +130,8 @@ kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *er
 
   cuda_scope_t scope = cuda_enter(cuda_of(base), event->device);
   bool reached = false;
-  if (done_flag == FLAG_AWAITED) (void)CUDA(&scope, StreamQuery, event->replay_stream);
-  else reached = CUDA(&scope, EventQuery, event->handle);
+  if (done_flag == FLAG_AWAITED) (void)CUDA(&scope, cuStreamQuery, event->replay_stream);
+  else reached = CUDA(&scope, cuEventQuery, event->handle);
   if (scope.result == CUDA_ERROR_NOT_READY) scope.result = CUDA_SUCCESS;
   kedge_status status = cuda_leave(&scope, error);
   return status || reached ? status : KEDGE_ERROR_TIMEOUT;

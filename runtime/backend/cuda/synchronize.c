@@ -48,7 +48,7 @@ static void poll_lanes(const cuda_slot_t *slot) {
   uint64_t start = uv_hrtime();
   for (uint32_t i = 0; i < slot->program->lanes.count; i++) {
     cuda_scope_t scope = cuda_enter(slot->cuda, slot->lanes[i].stream->device);
-    while (slot->cuda->driver.StreamQuery(slot->lanes[i].stream->handle) == CUDA_ERROR_NOT_READY &&
+    while (slot->cuda->driver.cuStreamQuery(slot->lanes[i].stream->handle) == CUDA_ERROR_NOT_READY &&
            milliseconds_since(start) < WRITING_LIMIT_MS)
       uv_sleep(1);
     cuda_leave(&scope, NULL);
@@ -84,7 +84,7 @@ static void stop_after_fault(cuda_slot_t *slot) {
 
 static void wait_for_event(cuda_scope_t *scope, cuda_event_t *event) {
   cuda_use(scope, event->device);
-  if (atomic_load(&event->recorded)) (void)CUDA(scope, EventSynchronize, event->handle);
+  if (atomic_load(&event->recorded)) (void)CUDA(scope, cuEventSynchronize, event->handle);
 }
 
 /* Synchronizing the context would also wait for the host's own streams, and end its captures. */
@@ -93,7 +93,7 @@ static void wait_for_lanes(cuda_scope_t *scope, cuda_slot_t *slot) {
   uv_mutex_lock(&slot->libraries); /* A stream that is being captured cannot be synchronized. */
   for (uint32_t i = 0; i < slot->program->lanes.count; i++) {
     cuda_use(scope, slot->lanes[i].stream->device);
-    (void)CUDA(scope, StreamSynchronize, slot->lanes[i].stream->handle);
+    (void)CUDA(scope, cuStreamSynchronize, slot->lanes[i].stream->handle);
   }
   uv_mutex_unlock(&slot->libraries);
 }

@@ -68,7 +68,7 @@ void timer_stamp(issuer_t *state, const launch_t *timed, bool ends) {
 static bool elapsed(cuda_scope_t *scope, const cuda_event_t *from, const cuda_event_t *to, int64_t *ns) {
   float milliseconds = 0;
   cuda_use(scope, from->device);
-  bool known = CUDA(scope, EventElapsedTime, &milliseconds, from->handle, to->handle);
+  bool known = CUDA(scope, cuEventElapsedTime, &milliseconds, from->handle, to->handle);
   cuda_clear_error(scope, NULL);
   *ns = (int64_t)((double)milliseconds * 1e6);
   return known;

@@ -9,45 +9,45 @@ LEGAL(contexts, peer_paths_are_one_way_or_missing) {
   for (int from = 0; from < DEVICES; from++)
     for (int to = 0; to < DEVICES; to++) {
       int reaches = -1;
-      OK(cu.DeviceCanAccessPeer(&reaches, from, to));
+      OK(driver.cuDeviceCanAccessPeer(&reaches, from, to));
       cr_assert_eq(reaches, EXPECTED[from][to]);
     }
-  OK(cu.CtxEnablePeerAccess(devices[1].context, 0));
-  cr_assert_eq(cu.CtxEnablePeerAccess(devices[1].context, 0), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-  cr_assert_eq(cu.CtxEnablePeerAccess(devices[0].context, 0), CUDA_ERROR_INVALID_CONTEXT);
-  cr_assert_eq(cu.CtxEnablePeerAccess(devices[3].context, 0), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+  OK(driver.cuCtxEnablePeerAccess(devices[1].context, 0));
+  cr_assert_eq(driver.cuCtxEnablePeerAccess(devices[1].context, 0), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+  cr_assert_eq(driver.cuCtxEnablePeerAccess(devices[0].context, 0), CUDA_ERROR_INVALID_CONTEXT);
+  cr_assert_eq(driver.cuCtxEnablePeerAccess(devices[3].context, 0), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
 }
 
 LEGAL(contexts, a_further_context_is_pushed_and_reaches_its_devices_memory) {
   CUcontext further;
   CUcontext current;
-  OK(cu.CtxCreate(&further, 0, 0));
-  OK(cu.CtxGetCurrent(&current));
+  OK(driver.cuCtxCreate(&further, 0, 0));
+  OK(driver.cuCtxGetCurrent(&current));
   cr_assert_eq(current, further);
   OK(launch(NULL, CALL(store, devices[0].cells, 5)));
-  OK(cu.CtxDestroy(further));
+  OK(driver.cuCtxDestroy(further));
   cr_assert_eq(devices[0].cells[0], 5);
-  OK(cu.CtxGetCurrent(&current));
+  OK(driver.cuCtxGetCurrent(&current));
   cr_assert_eq(current, devices[0].context);
 }
 
 LEGAL(contexts, retains_are_counted) {
   CUcontext again;
-  OK(cu.DevicePrimaryCtxRetain(&again, 0));
+  OK(driver.cuDevicePrimaryCtxRetain(&again, 0));
   cr_assert_eq(again, devices[0].context);
   cr_assert_eq(double_live(DOUBLE_RETAIN), DEVICES + 1);
-  OK(cu.DevicePrimaryCtxRelease(0));
+  OK(driver.cuDevicePrimaryCtxRelease(0));
   cr_assert_eq(double_live(DOUBLE_CONTEXT), DEVICES);
 }
 
 VIOLATION(contexts, none_is_current, "no context is current") {
-  OK(cu.CtxSetCurrent(NULL));
+  OK(driver.cuCtxSetCurrent(NULL));
   new_event();
 }
 
-VIOLATION(contexts, a_pop_with_no_push, "matches no push") { cu.CtxPopCurrent(NULL); }
+VIOLATION(contexts, a_pop_with_no_push, "matches no push") { driver.cuCtxPopCurrent(NULL); }
 
-static void push_and_leave(void *pushed) { OK(cu.CtxPushCurrent(pushed)); }
+static void push_and_leave(void *pushed) { OK(driver.cuCtxPushCurrent(pushed)); }
 
 VIOLATION(contexts, a_thread_ends_with_a_push, "pushed and not popped") {
   uv_thread_t thread;
@@ -61,10 +61,10 @@ VIOLATION(contexts, a_push_outlives_the_last_context, "pushed and not popped") {
 
 VIOLATION(contexts, a_release_too_many, "matches no retain") {
   close_driver();
-  cu.DevicePrimaryCtxRelease(0);
+  driver.cuDevicePrimaryCtxRelease(0);
 }
 
-VIOLATION(contexts, destroying_a_primary, "never destroyed") { cu.CtxDestroy(devices[0].context); }
+VIOLATION(contexts, destroying_a_primary, "never destroyed") { driver.cuCtxDestroy(devices[0].context); }
 
 #define LEAK(name, rule, making)             \
   VIOLATION(contexts, name, "leak: " rule) { \
@@ -72,16 +72,16 @@ VIOLATION(contexts, destroying_a_primary, "never destroyed") { cu.CtxDestroy(dev
     close_driver();                          \
   }
 
-LEAK(leaked_device_memory, "device allocation", cu.MemAlloc(&(CUdeviceptr){0}, 1))
-LEAK(leaked_pinned_memory, "pinned allocation", cu.MemHostAlloc(&(void *){0}, 1, 0))
+LEAK(leaked_device_memory, "device allocation", driver.cuMemAlloc(&(CUdeviceptr){0}, 1))
+LEAK(leaked_pinned_memory, "pinned allocation", driver.cuMemHostAlloc(&(void *){0}, 1, 0))
 LEAK(leaked_stream, "stream", new_stream())
 LEAK(leaked_event, "event", new_event())
 LEAK(leaked_graph, "graph x 1", new_graph())
-LEAK(leaked_library, "library", cu.LibraryLoadData(&(CUlibrary){0}, "", NULL, NULL, 0, NULL, NULL, 0))
+LEAK(leaked_library, "library", driver.cuLibraryLoadData(&(CUlibrary){0}, "", NULL, NULL, 0, NULL, NULL, 0))
 
 VIOLATION(contexts, leaked_exec, "leak: graph exec") {
   CUgraph graph = new_graph();
-  OK(cu.GraphInstantiateWithFlags(&(CUgraphExec){0}, graph, 0));
-  OK(cu.GraphDestroy(graph));
+  OK(driver.cuGraphInstantiateWithFlags(&(CUgraphExec){0}, graph, 0));
+  OK(driver.cuGraphDestroy(graph));
   close_driver();
 }

@@ -7,7 +7,7 @@ SUITE(engine);
 enum { CHAINS = 3, LINKS = 3, SEEDS = 12 };
 
 static void print_order(void) {
-  OK(cu.CtxSynchronize());
+  OK(driver.cuCtxSynchronize());
   for (int i = 1; i <= pinned[0]; i++) fputc('a' + pinned[i], stderr);
 }
 
@@ -15,10 +15,10 @@ static void print_order(void) {
 static void chains_on_streams(void) {
   CUevent start = new_event();
   OK(launch(NULL, CALL(gate, pinned + CELLS - 1, 0)));
-  OK(cu.EventRecord(start, NULL));
+  OK(driver.cuEventRecord(start, NULL));
   for (int chain = 0; chain < CHAINS; chain++) {
     CUstream stream = new_stream();
-    OK(cu.StreamWaitEvent(stream, start, 0));
+    OK(driver.cuStreamWaitEvent(stream, start, 0));
     for (int link = 0; link < LINKS; link++) OK(launch(stream, CALL(append, pinned, chain * LINKS + link)));
   }
   open_gate(pinned + CELLS - 1);
@@ -29,10 +29,10 @@ static void chains_in_a_graph(void) {
   CUgraph graph = new_graph();
   CUgraphNode last = NULL;
   for (int i = 0; i < CHAINS * LINKS; i++)
-    OK(cu.GraphAddKernelNode(&last, graph, &(CUgraphNode){last}, i % LINKS ? 1 : 0, CALL(append, pinned, i)));
+    OK(driver.cuGraphAddKernelNode(&last, graph, &(CUgraphNode){last}, i % LINKS ? 1 : 0, CALL(append, pinned, i)));
   CUgraphExec exec;
-  OK(cu.GraphInstantiateWithFlags(&exec, graph, 0));
-  OK(cu.GraphLaunch(exec, devices[0].stream));
+  OK(driver.cuGraphInstantiateWithFlags(&exec, graph, 0));
+  OK(driver.cuGraphLaunch(exec, devices[0].stream));
   print_order();
 }
 
@@ -68,13 +68,13 @@ LEGAL(engine, a_stream_goes_on_while_many_others_spin) {
   for (int i = 0; i < 12; i++) {
     CUstream stream = new_stream();
     OK(launch(stream, CALL(gate, pinned, 0)));
-    OK(cu.StreamDestroy(stream));
+    OK(driver.cuStreamDestroy(stream));
   }
   for (int i = 0; i < 20; i++) {
     OK(launch(devices[0].stream, CALL(append, pinned + 1, i)));
-    OK(cu.StreamSynchronize(devices[0].stream));
+    OK(driver.cuStreamSynchronize(devices[0].stream));
   }
   cr_assert_eq(pinned[1], 20);
   open_gate(pinned);
-  OK(cu.CtxSynchronize());
+  OK(driver.cuCtxSynchronize());
 }

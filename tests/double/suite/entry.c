@@ -25,35 +25,35 @@ VIOLATION(entry, a_misspelt_name, "no call named") { double_calls("cuMalloc"); }
 Test(entry, the_environment_sets_the_devices) {
   load_driver();
   setenv("DOUBLE_DEVICES", "0", 1);
-  cr_assert_eq(cu.Init(0), CUDA_ERROR_NO_DEVICE);
+  cr_assert_eq(driver.cuInit(0), CUDA_ERROR_NO_DEVICE);
   setenv("DOUBLE_DEVICES", "7", 1);
-  OK(cu.Init(0));
+  OK(driver.cuInit(0));
   int count = 0;
-  OK(cu.DeviceGetCount(&count));
+  OK(driver.cuDeviceGetCount(&count));
   cr_assert_eq(count, 7);
 }
 
 VIOLATION(entry, a_destroyed_handle, "cuEventQuery: the event") {
   CUevent event = new_event();
-  OK(cu.EventDestroy(event));
+  OK(driver.cuEventDestroy(event));
   new_event(); /* takes its slot */
-  cu.EventQuery(event);
+  driver.cuEventQuery(event);
 }
 
 LEGAL(entry, the_nth_call_fails_once_and_does_nothing) {
   double_fail_call(2, CUDA_ERROR_OUT_OF_MEMORY);
-  OK(cu.EventDestroy(new_event()));
+  OK(driver.cuEventDestroy(new_event()));
   cr_assert_null(double_failed_call());
-  cr_assert_eq(cu.GraphCreate(&(CUgraph){0}, 0), CUDA_ERROR_OUT_OF_MEMORY);
+  cr_assert_eq(driver.cuGraphCreate(&(CUgraph){0}, 0), CUDA_ERROR_OUT_OF_MEMORY);
   cr_assert_str_eq(double_failed_call(), "cuGraphCreate");
   cr_assert_eq(double_live(DOUBLE_GRAPH), 0);
-  OK(cu.GraphDestroy(new_graph()));
+  OK(driver.cuGraphDestroy(new_graph()));
 }
 
 LEGAL(entry, a_named_failure_passes_over_other_calls) {
   double_fail_named_call("cuGraphCreate", 1, CUDA_ERROR_UNKNOWN);
-  OK(cu.EventDestroy(new_event()));
-  cr_assert_eq(cu.GraphCreate(&(CUgraph){0}, 0), CUDA_ERROR_UNKNOWN);
+  OK(driver.cuEventDestroy(new_event()));
+  cr_assert_eq(driver.cuGraphCreate(&(CUgraph){0}, 0), CUDA_ERROR_UNKNOWN);
 }
 
 Test(entry, calls_and_objects_are_counted) {
@@ -80,10 +80,10 @@ Test(entry, a_fault_is_sticky_and_drops_queued_work) {
   OK(launch(stream, CALL(crash, &pinned[1], 1)));
   OK(launch(stream, CALL(store, &pinned[1], 2)));
   open_gate(&pinned[0]);
-  cr_assert_eq(cu.StreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
-  cr_assert_eq(cu.DeviceGetCount(&(int){0}), CUDA_ERROR_ILLEGAL_ADDRESS);
+  cr_assert_eq(driver.cuStreamSynchronize(stream), CUDA_ERROR_ILLEGAL_ADDRESS);
+  cr_assert_eq(driver.cuDeviceGetCount(&(int){0}), CUDA_ERROR_ILLEGAL_ADDRESS);
   cr_assert_eq(pinned[1], 1);
   const char *name;
-  OK(cu.GetErrorName(CUDA_ERROR_ILLEGAL_ADDRESS, &name));
+  OK(driver.cuGetErrorName(CUDA_ERROR_ILLEGAL_ADDRESS, &name));
   cr_assert_str_eq(name, "CUDA_ERROR_ILLEGAL_ADDRESS");
 }

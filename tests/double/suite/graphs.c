@@ -11,16 +11,16 @@ static CUgraphExec exec;
 static CUgraphNode add_kernel(CUgraphNode after, const CUDA_KERNEL_NODE_PARAMS *params) {
   if (!graph) graph = new_graph();
   CUgraphNode node;
-  OK(cu.GraphAddKernelNode(&node, graph, &after, after ? 1 : 0, params));
+  OK(driver.cuGraphAddKernelNode(&node, graph, &after, after ? 1 : 0, params));
   return node;
 }
 
-static void instantiate(void) { OK(cu.GraphInstantiateWithFlags(&exec, graph, 0)); }
+static void instantiate(void) { OK(driver.cuGraphInstantiateWithFlags(&exec, graph, 0)); }
 
 static void finish(void) {
-  OK(cu.CtxSynchronize());
-  OK(cu.GraphExecDestroy(exec));
-  OK(cu.GraphDestroy(graph));
+  OK(driver.cuCtxSynchronize());
+  OK(driver.cuGraphExecDestroy(exec));
+  OK(driver.cuGraphDestroy(graph));
 }
 
 LEGAL(graphs, launches_take_turns_and_patches_reach_later_ones) {
@@ -28,9 +28,9 @@ LEGAL(graphs, launches_take_turns_and_patches_reach_later_ones) {
   instantiate();
   for (int value = 2; value < 10; value++) {
     CUstream stream = new_stream();
-    OK(cu.GraphLaunch(exec, stream));
-    OK(cu.StreamDestroy(stream));
-    OK(cu.GraphExecKernelNodeSetParams(exec, node, CALL(append, pinned + 1, value)));
+    OK(driver.cuGraphLaunch(exec, stream));
+    OK(driver.cuStreamDestroy(stream));
+    OK(driver.cuGraphExecKernelNodeSetParams(exec, node, CALL(append, pinned + 1, value)));
   }
   open_gate(pinned);
   finish();
@@ -42,22 +42,22 @@ LEGAL(graphs, event_nodes_bind_at_the_launch) {
   CUevent recorded = new_event();
   CUgraphNode wait;
   graph = new_graph();
-  OK(cu.GraphAddEventWaitNode(&wait, graph, NULL, 0, awaited));
+  OK(driver.cuGraphAddEventWaitNode(&wait, graph, NULL, 0, awaited));
   use_device(3);
   CUgraphNode kernel = add_kernel(wait, CALL(store, devices[3].cells, 5));
   use_device(0);
-  OK(cu.GraphAddEventRecordNode(&(CUgraphNode){0}, graph, &kernel, 1, recorded));
+  OK(driver.cuGraphAddEventRecordNode(&(CUgraphNode){0}, graph, &kernel, 1, recorded));
   instantiate();
   OK(launch(NULL, CALL(gate, pinned, 0)));
-  OK(cu.EventRecord(awaited, NULL));
-  OK(cu.GraphLaunch(exec, devices[0].stream));
-  OK(cu.StreamSynchronize(devices[1].stream));
-  cr_assert_eq(cu.EventQuery(recorded), CUDA_ERROR_NOT_READY);
+  OK(driver.cuEventRecord(awaited, NULL));
+  OK(driver.cuGraphLaunch(exec, devices[0].stream));
+  OK(driver.cuStreamSynchronize(devices[1].stream));
+  cr_assert_eq(driver.cuEventQuery(recorded), CUDA_ERROR_NOT_READY);
   open_gate(pinned);
-  OK(cu.EventSynchronize(recorded));
+  OK(driver.cuEventSynchronize(recorded));
   cr_assert_eq(devices[3].cells[0], 5);
-  OK(cu.EventDestroy(awaited));
-  OK(cu.EventDestroy(recorded));
+  OK(driver.cuEventDestroy(awaited));
+  OK(driver.cuEventDestroy(recorded));
   finish();
 }
 
@@ -79,25 +79,25 @@ LEGAL(graphs, a_patch_keeps_contexts_memory_types_and_one_dimension) {
   int *cells = devices[0].cells;
   CUgraphNode kernel = add_kernel(NULL, CALL(store, cells, 5));
   CUgraphNode copy;
-  OK(cu.GraphAddMemcpyNode(&copy, graph, &kernel, 1, COPY(pinned, cells, 1)));
+  OK(driver.cuGraphAddMemcpyNode(&copy, graph, &kernel, 1, COPY(pinned, cells, 1)));
   instantiate();
-  OK(cu.GraphExecMemcpyNodeSetParams(exec, copy, COPY(pinned + 1, cells, 1)));
+  OK(driver.cuGraphExecMemcpyNodeSetParams(exec, copy, COPY(pinned + 1, cells, 1)));
   const CUresult refused = CUDA_ERROR_INVALID_VALUE;
-  cr_assert_eq(cu.GraphExecMemcpyNodeSetParams(exec, copy, COPY(pinned, cells, 2)), refused);
-  cr_assert_eq(cu.GraphExecMemcpyNodeSetParams(exec, copy, COPY(cells + 1, cells, 1)), refused);
-  cr_assert_eq(cu.GraphExecMemcpyNodeSetParams(exec, copy, COPY(pinned, devices[1].cells, 1)), refused);
-  cr_assert_eq(cu.GraphExecMemcpyNodeSetParams(exec, kernel, COPY(pinned, cells, 1)), refused);
+  cr_assert_eq(driver.cuGraphExecMemcpyNodeSetParams(exec, copy, COPY(pinned, cells, 2)), refused);
+  cr_assert_eq(driver.cuGraphExecMemcpyNodeSetParams(exec, copy, COPY(cells + 1, cells, 1)), refused);
+  cr_assert_eq(driver.cuGraphExecMemcpyNodeSetParams(exec, copy, COPY(pinned, devices[1].cells, 1)), refused);
+  cr_assert_eq(driver.cuGraphExecMemcpyNodeSetParams(exec, kernel, COPY(pinned, cells, 1)), refused);
   use_device(1);
-  cr_assert_eq(cu.GraphExecKernelNodeSetParams(exec, kernel, CALL(store, pinned, 6)), refused);
+  cr_assert_eq(driver.cuGraphExecKernelNodeSetParams(exec, kernel, CALL(store, pinned, 6)), refused);
   use_device(0);
-  OK(cu.GraphLaunch(exec, NULL));
+  OK(driver.cuGraphLaunch(exec, NULL));
   finish();
   cr_assert(pinned[0] == 0 && pinned[1] == 5);
 }
 
 static CUgraph appends(int count, int value) {
   CUgraph child = new_graph();
-  while (count--) OK(cu.GraphAddKernelNode(&(CUgraphNode){0}, child, NULL, 0, CALL(append, pinned, value)));
+  while (count--) OK(driver.cuGraphAddKernelNode(&(CUgraphNode){0}, child, NULL, 0, CALL(append, pinned, value)));
   return child;
 }
 
@@ -105,50 +105,50 @@ LEGAL(graphs, a_child_is_patched_by_one_of_its_shape) {
   CUgraph children[] = {appends(2, 1), appends(2, 2), appends(3, 3)};
   CUgraphNode node;
   graph = new_graph();
-  OK(cu.GraphAddChildGraphNode(&node, graph, NULL, 0, children[0]));
+  OK(driver.cuGraphAddChildGraphNode(&node, graph, NULL, 0, children[0]));
   instantiate();
-  OK(cu.GraphLaunch(exec, NULL));
-  OK(cu.GraphExecChildGraphNodeSetParams(exec, node, children[1]));
-  cr_assert_eq(cu.GraphExecChildGraphNodeSetParams(exec, node, children[2]), CUDA_ERROR_INVALID_VALUE);
-  for (int i = 0; i < 3; i++) OK(cu.GraphDestroy(children[i]));
-  OK(cu.GraphLaunch(exec, NULL));
+  OK(driver.cuGraphLaunch(exec, NULL));
+  OK(driver.cuGraphExecChildGraphNodeSetParams(exec, node, children[1]));
+  cr_assert_eq(driver.cuGraphExecChildGraphNodeSetParams(exec, node, children[2]), CUDA_ERROR_INVALID_VALUE);
+  for (int i = 0; i < 3; i++) OK(driver.cuGraphDestroy(children[i]));
+  OK(driver.cuGraphLaunch(exec, NULL));
   finish();
   cr_assert_arr_eq(pinned, ((int[]){4, 1, 1, 2, 2}), 5 * sizeof(int));
 }
 
 VIOLATION(graphs, a_repeated_dependency, "duplicate") {
   CUgraphNode node = add_kernel(NULL, CALL(store, pinned, 1));
-  cu.GraphAddEmptyNode(&(CUgraphNode){0}, graph, (CUgraphNode[]){node, node}, 2);
+  driver.cuGraphAddEmptyNode(&(CUgraphNode){0}, graph, (CUgraphNode[]){node, node}, 2);
 }
 
 VIOLATION(graphs, a_foreign_dependency, "another graph") {
   CUgraphNode node = add_kernel(NULL, CALL(store, pinned, 1));
-  cu.GraphAddEmptyNode(&(CUgraphNode){0}, new_graph(), &node, 1);
+  driver.cuGraphAddEmptyNode(&(CUgraphNode){0}, new_graph(), &node, 1);
 }
 
 VIOLATION(graphs, a_pageable_copy_node, "is pageable") {
-  cu.GraphAddMemcpyNode(&(CUgraphNode){0}, new_graph(), NULL, 0, COPY(&(int){0}, devices[0].cells, 1));
+  driver.cuGraphAddMemcpyNode(&(CUgraphNode){0}, new_graph(), NULL, 0, COPY(&(int){0}, devices[0].cells, 1));
 }
 
 VIOLATION(graphs, a_wait_node_before_any_record, "cuGraphLaunch: the event was never recorded") {
   graph = new_graph();
-  OK(cu.GraphAddEventWaitNode(&(CUgraphNode){0}, graph, NULL, 0, new_event()));
+  OK(driver.cuGraphAddEventWaitNode(&(CUgraphNode){0}, graph, NULL, 0, new_event()));
   instantiate();
-  cu.GraphLaunch(exec, NULL);
+  driver.cuGraphLaunch(exec, NULL);
 }
 
 VIOLATION(graphs, a_patch_after_the_source_is_gone, "the graph node") {
   CUgraphNode node = add_kernel(NULL, CALL(store, pinned, 1));
   instantiate();
-  OK(cu.GraphDestroy(graph));
-  cu.GraphExecKernelNodeSetParams(exec, node, CALL(store, pinned, 2));
+  OK(driver.cuGraphDestroy(graph));
+  driver.cuGraphExecKernelNodeSetParams(exec, node, CALL(store, pinned, 2));
 }
 
 VIOLATION(graphs, a_launch_after_its_memory_is_freed, "cuGraphLaunch: the device allocation") {
   add_kernel(NULL, CALL(store, devices[0].cells, 1));
   instantiate();
-  OK(cu.MemFree(ADDRESS(devices[0].cells)));
-  cu.GraphLaunch(exec, NULL);
+  OK(driver.cuMemFree(ADDRESS(devices[0].cells)));
+  driver.cuGraphLaunch(exec, NULL);
 }
 
 static void keep_instantiating(void *unused) {
@@ -156,8 +156,8 @@ static void keep_instantiating(void *unused) {
   use_device(0);
   for (;;) {
     CUgraphExec made;
-    OK(cu.GraphInstantiateWithFlags(&made, graph, 0));
-    OK(cu.GraphExecDestroy(made));
+    OK(driver.cuGraphInstantiateWithFlags(&made, graph, 0));
+    OK(driver.cuGraphExecDestroy(made));
   }
 }
 

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct driver cu;
+struct driver driver;
 struct device devices[DEVICES];
 int *pinned;
 
@@ -18,35 +18,35 @@ void require_success(CUresult result, const char *text) {
 }
 
 #define LOAD(name, since, ...) \
-  OK(cuGetProcAddress("cu" #name, (void **)&cu.name, since, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL));
+  OK(cuGetProcAddress(#name, (void **)&driver.name, since, CU_GET_PROC_ADDRESS_LEGACY_STREAM, NULL));
 
 void load_driver(void) { DRIVER_CALLS(LOAD) }
 
-void use_device(int index) { OK(cu.CtxSetCurrent(devices[index].context)); }
+void use_device(int index) { OK(driver.cuCtxSetCurrent(devices[index].context)); }
 
 void open_driver(void) {
   unsetenv("DOUBLE_DEVICES");
   load_driver();
-  OK(cu.Init(0));
+  OK(driver.cuInit(0));
   for (int i = DEVICES - 1; i >= 0; i--) {
-    OK(cu.DevicePrimaryCtxRetain(&devices[i].context, i));
+    OK(driver.cuDevicePrimaryCtxRetain(&devices[i].context, i));
     use_device(i);
     devices[i].stream = new_stream();
     CUdeviceptr cells;
-    OK(cu.MemAlloc(&cells, CELLS * sizeof(int)));
+    OK(driver.cuMemAlloc(&cells, CELLS * sizeof(int)));
     devices[i].cells = (int *)(uintptr_t)cells;
   }
-  OK(cu.MemHostAlloc((void **)&pinned, CELLS * sizeof(int), CU_MEMHOSTALLOC_PORTABLE));
+  OK(driver.cuMemHostAlloc((void **)&pinned, CELLS * sizeof(int), CU_MEMHOSTALLOC_PORTABLE));
   memset(pinned, 0, CELLS * sizeof(int));
 }
 
 void close_driver(void) {
-  OK(cu.MemFreeHost(pinned));
+  OK(driver.cuMemFreeHost(pinned));
   for (int i = 0; i < DEVICES; i++) {
     use_device(i);
-    OK(cu.MemFree(ADDRESS(devices[i].cells)));
-    OK(cu.StreamDestroy(devices[i].stream));
-    OK(cu.DevicePrimaryCtxRelease(i));
+    OK(driver.cuMemFree(ADDRESS(devices[i].cells)));
+    OK(driver.cuStreamDestroy(devices[i].stream));
+    OK(driver.cuDevicePrimaryCtxRelease(i));
   }
 }
 
@@ -82,26 +82,26 @@ void expect_violation(void (*body)(void), const char *rule) {
 
 CUstream new_stream(void) {
   CUstream stream;
-  OK(cu.StreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  OK(driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
   return stream;
 }
 
 CUevent new_event(void) {
   CUevent event;
-  OK(cu.EventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  OK(driver.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
   return event;
 }
 
 CUgraph new_graph(void) {
   CUgraph graph;
-  OK(cu.GraphCreate(&graph, 0));
+  OK(driver.cuGraphCreate(&graph, 0));
   return graph;
 }
 
 CUfunction loaded_function(const kedge_kernel *kernel) {
   CUfunction function;
-  OK(cu.KernelGetFunction(&function, double_kernel(kernel)->handle));
-  OK(cu.FuncLoad(function));
+  OK(driver.cuKernelGetFunction(&function, double_kernel(kernel)->handle));
+  OK(driver.cuFuncLoad(function));
   return function;
 }
 
@@ -125,6 +125,6 @@ const CUDA_KERNEL_NODE_PARAMS *describe_call(call_t *into, const kedge_kernel *k
 }
 
 CUresult launch(CUstream stream, const CUDA_KERNEL_NODE_PARAMS *p) {
-  return cu.LaunchKernel(p->func, p->gridDimX, p->gridDimY, p->gridDimZ, p->blockDimX, p->blockDimY, p->blockDimZ,
-                         p->sharedMemBytes, stream, p->kernelParams, NULL);
+  return driver.cuLaunchKernel(p->func, p->gridDimX, p->gridDimY, p->gridDimZ, p->blockDimX, p->blockDimY, p->blockDimZ,
+                               p->sharedMemBytes, stream, p->kernelParams, NULL);
 }

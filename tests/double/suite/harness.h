@@ -10,8 +10,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
-#define AS_MEMBER(name, since, ...) PFN_cu##name##_v##since name;
-extern struct driver { DRIVER_CALLS(AS_MEMBER) } cu;
+#define AS_MEMBER(name, since, ...) PFN_##name##_v##since name;
+extern struct driver { DRIVER_CALLS(AS_MEMBER) } driver;
 
 enum { DEVICES = 4, CELLS = 64 };
 
