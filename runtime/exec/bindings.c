@@ -1,7 +1,4 @@
-/* What a submit brings, checked and copied into its run: params, homes for the external buffers, and streams. */
-#include "exec/run.h"
-
-#include <stdlib.h>
+#include "exec/bindings.h"
 
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
@@ -106,12 +103,7 @@ kedge_status run_follow_streams(kedge_run *run, const kedge_run_desc *desc, kedg
     return error_set(error, KEDGE_ERROR_LIMIT, "a run comes after at most %d streams, not %zu", MOST_STREAMS,
                      desc->after_count);
   if (desc->after_count && !desc->after) return REFUSE("the %zu streams of `after` are at NULL", desc->after_count);
-  if (run->after_capacity < desc->after_count + MOST_FENCES) {
-    free(run->after);
-    run->after = calloc(desc->after_count + MOST_FENCES, sizeof(void *));
-    run->after_capacity = run->after ? desc->after_count + MOST_FENCES : 0;
-    if (!run->after) return error_no_memory(error);
-  }
+  if (!run_reserve_fences(run, desc->after_count)) return error_no_memory(error);
   for (size_t i = 0; i < desc->after_count; i++) {
     kedge_stream stream = desc->after[i];
     backend_event_t *fence;
@@ -122,8 +114,4 @@ kedge_status run_follow_streams(kedge_run *run, const kedge_run_desc *desc, kedg
   }
   run->stream_count = run->after_count;
   return KEDGE_OK;
-}
-
-void run_drop_fences(kedge_run *run) {
-  while (run->after_count) fence_release(run->plan->runtime->backend, run->after[--run->after_count]);
 }

@@ -1,6 +1,6 @@
-/* The public calls that draw a plan and report on a run. */
+/* The public calls that draw a plan, and write the report and the trace of a run. */
 #include "base/signals.h"
-#include "exec/holds.h"
+#include "exec/wait_chain.h"
 #include "inspect/dot.h"
 #include "inspect/report.h"
 
@@ -22,12 +22,12 @@ kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error
 static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) {
   snapshot_t found = {0};
   kedge_error result;
-  uv_mutex_lock(&run->plan->runtime->lock);
+  mutex_lock(&run->plan->runtime->lock);
   run_state_t state = atomic_load(&run->state);
-  bool whole = state == RUN_ENDED || holds_find(run, &found);
+  bool whole = state == RUN_ENDED || wait_chain_find(run, &found);
   error_copy(&result, &run->error);
   const replay_failures_t failures = run->plan->replay_failures;
-  uv_mutex_unlock(&run->plan->runtime->lock);
+  mutex_unlock(&run->plan->runtime->lock);
   if (!whole) return error_no_memory(error);
 
   /* A drained run has done its work, but may still wait to end. */
@@ -47,4 +47,16 @@ kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error
   status = write_report((kedge_run *)run, out, error);
   write_signals_restore(&held, ferror(out));
   return status;
+}
+
+kedge_status kedge_run_write_trace(const kedge_run *run, FILE *out, kedge_error *error) {
+  DEFER_CANCELLATION();
+  if (!run || !out) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", run ? "file" : "run");
+  kedge_status status = runtime_check(run->plan->runtime, error);
+  if (status) return status;
+  if (!run->timeline)
+    return error_set(error, KEDGE_ERROR_INVALID, "the run was not traced: submit it with `trace`, or set KEDGE_TRACE");
+  if (run_state(run) < RUN_DRAINED)
+    return error_set(error, KEDGE_ERROR_INVALID, "the run has not ended: wait for it, or write its trace in on_done");
+  return trace_write(run->timeline, run->plan->runtime->process, out, error);
 }

@@ -1,6 +1,8 @@
 #include "exec/options.h"
 
 #include "base/desc.h"
+#include "base/env.h"
+#include "exec/tuning.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -8,37 +10,8 @@
 #include <strings.h>
 #include <uv.h>
 
-enum { FEWEST_DEFAULT_WORKERS = 4, MOST_DEFAULT_WORKERS = 32 };
-
-/* A value from a file that was saved on Windows ends in a carriage return, which is white space too. */
-static variable_t read_variable(const char *name) {
-  const char *start = getenv(name);
-  if (!start) start = "";
-  while (isspace((unsigned char)*start)) start++;
-  size_t length = strlen(start);
-  while (length && isspace((unsigned char)start[length - 1])) length--;
-  variable_t value;
-  (void)snprintf(value.text, sizeof value.text, "%.*s", (int)MIN(length, PATH_MAX), start);
-  return value;
-}
-
-static bool says_on(const char *text) {
-  return !strcmp(text, "1") || !strcasecmp(text, "on") || !strcasecmp(text, "true") || !strcasecmp(text, "yes");
-}
-
-static bool says_off(const char *text) {
-  return !strcmp(text, "0") || !strcasecmp(text, "off") || !strcasecmp(text, "false") || !strcasecmp(text, "no");
-}
-
-variable_t options_path(const char *name, const char *usual_path) {
-  variable_t path = read_variable(name);
-  if (says_off(path.text)) path.text[0] = '\0';
-  if (says_on(path.text)) (void)snprintf(path.text, sizeof path.text, "%s", usual_path);
-  return path;
-}
-
 static kedge_status refuse(kedge_error *error, const char *name, const char *wanted) {
-  variable_t value = read_variable(name);
+  env_value_t value = env_read(name);
   return error_set(error, KEDGE_ERROR_INVALID, "%s is %s: give %s", name, label_of("", value.text, 0).text, wanted);
 }
 
@@ -55,20 +28,20 @@ static const char *read_number(const char *text, uint64_t *number) {
 
 static bool number_from(const char *name, uint64_t *number) {
   *number = 0;
-  variable_t value = read_variable(name);
+  env_value_t value = env_read(name);
   const char *end = *value.text ? read_number(value.text, number) : "";
   return end && !*end;
 }
 
 /* The same, but off stands for 0, and on for 1. */
 static bool number_or_switch_from(const char *name, uint64_t *number) {
-  variable_t value = read_variable(name);
-  *number = says_on(value.text);
-  return *number || says_off(value.text) || number_from(name, number);
+  env_value_t value = env_read(name);
+  *number = env_says_on(value.text);
+  return *number || env_says_off(value.text) || number_from(name, number);
 }
 
 static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
-  variable_t value = read_variable("KEDGE_BACKEND");
+  env_value_t value = env_read("KEDGE_BACKEND");
   const char *name = value.text;
   if ((unsigned)desc->backend > KEDGE_BACKEND_CPU)
     return error_set(error, KEDGE_ERROR_INVALID, "`backend` is %d, which is no kedge_backend", (int)desc->backend);
@@ -110,7 +83,7 @@ static kedge_status read_devices(runtime_options_t *options, kedge_error *error)
         return error_set(error, KEDGE_ERROR_INVALID, "`ordinals` holds %d: GPUs count from 0", desc->ordinals[i]);
     return KEDGE_OK;
   }
-  variable_t list = read_variable("KEDGE_DEVICES");
+  env_value_t list = env_read("KEDGE_DEVICES");
   if (!*list.text) return KEDGE_OK;
   int wanted = desc->device_count;
   desc->device_count = 0;

@@ -1,5 +1,4 @@
-/* Failure follows the data: which operations of a run are skipped, and what the run reports. */
-#include "exec/run.h"
+#include "exec/outcomes.h"
 
 #include <stdlib.h>
 
@@ -39,9 +38,9 @@ void run_skip(kedge_run *run, uint32_t op) {
 
 kedge_status run_skip_cause(kedge_run *run, uint32_t op, kedge_error *error) {
   if (run->slot->outcomes[op] != OUTCOME_SKIPPED_BY_FAILURE && !atomic_load(&run->cancelled)) return error_clear(error);
-  uv_mutex_lock(&run->plan->runtime->lock);
+  mutex_lock(&run->plan->runtime->lock);
   kedge_status status = error_copy(error, &run->error);
-  uv_mutex_unlock(&run->plan->runtime->lock);
+  mutex_unlock(&run->plan->runtime->lock);
   return status;
 }
 
@@ -72,7 +71,7 @@ void run_fail(void *context, uint32_t op, const kedge_error *cause) {
   const program_t *program = &run->plan->program;
   uint32_t node = program->ops.items[op].node;
   set_outcome(run, op, OUTCOME_FAILED);
-  uv_mutex_lock(&run->plan->runtime->lock);
+  mutex_lock(&run->plan->runtime->lock);
   error_rank_t rank = rank_of_failure(cause, node);
   if (outranks(rank, node, run)) {
     run->error_rank = rank;
@@ -80,7 +79,7 @@ void run_fail(void *context, uint32_t op, const kedge_error *cause) {
     run->error.code = cause->code;
     if (node != NONE) run->error.node = node_handle(&program->declared, node);
   }
-  uv_mutex_unlock(&run->plan->runtime->lock);
+  mutex_unlock(&run->plan->runtime->lock);
 }
 
 static kedge_outcome public_outcome(uint8_t outcome) {
@@ -131,8 +130,8 @@ kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node) {
   if (!run || runtime_check(run->plan->runtime, NULL) || node.graph != run->plan->program.declared.id ||
       node.index >= run->plan->program.declared.nodes.count)
     return KEDGE_NODE_UNKNOWN;
-  uv_mutex_lock(&run->plan->runtime->lock);
+  mutex_lock(&run->plan->runtime->lock);
   kedge_outcome outcome = find_outcome((kedge_run *)run, node.index);
-  uv_mutex_unlock(&run->plan->runtime->lock);
+  mutex_unlock(&run->plan->runtime->lock);
   return outcome;
 }

@@ -1,8 +1,9 @@
 /* Plan handles: gathers the facts, calls the planner, and allocates. */
-#include "plan/plan.h"
+#include "exec/plan.h"
 
 #include "base/desc.h"
 #include "exec/run_order.h"
+#include "plan/plan.h"
 
 #include <stdlib.h>
 
@@ -191,7 +192,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     return status;
   }
   run_reserve(plan);
-  journals_add_plan(&runtime->journals, &plan->program);
+  env_files_add_plan(&runtime->env_files, &plan->program);
   *result = plan;
   return error_clear(error);
 }
@@ -206,7 +207,7 @@ void plan_free(kedge_plan *plan) {
   finalizers_release(plan->program.declared.finalizers);
   arena_clear(&plan->arena);
   free(plan);
-  runtime_tidy(runtime);
+  runtime_trim_pool(runtime);
   runtime_release(runtime);
 }
 
@@ -214,9 +215,9 @@ void kedge_plan_destroy(kedge_plan *plan) {
   DEFER_CANCELLATION();
   if (!plan || runtime_check(plan->runtime, NULL)) return;
   kedge_runtime *runtime = plan->runtime;
-  uv_mutex_lock(&runtime->lock);
+  mutex_lock(&runtime->lock);
   bool last = !--plan->references;
-  uv_mutex_unlock(&runtime->lock);
+  mutex_unlock(&runtime->lock);
   if (last) plan_free(plan);
 }
 

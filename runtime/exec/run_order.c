@@ -61,10 +61,10 @@ void order_prepare_plan(kedge_plan *plan) {
 
 void order_forget_plan(kedge_plan *plan) {
   if (!plan->submitted) return;
-  uv_mutex_lock(&plan->runtime->lock);
+  mutex_lock(&plan->runtime->lock);
   for (home_claim_t *claim = plan->claims; claim < plan->claims + plan->homes.count; claim++)
     if (!claim->withdrawn) tree_remove(tree_of(claim), &claim->node);
-  uv_mutex_unlock(&plan->runtime->lock);
+  mutex_unlock(&plan->runtime->lock);
 }
 
 /* Live runs -------------------------------------------------------------------------------------------------------- */

@@ -1,54 +1,57 @@
-/* A runtime: a backend, its memory and its threads. */
+/* A runtime: a backend, its memory and its threads. open.c opens and closes one. */
 #ifndef KEDGE_EXEC_RUNTIME_H
 #define KEDGE_EXEC_RUNTIME_H
 
+#include "backend/pool.h"
 #include "base/cancellation.h"
-#include "exec/journals.h"
-#include "exec/mailbox.h"
-#include "exec/nvtx.h"
-#include "exec/pool.h"
-#include "exec/workers.h"
+#include "observe/env_files.h"
+#include "observe/tracing.h"
+#include "threads/mailbox.h"
 
 struct kedge_runtime {
+  /* Each of these five does its own locking. The mailbox borrows `lock` for that. */
   workers_t workers;
-  watches_t watches;
+  poller_t poller;
   memory_pool_t pool;
   mailbox_t mailbox;
+  tracer_t tracer;
+
+  /* These do not change once the runtime is open. */
   uv_pid_t process;
   backend_t *backend;
   bool check, verify;
-  uint64_t caller_spin_ns;
-  atomic_int traced_runs; /* that have started and not finished */
-  char note[256];         /* why CUDA was not used */
-  atomic_int references;  /* the user's, each plan's and store's, and those of calls that may outlast these */
+  uint64_t caller_spin_ns; /* how long a caller that waits for a run spins before it sleeps */
+  char note[256];          /* why CUDA was not used */
 
-  /* Guards what follows, and the life cycle of every plan and run. No backend call or user's code runs under it. */
-  uv_mutex_t lock;
-  uv_cond_t mail_or_idle;   /* wakes the threads that deliver mail: the one that opened it, and one that closes it */
-  kedge_plan *active;       /* the plans with live runs, latest first */
-  size_t active_on_devices; /* how many of them launch device work */
-  tree_t read_claims, write_claims; /* on homes; see run_order.c */
-  uint64_t submitted;
-  kedge_error refusal; /* why no more runs are accepted: it is closed, or the device is lost */
+  /* One for the user, one for each plan and store, and one for each call that may outlast all of those. Only a thread
+   * that has a reference adds another, and the thread that takes the count to zero frees the runtime. */
+  atomic_int references;
 
-  /* These have locks of their own. */
-  journals_t journals;
-  nvtx_t nvtx;
+  /* "The runtime's lock". It guards the fields below, and the life cycle of every plan and run. No thread calls the
+   * backend or the user's code while it holds this. */
+  mutex_t lock;
+  kedge_plan *active;               /* the plans with live runs, latest first */
+  size_t active_on_devices;         /* how many of those plans launch device work */
+  tree_t read_claims, write_claims; /* the homes in use; see run_order.c */
+  uint64_t submitted;               /* how many runs it has accepted */
+  kedge_error refusal;              /* why it accepts no more runs: it is closed, or the device is lost */
+
+  env_files_t env_files; /* has a lock of its own */
 };
 
 static inline void runtime_retain(kedge_runtime *runtime) { atomic_fetch_add(&runtime->references, 1); }
 void runtime_release(kedge_runtime *);
 
-/* Every call starts with this. A forked child has none of the threads, and may have their locks held for ever. */
+/* Refuses NULL, and a runtime that was opened before a fork. Every public call starts with this, since a forked child
+ * has none of the threads, and their locks may be held for ever there. */
 kedge_status runtime_check(const kedge_runtime *, kedge_error *);
-kedge_status runtime_check_stream(const kedge_runtime *, kedge_stream *, kedge_error *); /* and settles its device */
-
-/* Ends every run, and refuses later ones. */
-void runtime_lose_device(void *runtime, const kedge_error *, actor_t *);
+/* The same, but also refuses a runtime that is closed or has lost its device. This takes the runtime's lock. */
 kedge_status runtime_refusal(kedge_runtime *, kedge_error *);
+/* Refuses a stream on a device that the runtime does not have. Sets the stream's device if the user left it out. */
+kedge_status runtime_check_stream(const kedge_runtime *, kedge_stream *, kedge_error *);
 
 /* Gives spare memory past the pool's cap back to the system. A free may wait for the device, so this does nothing while
- * a run with device work is live. It follows each return of memory to the pool, and the end of each run. */
-void runtime_tidy(kedge_runtime *);
+ * a run with device work is live. Call it after each return of memory to the pool, and after the end of each run. */
+void runtime_trim_pool(kedge_runtime *);
 
 #endif

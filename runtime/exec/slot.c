@@ -1,5 +1,6 @@
 /* A plan's slots. All are allocated with the plan, so that one that cannot fit is refused at once. */
-#include "exec/run.h"
+#include "exec/slot.h"
+#include "exec/plan.h"
 
 static bool is_task(const node_decl_t *node) {
   return node->kind == NODE_ENQUEUE || (node->kind == NODE_CALLBACK && (node->call || node->on_skip));
@@ -40,7 +41,7 @@ static void create_tasks(kedge_plan *plan, run_slot_t *slot, task_sizes_t sizes)
   char *records = arena_alloc_aligned(&plan->arena, sizes.record_bytes, RECORD_ALIGNMENT);
   FOR_EACH (node, plan->program.declared.nodes) {
     if (!is_task(node)) continue;
-    next->visible.args = spans;
+    next->handle.args = spans;
     next++->record = records;
     spans += node->arguments.count;
     records += align_up(node->record_size, RECORD_ALIGNMENT);
@@ -89,7 +90,7 @@ void slots_create(kedge_plan *plan, int count) {
   task_sizes_t sizes = index_tasks(plan);
   index_steps(plan);
   size_t workers = (size_t)plan->runtime->workers.count;
-  plan->worker_queues = arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(plan_queue_t), CACHE_LINE);
+  plan->worker_queues = arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(group_queue_t), CACHE_LINE);
   plan->loop_queue = plan->worker_queues + workers;
   plan->slots.items = ARENA_NEW(&plan->arena, run_slot_t, (size_t)count);
   plan->slots.count = (uint32_t)count;
@@ -104,19 +105,19 @@ void slots_create(kedge_plan *plan, int count) {
     slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state_t), CACHE_LINE);
     for (uint32_t i = 0; i < program->steps.count; i++) {
       slot->steps[i].slot = slot;
-      atomic_init(&slot->steps[i].waits, step_waits(&program->steps.items[i]));
+      atomic_init(&slot->steps[i].dependencies_left, step_dependencies(&program->steps.items[i]));
     }
   }
   /* The first takes the slow part, such as loading kernels, out of the first run's way. */
   backend_t *backend = plan->runtime->backend;
-  if (backend->ops->prepare(backend, program, &plan->slots.items[0].memory, &plan->slots.items[0].device,
+  if (backend->ops->prepare(backend, program, &plan->slots.items[0].memory, &plan->slots.items[0].backend_slot,
                             &plan->trap.error))
     trap_spring(&plan->trap);
 }
 
 void slots_destroy(kedge_plan *plan) {
   FOR_EACH (slot, plan->slots) {
-    if (slot->device) plan->runtime->backend->ops->release(slot->device);
+    if (slot->backend_slot) plan->runtime->backend->ops->release(slot->backend_slot);
     for (int memory = 0; memory < MEMORY_COUNT; memory++) {
       pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
       pool_give_back(&plan->runtime->pool, slot->memory.tables[memory]);

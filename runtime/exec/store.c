@@ -10,7 +10,7 @@ static void destroy(kedge_store *store) {
   for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].block);
   free(store->name);
   free(store);
-  runtime_tidy(runtime);
+  runtime_trim_pool(runtime);
   runtime_release(runtime);
 }
 

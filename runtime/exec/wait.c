@@ -4,9 +4,7 @@
  * A wait and a join are cancellation points, but only where the thread holds nothing: between two rounds, and asleep.
  * kedge_plan_run and kedge_graph_run are none, since their caller would have no run to wait for before it frees the
  * homes. */
-#include "exec/run.h"
-
-enum { WORKERS_HEAD_START_NS = 20000, LONGEST_ROUND_NS = 10000000 };
+#include "exec/wait.h"
 
 typedef struct waiter {
   kedge_run *run;
@@ -25,7 +23,7 @@ static bool has_reached(kedge_run *run, run_state_t wanted) { return atomic_load
 
 static bool has_news(const waiter_t *waiter) {
   return has_reached(waiter->run, waiter->wanted) ||
-         (waiter->delivers && atomic_load(&waiter->runtime->mailbox.ringing));
+         (waiter->delivers && mailbox_is_ringing(&waiter->runtime->mailbox));
 }
 
 static bool is_over(const void *context) {
@@ -40,24 +38,24 @@ static bool spin(const waiter_t *waiter) {
   workers_t *pool = &runtime->workers;
   uint64_t began = uv_hrtime(), worker_seen = 0;
   if (!runtime->caller_spin_ns || spin_is_banned(&pool->callers_ban, began)) return false;
-  actor_t actor = workers_guest(pool, ACTOR_POLLER);
+  thread_context_t thread = workers_new_context(pool, THREAD_POLLER);
   spin_loop_t loop = {&pool->callers_ban, runtime->caller_spin_ns, began, began};
   bool spins = true;
-  atomic_fetch_add(&runtime->watches.idle_callers, 1);
+  atomic_fetch_add(&runtime->poller.idle_callers, 1);
   for (uint64_t now = began; spins && !has_news(waiter) && now < waiter->deadline; now = uv_hrtime()) {
     if (workers_idle(pool)) worker_seen = now;
-    if (now - worker_seen > WORKERS_HEAD_START_NS && watches_poll(&runtime->watches, &actor)) {
+    if (now - worker_seen > WORKERS_HEAD_START_NS && poller_poll(&runtime->poller, &thread)) {
       loop.found_at = now;
-      if (now - began > LONGEST_ROUND_NS) break; /* other runs' marks could keep it spinning for ever */
+      if (now - began > LONGEST_SPIN_ROUND_NS) break; /* other runs' marks could keep it spinning for ever */
     } else {
       spins = workers_spin(pool, &loop, now);
     }
   }
-  atomic_fetch_sub(&runtime->watches.idle_callers, 1);
+  atomic_fetch_sub(&runtime->poller.idle_callers, 1);
   return spins;
 }
 
-void run_wake_sleepers(kedge_run *run) {
+void wait_wake_sleepers(kedge_run *run) {
   for (waiter_t *sleeper = LIST_FIRST(&run->sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
     if (has_reached(run, sleeper->wanted)) uv_cond_broadcast(sleeper->condition);
 }
@@ -66,22 +64,23 @@ void run_wake_sleepers(kedge_run *run) {
 static void stop_sleeping(void *context) {
   waiter_t *waiter = context;
   if (!waiter->condition) return;
+  mutex_set_held(&waiter->runtime->lock, true);
   LIST_REMOVE(waiter, link);
-  uv_mutex_unlock(&waiter->runtime->lock);
+  mutex_unlock(&waiter->runtime->lock);
   uv_cond_destroy(&waiter->own_condition);
   waiter->condition = NULL;
 }
 
 static void sleep_until_news(waiter_t *waiter) {
-  uv_mutex_t *lock = &waiter->runtime->lock;
+  mutex_t *lock = &waiter->runtime->lock;
   uv_cond_init(&waiter->own_condition);
-  waiter->condition = waiter->delivers ? &waiter->runtime->mail_or_idle : &waiter->own_condition;
-  uv_mutex_lock(lock);
+  waiter->condition = waiter->delivers ? &waiter->runtime->mailbox.mail_or_idle : &waiter->own_condition;
+  mutex_lock(lock);
   LIST_INSERT_HEAD(&waiter->run->sleepers, waiter, link);
   cancellation_restore(&waiter->cancel_state);
   for (uint64_t now; !has_news(waiter) && (now = uv_hrtime()) < waiter->deadline;) {
-    if (waiter->deadline == UINT64_MAX) uv_cond_wait(waiter->condition, lock);
-    else uv_cond_timedwait(waiter->condition, lock, waiter->deadline - now);
+    if (waiter->deadline == UINT64_MAX) condition_wait(waiter->condition, lock);
+    else condition_wait_for(waiter->condition, lock, waiter->deadline - now);
   }
   cancellation_disable();
   stop_sleeping(waiter);
@@ -94,7 +93,7 @@ static void wait_in_rounds(waiter_t *waiter) {
     pthread_testcancel();
     cancellation_disable();
     if (!spin(waiter) && !has_news(waiter)) sleep_until_news(waiter);
-    if (waiter->delivers && atomic_load(&runtime->mailbox.ringing)) mailbox_deliver(runtime, is_over, waiter);
+    if (waiter->delivers && mailbox_is_ringing(&runtime->mailbox)) mailbox_deliver(&runtime->mailbox, is_over, waiter);
   }
 }
 
@@ -106,7 +105,7 @@ static void wait_until(kedge_run *run, run_state_t wanted, uint64_t deadline, in
   pthread_cleanup_pop(false);
 }
 
-static kedge_status may_block(kedge_runtime *runtime, kedge_error *error) {
+kedge_status wait_check_allowed(kedge_runtime *runtime, kedge_error *error) {
   kedge_status status = runtime_check(runtime, error);
   if (status || !workers_in_callback(&runtime->workers)) return status;
   return error_set(
@@ -123,15 +122,15 @@ kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *err
   DEFER_CANCELLATION();
   const int64_t longest_ms = (int64_t)1 << 40;
   kedge_status status = check_run(run, error);
-  if (status || (timeout_ms && (status = may_block(run->plan->runtime, error)))) return status;
+  if (status || (timeout_ms && (status = wait_check_allowed(run->plan->runtime, error)))) return status;
   kedge_runtime *runtime = run->plan->runtime;
   if (timeout_ms) {
     wait_until(run, RUN_ENDED,
                timeout_ms < 0 || timeout_ms > longest_ms ? UINT64_MAX : uv_hrtime() + (uint64_t)timeout_ms * 1000000,
                callers_cancel_state);
   } else if (!has_reached(run, RUN_ENDED) && !workers_in_callback(&runtime->workers)) {
-    actor_t actor = workers_guest(&runtime->workers, ACTOR_POLLER);
-    watches_sweep(&runtime->watches, &actor);
+    thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);
+    poller_sweep(&runtime->poller, &thread);
   }
   if (has_reached(run, RUN_ENDED)) return error_copy(error, &run->error);
   return error_set(error, KEDGE_ERROR_TIMEOUT, "the run has not ended after %lld ms, and goes on",
@@ -149,35 +148,15 @@ kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *er
     return status;
   /* Where a stream cannot follow the run, the caller does. */
   run_state_t wanted = backend->has_streams && run->plan->program.segments.count ? RUN_ISSUED : RUN_DRAINED;
-  if (!has_reached(run, wanted) && (status = may_block(runtime, error))) return status;
+  if (!has_reached(run, wanted) && (status = wait_check_allowed(runtime, error))) return status;
   wait_until(run, wanted, UINT64_MAX, callers_cancel_state);
 
-  uv_mutex_lock(&runtime->lock);
+  mutex_lock(&runtime->lock);
   backend_event_t *fence = has_reached(run, RUN_DRAINED) ? NULL : run->fence;
   if (fence) fence_retain(fence);
   status = error_copy(error, &run->error);
-  uv_mutex_unlock(&runtime->lock);
+  mutex_unlock(&runtime->lock);
   kedge_status waited = fence ? backend->ops->join_stream(backend, stream, fence, status ? NULL : error) : KEDGE_OK;
   fence_release(backend, fence);
   return status ? status : waited;
-}
-
-kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error) {
-  DEFER_CANCELLATION();
-  kedge_run *run;
-  kedge_status status = plan ? may_block(plan->runtime, error) : KEDGE_OK;
-  if (status || (status = kedge_plan_submit(plan, NULL, &run, error))) return status;
-  status = kedge_run_wait(run, -1, error);
-  kedge_run_release(run);
-  return status;
-}
-
-kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, kedge_error *error) {
-  DEFER_CANCELLATION();
-  kedge_plan *plan;
-  kedge_status status = may_block(runtime, error);
-  if (status || (status = kedge_plan_create(runtime, graph, NULL, &plan, error))) return status;
-  status = kedge_plan_run(plan, error);
-  kedge_plan_destroy(plan);
-  return status;
 }

@@ -14,7 +14,11 @@ MAY_INCLUDE = {
     "ptx": {"base"},
     "backend": MODEL | {"ptx"},
     "inspect": MODEL,
-    "exec": MODEL | {"graph", "plan", "backend", "inspect"},
+    "threads": {"base"},
+    "check": MODEL | {"backend"},
+    "observe": MODEL | {"inspect", "threads"},
+    "exec": MODEL | {"graph", "plan", "backend", "inspect", "threads",
+                     "check", "observe"},
     "mpi": {"base"},
     "package": set(),
 }

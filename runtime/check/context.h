@@ -1,0 +1,50 @@
+/* What check mode knows of a run, and where a view lies in a sandbox. */
+#ifndef KEDGE_CHECK_CONTEXT_H
+#define KEDGE_CHECK_CONTEXT_H
+
+#include "backend/pool.h"
+
+/* The copy of those views of one node that overlap each other. They keep the pitch and the alignment that they have in
+ * their replica.
+ *
+ *   block:  | poison | the views, with poison between their rows | poison |
+ *           0        margin                                               size */
+typedef struct sandbox {
+  struct sandbox *next; /* of the same node */
+  view_use_t whole;     /* the smallest view around them all */
+  region_t real;        /* where `whole` lies in its replica */
+  void *block;
+  size_t size, margin;
+  char *before; /* a copy on the host of the block's contents, as the node got them */
+} sandbox_t;
+
+/* The arrays belong to the run's slot. */
+typedef struct {
+  const program_t *program;
+  backend_t *backend;
+  memory_pool_t *pool;
+  int worker;            /* the index of the calling worker */
+  const char *params;    /* the run's */
+  char **bases;          /* for each replica: its address */
+  char **moved;          /* for each use of a view: its address in a sandbox, or NULL */
+  sandbox_t **sandboxes; /* for each node: the list of its sandboxes */
+} check_context_t;
+
+static inline char **moved_address(const check_context_t *check, const view_use_t *use) {
+  return &check->moved[use - check->program->declared.uses.items];
+}
+
+static inline bool sandbox_contains(const check_context_t *check, const sandbox_t *box, const view_use_t *use) {
+  return (uintptr_t)*moved_address(check, use) - (uintptr_t)box->block < box->size;
+}
+
+/* Where a view lies in `contents`, which is the sandbox's block or a copy of it. */
+static inline region_t sandbox_part(const sandbox_t *box, const view_use_t *use, char *contents) {
+  size_t element = box->real.row_bytes / rect_width(box->whole.area);
+  size_t offset = box->margin + (use->area.y0 - box->whole.area.y0) * box->real.pitch +
+                  (use->area.x0 - box->whole.area.x0) * element;
+  return (region_t){contents + offset, rect_width(use->area) * element, rect_height(use->area), box->real.pitch,
+                    MEMORY_PAGEABLE};
+}
+
+#endif

@@ -1,0 +1,112 @@
+/* Opens and closes runtimes. */
+#include "base/desc.h"
+#include "base/signals.h"
+#include "exec/lifecycle.h"
+#include "exec/options.h"
+
+#include <stdlib.h>
+
+const char *kedge_version(void) { return KEDGE_VERSION; }
+
+#ifndef KEDGE_HAVE_CUDA
+kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge_error *error) {
+  (void)config, (void)result;
+  return error_set(error, KEDGE_ERROR_UNSUPPORTED, "kedge was built without the CUDA toolkit");
+}
+#endif
+
+/* Only a machine with no usable GPU falls back to the CPU. Any other failure is the user's to see. */
+static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
+  const backend_config_t config = {desc->ordinals,     desc->device_count, desc->workers,   desc->only_device,
+                                   desc->shuffle_seed, poller_wake,        &runtime->poller};
+  kedge_error reason;
+  error_set(&reason, KEDGE_ERROR_UNSUPPORTED, "the CPU backend was asked for");
+  if (desc->backend != KEDGE_BACKEND_CPU) {
+    /* The driver starts threads of its own when it is initialized and for each context. They inherit this mask. */
+    sigset_t callers_mask = signals_block_asynchronous();
+    kedge_status status = cuda_open(&config, &runtime->backend, &reason);
+    signals_restore(&callers_mask);
+    if (!status) return KEDGE_OK;
+    if (status != KEDGE_ERROR_UNSUPPORTED || desc->backend == KEDGE_BACKEND_CUDA) return error_copy(error, &reason);
+  }
+  (void)snprintf(runtime->note, sizeof runtime->note, "%.255s", reason.message);
+  return cpu_open(&config, &runtime->backend, error);
+}
+
+static kedge_status poll_event(void *runtime, void *event, kedge_error *error) {
+  backend_t *backend = ((kedge_runtime *)runtime)->backend;
+  return backend->ops->poll(backend, event, error);
+}
+
+static void lose_device(void *runtime, const kedge_error *reason, thread_context_t *thread) {
+  runs_stop_all(runtime, reason, thread);
+}
+
+static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
+  kedge_status status = mailbox_open(&runtime->mailbox, error);
+  if (status || (status = env_files_open(&runtime->env_files, error)) || (status = open_backend(runtime, desc, error)))
+    return status;
+  runtime->pool.backend = runtime->backend;
+  runtime->poller.poll = poll_event;
+  runtime->poller.on_fault = lose_device;
+  runtime->poller.context = runtime;
+  runtime->workers.poller = &runtime->poller;
+  runtime->workers.spin_ns = 1000 * (uint64_t)(desc->spin_us ? MAX(desc->spin_us, 0) : runtime->backend->spin_us);
+  /* By default a caller that waits is more patient than a worker: it is one thread, and it is waiting for just this. */
+  runtime->caller_spin_ns = runtime->workers.spin_ns * (desc->spin_us ? 1 : CALLER_SPIN_FACTOR);
+  runtime->workers.shuffle_seed = desc->shuffle_seed;
+  status = poller_start(&runtime->poller, desc->workers, error);
+  return status ? status : workers_start(&runtime->workers, desc->workers, error);
+}
+
+static void stop(kedge_runtime *runtime) {
+  poller_stop(&runtime->poller);
+  workers_stop(&runtime->workers);
+  if (runtime->backend) runtime->backend->ops->stop(runtime->backend);
+  mailbox_close(&runtime->mailbox);
+  runtime_release(runtime);
+}
+
+kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **result, kedge_error *error) {
+  DEFER_CANCELLATION();
+  if (!result)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "kedge_runtime_open has nowhere to put the runtime: its second argument is NULL");
+  *result = NULL;
+  runtime_options_t options;
+  kedge_status status = options_read(&options, desc, error);
+  if (status) return status;
+  kedge_runtime *runtime = aligned_alloc(_Alignof(kedge_runtime), sizeof *runtime);
+  if (!runtime) return error_no_memory(error);
+  *runtime = (kedge_runtime){
+      .references = 1, .process = uv_os_getpid(), .check = options.desc.check, .verify = options.verify};
+  mutex_init(&runtime->lock);
+  mailbox_init(&runtime->mailbox, &runtime->lock, &runtime->workers);
+  pool_init(&runtime->pool);
+  poller_init(&runtime->poller);
+  workers_init(&runtime->workers);
+  env_files_init(&runtime->env_files);
+  nvtx_init(&runtime->tracer.nvtx);
+
+  status = start(runtime, &options.desc, error);
+  if (status) stop(runtime);
+  else *result = runtime;
+  return status ? status : error_clear(error);
+}
+
+kedge_status kedge_runtime_close(kedge_runtime *runtime) {
+  DEFER_CANCELLATION();
+  if (!runtime) return KEDGE_OK;
+  if (runtime_check(runtime, NULL)) return KEDGE_ERROR_UNSUPPORTED;
+  if (workers_in_callback(&runtime->workers)) return KEDGE_ERROR_DEADLOCK;
+  kedge_error reason;
+  error_set(&reason, KEDGE_ERROR_CANCELLED, "the runtime was closed");
+  thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);
+  runs_stop_all(runtime, &reason, &thread);
+  thread_run_deferred(&thread);
+  /* The closing thread delivers the mail, since the user's loop may already have stopped watching the descriptor. */
+  mailbox_deliver_until_idle(&runtime->mailbox);
+  kedge_status status = env_files_status(&runtime->env_files);
+  stop(runtime);
+  return status;
+}

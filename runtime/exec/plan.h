@@ -1,0 +1,62 @@
+/* A plan: a program, the slots that it runs in, and its live runs. */
+#ifndef KEDGE_EXEC_PLAN_H
+#define KEDGE_EXEC_PLAN_H
+
+#include "exec/home_memory.h"
+#include "exec/slot.h"
+#include "inspect/report_replay.h"
+
+enum { MAX_IN_FLIGHT = 1024, MAX_QUEUED = 1 << 20 };
+
+/* A use of a home that later runs may have to wait for; see run_order.c. */
+typedef struct home_claim {
+  tree_node_t node;
+  const home_span_t *home;
+  kedge_plan *plan;
+  kedge_run *run; /* the run that binds the home, or NULL for a fixed home of the plan */
+  bool withdrawn; /* it is a fixed home's claim, and is in no tree now */
+  struct home_claim *next_withdrawn;
+} home_claim_t;
+
+struct kedge_plan {
+  /* These do not change once the plan is made. */
+  kedge_runtime *runtime;
+  trap_t trap;
+  arena_t arena;
+  program_t program;
+  kedge_plan_info info;
+  bool replays;               /* its runs may replay segments as CUDA Graphs */
+  bool has_on_skip;           /* some callback node has an on_skip */
+  home_set_t homes;           /* the fixed homes, sorted by address */
+  indices_t externals;        /* the buffers that a run binds */
+  const home_usage_t *usages; /* for each buffer */
+  indices_t roots;            /* the steps that follow no other */
+  indices_t cross_run_steps;  /* the steps that the next run follows */
+  uint32_t sink_count;        /* how many steps have no step that follows them */
+  uint32_t *task_of;          /* for each node: its index among a slot's tasks, or NONE */
+  ARRAY(run_slot_t) slots;
+  group_queue_t *worker_queues; /* the plan's part of each worker's queue */
+  group_queue_t *loop_queue;    /* the plan's part of the mailbox */
+
+  /* These are statistics, and order nothing. */
+  atomic_size_t segments_streamed, segments_replayed;
+
+  /* The runtime's lock guards the rest. */
+  int references; /* the user's, and one for each run that is live or that the user has not released */
+  uint64_t submitted, started;
+  replay_failures_t replay_failures;
+  uint32_t queued, spare_count;
+  kedge_run *oldest, *newest; /* the ends of the list of its live runs */
+  tree_t live_runs;           /* the same runs, by sequence number */
+  home_claim_t *claims;       /* one for each fixed home */
+  home_claim_t *withdrawn_claims;
+  kedge_run *next_to_start; /* the oldest queued run */
+  kedge_run *last_started;  /* NULL once that run has ended */
+  kedge_run *spare_runs;    /* released runs, linked by `older`, for later submits to reuse */
+  kedge_plan *next_active, **active_link;
+};
+
+/* Frees a plan that has no references left, or does nothing for NULL. The caller must not hold the runtime's lock. */
+void plan_free(kedge_plan *);
+
+#endif

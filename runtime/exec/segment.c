@@ -1,0 +1,61 @@
+#include "exec/segment.h"
+
+#include "exec/outcomes.h"
+#include "exec/task.h"
+
+/* What a segment's work follows on the device. */
+static launch_request_t request_order(const kedge_run *run, uint32_t index) {
+  /* Unless the segment has waited for the run before, that may still be preparing its slot. */
+  const run_slot_t *previous = run->plan->program.segments.items[index].cross_run.count ? run->previous_slot : NULL;
+  return (launch_request_t){.segment = index,
+                            .previous = previous ? previous->backend_slot : NULL,
+                            .after = run->after,
+                            .after_count = run->after_count};
+}
+
+static bool skips_any(const kedge_run *run, const segment_t *segment) {
+  const program_t *program = &run->plan->program;
+  if (!atomic_load(&((kedge_run *)run)->has_skips)) return false;
+  FOR_RANGE (index, segment->launches)
+    FOR_RANGE (i, program->launches.items[index].members)
+      if (op_must_skip(run, program->links.items[i])) return true;
+  return false;
+}
+
+static void note_replay_failure(void *run, uint32_t segment, const char *reason) {
+  kedge_plan *plan = ((kedge_run *)run)->plan;
+  mutex_lock(&plan->runtime->lock);
+  replay_failures_add(&plan->replay_failures, segment, reason);
+  mutex_unlock(&plan->runtime->lock);
+}
+
+kedge_status segment_launch(kedge_run *run, uint32_t index, kedge_error *error) {
+  kedge_plan *plan = run->plan;
+  const segment_t *launched = &plan->program.segments.items[index];
+  launch_request_t request = request_order(run, index);
+  request.replay = run->replays && !launched->alone && !skips_any(run, launched);
+  if (request.replay && launched->shifts && run->slot->shifted) {
+    request.replay = false;
+    note_replay_failure(run, index, "a binding's alignment moved the data of a batch: align bindings to 256 bytes");
+  }
+  request.inputs = run_inputs_of(run);
+  request.fixed_allocations = run->fixed_allocations;
+  request.timer = run->timer;
+  request.run = run;
+  request.admit = run_admit;
+  request.fail = run_fail;
+  request.enqueue = task_enqueue;
+  request.replay_failed = note_replay_failure;
+  bool replayed = false;
+  if (run->timeline) tracing_enter_segment(&plan->runtime->tracer, &plan->program, launched);
+  kedge_status status = plan->runtime->backend->ops->launch(run->slot->backend_slot, &request, &replayed, error);
+  if (run->timeline) tracing_leave_segment(&plan->runtime->tracer);
+  atomic_fetch_add_explicit(replayed ? &plan->segments_replayed : &plan->segments_streamed, 1, memory_order_relaxed);
+  return status;
+}
+
+kedge_status segment_synchronize(kedge_run *run, uint32_t segment, kedge_error *error) {
+  backend_t *backend = run->plan->runtime->backend;
+  const launch_request_t followed = segment == NONE ? (launch_request_t){0} : request_order(run, segment);
+  return backend->ops->synchronize(backend, run->slot->backend_slot, &followed, error);
+}

@@ -1,0 +1,117 @@
+/* The public calls that submit, cancel and release runs. */
+#include "base/desc.h"
+#include "exec/bindings.h"
+#include "exec/lifecycle.h"
+#include "exec/wait.h"
+
+static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error) {
+  kedge_plan *plan = run->plan;
+  kedge_runtime *runtime = plan->runtime;
+  thread_context_t thread = workers_new_context(&runtime->workers, THREAD_SUBMITTER);
+  mutex_lock(&runtime->lock);
+  kedge_status status = error_copy(error, &runtime->refusal);
+  if (!status && plan->queued == MAX_QUEUED)
+    status = error_set(error, KEDGE_ERROR_LIMIT, "the plan has %d runs queued, which is the limit: wait for some",
+                       MAX_QUEUED);
+  if (!status) {
+    run->references = 1 + (result != NULL);
+    if (result) *result = run;
+    run_accept(run, &thread);
+  }
+  runtime_retain(runtime); /* the run may end, and its on_done destroy the plan, before this returns */
+  mutex_unlock(&runtime->lock);
+  thread_run_deferred(&thread);
+  mailbox_report_busy(&runtime->mailbox);
+  runtime_release(runtime);
+  return status;
+}
+
+/* A server may have more plans than the cache holds. A submit reaches these parts of a plan one through another, so it
+ * would wait for each in turn, partly under the runtime's lock. This fetches their beginnings all at once. It must be
+ * inlined, since GCC removes a call that does nothing but prefetch. */
+static inline __attribute__((always_inline)) void prefetch_plan(const kedge_plan *plan) {
+  const program_t *program = &plan->program;
+  __builtin_prefetch(&plan->spare_runs);
+  __builtin_prefetch(plan->homes.items);
+  __builtin_prefetch(plan->claims);
+  __builtin_prefetch(plan->slots.items);
+  __builtin_prefetch(plan->roots.items);
+  __builtin_prefetch(program->steps.items);
+  __builtin_prefetch(program->ops.items);
+  __builtin_prefetch(program->declared.nodes.items);
+  __builtin_prefetch(program->declared.buffers.items);
+  __builtin_prefetch(plan->slots.items[0].steps);
+}
+
+kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **optional,
+                               kedge_error *error) {
+  DEFER_CANCELLATION();
+  if (optional) *optional = NULL;
+  if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
+  prefetch_plan(plan);
+  kedge_run_desc desc;
+  kedge_status status = runtime_check(plan->runtime, error);
+  if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_run_desc), error))) return status;
+  kedge_run *run = run_new(plan);
+  if (!run) return error_no_memory(error);
+  run->on_done = desc.on_done;
+  run->user = desc.user;
+  run->on_loop = desc.on_loop;
+  if (desc.trace || env_files_want_runs(&plan->runtime->env_files)) {
+    run->timeline = tracing_submit(&plan->runtime->tracer, &plan->program, plan->runtime->workers.count);
+    if (!run->timeline) status = error_no_memory(error);
+  }
+  if (!status && !(status = run_bind(run, &desc, error)) && !(status = run_follow_streams(run, &desc, error)) &&
+      !(status = enter(run, optional, error)))
+    return KEDGE_OK;
+
+  run_release_fences(run);
+  run_free(run);
+  kedge_error refusal; /* a lost device makes its pointers look wrong, and is the better answer */
+  return runtime_refusal(plan->runtime, &refusal) ? error_copy(error, &refusal) : status;
+}
+
+void kedge_run_cancel(kedge_run *run) {
+  DEFER_CANCELLATION();
+  if (!run || runtime_check(run->plan->runtime, NULL)) return;
+  kedge_runtime *runtime = run->plan->runtime;
+  kedge_error reason;
+  error_set(&reason, KEDGE_ERROR_CANCELLED, "the run was cancelled");
+  thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);
+  runtime_retain(runtime);
+  mutex_lock(&runtime->lock);
+  run_cancel(run, &reason, &thread);
+  mutex_unlock(&runtime->lock);
+  thread_run_deferred(&thread);
+  runtime_release(runtime);
+}
+
+void kedge_run_release(kedge_run *run) {
+  DEFER_CANCELLATION();
+  if (!run || runtime_check(run->plan->runtime, NULL)) return;
+  kedge_runtime *runtime = run->plan->runtime;
+  mutex_lock(&runtime->lock);
+  kedge_plan *unused = run_drop(run);
+  mutex_unlock(&runtime->lock);
+  plan_free(unused);
+}
+
+kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error) {
+  DEFER_CANCELLATION();
+  kedge_run *run;
+  kedge_status status = plan ? wait_check_allowed(plan->runtime, error) : KEDGE_OK;
+  if (status || (status = kedge_plan_submit(plan, NULL, &run, error))) return status;
+  status = kedge_run_wait(run, -1, error);
+  kedge_run_release(run);
+  return status;
+}
+
+kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, kedge_error *error) {
+  DEFER_CANCELLATION();
+  kedge_plan *plan;
+  kedge_status status = wait_check_allowed(runtime, error);
+  if (status || (status = kedge_plan_create(runtime, graph, NULL, &plan, error))) return status;
+  status = kedge_plan_run(plan, error);
+  kedge_plan_destroy(plan);
+  return status;
+}

@@ -1,0 +1,33 @@
+/* The files that KEDGE_DOT, KEDGE_TRACE and KEDGE_REPORT name. Each gets an entry for every plan or run, in one write,
+ * so any number of runtimes may share a file. */
+#ifndef KEDGE_OBSERVE_ENV_FILES_H
+#define KEDGE_OBSERVE_ENV_FILES_H
+
+#include "inspect/trace.h"
+
+#include "base/mutex.h"
+
+typedef struct {
+  int fd;
+  bool open;
+  const char *ending; /* kept after the last entry, so that the file is whole at any time; or NULL */
+  bool failed;        /* and so gets no more */
+} env_file_t;
+
+typedef struct {
+  env_file_t dot, trace, report;
+  trace_group_t group;
+  mutex_t lock;
+} env_files_t;
+
+void env_files_init(env_files_t *);
+kedge_status env_files_open(env_files_t *, kedge_error *);
+kedge_status env_files_status(env_files_t *); /* KEDGE_ERROR_IO if an entry was lost */
+void env_files_destroy(env_files_t *);
+
+static inline bool env_files_want_runs(const env_files_t *all) { return all->trace.open || all->report.open; }
+
+void env_files_add_plan(env_files_t *, const program_t *);
+void env_files_add_run(env_files_t *, const timeline_t *);
+
+#endif
