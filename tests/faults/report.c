@@ -27,7 +27,7 @@ void begin_case(const char *format, ...) {
   alarm(PATIENCE_S);
 }
 
-void give_up(const char *format, ...) {
+void fail_test(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   fprintf(stderr, "%s: ", case_name);

@@ -10,8 +10,8 @@ extern kedge_error last_error;
 /* Names what follows in any report, and ends the program if it hangs. */
 void begin_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-_Noreturn void give_up(const char *format, ...) __attribute__((format(printf, 1, 2)));
-#define REQUIRE(condition, ...) ((condition) ? (void)0 : give_up(__VA_ARGS__))
+_Noreturn void fail_test(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : fail_test(__VA_ARGS__))
 void must(kedge_status);
 
 #endif
