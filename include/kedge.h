@@ -1,7 +1,23 @@
 /* kedge: declare kernels, copies and host callbacks as a graph, and never synchronize by hand.
  *
- * A zero field means "the default". A call copies what its descriptor points to, except homes and `user`.
- * A struct that may grow starts with `struct_size`, which KEDGE_DESC fills; 0 means its size in the first release.
+ * Declare a graph, compile it into a plan on a runtime, and submit runs of the plan. These rules hold throughout.
+ *
+ * Descriptors. A zero field means the default. A call copies its descriptor and what that points to, except homes and
+ * `user` pointers. A struct that may grow starts with `struct_size`, which KEDGE_DESC fills in. A `struct_size` of 0
+ * means the struct's size in the first release.
+ *
+ * Errors. A function whose last parameter is `error` returns KEDGE_OK or the status of its failure. It describes a
+ * failure in `*error`, unless `error` is NULL.
+ *
+ * Callers. The comment on each function ends by saying who may call it:
+ *   Anywhere        Any thread, also inside a callback, and several threads at once.
+ *   Graph's thread  Any thread, also inside a callback, while no other thread uses that graph.
+ *   Opening thread  The thread that called kedge_runtime_open.
+ *   Blocking        Any thread, but inside a callback of the same runtime it returns KEDGE_ERROR_DEADLOCK. On the
+ *                   opening thread it runs the `on_loop` callbacks that fall due while it waits.
+ * Here a callback is any function of a node, or a run's `on_done`. A handle must not be used after it is destroyed,
+ * closed or released. In a forked child, calls on the parent's handles are refused or do nothing.
+ *
  * Every function is an exported symbol, so a foreign-function interface needs none of the macros. */
 #ifndef KEDGE_H
 #define KEDGE_H
@@ -16,17 +32,20 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-/* These may be destroyed in any order: each keeps alive what it needs. All but a graph are thread-safe. */
+/* Handles may be destroyed in any order, because each keeps alive what it needs. */
 typedef struct kedge_runtime kedge_runtime; /* devices and worker threads */
 typedef struct kedge_store kedge_store;     /* data that stays on the devices between runs */
-typedef struct kedge_graph kedge_graph;     /* what you declare */
-typedef struct kedge_plan kedge_plan;       /* a compiled graph, run any number of times */
-typedef struct kedge_run kedge_run;         /* one execution */
+typedef struct kedge_graph kedge_graph;     /* the buffers and nodes that you declare */
+typedef struct kedge_plan kedge_plan;       /* a compiled graph, which can run any number of times */
+typedef struct kedge_run kedge_run;         /* one execution of a plan */
+
+/* A node of a graph. All zero means no node. */
 typedef struct kedge_node {
   uint32_t graph, index;
-} kedge_node; /* all zero: no node */
+} kedge_node;
 
-/* 0 lets kedge choose. A bare device number is refused. */
+/* Where data lies or a node runs: KEDGE_HOST (pageable memory), KEDGE_PINNED (page-locked host memory),
+ * KEDGE_DEVICE(index), or 0 to let kedge choose. A bare device number is refused. */
 typedef int32_t kedge_place;
 enum { KEDGE_HOST = -1, KEDGE_PINNED = -2 };
 #define KEDGE_DEVICE(index) ((kedge_place)(0x100 + (index)))
@@ -35,79 +54,120 @@ enum { KEDGE_HOST = -1, KEDGE_PINNED = -2 };
 
 typedef enum {
   KEDGE_OK,
-  KEDGE_ERROR_INVALID, /* a bad argument or graph */
-  KEDGE_ERROR_CYCLE,
-  KEDGE_ERROR_LIMIT, /* past a documented limit */
-  KEDGE_ERROR_NO_MEMORY,
+  KEDGE_ERROR_INVALID,     /* a bad argument or graph */
+  KEDGE_ERROR_CYCLE,       /* the edges form a cycle */
+  KEDGE_ERROR_LIMIT,       /* past a documented limit, or a limit of the device */
+  KEDGE_ERROR_NO_MEMORY,   /* an allocation failed, or the plan cannot fit */
   KEDGE_ERROR_UNSUPPORTED, /* this backend or device cannot do it */
   KEDGE_ERROR_DRIVER,      /* the driver refused a call */
-  KEDGE_ERROR_DEVICE_LOST, /* a fault has ruined CUDA for this process */
+  KEDGE_ERROR_DEVICE_LOST, /* a device fault has made CUDA unusable in this process */
   KEDGE_ERROR_CALLBACK,    /* a callback reported failure */
-  KEDGE_ERROR_CHECK,       /* check mode: a node broke what it declared */
-  KEDGE_ERROR_CANCELLED,
-  KEDGE_ERROR_TIMEOUT,  /* of a wait; the run goes on */
-  KEDGE_ERROR_DEADLOCK, /* this call would wait for its own caller */
-  KEDGE_ERROR_IO
+  KEDGE_ERROR_CHECK,       /* in check mode, a node did what it had not declared */
+  KEDGE_ERROR_CANCELLED,   /* the run was cancelled, or the runtime is closed */
+  KEDGE_ERROR_TIMEOUT,     /* a wait ran out of time, and the run goes on */
+  KEDGE_ERROR_DEADLOCK,    /* this call would wait for its own caller */
+  KEDGE_ERROR_IO           /* a file could not be opened or written */
 } kedge_status;
 
-/* Optional everywhere: pass NULL for the status alone. */
 typedef struct kedge_error {
   kedge_status status;
-  int code; /* the driver's or the callback's own */
-  kedge_node node;
-  char message[512]; /* names the node, the buffer and the rule */
+  int code;          /* the code that the driver or the callback returned, if any */
+  kedge_node node;   /* the node at fault, if any */
+  char message[512]; /* names the node, the buffer and the rule that was broken */
 } kedge_error;
 
-const char *kedge_status_name(kedge_status);
+/* Returns the enumerator's name as a static string, such as "KEDGE_ERROR_CYCLE", or "unknown status". Anywhere. */
+const char *kedge_status_name(kedge_status status);
+
+/* Returns the version of the loaded library as a static string, such as "0.1.0". Anywhere. */
 const char *kedge_version(void);
 
 /* Runtime ---------------------------------------------------------------------------------------------------- */
 
 typedef enum { KEDGE_BACKEND_AUTO, KEDGE_BACKEND_CUDA, KEDGE_BACKEND_CPU } kedge_backend;
 
-/* A zero field takes its value from the environment variable beside it, then from the default. */
+/* A zero field takes its value from the environment variable that is named beside it, and then from the default. */
 typedef struct kedge_runtime_desc {
   uint32_t struct_size;
-  kedge_backend backend;   /* KEDGE_BACKEND=cuda|cpu; default: CUDA if there is a GPU, else CPU */
-  const int *ordinals;     /* KEDGE_DEVICES=0,1; default: all GPUs, or one CPU device. A repeat is a further device */
-  int device_count;        /* of `ordinals`; without them, the first so many */
-  int workers;             /* KEDGE_WORKERS */
-  int spin_us;             /* how long an idle thread polls before it sleeps; negative: never */
-  bool check;              /* KEDGE_CHECK=1: catch nodes that break what they declared */
-  uint64_t shuffle_seed;   /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
-  kedge_place only_device; /* of the devices chosen above, open just this one, counting round past the last */
+  kedge_backend backend; /* KEDGE_BACKEND=cuda|cpu; by default CUDA if there is a GPU, and otherwise the CPU */
+  /* KEDGE_DEVICES=0,1: the GPUs to open; by default all of them, or one CPU device. An ordinal that is repeated gives a
+   * further device on the same GPU. */
+  const int *ordinals;
+  int device_count;      /* the length of `ordinals`; if that is NULL, the first so many devices are opened */
+  int workers;           /* KEDGE_WORKERS: the number of threads that run callbacks */
+  int spin_us;           /* how long an idle thread polls before it sleeps; if negative, it sleeps at once */
+  bool check;            /* KEDGE_CHECK=1: catch nodes that do what they have not declared */
+  uint64_t shuffle_seed; /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
+  /* KEDGE_DEVICE(index) opens only one of the devices chosen above. The index is taken modulo their number. */
+  kedge_place only_device;
 } kedge_runtime_desc;
 
 typedef struct kedge_device_info {
   uint32_t struct_size;
   kedge_backend backend;
-  char name[256], note[256]; /* note: why CUDA was not used */
+  char name[256];
+  char note[256]; /* on the CPU backend, why CUDA was not used */
   int ordinal, capability_major, capability_minor, multiprocessors, driver_version, toolkit_version;
-  size_t memory, free_memory;
-  uint64_t peers; /* bit i: reaches device i directly */
+  size_t memory, free_memory; /* in bytes; what the runtime has pooled for reuse counts as free */
+  uint64_t peers;             /* bit i is set if this device reaches device i directly */
 } kedge_device_info;
 
-kedge_status kedge_runtime_open(const kedge_runtime_desc *, kedge_runtime **, kedge_error *);
-kedge_status kedge_runtime_close(kedge_runtime *); /* cancels its runs, waits for them, and ends its threads */
-int kedge_device_count(const kedge_runtime *);
-kedge_status kedge_device_describe(const kedge_runtime *, kedge_place, kedge_device_info *, kedge_error *);
-kedge_status kedge_alloc(kedge_runtime *, kedge_place, size_t bytes, void **, kedge_error *);
-void kedge_free(kedge_runtime *, void *);
+/* Opens the devices, starts the workers, and sets `*runtime`, to NULL on failure. `desc` may be NULL for the defaults.
+ * The caller becomes the runtime's opening thread. Anywhere. */
+kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **runtime, kedge_error *error);
 
-/* When the descriptor is readable, dispatch runs the due `on_loop` callbacks. Call it on the thread that opened the
- * runtime; blocking calls on that thread do so too. kedge/uv.h does all this on a libuv loop. */
-int kedge_runtime_fd(kedge_runtime *);
-void kedge_runtime_dispatch(kedge_runtime *);
-/* For a loop that should stay alive just while runs are live. `changed` is called on the thread that opened the
- * runtime: now, and then inside a submit or a dispatch whenever the answer differs. NULL ends that. */
-void kedge_runtime_on_busy(kedge_runtime *, void (*changed)(bool busy, void *user), void *user);
+/* Cancels the runtime's runs, waits for them to end, and ends its threads. The calling thread, whichever it is, runs
+ * the remaining `on_loop` callbacks. Plans, runs and stores must still be destroyed, before or afterwards.
+ * Returns KEDGE_OK, also for NULL. KEDGE_ERROR_IO means that the runtime is closed, but a file that the environment
+ * named could not be written. After any other status the runtime is still open. Blocking. */
+kedge_status kedge_runtime_close(kedge_runtime *runtime);
+
+/* Returns the number of the runtime's devices, or 0 for NULL. Anywhere. */
+int kedge_device_count(const kedge_runtime *runtime);
+
+/* Fills `*info` for KEDGE_DEVICE(index). Set its `struct_size` first. Anywhere. */
+kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place device, kedge_device_info *info,
+                                   kedge_error *error);
+
+/* Allocates uninitialized memory at `place`, where 0 means KEDGE_PINNED. Sets `*memory`, to NULL on failure or for 0
+ * bytes. The memory lasts until kedge_free, or until the runtime is closed and its plans and stores are gone. CUDA may
+ * wait for the device in this call. Anywhere. */
+kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes, void **memory, kedge_error *error);
+
+/* Frees what kedge_alloc gave, or does nothing for NULL. It does not wait for runs, so those that use the memory must
+ * have ended. Anywhere. */
+void kedge_free(kedge_runtime *runtime, void *memory);
+
+/* The next three connect a runtime to an event loop. kedge/uv.h calls them for a libuv loop. */
+
+/* Returns a file descriptor that is readable while kedge_runtime_dispatch has work to do, or -1 if `runtime` is NULL or
+ * was opened before a fork. Watch the descriptor, but do not read or close it. Anywhere. */
+int kedge_runtime_fd(kedge_runtime *runtime);
+
+/* Runs the `on_loop` callbacks that are due now, and waits for no others. Opening thread; inside a callback it does
+ * nothing. */
+void kedge_runtime_dispatch(kedge_runtime *runtime);
+
+/* Lets a loop stay alive just while runs are live. `changed` is called on the opening thread: once with the present
+ * state, and then inside a submit or a dispatch whenever the state has changed. A later call replaces the function, and
+ * NULL removes it. Anywhere; from another thread than the opening one, the first report waits for a dispatch. */
+void kedge_runtime_on_busy(kedge_runtime *runtime, void (*changed)(bool busy, void *user), void *user);
 
 /* Graphs and data -------------------------------------------------------------------------------------------- */
 
-/* Building needs no checks: a graph keeps its first error, ignores later calls, and planning returns that error. */
+/* Building a graph needs no error checks. A graph keeps its first error and ignores later additions, and
+ * kedge_plan_create returns that error. */
+
+/* Returns a new, empty graph, or NULL if memory runs out. The other functions treat NULL as a graph that has failed.
+ * Anywhere. */
 kedge_graph *kedge_graph_create(void);
-kedge_status kedge_graph_status(const kedge_graph *, kedge_error *);
-void kedge_graph_destroy(kedge_graph *);
+
+/* Returns the graph's first error, or KEDGE_OK. Some faults, such as a cycle, are found only by planning.
+ * Graph's thread. */
+kedge_status kedge_graph_status(const kedge_graph *graph, kedge_error *error);
+
+/* Frees a graph, or does nothing for NULL. The plans made from it stay valid. Graph's thread. */
+void kedge_graph_destroy(kedge_graph *graph);
 
 typedef enum {
   KEDGE_U8 = 1,
@@ -122,113 +182,172 @@ typedef enum {
   KEDGE_F64
 } kedge_type;
 
-/* Rows of `count` elements. Give exactly one of `home`, `scratch` and `external`, and of `type` and `element_size`. */
+/* A buffer has `rows` rows of `count` elements. Its home is the memory that holds its contents before and after a run.
+ * Give exactly one of `home`, `scratch` and `external`, and exactly one of `type` and `element_size`. */
 typedef struct kedge_buffer_desc {
   uint32_t struct_size;
   const char *name;
-  const void *home; /* host or device memory, kedge finds out which; written only where a node writes */
-  bool scratch;     /* no home: its contents last for one run */
-  bool external;    /* each submit binds a home, which lies at `place` */
+  const void *home; /* host or device memory; kedge finds out which, and writes only the bytes that nodes write */
+  bool scratch;     /* the buffer has no home, and its contents last for one run */
+  bool external;    /* each submit binds a home to the buffer */
   kedge_type type;
   size_t element_size;
-  size_t count, rows; /* rows: default 1 */
-  size_t pitch;       /* bytes from row to row in the home; default: no gap */
-  kedge_place place;  /* for scratch: where copies into it land */
+  size_t count, rows; /* `rows` defaults to 1 */
+  size_t pitch;       /* bytes from one row to the next in the home; by default the rows have no gaps */
+  kedge_place place;  /* where an external buffer's homes lie, or where a copy node puts a scratch buffer */
 } kedge_buffer_desc;
 
-/* A home that kedge allocates, zeroed, and that any number of plans share. Copy nodes load and save it. */
+/* A store is a home that kedge allocates on the devices, and that any number of plans can share. Each device holds a
+ * shard: an even share of the rows, or of the elements if there is one row. Use copy nodes to load and save a store. */
 typedef struct kedge_store_desc {
   uint32_t struct_size;
   const char *name;
   kedge_type type;
   size_t element_size, count, rows;
-  uint64_t
-      devices; /* bit i: device i holds a shard, an even share of the rows (of one row: of its elements); default all */
-  size_t halo; /* a view reaching this far past a shard is still used in place */
-  bool replicated; /* each device holds all of it */
+  uint64_t devices; /* bit i is set if device i holds a shard; by default all do */
+  size_t halo;      /* a view may reach this many rows past a shard, and still be used in place */
+  bool replicated;  /* each device holds the whole store */
 } kedge_store_desc;
 
-kedge_status kedge_store_create(kedge_runtime *, const kedge_store_desc *, kedge_store **, kedge_error *);
-void kedge_store_shard(const kedge_store *, kedge_place, size_t *first, size_t *count);
-void kedge_store_destroy(kedge_store *);
+/* Allocates a store, fills it with zeros, and sets `*store`, to NULL on failure. CUDA may wait for the device in this
+ * call. Anywhere. */
+kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *desc, kedge_store **store,
+                                kedge_error *error);
 
-/* A rectangle of one buffer. Views may overlap freely. */
+/* Sets `*first` and `*count` to the rows of a device's shard without its halo, or to its elements if the store has one
+ * row. Both are 0 if the device has no shard. Either pointer may be NULL. Anywhere. */
+void kedge_store_shard(const kedge_store *store, kedge_place device, size_t *first, size_t *count);
+
+/* Releases the handle, or does nothing for NULL. The memory is freed once no graph or plan uses the store. Anywhere. */
+void kedge_store_destroy(kedge_store *store);
+
+/* A view is a rectangle of one buffer: `count` elements from `first`, in each of `rows` rows from `first_row`. Views
+ * may overlap freely. */
 typedef struct kedge_view {
   uint32_t graph, buffer;
   size_t first, count, first_row, rows;
 } kedge_view;
 
-kedge_view kedge_add_buffer(kedge_graph *, const kedge_buffer_desc *);
-kedge_view kedge_add_store(kedge_graph *, kedge_store *);
-kedge_view kedge_add_token(kedge_graph *, const char *name);    /* orders nodes as a buffer would; is no parameter */
-kedge_view kedge_slice(kedge_view, size_t first, size_t count); /* these elements of each row */
-kedge_view kedge_rows(kedge_view, size_t first, size_t count);
+/* Declares a buffer. Returns the view of all of it, or an all-zero view if the graph has failed. Graph's thread. */
+kedge_view kedge_add_buffer(kedge_graph *graph, const kedge_buffer_desc *desc);
 
-/* Arguments: passing a view is what declares the access ------------------------------------------------------- */
+/* Lets the graph use a store, and keeps the store alive. Returns the view of all of it, which is the same each time for
+ * one store, or an all-zero view on failure. Graph's thread. */
+kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store);
+
+/* Declares a token: a buffer with no data, which orders the nodes that read and write it. A token is not passed to a
+ * kernel. Returns its view, or an all-zero view if the graph has failed. Graph's thread. */
+kedge_view kedge_add_token(kedge_graph *graph, const char *name);
+
+/* Returns the view of `count` elements of each row, from `first` on, counted from the start of `view`. A result that
+ * reaches outside `view` is refused when a node uses it. Anywhere. */
+kedge_view kedge_slice(kedge_view view, size_t first, size_t count);
+
+/* Returns the view of `count` rows from `first` on, counted from the first row of `view`. A result that reaches outside
+ * `view` is refused when a node uses it. Anywhere. */
+kedge_view kedge_rows(kedge_view view, size_t first, size_t count);
+
+/* Arguments -------------------------------------------------------------------------------------------------- */
+
+/* Each function here returns one argument for a node, and may be called anywhere. Arguments are checked when the node
+ * is added. Passing a view gives a kernel a pointer to the view's first element, and also declares the access, from
+ * which kedge derives the order of nodes and the transfers. */
 
 typedef enum { KEDGE_REDUCE_SUM = 1, KEDGE_REDUCE_MIN, KEDGE_REDUCE_MAX } kedge_reduction;
+
 typedef struct kedge_arg {
   uint64_t opaque[8];
 } kedge_arg;
+
+/* A list of arguments. KEDGE_ARGS(...) makes one. */
 typedef struct kedge_args {
   const kedge_arg *items;
   size_t count;
-} kedge_args; /* KEDGE_ARGS(...) */
+} kedge_args;
+
+/* A list of nodes. KEDGE_NODES(...) makes one. */
 typedef struct kedge_nodes {
   const kedge_node *items;
   size_t count;
-} kedge_nodes; /* KEDGE_NODES(...) */
+} kedge_nodes;
 
-kedge_arg kedge_read(kedge_view);
-kedge_arg kedge_write(kedge_view);  /* overwrites all of it: the old contents are not brought */
-kedge_arg kedge_update(kedge_view); /* reads and writes */
-/* The node gets a copy of its own, holding the identity, which is then folded into the view's old contents.
- * The threads of one kernel still share that copy: they need atomics. A minimum or a maximum of floats passes over NaN,
- * as fmin and fmax do, and its identity is an infinity. */
-kedge_arg kedge_reduce(kedge_view, kedge_reduction);
-kedge_arg kedge_pitch(kedge_view);                 /* bytes from row to row where the node runs; fits any integer */
-kedge_arg kedge_stride(kedge_view);                /* the same in elements */
-kedge_arg kedge_value(const void *, size_t);       /* copied when the node is added */
-kedge_arg kedge_param(size_t offset, size_t size); /* these bytes of each run's `params` */
-kedge_arg kedge_field(kedge_arg, size_t offset, size_t size); /* stored into the struct value before it */
-kedge_arg kedge_implicit(kedge_arg); /* declared but not passed; the node must run at the view's home */
+/* Passes a view that the node only reads. */
+kedge_arg kedge_read(kedge_view view);
 
-/* Says what a value or a run parameter holds, so that a kernel that takes something else refuses it. KEDGE_VALUE and
- * KEDGE_PARAM call this. A value of up to 32 bytes is copied here, so the argument can outlive it. */
+/* Passes a view that the node overwrites completely. kedge does not bring the old contents to the node. */
+kedge_arg kedge_write(kedge_view view);
+
+/* Passes a view that the node reads and writes, or writes only in part. */
+kedge_arg kedge_update(kedge_view view);
+
+/* Passes a private copy of the view, filled with the reduction's identity. After the node, kedge folds the copy into
+ * the view, in the order in which the nodes were added. The buffer needs a `type`. The threads of one kernel share the
+ * copy, so they need atomics. A minimum or a maximum of floats ignores NaN, as fmin and fmax do, and its identity is an
+ * infinity. */
+kedge_arg kedge_reduce(kedge_view view, kedge_reduction reduction);
+
+/* Passes the bytes from one row of the view to the next where the node runs, which may differ from the home's pitch.
+ * The parameter may have any integer type. The node must take the view too. */
+kedge_arg kedge_pitch(kedge_view view);
+
+/* Passes the same distance as kedge_pitch, counted in elements. */
+kedge_arg kedge_stride(kedge_view view);
+
+/* Passes `size` bytes by value. They are copied when the node is added, and must last until then. */
+kedge_arg kedge_value(const void *bytes, size_t size);
+
+/* Passes a run parameter: the `size` bytes at `offset` in the `params` of each run. */
+kedge_arg kedge_param(size_t offset, size_t size);
+
+/* Makes `arg` a field of a struct instead of a parameter of its own. It replaces the `size` bytes at `offset` in the
+ * parameter before it, which must be a value or a run parameter. */
+kedge_arg kedge_field(kedge_arg arg, size_t offset, size_t size);
+
+/* Declares the access of `arg`, a view, without passing it to the kernel. Use it for memory that the node reaches
+ * through a pointer of its own. The node must then run where it can reach the view's home. */
+kedge_arg kedge_implicit(kedge_arg arg);
+
 typedef enum { KEDGE_KIND_UNKNOWN, KEDGE_KIND_INTEGER, KEDGE_KIND_FLOAT, KEDGE_KIND_POINTER } kedge_kind;
-kedge_arg kedge_typed(kedge_arg, kedge_kind);
+
+/* Says what kind of data a value or a run parameter holds, so that it is refused for a parameter of another kind. A
+ * value of up to 32 bytes is copied into the argument at once. KEDGE_VALUE and KEDGE_PARAM call this function. */
+kedge_arg kedge_typed(kedge_arg arg, kedge_kind kind);
 
 /* Nodes ------------------------------------------------------------------------------------------------------ */
 
+/* The size of a grid, a block or a cluster. `y` and `z` default to 1. */
 typedef struct kedge_dim {
   unsigned x, y, z;
-} kedge_dim; /* y and z default to 1 */
+} kedge_dim;
 
-/* The macros in kedge/kernel.h make one. By hand, give `image` or `handle`. */
+/* A kernel's code. The macros in kedge/kernel.h make one. To make one by hand, give `name` and `image`, or `handle`. */
 typedef struct kedge_kernel {
   uint32_t struct_size;
   const char *name;
   const void *image; /* PTX, cubin or fatbin that defines `name` */
   size_t image_size;
   void *handle;          /* a CUkernel or CUfunction */
-  const void *generated; /* the macros' entries and parameter types; versioned, since it is built into user code */
+  const void *generated; /* set by the macros: the kernel's entry points and the types of its parameters */
   /* A promise that the bytes at `image` stay as they are while nodes are added to the graph. Without it, each node that
    * names an image in writable memory costs a comparison with the graph's copy. */
   bool image_is_constant;
 } kedge_kernel;
+
+/* In each node's descriptor, `name` is what messages call the node. `after` lists nodes that it must follow, besides
+ * those that its views imply. `cost_us` is an estimate of its duration, which guides placement and priority. */
 
 typedef struct kedge_kernel_desc {
   uint32_t struct_size;
   const char *name;
   const kedge_kernel *kernel;
   kedge_dim grid, block;
-  size_t shared_bytes;
+  size_t shared_bytes; /* dynamic shared memory for each block */
   kedge_args args;
   kedge_nodes after;
-  kedge_place place;
-  double cost_us;    /* a hint for the planner */
-  bool cooperative;  /* for grid.sync(); a grid that cannot be resident all at once is refused */
-  kedge_dim cluster; /* blocks in a thread block cluster, at most 16; it must divide the grid */
+  kedge_place place; /* KEDGE_DEVICE(index), or 0 to let kedge choose */
+  double cost_us;
+  bool cooperative;  /* needed for grid.sync(); a grid that cannot be resident all at once is refused */
+  kedge_dim cluster; /* the blocks in a thread block cluster, at most 16; it must divide the grid */
 } kedge_kernel_desc;
 
 typedef struct kedge_copy_desc {
@@ -237,174 +356,273 @@ typedef struct kedge_copy_desc {
   kedge_view from, to;
   kedge_nodes after;
 } kedge_copy_desc;
+
 typedef struct kedge_fill_desc {
   uint32_t struct_size;
   const char *name;
   kedge_view to;
-  kedge_arg value;
+  kedge_arg value; /* one element, as a value or a run parameter; by default zero */
   kedge_nodes after;
 } kedge_fill_desc;
 
-/* A view or a value as a callback sees it. Values are always in host memory. */
+/* An argument as a callback sees it. A view has `rows` rows of `count` elements, which start `pitch` bytes apart. A
+ * value is always in host memory, and its `count` is its size in bytes. */
 typedef struct kedge_span {
   void *data;
   size_t count, rows, pitch;
 } kedge_span;
 
+/* One call of a callback or enqueue node. It is valid until the call returns, or if pending, until it is finished. */
 typedef struct kedge_task {
   const kedge_span *args; /* one for each of the node's arguments */
   size_t arg_count;
-  void *user, *run_user; /* the node's and the run's */
-  uint64_t run_index;    /* how many runs of this plan were submitted before */
-  void *stream, *state;  /* enqueue nodes: the CUstream, and its kedge_stream_state */
-  kedge_place place;
-  uint64_t ticket; /* what its run's submit drew from the node's `tickets` */
+  void *user, *run_user; /* the `user` of the node's descriptor, and that of the run's */
+  uint64_t run_index;    /* how many runs of this plan were submitted before this one */
+  void *stream, *state;  /* for an enqueue node: the CUstream, and what its kedge_stream_state opened for it */
+  kedge_place place;     /* an enqueue node's device, or KEDGE_HOST */
+  uint64_t ticket;       /* the number that this run drew from the node's `tickets` */
 } kedge_task;
 
-/* Returns 0, one of these, or any other code to fail with it. Like every function that kedge calls, it must return: it
- * must not throw or longjmp into kedge. */
+/* A node's function. It returns 0 for success, KEDGE_PENDING, KEDGE_SKIP, or any other code to fail the node. Like
+ * every function that kedge calls, it must return, and must not throw or longjmp through kedge. */
 typedef int (*kedge_function)(kedge_task *);
+
+/* Only a callback node may return these. */
 enum {
-  KEDGE_PENDING = INT32_MIN, /* callback nodes: the task stays valid, and holds no thread, until kedge_task_finish */
-  KEDGE_SKIP                 /* callback nodes: skip what depends on this node; no error */
+  KEDGE_PENDING = INT32_MIN, /* the task goes on without a thread, until kedge_task_finish */
+  KEDGE_SKIP                 /* skip the nodes that need this node's results, without an error */
 };
-int kedge_task_fail(kedge_task *, const char *message); /* returns a failure code */
-void kedge_task_finish(kedge_task *, int result);       /* from any thread, even before the callback returns */
-bool kedge_task_cancelled(const kedge_task *);
-kedge_status kedge_task_cause(const kedge_task *, kedge_error *); /* in on_skip: why; KEDGE_OK after a KEDGE_SKIP */
+
+/* Copies `message` for the run's error. Returns a failure code: the node fails when that is returned from its function
+ * or given to kedge_task_finish. Any thread may call it while the task is valid, but only one at a time. */
+int kedge_task_fail(kedge_task *task, const char *message);
+
+/* Ends a pending task with `result`, which is 0, KEDGE_SKIP or a failure code. Call it exactly once, and do not use the
+ * task or its views afterwards. It does not wait. Anywhere, even before the callback has returned KEDGE_PENDING. */
+void kedge_task_finish(kedge_task *task, int result);
+
+/* Returns whether the task's run has been cancelled, so that long work can stop early. Anywhere, while the task is
+ * valid. */
+bool kedge_task_cancelled(const kedge_task *task);
+
+/* Tells an `on_skip` why its node was skipped. Returns the run's error so far if the cause was a failure or a cancel.
+ * Returns KEDGE_OK if it was a KEDGE_SKIP, or if the task was not skipped. Anywhere, while the task is valid. */
+kedge_status kedge_task_cause(const kedge_task *task, kedge_error *error);
 
 typedef struct kedge_callback_desc {
   uint32_t struct_size;
   const char *name;
-  kedge_function call;             /* none: a join, which costs no trip to the host */
-  kedge_function on_skip;          /* called in its place and turn, with no views, if it is skipped or cancelled */
-  void (*on_cancel)(kedge_task *); /* tells a pending task, which must still finish */
+  kedge_function call; /* if NULL, the node is a join: it only orders other nodes, and costs no trip to the host */
+  /* Called instead of `call` if the node is skipped or cancelled. It keeps the node's place in the order, and the spans
+   * of its views are empty. */
+  kedge_function on_skip;
+  void (*on_cancel)(kedge_task *); /* tells a pending task that its run is cancelled; the task must still finish */
   void *user;
   kedge_args args;
   kedge_nodes after;
-  bool on_loop;    /* on the thread that opened the runtime, not on a worker */
-  bool rendezvous; /* it waits for another process, so no memory limit may order it with another such node */
+  bool on_loop; /* run the three functions on the opening thread, and not on a worker */
+  /* The node waits for another process. To avoid a deadlock, a memory limit never orders two such nodes. */
+  bool rendezvous;
   double cost_us;
-  uint64_t
-      *tickets; /* a counter that nodes may share: each submit draws its next number for each, as they were added */
+  /* A counter that nodes and plans may share. Each submit draws the next number for each node that names the counter,
+   * in the order in which the nodes were added. The counter must outlast the plans. */
+  uint64_t *tickets;
 } kedge_callback_desc;
 
-/* What a library needs for itself on a stream, such as a cuBLAS handle. No two nodes use one at once. */
+/* Opens what a library needs on each stream, such as a cuBLAS handle. No two nodes use one state at once. `open`
+ * returns 0 on success, and `close` is called when the plan is freed. */
 typedef struct kedge_stream_state {
   int (*open)(void *stream, void *user, void **state);
   void (*close)(void *state);
   void *user;
 } kedge_stream_state;
 
-/* A function that enqueues device work, such as a library call, on task->stream. Its views are in device memory. */
 typedef struct kedge_enqueue_desc {
   uint32_t struct_size;
   const char *name;
   const kedge_stream_state *state;
-  kedge_function call, cpu_call; /* cpu_call: does the same at once, on the CPU backend */
+  kedge_function call;     /* on CUDA: enqueues the work on task->stream */
+  kedge_function cpu_call; /* on the CPU backend: does the same work before it returns */
   void *user;
   kedge_args args;
   kedge_nodes after;
-  kedge_place place;
-  bool replayable; /* what it enqueues depends on its arguments alone: it is called again only when they change */
+  kedge_place place; /* KEDGE_DEVICE(index), or 0 to let kedge choose */
+  /* A promise that what `call` enqueues depends only on its arguments. kedge then captures the work for replays, and
+   * captures it again only when the arguments change. */
+  bool replayable;
   double cost_us;
 } kedge_enqueue_desc;
 
-kedge_node kedge_add_kernel(kedge_graph *, const kedge_kernel_desc *);
-kedge_node kedge_add_copy(kedge_graph *, const kedge_copy_desc *);
-kedge_node kedge_add_fill(kedge_graph *, const kedge_fill_desc *); /* value: one element; default zero */
-kedge_node kedge_add_callback(kedge_graph *, const kedge_callback_desc *);
-kedge_node kedge_add_enqueue(kedge_graph *, const kedge_enqueue_desc *);
-void kedge_add_edge(kedge_graph *, kedge_node before, kedge_node after);
+/* Each of the next five functions returns its new node, or no node if the graph has failed. Graph's thread. */
+
+/* Adds a kernel launch. Its arguments are the kernel's parameters in order, besides fields, tokens and implicit views.
+ */
+kedge_node kedge_add_kernel(kedge_graph *graph, const kedge_kernel_desc *desc);
+
+/* Adds a copy between two views, which must have the same shape and element size, and must not overlap. Moving a buffer
+ * to the node that uses it needs no copy node. */
+kedge_node kedge_add_copy(kedge_graph *graph, const kedge_copy_desc *desc);
+
+/* Adds a node that sets every element of a view to one value. */
+kedge_node kedge_add_fill(kedge_graph *graph, const kedge_fill_desc *desc);
+
+/* Adds a call of a host function, which finds its views in host memory. */
+kedge_node kedge_add_callback(kedge_graph *graph, const kedge_callback_desc *desc);
+
+/* Adds a call of a function that enqueues device work, such as a library call. Its views are in device memory. */
+kedge_node kedge_add_enqueue(kedge_graph *graph, const kedge_enqueue_desc *desc);
+
+/* Makes `after` follow `before`, whichever was added first. If `before` fails or is skipped, `after` is skipped. It
+ * adds nothing if either is no node. Planning refuses a cycle. Graph's thread. */
+void kedge_add_edge(kedge_graph *graph, kedge_node before, kedge_node after);
 
 /* For libraries that add nodes of their own, as kedge/mpi.h does ------------------------------------------------ */
 
 typedef struct kedge_buffer_info {
   uint32_t struct_size;
-  kedge_type type;     /* 0 if it has none */
+  kedge_type type;     /* 0 if the buffer was declared by `element_size` */
   size_t element_size; /* 0 for a token */
-  char label[112];     /* as messages name it */
+  char label[112];     /* what error messages call the buffer */
 } kedge_buffer_info;
 
-kedge_status kedge_buffer_describe(const kedge_graph *, kedge_view, kedge_buffer_info *, kedge_error *);
-void kedge_graph_fail(kedge_graph *, kedge_status, const char *message); /* its first error, unless it has one */
-/* Calls `release` once, on any thread: when the graph and the plans made from it are gone, or now if it has failed. */
-void kedge_graph_keep(kedge_graph *, void (*release)(void *user), void *user);
+/* Fills `*info` for the buffer of a view. Set its `struct_size` first. Returns the graph's error if it has one, or
+ * KEDGE_ERROR_INVALID for a view of another graph. Graph's thread. */
+kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, kedge_buffer_info *info,
+                                   kedge_error *error);
+
+/* Makes the graph fail with this status and a copy of the message, unless it has failed already. KEDGE_OK is taken as
+ * KEDGE_ERROR_INVALID. Graph's thread. */
+void kedge_graph_fail(kedge_graph *graph, kedge_status status, const char *message);
+
+/* Adds a finalizer. `release(user)` is called once, on any thread, when the graph, the plans made from it after this
+ * call, and their runs are all gone. If the graph has failed, `release` is called at once. Graph's thread. */
+void kedge_graph_keep(kedge_graph *graph, void (*release)(void *user), void *user);
 
 /* Plans and runs --------------------------------------------------------------------------------------------- */
 
 typedef struct kedge_plan_desc {
   uint32_t struct_size;
-  int max_in_flight;   /* runs at once, each with its own scratch; default 1; further runs queue */
-  size_t memory_limit; /* for each device; default: what is free */
-  bool no_replay;      /* always issue on streams */
+  int max_in_flight;   /* how many runs may overlap, each with its own scratch; by default 1; further runs queue */
+  size_t memory_limit; /* the most bytes that the plan may allocate on each device; by default what is free */
+  bool no_replay;      /* always launch on streams, and never as CUDA Graphs */
 } kedge_plan_desc;
 
+/* The home of an external buffer for one run. */
 typedef struct kedge_binding {
   kedge_view buffer;
   const void *home;
-  size_t bytes;
-} kedge_binding; /* too few bytes are refused */
+  size_t bytes; /* the size of the home; a home that is too small is refused */
+} kedge_binding;
 
+/* A stream of the application's own. */
 typedef struct kedge_stream {
-  void *handle; /* a CUstream; 0 is that device's default stream */
-  kedge_place device;
+  void *handle;       /* a CUstream, or NULL for the device's legacy default stream */
+  kedge_place device; /* by default the first */
 } kedge_stream;
 
 typedef struct kedge_run_desc {
   uint32_t struct_size;
-  const void *params; /* copied */
+  const void *params; /* the bytes that kedge_param refers to; they are copied */
   size_t params_size;
   const kedge_binding *bindings; /* one for each external buffer */
   size_t binding_count;
-  const kedge_stream *after; /* the run starts after what is queued on these now */
+  const kedge_stream *after; /* the run starts after the work that is queued on these streams at the submit */
   size_t after_count;
-  void (*on_done)(const kedge_error *result, void *user); /* exactly once, unless the submit is refused */
+  void (*on_done)(const kedge_error *result, void *user); /* called once at the end, unless the submit is refused */
   void *user;
-  bool on_loop; /* where on_done runs */
-  bool trace;   /* record its timeline, as KEDGE_TRACE and KEDGE_REPORT do for every run; it is then not replayed */
+  bool on_loop; /* call `on_done` on the opening thread, and not on a worker */
+  bool trace;   /* record the run's timeline; a traced run is launched on streams, and not replayed */
 } kedge_run_desc;
 
 typedef enum { KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NODE_SKIPPED } kedge_outcome;
 
-kedge_status kedge_plan_create(kedge_runtime *, const kedge_graph *, const kedge_plan_desc *, kedge_plan **,
-                               kedge_error *);
-void kedge_plan_destroy(kedge_plan *); /* waits for nothing: submitted runs still finish */
-kedge_status kedge_plan_submit(kedge_plan *, const kedge_run_desc *, kedge_run **optional,
-                               kedge_error *);                               /* likewise */
-kedge_status kedge_run_wait(kedge_run *, int64_t timeout_ms, kedge_error *); /* negative: no limit; 0: poll */
-/* Makes the stream wait for the run. It first waits itself until only launched device work remains, which for a plan
- * with no host work is at once. Gives the run's error, if it has one by then. */
-kedge_status kedge_run_join(kedge_run *, kedge_stream, kedge_error *);
-void kedge_run_cancel(kedge_run *); /* skips every node that has not started */
-kedge_outcome kedge_run_outcome(const kedge_run *, kedge_node);
-void kedge_run_release(kedge_run *); /* at any time, in on_done too */
+/* Checks and compiles a graph, loads its kernels, and allocates its memory. Sets `*plan`, to NULL on failure. `desc`
+ * may be NULL for the defaults. The graph may be extended or destroyed afterwards, which does not change the plan. CUDA
+ * may wait for the device in this call. Graph's thread. */
+kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
+                               kedge_plan **plan, kedge_error *error);
 
-kedge_status kedge_plan_run(kedge_plan *, kedge_error *);                          /* submit and wait */
-kedge_status kedge_graph_run(const kedge_graph *, kedge_runtime *, kedge_error *); /* plan, submit and wait */
+/* Releases the handle, or does nothing for NULL. It waits for no run: those that were submitted still finish, and the
+ * plan is freed after the last is released. Anywhere. */
+void kedge_plan_destroy(kedge_plan *plan);
+
+/* Queues a run and returns without waiting for it. `desc` may be NULL for the defaults. If `run` is not NULL, it gets a
+ * handle to release with kedge_run_release, or NULL on failure. The status says only whether the run was accepted; its
+ * result goes to kedge_run_wait and `on_done`. Anywhere. */
+kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *desc, kedge_run **run, kedge_error *error);
+
+/* Waits until the run has ended and its `on_done` has returned, and returns the run's result. After `timeout_ms` it
+ * returns KEDGE_ERROR_TIMEOUT, and the run goes on. A negative timeout means no limit. A run can be waited for any
+ * number of times. Blocking, except that a timeout of 0 only polls, and may be used anywhere. */
+kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *error);
+
+/* Makes later work on the stream wait for the run. The call itself waits until the run has only launched device work
+ * left, which is usually at once for a plan with no host work. On the CPU backend it waits for all the work. Returns
+ * the run's error if it has one by then. Blocking, if it has to wait. */
+kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *error);
+
+/* Skips every node of the run that has not started, and returns without waiting. The run then ends with
+ * KEDGE_ERROR_CANCELLED, unless something failed. It does nothing for NULL or a run that has ended. Anywhere. */
+void kedge_run_cancel(kedge_run *run);
+
+/* Returns what became of a node in this run. Until the run ends, only callbacks that have finished are known. A node of
+ * another graph gives KEDGE_NODE_UNKNOWN. Anywhere. */
+kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node);
+
+/* Releases the handle, or does nothing for NULL. A run that has not ended goes on. Anywhere, in its `on_done` too. */
+void kedge_run_release(kedge_run *run);
+
+/* Submits a run with no descriptor and waits for it. Returns the submit's error or the run's result. Blocking. */
+kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error);
+
+/* Plans the graph with the defaults, runs it once, and destroys the plan. Returns the first error of these steps.
+ * Blocking, and no other thread may use the graph meanwhile. */
+kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, kedge_error *error);
 
 /* Looking inside --------------------------------------------------------------------------------------------- */
 
 typedef struct kedge_plan_info {
   uint32_t struct_size;
-  size_t nodes, transfers, launches, segments, memory_edges;
-  size_t bytes_to_device, bytes_to_host, bytes_between_devices; /* in each run */
-  size_t device_memory;                                         /* on the fullest device */
-  size_t segments_streamed, segments_replayed; /* so far, over all runs: issued on streams, and as CUDA Graphs */
+  size_t nodes;        /* as declared */
+  size_t transfers;    /* the copies that kedge inserted */
+  size_t launches;     /* of device work other than copies; a batch of kernels counts as one */
+  size_t segments;     /* the groups in which device work is launched */
+  size_t memory_edges; /* the edges that were added to fit the memory limit */
+  size_t bytes_to_device, bytes_to_host, bytes_between_devices; /* moved in each run */
+  size_t device_memory;                                         /* bytes allocated on the fullest device */
+  size_t segments_streamed, segments_replayed; /* launched so far in all runs: on streams, and as CUDA Graphs */
 } kedge_plan_info;
 
-void kedge_plan_describe(const kedge_plan *, kedge_plan_info *);
+/* Fills `*info`, with zeros for a NULL plan. Set its `struct_size` first. Anywhere. */
+void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info);
 
-/* KEDGE_DOT, KEDGE_TRACE and KEDGE_REPORT each name a file that gets the same for every plan or run. If one cannot be
- * opened, kedge_runtime_open gives KEDGE_ERROR_IO; if a write fails later, kedge_runtime_close does. */
-kedge_status kedge_plan_write_dot(const kedge_plan *, FILE *, kedge_error *);
-kedge_status kedge_run_write_trace(const kedge_run *, FILE *, kedge_error *); /* Chrome trace JSON, once it has ended */
-kedge_status kedge_run_write_report(const kedge_run *, FILE *, kedge_error *); /* while it runs: what waits on what */
+/* The next three functions leave the file open, and return KEDGE_ERROR_IO if a write fails. The environment variables
+ * KEDGE_DOT, KEDGE_TRACE and KEDGE_REPORT each name a file that gets the same output for every plan or run. */
+
+/* Writes the plan as a Graphviz graph: its nodes, its transfers, and the reason for each edge. Anywhere. */
+kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *file, kedge_error *error);
+
+/* Writes a run's timeline as Chrome trace JSON. Returns KEDGE_ERROR_INVALID unless the run was traced and its work is
+ * done. Anywhere, in the run's `on_done` too. */
+kedge_status kedge_run_write_trace(const kedge_run *run, FILE *file, kedge_error *error);
+
+/* Writes a report in plain text. For a live run it tells what waits for what. For a run that has ended it gives the
+ * result, and if the run was traced, what limited its speed. Anywhere. */
+kedge_status kedge_run_write_report(const kedge_run *run, FILE *file, kedge_error *error);
 
 #pragma GCC visibility pop
 
-/* One spelling serves C11 and C++. C++ wants fields in their order, and its lists last to the end of the statement.
- * Names that end in an underscore belong to the macros. */
+/* Macros ----------------------------------------------------------------------------------------------------- */
+
+/* These are written the same way in C11 and C++. In C++, fields must come in their declared order, and a descriptor or
+ * a list lasts only to the end of its statement. Names that end in an underscore are private.
+ *
+ *   KEDGE_DESC(type, fields...)         a pointer to a temporary descriptor, with its `struct_size` filled in
+ *   KEDGE_ARGS(...), KEDGE_NODES(...)   a list of arguments, or of nodes
+ *   KEDGE_VALUE(expression)             a kedge_value of the expression, with its kind
+ *   KEDGE_PARAM(type, member)           a kedge_param for that member, where each run's `params` is a `type`
+ *   KEDGE_FIELD(arg, type, member)      a kedge_field for that member of the struct before it
+ *   KEDGE_ADD_BUFFER(graph, fields...)  kedge_add_buffer with such a descriptor; each kind of node has the like */
 #define KEDGE_NO_ARRAY_ "an array is no value: wrap it in a struct, or make it a buffer"
 #ifdef __cplusplus
 }

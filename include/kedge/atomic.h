@@ -1,7 +1,13 @@
-/* kedge_atomic_add, kedge_atomic_min and kedge_atomic_max(address, value), for integers of 32 and 64 bits, float and
- * double, in a kernel's CPU and GPU entries alike. They are relaxed, and return the old value.
- * The minimum and the maximum pass over a NaN, as fmin and fmax do, and take -0 to be less than +0.
- * kedge/kernel.h includes this file. */
+/* Atomics that work alike in a kernel's CPU and GPU entries. kedge/kernel.h includes this file.
+ *
+ *   kedge_atomic_add(address, value)  adds `value` to `*address`
+ *   kedge_atomic_min(address, value)  stores `value` if it is less than `*address`
+ *   kedge_atomic_max(address, value)  stores `value` if it is greater than `*address`
+ *
+ * Each returns the old value of `*address`, which must be an integer of 32 or 64 bits, a float or a double. Any host or
+ * device thread may call them, also inside a callback. Their memory order is relaxed, and on a GPU they are atomic only
+ * among the threads of that device. The minimum and the maximum ignore a NaN, as fmin and fmax do, and take -0 to be
+ * less than +0. The rest of this file is private. */
 #ifndef KEDGE_ATOMIC_H
 #define KEDGE_ATOMIC_H
 
@@ -14,9 +20,9 @@
 #define KEDGE_ATOMIC_FUNCTION_ static inline
 #endif
 
-/* Whether `value` replaces `old` as the minimum, if `least`, or else as the maximum. A NaN replaces nothing, and any
- * number replaces a NaN. This compares the bits of the floats, with the sign in the top bit, so that the answer is the
- * same in code that is built with -ffast-math or that flushes small numbers to zero. */
+/* Returns whether `value` replaces `old`: in a minimum if `least` is set, or else in a maximum. A NaN replaces nothing,
+ * and any number replaces a NaN. This compares the bits of the floats, with the sign in the top bit, so that the answer
+ * is the same in code that is built with -ffast-math or that flushes small numbers to zero. */
 KEDGE_ATOMIC_FUNCTION_ int kedge_bits_replace_(uint64_t old, uint64_t value, uint64_t infinity, int least) {
   const uint64_t sign = UINT64_C(1) << 63;
   if ((value & ~sign) > infinity) return 0;
@@ -40,7 +46,7 @@ KEDGE_ATOMIC_FUNCTION_ int kedge_double_replaces_(double old, double value, int 
   return kedge_bits_replace_(old_bits, value_bits, UINT64_C(0x7ff00000) << 32, least);
 }
 
-/* The same for two values of any one type. */
+/* kedge_replaces_ answers that question for two values of any one type. */
 #ifdef __cplusplus
 template <class T> KEDGE_ATOMIC_FUNCTION_ int kedge_replaces_(T old, T value, int least) {
   return least ? value < old : value > old;
@@ -65,7 +71,7 @@ KEDGE_ATOMIC_FUNCTION_ int kedge_replaces_(double old, double value, int least) 
 #define KEDGE_MIN_(old, value) (kedge_replaces_(old, value, 1) ? (value) : (old))
 #define KEDGE_MAX_(old, value) (kedge_replaces_(old, value, 0) ? (value) : (old))
 
-/* The body of an atomic on the host. It compares bits, so it ends on a NaN too. */
+/* The body of an atomic on the host. The exchange compares bits, so the loop also ends when the value is a NaN. */
 #define KEDGE_HOST_ATOMIC_(type, combine)                                                          \
   type old, next;                                                                                  \
   __atomic_load(address, &old, __ATOMIC_RELAXED);                                                  \
@@ -89,7 +95,7 @@ __device__ inline long long kedge_gpu_add_(long long *address, long long value) 
   return (long long)atomicAdd((unsigned long long *)address, (unsigned long long)value);
 }
 
-/* CUDA has no minimum or maximum of floats, so those compare and swap. */
+/* CUDA has no atomic minimum or maximum of floats, so this makes them from a compare-and-swap loop. */
 template <class Bits, class T> __device__ inline T kedge_gpu_extreme_(T *address, T value, bool least) {
   Bits seen = *(volatile Bits *)address, wanted;
   memcpy(&wanted, &value, sizeof value);

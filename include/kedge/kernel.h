@@ -1,59 +1,70 @@
-/* Two ways to name a kernel.
+/* Macros that make a kedge_kernel. Those that give a `const kedge_kernel *` give a static one, and may be used on any
+ * thread, also inside a callback. They record the kind of each parameter (integer, float, pointer or const pointer)
+ * where the language can tell it, so that planning refuses arguments of the wrong kind.
  *
- * KEDGE_KERNEL(name) is the `const kedge_kernel *` of a KEDGE_DEFINE_KERNEL, in C or CUDA C++.
- * KEDGE_DECLARE_KERNEL(name) declares one defined in another file, so plain C can launch a .cu file's kernels.
- * KEDGE_GLOBAL(function) is that of any unmodified __global__ function, template instances too (nvcc only).
- * KEDGE_EXPORT_GLOBAL(name, function) defines `name` from a __global__ function, for KEDGE_DECLARE_KERNEL.
+ * For a kernel that you already have (nvcc only):
+ *
+ *   KEDGE_GLOBAL(function)               gives the kedge_kernel of a __global__ function or template instance
+ *   KEDGE_EXPORT_GLOBAL(name, function)  at file scope, makes it available to other files as KEDGE_KERNEL(name)
+ *
+ * For a kernel that also runs on the CPU backend, in C or CUDA C++:
  *
  *   KEDGE_DEFINE_KERNEL(scale, (float *, x), (float, factor), (int, n)) {
  *     int i = blockIdx.x * blockDim.x + threadIdx.x;
  *     if (i < n) x[i] *= factor;
  *   }
  *
- * The body is ordinary kernel code: blockIdx, threadIdx, blockDim and gridDim are parameters that shadow CUDA's.
- * From it come a CPU entry and, under nvcc, a GPU entry and a batched GPU entry that runs many nodes in one launch.
- * It takes up to 16 parameters. Functions that it calls are marked KEDGE_DEVICE_FUNCTION, and kedge_atomic_add, _min
- * and _max work in every entry. The CPU entry runs a block's threads in turn, so a body that needs __syncthreads,
- * shared memory or warp operations uses KEDGE_DEFINE_GPU_KERNEL, which has no CPU entry.
- * A function that either body calls must be handed blockIdx and gridDim, since CUDA's own differ in a batched launch;
- * code that cannot promise this uses KEDGE_GLOBAL, which is not batched.
- * A replay may start such a kernel while the one before it is ending, unless it has a `__restrict__` parameter: loads
- * through those can be moved ahead of the wait. So can __ldg's, so a body that uses __ldg needs such a parameter too.
- * All these macros record each parameter's kind (integer, float, pointer, const pointer) where the language tells. */
+ *   KEDGE_KERNEL(name)                   gives the kedge_kernel of a kernel that was defined, exported or declared
+ *   KEDGE_DECLARE_KERNEL(name)           declares a kernel from another file, so that C can launch a .cu file's kernels
+ *   KEDGE_DEFINE_GPU_KERNEL(name, ...)   is like KEDGE_DEFINE_KERNEL, but has no CPU entry
+ *   KEDGE_DEVICE_FUNCTION                marks a function that a kernel's body calls
+ *
+ * The body is ordinary kernel code with up to 16 parameters. The macro makes a CPU entry from it. Under nvcc it also
+ * makes a GPU entry, and a batched GPU entry that runs many nodes in one launch. These rules follow:
+ *
+ * - The CPU entry runs a block's threads one after another. A body that needs __syncthreads, shared memory or warp
+ *   operations must use KEDGE_DEFINE_GPU_KERNEL. The atomics of kedge/atomic.h work in every entry.
+ * - In the body, blockIdx, threadIdx, blockDim and gridDim are parameters that shadow CUDA's variables. CUDA's blockIdx
+ *   and gridDim differ from these in a batched launch, so pass them to any function that needs them. If you cannot, use
+ *   KEDGE_GLOBAL.
+ * - A replay may start the kernel while its predecessor is still ending; the entry then waits before the body. The
+ *   compiler can move read-only loads above that wait, so a kernel with a `__restrict__` parameter is never started
+ *   early. Give such a parameter to any body that uses __ldg. */
 #ifndef KEDGE_KERNEL_H
 #define KEDGE_KERNEL_H
 
 #include <kedge.h>
 #include <kedge/atomic.h>
 
-/* What the macros build into user code. Fields are only ever added at the end of kedge_generated_. ---------------- */
+/* The rest of this file is private. These four types are compiled into programs, so their layout is fixed, except that
+ * kedge_generated_ may gain fields at its end. */
 
 typedef struct {
   uint32_t size, alignment;
   uint16_t kind;    /* a kedge_kind */
-  uint16_t written; /* a macro-defined kernel's pointer that is not const */
+  uint16_t written; /* whether it is a pointer to non-const data; set only for a macro-defined kernel */
 } kedge_parameter_;
 
-/* A record is this head, then the kernel's parameters as the members of a struct. */
+/* A record holds one node's launch. It is a struct of this head and then the kernel's parameters. */
 typedef struct {
   kedge_dim grid;
-  uint32_t first_block; /* in its batch */
+  uint32_t first_block; /* the index of this node's first block in the batch's grid */
 } kedge_record_head_;
 
-/* What a batched entry takes. Its grid has the blocks of all the records, one after the other. */
+/* The parameter of a batched entry. The entry's grid has the blocks of all the records, one record after another. */
 typedef struct {
   const char *records;
   uint32_t stride, count;
-  uint32_t blocks_each; /* 0 if they differ */
+  uint32_t blocks_each; /* the blocks of each record, or 0 if the records differ in that */
 } kedge_batch_;
 
 typedef struct {
   uint32_t struct_size, parameter_count;
   const kedge_parameter_ *parameters;
   void (*cpu_entry)(const void *record, kedge_dim block_index, kedge_dim block);
-  int (*find)(const void *entry, void **handle); /* the CUkernel of a GPU entry */
+  int (*find)(const void *entry, void **handle); /* looks up the CUkernel of a GPU entry */
   const void *gpu_entry, *batched_entry;
-  bool may_start_early; /* its GPU entries wait for their predecessor, and no load can move above that wait */
+  bool may_start_early; /* the GPU entries wait for their predecessor, and no load can move above that wait */
 } kedge_generated_;
 
 /* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
@@ -108,10 +119,11 @@ template <class T> struct kedge_restricted_<T *__restrict__> : std::true_type {}
 #define KEDGE_DECLARE_KERNEL(name) extern "C" const kedge_kernel *name##_kedge_kernel(void)
 #else
 #define KEDGE_KIND_OF_(type) KEDGE_KIND_(*(type *)0)
-/* The value of a comma expression has lost its qualifiers, of which `restrict` is the one that is not put back. */
+/* A comma expression drops its operand's qualifiers. Both sides then get `const` and `volatile` back, so they differ
+ * only if the type had `restrict`. */
 #define KEDGE_RESTRICTED_(type) \
   !__builtin_types_compatible_p(const volatile __typeof__(type) *, const volatile __typeof__(((void)0, *(type *)0)) *)
-/* A conditional between two pointers has the qualifiers of both. */
+/* A conditional between a pointer and a `void *` is a `void *` with the qualifiers of the first one's target. */
 #define KEDGE_WRITTEN_(type)                                                                                       \
   _Generic(1 ? KEDGE_POINTER_OR_(*(type *)0, (char *)0) : (void *)"", const void * : 0, const volatile void * : 0, \
            default                                                                                                 \
@@ -161,7 +173,7 @@ __device__ inline const void *kedge_enter_batch_(const kedge_batch_ &batch, kedg
   return head(low);
 }
 
-/* Lets a CUDA Graph start the kernel before the one that it follows has wholly ended. */
+/* Waits for the previous kernel to end, if this one was started early by programmatic dependent launch (PDL). */
 __device__ inline void kedge_await_predecessor_() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

@@ -7,21 +7,22 @@
  *   kedge_uv_close(&link, NULL);
  *   kedge_runtime_close(runtime);
  *   uv_run(loop, UV_RUN_DEFAULT);   (finishes closing the handle)
- *
- * Call both on the loop's thread, which must be the one that opened the runtime. */
+ */
 #ifndef KEDGE_UV_H
 #define KEDGE_UV_H
 
 #include <kedge.h>
 #include <uv.h>
 
+/* The link between one runtime and one loop. You allocate it, and it must not move while it is in use. */
 typedef struct kedge_uv {
-  uv_poll_t handle; /* its `data` is yours */
+  uv_poll_t handle; /* kedge leaves the handle's `data` for you to use */
   kedge_runtime *runtime;
 } kedge_uv;
 
 static inline void kedge_uv_readable_(uv_poll_t *handle, int status, int events) {
-  (void)status, (void)events;
+  (void)status;
+  (void)events;
   kedge_runtime_dispatch(((kedge_uv *)handle)->runtime);
 }
 
@@ -30,7 +31,8 @@ static inline void kedge_uv_busy_(bool busy, void *handle) {
   else uv_unref((uv_handle_t *)handle);
 }
 
-/* Returns 0, or a libuv error, after which there is nothing to close. */
+/* Makes the loop run the `on_loop` callbacks of the runtime `served` as they fall due. Returns 0 or a libuv error code.
+ * After an error there is nothing to close. Call it on the loop's thread, which must have opened the runtime. */
 static inline int kedge_uv_start(kedge_uv *link, uv_loop_t *loop, kedge_runtime *served) {
   int code = kedge_runtime_fd(served) < 0 ? UV_EINVAL : uv_poll_init(loop, &link->handle, kedge_runtime_fd(served));
   if (code) return code;
@@ -40,7 +42,9 @@ static inline int kedge_uv_start(kedge_uv *link, uv_loop_t *loop, kedge_runtime 
   return 0;
 }
 
-/* Comes before kedge_runtime_close. The link must last until `closed` is called, as any libuv handle must. */
+/* Takes the runtime off the loop; call it before kedge_runtime_close. As with uv_close, the link must last until the
+ * loop has closed the handle, and `closed` is then called unless it is NULL. Call it on the loop's thread, also inside
+ * an `on_loop` callback. */
 static inline void kedge_uv_close(kedge_uv *link, uv_close_cb closed) {
   kedge_runtime_on_busy(link->runtime, NULL, NULL);
   uv_close((uv_handle_t *)&link->handle, closed);
