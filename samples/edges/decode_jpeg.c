@@ -10,7 +10,7 @@
 enum { EXIF_MARKER = JPEG_APP0 + 1, LONGEST_MARKER = 0xFFFF };
 
 typedef struct {
-  struct jpeg_decompress_struct jpeg; /* first, so that libjpeg's pointer to it is one to the whole */
+  struct jpeg_decompress_struct jpeg; /* comes first, so that libjpeg's pointer to it also points to the whole struct */
   struct jpeg_error_mgr errors;
   jmp_buf on_error;
   decoding *image;
@@ -25,7 +25,8 @@ static _Noreturn void give_up(j_common_ptr jpeg) {
   longjmp(reader->on_error, 1);
 }
 
-/* After a warning, libjpeg makes up the pixels that it lacks. These warnings cost none, and cameras often cause them.
+/* After a warning, libjpeg makes up the pixels that it lacks. With these warnings no pixel is lost, and cameras often
+ * cause them.
  */
 static bool is_harmless(const jpeg_reader *reader, int warning) {
   switch (warning) {

@@ -11,7 +11,7 @@ static _Noreturn void give_up(png_structp png, const char *message) {
   png_longjmp(png, 1);
 }
 
-/* libpng warns of what costs no pixel, such as a bad colour profile. */
+/* libpng warns only of flaws that lose no pixel, such as a bad colour profile. */
 static void ignore_warning(png_structp png, const char *message) {
   (void)png;
   (void)message;

@@ -10,7 +10,7 @@ enum { DECODE, GREY, BLUR, SOBEL, ENCODE, STEP_COUNT, BUFFER_COUNT = STEP_COUNT 
 typedef struct {
   image_size size;
   int first, last;           /* the steps to take */
-  void *homes[BUFFER_COUNT]; /* none: scratch */
+  void *homes[BUFFER_COUNT]; /* NULL makes the buffer scratch */
 } steps;
 
 size_t steps_buffer_bytes(image_size, int buffer);

@@ -32,7 +32,7 @@ void plate_close(const plate *sheet) {
   kedge_runtime_close(sheet->runtime);
 }
 
-/* A node reads one row past its shard on each side. That is all that is said of halos. */
+/* A node reads one row past its shard on each side. kedge derives the halo copies from that. */
 kedge_plan *plate_plan_steps(const plate *sheet, float *residual) {
   kedge_graph *graph = kedge_graph_create();
   kedge_view stores[] = {kedge_add_store(graph, sheet->field), kedge_add_store(graph, sheet->spare)};

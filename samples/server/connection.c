@@ -90,7 +90,7 @@ static int reply(kedge_task *task) {
   return KEDGE_PENDING;
 }
 
-/* In the place and the turn of a reply that is skipped. */
+/* Sends an error in place of a reply that is skipped, at the same point in the order. */
 static int reply_with_error(kedge_task *task) {
   frame *job = task->run_user;
   write_reply(job, job->fault ? job->fault : "error: the device failed", NULL);
@@ -144,7 +144,7 @@ static void submit(frame *job) {
 
 /* The socket --------------------------------------------------------------------------------------------------- */
 
-/* Never reads past the end of a frame. One that is too long is read over itself, so any length costs no memory. */
+/* Never reads past the end of a frame. A frame that is too long is discarded as it arrives, so it costs no memory. */
 static void choose_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
   static char discarded[1 << 16];
   connection *client = socket->data;

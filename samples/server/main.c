@@ -120,7 +120,7 @@ int main(int argc, char **argv) {
   }
   int port = argc == 3 ? parse_size("PORT", argv[2], 0, UINT16_MAX) : 0, cameras = argc == 1 ? CAMERAS : 0;
   setvbuf(stdout, NULL, _IOLBF, 0);
-  signal(SIGPIPE, SIG_IGN); /* a write to a client that has gone then fails, and no more */
+  signal(SIGPIPE, SIG_IGN); /* a write to a client that has gone then only fails */
 
   static server self;
   uv_loop_t *loop = uv_default_loop();

@@ -76,7 +76,7 @@ Test(batch, skipped_member_leaves_the_others_running) {
   gate_t *source = new_gate();
   kedge_view x = INTS("x", KEDGE_DEVICE(0), WIDTH), turn = kedge_add_token(graph, "turn");
   kedge_node feeder = STEP("feeder", KEDGE_HOST, .gate = source, .also = KEDGE_ARGS(kedge_read(turn)));
-  /* Both follow the feeder, but only one is fed by it. */
+  /* Both nodes follow the feeder, but only one reads what it writes. */
   STEP("fed", KEDGE_DEVICE(0), .updates = cell(x, 0), .digit = 1, .after = KEDGE_NODES(feeder));
   STEP("ordered", KEDGE_DEVICE(0), .updates = cell(x, 1), .digit = 2, .also = KEDGE_ARGS(kedge_write(turn)));
   kedge_plan *plan = PLAN();

@@ -45,12 +45,12 @@ Test(check, finds_each_broken_declaration_on_every_side_and_home) {
       {kedge_write, {0, 9, 1}, "offset 29,", "unwritten"},
       {kedge_write, {0, 10, 1, 4}, "offset 24,", "unwritten"},
   };
-  FOR_EACH (each, CASES)
+  FOR_EACH (scenario, CASES)
     FOR_RANGE (i, SIDES * HOMES) {
-      begin_case("%s at %s side %d, home %d", each->rule, each->offset, i % SIDES, i / SIDES);
+      begin_case("%s at %s side %d, home %d", scenario->rule, scenario->offset, i % SIDES, i / SIDES);
       kedge_view x = INTS("x", home_place(i / SIDES), .value = 1), view = kedge_slice(x, 20, 10);
-      add_scribbler(side(i % SIDES), each->declared, view, each->how);
-      expect_finding(each->offset, each->rule);
+      add_scribbler(side(i % SIDES), scenario->declared, view, scenario->how);
+      expect_finding(scenario->offset, scenario->rule);
       expect_all(x, 1);
     }
 }

@@ -8,7 +8,7 @@ static void open_with_driver(void) {
 
 SUITE_OPENED_BY(enqueue, open_with_driver);
 
-/* The library: the driver's own copy and fill, or their like with no stream. */
+/* The library in these tests is the driver's copy and fill. On the CPU backend it is plain host code. */
 static int copy_ints(void *to, const void *from, size_t count, void *stream) {
   if (stream) return driver.copy(to, from, count * sizeof(int), stream);
   memcpy(to, from, count * sizeof(int));
@@ -132,7 +132,10 @@ Test(enqueue, failure_skips_only_its_dependents) {
         set_all(y, 9);
         kedge_run *run = submit_digit(plan, k);
         expect_end(run, fails ? KEDGE_ERROR_CALLBACK : KEDGE_OK);
-        if (fails) expect_named("stamp"), expect_mention("the library objects");
+        if (fails) {
+          expect_named("stamp");
+          expect_mention("the library objects");
+        }
         expect_eq(kedge_run_outcome(run, node), fails ? KEDGE_NODE_FAILED : KEDGE_NODE_DONE);
         expect_eq(kedge_run_outcome(run, dependent), fails ? KEDGE_NODE_SKIPPED : KEDGE_NODE_DONE);
         expect_stamped(y, fails ? 9 : 100 * k + 10, fails ? 9 : 10 * k);

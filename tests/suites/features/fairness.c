@@ -85,7 +85,7 @@ Test(fairness, a_plan_does_not_wait_for_runs_that_submit_each_other) {
   kedge_run *first = SUBMIT(busy, .on_done = submit_again, .user = busy);
   submit_latecomer(latecomer);
   finish(first);
-  while (busy_calls < MANY) uv_sleep(1); /* the last on_done that submits comes before that call */
+  while (busy_calls < MANY) uv_sleep(1); /* by that call, the last on_done has submitted its run */
 }
 
 Test(fairness, a_branch_does_not_wait_for_a_chain_of_its_own_run) {
@@ -114,7 +114,7 @@ Test(fairness, work_in_the_queue_of_a_stuck_worker_goes_to_a_busy_one) {
   runs[1] = submit(busy);
   await_arrival(first_call);
   FOR_RANGE (i, 2) runs[2 + i] = submit(latecomers[i]);
-  latecomer_calls = -1; /* so that the second of them notes its turn */
+  latecomer_calls = -1; /* so that the later of the two latecomers notes its turn */
   gate_open(first_call);
   expect_early_turn();
   gate_open(stuck);
@@ -147,7 +147,9 @@ Test(fairness, a_cancel_takes_its_own_callbacks_out_of_the_queues_and_no_others)
     kedge_run_cancel(cancelled);
     expect_status(kedge_run_wait(cancelled, 0, &last_error), KEDGE_ERROR_CANCELLED);
     gate_open(first_call);
-    finish(hog), finish(before), finish(after);
+    finish(hog);
+    finish(before);
+    finish(after);
     expect_eq(busy_calls, 1 + 2 * MANY);
   }
 }
@@ -169,12 +171,13 @@ Test(fairness, a_poll_asks_about_few_marks_and_a_backlog_of_marks_still_ends) {
   kedge_run *held = submit(holding), *last = NULL;
   must(kedge_run_join(held, stream, &last_error));
   FOR_RANGE (i, WAITING) last = SUBMIT(following, .after = &stream, .after_count = 1);
-  uint64_t fewest_queries = UINT64_MAX; /* of several tries, since other threads poll too */
+  uint64_t fewest_queries = UINT64_MAX; /* the best of several tries, since other threads poll too */
   FOR_RANGE (i, 50) {
     uint64_t before = double_calls("cuEventQuery");
     expect_status(kedge_run_wait(last, 0, &last_error), KEDGE_ERROR_TIMEOUT);
     uint64_t queries = double_calls("cuEventQuery") - before;
-    if (queries >= 100 && queries < fewest_queries) fewest_queries = queries; /* fewer: another thread had the list */
+    /* A count below 100 means that another thread was polling the marks, so this poll skipped them. */
+    if (queries >= 100 && queries < fewest_queries) fewest_queries = queries;
     uv_sleep(1);
   }
   expect_that(fewest_queries < WAITING / 2, "a poll made %llu queries", (unsigned long long)fewest_queries);

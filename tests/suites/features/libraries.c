@@ -65,7 +65,8 @@ Test(libraries, a_cancelled_run_hands_in_its_ticket_and_a_refused_one_draws_none
 
 static int note_cause(kedge_task *task) { return kedge_task_cause(task, task->user), 0; }
 
-/* The culprit reaches the witness through a node on that side. */
+/* The node that fails or skips (the culprit) reaches the node that observes it (the witness) through a node on that
+ * side. */
 static kedge_node add_witness(const char *name, gate_t *culprit, kedge_place on, kedge_error *cause) {
   kedge_view x = SCRATCH("x"), y = SCRATCH("y");
   STEP(name, KEDGE_HOST, .writes = x, .gate = culprit);
@@ -122,9 +123,11 @@ Test(libraries, what_a_graph_keeps_outlasts_it_its_plans_and_their_runs) {
   kedge_plan *plan = PLAN();
   kedge_graph_keep(graph, count_release, &late);
   must(kedge_plan_submit(plan, NULL, NULL, &last_error));
-  forget(plan), kedge_plan_destroy(plan);
+  forget(plan);
+  kedge_plan_destroy(plan);
   expect_eq(early + late, 0);
-  forget(graph), kedge_graph_destroy(graph);
+  forget(graph);
+  kedge_graph_destroy(graph);
   expect(!early && late == 1);
   gate_open(slow);
   await_count(&early, 1);

@@ -45,7 +45,10 @@ static void await_mail(void) {
 }
 
 static void dispatch_until(const volatile int *counter, int count) {
-  while (*counter < count) await_mail(), kedge_runtime_dispatch(runtime);
+  while (*counter < count) {
+    await_mail();
+    kedge_runtime_dispatch(runtime);
+  }
 }
 
 /* A kernel, a callback on the loop, and a kernel. */
@@ -82,7 +85,10 @@ Test(mailbox, on_skip_and_on_cancel_run_on_the_loop_too) {
   kedge_node pending = ON_LOOP(.call = stay_pending, .on_cancel = note_cancel);
   ON_LOOP(.call = note_call, .after = KEDGE_NODES(pending));
   kedge_run *run = submit_on_loop(PLAN());
-  while (!seen.task) await_mail(), kedge_runtime_dispatch(runtime);
+  while (!seen.task) {
+    await_mail();
+    kedge_runtime_dispatch(runtime);
+  }
   kedge_run_cancel(run);
   dispatch_until(&seen.endings, 1);
   expect_status(seen.status, KEDGE_ERROR_CANCELLED);
@@ -118,10 +124,10 @@ static kedge_status wait_briefly(void *run) { return kedge_run_wait(run, GRACE_M
 static kedge_status close_runtime(void *closing) { return kedge_runtime_close(closing); }
 
 static kedge_status elsewhere(kedge_status (*call)(void *), void *argument) {
-  errand_t other;
-  start_errand(&other, call, argument);
+  thread_call_t other;
+  start_thread_call(&other, call, argument);
   await_count(&other.finished, 1);
-  return finish_errand(&other);
+  return join_thread_call(&other);
 }
 
 Test(mailbox, wait_on_another_thread_does_not_dispatch) {

@@ -81,12 +81,12 @@ Test(memory, tiles_stream_through_a_device_too_small_for_them) {
                 {KEDGE_HOST, KEDGE_DEVICE(0), 7, 1},
                 {KEDGE_PINNED, KEDGE_DEVICE(0), 8, 2},
                 {KEDGE_HOST, 0, 5, 1}};
-  FOR_EACH (each, LIMITS) {
-    begin_case("limit %td", each - LIMITS);
-    kedge_view from = INTS("from", each->home, TILE, TILES), to = INTS("to", each->home, TILE, TILES);
-    add_tiles(from, to, each->on);
-    size_t limit = each->tiles * TILE_BYTES;
-    kedge_plan *plan = PLAN(.max_in_flight = each->max_in_flight, .memory_limit = limit);
+  FOR_EACH (scenario, LIMITS) {
+    begin_case("limit %td", scenario - LIMITS);
+    kedge_view from = INTS("from", scenario->home, TILE, TILES), to = INTS("to", scenario->home, TILE, TILES);
+    add_tiles(from, to, scenario->on);
+    size_t limit = scenario->tiles * TILE_BYTES;
+    kedge_plan *plan = PLAN(.max_in_flight = scenario->max_in_flight, .memory_limit = limit);
     expect(describe(plan).device_memory <= limit);
     expect(describe(plan).memory_edges > 0);
     expect_eq(describe(plan).bytes_to_device, TILES * TILE_BYTES);
@@ -101,7 +101,7 @@ Test(memory, tiles_stream_through_a_device_too_small_for_them) {
   }
 }
 
-/* A node needs two buffers at most, but of sizes that leave awkward holes. */
+/* No node needs more than two buffers, but their sizes fragment the memory. */
 Test(memory, chains_of_unequal_buffers_fit_a_limit_of_their_largest_node) {
   enum { CHAINS = 4, LINKS = 8, MOST_TILES = 4 };
   FOR_RANGE (case_seed, 8) {

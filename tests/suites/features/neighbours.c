@@ -9,7 +9,8 @@ SUITE(neighbours);
 static void *hosts_context;
 static kedge_stream hosts_stream;
 
-/* Each chore returns 0, or not if the driver refused. Most of them wait for all launched device work. */
+/* A chore is CUDA work that another thread repeats during a run. It returns 0, unless the driver refused. Most of them
+ * wait for all launched device work. */
 static int allocate_and_free(void) {
   void *memory = NULL;
   return driver.allocate(&memory, 1 << 22) || driver.free(memory);
@@ -56,8 +57,8 @@ static void expect_runs_beside(int (*chore)(void)) {
   hosts_context = driver_enter(0);
   hosts_stream = host_stream(NON_BLOCKING_STREAM);
   neighbour_t other = {chore};
-  errand_t thread;
-  start_errand(&thread, repeat_chore, &other);
+  thread_call_t thread;
+  start_thread_call(&thread, repeat_chore, &other);
   FOR_RANGE (i, HOMES) {
     kedge_view x = INTS("x", begin_home(i));
     gate_t *held = new_gate();
@@ -77,7 +78,7 @@ static void expect_runs_beside(int (*chore)(void)) {
   }
   other.stop = 1;
   await_count(&thread.finished, 1);
-  expect_status(finish_errand(&thread), KEDGE_OK);
+  expect_status(join_thread_call(&thread), KEDGE_OK);
 }
 
 Test(neighbours, host_may_allocate_and_free) {
@@ -116,8 +117,8 @@ Test(neighbours, capture_in_global_mode_survives_allocating_planning_and_running
   hosts_context = driver_enter(0);
   hosts_stream = host_stream(NON_BLOCKING_STREAM);
   gate_t *capturing = gate_closed();
-  errand_t thread;
-  start_errand(&thread, hold_a_capture, capturing);
+  thread_call_t thread;
+  start_thread_call(&thread, hold_a_capture, capturing);
   await_arrival(capturing);
   FOR_RANGE (i, HOMES) {
     kedge_view x = INTS("x", begin_home(i));
@@ -127,7 +128,7 @@ Test(neighbours, capture_in_global_mode_survives_allocating_planning_and_running
     expect_all(x, 123123123);
   }
   gate_open(capturing);
-  expect_status(finish_errand(&thread), KEDGE_OK);
+  expect_status(join_thread_call(&thread), KEDGE_OK);
 }
 
 static kedge_status destroy_graph(void *thing) { return kedge_graph_destroy(thing), KEDGE_OK; }
@@ -142,7 +143,7 @@ static void count_ending(const kedge_error *result, void *counts) {
 Test(neighbours, threads_destroy_handles_and_cancel_a_queued_run_while_runs_go_on) {
   FOR_RANGE (i, 2 * SIDES) {
     kedge_place on = begin_side(i % SIDES);
-    int endings[2] = {0}; /* sound ones, and others */
+    int endings[2] = {0}; /* the runs that ended properly, and the others */
     gate_t *held = gate_closed();
     kedge_view x = INTS("x");
     STEP("held", on, .updates = x, .digit_of_run = true, .gate = held);
@@ -153,13 +154,13 @@ Test(neighbours, threads_destroy_handles_and_cancel_a_queued_run_while_runs_go_o
                          .on_done = count_ending, .user = endings);
     await_arrival(held);
     kedge_status (*const CALLS[])(void *) = {release_run, cancel_and_release, release_run, destroy_plan, destroy_graph};
-    errand_t threads[LENGTH(things)];
+    thread_call_t threads[LENGTH(things)];
     FOR_RANGE (k, LENGTH(things)) {
       int which = i < SIDES ? k : (int)LENGTH(things) - 1 - k;
       forget(things[which]);
-      start_errand(&threads[k], CALLS[which], things[which]);
+      start_thread_call(&threads[k], CALLS[which], things[which]);
     }
-    FOR_EACH (thread, threads) finish_errand(thread);
+    FOR_EACH (thread, threads) join_thread_call(thread);
     /* A step with no on_skip has no turn to wait for. */
     if (on != KEDGE_HOST) await_count(&endings[1], 1);
     gate_open(held);

@@ -194,7 +194,7 @@ Test(options, file_variables_can_be_off_or_on_or_name_a_file) {
     open_and_close_with(variable, "./0");
     expect_eq(unlink("0"), 0);
   }
-  expect_eq(rmdir(folder), 0); /* so no other file was made */
+  expect_eq(rmdir(folder), 0); /* this fails if any other file was made */
 }
 
 Test(options, nonsense_in_the_environment_is_refused_by_name) {
@@ -206,11 +206,11 @@ Test(options, nonsense_in_the_environment_is_refused_by_name) {
                {"KEDGE_DEVICES", "0;0", KEDGE_ERROR_INVALID},   {"KEDGE_WORKERS", "4 or so", KEDGE_ERROR_INVALID},
                {"KEDGE_WORKERS", "-2", KEDGE_ERROR_INVALID},    {"KEDGE_SHUFFLE", "often", KEDGE_ERROR_INVALID},
                {"KEDGE_CHECK", "perhaps", KEDGE_ERROR_INVALID}, {"KEDGE_VERIFY", "2", KEDGE_ERROR_INVALID}};
-  FOR_EACH (each, WRONG) {
-    begin_case("%s=%s", each->variable, each->value);
-    setenv(each->variable, each->value, 1);
-    expect_open_refused(NULL, each->status, each->variable);
-    unsetenv(each->variable);
+  FOR_EACH (wrong, WRONG) {
+    begin_case("%s=%s", wrong->variable, wrong->value);
+    setenv(wrong->variable, wrong->value, 1);
+    expect_open_refused(NULL, wrong->status, wrong->variable);
+    unsetenv(wrong->variable);
   }
 
   /* The second wraps round to 1 in 32 bits. */

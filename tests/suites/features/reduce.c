@@ -213,7 +213,10 @@ Test(reduce, same_partial_results_give_the_same_bits_wherever_the_nodes_ran) {
   FOR_RANGE (i, NODES * WIDTH) partials[i / WIDTH][i % WIDTH] = ldexpf(rand_r(&seed) % 20001 - 10000, i % 23 - 11) / 3;
   int order_matters = 0;
   FOR_RANGE (k, WIDTH) {
-    FOR_RANGE (i, NODES) forward[k] += partials[i][k], backward[k] += partials[NODES - 1 - i][k];
+    FOR_RANGE (i, NODES) {
+      forward[k] += partials[i][k];
+      backward[k] += partials[NODES - 1 - i][k];
+    }
     order_matters += forward[k] != backward[k];
   }
   expect(order_matters > WIDTH / 4);

@@ -59,7 +59,8 @@ Test(report, tells_a_running_callback_from_one_that_has_no_worker) {
     await_report(first, "callback \"hog\" is running\n");
     await_report(second, "callback \"starved\" is ready, and waits for a free worker");
     gate_open(held);
-    finish(first), finish(second);
+    finish(first);
+    finish(second);
   }
 }
 
@@ -103,7 +104,9 @@ Test(report, goes_on_into_the_earlier_run) {
     await_report(third, i == 1 ? WHY[0] : "is queued, and starts after\n  run ");
     await_report(third, " is running");
     gate_open(held);
-    finish(first), finish(second), finish(third);
+    finish(first);
+    finish(second);
+    finish(third);
   }
 }
 
@@ -114,7 +117,8 @@ Test(report, goes_on_into_the_run_that_it_follows_on_the_device) {
   kedge_run *first = submit(plan), *second = submit(plan);
   await_report(second, "on the device it follows\n  kernel \"spin\" on device 0 of run ");
   gate_open(held);
-  finish(first), finish(second);
+  finish(first);
+  finish(second);
 }
 
 Test(report, names_the_hosts_stream) {
@@ -185,7 +189,8 @@ Test(report, can_be_asked_at_any_moment) {
     kedge_run *first = submit(plan), *second = SUBMIT(plan, .trace = i % 2);
     while (kedge_run_wait(second, 0, NULL) == KEDGE_ERROR_TIMEOUT) expect(says(second, "Run "));
     expect(says(second, i % 2 ? "Critical path" : "not traced"));
-    finish(first), finish(second);
+    finish(first);
+    finish(second);
   }
 }
 
@@ -229,7 +234,8 @@ Test(report, traced_run_knows_that_an_untraced_one_held_its_worker) {
   await_report(starving, "waits for a free worker");
   uv_sleep(200); /* to give the wait a share of the path */
   gate_open(held);
-  finish(hogging), finish(starving);
+  finish(hogging);
+  finish(starving);
   await_report(starving, "%  wait of callback \"starved\": no free worker\n");
 }
 
@@ -291,7 +297,8 @@ Test(report, names_a_pending_task_that_submitted_a_run_which_waits_for_its_own) 
     else expect_that(says(run, circle) && says(inner_run, circle), "no '%s' in:\n%s", circle, text);
     gate_open(inner);
     kedge_task_finish(task, 0);
-    finish(run), finish(inner_run);
+    finish(run);
+    finish(inner_run);
     kedge_run_release(inner_run);
   }
 }

@@ -30,7 +30,7 @@ static const struct {
     {"replicated on two", {.type = KEDGE_I32, .count = COUNT, .rows = ROWS, .devices = 5, .replicated = true}},
 };
 
-/* These two leave a new graph. */
+/* The next two functions replace the global graph. */
 static void load(kedge_store *store, const int *values) {
   new_graph();
   kedge_view all = kedge_add_store(graph, store), source = INTS("source", .count = all.count, .rows = all.rows);
@@ -214,10 +214,10 @@ Test(stores, store_that_makes_no_sense_is_refused_by_name) {
       {{.name = "no such device", .type = KEDGE_I32, .count = 8, .devices = 1UL << 63}, KEDGE_ERROR_INVALID},
       {{.name = "vast", .type = KEDGE_I32, .count = 1UL << 48}, KEDGE_ERROR_NO_MEMORY},
   };
-  FOR_EACH (each, WRONG) {
+  FOR_EACH (wrong, WRONG) {
     kedge_store *store = NULL;
-    expect_status(kedge_store_create(runtime, &each->desc, &store, &last_error), each->status);
-    expect_named(each->desc.name);
+    expect_status(kedge_store_create(runtime, &wrong->desc, &store, &last_error), wrong->status);
+    expect_named(wrong->desc.name);
     expect(!store);
   }
 

@@ -108,12 +108,12 @@ Test(streams, join_waits_for_host_work_and_leaves_device_work_to_the_stream) {
       gate_close(kernel);
       hosts->arrivals = 0;
       joining_t what = {submit(plan), stream};
-      errand_t joiner;
-      start_errand(&joiner, join, &what);
+      thread_call_t joiner;
+      start_thread_call(&joiner, join, &what);
       expect_unfinished(what.run);
       expect(!joiner.finished);
       gate_open(callback);
-      must(finish_errand(&joiner));
+      must(join_thread_call(&joiner));
       host_step(stream, x, 3, hosts);
       expect_no_arrival(what.run, hosts);
       gate_open(kernel);
@@ -130,7 +130,7 @@ Test(streams, join_gives_the_error_of_a_run_that_failed) {
   expect_named("culprit");
 }
 
-/* Neither a submit nor a join takes this stream, and the plan comes to no harm. */
+/* Checks that a submit and a join both refuse this stream, and that the plan still works. */
 static void expect_stream_refused(kedge_stream stream, kedge_status status, const char *mention) {
   kedge_view x = INTS("x");
   STEP("step", .updates = x, .digit = 1);
@@ -166,12 +166,12 @@ Test(streams, cpu_backend_has_only_stream_0_and_its_join_waits) {
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("held", .updates = x, .digit = 1, .gate = held);
   joining_t what = {SUBMIT(PLAN(), .after = &(kedge_stream){0}, .after_count = 1)};
-  errand_t joiner;
-  start_errand(&joiner, join, &what);
+  thread_call_t joiner;
+  start_thread_call(&joiner, join, &what);
   expect_unfinished(what.run);
   expect(!joiner.finished);
   gate_open(held);
-  must(finish_errand(&joiner));
+  must(join_thread_call(&joiner));
   expect_all(x, 1);
   finish(what.run);
 }
@@ -202,7 +202,8 @@ Test(streams, hosts_allocation_serves_as_a_home_and_a_binding) {
 
 Test(streams, memory_from_the_hosts_pool_serves_as_a_home_and_a_binding) {
   if (!on_cuda() || ON_DOUBLE) cr_skip("only a real driver has pools");
-  int (*take)(void **, size_t, void *stream), (*give_back)(void *, void *stream);
+  int (*take)(void **, size_t, void *stream);
+  int (*give_back)(void *, void *stream);
   driver_find("cuMemAllocAsync", &take);
   driver_find("cuMemFreeAsync", &give_back);
   kedge_stream stream = host_stream(NON_BLOCKING_STREAM);

@@ -53,7 +53,10 @@ static FILE *file_for(const char *variable) {
 
 static int count_of(const char *text, const char *part) {
   int count = 0;
-  while ((text = strstr(text, part))) count++, text++;
+  while ((text = strstr(text, part))) {
+    count++;
+    text++;
+  }
   return count;
 }
 
@@ -98,9 +101,9 @@ Test(trace, puts_host_and_device_work_in_order_on_one_clock) {
     const slice_t chain[] = {find_slice(trace, "callback", "first"),    find_slice(trace, "upload", "transfer"),
                              find_slice(trace, "kernel", "second"),     find_slice(trace, "kernel", "third"),
                              find_slice(trace, "download", "transfer"), find_slice(trace, "callback", "fourth")};
-    FOR_EACH (each, chain) {
-      expect_in_turn(reached, each->start);
-      reached = each->end;
+    FOR_EACH (slice, chain) {
+      expect_in_turn(reached, slice->start);
+      reached = slice->end;
     }
     expect_in_turn(reached, now_us());
     expect(chain[0].track != chain[2].track && chain[2].track != chain[3].track);

@@ -15,7 +15,7 @@
 
 typedef struct {
   size_t count, rows; /* of what is written */
-  bool reads, keeps;  /* which old value gets the digit: the one read, else the one kept, else 0 */
+  bool reads, keeps;  /* the digit goes after the value read, or else the target's old value, or else 0 */
 } step_shape_t;
 
 /* A prime modulus lets no digit of a long chain drop out of the result. */

@@ -40,12 +40,12 @@ Test(completion, on_done_is_called_once_and_returns_before_a_wait_does) {
                {"both", true, true},
                {"a skip", true, true, KEDGE_SKIP},
                {"a failure", true, true, 5, KEDGE_ERROR_CALLBACK}};
-  FOR_EACH (each, CASES) {
-    begin_case("%s", each->name);
-    gate_t *start = gate_returning(each->result);
+  FOR_EACH (scenario, CASES) {
+    begin_case("%s", scenario->name);
+    gate_t *start = gate_returning(scenario->result);
     kedge_view x = INTS("x", KEDGE_PINNED);
-    if (each->callback) STEP("callback", KEDGE_HOST, .updates = x, .gate = start);
-    if (each->kernel) STEP("kernel", .updates = x, .gate = each->callback ? NULL : start);
+    if (scenario->callback) STEP("callback", KEDGE_HOST, .updates = x, .gate = start);
+    if (scenario->kernel) STEP("kernel", .updates = x, .gate = scenario->callback ? NULL : start);
     kedge_plan *plan = PLAN();
     FOR_RANGE (i, RUNS) {
       ending_t end = {.done.closed = 1};
@@ -55,7 +55,7 @@ Test(completion, on_done_is_called_once_and_returns_before_a_wait_does) {
       await_arrival(&end.done);
       expect_unfinished(run);
       gate_open(&end.done);
-      expect_ended_once(run, &end, each->status);
+      expect_ended_once(run, &end, scenario->status);
     }
   }
 }
@@ -306,13 +306,13 @@ Test(completion, close_cancels_runs_and_waits_for_them) {
   kedge_task *task = await_task(pending, 0);
 
   forget(runtime);
-  errand_t closing;
-  start_errand(&closing, close_runtime, runtime);
+  thread_call_t closing;
+  start_thread_call(&closing, close_runtime, runtime);
   await_count(&pending->cancels, 1);
   expect_unfinished(runs[0]);
   expect(!closing.finished);
   kedge_task_finish(task, 0);
-  expect_status(finish_errand(&closing), KEDGE_OK);
+  expect_status(join_thread_call(&closing), KEDGE_OK);
   expect_eq(ends[0].done.arrivals + ends[1].done.arrivals, 2);
   FOR_RANGE (i, 2) expect_ended_once(runs[i], &ends[i], KEDGE_ERROR_CANCELLED);
   expect_eq(next->arrivals, 0);

@@ -24,11 +24,11 @@ Test(completion, every_waiter_wakes) {
   gate_t *held = gate_closed();
   STEP("held", .gate = held);
   kedge_run *run = submit(PLAN());
-  errand_t waiters[6];
-  FOR_EACH (waiter, waiters) start_errand(waiter, wait_then_poll, run);
+  thread_call_t waiters[6];
+  FOR_EACH (waiter, waiters) start_thread_call(waiter, wait_then_poll, run);
   expect_unfinished(run);
   gate_open(held);
-  FOR_EACH (waiter, waiters) expect_status(finish_errand(waiter), KEDGE_OK);
+  FOR_EACH (waiter, waiters) expect_status(join_thread_call(waiter), KEDGE_OK);
 }
 
 /* With no polling, a lost wake-up is a hang. */
@@ -146,7 +146,8 @@ static void count_sound_ending(const kedge_error *result, void *user) {
   if (!result->status) gate_pass(user);
 }
 
-/* The letters before the bar go while the run is held: graph, store, plan, run; 'c' closes the runtime. */
+/* Each letter destroys a handle: the graph, store, plan or run, and 'c' closes the runtime. Those before the bar do so
+ * while the run is held. */
 Test(completion, handles_may_be_destroyed_in_any_order) {
   static const char *const ORDERS[] = {"gspr|c", "rpsg|c", "p|csgr", "s|crpg", "|cgprs"};
   FOR_EACH (order, ORDERS) {

@@ -168,7 +168,8 @@ Test(guest, leaves_the_callers_context_as_it_was) {
 Test(guest, memory_that_the_host_allocated_serves_as_a_home) {
   fixture_open();
   if (!on_cuda()) cr_skip("only CUDA has an allocator of the host's");
-  int (*allocate_there)(void **, size_t), (*free_there)(void *);
+  int (*allocate_there)(void **, size_t);
+  int (*free_there)(void *);
   driver_find("cuMemAlloc", &allocate_there);
   driver_find("cuMemFree", &free_there);
   void *memory = NULL;

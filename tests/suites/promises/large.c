@@ -72,8 +72,8 @@ static kedge_status run_long_chain(void *counter) {
 
 Test(large, chain_of_a_million_nodes_needs_little_stack) {
   int calls = 0;
-  errand_t small_stack;
-  start_errand(&small_stack, run_long_chain, &calls);
-  expect_status(finish_errand(&small_stack), KEDGE_OK);
+  thread_call_t small_stack;
+  start_thread_call(&small_stack, run_long_chain, &calls);
+  expect_status(join_thread_call(&small_stack), KEDGE_OK);
   expect_eq(calls, CHAIN + 1);
 }

@@ -68,14 +68,14 @@ static void check_seed(unsigned seed) {
 
   move_t moves[NODES] = {{FILL, .to = {HOMES}, .count = SIZE, .rows = SIZE, .digit = 1}};
   for (int i = 1; i < NODES; i++) moves[i] = draw_move(&seed);
-  FOR_EACH (each, moves) add_move(each, buffers, draw(&seed, 4) ? side(draw(&seed, SIDES)) : 0);
+  FOR_EACH (move, moves) add_move(move, buffers, draw(&seed, 4) ? side(draw(&seed, SIDES)) : 0);
 
   kedge_plan *plan = PLAN(.max_in_flight = 1 + draw(&seed, RUNS));
   kedge_run *runs[RUNS];
   FOR_EACH (run, runs) *run = submit(plan);
   FOR_EACH (run, runs) {
     finish(*run);
-    FOR_EACH (each, moves) interpret(each, model);
+    FOR_EACH (move, moves) interpret(move, model);
   }
   FOR_RANGE (i, HOMES) expect_ints(buffers[i], model[i]);
 }

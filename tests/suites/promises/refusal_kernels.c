@@ -122,12 +122,12 @@ Test(refusal, launch_that_the_device_cannot_make) {
       {{.name = "negative cost", .grid = {1}, .block = {1}, .cost_us = -1}, KEDGE_ERROR_INVALID},
       {{.name = "on the host", .grid = {1}, .block = {1}, .place = KEDGE_HOST}, KEDGE_ERROR_INVALID},
   };
-  FOR_EACH (each, WRONG) {
-    begin_case("%s", each->launch.name);
-    kedge_kernel_desc launch = each->launch;
+  FOR_EACH (wrong, WRONG) {
+    begin_case("%s", wrong->launch.name);
+    kedge_kernel_desc launch = wrong->launch;
     launch.kernel = KERNEL(tick);
     kedge_add_kernel(graph, &launch);
-    expect_refusal(each->status, launch.name, NULL);
+    expect_refusal(wrong->status, launch.name, NULL);
   }
 }
 

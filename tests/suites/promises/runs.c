@@ -242,9 +242,9 @@ Test(runs, threads_submit_to_shared_plans_and_lose_no_update) {
     STEP("count", side(i), .updates = add_again(x), .digit = 1);
     plans[i] = PLAN(.max_in_flight = 2);
   }
-  errand_t threads[THREADS];
-  FOR_RANGE (i, THREADS) start_errand(&threads[i], run_many_times, plans[i % 2]);
-  FOR_EACH (thread, threads) expect_status(finish_errand(thread), KEDGE_OK);
+  thread_call_t threads[THREADS];
+  FOR_RANGE (i, THREADS) start_thread_call(&threads[i], run_many_times, plans[i % 2]);
+  FOR_EACH (thread, threads) expect_status(join_thread_call(thread), KEDGE_OK);
   int expected = 0;
   FOR_RANGE (i, THREADS * RUNS_EACH) expected = append_digit(expected, 1);
   expect_all(x, expected);

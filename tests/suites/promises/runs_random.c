@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
   kedge_plan *plan;
-  kedge_view external; /* unless its home is fixed */
+  kedge_view external; /* used only if `is_bound` */
   bool is_bound;
   cells_used_t used;
 } random_plan_t;

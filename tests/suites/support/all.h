@@ -1,14 +1,14 @@
-/* All that tests are written with, whatever runs them. */
+/* Everything that tests are written with. It does not depend on Criterion, so the MPI tests use it too. */
 #ifndef SUPPORT_ALL_H
 #define SUPPORT_ALL_H
 
 #include "../kernels/kernels.h"
 #include "driver.h"
-#include "errand.h"
 #include "homes.h"
 #include "host.h"
 #include "stencil.h"
 #include "step.h"
+#include "thread_call.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +24,7 @@ static inline void note_line(const char *file, int line) {
 #define PLAN(...) HERE(make_plan(KEDGE_DESC(kedge_plan_desc, __VA_ARGS__)))
 #define SUBMIT(plan, ...) HERE(submit_with(plan, KEDGE_DESC(kedge_run_desc, __VA_ARGS__)))
 
+/* Each of these wraps the function of the same name, so that a failure names the line of the test that called it. */
 #define expect(condition) HERE(expect_that(condition, "expected %s", #condition))
 #define expect_eq(actual, expected) HERE(expect_equal(actual, expected, #actual))
 #define await_arrival(...) HERE(await_arrival(__VA_ARGS__))
@@ -45,12 +46,13 @@ static inline void note_line(const char *file, int line) {
 #define must(...) HERE(must(__VA_ARGS__))
 #define run_once(...) HERE(run_once(__VA_ARGS__))
 
-/* Pins a public struct: PIN(type, size, AT(field, offset)...). */
+/* Checks the size of a public struct and the offsets of its fields: PIN(type, size, AT(field, offset)...). */
 #define AT(field, offset) expect_eq(offsetof(pinned_t, field), offset)
-#define PIN(type, size, ...)                        \
-  {                                                 \
-    typedef type pinned_t;                          \
-    expect_eq(sizeof(pinned_t), size), __VA_ARGS__; \
+#define PIN(type, size, ...)           \
+  {                                    \
+    typedef type pinned_t;             \
+    expect_eq(sizeof(pinned_t), size); \
+    __VA_ARGS__;                       \
   }
 
 #endif

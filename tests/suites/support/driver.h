@@ -1,5 +1,5 @@
 /* The CUDA driver as a host application would use it. It is loaded at run time and declared here, so the suites need
- * no toolkit, and get the test double where the backend does. Each function returns a CUresult. */
+ * no toolkit, and they get the test double whenever the backend does. Each function returns a CUresult. */
 #ifndef DRIVER_H
 #define DRIVER_H
 

@@ -8,14 +8,14 @@ test_position_t position = {.file = "set-up"};
 
 void expect_that(bool holds, const char *format, ...) {
   if (holds) return;
-  char complaint[1024], placed[sizeof complaint + 256];
+  char message[1024], located_message[sizeof message + 256];
   va_list values;
   va_start(values, format);
-  vsnprintf(complaint, sizeof complaint, format, values);
+  vsnprintf(message, sizeof message, format, values);
   va_end(values);
-  snprintf(placed, sizeof placed, "%s:%d: %s (%s%safter %d submits)", position.file, position.line, complaint,
-           position.name, *position.name ? "; " : "", position.runs);
-  runner_fail(placed);
+  snprintf(located_message, sizeof located_message, "%s:%d: %s (%s%safter %d submits)", position.file, position.line,
+           message, position.name, *position.name ? "; " : "", position.runs);
+  runner_fail(located_message);
 }
 
 void expect_equal(long long actual, long long expected, const char *what) {

@@ -10,34 +10,34 @@ const char *__asan_default_options(void) { return "abort_on_error=1:allocator_ma
 
 typedef struct {
   void (*undo)(void *);
-  void *thing;
+  void *object;
   kedge_runtime *runtime;
-} deferred_t;
+} cleanup_t;
 
-static deferred_t pile[4096];
-static size_t pile_height, case_floor = SIZE_MAX;
+static cleanup_t cleanups[4096];
+static size_t cleanup_count, cleanups_before_cases = SIZE_MAX;
 
-void defer(void (*undo)(void *), void *thing) {
-  if (pile_height == LENGTH(pile)) give_up("too many things to free: begin a case in the loop");
-  pile[pile_height++] = (deferred_t){undo, thing, runtime};
+void defer(void (*undo)(void *), void *object) {
+  if (cleanup_count == LENGTH(cleanups)) give_up("too many things to free: begin a case in the loop");
+  cleanups[cleanup_count++] = (cleanup_t){undo, object, runtime};
 }
 
-void forget(const void *thing) {
-  FOR_RANGE (i, pile_height)
-    if (pile[i].thing == thing) pile[i].undo = NULL;
+void forget(const void *object) {
+  FOR_RANGE (i, cleanup_count)
+    if (cleanups[i].object == object) cleanups[i].undo = NULL;
 }
 
-static void unwind(size_t height) {
-  while (pile_height > height) {
-    deferred_t top = pile[--pile_height];
-    if (top.undo) top.undo(top.thing);
-    runtime = pile_height ? pile[pile_height - 1].runtime : NULL;
+static void run_cleanups_down_to(size_t count) {
+  while (cleanup_count > count) {
+    cleanup_t top = cleanups[--cleanup_count];
+    if (top.undo) top.undo(top.object);
+    runtime = cleanup_count ? cleanups[cleanup_count - 1].runtime : NULL;
   }
 }
 
-static void destroy_graph(void *thing) { kedge_graph_destroy(thing); }
-static void close_runtime(void *thing) { kedge_runtime_close(thing); }
-static void destroy_plan(void *thing) { kedge_plan_destroy(thing); }
+static void destroy_graph(void *object) { kedge_graph_destroy(object); }
+static void close_runtime(void *object) { kedge_runtime_close(object); }
+static void destroy_plan(void *object) { kedge_plan_destroy(object); }
 
 /* Only a test that failed leaves a run going, and its homes are about to be freed. */
 static void end_run(void *run) {
@@ -73,7 +73,7 @@ void fixture_open_devices(void) {
   use_devices(DEVICES);
 }
 
-void fixture_close(void) { unwind(0); }
+void fixture_close(void) { run_cleanups_down_to(0); }
 
 kedge_device_info describe_device(int index) {
   kedge_device_info info = {.struct_size = sizeof info};
@@ -84,8 +84,8 @@ kedge_device_info describe_device(int index) {
 bool on_cuda(void) { return describe_device(0).backend == KEDGE_BACKEND_CUDA; }
 
 void begin_case(const char *format, ...) {
-  if (case_floor == SIZE_MAX) case_floor = pile_height;
-  unwind(case_floor);
+  if (cleanups_before_cases == SIZE_MAX) cleanups_before_cases = cleanup_count;
+  run_cleanups_down_to(cleanups_before_cases);
   new_graph();
   va_list values;
   va_start(values, format);

@@ -6,21 +6,21 @@
 #include <uv.h>
 
 gate_t *new_gate(void) {
-  gate_t *made = allocate(KEDGE_PINNED, sizeof(gate_t));
-  *made = (gate_t){0};
-  return made;
+  gate_t *gate = allocate(KEDGE_PINNED, sizeof(gate_t));
+  *gate = (gate_t){0};
+  return gate;
 }
 
 gate_t *gate_closed(void) {
-  gate_t *made = new_gate();
-  gate_close(made);
-  return made;
+  gate_t *gate = new_gate();
+  gate_close(gate);
+  return gate;
 }
 
 gate_t *gate_returning(int result) {
-  gate_t *made = new_gate();
-  made->result = result;
-  return made;
+  gate_t *gate = new_gate();
+  gate->result = result;
+  return gate;
 }
 
 void gate_close(gate_t *gate) {
@@ -34,7 +34,7 @@ void gate_open(gate_t *gate) {
 }
 
 /* A kernel cannot signal a condition variable, so both sides of a gate poll. */
-static bool still_patient(uint64_t since) {
+static bool nap_unless_timed_out(uint64_t since) {
   nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
   return uv_hrtime() - since < PATIENCE_MS * UINT64_C(1000000);
 }
@@ -43,13 +43,13 @@ void gate_pass(gate_t *gate) {
   uint64_t since = uv_hrtime();
   __atomic_fetch_add(&gate->arrivals, 1, __ATOMIC_SEQ_CST);
   while (__atomic_load_n(&gate->closed, __ATOMIC_SEQ_CST) && !gate->gave_up)
-    if (!still_patient(since)) gate->gave_up = 1;
+    if (!nap_unless_timed_out(since)) gate->gave_up = 1;
 }
 
 void await_count(const volatile int *counter, int count) {
   uint64_t since = uv_hrtime();
   while (__atomic_load_n(counter, __ATOMIC_SEQ_CST) < count)
-    if (!still_patient(since)) give_up("what the test waits for did not happen");
+    if (!nap_unless_timed_out(since)) give_up("what the test waits for did not happen");
 }
 
 void await_arrival(const gate_t *gate) { await_count(&gate->arrivals, 1); }
@@ -59,7 +59,7 @@ kedge_task *await_task(gate_t *gate, int run_index) {
   for (;;) {
     kedge_task *task = __atomic_exchange_n(&gate->tasks[run_index % LENGTH(gate->tasks)], NULL, __ATOMIC_SEQ_CST);
     if (task) return task;
-    if (!still_patient(since)) give_up("the callback was not called");
+    if (!nap_unless_timed_out(since)) give_up("the callback was not called");
   }
 }
 

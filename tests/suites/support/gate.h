@@ -4,30 +4,32 @@
 
 #include "fixture.h"
 
-/* In pinned memory, where kernels reach it. Allocating may wait for the device: make gates before submitting. */
+/* A gate lies in pinned memory, so that kernels can reach it. Allocating that may wait for the device, so make all
+ * gates before submitting a run. */
 typedef struct {
   volatile int closed, arrivals;
-  volatile int gave_up;        /* a node waits PATIENCE_MS at most, so that no fault can hang a GPU */
+  volatile int gave_up;        /* set by a node that has waited PATIENCE_MS, so that no bug can hang a GPU */
   volatile int seen;           /* the first element that the node read */
   volatile int skips, cancels; /* calls of a callback's on_skip and on_cancel */
   volatile int result;         /* what a callback returns */
-  kedge_task *tasks[16];       /* pending ones, by run index */
+  kedge_task *tasks[16];       /* the pending tasks, by run index */
 } gate_t;
 
-gate_t *new_gate(void); /* open */
+gate_t *new_gate(void); /* starts open */
 gate_t *gate_closed(void);
 gate_t *gate_returning(int result);
 
-void gate_close(gate_t *); /* and forgets earlier arrivals */
+void gate_close(gate_t *); /* also resets the count of arrivals */
 void gate_open(gate_t *);
-void gate_pass(gate_t *); /* what a callback does */
+void gate_pass(gate_t *); /* called by a callback: counts its arrival, and waits until the gate is open */
 
-/* Each waits, and ends the test if its patience runs out. */
+/* Each of these waits, and ends the test if that takes longer than PATIENCE_MS. */
 void await_count(const volatile int *counter, int count);
 void await_arrival(const gate_t *);
 kedge_task *await_task(gate_t *, int run_index);
 
-/* Each runs the plan once while it holds the first node: the second must wait for it, or must not. */
+/* These run the plan once, and hold the first node at its gate. In expect_ordered the second node must wait meanwhile.
+ * In expect_unordered it must arrive at its own gate. */
 void expect_ordered(kedge_plan *, gate_t *first, gate_t *second);
 void expect_unordered(kedge_plan *, gate_t *first, gate_t *second);
 

@@ -10,7 +10,7 @@ typedef struct home_record {
   struct home_record *older;
 } home_record_t;
 
-static home_record_t *newest;
+static home_record_t *newest_home;
 
 static void free_allocation(void *memory) { kedge_free(runtime, memory); }
 
@@ -64,7 +64,7 @@ static ints_t with_defaults(ints_t shape) {
   return shape;
 }
 
-/* A home ends with its last row, not with a gap. */
+/* Returns the length of the home in elements. It ends with its last row, and not with a gap. */
 static size_t extent(const ints_t *shape) { return (shape->rows - 1) * shape->stride + shape->count; }
 static bool on_device(const ints_t *shape) { return shape->at >= KEDGE_DEVICE(0); }
 
@@ -78,11 +78,12 @@ static kedge_view declare(ints_t shape, kedge_buffer_desc desc) {
   return kedge_add_buffer(graph, &desc);
 }
 
-static void drop_record(void *record) { newest = ((home_record_t *)record)->older; }
+static void drop_record(void *record) { newest_home = ((home_record_t *)record)->older; }
 
 static const int *new_home(const ints_t *shape) {
   size_t bytes = extent(shape) * sizeof(int);
-  int *home = allocate(shape->at, bytes), *values = on_device(shape) ? allocate(KEDGE_HOST, bytes) : home;
+  int *home = allocate(shape->at, bytes);
+  int *values = on_device(shape) ? allocate(KEDGE_HOST, bytes) : home;
   FOR_RANGE (i, extent(shape)) values[i] = i % shape->stride < shape->count ? shape->value : GAP;
   if (on_device(shape)) copy_bytes(home, values, bytes);
   return home;
@@ -92,8 +93,8 @@ kedge_view add_ints(ints_t shape) {
   shape = with_defaults(shape);
   if (!shape.home) shape.home = new_home(&shape);
   home_record_t *record = allocate(KEDGE_HOST, sizeof *record);
-  *record = (home_record_t){declare(shape, (kedge_buffer_desc){.home = shape.home}), shape, newest};
-  newest = record;
+  *record = (home_record_t){declare(shape, (kedge_buffer_desc){.home = shape.home}), shape, newest_home};
+  newest_home = record;
   defer(drop_record, record);
   return record->whole;
 }
@@ -115,7 +116,7 @@ kedge_view spare_home(ints_t shape) {
 }
 
 static const ints_t *shape_of(kedge_view view) {
-  for (const home_record_t *record = newest; record; record = record->older)
+  for (const home_record_t *record = newest_home; record; record = record->older)
     if (record->whole.graph == view.graph && record->whole.buffer == view.buffer) return &record->shape;
   give_up("this view has no home that the test made");
 }
@@ -139,7 +140,7 @@ static size_t offset_of(kedge_view view, const ints_t *shape, size_t index) {
 int *address_of(kedge_view view) { return (int *)shape_of(view)->home + offset_of(view, shape_of(view), 0); }
 
 /* The home itself, or a copy if the host cannot reach it. */
-static int *open_home(const ints_t *shape) {
+static int *host_readable_home(const ints_t *shape) {
   if (!on_device(shape)) return (int *)shape->home;
   int *copy = allocate(KEDGE_HOST, extent(shape) * sizeof(int));
   copy_bytes(copy, shape->home, extent(shape) * sizeof(int));
@@ -148,7 +149,7 @@ static int *open_home(const ints_t *shape) {
 
 void set_ints(kedge_view view, const int *values) {
   const ints_t *shape = shape_of(view);
-  int *home = open_home(shape);
+  int *home = host_readable_home(shape);
   FOR_RANGE (i, view.count * view.rows) home[offset_of(view, shape, i)] = values[i];
   if (on_device(shape)) copy_bytes((int *)shape->home, home, extent(shape) * sizeof(int));
 }
@@ -157,8 +158,9 @@ void set_all(kedge_view view, int value) { set_ints(view, repeat(value, view.cou
 
 int *get_ints(kedge_view view) {
   const ints_t *shape = shape_of(view);
-  const int *home = open_home(shape);
-  int *values = allocate(KEDGE_HOST, view.count * view.rows * sizeof(int)), written_gaps = 0;
+  const int *home = host_readable_home(shape);
+  int *values = allocate(KEDGE_HOST, view.count * view.rows * sizeof(int));
+  int written_gaps = 0;
   FOR_RANGE (i, view.count * view.rows) values[i] = home[offset_of(view, shape, i)];
   if (shape->stride > shape->count)
     FOR_RANGE (i, extent(shape)) written_gaps += i % shape->stride >= shape->count && home[i] != GAP;

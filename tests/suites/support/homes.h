@@ -10,7 +10,7 @@ typedef struct {
   const char *name;
   kedge_place at;             /* default: pageable */
   size_t count, rows, stride; /* default: one row of COUNT, with no gap */
-  int value;                  /* of each element at first */
+  int value;                  /* the initial value of each element */
   const void *home;           /* default: newly allocated and set */
 } ints_t;
 
@@ -22,8 +22,8 @@ typedef struct {
 kedge_view add_ints(ints_t);
 kedge_view add_scratch(ints_t);
 kedge_view add_external(ints_t);
-kedge_view spare_home(ints_t);    /* belongs to no graph under test: for binding */
-kedge_view add_again(kedge_view); /* the same home, in the current graph */
+kedge_view spare_home(ints_t);    /* a home outside the graph under test, to bind to an external buffer */
+kedge_view add_again(kedge_view); /* declares the view's home again, in the current graph */
 kedge_binding binding(kedge_view external, kedge_view home);
 kedge_view area(kedge_view, size_t first, size_t count, size_t first_row, size_t rows);
 int *address_of(kedge_view); /* of its first element in the home */
@@ -32,13 +32,13 @@ int *address_of(kedge_view); /* of its first element in the home */
 void set_ints(kedge_view, const int *values);
 void set_all(kedge_view, int value);
 int *get_ints(kedge_view);
-void expect_ints(kedge_view, const int *values); /* and that the home's gaps are untouched */
+void expect_ints(kedge_view, const int *values); /* also checks that the gaps between rows are untouched */
 void expect_all(kedge_view, int value);
-int *ramp(int first, size_t count);
+int *ramp(int first, size_t count); /* first, first + 1, and so on */
 int *repeat(int value, size_t count);
 
 void *allocate(kedge_place, size_t bytes); /* zeroed if pageable */
-void *map_pages(size_t bytes);             /* likewise, and may be protected or unmapped */
+void *map_pages(size_t bytes);             /* zeroed pages that the test may protect or unmap */
 void copy_bytes(void *to, const void *from, size_t bytes);
 
 #endif

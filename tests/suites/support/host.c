@@ -7,11 +7,11 @@
 static void destroy_stream(void *handle) { driver.destroy_stream(handle); }
 
 kedge_stream host_stream(int kind) {
-  kedge_stream made = {NULL, KEDGE_DEVICE(0)};
-  if (kind == DEFAULT_STREAM) return made;
-  if (driver.create_stream(&made.handle, kind == NON_BLOCKING_STREAM)) give_up("no stream");
-  defer(destroy_stream, made.handle);
-  return made;
+  kedge_stream stream = {NULL, KEDGE_DEVICE(0)};
+  if (kind == DEFAULT_STREAM) return stream;
+  if (driver.create_stream(&stream.handle, kind == NON_BLOCKING_STREAM)) give_up("no stream");
+  defer(destroy_stream, stream.handle);
+  return stream;
 }
 
 kedge_stream begin_stream(int kind) {

@@ -1,4 +1,4 @@
-/* CUDA work of the host application's own, on the first device. Call these only on the CUDA backend. */
+/* CUDA work that an application does beside kedge, on the first device. Call these only on the CUDA backend. */
 #ifndef HOST_H
 #define HOST_H
 
@@ -19,7 +19,7 @@ void host_synchronize(kedge_stream);
 /* Queues a step that updates one row of a pinned or device home. The gate may be NULL. */
 void host_step(kedge_stream, kedge_view, int digit, gate_t *);
 
-/* In global mode. Any thread with the context may call these, and each returns a CUresult. */
+/* These capture in CUDA's global mode. Any thread with the context may call these, and each returns a CUresult. */
 int host_begin_capture(kedge_stream);
 int host_end_capture(kedge_stream);
 

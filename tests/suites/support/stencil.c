@@ -5,8 +5,8 @@
 
 void add_stencil(kedge_view from, kedge_view to, size_t first_row, size_t rows, kedge_place on) {
   int above = first_row > 0, below = first_row + rows < from.rows;
-  kedge_view read = kedge_rows(from, first_row - above, above + rows + below),
-             written = kedge_rows(to, first_row, rows);
+  kedge_view read = kedge_rows(from, first_row - above, above + rows + below);
+  kedge_view written = kedge_rows(to, first_row, rows);
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(sum_neighbours), .grid = {rows}, .block = {to.count},
                    .args = KEDGE_ARGS(kedge_read(read), kedge_stride(read), KEDGE_VALUE((int)read.rows),
                                       KEDGE_VALUE(above), kedge_write(written), kedge_stride(written)),

@@ -30,20 +30,20 @@ static void count_cancel(kedge_task *task) {
   __atomic_fetch_add(&((gate_t *)task->user)->cancels, 1, __ATOMIC_SEQ_CST);
 }
 
-static bool given(kedge_view view) { return memcmp(&view, &(kedge_view){0}, sizeof view) != 0; }
+static bool is_given(kedge_view view) { return memcmp(&view, &(kedge_view){0}, sizeof view) != 0; }
 
 static kedge_arg output_arg(const step_t *step) {
-  if (given(step->writes)) return kedge_write(step->writes);
-  if (given(step->updates)) return kedge_update(step->updates);
-  if (given(step->sums)) return kedge_reduce(step->sums, KEDGE_REDUCE_SUM);
+  if (is_given(step->writes)) return kedge_write(step->writes);
+  if (is_given(step->updates)) return kedge_update(step->updates);
+  if (is_given(step->sums)) return kedge_reduce(step->sums, KEDGE_REDUCE_SUM);
   return KEDGE_VALUE((int *)NULL);
 }
 
-static kedge_arg stride_arg(kedge_view view) { return given(view) ? kedge_stride(view) : KEDGE_VALUE((size_t)0); }
+static kedge_arg stride_arg(kedge_view view) { return is_given(view) ? kedge_stride(view) : KEDGE_VALUE((size_t)0); }
 
 kedge_node add_step(step_t step) {
-  kedge_view to = given(step.writes) ? step.writes : given(step.updates) ? step.updates : step.sums;
-  step_shape_t shape = {to.count, to.rows, given(step.reads), !given(step.writes)};
+  kedge_view to = is_given(step.writes) ? step.writes : is_given(step.updates) ? step.updates : step.sums;
+  step_shape_t shape = {to.count, to.rows, is_given(step.reads), !is_given(step.writes)};
   kedge_arg items[STEP_ARGS + 4] = {
       [STEP_FROM] = shape.reads ? kedge_read(step.reads) : KEDGE_VALUE((int *)NULL),
       [STEP_FROM_STRIDE] = stride_arg(step.reads),
@@ -61,7 +61,7 @@ kedge_node add_step(step_t step) {
     return KEDGE_ADD_CALLBACK(graph, .name = step.name, .call = call_step, .on_skip = step.gate ? count_skip : NULL,
                               .on_cancel = step.gate ? count_cancel : NULL, .user = step.gate, .args = args,
                               .after = step.after, .cost_us = step.cost_us);
-  /* One thread arrives at a gate. */
+  /* A kernel with a gate has a single thread, so that it counts as one arrival. */
   return KEDGE_ADD_KERNEL(graph, .name = step.name, .kernel = KERNEL(take_step), .grid = {step.gate ? 1 : 2},
                           .block = {step.gate ? 1 : 128}, .args = args, .after = step.after, .place = step.on,
                           .cost_us = step.cost_us);

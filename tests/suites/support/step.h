@@ -13,13 +13,13 @@ typedef struct {
 
 typedef struct {
   const char *name;
-  kedge_place on; /* KEDGE_HOST: a callback; otherwise a kernel's place */
+  kedge_place on; /* KEDGE_HOST makes a callback, and any other place a kernel */
   kedge_view reads;
-  kedge_view writes, updates, sums; /* at most one; `sums` gets the digit added, by a reduction */
+  kedge_view writes, updates, sums; /* give at most one; a reduction adds the digit to `sums` */
   int digit;
-  bool digit_of_run; /* take it from the run's step_params */
+  bool digit_of_run; /* take the digit from the run's step_params_t instead */
   gate_t *gate;
-  kedge_args also; /* tokens, or anything else that is no parameter */
+  kedge_args also; /* further arguments that are not kernel parameters, such as tokens */
   kedge_nodes after;
   double cost_us;
 } step_t;
