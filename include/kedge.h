@@ -215,7 +215,8 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
                                 kedge_error *error);
 
 /* Sets `*first` and `*count` to the rows of a device's shard without its halo, or to its elements if the store has one
- * row. Both are 0 if the device has no shard. Either pointer may be NULL. Anywhere. */
+ * row. A replicated store gives all of them. Both are 0 if the device has no shard. Either pointer may be NULL.
+ * Anywhere. */
 void kedge_store_shard(const kedge_store *store, kedge_place device, size_t *first, size_t *count);
 
 /* Releases the handle, or does nothing for NULL. The memory is freed once no graph or plan uses the store. Anywhere. */
