@@ -12,7 +12,7 @@ void data_work_describe(data_work_t *work, const program_t *program, const opera
                         const run_inputs_t *inputs) {
   const view_use_t *target = op_use(program, op, op->uses.count - 1);
   work->kind = op->kind;
-  work->type = program->declared.buffers.items[target->buffer].type;
+  work->type = program->buffers.items[target->buffer].type;
   work->reduction = target->reduction;
   work->to = use_region(program, target, inputs);
   work->from = use_region(program, op_use(program, op, 0), inputs);

@@ -31,7 +31,7 @@ typedef struct {
 } check_context_t;
 
 static inline char **moved_address(const check_context_t *check, const view_use_t *use) {
-  return &check->moved[use - check->program->declared.uses.items];
+  return &check->moved[use - check->program->uses.items];
 }
 
 static inline bool sandbox_contains(const check_context_t *check, const sandbox_t *box, const view_use_t *use) {

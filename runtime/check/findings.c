@@ -11,7 +11,7 @@ static ptrdiff_t floor_divide(ptrdiff_t a, size_t b) { return a / (ptrdiff_t)b -
 
 /* In the buffer's own elements and rows; it may lie before the first. */
 static position_t position_of(const program_t *program, const sandbox_t *box, size_t at) {
-  const buffer_decl_t *buffer = &program->declared.buffers.items[box->whole.buffer];
+  const buffer_decl_t *buffer = &program->buffers.items[box->whole.buffer];
   rect_t area = box->whole.area, held = use_replica(program, &box->whole)->area;
   ptrdiff_t into_row = (ptrdiff_t)(at - box->margin + (area.x0 - held.x0) * buffer->element_size);
   ptrdiff_t rows = buffer->rows > 1 ? floor_divide(into_row, box->real.pitch) : 0;
@@ -42,7 +42,7 @@ static const view_use_t *view_at(const check_context_t *check, const operation_t
 kedge_status find_stray_write(const check_context_t *check, const operation_t *op, const sandbox_t *box, char *after,
                               kedge_error *error) {
   const program_t *program = check->program;
-  const buffer_decl_t *buffer = &program->declared.buffers.items[box->whole.buffer];
+  const buffer_decl_t *buffer = &program->buffers.items[box->whole.buffer];
   for (size_t at = 0; at < box->size; at++) {
     if (after[at] == box->before[at]) continue;
     position_t found = position_of(program, box, at);
@@ -52,7 +52,7 @@ kedge_status find_stray_write(const check_context_t *check, const operation_t *o
       at = (size_t)(part.data - after) + ((size_t)found.y - written->area.y0) * part.pitch + part.row_bytes - 1;
       continue;
     }
-    label_t name = buffer_label(&program->declared, box->whole.buffer), offset = offset_label(buffer, found);
+    label_t name = program_buffer_label(program, box->whole.buffer), offset = offset_label(buffer, found);
     if (view_at(check, op, box, found, MODE_READ))
       return FOUND("writes %s at %s, but declared it as read: pass kedge_update", name.text, offset.text);
     return FOUND("writes %s at %s, outside its view %s: mend its bounds, or widen the view", name.text, offset.text,
@@ -72,8 +72,7 @@ static size_t telling_count(const buffer_decl_t *buffer, const view_use_t *use, 
 
 kedge_status find_unwritten(const check_context_t *check, const operation_t *op, const sandbox_t *box,
                             const view_use_t *use, char *after, kedge_error *error) {
-  const declaration_t *declared = &check->program->declared;
-  const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
+  const buffer_decl_t *buffer = use_buffer(check->program, use);
   region_t then = sandbox_part(box, use, box->before), now = sandbox_part(box, use, after);
   for (size_t y = 0; use->mode == MODE_WRITE && y < now.rows; y++)
     for (size_t x = 0, same = 0; x < rect_width(use->area); x++) {
@@ -88,7 +87,8 @@ kedge_status find_unwritten(const check_context_t *check, const operation_t *op,
       found.x -= (ptrdiff_t)same - 1;
       return FOUND(
           "leaves %s unwritten at %s, though kedge_write promises all of %s: write it all, or pass kedge_update",
-          buffer_label(declared, use->buffer).text, offset_label(buffer, found).text, rect_label(use->area).text);
+          program_buffer_label(check->program, use->buffer).text, offset_label(buffer, found).text,
+          rect_label(use->area).text);
     }
   return KEDGE_OK;
 }
@@ -98,13 +98,13 @@ static kedge_status refuse_pointer(const check_context_t *check, const operation
   const program_t *program = check->program;
   for (uint32_t i = 0; i < program->replicas.count; i++) {
     const replica_t *held = &program->replicas.items[i];
-    const buffer_decl_t *buffer = &program->declared.buffers.items[held->buffer];
+    const buffer_decl_t *buffer = &program->buffers.items[held->buffer];
     size_t at = (uintptr_t)pointer - (uintptr_t)check->bases[i];
     if (!held->is_home || at >= held->pitch * rect_height(held->area)) continue;
     position_t found = {(ptrdiff_t)(held->area.x0 + at % held->pitch / buffer->element_size),
                         (ptrdiff_t)(held->area.y0 + at / held->pitch)};
     return FOUND("runs on device %d, but holds a raw pointer to %s at %s, on device %d: pass a view", op->memory,
-                 buffer_label(&program->declared, held->buffer).text, offset_label(buffer, found).text, memory);
+                 program_buffer_label(program, held->buffer).text, offset_label(buffer, found).text, memory);
   }
   return FOUND(
       "runs on device %d, but holds the raw pointer %p into the memory of device %d: add a buffer, and pass its view",
@@ -117,11 +117,12 @@ kedge_status find_foreign_pointer(const check_context_t *check, const operation_
   const program_t *program = check->program;
   if (check->backend->kind != KEDGE_BACKEND_CPU || !memory_is_device(op->memory)) return KEDGE_OK;
   FOR_RANGE (i, op_node(program, op)->arguments) {
-    const argument_t *given = &program->declared.arguments.items[i];
+    const argument_t *given = &program->declared->arguments.items[i];
     const char *pointer;
     location_t found;
-    if (given->kind < ARGUMENT_VALUE || given->holds == KEDGE_KIND_FLOAT || given->size != sizeof pointer) continue;
-    memcpy(&pointer, (given->kind == ARGUMENT_VALUE ? program->declared.values.items : check->params) + given->source,
+    if (given->kind < ARGUMENT_VALUE || given->value_kind == KEDGE_KIND_FLOAT || given->size != sizeof pointer)
+      continue;
+    memcpy(&pointer, (given->kind == ARGUMENT_VALUE ? program->declared->values.items : check->params) + given->source,
            sizeof pointer);
     if (pool_locate(check->pool, pointer, &found) && (uintptr_t)pointer < found.end && memory_is_device(found.memory) &&
         found.memory != op->memory)

@@ -3,7 +3,7 @@
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
 static kedge_status refuse_params(const program_t *program, size_t size, kedge_error *error) {
-  const declaration_t *declared = &program->declared;
+  const declaration_t *declared = program->declared;
   for (uint32_t node = 0; node < declared->nodes.count; node++)
     FOR_RANGE (i, declared->nodes.items[node].arguments) {
       const argument_t *given = &declared->arguments.items[i];
@@ -24,7 +24,7 @@ static uint32_t find_external(const kedge_plan *plan, uint32_t buffer) {
 
 static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, size_t number, kedge_error *error) {
   const kedge_plan *plan = run->plan;
-  const declaration_t *declared = &plan->program.declared;
+  const declaration_t *declared = plan->program.declared;
   uint32_t index = binding->buffer.buffer;
   if (binding->buffer.graph != declared->id || index >= declared->buffers.count)
     return REFUSE("binding %zu is for no buffer of the plan's graph: it is from another graph, or no view", number);
@@ -47,7 +47,7 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
 
   *home = home_span_of(declared, index, binding->home, plan->usages[index].written.end);
   kedge_status status = home_locate(plan->runtime, declared, plan->usages, home, error);
-  memory_id_t wanted = plan->program.replicas.items[buffer->homes.first].memory;
+  memory_id_t wanted = plan->program.replicas.items[plan->program.homes[index].first].memory;
   if (status || memory_serves(home->memory, wanted)) return status;
   return REFUSE("%s has its place in %s, but its binding lies in %s: bind a home there, or change its `place`",
                 buffer_label(declared, index).text, memory_label(wanted).text, memory_label(home->memory).text);
@@ -65,14 +65,14 @@ static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error
       return error_set(error, KEDGE_ERROR_NO_MEMORY,
                        "%s: the memory limit leaves no room on device %d to align its replica like its binding: align "
                        "the binding to %d bytes, or raise memory_limit",
-                       buffer_label(&program->declared, buffer).text, held->memory, REPLICA_ALIGNMENT);
+                       program_buffer_label(program, buffer).text, held->memory, REPLICA_ALIGNMENT);
   }
   return KEDGE_OK;
 }
 
 kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
   const kedge_plan *plan = run->plan;
-  const declaration_t *declared = &plan->program.declared;
+  const declaration_t *declared = plan->program.declared;
   size_t params_size = desc->params ? desc->params_size : 0;
   if (params_size < plan->program.params_size) return refuse_params(&plan->program, params_size, error);
   if (desc->params) memcpy(run->params, desc->params, plan->program.params_size);

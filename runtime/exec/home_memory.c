@@ -15,7 +15,7 @@ static void widen(byte_range_t *range, const buffer_decl_t *buffer, rect_t area)
 const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *arena) {
   home_usage_t *usages = ARENA_NEW(arena, home_usage_t, declared->buffers.count);
   FOR_EACH (use, declared->uses) {
-    if (!use_has_bytes(declared, use)) continue;
+    if (!declared_use_has_bytes(declared, use)) continue;
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     home_usage_t *usage = &usages[use->buffer];
     used_view_t view = {use->area, use->mode & MODE_WRITE, usage->views};

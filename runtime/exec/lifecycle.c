@@ -93,7 +93,7 @@ void run_accept(kedge_run *run, thread_context_t *thread) {
   run->sequence = ++runtime->submitted;
   run->index = plan->submitted++;
   uint64_t *ticket = run->tickets;
-  FOR_EACH (counter, plan->program.declared.tickets) /* atomic, since runtimes may share one */
+  FOR_EACH (counter, plan->program.declared->tickets) /* atomic, since runtimes may share one */
     *ticket++ = __atomic_fetch_add(*counter, 1, __ATOMIC_RELAXED);
   plan->references++;
   plan->queued++;
@@ -111,7 +111,7 @@ static void end(job_t *job, thread_context_t *thread);
 /* The progress thread calls none of the user's code, and freeing a plan closes its stream states and releases what
  * it keeps. */
 static void conclude(kedge_run *run, thread_context_t *thread) {
-  const declaration_t *declared = &run->plan->program.declared;
+  const declaration_t *declared = run->plan->program.declared;
   kedge_run *blocker = run->follows_by_fence ? order_find_earlier(run) : NULL;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop)

@@ -77,7 +77,7 @@ void run_fail(void *context, uint32_t op, const kedge_error *cause) {
     run->error_rank = rank;
     error_set(&run->error, cause->status, "%s: %s", op_label(program, op).text, cause->message);
     run->error.code = cause->code;
-    if (node != NONE) run->error.node = node_handle(&program->declared, node);
+    if (node != NONE) run->error.node = node_handle(program->declared, node);
   }
   mutex_unlock(&run->plan->runtime->lock);
 }
@@ -91,7 +91,7 @@ void run_keep_outcomes(kedge_run *run) {
   const program_t *program = &run->plan->program;
   if (!atomic_load(&run->has_skips)) return;
   run->outcomes_kept = run->slot->outcomes_set = true;
-  run->node_outcomes = calloc(program->declared.nodes.count + 1, 1);
+  run->node_outcomes = calloc(program->declared->nodes.count + 1, 1);
   for (uint32_t i = 0; run->node_outcomes && i < program->ops.count; i++) {
     uint32_t node = program->ops.items[i].node;
     if (node != NONE && run->slot->outcomes[i] && run->node_outcomes[node] != OUTCOME_FAILED)
@@ -127,8 +127,8 @@ static kedge_outcome find_outcome(kedge_run *run, uint32_t node) {
 }
 
 kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node) {
-  if (!run || runtime_check(run->plan->runtime, NULL) || node.graph != run->plan->program.declared.id ||
-      node.index >= run->plan->program.declared.nodes.count)
+  if (!run || runtime_check(run->plan->runtime, NULL) || node.graph != run->plan->program.declared->id ||
+      node.index >= run->plan->program.declared->nodes.count)
     return KEDGE_NODE_UNKNOWN;
   mutex_lock(&run->plan->runtime->lock);
   kedge_outcome outcome = find_outcome((kedge_run *)run, node.index);

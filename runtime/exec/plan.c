@@ -3,7 +3,9 @@
 
 #include "base/desc.h"
 #include "exec/run_order.h"
+#include "graph/graph.h"
 #include "plan/plan.h"
+#include "verify/verify.h"
 
 #include <stdlib.h>
 
@@ -22,21 +24,21 @@ static void must(kedge_plan *plan, kedge_status status) {
 static void load_kernels(builder_t *state) {
   kedge_plan *plan = state->plan;
   const kedge_graph *graph = state->graph;
-  kernel_facts_t *facts = ARENA_NEW(&plan->arena, kernel_facts_t, graph->kernels.count);
-  size_t *shared_bytes = ARENA_NEW(&plan->arena, size_t, graph->kernels.count);
-  uint32_t *first_node = arena_indices(&plan->arena, graph->kernels.count);
-  for (uint32_t i = graph->declared.nodes.count; i--;) {
-    const node_decl_t *node = &graph->declared.nodes.items[i];
+  kernel_facts_t *facts = ARENA_NEW(&plan->arena, kernel_facts_t, graph->declared->kernels.count);
+  size_t *shared_bytes = ARENA_NEW(&plan->arena, size_t, graph->declared->kernels.count);
+  uint32_t *first_node = arena_indices(&plan->arena, graph->declared->kernels.count);
+  for (uint32_t i = graph->declared->nodes.count; i--;) {
+    const node_decl_t *node = &graph->declared->nodes.items[i];
     if (node->kind != NODE_KERNEL) continue;
     shared_bytes[node->kernel] = MAX(shared_bytes[node->kernel], node->shared_bytes);
     first_node[node->kernel] = i;
   }
   backend_t *backend = plan->runtime->backend;
-  void **libraries = ARENA_NEW(&plan->arena, void *, graph->images.count);
-  for (uint32_t i = 0; i < graph->kernels.count; i++) {
+  void **libraries = ARENA_NEW(&plan->arena, void *, graph->declared->images.count);
+  for (uint32_t i = 0; i < graph->declared->kernels.count; i++) {
     state->loading = first_node[i];
-    void **library = graph->image_of.items[i] == NONE ? NULL : &libraries[graph->image_of.items[i]];
-    backend->ops->load(backend, &graph->kernels.items[i], library, shared_bytes[i], &plan->arena, &facts[i]);
+    void **library = graph->declared->image_of.items[i] == NONE ? NULL : &libraries[graph->declared->image_of.items[i]];
+    backend->ops->load(backend, &graph->declared->kernels.items[i], library, shared_bytes[i], &plan->arena, &facts[i]);
   }
   state->loading = NONE;
   state->machine.kernels = facts;
@@ -57,7 +59,7 @@ static void check_launches(builder_t *state, const program_t *program) {
 
 static void locate_homes(builder_t *state) {
   kedge_plan *plan = state->plan;
-  const declaration_t *declared = &state->graph->declared;
+  const declaration_t *declared = state->graph->declared;
   memory_id_t *memories = ARENA_NEW(&plan->arena, memory_id_t, declared->buffers.count);
   for (uint32_t i = 0; i < declared->buffers.count; i++) {
     const buffer_decl_t *buffer = &declared->buffers.items[i];
@@ -96,7 +98,7 @@ static void find_limits(builder_t *state) {
 static void count_copy(kedge_plan_info *info, const program_t *program, const operation_t *op) {
   memory_id_t from = use_replica(program, op_use(program, op, 0))->memory,
               to = use_replica(program, op_use(program, op, 1))->memory;
-  size_t bytes = use_bytes(&program->declared, op_use(program, op, 0));
+  size_t bytes = use_bytes(program, op_use(program, op, 0));
   info->transfers += op_is_transfer(op);
   if (!memory_is_device(from) && memory_is_device(to)) info->bytes_to_device += bytes;
   else if (memory_is_device(from) && !memory_is_device(to)) info->bytes_to_host += bytes;
@@ -104,42 +106,36 @@ static void count_copy(kedge_plan_info *info, const program_t *program, const op
 }
 
 static void count(kedge_plan_info *info, const program_t *program, int max_in_flight) {
-  info->nodes = program->declared.nodes.count;
+  info->nodes = program->declared->nodes.count;
   info->segments = program->segments.count;
   FOR_EACH (op, program->ops)
     if (op->kind == OP_COPY) count_copy(info, program, op);
-  FOR_EACH (each, program->launches)
-    info->launches += launch_op(program, each)->kind != OP_JOIN && launch_op(program, each)->kind != OP_COPY;
+  FOR_EACH (each, program->launches) info->launches += op_info(launch_op(program, each))->counts_as_launch;
   FOR_EACH (each, program->edges) info->memory_edges += each->reason == REASON_MEMORY;
   for (int device = 0; device < MAX_DEVICES; device++)
     info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
 }
 
-static void for_each_store(const declaration_t *declared, void (*visit)(kedge_store *)) {
-  FOR_EACH (buffer, declared->buffers)
-    if (buffer->kind == BUFFER_STORE) visit(buffer->store);
-}
-
 static void build(void *context) {
   builder_t *state = context;
   kedge_plan *plan = state->plan;
-  plan->usages = home_usage_find(&state->graph->declared, &plan->arena);
+  plan->usages = home_usage_find(state->graph->declared, &plan->arena);
   locate_homes(state);
   load_kernels(state);
   find_limits(state);
 
   program_t made;
-  must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
-  if (plan->runtime->verify) must(plan, plan_verify(&made, state->graph, &state->machine, &plan->trap.error));
+  must(plan, plan_program(&made, &plan->arena, state->graph->declared, &state->machine, NULL, &plan->trap.error));
+  if (plan->runtime->verify)
+    must(plan, verify_program(&made, state->graph->declared, &state->machine, &plan->trap.error));
   count(&plan->info, &made, state->desc.max_in_flight);
   /* What is verified and described is the program that runs when check mode is off. */
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards)
-    must(plan, plan_program(&made, &plan->arena, state->graph, &state->machine, NULL, &plan->trap.error));
+    must(plan, plan_program(&made, &plan->arena, state->graph->declared, &state->machine, NULL, &plan->trap.error));
   check_launches(state, &made);
   plan->program = made;
-  for_each_store(&plan->program.declared, store_retain);
-  finalizers_retain(plan->program.declared.finalizers);
+  declaration_retain(plan->program.declared);
   order_prepare_plan(plan);
   slots_create(plan, state->desc.max_in_flight);
 }
@@ -161,9 +157,9 @@ static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *give
 static kedge_status report(const builder_t *state, kedge_error *error) {
   const kedge_error *cause = &state->plan->trap.error;
   if (state->loading == NONE || !error) return error_copy(error, cause);
-  error_set(error, cause->status, "%s: %s", node_label(&state->graph->declared, state->loading).text, cause->message);
+  error_set(error, cause->status, "%s: %s", node_label(state->graph->declared, state->loading).text, cause->message);
   error->code = cause->code;
-  error->node = node_handle(&state->graph->declared, state->loading);
+  error->node = node_handle(state->graph->declared, state->loading);
   return cause->status;
 }
 
@@ -203,8 +199,7 @@ void plan_free(kedge_plan *plan) {
   for (kedge_run *run; (run = plan->spare_runs); run_free(run)) plan->spare_runs = run->older;
   order_forget_plan(plan);
   slots_destroy(plan);
-  for_each_store(&plan->program.declared, store_release);
-  finalizers_release(plan->program.declared.finalizers);
+  declaration_release(plan->program.declared);
   arena_clear(&plan->arena);
   free(plan);
   runtime_trim_pool(runtime);

@@ -11,7 +11,7 @@ kedge_run *run_new(kedge_plan *plan) {
   plan->spare_count -= run != NULL;
   mutex_unlock(&plan->runtime->lock);
 
-  uint32_t externals = plan->externals.count, tickets = plan->program.declared.tickets.count;
+  uint32_t externals = plan->externals.count, tickets = plan->program.declared->tickets.count;
   backend_event_t **after = run ? run->after : NULL;
   size_t after_capacity = run ? run->after_capacity : 0;
   if (run) free(run->node_outcomes);

@@ -12,7 +12,7 @@ typedef struct {
 } task_sizes_t;
 
 static task_sizes_t index_tasks(kedge_plan *plan) {
-  const declaration_t *declared = &plan->program.declared;
+  const declaration_t *declared = plan->program.declared;
   task_sizes_t sizes = {0};
   plan->task_of = arena_indices(&plan->arena, declared->nodes.count);
   for (uint32_t i = 0; i < declared->nodes.count; i++) {
@@ -21,7 +21,7 @@ static task_sizes_t index_tasks(kedge_plan *plan) {
     plan->task_of[i] = sizes.tasks++;
     plan->has_on_skip |= node->kind == NODE_CALLBACK && node->on_skip;
     sizes.spans += node->arguments.count;
-    sizes.record_bytes += align_up(node->record_size, RECORD_ALIGNMENT);
+    sizes.record_bytes += align_up(node_record_size(&plan->program, node), RECORD_ALIGNMENT);
   }
   return sizes;
 }
@@ -39,12 +39,12 @@ static void create_tasks(kedge_plan *plan, run_slot_t *slot, task_sizes_t sizes)
   task_t *next = slot->tasks = arena_alloc_aligned(&plan->arena, sizes.tasks * sizeof(task_t), CACHE_LINE);
   kedge_span *spans = ARENA_NEW(&plan->arena, kedge_span, sizes.spans);
   char *records = arena_alloc_aligned(&plan->arena, sizes.record_bytes, RECORD_ALIGNMENT);
-  FOR_EACH (node, plan->program.declared.nodes) {
+  FOR_EACH (node, plan->program.declared->nodes) {
     if (!is_task(node)) continue;
     next->handle.args = spans;
     next++->record = records;
     spans += node->arguments.count;
-    records += align_up(node->record_size, RECORD_ALIGNMENT);
+    records += align_up(node_record_size(&plan->program, node), RECORD_ALIGNMENT);
   }
 }
 
@@ -58,13 +58,11 @@ static _Noreturn void refuse_block(kedge_plan *plan, memory_id_t memory, const k
       const view_use_t *use = op_use(program, op, i);
       if (use->replica == NONE || use_replica(program, use)->is_home || use_replica(program, use)->memory != memory)
         continue;
-      if (!largest || use_bytes(&program->declared, use) > use_bytes(&program->declared, largest))
-        largest = use, node = op->node;
+      if (!largest || use_bytes(program, use) > use_bytes(program, largest)) largest = use, node = op->node;
     }
   if (!largest) trap_fail(&plan->trap, cause->status, "%s", cause->message);
-  node_refuse(&plan->trap, &program->declared, node, cause->status, " needs %zu bytes for %s, and %s",
-              use_bytes(&program->declared, largest), buffer_label(&program->declared, largest->buffer).text,
-              cause->message);
+  node_refuse(&plan->trap, program->declared, node, cause->status, " needs %zu bytes for %s, and %s",
+              use_bytes(program, largest), program_buffer_label(program, largest->buffer).text, cause->message);
 }
 
 static void create_memory(kedge_plan *plan, run_slot_t *slot) {
@@ -98,8 +96,8 @@ void slots_create(kedge_plan *plan, int count) {
     create_memory(plan, slot);
     create_tasks(plan, slot, sizes);
     if (program->guarded) {
-      slot->moved = arena_alloc(&plan->arena, program->declared.uses.count, sizeof(void *));
-      slot->sandboxes = arena_alloc(&plan->arena, program->declared.nodes.count, sizeof(void *));
+      slot->moved = arena_alloc(&plan->arena, program->uses.count, sizeof(void *));
+      slot->sandboxes = arena_alloc(&plan->arena, program->declared->nodes.count, sizeof(void *));
     }
     slot->outcomes = ARENA_NEW(&plan->arena, uint8_t, program->ops.count);
     slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state_t), CACHE_LINE);

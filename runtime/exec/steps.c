@@ -55,7 +55,7 @@ static void do_builtin_work(kedge_run *run, uint32_t index, thread_context_t *th
   const operation_t *op = &run->plan->program.ops.items[index];
   kedge_error error;
   kedge_status status;
-  if (op->kind == OP_GUARD || op->kind == OP_INSPECT) {
+  if (op_info(op)->is_check) {
     const check_context_t check = check_context_of(run, thread);
     status = op->kind == OP_GUARD ? sandbox_enter(&check, op, &error) : sandbox_leave(&check, op, &error);
   } else {
@@ -72,7 +72,7 @@ static void run_host(job_t *job, thread_context_t *thread) {
   uint32_t op = step_of(state)->target;
   op_kind_t kind = program->ops.items[op].kind;
   bool admitted = run_admit(run, op);
-  if (admitted ? kind == OP_CALLBACK || kind == OP_ENQUEUE : op_has_on_skip(program, &program->ops.items[op])) {
+  if (admitted ? OP_KINDS[kind].calls_user : op_has_on_skip(program, &program->ops.items[op])) {
     task_t *pending = task_call(run, op, !admitted, thread);
     if (pending) pending_begin(pending, thread);
     else step_end(state, thread);
@@ -227,7 +227,7 @@ void steps_start(kedge_run *run, thread_context_t *thread) {
   if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
   slot->outcomes_set = false;
   FOR_EACH (home, run->bound) {
-    uint32_t bound = program->declared.buffers.items[home->buffer].homes.first;
+    uint32_t bound = program->homes[home->buffer].first;
     slot->memory.bases[bound] = (char *)home->begin;
     slot->allocations[bound] = home->allocation;
   }

@@ -38,8 +38,8 @@ static inline __attribute__((always_inline)) void prefetch_plan(const kedge_plan
   __builtin_prefetch(plan->roots.items);
   __builtin_prefetch(program->steps.items);
   __builtin_prefetch(program->ops.items);
-  __builtin_prefetch(program->declared.nodes.items);
-  __builtin_prefetch(program->declared.buffers.items);
+  __builtin_prefetch(program->declared->nodes.items);
+  __builtin_prefetch(program->buffers.items);
   __builtin_prefetch(plan->slots.items[0].steps);
 }
 

@@ -3,11 +3,13 @@
 
 #include <stdlib.h>
 
-static kedge_span span_of(const task_t *task, const argument_t *given, const run_inputs_t *inputs) {
+static kedge_span span_of(const task_t *task, uint32_t argument, const run_inputs_t *inputs) {
   const program_t *program = &task->run->plan->program;
-  if (given->kind != ARGUMENT_VIEW) return (kedge_span){task->record + given->offset, given->size, 1, given->size};
-  const view_use_t *use = &program->declared.uses.items[given->source];
-  if (task->skipped || program->declared.buffers.items[use->buffer].kind == BUFFER_TOKEN) return (kedge_span){0};
+  const argument_t *given = &program->declared->arguments.items[argument];
+  argument_layout_t layout = program->arguments[argument];
+  if (given->kind != ARGUMENT_VIEW) return (kedge_span){task->record + layout.offset, layout.size, 1, layout.size};
+  const view_use_t *use = &program->uses.items[given->source];
+  if (task->skipped || program->buffers.items[use->buffer].kind == BUFFER_TOKEN) return (kedge_span){0};
   region_t found = use_region(program, use, inputs);
   return (kedge_span){found.data, rect_width(use->area), found.rows, found.pitch};
 }
@@ -32,9 +34,9 @@ static task_t *prepare(kedge_run *run, uint32_t index, bool skipped) {
   if (task->spans_are_constant && !skipped) return task;
   /* A callback may write to its values, so a record is made anew for each call. */
   task->spans_are_constant =
-      !skipped && !program->guarded && !node->record_size && !inputs_write(program, op, NULL, NULL);
-  if (node->record_size) record_write(program, node, &inputs, task->record);
-  FOR_RANGE (i, node->arguments) *spans++ = span_of(task, &program->declared.arguments.items[i], &inputs);
+      !skipped && !program->guarded && !node_record_size(program, node) && !inputs_write(program, op, NULL, NULL);
+  if (node_record_size(program, node)) record_write(program, node, &inputs, task->record);
+  FOR_RANGE (i, node->arguments) *spans++ = span_of(task, i, &inputs);
   return task;
 }
 

@@ -1,11 +1,11 @@
-/* Arguments: what a kedge_arg holds, and how a node's become `arguments` and `uses`. */
+/* Arguments: what a kedge_arg value_kind, and how a node's become `arguments` and `uses`. */
 #include "graph/graph.h"
 
 enum { ARG_MADE = 0x6b };
 enum { IS_FIELD = 1, IS_IMPLICIT = 2, IS_REDUCED = 4, IS_HELD = 8 };
 
 typedef struct {
-  uint8_t made, kind, flags, mode, holds;
+  uint8_t made, kind, flags, mode, value_kind;
   kedge_reduction reduction;
   uint32_t field_offset, field_size;
   union {
@@ -74,9 +74,9 @@ kedge_arg kedge_implicit(kedge_arg given) {
   return pack(open);
 }
 
-kedge_arg kedge_typed(kedge_arg given, kedge_kind holds) {
+kedge_arg kedge_typed(kedge_arg given, kedge_kind value_kind) {
   arg_t open = unpack(given);
-  open.holds = (unsigned)holds <= KEDGE_KIND_POINTER ? (uint8_t)holds : KEDGE_KIND_UNKNOWN;
+  open.value_kind = (unsigned)value_kind <= KEDGE_KIND_POINTER ? (uint8_t)value_kind : KEDGE_KIND_UNKNOWN;
   if (open.kind == ARGUMENT_VALUE && !(open.flags & IS_HELD) && open.bytes && open.size <= sizeof open.held) {
     memcpy(open.held, unpack(given).bytes, open.size);
     open.flags |= IS_HELD;
@@ -87,8 +87,8 @@ kedge_arg kedge_typed(kedge_arg given, kedge_kind holds) {
 /* Messages count a node's arguments from 1. */
 
 static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argument_t *made) {
-  declaration_t *declared = &graph->declared;
-  view_use_t use = graph_check_view(graph, given->view, "argument", number);
+  declaration_t *declared = graph->declared;
+  use_decl_t use = graph_check_view(graph, given->view, "argument", number);
   const buffer_decl_t *buffer = &declared->buffers.items[use.buffer];
   use.mode = given->mode;
   use.implicit = given->flags & IS_IMPLICIT;
@@ -105,13 +105,13 @@ static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argum
                  buffer_label(declared, use.buffer).text);
   if (use.implicit || buffer->kind == BUFFER_TOKEN) made->role = ROLE_SILENT;
   made->size = sizeof(void *);
-  made->source = ARRAY_PUSH(&graph->arena, declared->uses, use);
+  made->source = ARRAY_PUSH(&declared->arena, declared->uses, use);
   graph_node(graph)->uses.count++;
 }
 
 static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *made) {
   enum { MOST_BYTES = 1 << 30 };
-  declaration_t *declared = &graph->declared;
+  declaration_t *declared = graph->declared;
   if (!given->size) GRAPH_REFUSE(graph, ": argument %zu has no bytes", number);
   if (given->size > MOST_BYTES || (given->kind == ARGUMENT_PARAM && given->offset > MOST_BYTES))
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": argument %zu reaches past %d bytes: make it a buffer", number,
@@ -122,7 +122,7 @@ static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, arg
 
   const void *bytes = given->flags & IS_HELD ? given->held : given->bytes;
   if (!bytes) GRAPH_REFUSE(graph, ": argument %zu is a value at NULL", number);
-  ARRAY_RESERVE(&graph->arena, declared->values, given->size);
+  ARRAY_RESERVE(&declared->arena, declared->values, given->size);
   memcpy(declared->values.items + made->source, bytes, given->size);
   declared->values.count += made->size;
 }
@@ -140,20 +140,20 @@ static void make_field(kedge_graph *graph, const arg_t *given, size_t number, co
   if (any_integer ? given->field_size - 1 >= made->size : given->field_size != made->size)
     GRAPH_REFUSE(graph, ": argument %zu is %u bytes, but its field takes %u", number, made->size, given->field_size);
   made->role = ROLE_FIELD;
-  made->offset = given->field_offset;
+  made->field_offset = given->field_offset;
   made->size = given->field_size;
 }
 
 /* Finds the use that a pitch speaks of: the nearest that shares bytes with its view, and so a replica. */
 static uint32_t find_pitched_use(kedge_graph *graph, kedge_view view, uint32_t position) {
-  const declaration_t *declared = &graph->declared;
-  view_use_t wanted = graph_check_view(graph, view, "argument", position + 1);
+  const declaration_t *declared = graph->declared;
+  use_decl_t wanted = graph_check_view(graph, view, "argument", position + 1);
   range_t all = graph_node(graph)->arguments;
   for (uint32_t hop = 2; hop < 2 * all.count; hop++) {
     uint32_t at = hop % 2 ? position + hop / 2 : position - hop / 2;
     if (at >= all.count || declared->arguments.items[all.first + at].kind != ARGUMENT_VIEW) continue;
     uint32_t index = declared->arguments.items[all.first + at].source;
-    const view_use_t *use = &declared->uses.items[index];
+    const use_decl_t *use = &declared->uses.items[index];
     if (use->buffer != wanted.buffer || declared->buffers.items[use->buffer].kind == BUFFER_TOKEN) continue;
     if (rect_overlaps(use->area, wanted.area) || rect_equal(use->area, wanted.area)) return index;
   }
@@ -162,13 +162,13 @@ static uint32_t find_pitched_use(kedge_graph *graph, kedge_view view, uint32_t p
 }
 
 static void check_reductions(kedge_graph *graph) {
-  const declaration_t *declared = &graph->declared;
+  const declaration_t *declared = graph->declared;
   range_t uses = graph_node(graph)->uses;
   FOR_RANGE (i, uses) {
-    const view_use_t *reduced = &declared->uses.items[i];
+    const use_decl_t *reduced = &declared->uses.items[i];
     if (!reduced->reduction) continue;
     FOR_RANGE (j, uses) {
-      const view_use_t *other = &declared->uses.items[j];
+      const use_decl_t *other = &declared->uses.items[j];
       if (i != j && other->buffer == reduced->buffer && rect_overlaps(other->area, reduced->area))
         GRAPH_REFUSE(graph, " reduces into %s %s, which overlaps another of its arguments: split the node",
                      buffer_label(declared, reduced->buffer).text, rect_label(reduced->area).text);
@@ -177,7 +177,7 @@ static void check_reductions(kedge_graph *graph) {
 }
 
 void graph_add_arguments(kedge_graph *graph, kedge_args args) {
-  declaration_t *declared = &graph->declared;
+  declaration_t *declared = graph->declared;
   if (args.count > MAX_ARGUMENTS)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, " has %zu arguments, and the limit is %d", args.count, MAX_ARGUMENTS);
   if (args.count && !args.items) GRAPH_REFUSE(graph, ": its %zu arguments are at NULL", args.count);
@@ -190,12 +190,12 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
       GRAPH_REFUSE(graph, ": argument %zu is no kedge_arg: make it with kedge_read, KEDGE_VALUE or the like", number);
     if ((given.flags & IS_IMPLICIT) && given.kind != ARGUMENT_VIEW)
       GRAPH_REFUSE(graph, ": argument %zu is implicit, which only a view can be", number);
-    argument_t made = {.kind = given.kind, .holds = given.holds, .size = sizeof(size_t)};
+    argument_t made = {.kind = given.kind, .value_kind = given.value_kind, .size = sizeof(size_t)};
     if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &made);
     if (given.kind >= ARGUMENT_VALUE) add_bytes(graph, &given, number, &made);
     if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &made);
     if (made.role == ROLE_PARAMETER) last_parameter = made;
-    ARRAY_PUSH(&graph->arena, declared->arguments, made);
+    ARRAY_PUSH(&declared->arena, declared->arguments, made);
   }
 
   for (uint32_t i = 0; i < all.count; i++) {

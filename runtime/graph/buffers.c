@@ -5,19 +5,19 @@
 enum { VIEW_STRAYS = 1 << 30 };
 
 static void push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
-  if (graph->declared.buffers.count == MAX_BUFFERS)
+  if (graph->declared->buffers.count == MAX_BUFFERS)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d buffers: use views of fewer", MAX_BUFFERS);
   buffer.name = graph_add_name(graph, name);
-  ARRAY_PUSH(&graph->arena, graph->declared.buffers, buffer);
+  ARRAY_PUSH(&graph->declared->arena, graph->declared->buffers, buffer);
 }
 
 static kedge_view whole_view(const kedge_graph *graph, uint32_t index) {
-  const buffer_decl_t *buffer = &graph->declared.buffers.items[index];
-  return (kedge_view){.graph = graph->declared.id, .buffer = index, .count = buffer->count, .rows = buffer->rows};
+  const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
+  return (kedge_view){.graph = graph->declared->id, .buffer = index, .count = buffer->count, .rows = buffer->rows};
 }
 
 static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
-  return graph && graph_extend(graph, add, given) ? whole_view(graph, graph->declared.buffers.count - 1)
+  return graph && graph_extend(graph, add, given) ? whole_view(graph, graph->declared->buffers.count - 1)
                                                   : (kedge_view){0};
 }
 
@@ -55,7 +55,8 @@ static void add_buffer(kedge_graph *graph, const void *given) {
   buffer_decl_t buffer = asked;
   if (check_buffer(&buffer, &desc, "", NULL)) { /* a label costs more than the check, so only a refusal gets one */
     buffer = asked;
-    check_buffer(&buffer, &desc, label_of("buffer", desc.name, graph->declared.buffers.count).text, &graph->trap.error);
+    check_buffer(&buffer, &desc, label_of("buffer", desc.name, graph->declared->buffers.count).text,
+                 &graph->trap.error);
     trap_spring(&graph->trap);
   }
   push_buffer(graph, buffer, desc.name);
@@ -85,13 +86,13 @@ static void add_store(kedge_graph *graph, const void *given) {
   };
   push_buffer(graph, buffer, store->name);
   store_retain(store);
-  hash_table_add(&graph->store_table, &graph->arena, hash_mix(0, (uintptr_t)store), graph->declared.buffers.count - 1);
+  hash_table_add(&graph->store_table, &graph->arena, hash_mix(0, (uintptr_t)store), graph->declared->buffers.count - 1);
 }
 
 kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
   uint64_t hash = hash_mix(0, (uintptr_t)store);
   for (uint32_t probe = 0, i; graph && (i = hash_table_next(&graph->store_table, hash, &probe)) != NONE;)
-    if (graph->declared.buffers.items[i].store == store) return whole_view(graph, i);
+    if (graph->declared->buffers.items[i].store == store) return whole_view(graph, i);
   return add_view(graph, add_store, store);
 }
 
@@ -116,16 +117,16 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
   kedge_status status = kedge_graph_status(graph, error);
   if (status) return status;
   uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
-  if (view.graph != graph->declared.id || index >= graph->declared.buffers.count)
+  if (view.graph != graph->declared->id || index >= graph->declared->buffers.count)
     return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
-  const buffer_decl_t *buffer = &graph->declared.buffers.items[index];
+  const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
   kedge_buffer_info facts = {.type = buffer->type, .element_size = buffer->element_size};
-  (void)snprintf(facts.label, sizeof facts.label, "%s", buffer_label(&graph->declared, index).text);
+  (void)snprintf(facts.label, sizeof facts.label, "%s", buffer_label(graph->declared, index).text);
   return desc_write(info, &facts, DESC_TYPE(kedge_buffer_info), error);
 }
 
-view_use_t graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {
-  const declaration_t *declared = &graph->declared;
+use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {
+  const declaration_t *declared = graph->declared;
   const char *space = number ? " " : "";
   uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
   if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
@@ -140,5 +141,5 @@ view_use_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   if (view.buffer != index)
     GRAPH_REFUSE(graph, ": %s%s%.0zu is %s %s, outside the view that it was taken from", what, space, number,
                  buffer_label(declared, index).text, rect_label(area).text);
-  return (view_use_t){.area = area, .buffer = index, .replica = NONE};
+  return (use_decl_t){.area = area, .buffer = index};
 }

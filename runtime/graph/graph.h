@@ -6,19 +6,12 @@
 #include "base/hash_table.h"
 #include "model/declaration.h"
 
-typedef struct {
-  const char *bytes;
-  size_t size;
-} kernel_image_t;
-
 struct kedge_graph {
-  trap_t trap; /* its error is the graph's first */
+  trap_t trap;             /* keeps the graph's first error */
+  declaration_t *declared; /* shared with the plans that were made since the graph last grew */
+
+  /* The rest only serves to find what the declaration already has. */
   arena_t arena;
-  declaration_t declared;
-  ARRAY(node_edge_t) edges;
-  ARRAY(kedge_kernel) kernels; /* each once, with its own copy of the name, and pointing to one of `images` */
-  indices_t image_of;          /* each kernel; NONE if it has no image */
-  ARRAY(kernel_image_t) images;
   ARRAY(struct image_source) sources;
   hash_table_t kernel_table, image_table, source_table, store_table;
 };
@@ -31,15 +24,15 @@ uint32_t graph_add_name(kedge_graph *, const char *);
 
 /* The node being added is the last one. */
 static inline node_decl_t *graph_node(kedge_graph *graph) {
-  return &graph->declared.nodes.items[graph->declared.nodes.count - 1];
+  return &graph->declared->nodes.items[graph->declared->nodes.count - 1];
 }
 
 #define GRAPH_REFUSE_AS(graph, status, ...) \
-  node_refuse(&(graph)->trap, &(graph)->declared, (graph)->declared.nodes.count - 1, status, __VA_ARGS__)
+  node_refuse(&(graph)->trap, (graph)->declared, (graph)->declared->nodes.count - 1, status, __VA_ARGS__)
 #define GRAPH_REFUSE(graph, ...) GRAPH_REFUSE_AS(graph, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
 /* buffers.c. `what` and `number` name the view in a refusal: "argument" 2, or with 0, just "`from`". */
-view_use_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
+use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
 
 /* kernels.c: gives its index among the graph's kernels. */
 uint32_t graph_add_kernel(kedge_graph *, kedge_kernel);

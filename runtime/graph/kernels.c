@@ -34,11 +34,13 @@ static uint32_t intern_image(kedge_graph *graph, const char *bytes, size_t size)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_NO_MEMORY, ": its `image_size` of %zu bytes is more than memory can hold", size);
   uint64_t hash = hash_bytes(size, bytes, size);
   for (uint32_t probe = 0, i; (i = hash_table_next(&graph->image_table, hash, &probe)) != NONE;)
-    if (graph->images.items[i].size == size && memcmp(graph->images.items[i].bytes, bytes, size) == 0) return i;
+    if (graph->declared->images.items[i].size == size &&
+        memcmp(graph->declared->images.items[i].bytes, bytes, size) == 0)
+      return i;
   /* The copy has a zero after it, which the driver wants after PTX. */
-  char *copy = memcpy(arena_alloc(&graph->arena, size + 1, 1), bytes, size);
-  hash_table_add(&graph->image_table, &graph->arena, hash, graph->images.count);
-  return ARRAY_PUSH(&graph->arena, graph->images, (kernel_image_t){copy, size});
+  char *copy = memcpy(arena_alloc(&graph->declared->arena, size + 1, 1), bytes, size);
+  hash_table_add(&graph->image_table, &graph->arena, hash, graph->declared->images.count);
+  return ARRAY_PUSH(&graph->declared->arena, graph->declared->images, (kernel_image_t){copy, size});
 }
 
 static int read_unloads(struct dl_phdr_info *object, size_t size, void *unloads) {
@@ -59,8 +61,8 @@ static int holds_read_only(struct dl_phdr_info *object, size_t size, void *conte
   for (int i = 0; i < object->dlpi_phnum; i++) {
     const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
     uintptr_t offset = (uintptr_t)image->bytes - (object->dlpi_addr + segment->p_vaddr);
-    bool holds = offset < segment->p_memsz && image->size <= segment->p_memsz - offset;
-    if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && holds) return 1;
+    bool contains = offset < segment->p_memsz && image->size <= segment->p_memsz - offset;
+    if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) && contains) return 1;
   }
   return 0;
 }
@@ -71,7 +73,7 @@ static bool is_unchanged(const kedge_graph *graph, const image_source_t *source,
   if (source->image == NONE || source->given_size != kernel->image_size) return false;
   if (source->promised_constant && kernel->image_is_constant) return true;
   if (source->read_only) return source->unloads == count_unloads();
-  const kernel_image_t *known = &graph->images.items[source->image];
+  const kernel_image_t *known = &graph->declared->images.items[source->image];
   return (kernel->image_size ? memcmp(known->bytes, kernel->image, known->size)
                              : strcmp(known->bytes, kernel->image)) == 0;
 }
@@ -91,7 +93,7 @@ static uint32_t find_image(kedge_graph *graph, const kedge_kernel *kernel) {
     source->given_size = kernel->image_size;
     source->image = intern_image(graph, kernel->image, kernel->image_size);
     source->unloads = count_unloads();
-    kernel_image_t original = {kernel->image, graph->images.items[source->image].size};
+    kernel_image_t original = {kernel->image, graph->declared->images.items[source->image].size};
     source->read_only = dl_iterate_phdr(holds_read_only, &original);
   }
   source->promised_constant = kernel->image_is_constant;
@@ -109,16 +111,16 @@ uint32_t graph_add_kernel(kedge_graph *graph, kedge_kernel kernel) {
   uint64_t hash = hash_mix((uintptr_t)kernel.generated, (uintptr_t)kernel.handle);
   if (kernel.image) hash = hash_bytes(hash_mix(hash, image), kernel.name, strlen(kernel.name));
   for (uint32_t probe = 0, i; (i = hash_table_next(&graph->kernel_table, hash, &probe)) != NONE;) {
-    const kedge_kernel *known = &graph->kernels.items[i];
-    if (known->generated == kernel.generated && known->handle == kernel.handle && graph->image_of.items[i] == image &&
-        strcmp(known->name, kernel.name) == 0)
+    const kedge_kernel *known = &graph->declared->kernels.items[i];
+    if (known->generated == kernel.generated && known->handle == kernel.handle &&
+        graph->declared->image_of.items[i] == image && strcmp(known->name, kernel.name) == 0)
       return i;
   }
 
-  kernel.name = arena_copy(&graph->arena, kernel.name, strlen(kernel.name) + 1, 1);
-  kernel.image = image == NONE ? NULL : graph->images.items[image].bytes;
-  kernel.image_size = image == NONE ? 0 : graph->images.items[image].size;
-  hash_table_add(&graph->kernel_table, &graph->arena, hash, graph->kernels.count);
-  ARRAY_PUSH(&graph->arena, graph->image_of, image);
-  return ARRAY_PUSH(&graph->arena, graph->kernels, kernel);
+  kernel.name = arena_copy(&graph->declared->arena, kernel.name, strlen(kernel.name) + 1, 1);
+  kernel.image = image == NONE ? NULL : graph->declared->images.items[image].bytes;
+  kernel.image_size = image == NONE ? 0 : graph->declared->images.items[image].size;
+  hash_table_add(&graph->kernel_table, &graph->arena, hash, graph->declared->kernels.count);
+  ARRAY_PUSH(&graph->declared->arena, graph->declared->image_of, image);
+  return ARRAY_PUSH(&graph->declared->arena, graph->declared->kernels, kernel);
 }

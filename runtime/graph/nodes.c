@@ -6,23 +6,23 @@
 #include <math.h>
 
 static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) {
-  return node.graph == graph->declared.id && node.index < count;
+  return node.graph == graph->declared->id && node.index < count;
 }
 
 static bool is_no_node(kedge_node node) { return !node.graph && !node.index; }
 
 static void push_edge(kedge_graph *graph, uint32_t before, uint32_t after) {
-  if (graph->edges.count == MAX_EDGES)
+  if (graph->declared->edges.count == MAX_EDGES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d edges", MAX_EDGES);
-  ARRAY_PUSH(&graph->arena, graph->edges, (node_edge_t){before, after});
+  ARRAY_PUSH(&graph->declared->arena, graph->declared->edges, (node_edge_t){before, after});
 }
 
 static void begin_node(kedge_graph *graph, node_kind_t kind, const char *name, kedge_nodes after) {
-  declaration_t *declared = &graph->declared;
+  declaration_t *declared = graph->declared;
   if (declared->nodes.count == MAX_NODES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d nodes: split it", MAX_NODES);
   node_decl_t node = {.name = graph_add_name(graph, name), .kind = kind, .uses = {declared->uses.count, 0}};
-  uint32_t index = ARRAY_PUSH(&graph->arena, declared->nodes, node);
+  uint32_t index = ARRAY_PUSH(&declared->arena, declared->nodes, node);
 
   if (after.count > MAX_EDGES)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, " comes after %zu nodes, and a graph has at most %d edges", after.count,
@@ -48,7 +48,7 @@ static void set_device(kedge_graph *graph, kedge_place place) {
 }
 
 static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *desc) {
-  return graph_extend(graph, add, desc) ? node_handle(&graph->declared, graph->declared.nodes.count - 1)
+  return graph_extend(graph, add, desc) ? node_handle(graph->declared, graph->declared->nodes.count - 1)
                                         : (kedge_node){0};
 }
 
@@ -71,23 +71,23 @@ static void set_cluster(kedge_graph *graph, kedge_dim given) {
   node->cluster[2] = (uint8_t)cluster.z;
 }
 
-static bool has_pitch_for(const declaration_t *declared, const node_decl_t *node, const view_use_t *use) {
+static bool has_pitch_for(const declaration_t *declared, const node_decl_t *node, const use_decl_t *use) {
   FOR_RANGE (i, node->arguments) {
     const argument_t *given = &declared->arguments.items[i];
     if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
-    const view_use_t *pitched = &declared->uses.items[given->source];
+    const use_decl_t *pitched = &declared->uses.items[given->source];
     if (pitched->buffer == use->buffer && rect_overlaps(pitched->area, use->area)) return true;
   }
   return false;
 }
 
 static void check_kernel_views(kedge_graph *graph) {
-  const declaration_t *declared = &graph->declared;
+  const declaration_t *declared = graph->declared;
   const node_decl_t *node = graph_node(graph);
   FOR_RANGE (i, node->uses) {
-    const view_use_t *use = &declared->uses.items[i];
+    const use_decl_t *use = &declared->uses.items[i];
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
-    if (!use_has_bytes(declared, use)) continue;
+    if (!declared_use_has_bytes(declared, use)) continue;
     if (use->mode == MODE_WRITE && (!node->grid.x || !node->block.x))
       GRAPH_REFUSE(graph, " writes %s, but launches no thread: give it a `grid` and a `block`",
                    buffer_label(declared, use->buffer).text);
@@ -124,22 +124,22 @@ kedge_node kedge_add_kernel(kedge_graph *graph, const kedge_kernel_desc *desc) {
 
 /* Copies and fills ------------------------------------------------------------------------------------------------- */
 
-static view_use_t add_data_use(kedge_graph *graph, kedge_view view, const char *what, uint8_t mode) {
-  view_use_t use = graph_check_view(graph, view, what, 0);
-  if (graph->declared.buffers.items[use.buffer].kind == BUFFER_TOKEN)
-    GRAPH_REFUSE(graph, ": %s is %s, which has no bytes", what, buffer_label(&graph->declared, use.buffer).text);
+static use_decl_t add_data_use(kedge_graph *graph, kedge_view view, const char *what, uint8_t mode) {
+  use_decl_t use = graph_check_view(graph, view, what, 0);
+  if (graph->declared->buffers.items[use.buffer].kind == BUFFER_TOKEN)
+    GRAPH_REFUSE(graph, ": %s is %s, which has no bytes", what, buffer_label(graph->declared, use.buffer).text);
   use.mode = mode;
-  ARRAY_PUSH(&graph->arena, graph->declared.uses, use);
+  ARRAY_PUSH(&graph->declared->arena, graph->declared->uses, use);
   graph_node(graph)->uses.count++;
   return use;
 }
 
 static void add_copy(kedge_graph *graph, const void *given) {
-  const declaration_t *declared = &graph->declared;
+  const declaration_t *declared = graph->declared;
   kedge_copy_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_copy_desc));
   begin_node(graph, NODE_COPY, desc.name, desc.after);
-  view_use_t from = add_data_use(graph, desc.from, "`from`", MODE_READ),
+  use_decl_t from = add_data_use(graph, desc.from, "`from`", MODE_READ),
              to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   size_t from_size = declared->buffers.items[from.buffer].element_size,
          to_size = declared->buffers.items[to.buffer].element_size;
@@ -156,7 +156,7 @@ static void add_copy(kedge_graph *graph, const void *given) {
 kedge_node kedge_add_copy(kedge_graph *graph, const kedge_copy_desc *desc) { return add_node(graph, add_copy, desc); }
 
 static void check_fill_value(kedge_graph *graph, uint32_t target) {
-  const declaration_t *declared = &graph->declared;
+  const declaration_t *declared = graph->declared;
   const buffer_decl_t *buffer = &declared->buffers.items[target];
   const argument_t *value = &declared->arguments.items[graph_node(graph)->arguments.first];
   if (value->kind != ARGUMENT_VALUE && value->kind != ARGUMENT_PARAM)
@@ -167,7 +167,7 @@ static void check_fill_value(kedge_graph *graph, uint32_t target) {
   if (value->size > MAX_FILL_BYTES)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": a value has at most %d bytes: use a kernel", MAX_FILL_BYTES);
   bool wants_float = buffer->type && element_type(buffer->type)->is_float;
-  if (buffer->type && value->holds == (wants_float ? KEDGE_KIND_INTEGER : KEDGE_KIND_FLOAT))
+  if (buffer->type && value->value_kind == (wants_float ? KEDGE_KIND_INTEGER : KEDGE_KIND_FLOAT))
     GRAPH_REFUSE(graph, ": its value is %s, but %s holds %s: cast it", wants_float ? "an integer" : "a float",
                  buffer_label(declared, target).text, wants_float ? "floats" : "integers");
 }
@@ -176,7 +176,7 @@ static void add_fill(kedge_graph *graph, const void *given) {
   kedge_fill_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_fill_desc));
   begin_node(graph, NODE_FILL, desc.name, desc.after);
-  view_use_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
+  use_decl_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   if (memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0) return;
   graph_add_arguments(graph, (kedge_args){&desc.value, 1});
   check_fill_value(graph, to.buffer);
@@ -198,7 +198,7 @@ static void add_callback(kedge_graph *graph, const void *given) {
   node->on_loop = desc.on_loop;
   node->rendezvous = desc.rendezvous;
   node->user = desc.user;
-  if (desc.tickets) node->ticket = ARRAY_PUSH(&graph->arena, graph->declared.tickets, desc.tickets) + 1;
+  if (desc.tickets) node->ticket = ARRAY_PUSH(&graph->declared->arena, graph->declared->tickets, desc.tickets) + 1;
   graph_add_arguments(graph, desc.args);
 }
 
@@ -207,12 +207,12 @@ kedge_node kedge_add_callback(kedge_graph *graph, const kedge_callback_desc *des
 }
 
 static uint32_t intern_state(kedge_graph *graph, const kedge_stream_state *state) {
-  declaration_t *declared = &graph->declared;
+  declaration_t *declared = graph->declared;
   if (!state) return NONE;
   if (!state->open) GRAPH_REFUSE(graph, ": its `state` has no `open`");
   for (uint32_t i = 0; i < declared->states.count; i++)
     if (memcmp(&declared->states.items[i], state, sizeof *state) == 0) return i;
-  return ARRAY_PUSH(&graph->arena, declared->states, *state);
+  return ARRAY_PUSH(&declared->arena, declared->states, *state);
 }
 
 static void add_enqueue(kedge_graph *graph, const void *given) {
@@ -240,7 +240,7 @@ kedge_node kedge_add_enqueue(kedge_graph *graph, const kedge_enqueue_desc *desc)
 static void add_edge(kedge_graph *graph, const void *given) {
   const kedge_node *ends = given;
   for (int i = 0; i < 2; i++)
-    if (!is_no_node(ends[i]) && !has_node(graph, ends[i], graph->declared.nodes.count))
+    if (!is_no_node(ends[i]) && !has_node(graph, ends[i], graph->declared->nodes.count))
       trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "an edge's `%s` is a node from another graph",
                 i ? "after" : "before");
   if (!is_no_node(ends[0]) && !is_no_node(ends[1])) push_edge(graph, ends[0].index, ends[1].index);

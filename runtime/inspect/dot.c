@@ -32,16 +32,16 @@ static void open_arrow(FILE *out, const program_t *program, uint32_t from, uint3
   static const struct {
     char words[24], look[32];
   } REASONS[] = {
-      [REASON_READS] = {"read after write", "color=black"},
-      [REASON_OVERWRITES_READ] = {"write after read", "style=dashed"},
-      [REASON_OVERWRITES] = {"write after write", "style=dashed"},
+      [REASON_RAW] = {"read after write", "color=black"},
+      [REASON_WAR] = {"write after read", "style=dashed"},
+      [REASON_WAW] = {"write after write", "style=dashed"},
       [REASON_EXPLICIT] = {"explicit edge", "color=blue"},
       [REASON_PART] = {"part of one node", "style=dotted"},
       [REASON_MEMORY] = {"memory limit", "color=red, fontcolor=red"},
   };
   fprintf(out, "  n%u -> n%u [%s, label=\" ", from, to, REASONS[why->reason].look);
   if (why->reason != REASON_EXPLICIT && why->reason != REASON_PART) {
-    text_put_dot(out, buffer_label(&program->declared, why->buffer).text);
+    text_put_dot(out, program_buffer_label(program, why->buffer).text);
     fputs("\\n ", out);
   }
   fputs(REASONS[why->reason].words, out);

@@ -19,7 +19,7 @@ static void put_links(FILE *out, const program_t *program, const char *name, ran
 }
 
 static void put_view(FILE *out, const program_t *program, uint32_t buffer, rect_t area) {
-  put_label(out, buffer_label(&program->declared, buffer));
+  put_label(out, program_buffer_label(program, buffer));
   fprintf(out, " %s", rect_label(area).text);
 }
 
@@ -34,10 +34,9 @@ static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
 }
 
 static void dump_op(FILE *out, const program_t *program, uint32_t index) {
-  static const char KINDS[][12] = {"kernel", "copy", "fill", "fold", "callback", "enqueue", "join", "guard", "inspect"};
   static const char MODES[][8] = {[MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates"};
   const operation_t *op = &program->ops.items[index];
-  fprintf(out, "%s, for ", KINDS[op->kind]);
+  fprintf(out, "%s, for ", op_info(op)->name);
   put_label(out, op_label(program, index));
   put_flag(out, op->memory != MEMORY_NONE, memory_label(op->memory).text);
   put_flag(out, op->cancellable, "cancellable");
@@ -57,9 +56,9 @@ static void dump_op(FILE *out, const program_t *program, uint32_t index) {
 static void put_edge(FILE *out, const program_t *program, const edge_t *edge) {
   static const char REASONS[][20] = {"reads", "overwrites a read", "overwrites", "explicit", "part", "memory"};
   fprintf(out, "%u -> %u, %s", edge->from, edge->to, REASONS[edge->reason]);
-  if (edge->reason <= REASON_OVERWRITES) {
+  if (edge->reason <= REASON_WAW) {
     fputs(", ", out);
-    put_label(out, buffer_label(&program->declared, edge->buffer));
+    put_label(out, program_buffer_label(program, edge->buffer));
   }
   put_flag(out, edge->propagates_skip, "feeds");
 }

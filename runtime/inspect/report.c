@@ -287,7 +287,7 @@ kedge_status report_write_untraced(const program_t *program, uint64_t sequence, 
   fprintf(out, "Run %" PRIu64 " has finished with %s", sequence, kedge_status_name(result->status));
   if (result->status) fputs(": ", out), text_put_plain(out, result->message);
   fprintf(out, ".\nNodes: %u; launches: %u; segments: %u; edges added by the memory limit: %zu\n",
-          program->declared.nodes.count, program->launches.count, program->segments.count, memory_edges);
+          program->declared->nodes.count, program->launches.count, program->segments.count, memory_edges);
   put_moved(out, program, NULL);
   fputs("It was not traced. For its critical path and main limit, submit with `.trace = true`, or set KEDGE_REPORT.\n",
         out);

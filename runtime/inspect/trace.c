@@ -109,8 +109,8 @@ static memory_id_t copy_side(const program_t *program, const operation_t *op, ui
 }
 
 static const char *category_of(const program_t *program, const operation_t *op) {
-  static const char KINDS[][12] = {"kernel", "copy", "fill", "fold", "callback", "enqueue", "join", "check", "check"};
-  if (op->kind != OP_COPY) return KINDS[op->kind];
+  if (op_info(op)->is_check) return "check";
+  if (op->kind != OP_COPY) return op_info(op)->name;
   bool from_device = memory_is_device(copy_side(program, op, 0));
   bool to_device = memory_is_device(copy_side(program, op, 1));
   return from_device == to_device ? "copy" : to_device ? "upload" : "download";
@@ -122,9 +122,8 @@ static void put_details(const tracer_t *tracer, uint32_t index) {
   uint8_t outcome = tracer->run->ops[index].outcome;
   fprintf(tracer->out, ",\"args\":{\"run\":%" PRIu64, tracer->run->sequence);
   if (op->kind == OP_COPY)
-    fprintf(tracer->out, ",\"bytes\":%zu,\"from\":\"%s\",\"to\":\"%s\"",
-            use_bytes(&program->declared, op_use(program, op, 0)), memory_label(copy_side(program, op, 0)).text,
-            memory_label(copy_side(program, op, 1)).text);
+    fprintf(tracer->out, ",\"bytes\":%zu,\"from\":\"%s\",\"to\":\"%s\"", use_bytes(program, op_use(program, op, 0)),
+            memory_label(copy_side(program, op, 0)).text, memory_label(copy_side(program, op, 1)).text);
   if (op->launch != NONE && program->launches.items[op->launch].members.count > 1)
     fprintf(tracer->out, ",\"batch\":%u", program->launches.items[op->launch].members.count);
   if (outcome) fprintf(tracer->out, ",\"outcome\":\"%s\"", outcome == OUTCOME_FAILED ? "failed" : "skipped");
@@ -136,7 +135,7 @@ static void put_slice(tracer_t *tracer, uint32_t index) {
   const operation_t *op = &program->ops.items[index];
   const op_time_t *time = &tracer->run->ops[index];
   label_t described = op_label(program, index);
-  const char *name = op->node == NONE ? "" : program->declared.names.items + op_node(program, op)->name;
+  const char *name = op->node == NONE ? "" : program->declared->names.items + op_node(program, op)->name;
   if (!*name) name = described.text;
   open_event(tracer, 'X', category_of(program, op), name, track_of(tracer, index), time->start);
   put_time(tracer->out, "dur", (time->returned ? time->returned : time->end) - time->start);

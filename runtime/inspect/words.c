@@ -2,14 +2,13 @@
 
 route_t copy_route(const program_t *program, const operation_t *copy) {
   const view_use_t *from = op_use(program, copy, 0), *to = op_use(program, copy, 1);
-  return (route_t){use_replica(program, from)->memory, use_replica(program, to)->memory,
-                   use_bytes(&program->declared, from)};
+  return (route_t){use_replica(program, from)->memory, use_replica(program, to)->memory, use_bytes(program, from)};
 }
 
 label_t copied_label(const program_t *program, const operation_t *copy) {
-  const declaration_t *declared = &program->declared;
+  const declaration_t *declared = program->declared;
   uint32_t buffer = op_use(program, copy, memory_is_device(copy_route(program, copy).from))->buffer;
-  return label_of("", declared->names.items + declared->buffers.items[buffer].name, buffer);
+  return label_of("", declared->names.items + program->buffers.items[buffer].name, buffer);
 }
 
 label_t words_label(const char *format, ...) {
@@ -42,7 +41,7 @@ label_t site_label(memory_id_t memory) {
 
 const char *op_role(const operation_t *op) {
   if (op->kind == OP_FOLD) return " (its fold)";
-  return op->kind == OP_GUARD || op->kind == OP_INSPECT ? " (its check)" : "";
+  return op_info(op)->is_check ? " (its check)" : "";
 }
 
 label_t op_title(const program_t *program, uint32_t index) {

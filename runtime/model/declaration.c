@@ -2,16 +2,66 @@
 
 #include "base/element.h"
 
-void declaration_copy(declaration_t *to, arena_t *arena, const declaration_t *from) {
-  *to = *from;
-  ARRAY_COPY(arena, to->names);
-  ARRAY_COPY(arena, to->values);
-  ARRAY_COPY(arena, to->buffers);
-  ARRAY_COPY(arena, to->nodes);
-  ARRAY_COPY(arena, to->uses);
-  ARRAY_COPY(arena, to->arguments);
-  ARRAY_COPY(arena, to->states);
-  ARRAY_COPY(arena, to->tickets);
+declaration_t *declaration_create(trap_t *trap) {
+  declaration_t *declared = calloc(1, sizeof *declared);
+  if (!declared) return NULL;
+  declared->arena.trap = trap;
+  atomic_init(&declared->references, 1);
+  return declared;
+}
+
+/* Makes the kernels point at names and images in the declaration's own arena. */
+static void copy_names_and_images(declaration_t *declared) {
+  FOR_EACH (image, declared->images) image->bytes = arena_copy(&declared->arena, image->bytes, image->size + 1, 1);
+  for (uint32_t i = 0; i < declared->kernels.count; i++) {
+    kedge_kernel *kernel = &declared->kernels.items[i];
+    uint32_t image = declared->image_of.items[i];
+    kernel->name = arena_copy(&declared->arena, kernel->name, strlen(kernel->name) + 1, 1);
+    if (image != NONE) kernel->image = declared->images.items[image].bytes;
+  }
+}
+
+void declaration_copy(declaration_t *to, const declaration_t *from) {
+#define COPY(array)                                                                                               \
+  do {                                                                                                            \
+    to->array.items = arena_copy(&to->arena, from->array.items, from->array.count, ARRAY_ITEM_SIZE(from->array)); \
+    to->array.count = from->array.count;                                                                          \
+    to->array.capacity = from->array.count;                                                                       \
+  } while (0)
+  to->id = from->id;
+  COPY(names);
+  COPY(values);
+  COPY(nodes);
+  COPY(uses);
+  COPY(arguments);
+  COPY(edges);
+  COPY(kernels);
+  COPY(image_of);
+  COPY(images);
+  COPY(states);
+  COPY(tickets);
+  copy_names_and_images(to);
+  /* The buffers come last, so that a copy that runs out of memory has no stores to release. */
+  COPY(buffers);
+#undef COPY
+  FOR_EACH (buffer, to->buffers)
+    if (buffer->kind == BUFFER_STORE) store_retain(buffer->store);
+  to->finalizers = from->finalizers;
+  finalizers_retain(to->finalizers);
+}
+
+void declaration_retain(const declaration_t *declared) {
+  atomic_fetch_add(&((declaration_t *)declared)->references, 1);
+}
+
+void declaration_release(const declaration_t *shared) {
+  declaration_t *declared = (declaration_t *)shared;
+  if (!declared || atomic_fetch_sub(&declared->references, 1) > 1) return;
+  FOR_EACH (buffer, declared->buffers)
+    if (buffer->kind == BUFFER_STORE) store_release(buffer->store);
+  finalizers_release(declared->finalizers);
+  arena_clear(&declared->arena);
+  free(declared);
 }
 
 kedge_status shape_check(buffer_decl_t *buffer, kedge_type type, const char *subject, kedge_error *error) {
@@ -40,7 +90,7 @@ kedge_status shape_check(buffer_decl_t *buffer, kedge_type type, const char *sub
   return KEDGE_OK;
 }
 
-const char *node_noun(node_kind_t kind) {
+static const char *node_noun(node_kind_t kind) {
   static const char NOUNS[][12] = {"kernel", "copy", "fill", "callback", "enqueue"};
   return NOUNS[kind];
 }
@@ -50,10 +100,14 @@ label_t node_label(const declaration_t *declared, uint32_t index) {
   return label_of(node_noun(node->kind), declared->names.items + node->name, index);
 }
 
-label_t buffer_label(const declaration_t *declared, uint32_t index) {
+const char *buffer_noun(buffer_kind_t kind) {
   static const char NOUNS[][12] = {"buffer", "external", "store", "scratch", "token"};
+  return NOUNS[kind];
+}
+
+label_t buffer_label(const declaration_t *declared, uint32_t index) {
   const buffer_decl_t *buffer = &declared->buffers.items[index];
-  return label_of(NOUNS[buffer->kind], declared->names.items + buffer->name, index);
+  return label_of(buffer_noun(buffer->kind), declared->names.items + buffer->name, index);
 }
 
 void node_refuse(trap_t *trap, const declaration_t *declared, uint32_t node, kedge_status status, const char *format,

@@ -1,4 +1,7 @@
-/* What the user declared, as flat arrays linked by index. A graph holds one, and a program starts as a copy of it. */
+/* A declaration is everything that the user has said about a graph, as flat arrays that refer to each other by index.
+ *
+ * Only graph/ writes a declaration. The graph and its plans share one by reference count, and a graph that grows while
+ * its declaration is shared first takes a copy. So a declaration never changes under a plan. */
 #ifndef KEDGE_MODEL_DECLARATION_H
 #define KEDGE_MODEL_DECLARATION_H
 
@@ -18,127 +21,162 @@ enum {
 typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind_t;
 
 typedef struct {
-  uint32_t name; /* an offset into `names`, as all names are */
-  uint8_t kind, type;
+  uint32_t name; /* an offset into the declaration's `names` */
+  uint8_t kind;  /* a buffer_kind_t */
+  uint8_t type;  /* a kedge_type, or 0 if the user gave only an element size */
   kedge_place place;
   size_t element_size, count, rows, pitch;
   union {
     char *home;
     kedge_store *store;
   };
-  range_t homes; /* lower: its replicas that outlast a run */
 } buffer_decl_t;
 
 enum { MODE_READ = 1, MODE_WRITE = 2, MODE_UPDATE = MODE_READ | MODE_WRITE };
 
-/* One use of a view. */
+/* A use is one node's access to one view. */
 typedef struct {
   rect_t area;
   uint32_t buffer;
-  uint32_t replica; /* allocate and move; NONE where no bytes are touched */
-  uint8_t mode, reduction;
-  bool implicit;
-} view_use_t;
+  uint8_t mode;
+  uint8_t reduction; /* a kedge_reduction, or 0 */
+  bool implicit;     /* The node finds the view by itself, so it must run at the view's home. */
+} use_decl_t;
 
 typedef enum { ARGUMENT_VIEW, ARGUMENT_PITCH, ARGUMENT_STRIDE, ARGUMENT_VALUE, ARGUMENT_PARAM } argument_kind_t;
-typedef enum { ROLE_PARAMETER, ROLE_FIELD, ROLE_SILENT } argument_role_t;
+
+typedef enum {
+  ROLE_PARAMETER, /* passed as a parameter of its own */
+  ROLE_FIELD,     /* written into the struct that is the last parameter before it */
+  ROLE_SILENT     /* a token or an implicit view, which orders the node but is not passed */
+} argument_role_t;
 
 typedef struct {
-  uint8_t kind, role;
-  uint8_t holds;   /* a kedge_kind */
-  uint32_t source; /* a use, an offset into `values`, or one into the run's params */
+  uint8_t kind;       /* an argument_kind_t */
+  uint8_t role;       /* an argument_role_t */
+  uint8_t value_kind; /* a kedge_kind: whether a value is an integer, a float or a pointer, if that is known */
+  /* For a view, a pitch or a stride, the index of a use. For a value, an offset into `values`. For a param, an offset
+   * into the run's params. */
+  uint32_t source;
   uint32_t size;
-  uint32_t offset; /* of a field in its struct; lower makes it the offset in the node's record, or NONE */
+  uint32_t field_offset; /* within its struct */
 } argument_t;
 
 typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } node_kind_t;
 
 typedef struct {
-  uint32_t name;
-  uint8_t kind;
+  uint32_t name; /* an offset into the declaration's `names` */
+  uint8_t kind;  /* a node_kind_t */
   bool replayable, on_loop, rendezvous;
   kedge_place place;
   float cost_us;
-  range_t uses, arguments; /* a copy uses its source, then its target */
-  uint32_t record_size;    /* lower */
-  uint32_t ticket;         /* its place among `tickets`, from 1; or 0 */
+  range_t uses; /* A copy uses its source first, and then its target. */
+  range_t arguments;
+  uint32_t ticket; /* one more than its index in `tickets`, or 0 if it draws no ticket */
   union {
-    struct {
+    struct { /* a kernel */
       uint32_t kernel, shared_bytes;
       kedge_dim grid, block;
-      uint8_t cluster[3]; /* all zero if it gives none */
+      uint8_t cluster[3]; /* all zero if the user gave no cluster */
       bool cooperative;
     };
     struct {
       kedge_function call;
       void *user;
       union {
-        struct {
+        struct { /* a callback */
           kedge_function on_skip;
           void (*on_cancel)(kedge_task *);
         };
-        struct {
+        struct { /* an enqueue node */
           kedge_function cpu_call;
-          uint32_t state;
+          uint32_t state; /* an index into `states`, or NONE */
         };
       };
     };
   };
 } node_decl_t;
 
+/* An edge that the user added explicitly. */
 typedef struct {
   uint32_t before, after;
 } node_edge_t;
 
+/* PTX, a cubin or a fatbin. A zero follows its last byte, since the driver needs one after PTX. */
 typedef struct {
-  uint32_t id; /* tells this graph's views and nodes from another's */
+  const char *bytes;
+  size_t size;
+} kernel_image_t;
+
+typedef struct {
+  uint32_t id; /* tells this graph's views and nodes from another graph's */
   ARRAY(char) names, values;
   ARRAY(buffer_decl_t) buffers;
   ARRAY(node_decl_t) nodes;
-  ARRAY(view_use_t) uses;
+  ARRAY(use_decl_t) uses;
   ARRAY(argument_t) arguments;
+  ARRAY(node_edge_t) edges;
+  ARRAY(kedge_kernel) kernels; /* each distinct kernel once; its name and image point into `arena` */
+  indices_t image_of;          /* for each kernel, its index in `images`, or NONE */
+  ARRAY(kernel_image_t) images;
   ARRAY(kedge_stream_state) states;
-  ARRAY(uint64_t *) tickets; /* the counter of each node that has one */
+  ARRAY(uint64_t *) tickets; /* the user's counter, for each node that draws tickets */
   finalizer_t *finalizers;
+
+  arena_t arena; /* owns all the arrays above */
+  atomic_int references;
 } declaration_t;
+
+/* Returns an empty declaration with one reference, or NULL. Its arena fails through `trap`. */
+declaration_t *declaration_create(trap_t *);
+/* Fills an empty declaration with a deep copy of another, and retains the stores and finalizers. */
+void declaration_copy(declaration_t *to, const declaration_t *from);
+/* Any thread may retain and release. The last release also releases the stores and finalizers, so it may call the
+ * user's code. Releasing NULL does nothing. */
+void declaration_retain(const declaration_t *);
+void declaration_release(const declaration_t *);
+
+/* Fills in a buffer's type, element size and defaults. Refuses a shape whose size overflows, naming `subject`. */
+kedge_status shape_check(buffer_decl_t *, kedge_type, const char *subject, kedge_error *);
+
+static inline rect_t buffer_area(const buffer_decl_t *buffer) { return (rect_t){0, buffer->count, 0, buffer->rows}; }
+
+/* The bytes from the start of a buffer's home to its end, with the gaps between rows. */
+static inline size_t buffer_extent(const buffer_decl_t *buffer) {
+  return buffer->count ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
+}
+
+/* False for a token and for an empty view. */
+static inline bool declared_use_has_bytes(const declaration_t *declared, const use_decl_t *use) {
+  return !rect_empty(use->area) && declared->buffers.items[use->buffer].kind != BUFFER_TOKEN;
+}
+
+/* A stride is a pitch that is counted in elements. */
+static inline bool argument_is_pitch(const argument_t *argument) {
+  return argument->kind == ARGUMENT_PITCH || argument->kind == ARGUMENT_STRIDE;
+}
+
+/* A param is a value that each run supplies. */
+static inline bool argument_is_value(const argument_t *argument) {
+  return argument->kind == ARGUMENT_VALUE || argument->kind == ARGUMENT_PARAM;
+}
 
 static inline kedge_dim node_cluster(const node_decl_t *kernel) {
   return (kedge_dim){kernel->cluster[0], kernel->cluster[1], kernel->cluster[2]};
 }
 
-/* Whether a kernel's blocks must run together, so that its launch can be neither merged with another nor started early.
- */
+/* Whether a kernel's blocks must run together. Such a launch can be neither batched nor started early. */
 static inline bool node_groups_blocks(const node_decl_t *kernel) { return kernel->cooperative || kernel->cluster[0]; }
-
-void declaration_copy(declaration_t *to, arena_t *, const declaration_t *from);
-
-/* Settles the size of an element and the rows' default, and checks that the bytes can be counted. */
-kedge_status shape_check(buffer_decl_t *, kedge_type, const char *subject, kedge_error *);
-
-static inline rect_t buffer_area(const buffer_decl_t *buffer) { return (rect_t){0, buffer->count, 0, buffer->rows}; }
-
-/* From the first byte of its home to the last. */
-static inline size_t buffer_extent(const buffer_decl_t *buffer) {
-  return buffer->count ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
-}
-
-static inline bool use_has_bytes(const declaration_t *declared, const view_use_t *use) {
-  return !rect_empty(use->area) && declared->buffers.items[use->buffer].kind != BUFFER_TOKEN;
-}
-
-static inline size_t use_bytes(const declaration_t *declared, const view_use_t *use) {
-  return rect_size(use->area) * declared->buffers.items[use->buffer].element_size;
-}
 
 static inline kedge_node node_handle(const declaration_t *declared, uint32_t node) {
   return (kedge_node){declared->id, node};
 }
 
-const char *node_noun(node_kind_t);
-label_t node_label(const declaration_t *, uint32_t index);   /* kernel "blur" */
-label_t buffer_label(const declaration_t *, uint32_t index); /* scratch "partial" */
+const char *buffer_noun(buffer_kind_t);
+label_t node_label(const declaration_t *, uint32_t index);   /* such as: kernel "blur" */
+label_t buffer_label(const declaration_t *, uint32_t index); /* such as: scratch "partial" */
 
-/* Fails with the node's label, then the rest. */
+/* Springs the trap with an error about a node. The message is the node's label, followed by the formatted text. */
 _Noreturn void node_refuse(trap_t *, const declaration_t *, uint32_t node, kedge_status, const char *format, ...)
     FORMAT(5, 6);
 

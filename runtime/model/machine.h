@@ -76,6 +76,9 @@ static inline uint64_t machine_all_devices(const machine_t *machine) {
   return UINT64_MAX >> (MAX_DEVICES - machine->device_count);
 }
 
+/* The lowest device in a mask that is not empty. */
+static inline memory_id_t first_device(uint64_t devices) { return (memory_id_t)__builtin_ctzll(devices); }
+
 /* Whether one copy can span the two. Either device can drive a copy between peers, in both directions. */
 static inline bool machine_connects(const machine_t *machine, memory_id_t a, memory_id_t b) {
   if (a == b || !memory_is_device(a) || !memory_is_device(b)) return true;

@@ -1,187 +1,245 @@
-/* A program: what the planner makes and the executor runs. Flat arrays linked by index; each field names the pass
- * that writes it. */
+/* A program is what the planner makes of a declaration, and what the executor runs. It is flat arrays that refer to
+ * each other by index. A pass's name in brackets says which pass writes a field. docs/architecture.md defines the
+ * terms, and shows one program after each pass. */
 #ifndef KEDGE_MODEL_PROGRAM_H
 #define KEDGE_MODEL_PROGRAM_H
 
 #include "model/alignment.h"
 #include "model/declaration.h"
+#include "model/op_kind.h"
 
 enum { RECORD_ALIGNMENT = 64, PINNED_WORD_BYTES = 64 };
 
-/* A rectangle of a buffer, allocated in one memory. */
+/* One operation's access to one view. */
+typedef struct {
+  rect_t area;
+  uint32_t buffer;
+  uint32_t replica; /* [allocate, move] where the bytes are, or NONE if the operation touches none */
+  uint8_t mode, reduction;
+  bool implicit;
+} view_use_t;
+
+/* Where an argument lies in its node's record, which is the block of bytes that the node is called with. */
+typedef struct {
+  uint32_t offset; /* NONE if the argument is not in the record */
+  uint32_t size;   /* less than the declared size for a pitch that the kernel takes as a narrow integer */
+} argument_layout_t;
+
+/* A replica is a rectangle of a buffer in one memory. It is either a home, or lies in a block that a slot owns. */
 typedef struct {
   rect_t area;
   size_t pitch;
-  size_t offset; /* pack: of its space, in its memory's block of a run slot, unless it is a home */
-  char *home;    /* NULL until a run binds it, for an external buffer */
+  size_t offset; /* [pack] of its space within the block; unused for a home */
+  char *home;    /* NULL for an external buffer's home, which each run binds, and for what is no home */
   uint32_t buffer;
   memory_id_t memory;
   bool is_home;
-  uint8_t lead;          /* allocate: from the start of its space to its first byte */
-  uint8_t greatest_lead; /* what its space has room for */
-  bool shifts;           /* a run's binding can change its lead */
+  uint8_t lead;          /* [allocate] the padding before its first byte, as model/alignment.h explains */
+  uint8_t greatest_lead; /* [allocate] the most padding that its space has room for */
+  bool shifts;           /* [allocate] A run's binding can change its lead. */
 } replica_t;
 
-/* A replica that is aligned like an external buffer, whose address only a run gives. */
+/* A replica that must be aligned like an external buffer, whose address only a run gives. */
 typedef struct {
   uint32_t replica, home;
   alignment_needs_t needs;
 } shifting_replica_t;
 
-typedef enum { OP_KERNEL, OP_COPY, OP_FILL, OP_FOLD, OP_CALLBACK, OP_ENQUEUE, OP_JOIN, OP_GUARD, OP_INSPECT } op_kind_t;
-
+/* An operation is a node's work, or work that the planner inserted. */
 typedef struct {
-  uint32_t node;                 /* NONE for an inserted transfer or join */
-  uint32_t whole;                /* move: the copy or fill of which it is a part; guard: what it guards; or NONE */
-  range_t uses;                  /* a copy's or a fold's source, then its target */
-  range_t edges;                 /* those that end here */
-  uint32_t segment;              /* segment; NONE on the host */
-  uint32_t level, next_in_batch; /* batch: how deep it lies in its segment, and what is launched with it, or NONE */
-  uint32_t launch;               /* launches; likewise */
-  uint32_t step;                 /* steps; on the host only */
-  uint8_t kind;
-  memory_id_t memory; /* place: where it finds its views; for device work, the device */
-  bool cancellable;   /* a cancel skips it; the other operations finish what a node has begun */
+  uint32_t node;          /* NONE for an inserted transfer or join */
+  uint32_t whole;         /* [move, guard] the copy or fill that it is a part of, the operation it checks, or NONE */
+  range_t uses;           /* A copy or a fold uses its source first, and then its target. */
+  range_t edges;          /* the edges that end here */
+  uint32_t segment;       /* [segment] NONE on the host */
+  uint32_t level;         /* [batch] the length of the longest path to it within its segment */
+  uint32_t next_in_batch; /* [batch] the next operation of the same launch, or NONE */
+  uint32_t launch;        /* [launches] NONE on the host */
+  uint32_t step;          /* [steps] NONE on a device */
+  uint8_t kind;           /* an op_kind_t */
+  memory_id_t memory;     /* [place] where it finds its views; for device work, the device */
+  bool cancellable;       /* A cancel skips it. The other operations finish what a node has begun. */
 } operation_t;
 
 typedef enum {
-  REASON_READS,
-  REASON_OVERWRITES_READ,
-  REASON_OVERWRITES,
+  REASON_RAW, /* read after write */
+  REASON_WAR, /* write after read */
+  REASON_WAW, /* write after write */
   REASON_EXPLICIT,
-  REASON_PART,
-  REASON_MEMORY
+  REASON_PART,  /* Both ends belong to one node. */
+  REASON_MEMORY /* Two replicas share space in order to fit a memory limit. */
 } edge_reason_t;
 
 typedef struct {
   uint32_t from, to;
   unsigned buffer : 28, reason : 3;
-  unsigned propagates_skip : 1; /* `to` is skipped unless `from` succeeds */
+  unsigned propagates_skip : 1; /* `to` is skipped unless `from` succeeds. */
 } edge_t;
 typedef ARRAY(edge_t) edge_list_t;
 
-/* Device work that the backend issues with one call. */
+/* A launch is device work that the backend issues with one call. Its ranges lie in the program's `links`. */
 typedef struct {
-  range_t members;    /* its operations; several form a batch */
-  range_t needs;      /* the launches that it follows directly */
-  range_t waits;      /* lanes: those of them that its lane does not order it after */
-  size_t table;       /* a batch's records: their offset among its device's tables */
-  uint32_t done_flag; /* for a kernel's mark that only the host waits for: its word among the pinned tables, or NONE */
-  uint32_t progress; /* for work that writes a pinned home, if faults leave work: likewise its progress word, or NONE */
-  uint32_t segment, lane;
-  uint32_t event; /* lanes: recorded after it, or NONE */
+  range_t members; /* its operations; several form a batch */
+  range_t needs;   /* the launches that it follows directly */
+  range_t waits;   /* [lanes] the needs that its lane does not already order it after */
+  size_t table;    /* for a batch, the offset of its members' records in its device's table */
+  /* These two are indices of words in the pinned table, or NONE. A done flag lets the host see that a kernel has ended
+   * without polling an event. A progress word lets it see, after a fault, whether a write to a pinned home is under
+   * way. */
+  uint32_t done_flag, progress;
+  uint32_t segment;
+  uint32_t lane;  /* [lanes] */
+  uint32_t event; /* [lanes] the event that is recorded after it, or NONE */
   memory_id_t device;
-  bool marked;        /* the host, another segment or another run waits for its event */
-  bool sink;          /* nothing in this run follows it */
-  bool varies;        /* its arguments can change from run to run */
-  bool shifts;        /* it is a batch whose table holds the planned address of a replica that can shift */
-  bool high_priority; /* urge: on the critical path */
-  bool opens_lane;    /* lanes: the first of its segment on its lane */
+  bool marked;        /* The host, another segment or the next run waits for its event. */
+  bool sink;          /* Nothing in this run follows it. */
+  bool varies;        /* Its arguments can change from run to run. */
+  bool shifts;        /* It is a batch whose records have the planned address of a replica that can shift. */
+  bool high_priority; /* [priority] It is on the critical path. */
+  bool opens_lane;    /* [lanes] It is the first launch of its segment on its lane. */
 } launch_t;
 
-/* Launches that wait for the same host work, and so are issued together. */
+/* A segment is the launches that wait for the same host work, and so are issued together. */
 typedef struct {
-  range_t launches;
-  range_t done_flags; /* launches */
-  range_t cross_run;  /* steps: the launches of the run before that it waits for */
-  uint32_t origin;    /* lanes: the lane that replays it */
-  bool alone;         /* an enqueue node that is not replayable */
-  bool calls_user;    /* it has enqueue nodes */
-  bool shifts;        /* launches: one of its launches does */
+  range_t launches;   /* [launches] */
+  range_t done_flags; /* [launches] words of the pinned table */
+  range_t cross_run;  /* [steps] in `links`: the launches of the previous run that it waits for */
+  uint32_t origin;    /* [lanes] the lane on which its CUDA Graph is launched */
+  bool alone;         /* It is a single enqueue node that is not replayable. */
+  bool calls_user;    /* It has enqueue nodes. */
+  bool shifts;        /* [launches] Some launch of it has `shifts` set. */
 } segment_t;
 
-typedef enum { LANE_COMPUTE, LANE_COPY_IN, LANE_COPY_OUT, LANE_LIBRARY, LANE_ORIGIN, LANE_KINDS } lane_kind_t;
+typedef enum {
+  LANE_COMPUTE,
+  LANE_COPY_IN,
+  LANE_COPY_OUT,
+  LANE_LIBRARY, /* for enqueue nodes */
+  LANE_ORIGIN,  /* only for launching CUDA Graphs */
+  LANE_KINDS
+} lane_kind_t;
 
+/* A lane becomes a stream in each slot. */
 typedef struct {
   memory_id_t device;
-  uint8_t kind;
+  uint8_t kind; /* a lane_kind_t */
   bool high_priority;
 } lane_t;
 
-/* What the executor counts dependencies over. A segment's step ends when it is launched, and a mark's when its event
- * is seen. */
-typedef enum { STEP_HOST, STEP_SEGMENT, STEP_MARK } step_kind_t;
+typedef enum {
+  STEP_HOST,    /* ends when its operation does */
+  STEP_SEGMENT, /* ends when its segment has been issued */
+  STEP_MARK     /* ends when the host sees that its launch has finished */
+} step_kind_t;
 
+/* The executor counts dependencies between steps. Their ranges lie in the program's `links`. */
 typedef struct {
-  uint8_t kind;
+  uint8_t kind;      /* a step_kind_t */
   uint32_t target;   /* an operation, a segment or a launch */
   uint32_t needs;    /* how many steps of its run it follows */
-  range_t next;      /* the steps that follow it */
+  range_t next;      /* the steps of its run that follow it */
   range_t cross_run; /* the steps of the next run that follow it */
 } step_t;
 
 typedef struct {
-  declaration_t declared;
-  const kernel_facts_t *kernels;
-  uint32_t params_size;   /* lower: the bytes of a run's params that it reads */
-  uint32_t lowered_count; /* lower: these first operations, in turn, define the result */
+  const declaration_t *declared; /* must outlive the program */
+  const kernel_facts_t *kernels; /* for each declared kernel */
+
+  /* [lower] These two begin with the declared buffers and uses, at the same indices, and go on with those that the
+   * passes add. So an operation's uses, and the buffers that they name, must be looked up here. */
+  ARRAY(buffer_decl_t) buffers;
+  ARRAY(view_use_t) uses;
+  range_t *homes;               /* [lower] for each buffer, the replicas that are its homes */
+  argument_layout_t *arguments; /* [lower] for each declared argument */
+  uint32_t *record_sizes;       /* [lower] for each node */
+  uint32_t params_size;         /* [lower] how many bytes of a run's params the nodes read */
+  uint32_t lowered_count;       /* [lower] Running this many first operations in turn defines the right result. */
 
   ARRAY(operation_t) ops;
   edge_list_t edges;
-  indices_t order;       /* all operations, each after those that it follows */
-  edge_list_t cross_run; /* carry: from an operation of one run to one of the next */
-  ARRAY(replica_t) replicas;
-  ARRAY(shifting_replica_t) shifting; /* allocate */
-  bool cramped;                       /* pack: the memory limit leaves some of them no room to shift */
-  size_t block_sizes[MEMORY_COUNT];   /* pack: what one run slot allocates */
+  indices_t order;                    /* [order] all operations, sorted topologically */
+  edge_list_t cross_run;              /* [cross_run] edges from an operation of one run to an operation of the next */
+  ARRAY(replica_t) replicas;          /* The homes come first. */
+  ARRAY(shifting_replica_t) shifting; /* [allocate] */
+  bool cramped;                       /* [pack] The memory limit leaves some shifting replica no room to shift. */
+  size_t block_sizes[MEMORY_COUNT];   /* [pack] the bytes that each slot allocates for replicas */
 
-  ARRAY(segment_t) segments;        /* each after those that it follows */
-  ARRAY(launch_t) launches;         /* likewise */
-  size_t table_sizes[MEMORY_COUNT]; /* launches: what one run slot allocates for batches and signals */
-  uint32_t halt;                    /* launches: the word that stops launches with a progress word, or NONE */
-  ARRAY(lane_t) lanes;
-  ARRAY(memory_id_t) events; /* the device of each */
-  ARRAY(step_t) steps;
-  indices_t links;    /* what the ranges of launches, segments and steps lie in */
-  bool guarded;       /* guard */
-  bool has_host_work; /* steps */
+  ARRAY(segment_t) segments;        /* [segment] sorted topologically */
+  ARRAY(launch_t) launches;         /* [launches] sorted topologically, and by segment */
+  size_t table_sizes[MEMORY_COUNT]; /* [launches] the bytes that each slot allocates for batches and pinned words */
+  uint32_t halt;                    /* [launches] the pinned word that stops launches with a progress word, or NONE */
+  ARRAY(lane_t) lanes;              /* [lanes] */
+  ARRAY(memory_id_t) events;        /* [lanes] the device of each event */
+  ARRAY(step_t) steps;              /* [steps] The segments' steps come first, at the segments' indices. */
+  indices_t links;                  /* the lists of indices that launches, segments and steps have ranges of */
+  bool guarded;                     /* [guard] */
+  bool has_host_work;               /* [steps] */
 } program_t;
 
-/* A run's values for what a program leaves open. */
+/* One run's values for what a program leaves open. */
 typedef struct {
-  char **bases; /* of each replica */
+  char **bases; /* the address of each replica */
   const char *params;
-  char *const *moved; /* check mode: each use's place in a sandbox, if it has one; else NULL */
-  bool shifted;       /* the run's bindings have shifted a replica, so launches that `shift` cannot use their tables */
-  const uint64_t *allocations; /* of each replica that the run binds: tells two allocations at one address apart */
+  char *const *moved; /* in check mode, each use's address in a sandbox if it has one; otherwise NULL */
+  bool shifted;       /* The bindings have shifted a replica, so a launch that `shifts` cannot use its table. */
+  const uint64_t *allocations; /* for each home that the run binds; tells two allocations at one address apart */
 } run_inputs_t;
 
-/* Memory as a copy, a fill or a fold sees it. */
+/* The bytes of a view in one run. */
 typedef struct {
   char *data;
   size_t row_bytes, rows, pitch;
   memory_id_t memory;
 } region_t;
 
-/* How each operation of a run went. Zero, so that a run with no trouble writes none. SPOILED is skipped because of
- * a failure, which only the executor tells apart. */
+/* How an operation of a run went. OUTCOME_FINE is zero, so a run without trouble writes no outcome. */
 enum { OUTCOME_FINE, OUTCOME_FAILED, OUTCOME_SKIPPED, OUTCOME_SKIPPED_BY_FAILURE };
 
+static inline const op_kind_info_t *op_info(const operation_t *op) { return &OP_KINDS[op->kind]; }
+
 static inline const view_use_t *op_use(const program_t *program, const operation_t *op, uint32_t i) {
-  return &program->declared.uses.items[op->uses.first + i];
+  return &program->uses.items[op->uses.first + i];
 }
 
 static inline const node_decl_t *op_node(const program_t *program, const operation_t *op) {
-  return &program->declared.nodes.items[op->node];
+  return &program->declared->nodes.items[op->node];
+}
+
+static inline uint32_t node_record_size(const program_t *program, const node_decl_t *node) {
+  return program->record_sizes[node - program->declared->nodes.items];
+}
+
+static inline const buffer_decl_t *use_buffer(const program_t *program, const view_use_t *use) {
+  return &program->buffers.items[use->buffer];
 }
 
 static inline const replica_t *use_replica(const program_t *program, const view_use_t *use) {
   return &program->replicas.items[use->replica];
 }
 
-/* From its first byte to its last. */
-static inline size_t replica_extent(const program_t *program, const replica_t *held) {
-  size_t row_bytes = rect_width(held->area) * program->declared.buffers.items[held->buffer].element_size;
-  return (rect_height(held->area) - 1) * held->pitch + row_bytes;
+/* False for a token and for an empty view. */
+static inline bool use_has_bytes(const program_t *program, const view_use_t *use) {
+  return !rect_empty(use->area) && use_buffer(program, use)->kind != BUFFER_TOKEN;
 }
 
-/* The bytes that it takes in its block. */
-static inline size_t replica_space(const program_t *program, const replica_t *held) {
-  return align_up(held->greatest_lead + replica_extent(program, held), REPLICA_ALIGNMENT);
+static inline size_t use_bytes(const program_t *program, const view_use_t *use) {
+  return rect_size(use->area) * use_buffer(program, use)->element_size;
+}
+
+/* The bytes from a replica's first element to its last, with the gaps between rows. */
+static inline size_t replica_extent(const program_t *program, const replica_t *replica) {
+  size_t row_bytes = rect_width(replica->area) * program->buffers.items[replica->buffer].element_size;
+  return (rect_height(replica->area) - 1) * replica->pitch + row_bytes;
+}
+
+/* The bytes that a replica takes in its block, with padding. */
+static inline size_t replica_space(const program_t *program, const replica_t *replica) {
+  return align_up(replica->greatest_lead + replica_extent(program, replica), REPLICA_ALIGNMENT);
 }
 
 static inline bool op_is_transfer(const operation_t *op) { return op->kind == OP_COPY && op->node == NONE; }
 
+/* A callback node without a `call` becomes a join, and may still have an `on_skip`. */
 static inline bool op_has_on_skip(const program_t *program, const operation_t *op) {
   return (op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op->node != NONE &&
          op_node(program, op)->kind == NODE_CALLBACK && op_node(program, op)->on_skip;
@@ -191,24 +249,30 @@ static inline uint32_t launch_member(const program_t *program, const launch_t *l
   return program->links.items[launch->members.first + i];
 }
 
+/* A launch's first operation. The members of a batch all have the same kind and kernel. */
 static inline const operation_t *launch_op(const program_t *program, const launch_t *launch) {
   return &program->ops.items[launch_member(program, launch, 0)];
 }
 
-label_t op_label(const program_t *, uint32_t index);
+label_t op_label(const program_t *, uint32_t index);             /* such as: transfer of "x" */
+label_t program_buffer_label(const program_t *, uint32_t index); /* also for a buffer that a pass added */
 
-/* record.c: the addresses and arguments of one run. */
-uint32_t batch_stride(const program_t *, const launch_t *); /* from one of its records to the next */
+/* The functions below are in record.c. They give the addresses and arguments of one run. */
+
+uint32_t batch_stride(const program_t *, const launch_t *); /* the bytes from one member's record to the next */
 size_t use_pitch(const program_t *, const view_use_t *);
 region_t use_region(const program_t *, const view_use_t *, const run_inputs_t *);
+/* Writes node_record_size bytes. */
 void record_write(const program_t *, const node_decl_t *, const run_inputs_t *, char *record);
-/* The bytes of a run's inputs that an operation depends on. Returns how many, and with no inputs only counts. */
+/* Writes the parts of a run's inputs that an operation depends on, so that two runs can be compared. Returns their size
+ * in bytes. If the inputs are NULL, it only counts. */
 size_t inputs_write(const program_t *, const operation_t *, const run_inputs_t *, char *to);
 bool op_takes_params_or_bindings(const program_t *, const operation_t *);
 bool op_uses_shifting_replica(const program_t *, const operation_t *);
-/* Sets the bases of the shifting replicas to suit those of their homes. Returns whether any is off its planned lead. */
+/* Sets the bases of the shifting replicas to suit the bases of their homes. Returns whether any lead then differs from
+ * the planned one. */
 bool replicas_shift(const program_t *, void *const blocks[MEMORY_COUNT], char **bases);
-/* The bytes that a fill repeats, at most MAX_FILL_BYTES. Returns how many. */
+/* Writes the bytes that a fill repeats, and returns how many there are: at most MAX_FILL_BYTES. */
 size_t fill_pattern(const program_t *, const operation_t *, const run_inputs_t *, char *pattern);
 
 #endif

@@ -5,11 +5,11 @@
 
 size_t use_pitch(const program_t *program, const view_use_t *use) {
   if (use->replica != NONE) return use_replica(program, use)->pitch;
-  return rect_width(use->area) * program->declared.buffers.items[use->buffer].element_size;
+  return rect_width(use->area) * program->buffers.items[use->buffer].element_size;
 }
 
 region_t use_region(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
-  size_t element = program->declared.buffers.items[use->buffer].element_size;
+  size_t element = program->buffers.items[use->buffer].element_size;
   region_t result = {NULL, rect_width(use->area) * element, rect_height(use->area), use_pitch(program, use),
                      MEMORY_NONE};
   if (use->replica == NONE) return result;
@@ -17,31 +17,31 @@ region_t use_region(const program_t *program, const view_use_t *use, const run_i
   result.memory = held->memory;
   result.data = inputs->bases[use->replica] + (use->area.y0 - held->area.y0) * held->pitch +
                 (use->area.x0 - held->area.x0) * element;
-  if (inputs->moved && inputs->moved[use - program->declared.uses.items])
-    result.data = inputs->moved[use - program->declared.uses.items];
+  if (inputs->moved && inputs->moved[use - program->uses.items]) result.data = inputs->moved[use - program->uses.items];
   return result;
 }
 
-static void write_argument(const program_t *program, const argument_t *given, const run_inputs_t *inputs, char *to) {
-  const declaration_t *declared = &program->declared;
-  if (given->kind == ARGUMENT_VALUE || given->kind == ARGUMENT_PARAM) {
-    const char *bytes = given->kind == ARGUMENT_VALUE ? declared->values.items : inputs->params;
-    memcpy(to, bytes + given->source, given->size);
+static void write_argument(const program_t *program, const argument_t *argument, const run_inputs_t *inputs, char *to,
+                           size_t size) {
+  if (argument_is_value(argument)) {
+    const char *bytes = argument->kind == ARGUMENT_VALUE ? program->declared->values.items : inputs->params;
+    memcpy(to, bytes + argument->source, size);
     return;
   }
-  const view_use_t *use = &declared->uses.items[given->source];
+  const view_use_t *use = &program->uses.items[argument->source];
   uint64_t number =
-      given->kind == ARGUMENT_VIEW ? (uintptr_t)use_region(program, use, inputs).data : use_pitch(program, use);
-  if (given->kind == ARGUMENT_STRIDE) number /= declared->buffers.items[use->buffer].element_size;
+      argument->kind == ARGUMENT_VIEW ? (uintptr_t)use_region(program, use, inputs).data : use_pitch(program, use);
+  if (argument->kind == ARGUMENT_STRIDE) number /= use_buffer(program, use)->element_size;
   _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is the first bytes of a wide one");
-  memcpy(to, &number, given->size);
+  memcpy(to, &number, size);
 }
 
 void record_write(const program_t *program, const node_decl_t *node, const run_inputs_t *inputs, char *record) {
   if (node->kind == NODE_KERNEL) memcpy(record, &(kedge_record_head_){.grid = node->grid}, sizeof(kedge_record_head_));
   FOR_RANGE (i, node->arguments) {
-    const argument_t *given = &program->declared.arguments.items[i];
-    if (given->offset != NONE) write_argument(program, given, inputs, record + given->offset);
+    argument_layout_t layout = program->arguments[i];
+    if (layout.offset != NONE)
+      write_argument(program, &program->declared->arguments.items[i], inputs, record + layout.offset, layout.size);
   }
 }
 
@@ -50,14 +50,14 @@ uint32_t batch_stride(const program_t *program, const launch_t *batch) {
   const kernel_facts_t *kernel = &program->kernels[node->kernel];
   size_t alignment = sizeof(kedge_record_head_);
   for (uint32_t i = 0; i < kernel->parameter_count; i++) alignment = MAX(alignment, kernel->parameters[i].alignment);
-  return (uint32_t)align_up(node->record_size, alignment);
+  return (uint32_t)align_up(node_record_size(program, node), alignment);
 }
 
 static size_t write_params_and_bindings(const program_t *program, const operation_t *op, const run_inputs_t *inputs,
                                         char *to) {
   size_t size = 0;
   FOR_RANGE (i, op->uses) {
-    uint32_t held = program->declared.uses.items[i].replica;
+    uint32_t held = program->uses.items[i].replica;
     if (held == NONE || !program->replicas.items[held].is_home || program->replicas.items[held].home) continue;
     /* A CUDA Graph refers to the allocation behind an address, so a new allocation is a change even at the same one. */
     if (inputs)
@@ -66,7 +66,7 @@ static size_t write_params_and_bindings(const program_t *program, const operatio
   }
   if (op->node == NONE || op->kind == OP_JOIN) return size;
   FOR_RANGE (i, op_node(program, op)->arguments) {
-    const argument_t *given = &program->declared.arguments.items[i];
+    const argument_t *given = &program->declared->arguments.items[i];
     if (given->kind != ARGUMENT_PARAM) continue;
     if (inputs) memcpy(to + size, inputs->params + given->source, given->size);
     size += given->size;
@@ -81,7 +81,7 @@ static bool use_shifts(const program_t *program, const view_use_t *use) {
 size_t inputs_write(const program_t *program, const operation_t *op, const run_inputs_t *inputs, char *to) {
   size_t size = write_params_and_bindings(program, op, inputs, to);
   FOR_RANGE (i, op->uses) {
-    const view_use_t *use = &program->declared.uses.items[i];
+    const view_use_t *use = &program->uses.items[i];
     if (!use_shifts(program, use)) continue;
     if (inputs) memcpy(to + size, &inputs->bases[use->replica], sizeof(char *));
     size += sizeof(char *);
@@ -95,7 +95,7 @@ bool op_takes_params_or_bindings(const program_t *program, const operation_t *op
 
 bool op_uses_shifting_replica(const program_t *program, const operation_t *op) {
   FOR_RANGE (i, op->uses)
-    if (use_shifts(program, &program->declared.uses.items[i])) return true;
+    if (use_shifts(program, &program->uses.items[i])) return true;
   return false;
 }
 
@@ -112,7 +112,7 @@ bool replicas_shift(const program_t *program, void *const blocks[MEMORY_COUNT], 
 
 size_t fill_pattern(const program_t *program, const operation_t *op, const run_inputs_t *inputs, char *pattern) {
   const view_use_t *target = op_use(program, op, 0);
-  const buffer_decl_t *buffer = &program->declared.buffers.items[target->buffer];
+  const buffer_decl_t *buffer = &program->buffers.items[target->buffer];
   const node_decl_t *node = op_node(program, op);
   if (target->reduction) {
     element_write_identity(buffer->type, target->reduction, pattern);

@@ -16,10 +16,10 @@ static inline double cost_of_copy(const machine_t *machine, memory_id_t from, me
 /* The user's hint, or else the time to touch each byte once. */
 static inline double cost_of_op(const program_t *program, const machine_t *machine, const operation_t *op) {
   if (op->kind == OP_JOIN) return 0;
-  bool users_code = op->kind == OP_KERNEL || op->kind == OP_CALLBACK || op->kind == OP_ENQUEUE;
+  bool users_code = op_info(op)->runs_user_code;
   if (users_code && op_node(program, op)->cost_us > 0) return op_node(program, op)->cost_us;
   double bytes = 0;
-  for (uint32_t i = 0; i < op->uses.count; i++) bytes += (double)use_bytes(&program->declared, op_use(program, op, i));
+  for (uint32_t i = 0; i < op->uses.count; i++) bytes += (double)use_bytes(program, op_use(program, op, i));
   return machine->rates.launch_us +
          bytes / (op->kind == OP_CALLBACK ? machine->rates.host_rate : machine->rates.memory_rate);
 }

@@ -1,16 +1,23 @@
-/* The planner: a pure function from a graph and a machine to a program. It has no thread, driver or clock. */
+/* The planner: a pure function from a declaration and a machine to a program. It has no thread, driver or clock. */
 #ifndef KEDGE_PLAN_PLAN_H
 #define KEDGE_PLAN_PLAN_H
 
-#include "graph/graph.h"
 #include "model/program.h"
 
-/* The program's arrays go into `keep`, also when planning fails. `last_pass` may name a pass to stop after. */
-kedge_status plan_program(program_t *, arena_t *keep, const kedge_graph *, const machine_t *, const char *last_pass,
-                          kedge_error *);
+typedef struct {
+  const char *name;
+  bool is_main; /* KEDGE_DUMP shows the program after this pass. */
+} pass_info_t;
 
-/* Shows, sharing no code with the passes, that the program orders each conflicting pair and that each read gets the
- * right bytes, both on streams and on replay. Else KEDGE_ERROR_CHECK. */
-kedge_status plan_verify(const program_t *, const kedge_graph *, const machine_t *, kedge_error *);
+/* Is shown the program after each pass. Planning stops early, without an error, if `after_pass` returns false. */
+typedef struct {
+  bool (*after_pass)(void *context, const pass_info_t *, const program_t *);
+  void *context;
+} pass_observer_t;
+
+/* Allocates the program's arrays from `keep`, even if planning fails. The program refers to the declaration and to the
+ * machine's `kernels`, so both must outlive it. The observer may be NULL. */
+kedge_status plan_program(program_t *, arena_t *keep, const declaration_t *, const machine_t *, const pass_observer_t *,
+                          kedge_error *);
 
 #endif

@@ -32,7 +32,7 @@ static void price(const scene_t *scene, job_t *job, const operation_t *op) {
   memory_id_t from = op->memory, to = op->memory;
   if (op->kind == OP_COPY) {
     from = copy_source(program, op), to = copy_target(program, op);
-    job->cost = cost_of_copy(&scene->machine, from, to, use_bytes(&program->declared, op_use(program, op, 0)));
+    job->cost = cost_of_copy(&scene->machine, from, to, use_bytes(program, op_use(program, op, 0)));
   } else {
     job->cost = cost_of_op(program, &scene->machine, op);
   }

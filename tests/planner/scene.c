@@ -61,7 +61,7 @@ kedge_view scene_add_store(scene_t *scene, const char *name, size_t side) {
 }
 
 const shard_t *scene_shard(const scene_t *scene, kedge_view store, int device) {
-  return &scene->graph->declared.buffers.items[store.buffer].store->shards[device];
+  return &scene->graph->declared->buffers.items[store.buffer].store->shards[device];
 }
 
 kedge_node scene_add_stencil(scene_t *scene, kedge_view from, kedge_view to) {
@@ -78,13 +78,21 @@ kedge_node scene_add_callback(scene_t *scene, const char *name, double cost_us, 
   return KEDGE_ADD_CALLBACK(scene->graph, .name = name, .call = never_called, .args = args, .cost_us = cost_us);
 }
 
+static bool is_before_last_pass(void *last_pass, const pass_info_t *pass, const program_t *program) {
+  (void)program;
+  return strcmp(pass->name, last_pass) != 0;
+}
+
 kedge_status scene_plan(scene_t *scene, const char *last_pass) {
+  if (kedge_graph_status(scene->graph, &scene->error)) return scene->error.status;
   scene->machine.homes = scene->homes.items;
-  return plan_program(&scene->program, &scene->arena, scene->graph, &scene->machine, last_pass, &scene->error);
+  const pass_observer_t stopper = {is_before_last_pass, (void *)last_pass};
+  return plan_program(&scene->program, &scene->arena, scene->graph->declared, &scene->machine,
+                      last_pass ? &stopper : NULL, &scene->error);
 }
 
 kedge_status scene_verify(scene_t *scene) {
-  return plan_verify(&scene->program, scene->graph, &scene->machine, &scene->error);
+  return verify_program(&scene->program, scene->graph->declared, &scene->machine, &scene->error);
 }
 
 size_t scene_bytes_between_devices(const scene_t *scene) {
@@ -94,7 +102,7 @@ size_t scene_bytes_between_devices(const scene_t *scene) {
     if (op->kind != OP_COPY) continue;
     memory_id_t from = copy_source(program, op), to = copy_target(program, op);
     if (from != to && memory_is_device(from) && memory_is_device(to))
-      bytes += use_bytes(&program->declared, op_use(program, op, 0));
+      bytes += use_bytes(program, op_use(program, op, 0));
   }
   return bytes;
 }

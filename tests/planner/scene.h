@@ -2,7 +2,9 @@
 #ifndef KEDGE_TESTS_SCENE_H
 #define KEDGE_TESTS_SCENE_H
 
+#include "graph/graph.h"
 #include "plan/plan.h"
+#include "verify/verify.h"
 
 #define PCIE_RATES \
   { .launch_us = 3, .copy_us = 8, .memory_rate = 3e6, .peer_rate = 2.5e4, .host_rate = 2.5e4 }

@@ -5,23 +5,29 @@ import unittest
 from support import ROOT
 
 RUNTIME = ROOT / "runtime"
+# What each folder may include besides itself and package/. docs/architecture.md has the same table.
 MODEL = {"base", "model"}
-MAY_INCLUDE = {
+BELOW_EXEC = {
     "base": set(),
     "model": {"base"},
     "graph": MODEL,
-    "plan": MODEL | {"graph"},
+    "plan": MODEL,
+    "verify": MODEL,
     "ptx": {"base"},
-    "backend": MODEL | {"ptx"},
-    "inspect": MODEL,
     "threads": {"base"},
+    "backend": MODEL | {"ptx"},
     "check": MODEL | {"backend"},
+    "inspect": MODEL,
     "observe": MODEL | {"inspect", "threads"},
-    "exec": MODEL | {"graph", "plan", "backend", "inspect", "threads",
-                     "check", "observe"},
-    "mpi": {"base"},
-    "package": set(),
 }
+MAY_INCLUDE = {
+    **BELOW_EXEC,
+    "exec": set(BELOW_EXEC),
+    "mpi": {"base"},
+    "package": {"base"},
+}
+# The folders of plan/, each after those that it may include.
+PASS_FOLDERS = ["lower", "order", "place", "memory", "issue"]
 
 
 def sources(folder=""):
@@ -47,6 +53,18 @@ class Layout(unittest.TestCase):
                     self.assertNotEqual(folder, "..")
                     if folder in MAY_INCLUDE:
                         self.assertIn(folder, allowed)
+
+    def test_the_passes_include_only_earlier_passes(self):
+        for path, code in sources("plan"):
+            if len(path.parts) > 2:
+                allowed = PASS_FOLDERS[:PASS_FOLDERS.index(path.parts[1]) + 1]
+            else:  # The passes share the files at the top, except their table.
+                allowed = PASS_FOLDERS if path.name == "passes.c" else []
+            for name in includes(code):
+                parts = name.split("/")
+                if parts[0] == "plan" and len(parts) > 2:
+                    with self.subTest(file=str(path), includes=name):
+                        self.assertIn(parts[1], allowed)
 
     def test_the_planner_has_no_thread_or_clock(self):
         impure = {"uv.h", "pthread.h", "threads.h", "time.h", "sys/time.h"}

@@ -73,7 +73,7 @@ static bool describe(cpu_work_t *work, const program_t *program, const operation
     return true;
   }
   const node_decl_t *node = op_node(program, op);
-  if (!engine_reserve_payload(work, sizeof(kernel_call_t) + node->record_size)) return false;
+  if (!engine_reserve_payload(work, sizeof(kernel_call_t) + node_record_size(program, node))) return false;
   kernel_call_t *call = work->payload;
   call->entry = ((const kedge_generated_ *)program->kernels[node->kernel].loaded)->cpu_entry;
   call->grid = node->grid;

@@ -117,7 +117,7 @@ void builtin_prepare(cuda_scope_t *scope, const program_t *program, const operat
   cuda_use(scope, op->memory);
   uv_mutex_lock(&scope->cuda->loading);
   if (op->kind == OP_FOLD) {
-    load_fold(scope, program->declared.buffers.items[target->buffer].type, target->reduction);
+    load_fold(scope, program->buffers.items[target->buffer].type, target->reduction);
   } else {
     load_fill(scope, BUILTIN_FILL_BYTES, KEDGE_U8);
     load_fill(scope, BUILTIN_FILL_WORDS, KEDGE_U32);

@@ -16,8 +16,8 @@ void issuer_describe(issuer_t *state, const operation_t *op, cuda_work_t *work) 
   void **parameter = state->own->parameters;
   record_write(program, node, &state->request->inputs, state->own->record);
   FOR_RANGE (i, node->arguments)
-    if (program->declared.arguments.items[i].role == ROLE_PARAMETER)
-      *parameter++ = state->own->record + program->declared.arguments.items[i].offset;
+    if (program->declared->arguments.items[i].role == ROLE_PARAMETER)
+      *parameter++ = state->own->record + program->arguments[i].offset;
   work->kernel = (CUDA_KERNEL_NODE_PARAMS){
       .func = cuda_entries_of(program, node, op->memory)->plain,
       .gridDimX = node->grid.x,
@@ -46,7 +46,7 @@ bool issuer_open_state(issuer_t *state, uint32_t op, const cuda_lane_t *on, void
   *value = NULL;
   if (index == NONE) return true;
   stream_state_t *stream_state = &on->states[index];
-  const kedge_stream_state *declared = &state->program->declared.states.items[index];
+  const kedge_stream_state *declared = &state->program->declared->states.items[index];
   int code = stream_state->open ? 0 : declared->open(on->stream->handle, declared->user, &stream_state->value);
   if (!stream_state->open) cuda_resume(&state->scope);
   *value = stream_state->value;

@@ -267,7 +267,7 @@ static void order_library_lanes(issuer_t *state, const cuda_stream_t *origin, bo
 static void launch_graph(issuer_t *state) {
   cuda_lane_t *origin = &state->slot->lanes[state->planned->origin];
   bool shares_states =
-      state->planned->calls_user && state->program->declared.states.count && state->program->segments.count > 1;
+      state->planned->calls_user && state->program->declared->states.count && state->program->segments.count > 1;
   FOR_RANGE (i, state->planned->done_flags) atomic_store(slot_word(state->slot, i), FLAG_AWAITED);
   issuer_wait_to_enter(state, origin->stream);
   if (shares_states) order_library_lanes(state, origin->stream, false);

@@ -20,11 +20,11 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     segment->has_sink |= launch->sink;
     if (launch->done_flag != NONE) prepare_flag(scope, slot, planned, launch);
     if (launch->progress != NONE) atomic_store(slot_word(slot, launch->progress), 0);
-    if (op->kind == OP_KERNEL || op->kind == OP_ENQUEUE) slot->printing |= bit(launch->device);
+    if (op_info(op)->side == RUNS_ON_DEVICE) slot->printing |= bit(launch->device);
     if (launch->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
-    if (op->kind == OP_FILL || op->kind == OP_FOLD) builtin_prepare(scope, program, op);
+    if (op_info(op)->is_builtin_kernel) builtin_prepare(scope, program, op);
     if (op->kind != OP_KERNEL) continue;
-    record_size = MAX(record_size, op_node(program, op)->record_size);
+    record_size = MAX(record_size, program->record_sizes[op->node]);
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
   segment->record = cuda_calloc(scope, record_size, 1);
@@ -51,7 +51,7 @@ static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot) {
     const lane_t *planned = &program->lanes.items[i];
     slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->high_priority);
     if (planned->kind == LANE_LIBRARY)
-      slot->lanes[i].states = cuda_calloc(scope, program->declared.states.count, sizeof(stream_state_t));
+      slot->lanes[i].states = cuda_calloc(scope, program->declared->states.count, sizeof(stream_state_t));
   }
   for (uint32_t i = 0; i < program->events.count && !scope->result; i++)
     slot->events[i] = cuda_take_event(scope, program->events.items[i]);
@@ -80,10 +80,10 @@ kedge_status cuda_prepare(backend_t *base, const program_t *program, const slot_
 }
 
 static void release_lane(cuda_scope_t *scope, const program_t *program, cuda_lane_t *lane) {
-  for (uint32_t i = 0; lane->states && i < program->declared.states.count; i++) {
-    if (!lane->states[i].open || !program->declared.states.items[i].close) continue;
+  for (uint32_t i = 0; lane->states && i < program->declared->states.count; i++) {
+    if (!lane->states[i].open || !program->declared->states.items[i].close) continue;
     cuda_use(scope, lane->stream->device);
-    program->declared.states.items[i].close(lane->states[i].value);
+    program->declared->states.items[i].close(lane->states[i].value);
     cuda_resume(scope);
   }
   free(lane->states);

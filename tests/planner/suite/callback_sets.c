@@ -1,7 +1,7 @@
 /* Sets of callbacks, against plain arrays of flags. */
 #include "suite.h"
 
-#include "plan/callback_sets.h"
+#include "plan/issue/callback_sets.h"
 
 enum { CALLBACKS = 700, SETS = 400 };
 

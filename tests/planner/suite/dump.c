@@ -22,7 +22,7 @@ Test(dump, shows_what_each_pass_adds) {
       {"allocate", "buffer \"x\" [0, 32), device 1, pitch 256"},
       {"move", "copy, for transfer of \"x\""},
       {"pack", "block: device 1, 256 bytes"},
-      {"carry", "carried:"},
+      {"cross_run", "carried:"},
       {"segment", "segments:"},
       {"launches", "launches:"},
       {"lanes", "device 1, library"},

@@ -9,7 +9,7 @@ static const char *add_from(kedge_graph *graph, kedge_kernel kernel) {
   kernel.struct_size = sizeof kernel;
   kedge_node node = KEDGE_ADD_KERNEL(graph, .kernel = &kernel, .grid = {1}, .block = {1});
   cr_assert_eq(kedge_graph_status(graph, NULL), KEDGE_OK);
-  return graph->kernels.items[graph->declared.nodes.items[node.index].kernel].image;
+  return graph->declared->kernels.items[graph->declared->nodes.items[node.index].kernel].image;
 }
 
 static char *map_ptx(void) {
@@ -27,8 +27,8 @@ Test(images, one_copy_serves_every_name_and_address) {
     (void)snprintf(name, sizeof name, "kernel_%d", i % 5);
     add_from(graph, (kedge_kernel){.name = name, .image = texts[i % 2], .image_size = i % 3 ? 0 : IMAGE_BYTES - 1});
   }
-  cr_expect_eq(graph->images.count, 1);
-  cr_expect_eq(graph->kernels.count, 5);
+  cr_expect_eq(graph->declared->images.count, 1);
+  cr_expect_eq(graph->declared->kernels.count, 5);
   kedge_graph_destroy(graph);
 }
 
@@ -45,7 +45,7 @@ Test(images, buffer_that_is_rewritten_in_one_byte_is_another_image) {
     cr_expect_eq(strlen(add_from(graph, kernel)), 654321);
     text[654321] = ' ';
     cr_expect_eq(add_from(graph, kernel), first);
-    cr_expect_eq(graph->images.count, 3);
+    cr_expect_eq(graph->declared->images.count, 3);
     kedge_graph_destroy(graph);
   }
 }

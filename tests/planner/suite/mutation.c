@@ -107,13 +107,13 @@ static void verify_mutants(program_t *program, const kedge_graph *graph, const m
   for (mutant_t mutant = {0}; mutant_next(program, &mutant); mutant_undo(program, &mutant)) {
     mutant_apply(program, &mutant);
     if (!mutant_lacks_needed(program, &mutant)) continue;
-    bool objects = plan_verify(program, graph, machine, NULL) == KEDGE_ERROR_CHECK;
+    bool objects = verify_program(program, graph->declared, machine, NULL) == KEDGE_ERROR_CHECK;
     if (!objects)
       cr_expect_fail("the verifier misses %s %u of %u", MUTANT_NAMES[mutant.kind], mutant.nth, mutant.owner);
     counts->needed[mutant.kind]++;
     counts->caught[mutant.kind] += objects;
   }
-  cr_expect_eq(plan_verify(program, graph, machine, NULL), KEDGE_OK);
+  cr_expect_eq(verify_program(program, graph->declared, machine, NULL), KEDGE_OK);
 }
 
 static void verify_scene(bool heat, int devices, int max_in_flight, tally_t *counts) {

@@ -86,7 +86,7 @@ Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_
                    "enqueue \"change\" needs 512 bytes on device 0, with scratch \"data\" and what waits for callback "
                    "\"first\", for 1 run in flight, but may have 256: add an edge from that node if waiting for it "
                    "cannot deadlock, or raise memory_limit");
-  uint32_t id = scene->graph->declared.id;
+  uint32_t id = scene->graph->declared->id;
   kedge_add_edge(scene->graph, (kedge_node){id, first.before}, (kedge_node){id, second.before});
   cr_expect(!plan_within(scene, BYTES), "%s", scene->error.message);
   scene_destroy(scene);

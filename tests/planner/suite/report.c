@@ -25,9 +25,8 @@ TestSuite(report, .init = begin, .fini = end);
 
 static uint64_t duration(const operation_t *op) {
   const program_t *program = &scene->program;
-  if (op->kind == OP_COPY) return use_bytes(&program->declared, op_use(program, op, 0)) * US / BYTES_EACH_US;
-  if (op->kind == OP_FILL || op->kind == OP_FOLD || op->kind == OP_GUARD || op->kind == OP_INSPECT)
-    return CHORE_US * US;
+  if (op->kind == OP_COPY) return use_bytes(program, op_use(program, op, 0)) * US / BYTES_EACH_US;
+  if (op_info(op)->is_builtin_kernel || op_info(op)->is_check) return CHORE_US * US;
   return op->kind == OP_JOIN ? 0 : (uint64_t)op_node(program, op)->cost_us * US;
 }
 
