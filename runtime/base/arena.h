@@ -7,6 +7,10 @@
 #include <string.h>
 
 #define NONE UINT32_MAX /* no index */
+
+/* <uv.h> brings in the same two from <sys/param.h>, and may come first. */
+#undef MIN
+#undef MAX
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))

@@ -10,15 +10,21 @@ const char *kedge_version(void) { return KEDGE_VERSION; }
 
 #ifndef KEDGE_HAVE_CUDA
 kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge_error *error) {
-  (void)config, (void)result;
+  (void)config;
+  (void)result;
   return error_set(error, KEDGE_ERROR_UNSUPPORTED, "kedge was built without the CUDA toolkit");
 }
 #endif
 
 /* Only a machine with no usable GPU falls back to the CPU. Any other failure is the user's to see. */
 static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
-  const backend_config_t config = {desc->ordinals,     desc->device_count, desc->workers,   desc->only_device,
-                                   desc->shuffle_seed, poller_wake,        &runtime->poller};
+  const backend_config_t config = {.ordinals = desc->ordinals,
+                                   .device_count = desc->device_count,
+                                   .workers = desc->workers,
+                                   .only_device = desc->only_device,
+                                   .shuffle_seed = desc->shuffle_seed,
+                                   .notify = poller_wake,
+                                   .context = &runtime->poller};
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_UNSUPPORTED, "the CPU backend was asked for");
   if (desc->backend != KEDGE_BACKEND_CPU) {
@@ -42,24 +48,46 @@ static void lose_device(void *runtime, const kedge_error *reason, thread_context
   runs_stop_all(runtime, reason, thread);
 }
 
-static kedge_status start(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
-  kedge_status status = mailbox_open(&runtime->mailbox, error);
-  if (status || (status = env_files_open(&runtime->env_files, error)) || (status = open_backend(runtime, desc, error)))
-    return status;
-  runtime->pool.backend = runtime->backend;
-  runtime->poller.poll = poll_event;
-  runtime->poller.on_fault = lose_device;
-  runtime->poller.context = runtime;
-  runtime->workers.poller = &runtime->poller;
-  runtime->workers.spin_ns = 1000 * (uint64_t)(desc->spin_us ? MAX(desc->spin_us, 0) : runtime->backend->spin_us);
-  /* By default a caller that waits is more patient than a worker: it is one thread, and it is waiting for just this. */
-  runtime->caller_spin_ns = runtime->workers.spin_ns * (desc->spin_us ? 1 : CALLER_SPIN_FACTOR);
-  runtime->workers.shuffle_seed = desc->shuffle_seed;
-  status = poller_start(&runtime->poller, desc->workers, error);
-  return status ? status : workers_start(&runtime->workers, desc->workers, error);
+static void set_lock_order(kedge_runtime *runtime) {
+  mutex_order_after(&runtime->env_files.lock, &runtime->lock);
+  mutex_order_after(&runtime->tracer.nvtx.lock, &runtime->env_files.lock);
+  mutex_order_after(&runtime->pool.lock, &runtime->tracer.nvtx.lock);
+  mutex_order_after(&runtime->workers.sleep_lock, &runtime->pool.lock);
+  mutex_order_after(&runtime->poller.lock, &runtime->workers.sleep_lock);
 }
 
-static void stop(kedge_runtime *runtime) {
+/* This is the part of opening that cannot fail. After it, stop_runtime can undo any part of the rest. */
+static void init_runtime(kedge_runtime *runtime, const runtime_options_t *options) {
+  *runtime = (kedge_runtime){
+      .references = 1, .process = uv_os_getpid(), .check = options->desc.check, .verify = options->verify};
+  mutex_init(&runtime->lock);
+  pool_init(&runtime->pool);
+  poller_init(&runtime->poller, (event_source_t){poll_event, lose_device, runtime});
+  workers_init(&runtime->workers, &runtime->poller);
+  mailbox_init(&runtime->mailbox, &runtime->lock, &runtime->workers);
+  env_files_init(&runtime->env_files);
+  nvtx_init(&runtime->tracer.nvtx);
+  set_lock_order(runtime);
+}
+
+static kedge_status start_runtime(kedge_runtime *runtime, const kedge_runtime_desc *desc, kedge_error *error) {
+  kedge_status status = mailbox_open(&runtime->mailbox, error);
+  if (!status) status = env_files_open(&runtime->env_files, error);
+  if (!status) status = open_backend(runtime, desc, error);
+  if (status) return status;
+  runtime->pool.backend = runtime->backend;
+
+  /* A `spin_us` of 0 asks for the backend's default, and a negative one for no spinning. */
+  uint64_t spin_ns = 1000 * (uint64_t)(desc->spin_us ? MAX(desc->spin_us, 0) : runtime->backend->spin_us);
+  runtime->caller_spin_ns = desc->spin_us ? spin_ns : spin_ns * CALLER_SPIN_FACTOR;
+  status = poller_start(&runtime->poller, desc->workers, error);
+  if (status) return status;
+  const workers_config_t config = {.count = desc->workers, .spin_ns = spin_ns, .shuffle_seed = desc->shuffle_seed};
+  return workers_start(&runtime->workers, config, error);
+}
+
+/* Ends the threads, and drops the user's reference. Plans and stores keep the rest of the runtime alive. */
+static void stop_runtime(kedge_runtime *runtime) {
   poller_stop(&runtime->poller);
   workers_stop(&runtime->workers);
   if (runtime->backend) runtime->backend->ops->stop(runtime->backend);
@@ -78,20 +106,14 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   if (status) return status;
   kedge_runtime *runtime = aligned_alloc(_Alignof(kedge_runtime), sizeof *runtime);
   if (!runtime) return error_no_memory(error);
-  *runtime = (kedge_runtime){
-      .references = 1, .process = uv_os_getpid(), .check = options.desc.check, .verify = options.verify};
-  mutex_init(&runtime->lock);
-  mailbox_init(&runtime->mailbox, &runtime->lock, &runtime->workers);
-  pool_init(&runtime->pool);
-  poller_init(&runtime->poller);
-  workers_init(&runtime->workers);
-  env_files_init(&runtime->env_files);
-  nvtx_init(&runtime->tracer.nvtx);
-
-  status = start(runtime, &options.desc, error);
-  if (status) stop(runtime);
-  else *result = runtime;
-  return status ? status : error_clear(error);
+  init_runtime(runtime, &options);
+  status = start_runtime(runtime, &options.desc, error);
+  if (status) {
+    stop_runtime(runtime);
+    return status;
+  }
+  *result = runtime;
+  return error_clear(error);
 }
 
 kedge_status kedge_runtime_close(kedge_runtime *runtime) {
@@ -107,6 +129,6 @@ kedge_status kedge_runtime_close(kedge_runtime *runtime) {
   /* The closing thread delivers the mail, since the user's loop may already have stopped watching the descriptor. */
   mailbox_deliver_until_idle(&runtime->mailbox);
   kedge_status status = env_files_status(&runtime->env_files);
-  stop(runtime);
+  stop_runtime(runtime);
   return status;
 }

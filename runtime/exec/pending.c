@@ -20,7 +20,7 @@ static void unlist(task_t *task) {
 }
 
 static void count_rendezvous(const task_t *task, int change) {
-  if (task_node(task)->rendezvous) atomic_fetch_add(&task->run->plan->runtime->workers.rendezvous, change);
+  if (task_node(task)->rendezvous) atomic_fetch_add(&task->run->plan->runtime->workers.awaited_peers, change);
 }
 
 static void complete_pending(job_t *job, thread_context_t *thread) {

@@ -160,7 +160,7 @@ static void begin(step_state_t *state, thread_context_t *thread) {
     bool calls_user = program->segments.items[begun->target].calls_user && !atomic_load(&run->cancelled);
     /* A thread with a launch ahead of it leaves the next to an idle worker, since launches take microseconds. */
     bool shares = thread->deferred.first && thread->deferred.last->run == run_segment && program->has_host_work &&
-                  workers_idle(&runtime->workers);
+                  workers_any_searching(&runtime->workers);
     if (shares) workers_post(&runtime->workers, run->plan->worker_queues, job, run_segment, thread);
     else if (calls_user && thread->role != THREAD_SUBMITTER)
       workers_keep_or_post(&runtime->workers, run->plan->worker_queues, job, run_segment, thread);

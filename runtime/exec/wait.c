@@ -41,9 +41,9 @@ static bool spin(const waiter_t *waiter) {
   thread_context_t thread = workers_new_context(pool, THREAD_POLLER);
   spin_loop_t loop = {&pool->callers_ban, runtime->caller_spin_ns, began, began};
   bool spins = true;
-  atomic_fetch_add(&runtime->poller.idle_callers, 1);
+  atomic_fetch_add(&runtime->poller.spinning_callers, 1);
   for (uint64_t now = began; spins && !has_news(waiter) && now < waiter->deadline; now = uv_hrtime()) {
-    if (workers_idle(pool)) worker_seen = now;
+    if (workers_any_searching(pool)) worker_seen = now;
     if (now - worker_seen > WORKERS_HEAD_START_NS && poller_poll(&runtime->poller, &thread)) {
       loop.found_at = now;
       if (now - began > LONGEST_SPIN_ROUND_NS) break; /* other runs' marks could keep it spinning for ever */
@@ -51,7 +51,7 @@ static bool spin(const waiter_t *waiter) {
       spins = workers_spin(pool, &loop, now);
     }
   }
-  atomic_fetch_sub(&runtime->poller.idle_callers, 1);
+  atomic_fetch_sub(&runtime->poller.spinning_callers, 1);
   return spins;
 }
 
