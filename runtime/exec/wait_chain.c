@@ -23,23 +23,24 @@ static const lead_t NO_LEAD = {NULL, NONE};
 
 static const program_t *program_of(const kedge_run *run) { return &run->plan->program; }
 
-static lead_t note_run(snapshot_t *found, const kedge_run *run, hold_kind_t kind, kedge_run *holder) {
-  snapshot_extend(found, (hold_t){.sequence = run->sequence, .kind = kind});
+static lead_t note_run(snapshot_t *found, const kedge_run *run, wait_reason_t kind, kedge_run *holder) {
+  snapshot_extend(found, (wait_link_t){.sequence = run->sequence, .kind = kind});
   return (lead_t){holder, NONE};
 }
 
-static hold_t op_hold(const kedge_run *run, uint32_t op, hold_kind_t kind) {
+static wait_link_t op_hold(const kedge_run *run, uint32_t op, wait_reason_t kind) {
   const program_t *program = program_of(run);
   const operation_t *operation = &program->ops.items[op];
-  if (operation->segment == NONE) return (hold_t){run->sequence, op_title(program, op), kind};
-  return (hold_t){run->sequence, words_label("%s on device %d", op_label(program, op).text, operation->memory), kind};
+  if (operation->segment == NONE) return (wait_link_t){run->sequence, op_title(program, op), kind};
+  return (wait_link_t){run->sequence, words_label("%s on device %d", op_label(program, op).text, operation->memory),
+                       kind};
 }
 
 /* Where a job is that is free to run. */
-static hold_kind_t job_hold(const kedge_plan *plan, const job_t *ready) {
+static wait_reason_t job_hold(const kedge_plan *plan, const job_t *ready) {
   const group_queue_t *queue = job_queued_in(ready);
-  if (!queue) return HOLD_RUNNING;
-  return queue == plan->loop_queue ? HOLD_LOOP : HOLD_WORKER;
+  if (!queue) return WAIT_RUNNING;
+  return queue == plan->loop_queue ? WAIT_LOOP : WAIT_WORKER;
 }
 
 /* Device work ------------------------------------------------------------------------------------------------------ */
@@ -52,7 +53,7 @@ static void note_launches(snapshot_t *found, const kedge_run *run, uint32_t inde
     index = NONE;
     FOR_RANGE (i, launch->needs)
       if (!seen[program->links.items[i]]) index = program->links.items[i];
-    hold_kind_t kind = index != NONE || goes_on ? HOLD_DEVICE_BEHIND : HOLD_DEVICE;
+    wait_reason_t kind = index != NONE || goes_on ? WAIT_DEVICE_BEHIND : WAIT_DEVICE;
     snapshot_extend(found, op_hold(run, launch_member(program, launch, 0), kind));
   }
 }
@@ -73,12 +74,13 @@ static lead_t follow_issued(snapshot_t *found, kedge_run *run, bool *seen) {
   uint32_t last = NONE;
   for (uint32_t i = 0; i < program->launches.count; i++)
     if (program->launches.items[i].sink && !seen[i]) last = i;
-  if (last == NONE) return note_run(found, run, HOLD_MOVING, NULL);
+  if (last == NONE) return note_run(found, run, WAIT_MOVING, NULL);
   kedge_run *ridden = find_ridden(run);
   bool after_stream = !ridden && run->stream_count && !program->has_host_work;
   note_launches(found, run, last, seen, ridden || after_stream);
   if (after_stream)
-    snapshot_extend(found, (hold_t){run->sequence, words_label("work on the host's streams of `after`"), HOLD_UNSEEN});
+    snapshot_extend(found,
+                    (wait_link_t){run->sequence, words_label("work on the host's streams of `after`"), WAIT_UNSEEN});
   return (lead_t){ridden, NONE};
 }
 
@@ -133,15 +135,15 @@ static bool is_pending(const kedge_run *run, const operation_t *op) {
 }
 
 /* Of a step that waits for no other. */
-static hold_t ready_hold(const kedge_run *run, uint32_t index) {
+static wait_link_t ready_hold(const kedge_run *run, uint32_t index) {
   const program_t *program = program_of(run);
   uint32_t op = op_of_step(program, index, NONE);
   step_kind_t kind = program->steps.items[index].kind;
-  if (kind == STEP_MARK) return op_hold(run, op, HOLD_DEVICE);
-  hold_kind_t state = job_hold(run->plan, &run->slot->steps[index].watch.job);
-  if (state != HOLD_RUNNING) return op_hold(run, op, state);
-  if (kind == STEP_SEGMENT) return op_hold(run, op, HOLD_LAUNCHING);
-  return op_hold(run, op, is_pending(run, &program->ops.items[op]) ? HOLD_PENDING : HOLD_RUNNING);
+  if (kind == STEP_MARK) return op_hold(run, op, WAIT_DEVICE);
+  wait_reason_t state = job_hold(run->plan, &run->slot->steps[index].watch.job);
+  if (state != WAIT_RUNNING) return op_hold(run, op, state);
+  if (kind == STEP_SEGMENT) return op_hold(run, op, WAIT_LAUNCHING);
+  return op_hold(run, op, is_pending(run, &program->ops.items[op]) ? WAIT_PENDING : WAIT_RUNNING);
 }
 
 static uint32_t last_open_sink(const program_t *program, const step_view_t *views) {
@@ -157,16 +159,16 @@ static lead_t follow_steps(snapshot_t *found, lead_t at, step_view_t *views, boo
   bool begun = atomic_load(&run->sinks_left);
   view_steps(run, followed, views, seen);
   uint32_t index = at.step != NONE && views[at.step].open ? at.step : last_open_sink(program, views);
-  if (!begun) return note_run(found, run, run->stream_count ? HOLD_STREAM : HOLD_MOVING, NULL);
-  if (index == NONE) return note_run(found, run, HOLD_MOVING, NULL);
+  if (!begun) return note_run(found, run, run->stream_count ? WAIT_STREAM : WAIT_MOVING, NULL);
+  if (index == NONE) return note_run(found, run, WAIT_MOVING, NULL);
 
   for (uint32_t named = NONE; views[index].own != NONE; index = views[index].own) {
     uint32_t op = op_of_step(program, index, views[index].own);
-    if (op != named) snapshot_extend(found, op_hold(run, op, HOLD_FOLLOWS));
+    if (op != named) snapshot_extend(found, op_hold(run, op, WAIT_FOLLOWS));
     named = op;
   }
   if (views[index].cross_run != NONE) {
-    snapshot_extend(found, op_hold(run, op_of_step(program, index, NONE), HOLD_CARRIED));
+    snapshot_extend(found, op_hold(run, op_of_step(program, index, NONE), WAIT_CROSS_RUN));
     return (lead_t){followed, views[index].cross_run};
   }
   const step_t *root = &program->steps.items[index];
@@ -175,8 +177,8 @@ static lead_t follow_steps(snapshot_t *found, lead_t at, step_view_t *views, boo
 
   for (uint32_t i = 0; i < program->steps.count; i++)
     if (i != index && views[i].open && views[i].own == NONE && views[i].cross_run == NONE)
-      snapshot_add_other(found,
-                         found->other_count < MOST_OTHER_HOLDS ? ready_hold(run, i) : (hold_t){0} /* only counted */);
+      snapshot_add_other(found, found->other_count < MOST_OTHER_LINKS ? ready_hold(run, i)
+                                                                      : (wait_link_t){0} /* only counted */);
   return NO_LEAD;
 }
 
@@ -185,16 +187,16 @@ static lead_t follow_steps(snapshot_t *found, lead_t at, step_view_t *views, boo
 /* Of a run that is queued or drained. */
 static lead_t follow_idle(snapshot_t *found, kedge_run *run) {
   kedge_plan *plan = run->plan;
-  if (run->blocker) return note_run(found, run, HOLD_HOMES, run->blocker);
+  if (run->blocker) return note_run(found, run, WAIT_HOMES, run->blocker);
   if (atomic_load(&run->state) == RUN_QUEUED) {
-    if (plan->next_to_start != run) return note_run(found, run, HOLD_TURN, plan->next_to_start);
-    return plan->oldest == run ? note_run(found, run, HOLD_MOVING, NULL)
-                               : note_run(found, run, HOLD_SLOT, plan->oldest);
+    if (plan->next_to_start != run) return note_run(found, run, WAIT_TURN, plan->next_to_start);
+    return plan->oldest == run ? note_run(found, run, WAIT_MOVING, NULL)
+                               : note_run(found, run, WAIT_SLOT, plan->oldest);
   }
-  hold_kind_t state = job_hold(plan, &run->watch.job);
-  if (!found->length && state == HOLD_RUNNING) return NO_LEAD; /* most likely it is on_done that asks */
-  if (!run->on_done) return note_run(found, run, HOLD_MOVING, NULL);
-  snapshot_extend(found, (hold_t){run->sequence, words_label("on_done"), state});
+  wait_reason_t state = job_hold(plan, &run->watch.job);
+  if (!found->length && state == WAIT_RUNNING) return NO_LEAD; /* most likely it is on_done that asks */
+  if (!run->on_done) return note_run(found, run, WAIT_MOVING, NULL);
+  snapshot_extend(found, (wait_link_t){run->sequence, words_label("on_done"), state});
   return NO_LEAD;
 }
 
@@ -253,7 +255,7 @@ static bool find_circle(snapshot_t *found, kedge_run *parent) {
     const kedge_run *last = follow_chain(&(snapshot_t){0}, child, parent);
     if (!last) return false;
     if (last != parent) continue;
-    found->submitter = op_hold(parent, child->parent_op, HOLD_PENDING);
+    found->submitter = op_hold(parent, child->parent_op, WAIT_PENDING);
     found->submitted = child->sequence;
     break;
   }

@@ -6,44 +6,44 @@
 
 typedef enum {
   /* These wait for the next of the chain. */
-  HOLD_FOLLOWS,
-  HOLD_CARRIED,
-  HOLD_TURN,
-  HOLD_SLOT,
-  HOLD_HOMES,
-  HOLD_DEVICE_BEHIND,
+  WAIT_FOLLOWS,
+  WAIT_CROSS_RUN,
+  WAIT_TURN,
+  WAIT_SLOT,
+  WAIT_HOMES,
+  WAIT_DEVICE_BEHIND,
   /* These end it. */
-  HOLD_PENDING,
-  HOLD_RUNNING,
-  HOLD_WORKER,
-  HOLD_LOOP,
-  HOLD_LAUNCHING,
-  HOLD_DEVICE,
-  HOLD_UNSEEN,
-  HOLD_STREAM,
-  HOLD_MOVING,
-  HOLD_KINDS
-} hold_kind_t;
+  WAIT_PENDING,
+  WAIT_RUNNING,
+  WAIT_WORKER,
+  WAIT_LOOP,
+  WAIT_LAUNCHING,
+  WAIT_DEVICE,
+  WAIT_UNSEEN,
+  WAIT_STREAM,
+  WAIT_MOVING,
+  WAIT_REASONS
+} wait_reason_t;
 
 typedef struct {
   uint64_t sequence; /* of its run */
   label_t subject;   /* empty: the run itself */
-  hold_kind_t kind;
-} hold_t;
+  wait_reason_t kind;
+} wait_link_t;
 
-enum { HOLDS_AT_EACH_END = 12, MOST_OTHER_HOLDS = 8 };
+enum { LINKS_AT_EACH_END = 12, MOST_OTHER_LINKS = 8 };
 
 /* A long chain keeps its two ends. */
 typedef struct {
-  hold_t chain[2 * HOLDS_AT_EACH_END], others[MOST_OTHER_HOLDS];
+  wait_link_t chain[2 * LINKS_AT_EACH_END], others[MOST_OTHER_LINKS];
   size_t length, other_count;
   /* A pending task of the chain's last run has submitted a run that waits for the task's own. 0 if none has. */
   uint64_t submitted;
-  hold_t submitter;
+  wait_link_t submitter;
 } snapshot_t;
 
-void snapshot_extend(snapshot_t *, hold_t);
-void snapshot_add_other(snapshot_t *, hold_t); /* what holds the chain's last run too */
+void snapshot_extend(snapshot_t *, wait_link_t);
+void snapshot_add_other(snapshot_t *, wait_link_t); /* what holds the chain's last run too */
 kedge_status snapshot_write(const snapshot_t *, FILE *, kedge_error *);
 
 #endif
