@@ -61,6 +61,6 @@ uint32_t code_loaded_entry(const ptx_code_t *, const fatbin_t *, unsigned device
 bool code_entry_has_kernel(ptx_code_t *, uint32_t entry, uint64_t name_hash, ptx_verdict_t *verdict);
 
 /* The module of an entry that is PTX. It stays valid until another is asked for, or an entry is indexed. */
-const module_t *code_module(ptx_code_t *, uint32_t entry);
+const module_t *code_module(ptx_code_t *, uint32_t index);
 
 #endif

@@ -96,6 +96,9 @@ static void declare(parser_t *parser, local_t local) {
   local.scope = parser->scope;
   if (find_local(parser, local.scope, local.name, local.is_series) != NONE)
     give_up(parser->lexer.trap, PTX_MALFORMED, "the PTX declares a name twice: %.*s", SPAN_ARGUMENTS(local.name));
+  /* ptxas confuses a call's argument with a parameter of the same name, so its meaning is in doubt. */
+  if (local.space == SPACE_PARAMETER && find_local(parser, 0, local.name, false) != NONE)
+    give_up(parser->lexer.trap, PTX_UNKNOWN, "a second parameter named %.*s", SPAN_ARGUMENTS(local.name));
   uint32_t index = ARRAY_PUSH(parser->arena, parser->function->locals, local);
   hash_table_add(&parser->names, parser->arena, local_hash(local.scope, local.name, local.is_series), index);
   parser->scopes.items[local.scope].has_locals = true;

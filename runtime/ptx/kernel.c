@@ -5,6 +5,7 @@
 #include "ptx/verdict.h"
 
 enum {
+  BYTES_PER_TOKEN = 4, /* about, in what nvcc writes */
   OLDEST_ARCH = 50,
   FIRST_ARCH_WITHOUT_LOCKSTEP = 70,
   PARAMETER_BASE_ALIGNMENT = 16, /* of the first parameter, in the constant bank */
@@ -16,7 +17,7 @@ typedef struct {
   uint32_t token_budget;
   ptx_verdict_t verdict;      /* against both variants */
   ptx_verdict_t wait_verdict; /* against a variant that has griddepcontrol */
-  bool reads_workspace, has_atomic, has_barrier;
+  bool reads_workspace, has_atomic, has_barrier, polls;
   bool calls_unknown_code;
 } analysis_t;
 
@@ -94,6 +95,9 @@ static void check_instruction(analysis_t *analysis, const function_t *function, 
   case OPCODE_CLUSTER: verdict_note(&analysis->verdict, PTX_CLUSTERS, name); break;
   case OPCODE_ATOMIC: analysis->has_atomic = true; break;
   case OPCODE_BARRIER: analysis->has_barrier = true; break;
+  case OPCODE_LD:
+    analysis->polls |= has_modifier(function, statement, ".acquire") || has_modifier(function, statement, ".volatile");
+    break;
   case OPCODE_LDU: facts->has_noncoherent_loads = true; break;
   case OPCODE_TEXTURE:
     facts->has_noncoherent_loads = true;
@@ -168,8 +172,11 @@ static void hash_function(analysis_t *analysis, const function_t *function) {
 static void check_variable_text(analysis_t *analysis, const item_t *variable) {
   const module_t *module = analysis->kernel->module;
   lexer_t lexer = lexer_start(variable->text.at, analysis->arena->trap);
+  /* The budget pays for bytes here, since a statement is read again for each variable that it declares. */
+  size_t cost = variable->text.size / BYTES_PER_TOKEN;
+  if (cost > analysis->token_budget) give_up(lexer.trap, PTX_TOO_LARGE, "the kernel's constants are too large");
+  analysis->token_budget -= (uint32_t)cost;
   while (lexer.next.text.at < variable->text.at + variable->text.size) {
-    if (analysis->token_budget-- == 0) give_up(lexer.trap, PTX_TOO_LARGE, "the kernel's constants are too large");
     token_t token = lexer_take(&lexer);
     uint32_t item = token.kind == TOKEN_NAME ? module_find(module, token.text) : NONE;
     if (item == NONE) {
@@ -267,8 +274,9 @@ static void conclude(analysis_t *analysis) {
   ptx_facts_t *facts = &kernel->facts;
   facts->has_ptx = true;
   /* this_grid() reads the workspace's address, and that stays in code that is not optimized, or that calls is_valid().
-   * Only sync() goes on to meet the other blocks there, with a barrier and an atomic. */
-  if (analysis->reads_workspace && analysis->has_atomic && analysis->has_barrier) facts->syncs_grid = PTX_YES;
+   * Only sync() goes on to meet the other blocks there, with a barrier, an atomic and a load that polls. */
+  if (analysis->reads_workspace && analysis->has_barrier && analysis->has_atomic && analysis->polls)
+    facts->syncs_grid = PTX_YES;
   if (analysis->calls_unknown_code) {
     facts->uses_variable = MAX(facts->uses_variable, PTX_MAYBE);
     facts->syncs_grid = MAX(facts->syncs_grid, PTX_MAYBE);

@@ -7,6 +7,8 @@
  * devices, 0 and 1 reach each other, 1 reaches 2 but not the reverse, and 3 has no peer. The seed fixes the draws
  * but not the timing of threads, so it makes an order likely to recur, not certain.
  *
+ * If DOUBLE_MODULES names a folder, the PTX of each built-in kernel that is loaded is saved there.
+ *
  * A program that calls the functions below links the target cuda_double; the backend then loads that same copy. */
 #ifndef DOUBLE_H
 #define DOUBLE_H

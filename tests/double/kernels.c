@@ -126,11 +126,22 @@ CUresult cuLibraryUnload(CUlibrary library) {
   return engine_drain(NULL);
 }
 
+/* The first process to load a module writes it. */
+static void save_module(const char *name, const char *text) {
+  const char *folder = getenv("DOUBLE_MODULES");
+  char path[PATH_MAX];
+  if (!folder) return;
+  (void)snprintf(path, sizeof path, "%s/%s.ptx", folder, name);
+  FILE *file = fopen(path, "wx");
+  if (file) REQUIRE(fputs(text, file) >= 0 && fclose(file) == 0, "%s cannot be written", path);
+}
+
 CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name) {
   ENTER(cuLibraryGetKernel);
   const library_object_t *loaded = object_of(LIBRARY, library);
   const kedge_kernel *builtin = builtin_named(name);
   if (!builtin || !strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
+  save_module(name, loaded->text);
   *pKernel = kernel_for(builtin, library)->object.handle;
   return CUDA_SUCCESS;
 }
