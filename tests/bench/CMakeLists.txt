@@ -3,6 +3,9 @@ set(KEDGE_PEERS "" CACHE PATH "A prefix that holds CUDASTF (include/cccl) and Ta
 set(samples "${PROJECT_SOURCE_DIR}/samples")
 add_custom_target(bench)
 
+# kedge rewrites a kernel from the PTX that its machine code came from, so embed that for each architecture.
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "-real$" "")
+
 function(add_bench name)
   add_executable(bench-${name} ${ARGN})
   target_include_directories(bench-${name} PRIVATE "${samples}" "${PROJECT_SOURCE_DIR}/include")
@@ -50,7 +53,7 @@ use_cublas(kedge)
 target_link_libraries(bench-kedge PRIVATE kedge::static)
 # These tests judge the results, and never the times.
 add_test(NAME bench.kedge COMMAND bench-kedge "stencil-16/*" "fft-16/kedge" "all-16/kedge-batched" "mixed-1/*"
-                                  "host-only/*" "pageable-in/*")
+                                  "host-only/*" "pageable-*/*")
 set_tests_properties(bench.kedge PROPERTIES ENVIRONMENT KEDGE_BACKEND=cpu)
 
 if(KEDGE_HAVE_MPI)

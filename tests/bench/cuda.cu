@@ -1,49 +1,12 @@
 /* What CUDA's toolkit offers by itself: graphs built by hand, cudaMemcpy, and cuSOLVER's own factorization. */
+#include "applications.h"
 #include "cholesky.h"
 #include "mixed.h"
 #include "patterns.h"
+#include "sequence_work.h"
 #include "upload.h"
 
 namespace {
-
-class cuda_graph {
-public:
-  cuda_graph() {
-    cudaGraph_t made = nullptr;
-    CHECK_CUDA(cudaGraphCreate(&made, 0));
-    graph.reset(made, cudaGraphDestroy);
-  }
-
-  template <class T> cudaGraphNode_t add_kernel(void (*kernel)(T), T argument, std::span<cudaGraphNode_t> after) {
-    void *arguments[] = {&argument};
-    const cudaKernelNodeParams launch = {reinterpret_cast<void *>(kernel), dim3(1), dim3(1), 0, arguments};
-    cudaGraphNode_t node = nullptr;
-    CHECK_CUDA(cudaGraphAddKernelNode(&node, graph.get(), after.data(), after.size(), &launch));
-    return node;
-  }
-
-  cudaGraphNode_t add_host(cudaHostNodeParams call, std::span<cudaGraphNode_t> after) {
-    cudaGraphNode_t node = nullptr;
-    CHECK_CUDA(cudaGraphAddHostNode(&node, graph.get(), after.data(), after.size(), &call));
-    return node;
-  }
-
-  void run(const owned_stream &stream) {
-    if (!executable) instantiate();
-    CHECK_CUDA(cudaGraphLaunch(executable.get(), stream.get()));
-    CHECK_CUDA(cudaStreamSynchronize(stream.get()));
-  }
-
-private:
-  std::shared_ptr<CUgraph_st> graph;
-  std::shared_ptr<CUgraphExec_st> executable;
-
-  void instantiate() {
-    cudaGraphExec_t made = nullptr;
-    CHECK_CUDA(cudaGraphInstantiate(&made, graph.get(), 0));
-    executable.reset(made, cudaGraphExecDestroy);
-  }
-};
 
 cuda_graph graph_of(const task_grid &grid) {
   cuda_graph graph;
@@ -51,7 +14,7 @@ cuda_graph graph_of(const task_grid &grid) {
   for (size_t i = 0; i < grid.tasks.size(); i++) {
     after.clear();
     for (const int producer : grid.producers[i]) after.push_back(nodes[producer]);
-    nodes.push_back(graph.add_kernel(cell_kernel, grid.tasks[i], after));
+    nodes.push_back(graph.add_task(cell_kernel, grid.tasks[i], after));
   }
   return graph;
 }
@@ -63,16 +26,9 @@ double pattern_replayed(const pattern_spec &spec) {
   return median_time(grid, [&] { graph.run(stream); });
 }
 
-/* Builds, instantiates and runs a graph once. It is destroyed off the clock. */
-double pattern_first(const pattern_spec &spec) {
-  task_grid grid(spec, gpu());
-  const owned_stream stream = create_stream();
-  return median_of(grid, [&] {
-    const double started = now_us();
-    cuda_graph graph = graph_of(grid);
-    graph.run(stream);
-    return now_us() - started;
-  });
+figures application_replayed(const application_spec &spec) {
+  sequence_work work(spec.describe());
+  return time_best_cuda_graph(work);
 }
 
 /* Once a process has launched on several streams, as a plan's first run does, the driver replays some graphs more
@@ -94,7 +50,7 @@ double mixed_replayed(const mixed_spec &spec) {
     cudaGraphNode_t last = nullptr;
     for (int step = 0; step < spec.steps; step++) {
       last = graph.add_host({counter_host_function, &chain.on_host}, {&last, last ? 1U : 0U});
-      last = graph.add_kernel(counter_kernel, chain.on_device, {&last, 1});
+      last = graph.add_task(counter_kernel, chain.on_device, {&last, 1});
     }
   }
   auto once = [&] { graph.run(stream); };
@@ -104,6 +60,15 @@ double mixed_replayed(const mixed_spec &spec) {
 double upload_by_memcpy(const upload_spec &spec) {
   upload work(spec, gpu());
   auto once = [&] { work.place.copy(work.target.get(), work.source.data(), work.bytes); };
+  return median_time(work, once, UPLOAD_REPEATS);
+}
+
+double round_trip_by_memcpy(const upload_spec &spec) {
+  upload_and_download work(spec, gpu());
+  auto once = [&] {
+    CHECK_CUDA(cudaMemcpy(work.target.get(), work.source.data(), work.bytes, cudaMemcpyHostToDevice));
+    CHECK_CUDA(cudaMemcpy(work.seen.data(), work.target.get(), work.bytes, cudaMemcpyDeviceToHost));
+  };
   return median_time(work, once, UPLOAD_REPEATS);
 }
 
@@ -125,14 +90,13 @@ double cholesky_whole(const cholesky_spec &spec) {
 
 int main(int argc, char **argv) {
   std::vector<row> rows;
-  for (const pattern_spec &spec : pattern_specs()) {
-    add_row(rows, spec, "cuda-graph", pattern_replayed);
-    if (!spec.task_us) add_row(rows, spec, "cuda-graph-first", pattern_first);
-  }
+  for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "cuda-graph", pattern_replayed);
+  for (const application_spec &spec : application_specs()) add_row(rows, spec, "cuda-graph", application_replayed);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cuda-graph", mixed_replayed);
   add_row(rows, upload_spec{}, "cuda-memcpy", upload_by_memcpy);
+  add_row(rows, first_use_spec(), "cuda-memcpy", round_trip_by_memcpy);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cusolver", cholesky_whole);
-  for (const pattern_spec &spec : pattern_specs())
-    if (!spec.task_us && spec.width > 1) add_row(rows, spec, "cuda-graph-late", pattern_after_streams);
+  for (const pattern_spec &spec : {stencil_4(), fft_16()})
+    add_row(rows, spec, "cuda-graph-late", pattern_after_streams);
   return run_rows(rows, argc, argv);
 }

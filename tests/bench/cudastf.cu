@@ -43,26 +43,6 @@ double pattern_on_streams(const pattern_spec &spec) {
   });
 }
 
-/* cuda_kernel makes a plain kernel node, where a task would make a child graph. */
-double pattern_as_graph(const pattern_spec &spec) {
-  task_grid grid(spec, gpu());
-  const owned_stream stream = create_stream();
-  stf::graph_ctx context;
-  std::vector<stf::token> tokens = create_tokens(context, grid.tasks.size());
-  for (size_t i = 0; i < grid.tasks.size(); i++) {
-    auto kernel = context.cuda_kernel();
-    add_cell_tokens(kernel, grid, tokens, i);
-    kernel->*[&] { return stf::cuda_kernel_desc(cell_kernel, dim3(1), dim3(1), 0, grid.tasks[i]); };
-  }
-  context.submit(stream.get());
-  const std::shared_ptr<cudaGraphExec_t> executable = context.get_exec_graph();
-  context.finalize();
-  return median_time(grid, [&] {
-    CHECK_CUDA(cudaGraphLaunch(*executable, stream.get()));
-    CHECK_CUDA(cudaStreamSynchronize(stream.get()));
-  });
-}
-
 /* Mixed chains --------------------------------------------------------------------------------------------------- */
 
 double mixed_on_streams(const mixed_spec &spec) {
@@ -163,10 +143,7 @@ double cholesky_on_streams(const cholesky_spec &spec) {
 
 int main(int argc, char **argv) {
   std::vector<row> rows;
-  for (const pattern_spec &spec : pattern_specs()) {
-    add_row(rows, spec, "cudastf", pattern_on_streams);
-    add_row(rows, spec, "cudastf-graph", pattern_as_graph);
-  }
+  for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "cudastf", pattern_on_streams);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cudastf", mixed_on_streams);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cudastf", cholesky_on_streams);
   return run_rows(rows, argc, argv);

@@ -43,13 +43,22 @@ inline void run_plan(const owned_plan &plan) {
   require(kedge_plan_run(plan.get(), &error), error);
 }
 
-inline void run_plan_traced(const owned_plan &plan) {
+inline void submit_and_wait(const owned_plan &plan, const kedge_run_desc *desc) {
   kedge_error error;
-  kedge_run *run;
-  require(kedge_plan_submit(plan.get(), KEDGE_DESC(kedge_run_desc, .trace = true), &run, &error), error);
+  kedge_run *run = nullptr;
+  require(kedge_plan_submit(plan.get(), desc, &run, &error), error);
   const kedge_status status = kedge_run_wait(run, -1, &error);
   kedge_run_release(run);
   require(status, error);
+}
+
+inline void run_plan_traced(const owned_plan &plan) {
+  submit_and_wait(plan, KEDGE_DESC(kedge_run_desc, .trace = true));
+}
+
+inline void run_graph(const owned_runtime &runtime, const owned_graph &graph) {
+  kedge_error error;
+  require(kedge_graph_run(graph.get(), runtime.get(), &error), error);
 }
 
 inline kedge_plan_info describe_plan(const owned_plan &plan) {

@@ -1,9 +1,11 @@
-/* kedge, through its public API. With KEDGE_BACKEND=cpu every row but Cholesky's runs on the CPU backend, which tests
- * this program and says nothing of a GPU. */
+/* kedge, through its public API. With KEDGE_BACKEND=cpu the rows run on the CPU backend, except for
+ * Cholesky and the applications. That tests this program, and says nothing of a GPU. */
+#include "applications.h"
 #include "cholesky.h"
 #include "mixed.h"
 #include "patterns.h"
 #include "runtime.h"
+#include "sequence_plan.h"
 #include "tile_nodes.h"
 #include "upload.h"
 
@@ -19,10 +21,9 @@ constexpr repeats REPLAYED = {.warm_ups = 2};
 
 using plan_runner = void (*)(const owned_plan &);
 
-/* Beside the time: what the plan became, and how many of its segments the last run replayed. */
-template <class Workload>
-figures time_plan(Workload &work, const owned_graph &graph, repeats wanted, plan_runner run = run_plan) {
-  const owned_plan plan = create_plan(runtime(), graph);
+/* Times the runs of a plan. It also gives the plan's launches and segments, and how many the last run replayed. */
+template <class Workload, class Run = plan_runner>
+figures time_runs(Workload &work, const owned_plan &plan, repeats wanted, Run run = run_plan) {
   size_t replayed_before = 0;
   auto sample = [&] {
     replayed_before = describe_plan(plan).segments_replayed;
@@ -34,6 +35,11 @@ figures time_plan(Workload &work, const owned_graph &graph, repeats wanted, plan
           {{"launches", info.launches},
            {"segments", info.segments},
            {"replayed", info.segments_replayed - replayed_before}}};
+}
+
+template <class Workload, class Run = plan_runner>
+figures time_plan(Workload &work, const owned_graph &graph, repeats wanted, Run run = run_plan) {
+  return time_runs(work, create_plan(runtime(), graph), wanted, run);
 }
 
 /* Patterns ------------------------------------------------------------------------------------------------------- */
@@ -76,23 +82,7 @@ figures pattern_batched(const pattern_spec &spec) {
 /* Declares, plans, runs and destroys. */
 double pattern_first(const pattern_spec &spec) {
   task_grid grid(spec, device());
-  return median_time(grid, [&] {
-    kedge_error error;
-    require(kedge_graph_run(graph_of(grid, unmodified_cell()).get(), runtime().get(), &error), error);
-  });
-}
-
-/* A plan's second run, which pays for instantiation. */
-double pattern_second(const pattern_spec &spec) {
-  task_grid grid(spec, device());
-  const owned_graph graph = graph_of(grid, unmodified_cell());
-  auto sample = [&] {
-    const owned_plan plan = create_plan(runtime(), graph);
-    run_plan(plan);
-    grid.reset();
-    return elapsed_us([&] { run_plan(plan); });
-  };
-  return median_of(grid, sample, {.warm_ups = 0});
+  return median_time(grid, [&] { run_graph(runtime(), graph_of(grid, unmodified_cell())); });
 }
 
 int cell_callback(kedge_task *task) {
@@ -117,6 +107,17 @@ figures host_only(const pattern_spec &spec) {
 
 /* The other workloads -------------------------------------------------------------------------------------------- */
 
+sequence_work application_work(const application_spec &spec) {
+  if (is_simulated() || !has_gpu()) throw absent("its kernels need a GPU");
+  return sequence_work(spec.describe());
+}
+
+figures application(const application_spec &spec) {
+  sequence_work work = application_work(spec);
+  auto run = [&](const owned_plan &plan) { run_with_parameters(plan, work.data.parameters); };
+  return time_plan(work, graph_of(work), REPLAYED, run);
+}
+
 int counter_callback(kedge_task *task) {
   counter_host_function(task->user);
   return 0;
@@ -140,14 +141,33 @@ template <plan_runner Run> figures mixed(const mixed_spec &spec) {
   return time_plan(work, graph, MIXED_REPEATS, Run);
 }
 
+kedge_view add_bytes(const owned_graph &graph, const void *home, size_t bytes) {
+  return KEDGE_ADD_BUFFER(graph.get(), .home = home, .type = KEDGE_U8, .count = bytes);
+}
+
 figures pageable_in(const upload_spec &spec) {
   upload work(spec, device());
   const owned_graph graph = create_graph();
-  auto bytes_at = [&](const void *home) {
-    return KEDGE_ADD_BUFFER(graph.get(), .home = home, .type = KEDGE_U8, .count = work.bytes);
-  };
-  KEDGE_ADD_COPY(graph.get(), .from = bytes_at(work.source.data()), .to = bytes_at(work.target.get()));
+  KEDGE_ADD_COPY(graph.get(), .from = add_bytes(graph, work.source.data(), work.bytes),
+                 .to = add_bytes(graph, work.target.get(), work.bytes));
   return time_plan(work, graph, UPLOAD_REPEATS);
+}
+
+/* Each sample has a new runtime, which has pinned no memory yet. Opening and closing it are off the clock. The CPU
+ * backend's device memory belongs to one runtime, so there the samples share that runtime. */
+double pageable_first(const upload_spec &spec) {
+  upload_and_download work(spec, device());
+  auto sample = [&] {
+    const owned_runtime fresh = is_simulated() ? runtime() : open_runtime(KEDGE_BACKEND_CUDA);
+    return elapsed_us([&] {
+      const owned_graph graph = create_graph();
+      const kedge_view on_device = add_bytes(graph, work.target.get(), work.bytes);
+      KEDGE_ADD_COPY(graph.get(), .from = add_bytes(graph, work.source.data(), work.bytes), .to = on_device);
+      KEDGE_ADD_COPY(graph.get(), .from = on_device, .to = add_bytes(graph, work.seen.data(), work.bytes));
+      run_graph(fresh, graph);
+    });
+  };
+  return median_of(work, sample, UPLOAD_REPEATS);
 }
 
 figures cholesky(const cholesky_spec &spec) {
@@ -169,10 +189,10 @@ int main(int argc, char **argv) {
   std::vector<row> rows;
   for (const pattern_spec &spec : pattern_specs()) {
     add_row(rows, spec, "kedge", pattern_warm<run_plan>);
-    add_row(rows, spec, "kedge-batched", pattern_batched);
+    if (!spec.task_us) add_row(rows, spec, "kedge-batched", pattern_batched);
     add_row(rows, spec, "kedge-first", pattern_first);
-    if (!spec.task_us) add_row(rows, spec, "kedge-second", pattern_second);
   }
+  for (const application_spec &spec : application_specs()) add_row(rows, spec, "kedge", application);
   for (const mixed_spec &spec : mixed_specs()) {
     add_row(rows, spec, "kedge", mixed<run_plan>);
     add_row(rows, spec, "bound", std::mem_fn(&mixed_spec::bound_us));
@@ -181,6 +201,7 @@ int main(int argc, char **argv) {
   add_row(rows, mixed_specs().front(), "kedge-traced", mixed<run_plan_traced>);
   add_row(rows, stencil_16("host-only"), "kedge", host_only);
   add_row(rows, upload_spec{}, "kedge", pageable_in);
+  add_row(rows, first_use_spec(), "kedge", pageable_first);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "kedge", cholesky);
   const int status = run_rows(rows, argc, argv);
   shared_runtime.reset();

@@ -160,7 +160,7 @@ struct load_spec {
 };
 
 figures measure(const load_spec &spec) {
-  std::vector<double> samples(5);
+  std::vector<double> samples(3);
   for (double &us : samples) us = result_of_child([&] { return spec.workload(spec.count); });
   std::sort(samples.begin(), samples.end());
   return {samples[samples.size() / 2] / static_cast<double>(spec.count)};

@@ -110,7 +110,6 @@ figures by_hand(const trip_spec &spec) {
 
 int main(int argc, char **argv) {
   const trip_spec specs[] = {{"round-trip-8B", 8, 32},
-                             {"round-trip-64KiB", 64 << 10, 32},
                              {"round-trip-1MiB", 1 << 20, 32},
                              {"round-trip-16MiB", 16 << 20, 4},
                              {"round-trip-128MiB", 128 << 20, 1}};

@@ -133,7 +133,8 @@ struct load {
 /* Both ranks must take equally many samples, so no clock decides that. */
 double measure(const load_spec &spec) {
   load work(spec);
-  return median_of(work, [&] { return work.sample(); }, {.warm_ups = 1, .fewest = 3, .most = 3});
+  const size_t samples = spec.messages < 10000 ? 3 : 1; /* a long sample evens out brief noise by itself */
+  return median_of(work, [&] { return work.sample(); }, {.warm_ups = 1, .fewest = samples, .most = samples});
 }
 
 } // namespace

@@ -59,21 +59,19 @@ struct pattern_spec {
 constexpr repeats HOST_ONLY_REPEATS = {.warm_ups = 3, .fewest = 9, .most = 201};
 
 inline pattern_spec stencil_16(const char *name = "stencil-16") { return {name, pattern::stencil, 16, 128}; }
+inline pattern_spec chain_1() { return {"chain-1", pattern::chains, 1, 1024}; }
+inline pattern_spec stencil_4() { return {"stencil-4", pattern::stencil, 4, 512}; }
+inline pattern_spec stencil_128() { return {"stencil-128", pattern::stencil, 128, 32}; }
+inline pattern_spec fft_16() { return {"fft-16", pattern::fft, 16, 128}; }
 
-/* Each pattern with empty tasks and with tasks of 10 us; and for METG, two stencils with tasks of further lengths. */
+/* Each pattern with empty tasks, and then some with longer tasks. The two stencils' lengths give their METG. */
 inline std::vector<pattern_spec> pattern_specs() {
-  const pattern_spec stencil_128 = {"stencil-128", pattern::stencil, 128, 32};
-  const std::vector<pattern_spec> empty = {{"chain-1", pattern::chains, 1, 1024},
-                                           {"chains-16", pattern::chains, 16, 128},
-                                           {"stencil-4", pattern::stencil, 4, 512},
-                                           stencil_16(),
-                                           stencil_128,
-                                           {"fft-16", pattern::fft, 16, 128},
-                                           {"all-16", pattern::all, 16, 128}};
-  std::vector<pattern_spec> specs = empty;
-  for (const pattern_spec &spec : empty) specs.push_back(spec.lasting(10));
-  for (const pattern_spec &spec : {stencil_16(), stencil_128})
-    for (const int us : {2, 50, 300, 2000}) specs.push_back(spec.lasting(us));
+  std::vector<pattern_spec> specs = {
+      chain_1(), {"chains-16", pattern::chains, 16, 128}, stencil_4(), stencil_16(), stencil_128(),
+      fft_16(),  {"all-16", pattern::all, 16, 128}};
+  specs.push_back(chain_1().lasting(10));
+  for (const pattern_spec &spec : {stencil_16(), stencil_128()})
+    for (const int us : {2, 10, 50, 300, 2000}) specs.push_back(spec.lasting(us));
   return specs;
 }
 

@@ -124,8 +124,9 @@ sample take_sample(const planning_spec &spec) {
   return {us * each, (cpu_us() - cpu_before) * each, declare_us * each, (peak_resident_bytes() - bytes_before) * each};
 }
 
+/* A million nodes take long enough to even out brief noise, so each round takes one sample of them. */
 figures measure(const planning_spec &spec) {
-  std::vector<sample> samples(3);
+  std::vector<sample> samples(spec.nodes < 1000000 ? 3 : 1);
   for (sample &each : samples) each = result_of_child([&] { return take_sample(spec); });
   std::sort(samples.begin(), samples.end(), [](const sample &a, const sample &b) { return a.us < b.us; });
   const sample &median = samples[samples.size() / 2];

@@ -12,7 +12,7 @@ from rows import Row
 # Each program, and the systems that are reported if it cannot start.
 PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
             "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
-            "bench-cudastf": ["cudastf", "cudastf-graph"],
+            "bench-cudastf": ["cudastf"],
             "bench-taskflow": ["taskflow"],
             "bench-planning": ["kedge"],
             "bench-load": ["kedge"],

@@ -1,23 +1,35 @@
 """The tables of a run, in Markdown that also reads well in a terminal."""
 import re
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from rows import Row
 from targets import comparisons, limits
 
-# A row goes into the first section whose expression matches its case.
-SECTIONS = {
-    "Empty tasks, µs a task": r"(chains?|stencil|fft|all)-\d+",
-    "Tasks of a given length, µs a task": r".*-\d+us",
-    "METG(50%) in µs, and the peak of tasks at once": r"metg-.*",
-    "Mixed chains, µs a step": r"mixed-.*",
-    "Cholesky, µs": r"cholesky-.*",
-    "Round trips between two ranks, µs and GB/s": r"round-trip-.*",
-    "Planning, µs and bytes a node": r"plan-.*",
-    "Under load, µs of CPU time a call": r"load-.*",
-    "Others: µs a task for host-only, and µs for pageable-in": r".*",
-}
-BESIDE = "peak_tasks_at_once", "bytes", "gb_per_s"
+
+class Section(NamedTuple):
+    """A row goes into the first section whose `cases` match its case."""
+    title: str
+    cases: str
+    beside: str = ""  # a further figure, shown in brackets if the row has it
+
+
+SECTIONS = [
+    Section("Empty tasks, µs a task (launches in a run)",
+            r"(chains?|stencil|fft|all)-\d+", "launches"),
+    Section("Applications, µs a unit (launches in a run)",
+            r"(cg|decoder|patches|changing|wavefront|elimination)-\d+",
+            "launches"),
+    Section("Tasks of a given length, µs a task", r".*-\d+us"),
+    Section("METG(50%) in µs (the peak of tasks at once)", r"metg-.*",
+            "peak_tasks_at_once"),
+    Section("Mixed chains, µs a step", r"mixed-.*"),
+    Section("Cholesky, µs", r"cholesky-.*"),
+    Section("Round trips between two ranks, µs (GB/s)", r"round-trip-.*",
+            "gb_per_s"),
+    Section("Planning, µs (bytes) a node", r"plan-.*", "bytes"),
+    Section("Calls under load, µs of CPU time a call", r"load-.*"),
+    Section("Others: µs a task for host-only, and otherwise µs", r".*"),
+]
 VERDICTS = {True: "yes", False: "NO", None: "unknown"}
 
 
@@ -57,25 +69,27 @@ def limit_table(rows: list[Row]) -> str:
          VERDICTS[each.value <= each.most]] for each in limits(rows)])
 
 
-def cell(row: Row) -> str:
+def cell(row: Row, section: Section) -> str:
     if row.us is None:
         return "FAILED" if "error" in row.further else "absent"
-    beside = [row.further.get(key) for key in BESIDE]
-    return number(row.us) + "".join(f" ({number(value)})" for value in beside
-                                    if isinstance(value, (int, float)))
+    beside = row.further.get(section.beside)
+    if not isinstance(beside, (int, float)):
+        return number(row.us)
+    shown = f"{beside:,.0f}" if beside == int(beside) else number(beside)
+    return f"{number(row.us)} ({shown})"
 
 
-def section_of(row: Row) -> str:
-    return next(title for title, cases in SECTIONS.items()
-                if re.fullmatch(cases, row.case, re.S))
+def section_of(row: Row) -> Section:
+    return next(section for section in SECTIONS
+                if re.fullmatch(section.cases, row.case, re.S))
 
 
-def section_table(title: str, rows: list[Row]) -> str:
-    cells = {(row.case, row.system): cell(row) for row in rows
-             if row.case != "*" and section_of(row) == title}
+def section_table(section: Section, rows: list[Row]) -> str:
+    cells = {(row.case, row.system): cell(row, section) for row in rows
+             if row.case != "*" and section_of(row) == section}
     cases = dict.fromkeys(case for case, _ in cells)
     systems = dict.fromkeys(system for _, system in cells)
-    return table(title, ["Case", *systems], [
+    return table(section.title, ["Case", *systems], [
         [case, *(cells.get((case, system), "") for system in systems)]
         for case in cases])
 
@@ -95,6 +109,6 @@ def markdown(rows: list[Row]) -> str:
     machines = [f"Measured on {row.further['machine']}.\n" for row in rows
                 if "machine" in row.further]
     parts = [*machines, target_table(rows), limit_table(rows),
-             *(section_table(title, rows) for title in SECTIONS),
+             *(section_table(section, rows) for section in SECTIONS),
              gap_table(rows)]
     return "\n".join(filter(None, parts))

@@ -9,6 +9,12 @@ PATTERNS = ("chain-1", "chains-16", "stencil-4", "stencil-16", "stencil-128",
 SHAPES = "stencil", "chains", "cholesky", "fan-out", "alternation"
 MIXED_PEERS = "cuda-graph", "cudastf", "taskflow"
 BATCHED = {"stencil-16": 1.3, "stencil-128": 10}
+# The last three have kernels too large to gain, and must only not lose.
+PREPARED = {"chain-1": 1.4, "chains-16": 2.4, "stencil-4": 1.6,
+            "stencil-16": 2.5, "stencil-128": 25, "fft-16": 2.5, "all-16": 4.5,
+            "cg-128": 1.3, "decoder-288": 1.2, "patches-128": 20,
+            "changing-100": 3,
+            "cg-2048": 0.98, "wavefront-8192": 0.98, "elimination-1024": 0.98}
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,12 @@ class Target:
 
 
 TARGETS = [
+    *(Target(case, "kedge-prepared", factor, ("cuda-graph",))
+      for case, factor in PREPARED.items()),
     *(Target(case, "kedge", 0.95, ("cuda-graph",)) for case in PATTERNS),
     *(Target(case, "kedge-batched", BATCHED.get(case, 0.95), ("cuda-graph",))
       for case in PATTERNS),
-    *(Target(case, "kedge-first", 1, ("cudastf",)) for case in PATTERNS),
+    *(Target(case, "kedge-first", 1.1, ("cudastf",)) for case in PATTERNS),
     Target("mixed-1", "kedge", 2.2, ("cuda-graph",)),
     Target("mixed-1", "kedge", 1.15, MIXED_PEERS),
     Target("mixed-8", "kedge", 1, MIXED_PEERS),
@@ -32,6 +40,7 @@ TARGETS = [
     Target("mixed-64", "kedge", 3.5, MIXED_PEERS),
     Target("mixed-64", "kedge", 0.83, ("bound",)),
     Target("pageable-in", "kedge", 2.5, ("cuda-memcpy",)),
+    Target("pageable-first", "kedge", 0.8, ("cuda-memcpy",)),
     Target("cholesky-16384-512", "kedge", 3.5, ("cudastf",)),
     Target("cholesky-32768-2048", "kedge", 1, ("cusolver",)),
     Target("host-only", "kedge", 0.8, ("taskflow",)),

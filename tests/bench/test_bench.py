@@ -77,6 +77,14 @@ class Script(unittest.TestCase):
                       ElementTree.parse(self.folder / "svg").getroot()
                       .itertext())
 
+    def test_a_prepared_row_shows_its_target_and_its_launches(self):
+        rows = [Row("patches-128", "kedge-prepared", 0.01, {"launches": 32.0}),
+                Row("patches-128", "cuda-graph", 0.3)]
+        (self.folder / "rows").write_text("\n".join(map(Row.line, rows)))
+        table = self.run_script("--load", "rows").stdout
+        self.assertRegex(table, r"\| 30\.0 +\|.*\| 20 +\| yes")
+        self.assertRegex(table, r"(?s)### Applications.*\| 0\.0100 \(32\) ")
+
     def kedge_says_in_turn(self, *commands):
         self.program("kedge", "chain-1/kedge", "echo kedge >>turns",
                      "case $(grep -c kedge turns) in",

@@ -1,4 +1,4 @@
-/* One copy from pageable memory to the device. The unit of work is the whole copy. */
+/* Copies between pageable memory and the device. The unit of work is the whole upload, or the whole round trip. */
 #ifndef BENCH_UPLOAD_H
 #define BENCH_UPLOAD_H
 
@@ -30,6 +30,19 @@ struct upload {
     return seen == source;
   }
 };
+
+/* The upload, and then a download of its target into other pageable memory. */
+struct upload_and_download : upload {
+  using upload::upload;
+
+  void reset() {
+    upload::reset();
+    std::fill(seen.begin(), seen.end(), 0U);
+  }
+  bool is_right() const { return seen == source; }
+};
+
+inline upload_spec first_use_spec() { return {"pageable-first", 32 << 20}; }
 
 constexpr repeats UPLOAD_REPEATS = {.warm_ups = 2, .fewest = 5};
 
