@@ -79,6 +79,14 @@ static inline uint32_t list_push(arena_t *arena, list_cells_t *cells, uint32_t h
   return ARRAY_PUSH(arena, *cells, (list_cell_t){head, tail});
 }
 
+/* Declares `item`, and gives it each index of a list in turn. The cells may grow meanwhile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
+#define FOR_LIST(item, cells, list)                                           \
+  for (uint32_t item##_cell = (list), item = NONE;                            \
+       item##_cell != NONE && (item = (cells).items[item##_cell].head, true); \
+       item##_cell = (cells).items[item##_cell].tail)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 void indices_sort_unique(indices_t *);
 uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value); /* how many are below it */
 

@@ -25,4 +25,11 @@ void hash_table_add(hash_table_t *, arena_t *, uint64_t hash, uint32_t index);
 /* Gives the next index that may have been added under `hash`, or NONE. `probe` starts at 0. */
 uint32_t hash_table_next(const hash_table_t *, uint64_t hash, uint32_t *probe);
 
+/* Declares `index`, and gives it in turn each index that may have been added under `hash`. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
+#define FOR_CANDIDATES(index, table, hash)                                                              \
+  for (uint32_t index##_probe = 0, index = hash_table_next(table, hash, &index##_probe); index != NONE; \
+       index = hash_table_next(table, hash, &index##_probe))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 #endif

@@ -32,7 +32,7 @@ static inline rect_t rect_around(rect_t a, rect_t b) {
 }
 
 /* The part of `to` that lies as `part` lies in `from`. */
-static inline rect_t rect_carry(rect_t part, rect_t from, rect_t to) {
+static inline rect_t rect_translate(rect_t part, rect_t from, rect_t to) {
   size_t x = to.x0 + (part.x0 - from.x0), y = to.y0 + (part.y0 - from.y0);
   return (rect_t){x, x + rect_width(part), y, y + rect_height(part)};
 }

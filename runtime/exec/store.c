@@ -27,9 +27,9 @@ static void deal_shards(kedge_store *store, uint64_t devices, size_t halo) {
   for (size_t i = 0; devices; i++, devices &= devices - 1) {
     size_t end = first + length / shares + (i < length % shares);
     shard_t part = {.device = (memory_id_t)__builtin_ctzll(devices), .owned = band(store, first, end)};
-    part.held = store->replicated ? band(store, 0, length)
-                                  : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
-    if (!rect_empty(store->replicated ? part.held : part.owned)) store->shards[store->shard_count++] = part;
+    part.stored = store->replicated ? band(store, 0, length)
+                                    : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
+    if (!rect_empty(store->replicated ? part.stored : part.owned)) store->shards[store->shard_count++] = part;
     first = end;
   }
 }
@@ -40,8 +40,8 @@ static kedge_status fill_shards(kedge_store *store, const char *subject, kedge_e
   kedge_runtime *runtime = store->runtime;
   for (shard_t *part = store->shards; part < store->shards + store->shard_count; part++) {
     kedge_error cause;
-    size_t lead = (part->held.y0 * store->count + part->held.x0) * store->element_size % REPLICA_ALIGNMENT;
-    size_t bytes = lead + rect_size(part->held) * store->element_size;
+    size_t lead = (part->stored.y0 * store->count + part->stored.x0) * store->element_size % REPLICA_ALIGNMENT;
+    size_t bytes = lead + rect_size(part->stored) * store->element_size;
     kedge_status status = pool_take(&runtime->pool, part->device, bytes, &part->block, &cause);
     if (!status) status = runtime->backend->ops->clear(runtime->backend, part->device, part->block, bytes, &cause);
     if (status) return error_set(error, status, "%s: %s", subject, cause.message);
@@ -90,7 +90,7 @@ void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *firs
   rect_t area = {0};
   for (uint32_t i = 0; store && i < store->shard_count; i++)
     if (store->shards[i].device == memory_of_place(place))
-      area = store->replicated ? store->shards[i].held : store->shards[i].owned;
+      area = store->replicated ? store->shards[i].stored : store->shards[i].owned;
   bool rows = store && by_rows(store);
   if (first) *first = rows ? area.y0 : area.x0;
   if (count) *count = rows ? rect_height(area) : rect_width(area);

@@ -9,10 +9,10 @@
 
 typedef struct {
   memory_id_t device;
-  rect_t owned; /* the shards' owned areas tile the store */
-  rect_t held;  /* with its halo; all of a replicated store */
-  char *base;   /* of `held`, whose rows have no gaps */
-  void *block;  /* the allocation that `base` lies in */
+  rect_t owned;  /* the shards' owned areas tile the store */
+  rect_t stored; /* with its halo; all of a replicated store */
+  char *base;    /* of `stored`, whose rows have no gaps */
+  void *block;   /* the allocation that `base` lies in */
 } shard_t;
 
 struct kedge_store {

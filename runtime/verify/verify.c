@@ -195,7 +195,7 @@ static void check_part(verifier_t *state, uint32_t index) {
   rect_t target = op_use(program, whole, whole->uses.count - 1)->area,
          to = op_use(program, part, part->uses.count - 1)->area;
   if (!rect_contains(target, to) ||
-      !rect_equal(op_use(program, part, 0)->area, rect_carry(to, target, op_use(program, whole, 0)->area)))
+      !rect_equal(op_use(program, part, 0)->area, rect_translate(to, target, op_use(program, whole, 0)->area)))
     FAIL("a part of %s lies in the wrong place", name_of(state, index).text);
 }
 

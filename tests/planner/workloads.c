@@ -9,7 +9,7 @@ void add_heat(scene_t *scene, size_t side, int steps) {
   for (int step = 0; step < steps; step++)
     for (int device = 0; device < scene->machine.device_count; device++) {
       const shard_t *part = scene_shard(scene, fields[0], device);
-      scene_add_stencil(scene, band(fields[step % 2], part->held), band(fields[1 - step % 2], part->owned));
+      scene_add_stencil(scene, band(fields[step % 2], part->stored), band(fields[1 - step % 2], part->owned));
     }
 }
 

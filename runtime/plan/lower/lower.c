@@ -45,7 +45,8 @@ static void lower_buffer(planner_t *planner, uint32_t index) {
   } else if (buffer->kind == BUFFER_STORE) {
     for (uint32_t i = 0; i < buffer->store->shard_count; i++) {
       const shard_t *shard = &buffer->store->shards[i];
-      add_home(planner, index, shard->held, shard->device, shard->base, rect_width(shard->held) * buffer->element_size);
+      add_home(planner, index, shard->stored, shard->device, shard->base,
+               rect_width(shard->stored) * buffer->element_size);
     }
   }
 }

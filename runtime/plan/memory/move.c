@@ -53,7 +53,7 @@ static void emit_chunks(mover_t *state, operation_t like, view_use_t from, view_
     for (size_t x = from.area.x0; x < from.area.x1; x += width) {
       view_use_t ends[] = {from, to};
       ends[0].area = rect_common(from.area, (rect_t){x, x + width, y, y + height});
-      ends[1].area = rect_carry(ends[0].area, from.area, to.area);
+      ends[1].area = rect_translate(ends[0].area, from.area, to.area);
       emit(state, like, ends, 2);
     }
 }
@@ -112,10 +112,10 @@ static void emit_parts(mover_t *state, uint32_t index, view_use_t to) {
   } else {
     view_use_t from = *planner_use(planner, whole.uses.first);
     rect_t source = from.area, target = planner_use(planner, whole.uses.first + 1)->area;
-    holders_find_source(&state->held, from.buffer, rect_carry(to.area, target, source), to.replica, &state->found);
+    holders_find_source(&state->held, from.buffer, rect_translate(to.area, target, source), to.replica, &state->found);
     FOR_EACH (each, state->found)
       emit_copy(state, part, use_of(planner, each->source, each->area, MODE_READ),
-                use_of(planner, to.replica, rect_carry(each->area, source, target), MODE_WRITE));
+                use_of(planner, to.replica, rect_translate(each->area, source, target), MODE_WRITE));
   }
   holders_replace(&state->held, to.replica, to.area, index);
 }
