@@ -141,7 +141,7 @@ void exchanges_on_message(kedge_mpi *group, int peer, const control_message_t *m
 /* Exchanges that have not begun stay, since a later receive can still get what the peer offered before it closed. */
 void exchanges_on_goodbye(kedge_mpi *group, int peer) {
   group->peers[peer].closed = true;
-  FOR_LIST (link, &group->peers[peer].exchanges) {
+  FOR_LINKS (link, &group->peers[peer].exchanges) {
     exchange_t *exchange = CONTAINER_OF(link, exchange_t, link);
     if (exchange->begun && !exchange->moving) side_of(exchange)->on_goodbye(group, exchange);
   }
@@ -149,5 +149,5 @@ void exchanges_on_goodbye(kedge_mpi *group, int peer) {
 
 void exchanges_free(kedge_mpi *group) {
   for (int peer = 0; peer < group->size; peer++)
-    FOR_LIST (link, &group->peers[peer].exchanges) exchange_end(group, CONTAINER_OF(link, exchange_t, link));
+    FOR_LINKS (link, &group->peers[peer].exchanges) exchange_end(group, CONTAINER_OF(link, exchange_t, link));
 }

@@ -47,7 +47,7 @@ static inline void list_splice(list_t *to, list_t *from) {
 
 /* The body may remove the current link, and no other. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares its first argument. */
-#define FOR_LIST(link, head)                                                   \
+#define FOR_LINKS(link, head)                                                  \
   for (list_t *link = (head)->next, *link##_next = link->next; link != (head); \
        link = link##_next, link##_next = link->next)
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -92,7 +92,7 @@ static bool take_news(kedge_mpi *group) {
       mpi_task_abandon(group, task);
   if (begins_closing) {
     group->closing = true;
-    FOR_LIST (link, &group->waiting_tasks) mpi_task_abandon(group, CONTAINER_OF(link, mpi_task_t, link));
+    FOR_LINKS (link, &group->waiting_tasks) mpi_task_abandon(group, CONTAINER_OF(link, mpi_task_t, link));
   }
   return true;
 }
