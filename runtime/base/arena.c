@@ -8,14 +8,14 @@ typedef struct arena_block {
   struct arena_block *previous;
 } arena_block_t;
 
-static _Noreturn void run_out(arena_t *arena) {
+static _Noreturn void fail_no_memory(arena_t *arena) {
   error_no_memory(&arena->trap->error);
   trap_spring(arena->trap);
 }
 
 static size_t block_size(arena_t *arena, size_t count, size_t size) {
   size_t bytes;
-  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX - sizeof(arena_block_t)) run_out(arena);
+  if (__builtin_mul_overflow(count, size, &bytes) || bytes > PTRDIFF_MAX - sizeof(arena_block_t)) fail_no_memory(arena);
   return sizeof(arena_block_t) + bytes;
 }
 
@@ -37,7 +37,7 @@ static void *relink(arena_t *arena, arena_block_t *block) {
 
 static void *add_block(arena_t *arena, size_t bytes, bool zeroed) {
   arena_block_t *block = prefer_huge_pages(zeroed ? calloc(1, bytes) : malloc(bytes), bytes);
-  if (!block) run_out(arena);
+  if (!block) fail_no_memory(arena);
   *block = (arena_block_t){.next = arena->blocks};
   return relink(arena, block);
 }
@@ -51,16 +51,16 @@ void *arena_alloc_aligned(arena_t *arena, size_t bytes, size_t alignment) {
   return block + -(uintptr_t)block % alignment;
 }
 
-static void *alloc_unset(arena_t *arena, size_t count, size_t size) {
+static void *alloc_uninitialized(arena_t *arena, size_t count, size_t size) {
   return add_block(arena, block_size(arena, count, size), false);
 }
 
 void *arena_copy(arena_t *arena, const void *items, size_t count, size_t size) {
-  return count ? memcpy(alloc_unset(arena, count, size), items, count * size) : NULL;
+  return count ? memcpy(alloc_uninitialized(arena, count, size), items, count * size) : NULL;
 }
 
 uint32_t *arena_indices(arena_t *arena, size_t count) {
-  return memset(alloc_unset(arena, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
+  return memset(alloc_uninitialized(arena, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
 }
 
 void arena_clear(arena_t *arena) {
@@ -77,10 +77,10 @@ void *array_grow(arena_t *arena, void *items, uint32_t *capacity, size_t needed,
   if (items) {
     size_t bytes = block_size(arena, count, size);
     arena_block_t *block = prefer_huge_pages(realloc((arena_block_t *)items - 1, bytes), bytes);
-    if (!block) run_out(arena);
+    if (!block) fail_no_memory(arena);
     items = relink(arena, block);
   } else {
-    items = alloc_unset(arena, count, size);
+    items = alloc_uninitialized(arena, count, size);
   }
   *capacity = (uint32_t)count;
   return items;
@@ -95,17 +95,20 @@ void indices_sort_unique(indices_t *set) {
   if (set->count < 2) return;
   qsort(set->items, set->count, sizeof(uint32_t), compare_indices);
   uint32_t kept = 1;
-  for (uint32_t i = 1; i < set->count; i++)
-    if (set->items[i] != set->items[kept - 1]) set->items[kept++] = set->items[i];
+  for (uint32_t i = 1; i < set->count; i++) {
+    if (set->items[i] == set->items[kept - 1]) continue;
+    set->items[kept] = set->items[i];
+    kept++;
+  }
   set->count = kept;
 }
 
 uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value) {
-  uint32_t low = 0;
-  while (low < count) {
-    uint32_t middle = low + (count - low) / 2;
+  uint32_t low = 0, high = count;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
     if (sorted[middle] < value) low = middle + 1;
-    else count = middle;
+    else high = middle;
   }
   return low;
 }

@@ -27,7 +27,7 @@ typedef struct {
 void *arena_alloc(arena_t *, size_t count, size_t size); /* zeroed */
 void *arena_alloc_aligned(arena_t *, size_t bytes, size_t alignment);
 void *arena_copy(arena_t *, const void *, size_t count, size_t size);
-uint32_t *arena_indices(arena_t *, size_t count); /* each NONE */
+uint32_t *arena_indices(arena_t *, size_t count); /* all set to NONE */
 void arena_clear(arena_t *);
 
 #define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
@@ -48,9 +48,10 @@ void *array_grow(arena_t *, void *items, uint32_t *capacity, size_t needed, size
        ? (void)((array).items = array_grow(arena, (array).items, &(array).capacity, (size_t)(array).count + (more), \
                                            ARRAY_ITEM_SIZE(array)))                                                 \
        : (void)0)
-/* Gives the new item's index. */
+/* Appends an item, and evaluates to its index. */
 #define ARRAY_PUSH(arena, array, ...) \
   (ARRAY_RESERVE(arena, array, 1), (array).items[(array).count] = (__VA_ARGS__), (array).count++)
+/* Gives the array a copy of its items, in the arena. */
 #define ARRAY_COPY(arena, array)                                                            \
   ((array).items = arena_copy(arena, (array).items, (array).count, ARRAY_ITEM_SIZE(array)), \
    (array).capacity = (array).count)
@@ -88,6 +89,6 @@ static inline uint32_t list_push(arena_t *arena, list_cells_t *cells, uint32_t h
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 void indices_sort_unique(indices_t *);
-uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value); /* how many are below it */
+uint32_t indices_rank(const uint32_t *sorted, uint32_t count, uint32_t value); /* counts those below `value` */
 
 #endif

@@ -8,14 +8,15 @@
 
 #define FORMAT(index, first) __attribute__((format(printf, index, first)))
 
-/* Each takes a NULL `error`, and returns the status. */
+/* Each of these returns the status that it sets. `error` may be NULL. */
 kedge_status error_set(kedge_error *error, kedge_status, const char *format, ...) FORMAT(3, 4);
 kedge_status error_vset(kedge_error *error, kedge_status, const char *format, va_list) FORMAT(3, 0);
 kedge_status error_copy(kedge_error *error, const kedge_error *from);
 kedge_status error_clear(kedge_error *error);
 kedge_status error_no_memory(kedge_error *error);
 
-/* Code under a trap holds no lock and allocates from arenas only, so a failure can jump straight out of it. */
+/* A trap is a setjmp with an error. Code under a trap holds no lock and allocates only from arenas, so a failure can
+ * *spring* the trap, which jumps straight out of that code. */
 typedef struct {
   jmp_buf exit;
   kedge_error error;
@@ -24,7 +25,7 @@ typedef struct {
 /* Calls `body`. Returns KEDGE_OK, or the status of the failure that cut it short, which `error` then describes. */
 kedge_status trap_call(trap_t *, void (*body)(void *), void *context);
 _Noreturn void trap_fail(trap_t *, kedge_status, const char *format, ...) FORMAT(3, 4);
-_Noreturn void trap_spring(trap_t *); /* with `error` already set */
+_Noreturn void trap_spring(trap_t *); /* The caller has set the trap's `error`. */
 
 /* A user's name as messages show it. It is cut short, so that the rest of a message always fits. */
 typedef struct {

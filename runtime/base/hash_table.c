@@ -27,7 +27,8 @@ void hash_table_add(hash_table_t *table, arena_t *arena, uint64_t hash, uint32_t
 
 uint32_t hash_table_next(const hash_table_t *table, uint64_t hash, uint32_t *probe) {
   while (table->count) {
-    hash_table_entry_t entry = table->entries[((uint32_t)hash + (*probe)++) & (table->capacity - 1)];
+    hash_table_entry_t entry = table->entries[((uint32_t)hash + *probe) & (table->capacity - 1)];
+    *probe += 1;
     if (!entry.index_plus_one) break;
     if (entry.hash == (uint32_t)hash) return entry.index_plus_one - 1;
   }

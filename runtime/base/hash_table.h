@@ -1,4 +1,4 @@
-/* A hash table of indices into an array that its user keeps, and whose items its user compares. */
+/* A hash table of indices. The caller keeps the items in an array of its own, and compares each candidate itself. */
 #ifndef KEDGE_BASE_HASH_TABLE_H
 #define KEDGE_BASE_HASH_TABLE_H
 
@@ -9,7 +9,8 @@ typedef struct {
   uint32_t count, capacity;
 } hash_table_t;
 
-/* The first is spread before they meet, or pairs that differ alike, as times and addresses do, would collide. */
+/* Adds a value to a hash. The hash is multiplied first, since otherwise pairs whose two parts differ in the same bits,
+ * as times and addresses often do, would collide. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
   hash = ((hash * 0xbf58476d1ce4e5b9U) ^ value) * 0x9e3779b97f4a7c15U + 0x632be59bd9b4e019U;
   hash = (hash ^ hash >> 32) * 0xd6e8feb86659fd93U;
@@ -18,7 +19,8 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
 
 /* Steps a seeded sequence, and gives a number below `bound`. */
 static inline uint32_t random_below(uint64_t *state, uint32_t bound) {
-  return (uint32_t)(hash_mix(++*state, 0) % bound);
+  *state += 1;
+  return (uint32_t)(hash_mix(*state, 0) % bound);
 }
 
 void hash_table_add(hash_table_t *, arena_t *, uint64_t hash, uint32_t index);

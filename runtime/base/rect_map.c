@@ -1,12 +1,14 @@
-/* The recursion here is as deep as a treap, which is logarithmic. */
+/* Each map is a treap of its pieces, in reading order of their top left corners. Every node knows the box around its
+ * subtree, so a search skips the subtrees that it cannot overlap. Recursion goes as deep as the treap, which is
+ * logarithmic. Views tend to start where a recent piece does, so a cache of corners spares most calls the tree. */
 #include "base/rect_map.h"
 
 #include "base/hash_table.h"
 
 #define AT(index) (&maps->pieces.items[index])
 
-static bool before(rect_t a, rect_t b) { return a.y0 < b.y0 || (a.y0 == b.y0 && a.x0 < b.x0); }
-static bool meets(const rect_t *a, const rect_t *b) {
+static bool comes_before(rect_t a, rect_t b) { return a.y0 < b.y0 || (a.y0 == b.y0 && a.x0 < b.x0); }
+static bool overlaps(const rect_t *a, const rect_t *b) {
   return a->y0 < b->y1 && b->y0 < a->y1 && a->x0 < b->x1 && b->x0 < a->x1;
 }
 static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); }
@@ -24,35 +26,39 @@ static corner_t *corner_at(const rect_maps_t *maps, uint32_t map, size_t x, size
                         (64 - maps->corner_bits)];
 }
 
-/* A piece keeps its corner for life, so only erasing it ends an entry. */
-static void remember(rect_maps_t *maps, uint32_t map, uint32_t index, bool lives) {
+/* A piece never changes its corner, so an entry is wrong only once its piece is erased. Growing the cache empties it.
+ */
+static void cache_corner(rect_maps_t *maps, uint32_t map, uint32_t index, bool exists) {
   if (maps->pieces.count >= MAX(FEWEST_TO_CACHE, bit(maps->corner_bits) / 2) && maps->corner_bits < MOST_CORNER_BITS) {
     maps->corner_bits = MAX(maps->corner_bits + 2, 10);
     maps->corners = ARENA_NEW(maps->arena, corner_t, bit(maps->corner_bits));
   }
   if (maps->corners)
-    *corner_at(maps, map, AT(index)->area.x0, AT(index)->area.y0) = (corner_t){lives ? map + 1 : 0, index};
+    *corner_at(maps, map, AT(index)->area.x0, AT(index)->area.y0) = (corner_t){exists ? map + 1 : 0, index};
 }
 
-static uint32_t recall(const rect_maps_t *maps, uint32_t map, size_t x, size_t y) {
+/* Returns the piece with this corner if the cache has it, and otherwise NONE. */
+static uint32_t cached_piece(const rect_maps_t *maps, uint32_t map, size_t x, size_t y) {
   corner_t known = maps->corners ? *corner_at(maps, map, x, y) : (corner_t){0};
-  return known.map_plus_one == map + 1 && AT(known.piece)->area.x0 == x && AT(known.piece)->area.y0 == y ? known.piece
-                                                                                                         : NONE;
+  if (known.map_plus_one != map + 1) return NONE;
+  return AT(known.piece)->area.x0 == x && AT(known.piece)->area.y0 == y ? known.piece : NONE;
 }
 
 /* Finds an area that is just one piece, or a row of them, without the tree. */
-static bool recall_all(rect_maps_t *maps, uint32_t map, rect_t area) {
+static bool find_in_cache(rect_maps_t *maps, uint32_t map, rect_t area) {
   maps->found.count = 0;
-  for (uint32_t index; (index = recall(maps, map, area.x0, area.y0)) != NONE && AT(index)->area.y1 == area.y1;) {
+  do {
+    uint32_t index = cached_piece(maps, map, area.x0, area.y0);
+    if (index == NONE || AT(index)->area.y1 != area.y1) return false;
     ARRAY_PUSH(maps->arena, maps->found, index);
-    if ((area.x0 = AT(index)->area.x1) >= area.x1) return area.x0 == area.x1;
-  }
-  return false;
+    area.x0 = AT(index)->area.x1;
+  } while (area.x0 < area.x1);
+  return area.x0 == area.x1;
 }
 
 /* The tree --------------------------------------------------------------------------------------------------------- */
 
-static uint32_t refresh(rect_maps_t *maps, uint32_t index) {
+static uint32_t update_box(rect_maps_t *maps, uint32_t index) {
   piece_t *node = AT(index);
   rect_t box = node->area;
   for (int side = 0; side < 2; side++)
@@ -62,50 +68,51 @@ static uint32_t refresh(rect_maps_t *maps, uint32_t index) {
 }
 
 static uint32_t new_piece(rect_maps_t *maps, rect_t area, piece_value_t value) {
-  piece_t fresh = {area, value, {NONE, NONE}, area};
+  piece_t piece = {area, value, {NONE, NONE}, area};
   uint32_t index = maps->unused;
-  if (index == NONE) return ARRAY_PUSH(maps->arena, maps->pieces, fresh);
+  if (index == NONE) return ARRAY_PUSH(maps->arena, maps->pieces, piece);
   maps->unused = AT(index)->child[0];
-  *AT(index) = fresh;
+  *AT(index) = piece;
   return index;
 }
 
-/* Parts a tree into the pieces before `key` and the rest. */
-static void part(rect_maps_t *maps, uint32_t tree, rect_t key, uint32_t *low, uint32_t *high) {
+/* Splits a tree into the pieces before `key` and the rest. */
+static void split(rect_maps_t *maps, uint32_t tree, rect_t key, uint32_t *low, uint32_t *high) {
   if (tree == NONE) {
-    *low = *high = NONE;
+    *low = NONE;
+    *high = NONE;
     return;
   }
-  if (before(AT(tree)->area, key)) {
+  if (comes_before(AT(tree)->area, key)) {
     *low = tree;
-    part(maps, AT(tree)->child[1], key, &AT(tree)->child[1], high);
+    split(maps, AT(tree)->child[1], key, &AT(tree)->child[1], high);
   } else {
     *high = tree;
-    part(maps, AT(tree)->child[0], key, low, &AT(tree)->child[0]);
+    split(maps, AT(tree)->child[0], key, low, &AT(tree)->child[0]);
   }
-  refresh(maps, tree);
+  update_box(maps, tree);
 }
 
 static uint32_t join(rect_maps_t *maps, uint32_t low, uint32_t high) {
   if (low == NONE || high == NONE) return low == NONE ? high : low;
   if (priority(low) > priority(high)) {
     AT(low)->child[1] = join(maps, AT(low)->child[1], high);
-    return refresh(maps, low);
+    return update_box(maps, low);
   }
   AT(high)->child[0] = join(maps, low, AT(high)->child[0]);
-  return refresh(maps, high);
+  return update_box(maps, high);
 }
 
 static void insert(rect_maps_t *maps, uint32_t *link, uint32_t index) {
-  piece_t *fresh = AT(index);
+  piece_t *piece = AT(index);
   uint32_t rank = priority(index);
   while (*link != NONE && priority(*link) > rank) {
     piece_t *node = AT(*link);
-    node->box = rect_around(node->box, fresh->area);
-    link = &node->child[before(node->area, fresh->area)];
+    node->box = rect_around(node->box, piece->area);
+    link = &node->child[comes_before(node->area, piece->area)];
   }
-  part(maps, *link, fresh->area, &fresh->child[0], &fresh->child[1]);
-  *link = refresh(maps, index);
+  split(maps, *link, piece->area, &piece->child[0], &piece->child[1]);
+  *link = update_box(maps, index);
 }
 
 static uint32_t erase(rect_maps_t *maps, uint32_t tree, uint32_t index) {
@@ -116,9 +123,9 @@ static uint32_t erase(rect_maps_t *maps, uint32_t tree, uint32_t index) {
     maps->unused = index;
     return rest;
   }
-  int side = before(node->area, AT(index)->area);
+  int side = comes_before(node->area, AT(index)->area);
   node->child[side] = erase(maps, node->child[side], index);
-  return refresh(maps, tree);
+  return update_box(maps, tree);
 }
 
 static uint32_t *root_of(rect_maps_t *maps, uint32_t map) {
@@ -128,33 +135,35 @@ static uint32_t *root_of(rect_maps_t *maps, uint32_t map) {
   return root;
 }
 
-/* The piece keeps the part with its corner, and so its place in the tree. The other parts become offcuts. */
+/* Cuts a piece into the parts above, left of, inside, right of and below the area. The piece keeps the part with its
+ * corner, and so its place in the tree. The other parts become offcuts, which the caller inserts. */
 static void cut_piece(rect_maps_t *maps, uint32_t index, rect_t area) {
   rect_t whole = AT(index)->area, in = rect_common(whole, area);
   const rect_t parts[] = {
       {whole.x0, whole.x1, whole.y0, in.y0}, {whole.x0, in.x0, in.y0, in.y1},       in,
       {in.x1, whole.x1, in.y0, in.y1},       {whole.x0, whole.x1, in.y1, whole.y1},
   };
+  enum { INSIDE = 2 };
   bool first = true;
   for (size_t i = 0; i < COUNT_OF(parts); i++) {
     if (rect_empty(parts[i])) continue;
     uint32_t made = first ? index : new_piece(maps, parts[i], AT(index)->value);
     if (first) AT(index)->area = parts[i];
     else ARRAY_PUSH(maps->arena, maps->offcuts, made);
-    if (i == 2) ARRAY_PUSH(maps->arena, maps->found, made);
+    if (i == INSIDE) ARRAY_PUSH(maps->arena, maps->found, made);
     first = false;
   }
 }
 
 static void search(rect_maps_t *maps, uint32_t tree, const rect_t *area, bool cut) {
   uint32_t offcuts = maps->offcuts.count, low = AT(tree)->child[0], high = AT(tree)->child[1];
-  if (low != NONE && meets(&AT(low)->box, area)) search(maps, low, area, cut);
-  if (meets(&AT(tree)->area, area)) {
+  if (low != NONE && overlaps(&AT(low)->box, area)) search(maps, low, area, cut);
+  if (overlaps(&AT(tree)->area, area)) {
     if (cut && !rect_contains(*area, AT(tree)->area)) cut_piece(maps, tree, *area);
     else ARRAY_PUSH(maps->arena, maps->found, tree);
   }
-  if (high != NONE && meets(&AT(high)->box, area)) search(maps, high, area, cut);
-  if (maps->offcuts.count != offcuts) refresh(maps, tree);
+  if (high != NONE && overlaps(&AT(high)->box, area)) search(maps, high, area, cut);
+  if (maps->offcuts.count != offcuts) update_box(maps, tree);
 }
 
 /* Maps ------------------------------------------------------------------------------------------------------------- */
@@ -162,22 +171,27 @@ static void search(rect_maps_t *maps, uint32_t tree, const rect_t *area, bool cu
 void rect_maps_init(rect_maps_t *maps, arena_t *arena) { *maps = (rect_maps_t){.arena = arena, .unused = NONE}; }
 
 static void look_up(rect_maps_t *maps, uint32_t map, rect_t area, bool cut) {
-  if (recall_all(maps, map, area)) return;
+  if (find_in_cache(maps, map, area)) return;
   uint32_t *root = root_of(maps, map);
-  maps->found.count = maps->offcuts.count = 0;
-  /* Cutting the front off a piece needs no search: the rest is its successor, whose insertion mends the boxes. */
-  uint32_t front = cut ? recall(maps, map, area.x0, area.y0) : NONE;
+  maps->found.count = 0;
+  maps->offcuts.count = 0;
+  /* Cutting the left end off a piece needs no search. The rest comes next in the tree, so inserting it mends the boxes.
+   */
+  uint32_t front = cut ? cached_piece(maps, map, area.x0, area.y0) : NONE;
   if (front != NONE && AT(front)->area.y1 == area.y1 && AT(front)->area.x1 > area.x1) cut_piece(maps, front, area);
   else search(maps, *root, &area, cut);
-  FOR_EACH (offcut, maps->offcuts) insert(maps, root, *offcut), remember(maps, map, *offcut, true);
-  FOR_EACH (index, maps->found) remember(maps, map, *index, true);
+  FOR_EACH (offcut, maps->offcuts) {
+    insert(maps, root, *offcut);
+    cache_corner(maps, map, *offcut, true);
+  }
+  FOR_EACH (index, maps->found) cache_corner(maps, map, *index, true);
 }
 
 void rect_map_find(rect_maps_t *maps, uint32_t map, rect_t area) { look_up(maps, map, area, false); }
 void rect_map_cut(rect_maps_t *maps, uint32_t map, rect_t area) { look_up(maps, map, area, true); }
 
 piece_t *rect_map_corner(rect_maps_t *maps, uint32_t map, rect_t area) {
-  uint32_t known = recall(maps, map, area.x0, area.y0);
+  uint32_t known = cached_piece(maps, map, area.x0, area.y0);
   maps->found.count = 0;
   if (known != NONE) ARRAY_PUSH(maps->arena, maps->found, known);
   else rect_map_find(maps, map, (rect_t){area.x0, area.x0 + 1, area.y0, area.y0 + 1});
@@ -191,12 +205,12 @@ void rect_map_merge(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t 
   }
   uint32_t *root = &maps->roots.items[map];
   FOR_EACH (index, maps->found) {
-    remember(maps, map, *index, false);
+    cache_corner(maps, map, *index, false);
     *root = erase(maps, *root, *index);
   }
   uint32_t merged = new_piece(maps, area, value);
   insert(maps, root, merged);
-  remember(maps, map, merged, true);
+  cache_corner(maps, map, merged, true);
 }
 
 void rect_map_assign(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t value) {

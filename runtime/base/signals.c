@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-static sigset_t of_writes(void) {
+static sigset_t signals_of_writes(void) {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGPIPE);
@@ -13,24 +13,27 @@ static sigset_t of_writes(void) {
 
 blocked_signals_t write_signals_block(void) {
   blocked_signals_t before;
-  sigset_t blocked = of_writes();
+  sigset_t blocked = signals_of_writes();
   pthread_sigmask(SIG_BLOCK, &blocked, &before.mask);
   sigpending(&before.pending);
   return before;
 }
 
-/* One that was pending before is the host's, and stays. */
+/* Takes a signal that the failed write has raised. One that was pending before belongs to the host, and stays. */
 static void discard_if_new(const blocked_signals_t *before, int number) {
   if (sigismember(&before->pending, number)) return;
-  sigset_t one;
-  sigemptyset(&one);
-  sigaddset(&one, number);
-  while (sigtimedwait(&one, NULL, &(struct timespec){0}) < 0 && errno == EINTR) continue;
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  while (sigtimedwait(&only, NULL, &(struct timespec){0}) < 0 && errno == EINTR) continue;
 }
 
 void write_signals_restore(const blocked_signals_t *before, bool write_failed) {
   int reason = errno;
-  if (write_failed) discard_if_new(before, SIGPIPE), discard_if_new(before, SIGXFSZ);
+  if (write_failed) {
+    discard_if_new(before, SIGPIPE);
+    discard_if_new(before, SIGXFSZ);
+  }
   signals_restore(&before->mask);
   errno = reason;
 }

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* What the thread had before. */
+/* The thread's mask and its pending signals, from before they were blocked. */
 typedef struct {
   sigset_t mask, pending;
 } blocked_signals_t;

@@ -4,8 +4,8 @@
 
 #include <uv.h>
 
-/* Returns 0 once the thread is running, or a libuv error. So a process that exits at once leaves none half started,
- * which a leak checker would report. The thread blocks asynchronous signals. */
+/* Returns 0, or a libuv error. It waits until the new thread is running, since a process that exits at once would
+ * otherwise leave a half-started thread for a leak checker to report. The new thread blocks asynchronous signals. */
 int thread_start(uv_thread_t *, void (*entry)(void *), void *context);
 
 #endif

@@ -29,19 +29,20 @@ static bool summarize(tree_node_t *node) {
   return node->greatest_end != old_end || node->least_serial != old_serial;
 }
 
-static tree_node_t **link_to(tree_t *all, const tree_node_t *node) {
-  if (!node->parent) return &all->root;
+static tree_node_t **link_to(tree_t *tree, const tree_node_t *node) {
+  if (!node->parent) return &tree->root;
   return node->parent->left == node ? &node->parent->left : &node->parent->right;
 }
 
 /* Makes the node's parent its child, and keeps the order of the keys. */
-static void rotate_up(tree_t *all, tree_node_t *node) {
+static void rotate_up(tree_t *tree, tree_node_t *node) {
   tree_node_t *parent = node->parent;
   bool is_left = parent->left == node;
   tree_node_t **inner = is_left ? &node->right : &node->left;
-  *link_to(all, parent) = node;
+  *link_to(tree, parent) = node;
   node->parent = parent->parent;
-  *(is_left ? &parent->left : &parent->right) = *inner;
+  if (is_left) parent->left = *inner;
+  else parent->right = *inner;
   if (*inner) (*inner)->parent = parent;
   *inner = parent;
   parent->parent = node;
@@ -49,31 +50,31 @@ static void rotate_up(tree_t *all, tree_node_t *node) {
   summarize(node);
 }
 
-void tree_insert(tree_t *all, tree_node_t *node) {
+void tree_insert(tree_t *tree, tree_node_t *node) {
   *node = (tree_node_t){.key = node->key, .greatest_end = node->key.end, .least_serial = node->key.serial};
-  tree_node_t **link = &all->root;
+  tree_node_t **link = &tree->root;
   while (*link) {
     node->parent = *link;
     include_subtree(node->parent, node);
     link = is_below(&node->key, &node->parent->key) ? &node->parent->left : &node->parent->right;
   }
   *link = node;
-  while (node->parent && priority_of(node) > priority_of(node->parent)) rotate_up(all, node);
+  while (node->parent && priority_of(node) > priority_of(node->parent)) rotate_up(tree, node);
 }
 
-void tree_remove(tree_t *all, tree_node_t *node) {
+void tree_remove(tree_t *tree, tree_node_t *node) {
   while (node->left && node->right)
-    rotate_up(all, priority_of(node->left) > priority_of(node->right) ? node->left : node->right);
+    rotate_up(tree, priority_of(node->left) > priority_of(node->right) ? node->left : node->right);
   tree_node_t *child = node->left ? node->left : node->right;
-  *link_to(all, node) = child;
+  *link_to(tree, node) = child;
   if (child) child->parent = node->parent;
   tree_node_t *above = node->parent;
   while (above && summarize(above)) above = above->parent;
 }
 
-tree_node_t *tree_first_from(const tree_t *all, tree_key_t key) {
+tree_node_t *tree_first_from(const tree_t *tree, tree_key_t key) {
   tree_node_t *found = NULL;
-  for (tree_node_t *node = all->root; node;) {
+  for (tree_node_t *node = tree->root; node;) {
     bool is_too_low = is_below(&node->key, &key);
     if (!is_too_low) found = node;
     node = is_too_low ? node->right : node->left;
@@ -81,9 +82,9 @@ tree_node_t *tree_first_from(const tree_t *all, tree_key_t key) {
   return found;
 }
 
-tree_node_t *tree_last_below(const tree_t *all, tree_key_t key) {
+tree_node_t *tree_last_below(const tree_t *tree, tree_key_t key) {
   tree_node_t *found = NULL;
-  for (tree_node_t *node = all->root; node;) {
+  for (tree_node_t *node = tree->root; node;) {
     bool is_low_enough = is_below(&node->key, &key);
     if (is_low_enough) found = node;
     node = is_low_enough ? node->right : node->left;
@@ -111,6 +112,6 @@ static tree_node_t *find_overlapping(tree_node_t *node, const tree_query_t *quer
   return NULL;
 }
 
-tree_node_t *tree_first_overlapping(const tree_t *all, const tree_query_t *query) {
-  return find_overlapping(all->root, query);
+tree_node_t *tree_first_overlapping(const tree_t *tree, const tree_query_t *query) {
+  return find_overlapping(tree->root, query);
 }

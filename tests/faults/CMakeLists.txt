@@ -2,7 +2,7 @@
 set(wrapped malloc calloc realloc aligned_alloc strdup strndup free uv_thread_create uv_thread_create_ex)
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
 
-add_library(faults_support OBJECT inject.c life.c report.c)
+add_library(faults_support OBJECT inject.c report.c scenario.c)
 target_link_libraries(faults_support PUBLIC kedge_objects)
 target_link_options(faults_support PUBLIC ${wrapped})
 if(KEDGE_HAVE_CUDA)

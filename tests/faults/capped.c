@@ -1,7 +1,7 @@
 /* Under a cap on memory, nonsense is refused for what it is: before kedge allocates for it, or reads what it claims. */
 #include "inject.h"
-#include "life.h"
 #include "report.h"
+#include "scenario.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 enum { CAP = 256 << 20 };
 
-static life_t life;
+static scenario_t scenario;
 static kedge_graph *graph;
 
 static void require_refusal(kedge_status status, kedge_status wanted, const char *word) {
@@ -23,8 +23,8 @@ static void require_refusal(kedge_status status, kedge_status wanted, const char
 
 static kedge_status plan_and_renew(int max_in_flight) {
   kedge_plan *plan;
-  kedge_status status =
-      kedge_plan_create(life.runtime, graph, &(kedge_plan_desc){.max_in_flight = max_in_flight}, &plan, &last_error);
+  kedge_status status = kedge_plan_create(scenario.runtime, graph, &(kedge_plan_desc){.max_in_flight = max_in_flight},
+                                          &plan, &last_error);
   kedge_plan_destroy(plan);
   kedge_graph_destroy(graph);
   graph = kedge_graph_create();
@@ -78,9 +78,9 @@ static void refuse_graphs(void) {
 static void refuse_what_does_not_fit(void) {
   void *block;
   kedge_store *store;
-  REFUSED(kedge_alloc(life.runtime, KEDGE_DEVICE(0), CAP, &block, &last_error), NO_MEMORY, "");
-  REFUSED(kedge_store_create(life.runtime, &(kedge_store_desc){.name = "vast", .type = KEDGE_I32, .count = CAP}, &store,
-                             &last_error),
+  REFUSED(kedge_alloc(scenario.runtime, KEDGE_DEVICE(0), CAP, &block, &last_error), NO_MEMORY, "");
+  REFUSED(kedge_store_create(scenario.runtime, &(kedge_store_desc){.name = "vast", .type = KEDGE_I32, .count = CAP},
+                             &store, &last_error),
           NO_MEMORY, "\"vast\"");
   kedge_view part = KEDGE_ADD_BUFFER(graph, .scratch = true, .type = KEDGE_U8, .count = CAP / 8);
   KEDGE_ADD_FILL(graph, .name = "fill", .to = part);
@@ -93,9 +93,9 @@ static void refuse_runs(void) {
   const kedge_stream stream = {0};
   const int value = 0;
   kedge_run_desc desc = {.params = &value, .params_size = sizeof value, .after = &stream, .after_count = SIZE_MAX};
-  REFUSED(kedge_plan_submit(life.loader, &desc, NULL, &last_error), LIMIT, "streams");
+  REFUSED(kedge_plan_submit(scenario.loader, &desc, NULL, &last_error), LIMIT, "streams");
   desc = (kedge_run_desc){.params = &value, .params_size = sizeof value, .binding_count = SIZE_MAX};
-  REFUSED(kedge_plan_submit(life.loader, &desc, NULL, &last_error), INVALID, "NULL");
+  REFUSED(kedge_plan_submit(scenario.loader, &desc, NULL, &last_error), INVALID, "NULL");
 }
 
 static void refuse_null_handles(void) {
@@ -103,13 +103,13 @@ static void refuse_null_handles(void) {
   kedge_store *store;
   kedge_device_info info = {0};
   REFUSED(kedge_alloc(NULL, 0, 1, &block, &last_error), INVALID, "NULL");
-  REFUSED(kedge_alloc(life.runtime, 0, 1, NULL, &last_error), INVALID, "NULL");
+  REFUSED(kedge_alloc(scenario.runtime, 0, 1, NULL, &last_error), INVALID, "NULL");
   REFUSED(kedge_device_describe(NULL, KEDGE_DEVICE(0), &info, &last_error), INVALID, "NULL");
-  REFUSED(kedge_device_describe(life.runtime, KEDGE_DEVICE(0), NULL, &last_error), INVALID, "NULL");
+  REFUSED(kedge_device_describe(scenario.runtime, KEDGE_DEVICE(0), NULL, &last_error), INVALID, "NULL");
   REFUSED(kedge_store_create(NULL, &(kedge_store_desc){0}, &store, &last_error), INVALID, "NULL");
-  REFUSED(kedge_store_create(life.runtime, NULL, &store, &last_error), INVALID, "NULL");
+  REFUSED(kedge_store_create(scenario.runtime, NULL, &store, &last_error), INVALID, "NULL");
   REFUSED(kedge_plan_run(NULL, &last_error), INVALID, "NULL");
-  REFUSED(kedge_graph_run(NULL, life.runtime, &last_error), INVALID, "NULL");
+  REFUSED(kedge_graph_run(NULL, scenario.runtime, &last_error), INVALID, "NULL");
   REFUSED(kedge_graph_run(graph, NULL, &last_error), INVALID, "NULL");
   REFUSED(kedge_run_join(NULL, (kedge_stream){0}, &last_error), INVALID, "NULL");
 
@@ -129,21 +129,21 @@ static void refuse_null_handles(void) {
 static void refuse_foreign_handles(void) {
   kedge_runtime *other;
   must(kedge_runtime_open(&(kedge_runtime_desc){.workers = 1}, &other, &last_error));
-  REFUSED(kedge_graph_run(life.graph, other, &last_error), INVALID, "another runtime");
-  kedge_free(other, life.pinned); /* does nothing, as the runs at the end show */
+  REFUSED(kedge_graph_run(scenario.graph, other, &last_error), INVALID, "another runtime");
+  kedge_free(other, scenario.pinned); /* does nothing, as the runs at the end show */
   must(kedge_runtime_close(other));
 
-  int home[LIFE_COUNT] = {0};
-  const kedge_binding binding = {life.external, home, sizeof home};
+  int home[SCENARIO_COUNT] = {0};
+  const kedge_binding binding = {scenario.external, home, sizeof home};
   const kedge_run_desc desc = {.params = home, .params_size = sizeof home, .bindings = &binding, .binding_count = 1};
-  REFUSED(kedge_plan_submit(life.loader, &desc, NULL, &last_error), INVALID, "another graph");
+  REFUSED(kedge_plan_submit(scenario.loader, &desc, NULL, &last_error), INVALID, "another graph");
 }
 
 int main(void) {
   begin_case("setting up");
   REQUIRE(!setrlimit(RLIMIT_DATA, &(struct rlimit){CAP, CAP}), "cannot cap the memory");
-  const holdings_t before = holdings_now();
-  for (const life_stage_t *stage = LIFE_SETUP; stage->name; stage++) must(stage->call(&life));
+  const resources_t before = resources_in_use();
+  for (const scenario_stage_t *stage = SCENARIO_SETUP; stage->name; stage++) must(stage->call(&scenario));
   graph = kedge_graph_create();
   refuse_runtimes();
   refuse_graphs();
@@ -153,9 +153,9 @@ int main(void) {
   refuse_foreign_handles();
 
   begin_case("after the refusals");
-  must(life_run(&life));
+  must(scenario_run(&scenario));
   kedge_graph_destroy(graph);
-  life_end(&life);
-  require_holdings(before, (holdings_t){0});
+  scenario_end(&scenario);
+  require_no_growth(before, (resources_t){0});
   return 0;
 }

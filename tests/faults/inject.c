@@ -39,16 +39,16 @@ static long count_descriptors(void) {
   return count;
 }
 
-holdings_t holdings_now(void) {
-  holdings_t now = {.heap_bytes = heap_bytes, .descriptors = count_descriptors()};
+resources_t resources_in_use(void) {
+  resources_t now = {.heap_bytes = heap_bytes, .descriptors = count_descriptors()};
 #ifdef KEDGE_HAVE_CUDA
   now.driver_objects = (long)double_live(DOUBLE_ANY);
 #endif
   return now;
 }
 
-void require_holdings(holdings_t before, holdings_t slack) {
-  holdings_t now = holdings_now();
+void require_no_growth(resources_t before, resources_t slack) {
+  resources_t now = resources_in_use();
   long bytes = now.heap_bytes - before.heap_bytes, descriptors = now.descriptors - before.descriptors,
        objects = now.driver_objects - before.driver_objects;
   REQUIRE(bytes <= slack.heap_bytes && descriptors <= slack.descriptors && objects <= slack.driver_objects,

@@ -1,49 +1,52 @@
-/* faults_sweep allocation|thread|call [STRIDE]: lives a runtime's life again and again, failing the first of these,
- * then the next, and so on. Each must give an error or the right result, a retry must work, and nothing may leak or
- * hang. */
+/* faults_sweep allocation|thread|call [STRIDE]: plays the scenario again and again. The first time, the first call of
+ * that kind fails; then the second, and so on. Each fault must give an error or the right result, a retry must work,
+ * and nothing may leak or hang. */
 #include "exec/run.h"
 #include "inject.h"
-#include "life.h"
 #include "report.h"
+#include "scenario.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Threads make the count of calls vary a little, so one life that ends before its fault is not yet the last. */
+/* Threads make the count of calls vary a little, so the sweep goes on until several plays have ended before their
+ * fault. */
 enum { ROUNDS = 2, MISSES = 5 };
 
-static bool fits(fault_kind_t kind, kedge_status status) {
+static bool is_expected_status(fault_kind_t kind, kedge_status status) {
   return status == KEDGE_ERROR_NO_MEMORY ||
          (kind == FAULT_CALL && (status == KEDGE_ERROR_DRIVER || status == KEDGE_ERROR_UNSUPPORTED));
 }
 
 /* Returns whether it took a retry. */
-static bool attempt(life_t *life, life_stage_t stage, fault_kind_t kind) {
+static bool attempt(scenario_t *scenario, scenario_stage_t stage, fault_kind_t kind) {
   last_error = (kedge_error){0};
-  kedge_status status = stage.call(life);
+  kedge_status status = stage.call(scenario);
   if (!status) return false;
   REQUIRE(injected(), "%s failed by itself: %s", stage.name, last_error.message);
-  REQUIRE(fits(kind, status) && last_error.status == status && last_error.message[0],
+  REQUIRE(is_expected_status(kind, status) && last_error.status == status && last_error.message[0],
           "%s reports a failed %s as %s: %s", stage.name, injected(), kedge_status_name(status), last_error.message);
-  REQUIRE(!stage.call(life), "%s still fails after %s did: %s", stage.name, injected(), last_error.message);
+  REQUIRE(!stage.call(scenario), "%s still fails after %s did: %s", stage.name, injected(), last_error.message);
   return true;
 }
 
-/* Else the sweep would not reach what it is meant to. */
-static void require_variety(const life_t *life) {
-  const kedge_plan *plan = life->mixed;
+/* Without these, the sweep would not reach the code that it is meant to. */
+static void require_variety(const scenario_t *scenario) {
+  const kedge_plan *plan = scenario->mixed;
   bool batched = false;
-  FOR_EACH (each, plan->program.launches) batched |= each->members.count > 1;
-  REQUIRE(batched && plan->segments_replayed && plan->segments_streamed, "a life must batch, stream and replay");
+  FOR_EACH (launch, plan->program.launches)
+    if (launch->members.count > 1) batched = true;
+  REQUIRE(batched && plan->segments_replayed && plan->segments_streamed, "the scenario must batch, stream and replay");
 }
 
-static int live(fault_kind_t kind) {
-  life_t life = {0};
+static int play_scenario(fault_kind_t kind) {
+  scenario_t scenario = {0};
   int errors = 0;
-  for (const life_stage_t *stage = LIFE_SETUP; stage->name; stage++) errors += attempt(&life, *stage, kind);
-  for (int round = 0; round < ROUNDS; round++) errors += attempt(&life, (life_stage_t){"run", life_run}, kind);
-  if (!injected()) require_variety(&life);
-  life_end(&life);
+  for (const scenario_stage_t *stage = SCENARIO_SETUP; stage->name; stage++) errors += attempt(&scenario, *stage, kind);
+  for (int round = 0; round < ROUNDS; round++)
+    errors += attempt(&scenario, (scenario_stage_t){"run", scenario_run}, kind);
+  if (!injected()) require_variety(&scenario);
+  scenario_end(&scenario);
   REQUIRE(errors <= 1, "one failed %s gave %d errors", injected(), errors);
   return errors;
 }
@@ -56,14 +59,14 @@ int main(int count, char **arguments) {
   long stride = count > 2 ? strtol(arguments[2], NULL, 10) : 1;
   REQUIRE(kind < FAULT_KINDS && stride > 0, "give allocation, thread or call, and then perhaps a stride");
 
-  const holdings_t before = holdings_now();
+  const resources_t before = resources_in_use();
   int faults = 0, errors = 0;
   for (long nth = 1, misses = 0; misses < MISSES; nth += stride) {
     begin_case("%s %ld", NAMES[kind], nth);
     inject(kind, nth);
-    errors += live(kind);
-    require_holdings(before, (holdings_t){0});
-    faults += injected() != NULL;
+    errors += play_scenario(kind);
+    require_no_growth(before, (resources_t){0});
+    if (injected()) faults++;
     misses = injected() ? 0 : misses + 1;
   }
   REQUIRE(errors, "no fault reached the library");

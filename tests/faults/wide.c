@@ -23,10 +23,10 @@ int main(void) {
   must(kedge_plan_create(runtime, graph, NULL, &plan, &last_error));
   must(kedge_plan_run(plan, &last_error));
 
-  const holdings_t before_replay = holdings_now();
+  const resources_t before_replay = resources_in_use();
   must(kedge_plan_run(plan, &last_error));
   REQUIRE(total == 2 * NODES, "the sum is %d", total);
-  require_holdings(before_replay, (holdings_t){.heap_bytes = (long)NODES * MOST_BYTES_FOR_A_NODE});
+  require_no_growth(before_replay, (resources_t){.heap_bytes = (long)NODES * MOST_BYTES_FOR_A_NODE});
   kedge_plan_destroy(plan);
   kedge_runtime_close(runtime);
   kedge_graph_destroy(graph);

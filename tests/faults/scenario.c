@@ -1,0 +1,175 @@
+#include "scenario.h"
+
+#include "report.h"
+
+#include <kedge/kernel.h>
+
+#ifdef KEDGE_HAVE_CUDA
+#include <double.h>
+#define KERNEL(name) double_compiled_kernel(KEDGE_KERNEL(name))
+#else
+#define KERNEL(name) KEDGE_KERNEL(name)
+#endif
+
+enum { COUNT = SCENARIO_COUNT, IN_FLIGHT = 2 };
+
+typedef struct {
+  int value;
+} params_t;
+
+KEDGE_DEFINE_KERNEL(add, (int *, x), (int, value)) { x[threadIdx.x] += value; }
+KEDGE_DEFINE_KERNEL(total, (const int *, x), (int *, sum)) { kedge_atomic_add(sum, x[threadIdx.x]); }
+
+static int double_all(kedge_task *task) {
+  for (int i = 0; i < COUNT; i++) ((int *)task->args[0].data)[i] *= 2;
+  return 0;
+}
+
+static int do_nothing(kedge_task *task) {
+  (void)task;
+  return 0;
+}
+
+/* This makes the library allocate a message and the outcomes, in a run that still succeeds. */
+static int skip_the_rest(kedge_task *task) {
+  kedge_task_fail(task, "never mind");
+  return KEDGE_SKIP;
+}
+
+static int open_state(void *stream, void *user, void **state) {
+  (void)user;
+  *state = stream;
+  return 0;
+}
+
+static kedge_status open_runtime(scenario_t *scenario) {
+  static const int ORDINALS[] = {0, 1};
+  const kedge_runtime_desc desc = {.ordinals = ORDINALS, .device_count = 2, .workers = 2, .spin_us = -1};
+  return kedge_runtime_open(&desc, &scenario->runtime, &last_error);
+}
+
+static kedge_status allocate_pinned(scenario_t *scenario) {
+  return kedge_alloc(scenario->runtime, KEDGE_PINNED, COUNT * sizeof(int), (void **)&scenario->pinned, &last_error);
+}
+
+static kedge_status create_store(scenario_t *scenario) {
+  const kedge_store_desc desc = {.name = "store", .type = KEDGE_I32, .count = COUNT};
+  return kedge_store_create(scenario->runtime, &desc, &scenario->store, &last_error);
+}
+
+/* The result is NULL if memory ran out. The calls that then add to it must do nothing. */
+static kedge_graph *new_graph(scenario_t *scenario) {
+  kedge_graph_destroy(scenario->graph);
+  scenario->graph = kedge_graph_create();
+  return scenario->graph;
+}
+
+static kedge_status graph_status(const scenario_t *scenario) {
+  kedge_status status = kedge_graph_status(scenario->graph, &last_error);
+  if (scenario->graph) return status;
+  last_error.status = KEDGE_ERROR_NO_MEMORY;
+  return KEDGE_ERROR_NO_MEMORY;
+}
+
+static kedge_status build_loader(scenario_t *scenario) {
+  kedge_graph *graph = new_graph(scenario);
+  KEDGE_ADD_FILL(graph, .to = kedge_add_store(graph, scenario->store), .value = KEDGE_PARAM(params_t, value));
+  return graph_status(scenario);
+}
+
+static kedge_status plan_loader(scenario_t *scenario) {
+  return kedge_plan_create(scenario->runtime, scenario->graph, NULL, &scenario->loader, &last_error);
+}
+
+static void add_addition(kedge_graph *graph, kedge_view to, kedge_arg value, int device) {
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add), .grid = {1}, .block = {(unsigned)to.count},
+                   .place = KEDGE_DEVICE(device), .args = KEDGE_ARGS(kedge_update(to), value));
+}
+
+static kedge_status build_mixed(scenario_t *scenario) {
+  static const kedge_stream_state STATE = {.open = open_state};
+  kedge_graph *graph = new_graph(scenario);
+  kedge_view x = KEDGE_ADD_BUFFER(graph, .scratch = true, .type = KEDGE_I32, .count = COUNT, .place = KEDGE_DEVICE(0)),
+             pinned = KEDGE_ADD_BUFFER(graph, .home = scenario->pinned, .type = KEDGE_I32, .count = COUNT),
+             pageable = KEDGE_ADD_BUFFER(graph, .home = scenario->pageable, .type = KEDGE_I32, .count = COUNT),
+             sum = KEDGE_ADD_BUFFER(graph, .home = &scenario->sum, .type = KEDGE_I32, .count = 1);
+  scenario->external = KEDGE_ADD_BUFFER(graph, .external = true, .type = KEDGE_I32, .count = COUNT);
+  KEDGE_ADD_COPY(graph, .from = kedge_add_store(graph, scenario->store), .to = x);
+  for (size_t i = 0; i < COUNT; i++) add_addition(graph, kedge_slice(x, i, 1), KEDGE_VALUE(1), 0); /* a batch */
+  add_addition(graph, x, KEDGE_PARAM(params_t, value), 0);
+  KEDGE_ADD_CALLBACK(graph, .call = double_all, .args = KEDGE_ARGS(kedge_update(x)));
+  KEDGE_ADD_ENQUEUE(graph, .state = &STATE, .call = do_nothing, .cpu_call = do_nothing, .replayable = true,
+                    .args = KEDGE_ARGS(kedge_read(x)), .place = KEDGE_DEVICE(0));
+  KEDGE_ADD_COPY(graph, .from = x, .to = pinned);
+  KEDGE_ADD_COPY(graph, .from = x, .to = scenario->external);
+  add_addition(graph, pageable, KEDGE_PARAM(params_t, value), 1);
+  KEDGE_ADD_FILL(graph, .to = sum);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(total), .grid = {1}, .block = {COUNT}, .place = KEDGE_DEVICE(1),
+                   .args = KEDGE_ARGS(kedge_read(x), kedge_reduce(sum, KEDGE_REDUCE_SUM)));
+  kedge_node skipper = KEDGE_ADD_CALLBACK(graph, .call = skip_the_rest, .on_loop = true);
+  KEDGE_ADD_CALLBACK(graph, .on_skip = do_nothing, .after = KEDGE_NODES(skipper));
+  return graph_status(scenario);
+}
+
+static kedge_status plan_mixed(scenario_t *scenario) {
+  const kedge_plan_desc desc = {.max_in_flight = IN_FLIGHT};
+  return kedge_plan_create(scenario->runtime, scenario->graph, &desc, &scenario->mixed, &last_error);
+}
+
+const scenario_stage_t SCENARIO_SETUP[] = {{"open", open_runtime},       {"allocate", allocate_pinned},
+                                           {"store", create_store},      {"build loader", build_loader},
+                                           {"plan loader", plan_loader}, {"build mixed", build_mixed},
+                                           {"plan mixed", plan_mixed},   {NULL, NULL}};
+
+/* Waits for the run, if it was accepted, and keeps the first error. */
+static kedge_status finish(kedge_run *run, kedge_status so_far) {
+  kedge_status status = run ? kedge_run_wait(run, -1, so_far ? NULL : &last_error) : KEDGE_OK;
+  kedge_run_release(run);
+  return so_far ? so_far : status;
+}
+
+static void require_all(const int *values, int expected, const char *name) {
+  for (int i = 0; i < COUNT; i++)
+    REQUIRE(values[i] == expected, "the runs succeeded, but %s[%d] is %d and not %d", name, i, values[i], expected);
+}
+
+static kedge_status load(scenario_t *scenario, int value) {
+  const kedge_stream stream = {0};
+  const kedge_run_desc desc = {
+      .params = &(params_t){value}, .params_size = sizeof(params_t), .after = &stream, .after_count = 1};
+  kedge_run *run;
+  kedge_status status = kedge_plan_submit(scenario->loader, &desc, &run, &last_error);
+  return finish(run, status ? status : kedge_run_join(run, stream, &last_error));
+}
+
+kedge_status scenario_run(scenario_t *scenario) {
+  scenario->round++;
+  int stored = 100 * scenario->round;
+  int bound[IN_FLIGHT][COUNT] = {{0}};
+  kedge_run *runs[IN_FLIGHT] = {0};
+  for (int i = 0; i < COUNT; i++) scenario->pageable[i] = stored;
+  kedge_status status = load(scenario, stored);
+  for (int i = 0; i < IN_FLIGHT && !status; i++) {
+    const kedge_binding binding = {scenario->external, bound[i], sizeof bound[i]};
+    const kedge_run_desc desc = {
+        .params = &(params_t){i + 1}, .params_size = sizeof(params_t), .bindings = &binding, .binding_count = 1};
+    status = kedge_plan_submit(scenario->mixed, &desc, &runs[i], &last_error);
+  }
+  for (int i = 0; i < IN_FLIGHT; i++) status = finish(runs[i], status);
+  if (status) return status;
+
+  for (int i = 0; i < IN_FLIGHT; i++) require_all(bound[i], 2 * (stored + 1 + (i + 1)), "bound");
+  require_all(scenario->pinned, 2 * (stored + 1 + IN_FLIGHT), "pinned");
+  require_all(scenario->pageable, stored + IN_FLIGHT * (IN_FLIGHT + 1) / 2, "pageable");
+  REQUIRE(scenario->sum == COUNT * scenario->pinned[0], "the runs succeeded, but the sum is %d", scenario->sum);
+  return KEDGE_OK;
+}
+
+void scenario_end(scenario_t *scenario) {
+  kedge_graph_destroy(scenario->graph);
+  kedge_plan_destroy(scenario->loader);
+  kedge_plan_destroy(scenario->mixed);
+  kedge_store_destroy(scenario->store);
+  kedge_free(scenario->runtime, scenario->pinned);
+  must(kedge_runtime_close(scenario->runtime));
+}
