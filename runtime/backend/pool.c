@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+/* The cap on spare bytes in each memory. With too few, plans allocate and free again and again, and a free may wait for
+ * the device. With too many, other libraries find the device full. */
 enum { MOST_SPARE_BYTES = 1 << 30 };
 
 typedef struct {
@@ -12,24 +14,26 @@ typedef struct {
 } pool_block_t;
 
 static pool_block_t *block_around(const memory_pool_t *pool, const void *pointer) {
+  assert(mutex_is_held(&pool->lock));
   tree_node_t *node = tree_last_below(&pool->blocks, (tree_key_t){.begin = (uintptr_t)pointer, .end = UINT64_MAX});
   return node && (uintptr_t)pointer < node->key.end ? CONTAINER_OF(node, pool_block_t, by_address) : NULL;
 }
 
-static pool_block_t *leave_spares(memory_pool_t *pool, tree_node_t *by_size) {
+static pool_block_t *remove_spare(memory_pool_t *pool, tree_node_t *by_size) {
   pool_block_t *block = CONTAINER_OF(by_size, pool_block_t, by_size);
   tree_remove(&pool->spares[block->memory], by_size);
   pool->spare_bytes[block->memory] -= block->size;
   return block;
 }
 
-/* The smallest that is large enough, unless half of it would be wasted. */
+/* Takes the smallest spare block that is large enough, unless half of it would be wasted. Returns NULL if there is
+ * none. */
 static void *take_spare(memory_pool_t *pool, memory_id_t memory, size_t bytes, size_t size) {
   void *base = NULL;
   mutex_lock(&pool->lock);
   tree_node_t *best = tree_first_from(&pool->spares[memory], (tree_key_t){.begin = size});
   if (best && best->key.begin / 2 <= size) {
-    pool_block_t *block = leave_spares(pool, best);
+    pool_block_t *block = remove_spare(pool, best);
     block->used = bytes;
     base = block->base;
   }
@@ -37,7 +41,7 @@ static void *take_spare(memory_pool_t *pool, memory_id_t memory, size_t bytes, s
   return base;
 }
 
-static bool remember(memory_pool_t *pool, pool_block_t made) {
+static bool add_block(memory_pool_t *pool, pool_block_t made) {
   pool_block_t *block = malloc(sizeof *block);
   if (!block) return false;
   *block = made;
@@ -60,7 +64,7 @@ static void free_memory(const memory_pool_t *pool, const pool_block_t *block) {
 static void free_spares(memory_pool_t *pool, memory_id_t memory, size_t bytes_to_keep) {
   mutex_lock(&pool->lock);
   while (pool->spare_bytes[memory] > bytes_to_keep) {
-    pool_block_t *block = leave_spares(pool, tree_last_below(&pool->spares[memory], (tree_key_t){.begin = UINT64_MAX}));
+    pool_block_t *block = remove_spare(pool, tree_last_below(&pool->spares[memory], (tree_key_t){.begin = UINT64_MAX}));
     tree_remove(&pool->blocks, &block->by_address);
     mutex_unlock(&pool->lock);
     free_memory(pool, block);
@@ -79,7 +83,8 @@ static kedge_status allocate(const memory_pool_t *pool, memory_id_t memory, size
 
 kedge_status pool_take(memory_pool_t *pool, memory_id_t memory, size_t bytes, void **result, kedge_error *error) {
   size_t size = align_up(MIN(bytes, PTRDIFF_MAX - REPLICA_ALIGNMENT), REPLICA_ALIGNMENT);
-  if ((*result = take_spare(pool, memory, bytes, size))) return KEDGE_OK;
+  *result = take_spare(pool, memory, bytes, size);
+  if (*result) return KEDGE_OK;
   free_spares(pool, memory, MOST_SPARE_BYTES);
   kedge_status status = allocate(pool, memory, size, result, error);
   if (status == KEDGE_ERROR_NO_MEMORY && pool_spare_bytes(pool, memory)) {
@@ -87,7 +92,7 @@ kedge_status pool_take(memory_pool_t *pool, memory_id_t memory, size_t bytes, vo
     status = allocate(pool, memory, size, result, error);
   }
   pool_block_t block = {.base = *result, .size = size, .used = bytes, .memory = memory};
-  if (!status && !remember(pool, block)) {
+  if (!status && !add_block(pool, block)) {
     free_memory(pool, &block);
     status = KEDGE_ERROR_NO_MEMORY;
   }

@@ -1,5 +1,5 @@
-/* The runtime's memory. A block that is given back is kept for the next plan, so a graph that runs once is cheap, and
- * no free, which may wait for the device, comes in a run's way. */
+/* The runtime's memory. A block that is given back is kept as a spare for the next plan. So a graph that runs once is
+ * cheap, and no run is held up by a free, which may wait for the device. */
 #ifndef KEDGE_BACKEND_POOL_H
 #define KEDGE_BACKEND_POOL_H
 
@@ -10,11 +10,13 @@
 
 typedef struct {
   backend_t *backend;
-  mutex_t lock;
+  mutex_t lock;                /* guards the trees and the counts; it is never held over a call of the backend */
   tree_t blocks;               /* all of them, by address */
   tree_t spares[MEMORY_COUNT]; /* those that are not in use, by size */
   size_t spare_bytes[MEMORY_COUNT];
-  atomic_bool may_be_over_cap; /* set when a memory has more spare bytes than the pool means to keep */
+  /* Set when a memory has more spare bytes than the pool means to keep. A trim clears it before it looks, so a block
+   * that is given back meanwhile is not missed. */
+  atomic_bool may_be_over_cap;
 } memory_pool_t;
 
 void pool_init(memory_pool_t *);
@@ -25,7 +27,8 @@ void pool_give_back(memory_pool_t *, void *); /* ignores what it did not hand ou
 void pool_trim(memory_pool_t *);              /* frees the largest spare blocks, until no memory is over the cap */
 size_t pool_spare_bytes(memory_pool_t *, memory_id_t);
 
-/* False if the pointer is in none of its blocks. In a spare block, or past the bytes asked for, `end` is below it. */
+/* Returns false if the pointer is in none of the pool's blocks. If it is in a spare block, or past the bytes that were
+ * asked for, the location's `end` is not above the pointer. */
 bool pool_locate(memory_pool_t *, const void *, location_t *);
 
 #endif

@@ -5,25 +5,29 @@
 
 #include <stdlib.h>
 
+/* The poison on each side of the views is as wide as one row, so that it catches a row too many, within these bounds.
+ */
 enum { NARROWEST_GUARD = 4096, WIDEST_GUARD = 1 << 20 };
 
 static region_t real_region(const check_context_t *check, const view_use_t *use) {
   return use_region(check->program, use, &(run_inputs_t){.bases = check->bases});
 }
 
-static region_t all_of(const sandbox_t *box, void *bytes, memory_id_t memory) {
+static region_t whole_block(const sandbox_t *box, void *bytes, memory_id_t memory) {
   return (region_t){bytes, box->size, 1, box->size, memory};
 }
 
 /* Entering --------------------------------------------------------------------------------------------------------- */
 
-/* Each word is a NaN, as a float and as the top of a double, and differs by where it lies. */
-static void poison(char *image, size_t size) {
+/* Each word of poison is a NaN, both as a float and as the top half of a double. The words differ from each other, so
+ * poison that a node copies elsewhere shows as a change. */
+static void poison(char *contents, size_t size) {
   for (size_t at = 0; at < size; at += sizeof(uint32_t))
-    memcpy(image + at, &(uint32_t){0x7ff00000U | ((uint32_t)hash_mix(size, at) & 0xffffeU)}, sizeof(uint32_t));
+    memcpy(contents + at, &(uint32_t){0x7ff00000U | ((uint32_t)hash_mix(size, at) & 0xffffeU)}, sizeof(uint32_t));
 }
 
-/* An implicit view must stay at its home, and so must what may alias it. */
+/* Whether a view still needs a sandbox, and may have one. A node reaches an implicit view by a pointer of its own, so
+ * that view must stay where it is, and so must every other view of the same buffer. */
 static bool may_move(const check_context_t *check, const operation_t *op, const view_use_t *use) {
   for (uint32_t i = 0; i < op->uses.count; i++)
     if (op_use(check->program, op, i)->implicit && op_use(check->program, op, i)->buffer == use->buffer) return false;
@@ -34,17 +38,23 @@ static bool overlaps(const view_use_t *a, const view_use_t *b) {
   return a->replica == b->replica && rect_overlaps(a->area, b->area);
 }
 
+/* Grows a view until it contains each of the node's views that it overlaps. */
 static view_use_t surround(const check_context_t *check, const operation_t *op, view_use_t whole) {
-  for (uint32_t i = 0; i < op->uses.count; i++) {
-    const view_use_t *other = op_use(check->program, op, i);
-    if (!overlaps(other, &whole) || rect_contains(whole.area, other->area)) continue;
-    whole.area = rect_around(whole.area, other->area);
-    i = UINT32_MAX; /* it may now reach an earlier one */
+  bool grew = true;
+  while (grew) {
+    grew = false;
+    for (uint32_t i = 0; i < op->uses.count; i++) {
+      const view_use_t *other = op_use(check->program, op, i);
+      if (!overlaps(other, &whole) || rect_contains(whole.area, other->area)) continue;
+      whole.area = rect_around(whole.area, other->area);
+      grew = true;
+    }
   }
   return whole;
 }
 
-static kedge_status fill_box(const check_context_t *check, const operation_t *op, sandbox_t *box, kedge_error *error) {
+static kedge_status fill_sandbox(const check_context_t *check, const operation_t *op, sandbox_t *box,
+                                 kedge_error *error) {
   kedge_status status = KEDGE_OK;
   poison(box->before, box->size);
   for (uint32_t i = 0; i < op->uses.count && !status; i++) {
@@ -56,12 +66,12 @@ static kedge_status fill_box(const check_context_t *check, const operation_t *op
                             error);
   }
   return status ? status
-                : backend_copy(check->backend, check->worker, all_of(box, box->block, box->real.memory),
-                               all_of(box, box->before, MEMORY_PAGEABLE), error);
+                : backend_copy(check->backend, check->worker, whole_block(box, box->block, box->real.memory),
+                               whole_block(box, box->before, MEMORY_PAGEABLE), error);
 }
 
-static kedge_status add_box(const check_context_t *check, const operation_t *op, const view_use_t *use,
-                            kedge_error *error) {
+static kedge_status add_sandbox(const check_context_t *check, const operation_t *op, const view_use_t *use,
+                                kedge_error *error) {
   sandbox_t *box = malloc(sizeof *box);
   if (!box) return error_no_memory(error);
   *box = (sandbox_t){.next = check->sandboxes[op->node], .whole = surround(check, op, *use)};
@@ -71,16 +81,17 @@ static kedge_status add_box(const check_context_t *check, const operation_t *op,
   box->margin = guard + (uintptr_t)box->real.data % REPLICA_ALIGNMENT;
   box->size =
       align_up(box->margin + (box->real.rows - 1) * box->real.pitch + box->real.row_bytes + guard, REPLICA_ALIGNMENT);
-  if (!(box->before = malloc(box->size))) return error_no_memory(error);
+  box->before = malloc(box->size);
+  if (!box->before) return error_no_memory(error);
   kedge_status status = pool_take(check->pool, box->real.memory, box->size, &box->block, error);
-  return status ? status : fill_box(check, op, box, error);
+  return status ? status : fill_sandbox(check, op, box, error);
 }
 
 kedge_status sandbox_enter(const check_context_t *check, const operation_t *op, kedge_error *error) {
   kedge_status status = find_foreign_pointer(check, &check->program->ops.items[op->whole], error);
   for (uint32_t i = 0; i < op->uses.count && !status; i++)
     if (may_move(check, op, op_use(check->program, op, i)))
-      status = add_box(check, op, op_use(check->program, op, i), error);
+      status = add_sandbox(check, op, op_use(check->program, op, i), error);
   return status;
 }
 
@@ -93,9 +104,10 @@ static bool is_untouched(const sandbox_t *box, const view_use_t *use, char *afte
   return true;
 }
 
-/* A callback at a view's home may have written it through a pointer of its own, and then there is nothing to bring. */
-static kedge_status bring_back(const check_context_t *check, const operation_t *op, const sandbox_t *box, char *after,
-                               kedge_error *error) {
+/* Copies the views that the node wrote to their replicas. A callback may have written a home through a pointer of its
+ * own, and left the sandbox untouched. Copying that back would undo its work. */
+static kedge_status copy_back(const check_context_t *check, const operation_t *op, const sandbox_t *box, char *after,
+                              kedge_error *error) {
   const program_t *program = check->program;
   kedge_status status = KEDGE_OK;
   for (uint32_t i = 0; i < op->uses.count && !status; i++) {
@@ -117,20 +129,22 @@ kedge_status sandbox_leave(const check_context_t *check, const operation_t *op, 
   for (const sandbox_t *box = check->sandboxes[op->node]; box && !status; box = box->next) {
     char *after = malloc(box->size);
     if (!after) return error_no_memory(error);
-    status = backend_copy(check->backend, check->worker, all_of(box, after, MEMORY_PAGEABLE),
-                          all_of(box, box->block, box->real.memory), error);
+    status = backend_copy(check->backend, check->worker, whole_block(box, after, MEMORY_PAGEABLE),
+                          whole_block(box, box->block, box->real.memory), error);
     if (!status) status = find_stray_write(check, op, box, after, error);
-    if (!status) status = bring_back(check, op, box, after, error);
+    if (!status) status = copy_back(check, op, box, after, error);
     free(after);
   }
   return status;
 }
 
 void sandbox_discard(const check_context_t *check, const operation_t *op) {
-  for (sandbox_t *box; (box = check->sandboxes[op->node]); free(box)) {
+  while (check->sandboxes[op->node]) {
+    sandbox_t *box = check->sandboxes[op->node];
     check->sandboxes[op->node] = box->next;
     pool_give_back(check->pool, box->block);
     free(box->before);
+    free(box);
   }
   FOR_RANGE (i, op->uses) check->moved[i] = NULL;
 }

@@ -2,21 +2,22 @@
 
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
+/* Names the first node that reads past the `size` bytes of params that the submit gave. */
 static kedge_status refuse_params(const program_t *program, size_t size, kedge_error *error) {
   const declaration_t *declared = program->declared;
   for (uint32_t node = 0; node < declared->nodes.count; node++)
     FOR_RANGE (i, declared->nodes.items[node].arguments) {
-      const argument_t *given = &declared->arguments.items[i];
-      if (given->kind != ARGUMENT_PARAM || given->source + given->size <= size) continue;
+      const argument_t *argument = &declared->arguments.items[i];
+      if (argument->kind != ARGUMENT_PARAM || argument->source + argument->size <= size) continue;
       REFUSE("%s reads bytes [%u, %u) of the run's params, which has %zu: set `params` and `params_size`",
-             node_label(declared, node).text, given->source, given->source + given->size, size);
+             node_label(declared, node).text, argument->source, argument->source + argument->size, size);
       if (error) error->node = node_handle(declared, node);
       return KEDGE_ERROR_INVALID;
     }
   return KEDGE_ERROR_INVALID;
 }
 
-/* Its position among the plan's externals, or NONE. */
+/* Returns the buffer's position among the plan's externals, or NONE. */
 static uint32_t find_external(const kedge_plan *plan, uint32_t buffer) {
   uint32_t rank = indices_rank(plan->externals.items, plan->externals.count, buffer);
   return rank < plan->externals.count && plan->externals.items[rank] == buffer ? rank : NONE;
@@ -57,15 +58,15 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
 static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error) {
   const program_t *program = &run->plan->program;
   FOR_EACH (shifting, program->shifting) {
-    const replica_t *held = &program->replicas.items[shifting->replica];
+    const replica_t *replica = &program->replicas.items[shifting->replica];
     uint32_t buffer = program->replicas.items[shifting->home].buffer;
     uintptr_t home = run->bound.items[find_external(run->plan, buffer)].begin;
-    size_t lead = alignment_lead(&shifting->needs, home, held->lead);
-    if (lead + replica_extent(program, held) > replica_space(program, held))
+    size_t lead = alignment_lead(&shifting->needs, home, replica->lead);
+    if (lead + replica_extent(program, replica) > replica_space(program, replica))
       return error_set(error, KEDGE_ERROR_NO_MEMORY,
                        "%s: the memory limit leaves no room on device %d to align its replica like its binding: align "
                        "the binding to %d bytes, or raise memory_limit",
-                       program_buffer_label(program, buffer).text, held->memory, REPLICA_ALIGNMENT);
+                       program_buffer_label(program, buffer).text, replica->memory, REPLICA_ALIGNMENT);
   }
   return KEDGE_OK;
 }
@@ -78,7 +79,7 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
   if (desc->params) memcpy(run->params, desc->params, plan->program.params_size);
 
   if (desc->binding_count && !desc->bindings) return REFUSE("the %zu bindings are at NULL", desc->binding_count);
-  FOR_EACH (home, run->bound) home->begin = 0;
+  FOR_EACH (home, run->bound) home->begin = 0; /* This marks a buffer as not yet bound. */
   kedge_status status = KEDGE_OK;
   for (size_t i = 0; i < desc->binding_count && !status; i++)
     status = take_binding(run, &desc->bindings[i], i + 1, error);
@@ -90,9 +91,9 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
   if (status) return status;
 
   homes_sort(run->bound);
-  if ((status = homes_refuse_conflict(declared, run->bound, run->bound, error)) ||
-      (status = homes_refuse_conflict(declared, run->bound, plan->homes, error)))
-    return status;
+  status = homes_refuse_conflict(declared, run->bound, run->bound, error);
+  if (!status) status = homes_refuse_conflict(declared, run->bound, plan->homes, error);
+  if (status) return status;
   return homes_check_again(plan->runtime, declared, plan->usages, plan->homes, &run->fixed_allocations, error);
 }
 
@@ -108,9 +109,9 @@ kedge_status run_follow_streams(kedge_run *run, const kedge_run_desc *desc, kedg
     kedge_stream stream = desc->after[i];
     backend_event_t *fence;
     kedge_status status = runtime_check_stream(runtime, &stream, error);
-    if (status || (status = runtime->backend->ops->fence_stream(runtime->backend, stream, &fence, error)))
-      return status;
-    if (fence) run->after[run->after_count++] = fence;
+    if (!status) status = runtime->backend->ops->fence_stream(runtime->backend, stream, &fence, error);
+    if (status) return status;
+    if (fence) run_add_fence(run, fence);
   }
   run->stream_count = run->after_count;
   return KEDGE_OK;

@@ -13,25 +13,25 @@ kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error
   DEFER_CANCELLATION();
   kedge_status status = check_call(plan, "plan", out, error);
   if (status) return status;
-  blocked_signals_t held = write_signals_block();
+  blocked_signals_t blocked = write_signals_block();
   status = dot_write(&plan->program, out, error);
-  write_signals_restore(&held, ferror(out));
+  write_signals_restore(&blocked, ferror(out));
   return status;
 }
 
 static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) {
-  snapshot_t found = {0};
+  snapshot_t chain = {0};
   kedge_error result;
   mutex_lock(&run->plan->runtime->lock);
-  run_state_t state = atomic_load(&run->state);
-  bool whole = state == RUN_ENDED || wait_chain_find(run, &found);
+  run_state_t state = run_state(run);
+  bool complete = state == RUN_ENDED || wait_chain_find(run, &chain);
   error_copy(&result, &run->error);
   const replay_failures_t failures = run->plan->replay_failures;
   mutex_unlock(&run->plan->runtime->lock);
-  if (!whole) return error_no_memory(error);
+  if (!complete) return error_no_memory(error);
 
   /* A drained run has done its work, but may still wait to end. */
-  kedge_status status = found.length ? snapshot_write(&found, out, error) : KEDGE_OK;
+  kedge_status status = chain.length ? snapshot_write(&chain, out, error) : KEDGE_OK;
   if (status || state < RUN_DRAINED) return status;
   status = run->timeline ? report_write(run->timeline, out, error)
                          : report_write_untraced(&run->plan->program, run->sequence, &result, out, error);
@@ -43,9 +43,9 @@ kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error
   if (!run) return check_call(NULL, "run", out, error);
   kedge_status status = check_call(run->plan, "run", out, error);
   if (status) return status;
-  blocked_signals_t held = write_signals_block();
+  blocked_signals_t blocked = write_signals_block();
   status = write_report((kedge_run *)run, out, error);
-  write_signals_restore(&held, ferror(out));
+  write_signals_restore(&blocked, ferror(out));
   return status;
 }
 

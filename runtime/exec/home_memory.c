@@ -37,7 +37,7 @@ typedef struct {
   uintptr_t begin, end; /* of its used bytes */
   kedge_error *error;
 
-  /* How far the verdict holds, which may be past the home's end, and whether it covers writing there. */
+  /* Up to which address the verdict is true, which may be past the home's end, and whether it covers writing. */
   uintptr_t valid_until;
   bool writable;
 } judgement_t;
@@ -101,8 +101,10 @@ static kedge_status judge_pageable(judgement_t *judged) {
       if (at < until) return refuse(judged, at, NOT_MAPPED);
       continue;
     }
-    if (may_write && !judged->writable && (first_write = next_access(judged, at, true)) < until)
-      return refuse(judged, first_write, READ_ONLY);
+    if (may_write && !judged->writable) {
+      first_write = next_access(judged, at, true);
+      if (first_write < until) return refuse(judged, first_write, READ_ONLY);
+    }
     at = until;
   }
   return KEDGE_OK;

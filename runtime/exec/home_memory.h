@@ -25,7 +25,7 @@ typedef struct {
   const used_view_t *views;
 } home_usage_t;
 
-/* Returns one for each buffer. */
+/* Returns an array with the usage of each buffer. */
 const home_usage_t *home_usage_find(const declaration_t *, arena_t *);
 
 /* Sets the home's `memory` and `allocation`, or refuses it by name. */

@@ -5,12 +5,15 @@ home_span_t home_span_of(const declaration_t *declared, uint32_t index, const vo
   uintptr_t begin = (uintptr_t)base;
   size_t extent = MIN(buffer_extent(buffer), UINTPTR_MAX - begin), row_bytes = buffer->count * buffer->element_size;
   bool has_gaps = buffer->rows > 1 && buffer->pitch != row_bytes;
-  return (home_span_t){
-      begin,           begin + extent,    has_gaps ? row_bytes : extent, has_gaps ? buffer->pitch : extent,
-      .buffer = index, .written = written};
+  return (home_span_t){.begin = begin,
+                       .end = begin + extent,
+                       .row_bytes = has_gaps ? row_bytes : extent,
+                       .pitch = has_gaps ? buffer->pitch : extent,
+                       .buffer = index,
+                       .written = written};
 }
 
-/* A Shell sort, since qsort may allocate and a warm submit does not. */
+/* This is a Shell sort, since qsort may allocate, and a submit should not. */
 void homes_sort(home_set_t homes) {
   for (uint32_t gap = homes.count; gap > 1;) {
     gap = gap / 3 + 1;
@@ -22,9 +25,13 @@ void homes_sort(home_set_t homes) {
     }
   }
   uintptr_t reach = 0;
-  FOR_EACH (home, homes) home->reach = reach = MAX(reach, home->end);
+  FOR_EACH (home, homes) {
+    reach = MAX(reach, home->end);
+    home->reach = reach;
+  }
 }
 
+/* Whether the bytes [begin, end) include one of the home's, and do not just lie in a gap between its rows. */
 static bool meets_row(const home_span_t *home, uintptr_t begin, uintptr_t end) {
   if (begin >= home->end || end <= home->begin) return false;
   if (begin <= home->begin) return true;
@@ -32,7 +39,7 @@ static bool meets_row(const home_span_t *home, uintptr_t begin, uintptr_t end) {
   return into_row < home->row_bytes || end - begin > home->pitch - into_row;
 }
 
-/* Rows may interleave, as the columns of one matrix do. With equal pitches, all rows lie alike. */
+/* Rows may interleave, as those of two columns of one matrix do. If the pitches are equal, the first row decides. */
 bool homes_share_a_byte(const home_span_t *a, const home_span_t *b) {
   if (a->begin < b->begin) return homes_share_a_byte(b, a);
   for (uintptr_t row = a->begin; row < a->end && row < b->end; row += a->pitch) {
@@ -42,6 +49,8 @@ bool homes_share_a_byte(const home_span_t *a, const home_span_t *b) {
   return false;
 }
 
+/* Looks each home of the smaller set up in the larger. A binary search finds the last home that begins before it ends,
+ * and `reach` tells how far back from there an overlap can be. */
 static bool find_conflict(home_set_t few, home_set_t many, const home_span_t **first, const home_span_t **second) {
   if (few.count > many.count) return find_conflict(many, few, second, first);
   FOR_EACH (home, few) {
@@ -51,8 +60,9 @@ static bool find_conflict(home_set_t few, home_set_t many, const home_span_t **f
       if (many.items[middle].begin < home->end) low = middle + 1;
       else high = middle;
     }
-    while (low-- && many.items[low].reach > home->begin) {
-      *first = &many.items[low], *second = home;
+    for (uint32_t i = low; i > 0 && many.items[i - 1].reach > home->begin; i--) {
+      *first = &many.items[i - 1];
+      *second = home;
       if ((home->written || (*first)->written) && homes_share_a_byte(home, *first)) return true;
     }
   }

@@ -7,14 +7,18 @@
 #include "exec/wait_chain.h"
 
 static kedge_runtime *runtime_of(const kedge_run *run) { return run->plan->runtime; }
-static kedge_run *run_of(job_t *job) { return CONTAINER_OF(job, kedge_run, watch.job); }
+static kedge_run *run_of_job(job_t *job) { return CONTAINER_OF(job, kedge_run, watch.job); }
 
 static void set_state(kedge_run *run, run_state_t state) {
+  assert(mutex_is_held(&runtime_of(run)->lock));
+  assert(state == run_state(run) + 1 || (run_state(run) == RUN_QUEUED && state == RUN_DRAINED));
   atomic_store(&run->state, state);
   wait_wake_sleepers(run);
 }
 
+/* Makes a run wait for an earlier one. Since no run waits for a later one, runs cannot deadlock. */
 static void block(kedge_run *run, kedge_run *blocker) {
+  assert(!run->blocker && blocker->sequence < run->sequence);
   run->blocker = blocker;
   LIST_INSERT_HEAD(&blocker->blocked, run, among_blocked);
 }
@@ -26,29 +30,33 @@ static void unblock(kedge_run *run) {
 
 /* Starting --------------------------------------------------------------------------------------------------------- */
 
-/* The first free one is the warmest. */
+/* Returns the first free slot, whose memory is the likeliest to be in the cache. If none is free, a plan with no host
+ * work can queue its run on the device behind an issued one, so this returns the slot whose last run is the oldest.
+ * Returns NULL if the run must wait. */
 static run_slot_t *choose_slot(const kedge_plan *plan) {
-  run_slot_t *least_ahead = NULL;
+  run_slot_t *oldest = NULL;
   FOR_EACH (slot, plan->slots) {
     if (!slot->live_runs) return slot;
-    bool open =
+    bool has_room =
         !plan->program.has_host_work && slot->live_runs < MOST_RUNS_IN_SLOT && run_state(slot->run) >= RUN_ISSUED;
-    if (open && (!least_ahead || slot->run->sequence < least_ahead->run->sequence)) least_ahead = slot;
+    if (has_room && (!oldest || slot->run->sequence < oldest->run->sequence)) oldest = slot;
   }
-  return least_ahead;
+  return oldest;
 }
 
-static void start(job_t *job, thread_context_t *thread);
+static void start_after_fences(job_t *job, thread_context_t *thread);
 
 static void pass_fence(job_t *job, thread_context_t *thread) {
-  kedge_run *run = run_of(job);
-  fence_release(runtime_of(run)->backend, run->after[--run->after_count]);
-  start(job, thread);
+  kedge_run *run = run_of_job(job);
+  run->after_count--;
+  fence_release(runtime_of(run)->backend, run->after[run->after_count]);
+  start_after_fences(job, thread);
 }
 
-/* Segments wait for fences on the device. Where those are not all of the run, the host waits for them first. */
-static void start(job_t *job, thread_context_t *thread) {
-  kedge_run *run = run_of(job);
+/* A segment waits for the run's fences on the device, at no cost to the host. Host work cannot do that. So if the run
+ * has host work, or has no segment, the host first polls the fences one after another. */
+static void start_after_fences(job_t *job, thread_context_t *thread) {
+  kedge_run *run = run_of_job(job);
   const program_t *program = &run->plan->program;
   if (run->after_count && (program->has_host_work || !program->segments.count))
     poller_add(&runtime_of(run)->poller, &run->watch, run->after[run->after_count - 1], pass_fence, thread);
@@ -59,10 +67,12 @@ static void leave_queue(kedge_run *run) {
   kedge_plan *plan = run->plan;
   plan->queued--;
   if (plan->next_to_start != run) return;
-  do plan->next_to_start = plan->next_to_start->newer;
-  while (plan->next_to_start && run_state(plan->next_to_start) != RUN_QUEUED);
+  kedge_run *next = run->newer;
+  while (next && run_state(next) != RUN_QUEUED) next = next->newer; /* Cancelled runs have left the queue already. */
+  plan->next_to_start = next;
 }
 
+/* Gives a queued run a slot, and defers its first steps. Returns false if the run must wait. */
 static bool try_start(kedge_run *run, thread_context_t *thread) {
   kedge_plan *plan = run->plan;
   run_slot_t *slot = run->blocker ? NULL : choose_slot(plan);
@@ -77,24 +87,32 @@ static bool try_start(kedge_run *run, thread_context_t *thread) {
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
   plan->last_started = run;
-  job_defer(thread, &run->watch.job, start);
+  job_defer(thread, &run->watch.job, start_after_fences);
   return true;
 }
 
-/* A plan's runs start in the order submitted. */
+/* A plan's runs start in the order submitted, so this stops at the first that cannot. */
 static void start_queued(kedge_plan *plan, thread_context_t *thread) {
-  while (plan->next_to_start && try_start(plan->next_to_start, thread)) {
-  }
+  bool started = true;
+  while (started && plan->next_to_start) started = try_start(plan->next_to_start, thread);
+}
+
+/* The counters belong to the user, and runtimes may share one, so the runtime's lock does not guard them. */
+static void draw_tickets(kedge_run *run) {
+  const declaration_t *declared = run->plan->program.declared;
+  for (uint32_t i = 0; i < declared->tickets.count; i++)
+    run->tickets[i] = __atomic_fetch_add(declared->tickets.items[i], 1, __ATOMIC_RELAXED);
 }
 
 void run_accept(kedge_run *run, thread_context_t *thread) {
   kedge_plan *plan = run->plan;
   kedge_runtime *runtime = plan->runtime;
-  run->sequence = ++runtime->submitted;
-  run->index = plan->submitted++;
-  uint64_t *ticket = run->tickets;
-  FOR_EACH (counter, plan->program.declared->tickets) /* atomic, since runtimes may share one */
-    *ticket++ = __atomic_fetch_add(*counter, 1, __ATOMIC_RELAXED);
+  assert(mutex_is_held(&runtime->lock));
+  runtime->submitted++;
+  run->sequence = runtime->submitted;
+  run->index = plan->submitted;
+  plan->submitted++;
+  draw_tickets(run);
   plan->references++;
   plan->queued++;
   if (!runtime->active) mailbox_set_busy(&runtime->mailbox, true);
@@ -106,38 +124,45 @@ void run_accept(kedge_run *run, thread_context_t *thread) {
 
 /* Ending ----------------------------------------------------------------------------------------------------------- */
 
-static void end(job_t *job, thread_context_t *thread);
+static void end_run(job_t *job, thread_context_t *thread);
 
-/* The progress thread calls none of the user's code, and freeing a plan closes its stream states and releases what
- * it keeps. */
-static void conclude(kedge_run *run, thread_context_t *thread) {
+/* Chooses the thread that ends a drained run. The user's code must not run on a thread that only polls, so a worker or
+ * the loop gets the job if there is an on_done. A worker also gets it if the plan has stream states or finalizers,
+ * since the end of the run may free the plan, which calls those.
+ *
+ * A run that followed others by their fences may be seen to drain before they are, and then waits for them to end. */
+static void schedule_end(kedge_run *run, thread_context_t *thread) {
+  assert(mutex_is_held(&runtime_of(run)->lock) && run_state(run) == RUN_DRAINED);
   const declaration_t *declared = run->plan->program.declared;
   kedge_run *blocker = run->follows_by_fence ? order_find_earlier(run) : NULL;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop)
-    mailbox_post(&runtime_of(run)->mailbox, run->plan->loop_queue, &run->watch.job, end);
+    mailbox_post(&runtime_of(run)->mailbox, run->plan->loop_queue, &run->watch.job, end_run);
   else if (run->on_done || declared->states.count || declared->finalizers)
-    workers_keep_or_post(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end, thread);
-  else job_defer(thread, &run->watch.job, end);
+    workers_keep_or_post(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end_run, thread);
+  else job_defer(thread, &run->watch.job, end_run);
 }
 
-/* After a change of state: whatever waited for this run looks again. */
-static void reconsider(kedge_run *run, thread_context_t *thread) {
+/* Lets the runs that wait for this one, or for a slot of its plan, try again. */
+static void release_blocked(kedge_run *run, thread_context_t *thread) {
   /* A run that blocks on this one again goes to the head of the list, so the walk does not meet it twice. */
-  for (kedge_run *next, *waiting = LIST_FIRST(&run->blocked); waiting; waiting = next) {
-    next = LIST_NEXT(waiting, among_blocked);
+  kedge_run *waiting = LIST_FIRST(&run->blocked);
+  while (waiting) {
+    kedge_run *next = LIST_NEXT(waiting, among_blocked);
     unblock(waiting);
-    if (run_state(waiting) == RUN_DRAINED) conclude(waiting, thread);
+    if (run_state(waiting) == RUN_DRAINED) schedule_end(waiting, thread);
     else start_queued(waiting->plan, thread);
+    waiting = next;
   }
   start_queued(run->plan, thread);
 }
 
-static void end(job_t *job, thread_context_t *thread) {
-  kedge_run *run = run_of(job);
+static void end_run(job_t *job, thread_context_t *thread) {
+  kedge_run *run = run_of_job(job);
   kedge_runtime *runtime = runtime_of(run);
   backend_event_t *fence = run->fence;
-  run_release_fences(run); /* if it never started */
+  assert(mutex_none_held_from(&runtime->lock));
+  run_release_fences(run); /* A run that never started still has them. */
   if (run->timeline) env_files_add_run(&runtime->env_files, run->timeline);
   if (run->on_done) run->on_done(&run->error, run->user);
 
@@ -146,7 +171,8 @@ static void end(job_t *job, thread_context_t *thread) {
   wait_chain_forget_run(run);
   if (run->plan->last_started == run) run->plan->last_started = NULL;
   set_state(run, RUN_ENDED);
-  reconsider(run, thread);
+  release_blocked(run, thread);
+  assert(LIST_EMPTY(&run->blocked) && !run->blocker && !run->cancellable_tasks);
   if (!runtime->active) mailbox_set_busy(&runtime->mailbox, false);
   kedge_plan *unused = run_drop(run);
   mutex_unlock(&runtime->lock);
@@ -163,18 +189,20 @@ static void finish_timeline(kedge_run *run) {
   tracing_share_launch_times(run->timeline);
 }
 
-static void drain(job_t *job, thread_context_t *thread) {
-  kedge_run *run = run_of(job);
+/* Drains an issued run, whose fence has been reached, or which needed none. */
+static void finish_device_work(job_t *job, thread_context_t *thread) {
+  kedge_run *run = run_of_job(job);
   if (run->fence && run->watch.failed) steps_wait_for_device(run, NONE, thread);
   if (run->slot->backend_slot) runtime_of(run)->backend->ops->flush_output(run->slot->backend_slot);
   if (run->timeline) finish_timeline(run);
   mutex_lock(&runtime_of(run)->lock);
   set_state(run, RUN_DRAINED);
-  conclude(run, thread);
+  schedule_end(run, thread);
   mutex_unlock(&runtime_of(run)->lock);
 }
 
 void run_steps_done(kedge_run *run, thread_context_t *thread) {
+  assert(run_state(run) == RUN_STARTED && !atomic_load(&run->sinks_left));
   kedge_runtime *runtime = runtime_of(run);
   backend_t *backend = runtime->backend;
   backend_event_t *fence = NULL;
@@ -191,15 +219,16 @@ void run_steps_done(kedge_run *run, thread_context_t *thread) {
   mutex_lock(&runtime->lock);
   run->fence = fence;
   set_state(run, RUN_ISSUED);
-  reconsider(run, thread);
+  release_blocked(run, thread);
   mutex_unlock(&runtime->lock);
-  if (fence) poller_add(&runtime->poller, &run->watch, fence, drain, thread);
-  else drain(&run->watch.job, thread);
+  if (fence) poller_add(&runtime->poller, &run->watch, fence, finish_device_work, thread);
+  else finish_device_work(&run->watch.job, thread);
 }
 
 /* Cancelling ------------------------------------------------------------------------------------------------------- */
 
 void run_cancel(kedge_run *run, const kedge_error *reason, thread_context_t *thread) {
+  assert(mutex_is_held(&runtime_of(run)->lock));
   if (run_state(run) >= RUN_DRAINED) return;
   error_rank_t rank = rank_of_stop(reason);
   if (rank > run->error_rank) {
@@ -212,14 +241,14 @@ void run_cancel(kedge_run *run, const kedge_error *reason, thread_context_t *thr
   if (skips_more && run_state(run) == RUN_STARTED) steps_reclaim_cancelled(run, thread);
   pending_notify_cancel(run, thread);
 
-  /* With on_skip to call it must take its turn like any run. Otherwise it can leave the queue now. */
+  /* A queued run can end at once, unless it has an on_skip to call. Then it must start and take its turn. */
   if (run_state(run) != RUN_QUEUED || run->plan->has_on_skip) return;
   unblock(run);
   leave_queue(run);
   run->follows_by_fence = false;
   if (run->timeline) finish_timeline(run);
   set_state(run, RUN_DRAINED);
-  conclude(run, thread);
+  schedule_end(run, thread);
 }
 
 void runs_stop_all(kedge_runtime *runtime, const kedge_error *reason, thread_context_t *thread) {

@@ -26,6 +26,7 @@ static const char *read_number(const char *text, uint64_t *number) {
   return end;
 }
 
+/* Reads a variable as a whole number, or as 0 if it is not set. Returns false if it is anything else. */
 static bool number_from(const char *name, uint64_t *number) {
   *number = 0;
   env_value_t value = env_read(name);
@@ -46,22 +47,24 @@ static kedge_status read_backend(kedge_runtime_desc *desc, kedge_error *error) {
   if ((unsigned)desc->backend > KEDGE_BACKEND_CPU)
     return error_set(error, KEDGE_ERROR_INVALID, "`backend` is %d, which is no kedge_backend", (int)desc->backend);
   if (desc->backend || !*name || strcasecmp(name, "auto") == 0) return KEDGE_OK;
-  desc->backend = strcasecmp(name, "cuda") == 0  ? KEDGE_BACKEND_CUDA
-                  : strcasecmp(name, "cpu") == 0 ? KEDGE_BACKEND_CPU
-                                                 : KEDGE_BACKEND_AUTO;
+  if (strcasecmp(name, "cuda") == 0) desc->backend = KEDGE_BACKEND_CUDA;
+  if (strcasecmp(name, "cpu") == 0) desc->backend = KEDGE_BACKEND_CPU;
   return desc->backend ? KEDGE_OK : refuse(error, "KEDGE_BACKEND", "cuda or cpu");
 }
 
 static kedge_status read_device_list(runtime_options_t *options, const char *text, kedge_error *error) {
-  for (options->desc.ordinals = options->ordinals;; text++) {
+  options->desc.ordinals = options->ordinals;
+  for (;;) {
     uint64_t ordinal;
     text = read_number(text, &ordinal);
     if (!text || ordinal > INT32_MAX || (*text && *text != ','))
       return refuse(error, "KEDGE_DEVICES", "ordinals between commas, such as 0,1");
     if (options->desc.device_count == MAX_DEVICES)
       return error_set(error, KEDGE_ERROR_LIMIT, "KEDGE_DEVICES names more than %d devices", MAX_DEVICES);
-    options->ordinals[options->desc.device_count++] = (int)ordinal;
+    options->ordinals[options->desc.device_count] = (int)ordinal;
+    options->desc.device_count++;
     if (!*text) return KEDGE_OK;
+    text++; /* past the comma */
   }
 }
 
@@ -104,7 +107,7 @@ static kedge_status read_workers(kedge_runtime_desc *desc, kedge_error *error) {
   if (count > MAX_WORKERS)
     return error_set(error, KEDGE_ERROR_LIMIT, "%s is %llu, and the limit is %d workers",
                      desc->workers ? "`workers`" : "KEDGE_WORKERS", (unsigned long long)count, MAX_WORKERS);
-  /* Callbacks often wait for files, so even a small machine gets a few. */
+
   desc->workers =
       count ? (int)count : (int)MIN(MAX(uv_available_parallelism(), FEWEST_DEFAULT_WORKERS), MOST_DEFAULT_WORKERS);
   return KEDGE_OK;

@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* An operation's outcome is written before its step ends, and read only by what follows it. */
+/* The outcomes need no lock. An operation's outcome is written before its step ends, and only what follows it reads
+ * that. */
 bool op_must_skip(const kedge_run *run, uint32_t index) {
   kedge_run *shared = (kedge_run *)run;
   if (!atomic_load_explicit(&shared->has_skips, memory_order_acquire)) return false;
@@ -24,9 +25,10 @@ static void set_outcome(kedge_run *run, uint32_t op, uint8_t outcome) {
 static bool follows_failure(const kedge_run *run, uint32_t op) {
   const program_t *program = &run->plan->program;
   FOR_RANGE (i, program->ops.items[op].edges) {
-    uint8_t fed =
-        program->edges.items[i].propagates_skip ? run->slot->outcomes[program->edges.items[i].from] : OUTCOME_FINE;
-    if (fed == OUTCOME_FAILED || fed == OUTCOME_SKIPPED_BY_FAILURE) return true;
+    const edge_t *edge = &program->edges.items[i];
+    if (!edge->propagates_skip) continue;
+    uint8_t outcome = run->slot->outcomes[edge->from];
+    if (outcome == OUTCOME_FAILED || outcome == OUTCOME_SKIPPED_BY_FAILURE) return true;
   }
   return false;
 }
@@ -83,14 +85,16 @@ void run_fail(void *context, uint32_t op, const kedge_error *cause) {
 }
 
 static kedge_outcome public_outcome(uint8_t outcome) {
-  return outcome == OUTCOME_FINE ? KEDGE_NODE_DONE : outcome == OUTCOME_FAILED ? KEDGE_NODE_FAILED : KEDGE_NODE_SKIPPED;
+  if (outcome == OUTCOME_FINE) return KEDGE_NODE_DONE;
+  return outcome == OUTCOME_FAILED ? KEDGE_NODE_FAILED : KEDGE_NODE_SKIPPED;
 }
 
-/* Without memory for them the outcomes stay unknown, which spoils nothing else. */
+/* If memory runs out, kedge_run_outcome gives KEDGE_NODE_UNKNOWN, and nothing else is affected. */
 void run_keep_outcomes(kedge_run *run) {
   const program_t *program = &run->plan->program;
   if (!atomic_load(&run->has_skips)) return;
-  run->outcomes_kept = run->slot->outcomes_set = true;
+  run->outcomes_kept = true;
+  run->slot->outcomes_set = true;
   run->node_outcomes = calloc(program->declared->nodes.count + 1, 1);
   for (uint32_t i = 0; run->node_outcomes && i < program->ops.count; i++) {
     uint32_t node = program->ops.items[i].node;
@@ -99,7 +103,7 @@ void run_keep_outcomes(kedge_run *run) {
   }
 }
 
-/* Operations lie in the order of their nodes, and a node's last speaks for it. */
+/* A node's outcome is that of its last operation. The lowered operations are in the order of their nodes. */
 static uint32_t last_op_of(const program_t *program, uint32_t node) {
   uint32_t low = 0, high = program->lowered_count;
   while (low < high) {
@@ -110,18 +114,18 @@ static uint32_t last_op_of(const program_t *program, uint32_t node) {
   return low - 1;
 }
 
-/* The host sees device work end only where it has a mark, so a live run knows just its host work. */
+/* The host does not see each launch end, so the outcome of device work is unknown until the run is drained. */
 static kedge_outcome find_outcome(kedge_run *run, uint32_t node) {
+  assert(mutex_is_held(&run->plan->runtime->lock));
   const program_t *program = &run->plan->program;
-  uint32_t index = last_op_of(program, node), own_step = program->ops.items[index].step;
-  run_state_t state = atomic_load(&run->state);
+  uint32_t index = last_op_of(program, node), step = program->ops.items[index].step;
+  run_state_t state = run_state(run);
   if (state == RUN_QUEUED) return KEDGE_NODE_UNKNOWN;
-  if (!run->slot) return KEDGE_NODE_SKIPPED;
-  if (own_step == NONE && (state < RUN_DRAINED || atomic_load(&run->backend_failed))) return KEDGE_NODE_UNKNOWN;
+  if (!run->slot) return KEDGE_NODE_SKIPPED; /* It was cancelled before it started. */
+  if (step == NONE && (state < RUN_DRAINED || atomic_load(&run->backend_failed))) return KEDGE_NODE_UNKNOWN;
   if (state == RUN_STARTED)
-    return atomic_load(&run->slot->steps[own_step].ended_in) == run->sequence
-               ? public_outcome(run->slot->outcomes[index])
-               : KEDGE_NODE_UNKNOWN;
+    return atomic_load(&run->slot->steps[step].ended_in) == run->sequence ? public_outcome(run->slot->outcomes[index])
+                                                                          : KEDGE_NODE_UNKNOWN;
   if (!run->outcomes_kept) return KEDGE_NODE_DONE;
   return run->node_outcomes ? public_outcome(run->node_outcomes[node]) : KEDGE_NODE_UNKNOWN;
 }

@@ -1,4 +1,4 @@
-/* Plan handles: gathers the facts, calls the planner, and allocates. */
+/* Makes and frees plans. Making one gathers the facts about the machine, calls the planner, and allocates the slots. */
 #include "exec/plan.h"
 
 #include "base/desc.h"
@@ -68,7 +68,7 @@ static void locate_homes(builder_t *state) {
                 buffer_label(declared, i).text);
     if (!buffer->count) continue;
     if (buffer->kind == BUFFER_EXTERNAL) ARRAY_PUSH(&plan->arena, plan->externals, i);
-    if (buffer->kind == BUFFER_STORE) { /* no other home can overlap it, so one byte stands for it */
+    if (buffer->kind == BUFFER_STORE) { /* No other home can overlap a store, so one byte stands for all of it. */
       uintptr_t base = (uintptr_t)buffer->store->shards[0].base;
       ARRAY_PUSH(&plan->arena, plan->homes,
                  (home_span_t){base, base + 1, 1, 1, .buffer = i, .written = plan->usages[i].written.end});
@@ -99,19 +99,21 @@ static void count_copy(kedge_plan_info *info, const program_t *program, const op
   memory_id_t from = use_replica(program, op_use(program, op, 0))->memory,
               to = use_replica(program, op_use(program, op, 1))->memory;
   size_t bytes = use_bytes(program, op_use(program, op, 0));
-  info->transfers += op_is_transfer(op);
+  if (op_is_transfer(op)) info->transfers++;
   if (!memory_is_device(from) && memory_is_device(to)) info->bytes_to_device += bytes;
   else if (memory_is_device(from) && !memory_is_device(to)) info->bytes_to_host += bytes;
   else if (memory_is_device(from) && from != to) info->bytes_between_devices += bytes;
 }
 
-static void count(kedge_plan_info *info, const program_t *program, int max_in_flight) {
+static void describe_program(kedge_plan_info *info, const program_t *program, int max_in_flight) {
   info->nodes = program->declared->nodes.count;
   info->segments = program->segments.count;
   FOR_EACH (op, program->ops)
     if (op->kind == OP_COPY) count_copy(info, program, op);
-  FOR_EACH (each, program->launches) info->launches += op_info(launch_op(program, each))->counts_as_launch;
-  FOR_EACH (each, program->edges) info->memory_edges += each->reason == REASON_MEMORY;
+  FOR_EACH (launch, program->launches)
+    if (op_info(launch_op(program, launch))->counts_as_launch) info->launches++;
+  FOR_EACH (edge, program->edges)
+    if (edge->reason == REASON_MEMORY) info->memory_edges++;
   for (int device = 0; device < MAX_DEVICES; device++)
     info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
 }
@@ -128,7 +130,7 @@ static void build(void *context) {
   must(plan, plan_program(&made, &plan->arena, state->graph->declared, &state->machine, NULL, &plan->trap.error));
   if (plan->runtime->verify)
     must(plan, verify_program(&made, state->graph->declared, &state->machine, &plan->trap.error));
-  count(&plan->info, &made, state->desc.max_in_flight);
+  describe_program(&plan->info, &made, state->desc.max_in_flight);
   /* What is verified and described is the program that runs when check mode is off. */
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards)
@@ -172,11 +174,14 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   *result = NULL;
   builder_t state = {.graph = graph, .loading = NONE};
   kedge_status status = runtime_refusal(runtime, error);
-  if (status || (status = kedge_graph_status(graph, error)) || (status = read_desc(&state.desc, desc, error)))
-    return status;
-  kedge_plan *plan = state.plan = calloc(1, sizeof *plan);
+  if (!status) status = kedge_graph_status(graph, error);
+  if (!status) status = read_desc(&state.desc, desc, error);
+  if (status) return status;
+  kedge_plan *plan = calloc(1, sizeof *plan);
   if (!plan) return error_no_memory(error);
-  runtime_retain(plan->runtime = runtime);
+  state.plan = plan;
+  runtime_retain(runtime);
+  plan->runtime = runtime;
   plan->arena.trap = &plan->trap;
   plan->references = 1;
   plan->replays = !state.desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
@@ -196,7 +201,12 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
 void plan_free(kedge_plan *plan) {
   if (!plan) return;
   kedge_runtime *runtime = plan->runtime;
-  for (kedge_run *run; (run = plan->spare_runs); run_free(run)) plan->spare_runs = run->older;
+  assert(!plan->oldest && mutex_none_held_from(&runtime->lock));
+  while (plan->spare_runs) {
+    kedge_run *run = plan->spare_runs;
+    plan->spare_runs = run->older;
+    run_free(run);
+  }
   order_forget_plan(plan);
   slots_destroy(plan);
   declaration_release(plan->program.declared);
@@ -211,7 +221,8 @@ void kedge_plan_destroy(kedge_plan *plan) {
   if (!plan || runtime_check(plan->runtime, NULL)) return;
   kedge_runtime *runtime = plan->runtime;
   mutex_lock(&runtime->lock);
-  bool last = !--plan->references;
+  plan->references--;
+  bool last = !plan->references;
   mutex_unlock(&runtime->lock);
   if (last) plan_free(plan);
 }

@@ -2,23 +2,33 @@
 
 #include <stdlib.h>
 
-/* A run's bindings, claims, tickets and params lie behind it, and a plan keeps ended runs, so a warm submit allocates
- * nothing. */
-kedge_run *run_new(kedge_plan *plan) {
+/* A plan keeps its released runs for reuse, so that a submit allocates nothing once the plan has run a few times. */
+static kedge_run *take_spare(kedge_plan *plan) {
   mutex_lock(&plan->runtime->lock);
   kedge_run *run = plan->spare_runs;
-  if (run) plan->spare_runs = run->older;
-  plan->spare_count -= run != NULL;
+  if (run) {
+    plan->spare_runs = run->older;
+    plan->spare_count--;
+  }
   mutex_unlock(&plan->runtime->lock);
+  return run;
+}
 
+/* One allocation has the run, and then its bindings, claims, tickets and params. */
+kedge_run *run_new(kedge_plan *plan) {
   uint32_t externals = plan->externals.count, tickets = plan->program.declared->tickets.count;
-  backend_event_t **after = run ? run->after : NULL;
-  size_t after_capacity = run ? run->after_capacity : 0;
-  if (run) free(run->node_outcomes);
-  else
+  kedge_run *run = take_spare(plan);
+  backend_event_t **after = NULL;
+  size_t after_capacity = 0;
+  if (run) {
+    free(run->node_outcomes);
+    after = run->after;
+    after_capacity = run->after_capacity;
+  } else {
     run = malloc(sizeof *run + externals * (sizeof(home_span_t) + sizeof(home_claim_t)) + tickets * sizeof(uint64_t) +
                  plan->program.params_size);
-  if (!run) return NULL;
+    if (!run) return NULL;
+  }
   memset(run, 0, offsetof(kedge_run, error));
   error_clear(&run->error);
   run->plan = plan;
@@ -44,7 +54,10 @@ static void keep_spare(kedge_run *run) {
     run_free(run);
     return;
   }
-  if (run->timeline) free(run->timeline), run->timeline = NULL;
+  if (run->timeline) {
+    free(run->timeline);
+    run->timeline = NULL;
+  }
   run->older = plan->spare_runs;
   plan->spare_runs = run;
   plan->spare_count++;
@@ -59,9 +72,13 @@ void run_reserve(kedge_plan *plan) {
 
 kedge_plan *run_drop(kedge_run *run) {
   kedge_plan *plan = run->plan;
-  if (--run->references) return NULL;
+  assert(mutex_is_held(&plan->runtime->lock) && run->references > 0);
+  run->references--;
+  if (run->references) return NULL;
+  assert(run_state(run) == RUN_ENDED);
   keep_spare(run);
-  return --plan->references ? NULL : plan;
+  plan->references--;
+  return plan->references ? NULL : plan;
 }
 
 bool run_reserve_fences(kedge_run *run, size_t stream_count) {
@@ -74,5 +91,6 @@ bool run_reserve_fences(kedge_run *run, size_t stream_count) {
 }
 
 void run_release_fences(kedge_run *run) {
-  while (run->after_count) fence_release(run->plan->runtime->backend, run->after[--run->after_count]);
+  for (uint32_t i = 0; i < run->after_count; i++) fence_release(run->plan->runtime->backend, run->after[i]);
+  run->after_count = 0;
 }

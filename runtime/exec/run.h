@@ -101,6 +101,13 @@ bool run_reserve_fences(kedge_run *, size_t stream_count);
 /* Releases the fences in `after`. */
 void run_release_fences(kedge_run *);
 
+/* Adds a fence to `after`, which takes over the caller's reference. */
+static inline void run_add_fence(kedge_run *run, backend_event_t *fence) {
+  assert(run->after_count < run->after_capacity);
+  run->after[run->after_count] = fence;
+  run->after_count++;
+}
+
 static inline run_state_t run_state(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
 
 static inline run_inputs_t run_inputs_of(const kedge_run *run) {

@@ -8,9 +8,9 @@
  *
  *   run 1 writes [0, 64)    run 2 reads [0, 64)    run 3 writes [64, 128)    run 4 writes [0, 64)
  *
- * Run 4 finds runs 1 and 2, and never sees run 3. It waits for just one of them, and looks again when that one has gone
- * on. The search goes from the latest claim backwards, so in a long line on one home each run waits for its neighbour,
- * and the end of a run wakes one other.
+ * Run 4 finds runs 1 and 2, and never sees run 3. It waits for just one of them, and looks again once that run is
+ * issued or has ended. The search goes from the latest claim backwards, so in a long line on one home each run waits
+ * for its neighbour, and the end of a run wakes one other.
  *
  * A binding's claim belongs to its run. A fixed home has one claim for all the runs of its plan, so that queueing a run
  * costs nothing for each home. That claim's number is at most that of the plan's oldest live run. It is brought up to
@@ -43,6 +43,7 @@ static void mark_withdrawn(home_claim_t *claim) {
   claim->plan->withdrawn_claims = claim;
 }
 
+/* Gives the claim the number of its plan's oldest live run, or withdraws it if the plan has none. */
 static void update_fixed_claim(home_claim_t *claim) {
   const kedge_run *oldest = claim->plan->oldest;
   if (oldest && oldest->sequence == claim->node.key.serial) return;
@@ -69,13 +70,14 @@ void order_forget_plan(kedge_plan *plan) {
 
 /* Live runs -------------------------------------------------------------------------------------------------------- */
 
+/* A plan is active while it has live runs. */
 static void activate(kedge_plan *plan, uint64_t sequence) {
   kedge_runtime *runtime = plan->runtime;
   plan->next_active = runtime->active;
   plan->active_link = &runtime->active;
   if (runtime->active) runtime->active->active_link = &plan->next_active;
   runtime->active = plan;
-  runtime->active_on_devices += plan->program.segments.count > 0;
+  if (plan->program.segments.count) runtime->active_on_devices++;
   for (home_claim_t *claim = plan->withdrawn_claims; claim; claim = claim->next_withdrawn)
     insert_claim(claim, sequence);
   plan->withdrawn_claims = NULL;
@@ -84,14 +86,16 @@ static void activate(kedge_plan *plan, uint64_t sequence) {
 static void deactivate(kedge_plan *plan) {
   *plan->active_link = plan->next_active;
   if (plan->next_active) plan->next_active->active_link = plan->active_link;
-  plan->runtime->active_on_devices -= plan->program.segments.count > 0;
+  if (plan->program.segments.count) plan->runtime->active_on_devices--;
 }
 
 void order_add_run(kedge_run *run) {
+  assert(mutex_is_held(&run->plan->runtime->lock));
   kedge_plan *plan = run->plan;
   if (!plan->oldest) activate(plan, run->sequence);
   run->older = plan->newest;
-  *(plan->newest ? &plan->newest->newer : &plan->oldest) = run;
+  if (plan->newest) plan->newest->newer = run;
+  else plan->oldest = run;
   plan->newest = run;
   run->among_live_runs.key = (tree_key_t){.serial = run->sequence};
   tree_insert(&plan->live_runs, &run->among_live_runs);
@@ -102,13 +106,20 @@ void order_add_run(kedge_run *run) {
 }
 
 void order_remove_run(kedge_run *run) {
+  assert(mutex_is_held(&run->plan->runtime->lock));
   kedge_plan *plan = run->plan;
   for (uint32_t i = 0; i < run->bound.count; i++) tree_remove(tree_of(&run->claims[i]), &run->claims[i].node);
   tree_remove(&plan->live_runs, &run->among_live_runs);
-  *(run->older ? &run->older->newer : &plan->oldest) = run->newer;
-  *(run->newer ? &run->newer->older : &plan->newest) = run->older;
+  if (run->older) run->older->newer = run->newer;
+  else plan->oldest = run->newer;
+  if (run->newer) run->newer->older = run->older;
+  else plan->newest = run->older;
   if (run->behind_in_slot) run->behind_in_slot->ahead_in_slot = NULL;
-  if (run->slot && !--run->slot->live_runs) run->slot->run = NULL;
+  if (run->slot) {
+    assert(!run->ahead_in_slot); /* The runs of a slot end in order. */
+    run->slot->live_runs--;
+    if (!run->slot->live_runs) run->slot->run = NULL;
+  }
   if (!plan->oldest) deactivate(plan);
 }
 
@@ -119,7 +130,7 @@ void order_remove_run(kedge_run *run) {
 typedef struct order_search {
   kedge_run *run;
   bool (*stops_at)(struct order_search *, kedge_run *earlier);
-  const kedge_plan *passed_plan; /* all of whose earlier runs have been met, which saves that for its other homes */
+  const kedge_plan *passed_plan; /* the last plan whose earlier runs have all been met, and need not be again */
 
   /* For following runs by their fences: the latest run that has one, in each of a few slots. */
   const kedge_run *fenced[MOST_FENCES];
@@ -146,7 +157,7 @@ static kedge_run *search_same_bytes(order_search_t *search, const tree_t *claims
   tree_node_t *node = tree_last_below(claims, bytes);
   while (node && node->key.begin == bytes.begin && node->key.end == bytes.end && node->key.variant == bytes.variant) {
     home_claim_t *claim = claim_of(node);
-    node = tree_previous(node); /* first, since a fixed home's claim may move */
+    node = tree_previous(node); /* This comes first, since the search may move a fixed home's claim. */
     if (claim->run && search->stops_at(search, claim->run)) return claim->run;
     kedge_run *found = claim->run ? NULL : search_fixed_claim(search, claim);
     if (found) return found;
@@ -157,9 +168,11 @@ static kedge_run *search_same_bytes(order_search_t *search, const tree_t *claims
 static kedge_run *search_tree(order_search_t *search, const tree_t *claims, const home_span_t *home) {
   tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = search->run->sequence};
   kedge_run *found = NULL;
-  for (tree_node_t *node; !found && (node = tree_first_overlapping(claims, &query));) {
+  while (!found) {
+    tree_node_t *node = tree_first_overlapping(claims, &query);
+    if (!node) break;
     query.from = node->key;
-    query.from.serial = UINT64_MAX; /* the next turn goes on with other bytes */
+    query.from.serial = UINT64_MAX; /* The next turn passes over all claims on these same bytes. */
     if (homes_share_a_byte(home, claim_of(node)->home)) found = search_same_bytes(search, claims, node->key);
   }
   return found;
@@ -173,6 +186,7 @@ static kedge_run *search_home(order_search_t *search, const home_span_t *home) {
 
 /* `ahead_in_slot` is the latest live run before this one in its slot, whose scratch it shares, or NULL. */
 static kedge_run *search_all(order_search_t *search, kedge_run *ahead_in_slot) {
+  assert(mutex_is_held(&search->run->plan->runtime->lock));
   kedge_plan *plan = search->run->plan;
   for (kedge_run *earlier = ahead_in_slot; earlier; earlier = earlier->ahead_in_slot)
     if (search->stops_at(search, earlier)) return earlier;
@@ -180,26 +194,32 @@ static kedge_run *search_all(order_search_t *search, kedge_run *ahead_in_slot) {
     kedge_run *found = search_home(search, home);
     if (found) return found;
   }
-  if (plan->runtime->active == plan && !plan->next_active) return NULL; /* no other plan has a live run */
+  if (plan->runtime->active == plan && !plan->next_active) return NULL; /* No other plan has a live run. */
   for (home_claim_t *claim = plan->claims; claim < plan->claims + plan->homes.count; claim++) {
     kedge_run *found = search_home(search, claim->home);
     if (!found) continue;
-    update_fixed_claim(claim); /* there is a line for this home, and the next run in it should find this one first */
+    /* Runs are lining up for this home. With an exact number on the claim, the next in line finds this run first. */
+    update_fixed_claim(claim);
     return found;
   }
   return NULL;
 }
 
-/* A run with no host work can follow one that is issued by its fence. Of the runs in one slot, the last will do. */
+/* A run with no host work can follow an issued run by that run's fence, and this notes the fence. The runs in one slot
+ * follow each other, so only the latest of each slot is kept. */
 static bool cannot_follow_by_fence(order_search_t *search, kedge_run *earlier) {
-  if (search->run->plan->program.has_host_work || atomic_load(&earlier->state) < RUN_ISSUED) return true;
+  if (search->run->plan->program.has_host_work || run_state(earlier) < RUN_ISSUED) return true;
   search->run->follows_by_fence = true;
   if (!earlier->fence) return false;
   uint32_t at = 0;
   while (at < search->fenced_count && search->fenced[at]->slot != earlier->slot) at++;
   if (at == MOST_FENCES) return true;
-  if (at == search->fenced_count) search->fenced[search->fenced_count++] = earlier;
-  else if (earlier->sequence > search->fenced[at]->sequence) search->fenced[at] = earlier;
+  if (at == search->fenced_count) {
+    search->fenced[at] = earlier;
+    search->fenced_count++;
+  } else if (earlier->sequence > search->fenced[at]->sequence) {
+    search->fenced[at] = earlier;
+  }
   return false;
 }
 
@@ -209,7 +229,7 @@ kedge_run *order_try_slot(kedge_run *run, run_slot_t *slot) {
   if (blocker) return blocker;
   for (uint32_t i = 0; i < search.fenced_count; i++) {
     fence_retain(search.fenced[i]->fence);
-    run->after[run->after_count++] = search.fenced[i]->fence;
+    run_add_fence(run, search.fenced[i]->fence);
   }
   run->slot = slot;
   run->ahead_in_slot = slot->run;
@@ -220,7 +240,8 @@ kedge_run *order_try_slot(kedge_run *run, run_slot_t *slot) {
 }
 
 static bool is_any(order_search_t *search, kedge_run *earlier) {
-  (void)search, (void)earlier;
+  (void)search;
+  (void)earlier;
   return true;
 }
 
@@ -230,7 +251,7 @@ kedge_run *order_find_earlier(kedge_run *run) {
 
 static bool is_issued(order_search_t *search, kedge_run *earlier) {
   (void)search;
-  return atomic_load(&earlier->state) == RUN_ISSUED;
+  return run_state(earlier) == RUN_ISSUED;
 }
 
 kedge_run *order_find_issued(kedge_run *run) {

@@ -1,4 +1,5 @@
-/* Which earlier runs a run must follow. Except for the first two, these need the runtime's lock. */
+/* Finds the earlier runs that a run must follow. Except for the first two functions, the caller holds the runtime's
+ * lock. */
 #ifndef KEDGE_EXEC_RUN_ORDER_H
 #define KEDGE_EXEC_RUN_ORDER_H
 

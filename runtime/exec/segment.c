@@ -3,9 +3,9 @@
 #include "exec/outcomes.h"
 #include "exec/task.h"
 
-/* What a segment's work follows on the device. */
+/* Returns a request that says only what the segment must follow on the device. */
 static launch_request_t request_order(const kedge_run *run, uint32_t index) {
-  /* Unless the segment has waited for the run before, that may still be preparing its slot. */
+  /* The previous run's backend slot is sure to exist only if this segment has waited for one of that run's steps. */
   const run_slot_t *previous = run->plan->program.segments.items[index].cross_run.count ? run->previous_slot : NULL;
   return (launch_request_t){.segment = index,
                             .previous = previous ? previous->backend_slot : NULL,
@@ -13,6 +13,7 @@ static launch_request_t request_order(const kedge_run *run, uint32_t index) {
                             .after_count = run->after_count};
 }
 
+/* A replay launches all of a segment, so one with a skipped operation must go on streams. */
 static bool skips_any(const kedge_run *run, const segment_t *segment) {
   const program_t *program = &run->plan->program;
   if (!atomic_load(&((kedge_run *)run)->has_skips)) return false;
@@ -30,11 +31,12 @@ static void note_replay_failure(void *run, uint32_t segment, const char *reason)
 }
 
 kedge_status segment_launch(kedge_run *run, uint32_t index, kedge_error *error) {
+  assert(mutex_none_held_from(&run->plan->runtime->lock));
   kedge_plan *plan = run->plan;
-  const segment_t *launched = &plan->program.segments.items[index];
+  const segment_t *segment = &plan->program.segments.items[index];
   launch_request_t request = request_order(run, index);
-  request.replay = run->replays && !launched->alone && !skips_any(run, launched);
-  if (request.replay && launched->shifts && run->slot->shifted) {
+  request.replay = run->replays && !segment->alone && !skips_any(run, segment);
+  if (request.replay && segment->shifts && run->slot->shifted) {
     request.replay = false;
     note_replay_failure(run, index, "a binding's alignment moved the data of a batch: align bindings to 256 bytes");
   }
@@ -47,7 +49,7 @@ kedge_status segment_launch(kedge_run *run, uint32_t index, kedge_error *error) 
   request.enqueue = task_enqueue;
   request.replay_failed = note_replay_failure;
   bool replayed = false;
-  if (run->timeline) tracing_enter_segment(&plan->runtime->tracer, &plan->program, launched);
+  if (run->timeline) tracing_enter_segment(&plan->runtime->tracer, &plan->program, segment);
   kedge_status status = plan->runtime->backend->ops->launch(run->slot->backend_slot, &request, &replayed, error);
   if (run->timeline) tracing_leave_segment(&plan->runtime->tracer);
   atomic_fetch_add_explicit(replayed ? &plan->segments_replayed : &plan->segments_streamed, 1, memory_order_relaxed);
@@ -55,6 +57,7 @@ kedge_status segment_launch(kedge_run *run, uint32_t index, kedge_error *error) 
 }
 
 kedge_status segment_synchronize(kedge_run *run, uint32_t segment, kedge_error *error) {
+  assert(mutex_none_held_from(&run->plan->runtime->lock));
   backend_t *backend = run->plan->runtime->backend;
   const launch_request_t followed = segment == NONE ? (launch_request_t){0} : request_order(run, segment);
   return backend->ops->synchronize(backend, run->slot->backend_slot, &followed, error);

@@ -1,4 +1,4 @@
-/* A plan's slots. All are allocated with the plan, so that one that cannot fit is refused at once. */
+/* All the slots are allocated with their plan, so that a plan that cannot fit is refused before any run. */
 #include "exec/slot.h"
 #include "exec/plan.h"
 
@@ -18,8 +18,9 @@ static task_sizes_t index_tasks(kedge_plan *plan) {
   for (uint32_t i = 0; i < declared->nodes.count; i++) {
     const node_decl_t *node = &declared->nodes.items[i];
     if (!is_task(node)) continue;
-    plan->task_of[i] = sizes.tasks++;
-    plan->has_on_skip |= node->kind == NODE_CALLBACK && node->on_skip;
+    plan->task_of[i] = sizes.tasks;
+    sizes.tasks++;
+    if (node->kind == NODE_CALLBACK && node->on_skip) plan->has_on_skip = true;
     sizes.spans += node->arguments.count;
     sizes.record_bytes += align_up(node_record_size(&plan->program, node), RECORD_ALIGNMENT);
   }
@@ -31,24 +32,27 @@ static void index_steps(kedge_plan *plan) {
     const step_t *step = &plan->program.steps.items[i];
     if (!step->needs) ARRAY_PUSH(&plan->arena, plan->roots, i);
     if (step->cross_run.count) ARRAY_PUSH(&plan->arena, plan->cross_run_steps, i);
-    plan->sink_count += !step->next.count;
+    if (!step->next.count) plan->sink_count++;
   }
 }
 
 static void create_tasks(kedge_plan *plan, run_slot_t *slot, task_sizes_t sizes) {
-  task_t *next = slot->tasks = arena_alloc_aligned(&plan->arena, sizes.tasks * sizeof(task_t), CACHE_LINE);
+  slot->tasks = arena_alloc_aligned(&plan->arena, sizes.tasks * sizeof(task_t), CACHE_LINE);
+  task_t *task = slot->tasks;
   kedge_span *spans = ARENA_NEW(&plan->arena, kedge_span, sizes.spans);
   char *records = arena_alloc_aligned(&plan->arena, sizes.record_bytes, RECORD_ALIGNMENT);
   FOR_EACH (node, plan->program.declared->nodes) {
     if (!is_task(node)) continue;
-    next->handle.args = spans;
-    next++->record = records;
+    task->handle.args = spans;
+    task->record = records;
+    task++;
     spans += node->arguments.count;
     records += align_up(node_record_size(&plan->program, node), RECORD_ALIGNMENT);
   }
 }
 
-/* Names the largest replica there, which is what the user can best do something about. */
+/* Refuses a plan whose block does not fit. The message names the largest view in that memory, since that is what the
+ * user can best do something about. */
 static _Noreturn void refuse_block(kedge_plan *plan, memory_id_t memory, const kedge_error *cause) {
   const program_t *program = &plan->program;
   const view_use_t *largest = NULL;
@@ -58,7 +62,9 @@ static _Noreturn void refuse_block(kedge_plan *plan, memory_id_t memory, const k
       const view_use_t *use = op_use(program, op, i);
       if (use->replica == NONE || use_replica(program, use)->is_home || use_replica(program, use)->memory != memory)
         continue;
-      if (!largest || use_bytes(program, use) > use_bytes(program, largest)) largest = use, node = op->node;
+      if (largest && use_bytes(program, use) <= use_bytes(program, largest)) continue;
+      largest = use;
+      node = op->node;
     }
   if (!largest) trap_fail(&plan->trap, cause->status, "%s", cause->message);
   node_refuse(&plan->trap, program->declared, node, cause->status, " needs %zu bytes for %s, and %s",

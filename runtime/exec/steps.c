@@ -7,7 +7,7 @@
 #include "exec/segment.h"
 #include "exec/task.h"
 
-static step_state_t *state_of(const job_t *job) { return CONTAINER_OF(job, step_state_t, watch.job); }
+static step_state_t *state_of_job(const job_t *job) { return CONTAINER_OF(job, step_state_t, watch.job); }
 static const step_t *step_of(const step_state_t *state) {
   return &state->slot->run->plan->program.steps.items[state - state->slot->steps];
 }
@@ -17,15 +17,15 @@ void steps_wait_for_device(kedge_run *run, uint32_t segment, thread_context_t *t
   if (segment_synchronize(run, segment, &error)) run_fail_backend(run, &error, thread);
 }
 
-/* In a broken run a mark may never have been recorded, so its step waits for all of the slot's work instead. */
-static void end_mark_by_waiting(job_t *job, thread_context_t *thread) {
-  steps_wait_for_device(state_of(job)->slot->run, NONE, thread);
-  step_end(state_of(job), thread);
+/* If the backend has failed a run, a mark may never have been launched. Its step then waits for all the slot's work. */
+static void end_mark_step_by_waiting(job_t *job, thread_context_t *thread) {
+  steps_wait_for_device(state_of_job(job)->slot->run, NONE, thread);
+  step_end(state_of_job(job), thread);
 }
 
-static void end_mark(job_t *job, thread_context_t *thread) {
-  if (state_of(job)->watch.failed) end_mark_by_waiting(job, thread);
-  else step_end(state_of(job), thread);
+static void end_mark_step(job_t *job, thread_context_t *thread) {
+  if (state_of_job(job)->watch.failed) end_mark_step_by_waiting(job, thread);
+  else step_end(state_of_job(job), thread);
 }
 
 /* Host steps ------------------------------------------------------------------------------------------------------- */
@@ -65,14 +65,15 @@ static void do_builtin_work(kedge_run *run, uint32_t index, thread_context_t *th
   else if (status) run_fail(run, index, &error);
 }
 
-static void run_host(job_t *job, thread_context_t *thread) {
-  step_state_t *state = state_of(job);
+static void run_host_step(job_t *job, thread_context_t *thread) {
+  step_state_t *state = state_of_job(job);
   kedge_run *run = state->slot->run;
   const program_t *program = &run->plan->program;
   uint32_t op = step_of(state)->target;
   op_kind_t kind = program->ops.items[op].kind;
   bool admitted = run_admit(run, op);
-  if (admitted ? OP_KINDS[kind].calls_user : op_has_on_skip(program, &program->ops.items[op])) {
+  bool calls_user = admitted ? OP_KINDS[kind].calls_user : op_has_on_skip(program, &program->ops.items[op]);
+  if (calls_user) {
     task_t *pending = task_call(run, op, !admitted, thread);
     if (pending) pending_begin(pending, thread);
     else step_end(state, thread);
@@ -91,9 +92,10 @@ static void run_host(job_t *job, thread_context_t *thread) {
   step_end(state, thread);
 }
 
-/* Once true for a step that is ready, this stays true, so any thread may then run it. */
+/* Whether a ready step has nothing to do: it is a join or will be skipped, and has no on_skip. Once this is true it
+ * stays true, so any thread may run the step. */
 static bool needs_no_worker(const job_t *job) {
-  const step_state_t *state = state_of(job);
+  const step_state_t *state = state_of_job(job);
   const kedge_run *run = state->slot->run;
   uint32_t op = step_of(state)->target;
   const program_t *program = &run->plan->program;
@@ -101,22 +103,24 @@ static bool needs_no_worker(const job_t *job) {
          !op_has_on_skip(program, &program->ops.items[op]);
 }
 
-static void begin_host(const kedge_run *run, const operation_t *op, job_t *job, thread_context_t *thread) {
+static void schedule_host_step(const kedge_run *run, const operation_t *op, job_t *job, thread_context_t *thread) {
   kedge_runtime *runtime = run->plan->runtime;
   if (needs_no_worker(job)) {
-    job_defer(thread, job, run_host);
+    job_defer(thread, job, run_host_step);
   } else if ((op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op_node(&run->plan->program, op)->on_loop) {
     mutex_lock(&runtime->lock);
-    mailbox_post(&runtime->mailbox, run->plan->loop_queue, job, run_host);
+    mailbox_post(&runtime->mailbox, run->plan->loop_queue, job, run_host_step);
     mutex_unlock(&runtime->lock);
   } else {
-    workers_keep_or_post(&runtime->workers, run->plan->worker_queues, job, run_host, thread);
+    workers_keep_or_post(&runtime->workers, run->plan->worker_queues, job, run_host_step, thread);
   }
 }
 
-static bool is_reclaimable(const job_t *queued) { return queued->run == run_host && needs_no_worker(queued); }
+/* A step's job may be queued for another reason, such as the finish of a pending task. */
+static bool is_reclaimable(const job_t *queued) { return queued->run == run_host_step && needs_no_worker(queued); }
 
 void steps_reclaim_cancelled(kedge_run *run, thread_context_t *thread) {
+  assert(mutex_is_held(&run->plan->runtime->lock));
   kedge_plan *plan = run->plan;
   for (uint32_t i = 0; i < plan->program.steps.count; i++) {
     job_t *step_job = &run->slot->steps[i].watch.job;
@@ -124,87 +128,106 @@ void steps_reclaim_cancelled(kedge_run *run, thread_context_t *thread) {
     bool taken = job_queued_in(step_job) == plan->loop_queue
                      ? mailbox_take_back(&plan->runtime->mailbox, step_job, is_reclaimable)
                      : workers_take_back(&plan->runtime->workers, plan->worker_queues, step_job, is_reclaimable);
-    if (taken) job_defer(thread, step_job, run_host);
+    if (taken) job_defer(thread, step_job, run_host_step);
   }
 }
 
-/* Segments --------------------------------------------------------------------------------------------------------- */
+/* Segments and marks ----------------------------------------------------------------------------------------------- */
 
-static void run_segment(job_t *job, thread_context_t *thread) {
-  step_state_t *state = state_of(job);
+static void run_segment_step(job_t *job, thread_context_t *thread) {
+  step_state_t *state = state_of_job(job);
   kedge_run *run = state->slot->run;
   if (!atomic_load(&run->backend_failed)) {
     kedge_error error;
     workers_post_next_job(&run->plan->runtime->workers, thread);
     if (segment_launch(run, step_of(state)->target, &error)) run_fail_backend(run, &error, thread);
   }
-  if (atomic_load(&run->backend_failed))
-    steps_wait_for_device(run, step_of(state)->target, thread); /* and so keeps its turn */
+  /* What follows this segment relies on its coming after earlier work. If nothing was launched, the host sees to that.
+   */
+  if (atomic_load(&run->backend_failed)) steps_wait_for_device(run, step_of(state)->target, thread);
   step_end(state, thread);
+}
+
+static void schedule_segment_step(const kedge_run *run, const segment_t *segment, job_t *job,
+                                  thread_context_t *thread) {
+  kedge_plan *plan = run->plan;
+  workers_t *workers = &plan->runtime->workers;
+  /* A launch takes microseconds. So a thread that has one ahead of it already leaves the next to an idle worker. That
+   * is not done for a plan with no host work, which is promised to be issued inside its submit. */
+  bool has_launch_ahead = thread->deferred.first && thread->deferred.last->run == run_segment_step;
+  bool shares_work = has_launch_ahead && plan->program.has_host_work && workers_any_searching(workers);
+  bool calls_user = segment->calls_user && !atomic_load(&run->cancelled);
+  if (shares_work) workers_post(workers, plan->worker_queues, job, run_segment_step, thread);
+  else if (calls_user && thread->role != THREAD_SUBMITTER)
+    workers_keep_or_post(workers, plan->worker_queues, job, run_segment_step, thread);
+  else job_defer(thread, job, run_segment_step);
+}
+
+static void schedule_mark_step(const kedge_run *run, const launch_t *launch, watch_t *watch, thread_context_t *thread) {
+  kedge_runtime *runtime = run->plan->runtime;
+  if (atomic_load(&run->backend_failed)) {
+    job_defer(thread, &watch->job, end_mark_step_by_waiting);
+    return;
+  }
+  backend_event_t *mark = runtime->backend->ops->mark(run->slot->backend_slot, launch->event);
+  poller_add(&runtime->poller, watch, mark, end_mark_step, thread);
 }
 
 /* Counting --------------------------------------------------------------------------------------------------------- */
 
-static void begin(step_state_t *state, thread_context_t *thread) {
-  kedge_run *run = state->slot->run;
-  kedge_runtime *runtime = run->plan->runtime;
+/* Schedules a step that waits for no other. */
+static void begin_step(step_state_t *state, thread_context_t *thread) {
+  const kedge_run *run = state->slot->run;
   const program_t *program = &run->plan->program;
-  const step_t *begun = step_of(state);
+  const step_t *step = step_of(state);
   job_t *job = &state->watch.job;
-  atomic_store_explicit(&state->dependencies_left, step_dependencies(begun),
-                        memory_order_relaxed); /* for the slot's next run */
+  assert(run_state(run) == RUN_STARTED);
+  /* This is for the slot's next run. No step of this run counts it down again. */
+  atomic_store_explicit(&state->dependencies_left, step_dependencies(step), memory_order_relaxed);
 
-  if (begun->kind == STEP_HOST) {
-    begin_host(run, &program->ops.items[begun->target], job, thread);
-  } else if (begun->kind == STEP_SEGMENT) {
-    bool calls_user = program->segments.items[begun->target].calls_user && !atomic_load(&run->cancelled);
-    /* A thread with a launch ahead of it leaves the next to an idle worker, since launches take microseconds. */
-    bool shares = thread->deferred.first && thread->deferred.last->run == run_segment && program->has_host_work &&
-                  workers_any_searching(&runtime->workers);
-    if (shares) workers_post(&runtime->workers, run->plan->worker_queues, job, run_segment, thread);
-    else if (calls_user && thread->role != THREAD_SUBMITTER)
-      workers_keep_or_post(&runtime->workers, run->plan->worker_queues, job, run_segment, thread);
-    else job_defer(thread, job, run_segment);
-  } else if (!atomic_load(&run->backend_failed)) {
-    poller_add(&runtime->poller, &state->watch,
-               runtime->backend->ops->mark(state->slot->backend_slot, program->launches.items[begun->target].event),
-               end_mark, thread);
-  } else {
-    job_defer(thread, job, end_mark_by_waiting);
-  }
+  if (step->kind == STEP_HOST) schedule_host_step(run, &program->ops.items[step->target], job, thread);
+  else if (step->kind == STEP_SEGMENT) schedule_segment_step(run, &program->segments.items[step->target], job, thread);
+  else schedule_mark_step(run, &program->launches.items[step->target], &state->watch, thread);
 }
 
-/* After the last count, another thread may end the run, so nothing of it is touched then. */
+/* Takes one dependency from each of these steps, and begins those that have none left. After the last subtraction,
+ * another thread may end the run and free its plan, so the caller must touch neither again. */
 static void count_down(step_state_t *steps, const uint32_t *indices, uint32_t count, thread_context_t *thread) {
   for (uint32_t i = 0; i < count; i++) {
     step_state_t *state = &steps[indices[i]];
-    if (atomic_fetch_sub_explicit(&state->dependencies_left, 1, memory_order_acq_rel) == 1) begin(state, thread);
+    unsigned before = atomic_fetch_sub_explicit(&state->dependencies_left, 1, memory_order_acq_rel);
+    assert(before > 0);
+    if (before == 1) begin_step(state, thread);
   }
 }
 
-static void count_sink(kedge_run *run, thread_context_t *thread) {
+static void count_down_sinks(kedge_run *run, thread_context_t *thread) {
   if (atomic_fetch_sub(&run->sinks_left, 1) == 1) run_steps_done(run, thread);
 }
 
 void step_end(step_state_t *state, thread_context_t *thread) {
   kedge_run *run = state->slot->run;
   const uint32_t *links = run->plan->program.links.items;
-  const step_t *ended = step_of(state);
-  if (ended->cross_run.count) {
+  const step_t *step = step_of(state);
+  assert(atomic_load(&state->ended_in) != run->sequence);
+  if (step->cross_run.count) {
+    /* Under the lock, either steps_link sees that this step has ended, or this sees the `follower` that it set. */
     mutex_lock(&run->plan->runtime->lock);
     atomic_store(&state->ended_in, run->sequence);
-    run_slot_t *following = run->follower;
+    run_slot_t *follower = run->follower;
     mutex_unlock(&run->plan->runtime->lock);
-    if (following) count_down(following->steps, links + ended->cross_run.first, ended->cross_run.count, thread);
+    if (follower) count_down(follower->steps, links + step->cross_run.first, step->cross_run.count, thread);
   } else {
     atomic_store_explicit(&state->ended_in, run->sequence, memory_order_release);
   }
-  if (ended->next.count) count_down(state->slot->steps, links + ended->next.first, ended->next.count, thread);
-  else count_sink(run, thread);
+  if (step->next.count) count_down(state->slot->steps, links + step->next.first, step->next.count, thread);
+  else count_down_sinks(run, thread);
 }
 
 void steps_link(kedge_run *run, kedge_run *previous) {
+  assert(mutex_is_held(&run->plan->runtime->lock));
   const program_t *program = &run->plan->program;
+  /* A run in the same slot has ended all its steps, and this run follows its device work by a fence. */
   if (!previous || previous->slot == run->slot || !program->cross_run.count) return;
   previous->follower = run->slot;
   run->previous_slot = previous->slot;
@@ -237,7 +260,8 @@ void steps_start(kedge_run *run, thread_context_t *thread) {
   if (slot->backend_slot && program->shifting.count)
     slot->shifted = replicas_shift(program, slot->blocks, slot->memory.bases);
 
+  /* The extra count keeps the run from ending before all its roots have begun, and ends a run that has no steps. */
   atomic_store(&run->sinks_left, plan->sink_count + 1);
   count_down(slot->steps, plan->roots.items, plan->roots.count, thread);
-  count_sink(run, thread);
+  count_down_sinks(run, thread);
 }

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-static void destroy(kedge_store *store) {
+static void free_store(kedge_store *store) {
   kedge_runtime *runtime = store->runtime;
   if (runtime_check(runtime, NULL)) return;
   for (uint32_t i = 0; i < store->shard_count; i++) pool_give_back(&runtime->pool, store->shards[i].block);
@@ -14,6 +14,7 @@ static void destroy(kedge_store *store) {
   runtime_release(runtime);
 }
 
+/* A store with several rows is divided among the devices by rows, and any other by elements. */
 static bool by_rows(const kedge_store *store) { return store->rows > 1; }
 
 static rect_t band(const kedge_store *store, size_t first, size_t end) {
@@ -21,31 +22,36 @@ static rect_t band(const kedge_store *store, size_t first, size_t end) {
 }
 
 /* The first devices take one more, where the rows do not divide evenly. A device whose share is empty has no shard. */
-static void deal_shards(kedge_store *store, uint64_t devices, size_t halo) {
-  size_t length = by_rows(store) ? store->rows : store->count, shares = (size_t)__builtin_popcountll(devices),
-         first = 0;
-  for (size_t i = 0; devices; i++, devices &= devices - 1) {
+static void divide_into_shards(kedge_store *store, uint64_t devices, size_t halo) {
+  size_t length = by_rows(store) ? store->rows : store->count;
+  size_t shares = (size_t)__builtin_popcountll(devices);
+  size_t first = 0;
+  for (size_t i = 0; i < shares; i++) {
     size_t end = first + length / shares + (i < length % shares);
-    shard_t part = {.device = (memory_id_t)__builtin_ctzll(devices), .owned = band(store, first, end)};
-    part.stored = store->replicated ? band(store, 0, length)
-                                    : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
-    if (!rect_empty(store->replicated ? part.stored : part.owned)) store->shards[store->shard_count++] = part;
+    shard_t shard = {.device = (memory_id_t)__builtin_ctzll(devices), .owned = band(store, first, end)};
+    shard.stored = store->replicated ? band(store, 0, length)
+                                     : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
+    if (!rect_empty(store->replicated ? shard.stored : shard.owned)) {
+      store->shards[store->shard_count] = shard;
+      store->shard_count++;
+    }
+    devices &= ~bit((unsigned)shard.device);
     first = end;
   }
 }
 
 /* Each shard is aligned as it would be in one array of the whole store, so a view's alignment does not depend on the
  * number of devices or on the halo. */
-static kedge_status fill_shards(kedge_store *store, const char *subject, kedge_error *error) {
+static kedge_status allocate_shards(kedge_store *store, const char *subject, kedge_error *error) {
   kedge_runtime *runtime = store->runtime;
-  for (shard_t *part = store->shards; part < store->shards + store->shard_count; part++) {
+  for (shard_t *shard = store->shards; shard < store->shards + store->shard_count; shard++) {
     kedge_error cause;
-    size_t lead = (part->stored.y0 * store->count + part->stored.x0) * store->element_size % REPLICA_ALIGNMENT;
-    size_t bytes = lead + rect_size(part->stored) * store->element_size;
-    kedge_status status = pool_take(&runtime->pool, part->device, bytes, &part->block, &cause);
-    if (!status) status = runtime->backend->ops->clear(runtime->backend, part->device, part->block, bytes, &cause);
+    size_t lead = (shard->stored.y0 * store->count + shard->stored.x0) * store->element_size % REPLICA_ALIGNMENT;
+    size_t bytes = lead + rect_size(shard->stored) * store->element_size;
+    kedge_status status = pool_take(&runtime->pool, shard->device, bytes, &shard->block, &cause);
+    if (!status) status = runtime->backend->ops->clear(runtime->backend, shard->device, shard->block, bytes, &cause);
     if (status) return error_set(error, status, "%s: %s", subject, cause.message);
-    part->base = (char *)part->block + lead;
+    shard->base = (char *)shard->block + lead;
   }
   return KEDGE_OK;
 }
@@ -58,10 +64,12 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
     return error_set(error, KEDGE_ERROR_INVALID, "kedge_store_create: its %s is NULL", given ? "result" : "descriptor");
   kedge_store_desc desc;
   kedge_status status = runtime_refusal(runtime, error);
-  if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_store_desc), error))) return status;
+  if (!status) status = desc_read(&desc, given, DESC_TYPE(kedge_store_desc), error);
+  if (status) return status;
   label_t subject = label_of("store", desc.name, 0);
   buffer_decl_t shape = {.element_size = desc.element_size, .count = desc.count, .rows = desc.rows};
-  if ((status = shape_check(&shape, desc.type, subject.text, error))) return status;
+  status = shape_check(&shape, desc.type, subject.text, error);
+  if (status) return status;
   uint64_t all = machine_all_devices(&runtime->backend->machine);
   if (desc.devices & ~all)
     return place_check(KEDGE_DEVICE(__builtin_ctzll(desc.devices & ~all)), kedge_device_count(runtime), subject.text,
@@ -70,7 +78,7 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
   kedge_store *store = malloc(sizeof *store);
   if (!store) return error_no_memory(error);
   *store = (kedge_store){.references = 1,
-                         .destroy = destroy,
+                         .destroy = free_store,
                          .runtime = runtime,
                          .name = strdup(desc.name ? desc.name : ""),
                          .type = desc.type,
@@ -79,8 +87,8 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
                          .rows = shape.rows,
                          .replicated = desc.replicated};
   runtime_retain(runtime);
-  deal_shards(store, desc.devices ? desc.devices : all, desc.halo);
-  status = store->name ? fill_shards(store, subject.text, error) : error_no_memory(error);
+  divide_into_shards(store, desc.devices ? desc.devices : all, desc.halo);
+  status = store->name ? allocate_shards(store, subject.text, error) : error_no_memory(error);
   if (status) store_release(store);
   else *result = store;
   return status ? status : error_clear(error);

@@ -4,7 +4,8 @@
 #include "exec/lifecycle.h"
 #include "exec/wait.h"
 
-static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error) {
+/* Hands a complete run to its plan, and does as much of its work as this thread may. */
+static kedge_status queue_run(kedge_run *run, kedge_run **result, kedge_error *error) {
   kedge_plan *plan = run->plan;
   kedge_runtime *runtime = plan->runtime;
   thread_context_t thread = workers_new_context(&runtime->workers, THREAD_SUBMITTER);
@@ -14,11 +15,11 @@ static kedge_status enter(kedge_run *run, kedge_run **result, kedge_error *error
     status = error_set(error, KEDGE_ERROR_LIMIT, "the plan has %d runs queued, which is the limit: wait for some",
                        MAX_QUEUED);
   if (!status) {
-    run->references = 1 + (result != NULL);
+    run->references = result ? 2 : 1;
     if (result) *result = run;
     run_accept(run, &thread);
   }
-  runtime_retain(runtime); /* the run may end, and its on_done destroy the plan, before this returns */
+  runtime_retain(runtime); /* The run may end, and its on_done destroy the plan, before this returns. */
   mutex_unlock(&runtime->lock);
   thread_run_deferred(&thread);
   mailbox_report_busy(&runtime->mailbox);
@@ -43,15 +44,15 @@ static inline __attribute__((always_inline)) void prefetch_plan(const kedge_plan
   __builtin_prefetch(plan->slots.items[0].steps);
 }
 
-kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **optional,
-                               kedge_error *error) {
+kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **result, kedge_error *error) {
   DEFER_CANCELLATION();
-  if (optional) *optional = NULL;
+  if (result) *result = NULL;
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
   prefetch_plan(plan);
   kedge_run_desc desc;
   kedge_status status = runtime_check(plan->runtime, error);
-  if (status || (status = desc_read(&desc, given, DESC_TYPE(kedge_run_desc), error))) return status;
+  if (!status) status = desc_read(&desc, given, DESC_TYPE(kedge_run_desc), error);
+  if (status) return status;
   kedge_run *run = run_new(plan);
   if (!run) return error_no_memory(error);
   run->on_done = desc.on_done;
@@ -61,13 +62,15 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, ke
     run->timeline = tracing_submit(&plan->runtime->tracer, &plan->program, plan->runtime->workers.count);
     if (!run->timeline) status = error_no_memory(error);
   }
-  if (!status && !(status = run_bind(run, &desc, error)) && !(status = run_follow_streams(run, &desc, error)) &&
-      !(status = enter(run, optional, error)))
-    return KEDGE_OK;
+  if (!status) status = run_bind(run, &desc, error);
+  if (!status) status = run_follow_streams(run, &desc, error);
+  if (!status) status = queue_run(run, result, error);
+  if (!status) return KEDGE_OK;
 
   run_release_fences(run);
   run_free(run);
-  kedge_error refusal; /* a lost device makes its pointers look wrong, and is the better answer */
+  /* A lost device makes valid pointers look wrong, so that is the better error to report. */
+  kedge_error refusal;
   return runtime_refusal(plan->runtime, &refusal) ? error_copy(error, &refusal) : status;
 }
 
@@ -100,7 +103,8 @@ kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error) {
   DEFER_CANCELLATION();
   kedge_run *run;
   kedge_status status = plan ? wait_check_allowed(plan->runtime, error) : KEDGE_OK;
-  if (status || (status = kedge_plan_submit(plan, NULL, &run, error))) return status;
+  if (!status) status = kedge_plan_submit(plan, NULL, &run, error);
+  if (status) return status;
   status = kedge_run_wait(run, -1, error);
   kedge_run_release(run);
   return status;
@@ -110,7 +114,8 @@ kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, k
   DEFER_CANCELLATION();
   kedge_plan *plan;
   kedge_status status = wait_check_allowed(runtime, error);
-  if (status || (status = kedge_plan_create(runtime, graph, NULL, &plan, error))) return status;
+  if (!status) status = kedge_plan_create(runtime, graph, NULL, &plan, error);
+  if (status) return status;
   status = kedge_plan_run(plan, error);
   kedge_plan_destroy(plan);
   return status;

@@ -1,20 +1,23 @@
 #include "exec/task.h"
+
 #include "exec/outcomes.h"
 
 #include <stdlib.h>
 
+/* What the user's function sees of one argument. A token, and any view of a skipped node, has no bytes. */
 static kedge_span span_of(const task_t *task, uint32_t argument, const run_inputs_t *inputs) {
   const program_t *program = &task->run->plan->program;
-  const argument_t *given = &program->declared->arguments.items[argument];
+  const argument_t *declared_argument = &program->declared->arguments.items[argument];
   argument_layout_t layout = program->arguments[argument];
-  if (given->kind != ARGUMENT_VIEW) return (kedge_span){task->record + layout.offset, layout.size, 1, layout.size};
-  const view_use_t *use = &program->uses.items[given->source];
+  if (declared_argument->kind != ARGUMENT_VIEW)
+    return (kedge_span){task->record + layout.offset, layout.size, 1, layout.size};
+  const view_use_t *use = &program->uses.items[declared_argument->source];
   if (task->skipped || program->buffers.items[use->buffer].kind == BUFFER_TOKEN) return (kedge_span){0};
-  region_t found = use_region(program, use, inputs);
-  return (kedge_span){found.data, rect_width(use->area), found.rows, found.pitch};
+  region_t region = use_region(program, use, inputs);
+  return (kedge_span){region.data, rect_width(use->area), region.rows, region.pitch};
 }
 
-static task_t *prepare(kedge_run *run, uint32_t index, bool skipped) {
+static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {
   const program_t *program = &run->plan->program;
   const operation_t *op = &program->ops.items[index];
   const node_decl_t *node = op_node(program, op);
@@ -32,16 +35,16 @@ static task_t *prepare(kedge_run *run, uint32_t index, bool skipped) {
                               .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST,
                               .ticket = node->ticket ? run->tickets[node->ticket - 1] : 0};
   if (task->spans_are_constant && !skipped) return task;
-  /* A callback may write to its values, so a record is made anew for each call. */
+  /* A callback may write to its values, so a node that has any gets them anew for each call. */
   task->spans_are_constant =
       !skipped && !program->guarded && !node_record_size(program, node) && !inputs_write(program, op, NULL, NULL);
   if (node_record_size(program, node)) record_write(program, node, &inputs, task->record);
-  FOR_RANGE (i, node->arguments) *spans++ = span_of(task, i, &inputs);
+  for (uint32_t i = 0; i < node->arguments.count; i++) spans[i] = span_of(task, node->arguments.first + i, &inputs);
   return task;
 }
 
 /* Turns a result into an error, or KEDGE_OK, and forgets the task's message. */
-static kedge_status judge(task_t *task, int result, kedge_error *error) {
+static kedge_status error_of_result(task_t *task, int result, kedge_error *error) {
   bool reserved = result == KEDGE_PENDING || result == KEDGE_SKIP;
   if (!result) error_clear(error);
   else if (reserved)
@@ -60,18 +63,25 @@ void task_note_result(task_t *task, int result) {
   bool skips = result == KEDGE_SKIP && task_op(task)->kind != OP_ENQUEUE;
   kedge_error error;
   if (skips) run_skip(task->run, task->op);
-  if (judge(task, skips ? 0 : result, &error)) run_fail(task->run, task->op, &error);
+  if (error_of_result(task, skips ? 0 : result, &error)) run_fail(task->run, task->op, &error);
+}
+
+/* An enqueue node is host work only on the CPU backend. */
+static kedge_function host_function(const node_decl_t *node, bool skipped) {
+  if (node->kind == NODE_ENQUEUE) return node->cpu_call;
+  return skipped ? node->on_skip : node->call;
 }
 
 task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *thread) {
-  task_t *task = prepare(run, op, skipped);
+  assert(mutex_none_held_from(&run->plan->runtime->lock) && thread->role != THREAD_POLLER);
+  task_t *task = prepare_task(run, op, skipped);
   const node_decl_t *node = task_node(task);
   tracer_t *tracer = &run->plan->runtime->tracer;
   atomic_store_explicit(&task->references, 2, memory_order_relaxed);
   atomic_store_explicit(&task->finished, false, memory_order_relaxed);
   if (run->timeline) tracing_enter(tracer, run->timeline, op, thread);
   thread->calling = task;
-  int result = (node->kind == NODE_ENQUEUE ? node->cpu_call : skipped ? node->on_skip : node->call)(&task->handle);
+  int result = host_function(node, skipped)(&task->handle);
   thread->calling = NULL;
   bool pending = result == KEDGE_PENDING && node->kind == NODE_CALLBACK;
   tracing_note_thread_free(tracer, thread);
@@ -83,14 +93,15 @@ task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *t
 
 kedge_status task_enqueue(void *context, uint32_t op, void *stream, void *state, kedge_error *error) {
   kedge_run *run = context;
-  task_t *task = prepare(run, op, false);
+  task_t *task = prepare_task(run, op, false);
   task->handle.stream = stream;
   task->handle.state = state;
-  atomic_store(&task->finished, true);
-  void *before = workers_enter_callback(&run->plan->runtime->workers, &(thread_context_t){.role = THREAD_SUBMITTER});
+  atomic_store(&task->finished, true); /* An enqueue node cannot be pending, so kedge_task_finish must do nothing. */
+  thread_context_t *outer =
+      workers_enter_callback(&run->plan->runtime->workers, &(thread_context_t){.role = THREAD_SUBMITTER});
   int result = task_node(task)->call(&task->handle);
-  workers_leave_callback(&run->plan->runtime->workers, before);
-  return judge(task, result, error);
+  workers_leave_callback(&run->plan->runtime->workers, outer);
+  return error_of_result(task, result, error);
 }
 
 int kedge_task_fail(kedge_task *handle, const char *message) {

@@ -1,9 +1,9 @@
-/* Blocking calls. Each polls marks for a while before it sleeps, and on the thread that opened the runtime it delivers
- * the mail, since the run may be waiting for that.
+/* A blocking call works in rounds. In each it polls events for a while, and then sleeps. On the thread that opened the
+ * runtime it also delivers the mail, since the run may be waiting for that.
  *
- * A wait and a join are cancellation points, but only where the thread holds nothing: between two rounds, and asleep.
- * kedge_plan_run and kedge_graph_run are none, since their caller would have no run to wait for before it frees the
- * homes. */
+ * A wait and a join are cancellation points for pthread_cancel, but only where the thread has no job in hand: between
+ * two rounds, and while it is asleep. kedge_plan_run and kedge_graph_run are not, since their caller would have no run
+ * to wait for before it frees the homes. */
 #include "exec/wait.h"
 
 typedef struct waiter {
@@ -11,19 +11,21 @@ typedef struct waiter {
   kedge_runtime *runtime;
   run_state_t wanted;
   uint64_t deadline;
-  bool delivers;
-  int cancel_state; /* the caller's */
+  bool delivers_mail;
+  int cancel_state; /* the thread's state for pthread_cancel, from before the call */
 
-  /* While it sleeps. Each has a condition of its own, so that the end of a run wakes no other run's waiters. */
-  uv_cond_t own_condition, *condition; /* the second is NULL while it is awake */
+  /* Each sleeper has a private condition, so that the end of a run wakes no other run's waiters. The mailbox's owner
+   * sleeps on the mailbox's condition instead. */
+  uv_cond_t private_condition;
+  uv_cond_t *condition; /* the one that it sleeps on, or NULL while it is awake */
   LIST_ENTRY(waiter) link;
 } waiter_t;
 
-static bool has_reached(kedge_run *run, run_state_t wanted) { return atomic_load(&run->state) >= wanted; }
+static bool has_reached(kedge_run *run, run_state_t wanted) { return run_state(run) >= wanted; }
 
-static bool has_news(const waiter_t *waiter) {
+static bool must_wake(const waiter_t *waiter) {
   return has_reached(waiter->run, waiter->wanted) ||
-         (waiter->delivers && mailbox_is_ringing(&waiter->runtime->mailbox));
+         (waiter->delivers_mail && mailbox_is_ringing(&waiter->runtime->mailbox));
 }
 
 static bool is_over(const void *context) {
@@ -31,24 +33,25 @@ static bool is_over(const void *context) {
   return has_reached(waiter->run, waiter->wanted) || uv_hrtime() >= waiter->deadline;
 }
 
-/* A worker that finds a mark can run its callback at once, so the caller polls only when none has been idle lately.
- * Returns false if the thread should sleep now, and true if there is news or the round is over. */
+/* Polls events, but only while no worker has been idle lately. Returns false if the thread should sleep now, and true
+ * if it has something to do or the round is over. */
 static bool spin(const waiter_t *waiter) {
   kedge_runtime *runtime = waiter->runtime;
-  workers_t *pool = &runtime->workers;
-  uint64_t began = uv_hrtime(), worker_seen = 0;
-  if (!runtime->caller_spin_ns || spin_is_banned(&pool->callers_ban, began)) return false;
-  thread_context_t thread = workers_new_context(pool, THREAD_POLLER);
-  spin_loop_t loop = {&pool->callers_ban, runtime->caller_spin_ns, began, began};
+  workers_t *workers = &runtime->workers;
+  uint64_t began = uv_hrtime(), worker_seen_at = 0;
+  if (!runtime->caller_spin_ns || spin_is_banned(&workers->callers_ban, began)) return false;
+  thread_context_t thread = workers_new_context(workers, THREAD_POLLER);
+  spin_loop_t loop = {
+      .ban = &workers->callers_ban, .spin_ns = runtime->caller_spin_ns, .found_at = began, .yielded_at = began};
   bool spins = true;
   atomic_fetch_add(&runtime->poller.spinning_callers, 1);
-  for (uint64_t now = began; spins && !has_news(waiter) && now < waiter->deadline; now = uv_hrtime()) {
-    if (workers_any_searching(pool)) worker_seen = now;
-    if (now - worker_seen > WORKERS_HEAD_START_NS && poller_poll(&runtime->poller, &thread)) {
+  for (uint64_t now = began; spins && !must_wake(waiter) && now < waiter->deadline; now = uv_hrtime()) {
+    if (workers_any_searching(workers)) worker_seen_at = now;
+    if (now - worker_seen_at > WORKERS_HEAD_START_NS && poller_poll(&runtime->poller, &thread)) {
       loop.found_at = now;
-      if (now - began > LONGEST_SPIN_ROUND_NS) break; /* other runs' marks could keep it spinning for ever */
+      if (now - began > LONGEST_SPIN_ROUND_NS) break; /* Other runs' events could keep it here for ever. */
     } else {
-      spins = workers_spin(pool, &loop, now);
+      spins = workers_spin(workers, &loop, now);
     }
   }
   atomic_fetch_sub(&runtime->poller.spinning_callers, 1);
@@ -56,29 +59,32 @@ static bool spin(const waiter_t *waiter) {
 }
 
 void wait_wake_sleepers(kedge_run *run) {
+  assert(mutex_is_held(&run->plan->runtime->lock));
   for (waiter_t *sleeper = LIST_FIRST(&run->sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
     if (has_reached(run, sleeper->wanted)) uv_cond_broadcast(sleeper->condition);
 }
 
-/* This also runs when the thread is cancelled. If that was in its sleep, it holds the lock again by now. */
+/* This is also the cleanup handler for pthread_cancel. A thread that was cancelled in its sleep has the lock again. */
 static void stop_sleeping(void *context) {
   waiter_t *waiter = context;
   if (!waiter->condition) return;
   mutex_set_held(&waiter->runtime->lock, true);
   LIST_REMOVE(waiter, link);
   mutex_unlock(&waiter->runtime->lock);
-  uv_cond_destroy(&waiter->own_condition);
+  uv_cond_destroy(&waiter->private_condition);
   waiter->condition = NULL;
 }
 
-static void sleep_until_news(waiter_t *waiter) {
+static void sleep_on_run(waiter_t *waiter) {
   mutex_t *lock = &waiter->runtime->lock;
-  uv_cond_init(&waiter->own_condition);
-  waiter->condition = waiter->delivers ? &waiter->runtime->mailbox.mail_or_idle : &waiter->own_condition;
+  uv_cond_init(&waiter->private_condition);
+  waiter->condition = waiter->delivers_mail ? &waiter->runtime->mailbox.mail_or_idle : &waiter->private_condition;
   mutex_lock(lock);
   LIST_INSERT_HEAD(&waiter->run->sleepers, waiter, link);
   cancellation_restore(&waiter->cancel_state);
-  for (uint64_t now; !has_news(waiter) && (now = uv_hrtime()) < waiter->deadline;) {
+  while (!must_wake(waiter)) {
+    uint64_t now = uv_hrtime();
+    if (now >= waiter->deadline) break;
     if (waiter->deadline == UINT64_MAX) condition_wait(waiter->condition, lock);
     else condition_wait_for(waiter->condition, lock, waiter->deadline - now);
   }
@@ -92,14 +98,20 @@ static void wait_in_rounds(waiter_t *waiter) {
     cancellation_restore(&waiter->cancel_state);
     pthread_testcancel();
     cancellation_disable();
-    if (!spin(waiter) && !has_news(waiter)) sleep_until_news(waiter);
-    if (waiter->delivers && mailbox_is_ringing(&runtime->mailbox)) mailbox_deliver(&runtime->mailbox, is_over, waiter);
+    if (!spin(waiter) && !must_wake(waiter)) sleep_on_run(waiter);
+    if (waiter->delivers_mail && mailbox_is_ringing(&runtime->mailbox))
+      mailbox_deliver(&runtime->mailbox, is_over, waiter);
   }
 }
 
 static void wait_until(kedge_run *run, run_state_t wanted, uint64_t deadline, int cancel_state) {
   kedge_runtime *runtime = run->plan->runtime;
-  waiter_t waiter = {run, runtime, wanted, deadline, mailbox_is_mine(&runtime->mailbox), .cancel_state = cancel_state};
+  waiter_t waiter = {.run = run,
+                     .runtime = runtime,
+                     .wanted = wanted,
+                     .deadline = deadline,
+                     .delivers_mail = mailbox_is_mine(&runtime->mailbox),
+                     .cancel_state = cancel_state};
   pthread_cleanup_push(stop_sleeping, &waiter);
   wait_in_rounds(&waiter);
   pthread_cleanup_pop(false);
@@ -118,16 +130,22 @@ static kedge_status check_run(const kedge_run *run, kedge_error *error) {
   return run ? runtime_check(run->plan->runtime, error) : error_set(error, KEDGE_ERROR_INVALID, "the run is NULL");
 }
 
+/* Returns UINT64_MAX for no limit. A timeout of decades counts as none, so that the sum cannot overflow. */
+static uint64_t deadline_after(int64_t timeout_ms) {
+  const int64_t longest_ms = (int64_t)1 << 40;
+  if (timeout_ms < 0 || timeout_ms > longest_ms) return UINT64_MAX;
+  return uv_hrtime() + (uint64_t)timeout_ms * 1000000;
+}
+
 kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *error) {
   DEFER_CANCELLATION();
-  const int64_t longest_ms = (int64_t)1 << 40;
+
   kedge_status status = check_run(run, error);
-  if (status || (timeout_ms && (status = wait_check_allowed(run->plan->runtime, error)))) return status;
+  if (!status && timeout_ms) status = wait_check_allowed(run->plan->runtime, error);
+  if (status) return status;
   kedge_runtime *runtime = run->plan->runtime;
   if (timeout_ms) {
-    wait_until(run, RUN_ENDED,
-               timeout_ms < 0 || timeout_ms > longest_ms ? UINT64_MAX : uv_hrtime() + (uint64_t)timeout_ms * 1000000,
-               callers_cancel_state);
+    wait_until(run, RUN_ENDED, deadline_after(timeout_ms), callers_cancel_state);
   } else if (!has_reached(run, RUN_ENDED) && !workers_in_callback(&runtime->workers)) {
     thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);
     poller_sweep(&runtime->poller, &thread);
@@ -143,12 +161,14 @@ kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *er
   if (status) return status;
   kedge_runtime *runtime = run->plan->runtime;
   backend_t *backend = runtime->backend;
-  if ((status = runtime_check_stream(runtime, &stream, error)) ||
-      (status = backend->ops->join_stream(backend, stream, NULL, error)))
-    return status;
-  /* Where a stream cannot follow the run, the caller does. */
+  status = runtime_check_stream(runtime, &stream, error);
+  if (!status) status = backend->ops->join_stream(backend, stream, NULL, error);
+  if (status) return status;
+  /* The stream can follow an issued run by its fence. If there will be no fence, the caller waits for the work itself.
+   */
   run_state_t wanted = backend->has_streams && run->plan->program.segments.count ? RUN_ISSUED : RUN_DRAINED;
-  if (!has_reached(run, wanted) && (status = wait_check_allowed(runtime, error))) return status;
+  if (!has_reached(run, wanted)) status = wait_check_allowed(runtime, error);
+  if (status) return status;
   wait_until(run, wanted, UINT64_MAX, callers_cancel_state);
 
   mutex_lock(&runtime->lock);

@@ -11,10 +11,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Bytes of a trace file that serve as locks. These belong to the descriptor, so they also hold between runtimes. */
+/* Bytes of a trace file that serve as file locks. Such a lock belongs to the descriptor, so it also works between two
+ * runtimes of one process. The first is taken to write an entry. Every runtime that has the file open shares the
+ * second. */
 enum { LOCK_TO_WRITE, LOCK_OF_USERS };
 
-static bool lock(const env_file_t *file, int command, short type, off_t byte) {
+static bool lock_byte(const env_file_t *file, int command, short type, off_t byte) {
   int result;
   do result = fcntl(file->fd, command, &(struct flock){.l_type = type, .l_start = byte, .l_len = 1});
   while (result && errno == EINTR);
@@ -26,24 +28,27 @@ static bool write_all(const env_file_t *file, const char *text, size_t size) {
     ssize_t count = write(file->fd, text, size);
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) return false;
-    text += count, size -= (size_t)count;
+    text += count;
+    size -= (size_t)count;
   }
   return true;
 }
 
-static bool put(const env_file_t *file, const char *text, size_t size) {
-  blocked_signals_t held = write_signals_block();
-  bool whole = write_all(file, text, size);
-  write_signals_restore(&held, !whole);
-  return whole;
+/* A closed pipe or a full quota only fails the write, and raises no signal. */
+static bool write_text(const env_file_t *file, const char *text, size_t size) {
+  blocked_signals_t blocked = write_signals_block();
+  bool written = write_all(file, text, size);
+  write_signals_restore(&blocked, !written);
+  return written;
 }
 
-/* The text, which has the ending too, takes the old ending's place. If it does not fit, that is put back. */
-static bool put_before_ending(const env_file_t *file, const char *text, size_t size) {
+/* Writes over the file's ending. The text has a new ending of its own. If the write fails, the old ending is put back.
+ */
+static bool write_before_ending(const env_file_t *file, const char *text, size_t size) {
   off_t place = lseek(file->fd, -(off_t)strlen(file->ending), SEEK_END);
   if (place < 0) return false;
-  if (put(file, text, size)) return true;
-  if (lseek(file->fd, place, SEEK_SET) == place && put(file, file->ending, strlen(file->ending)))
+  if (write_text(file, text, size)) return true;
+  if (lseek(file->fd, place, SEEK_SET) == place && write_text(file, file->ending, strlen(file->ending)))
     (void)!ftruncate(file->fd, place + (off_t)strlen(file->ending));
   return false;
 }
@@ -52,85 +57,91 @@ static bool put_before_ending(const env_file_t *file, const char *text, size_t s
 
 typedef kedge_status entry_writer_t(env_files_t *, const void *subject, FILE *);
 
-static bool append(env_files_t *all, const env_file_t *file, entry_writer_t *writer, const void *subject) {
+/* Builds the entry in memory, so that it reaches the file in one write. Returns false if it was lost. */
+static bool append(env_files_t *files, const env_file_t *file, entry_writer_t *writer, const void *subject) {
   char *text = NULL;
   size_t size = 0;
   FILE *entry = open_memstream(&text, &size);
   if (!entry) return false;
-  bool whole = !writer(all, subject, entry) && (!file->ending || fputs(file->ending, entry) >= 0) && !ferror(entry);
-  whole = !fclose(entry) && whole && text && (file->ending ? put_before_ending : put)(file, text, size);
+  bool written = !writer(files, subject, entry) && (!file->ending || fputs(file->ending, entry) >= 0) && !ferror(entry);
+  if (fclose(entry) != 0 || !text) written = false;
+  if (written) written = file->ending ? write_before_ending(file, text, size) : write_text(file, text, size);
   free(text);
-  return whole;
+  return written;
 }
 
-static void add(env_files_t *all, env_file_t *file, entry_writer_t *writer, const void *subject) {
+static void add_entry(env_files_t *files, env_file_t *file, entry_writer_t *writer, const void *subject) {
   if (!file->open) return;
-  mutex_lock(&all->lock);
-  if (file->ending) lock(file, F_OFD_SETLKW, F_WRLCK, LOCK_TO_WRITE);
-  if (!file->failed && !append(all, file, writer, subject)) file->failed = true;
-  if (file->ending) lock(file, F_OFD_SETLK, F_UNLCK, LOCK_TO_WRITE);
-  mutex_unlock(&all->lock);
+  mutex_lock(&files->lock);
+  if (file->ending) lock_byte(file, F_OFD_SETLKW, F_WRLCK, LOCK_TO_WRITE);
+  if (!file->failed && !append(files, file, writer, subject)) file->failed = true;
+  if (file->ending) lock_byte(file, F_OFD_SETLK, F_UNLCK, LOCK_TO_WRITE);
+  mutex_unlock(&files->lock);
 }
 
-static kedge_status write_picture(env_files_t *all, const void *program, FILE *out) {
-  (void)all;
+static kedge_status write_picture(env_files_t *files, const void *program, FILE *out) {
+  (void)files;
   return dot_write(program, out, NULL);
 }
 
-static kedge_status write_report(env_files_t *all, const void *run, FILE *out) {
-  (void)all;
+static kedge_status write_report(env_files_t *files, const void *run, FILE *out) {
+  (void)files;
   kedge_status status = report_write(run, out, NULL);
   fputc('\n', out);
   return status;
 }
 
-static kedge_status write_run(env_files_t *all, const void *run, FILE *out) {
-  return trace_put_run(&all->group, run, out, NULL);
+static kedge_status write_run(env_files_t *files, const void *run, FILE *out) {
+  return trace_put_run(&files->group, run, out, NULL);
 }
 
-static kedge_status write_group(env_files_t *all, const void *nothing, FILE *out) {
+static kedge_status write_group(env_files_t *files, const void *nothing, FILE *out) {
   (void)nothing;
-  trace_put_group(&all->group, out);
+  trace_put_group(&files->group, out);
   return KEDGE_OK;
 }
 
-void env_files_add_plan(env_files_t *all, const program_t *program) { add(all, &all->dot, write_picture, program); }
+void env_files_add_plan(env_files_t *files, const program_t *program) {
+  add_entry(files, &files->dot, write_picture, program);
+}
 
-void env_files_add_run(env_files_t *all, const timeline_t *run) {
+void env_files_add_run(env_files_t *files, const timeline_t *run) {
   if (!run->started) return;
-  add(all, &all->trace, write_run, run);
-  add(all, &all->report, write_report, run);
+  add_entry(files, &files->trace, write_run, run);
+  add_entry(files, &files->report, write_report, run);
 }
 
 /* Opening and closing ---------------------------------------------------------------------------------------------- */
 
-/* A trace is begun anew, unless this process began it or another still writes to it. */
-static bool join_trace_file(env_files_t *all, label_t opening) {
-  const env_file_t *file = &all->trace;
+/* Empties the trace file, unless this process began it or another still writes to it. Then adds this runtime's group.
+ */
+static bool join_trace_file(env_files_t *files, label_t opening) {
+  const env_file_t *file = &files->trace;
   label_t found = {0};
   size_t size = strlen(opening.text);
-  bool alone = lock(file, F_OFD_SETLK, F_WRLCK, LOCK_OF_USERS) || (errno != EAGAIN && errno != EACCES);
-  lock(file, F_OFD_SETLK, F_RDLCK, LOCK_OF_USERS);
+  bool alone = lock_byte(file, F_OFD_SETLK, F_WRLCK, LOCK_OF_USERS) || (errno != EAGAIN && errno != EACCES);
+  lock_byte(file, F_OFD_SETLK, F_RDLCK, LOCK_OF_USERS);
   if (alone && (pread(file->fd, found.text, size, 0) < 0 || strcmp(found.text, opening.text) != 0) &&
-      (ftruncate(file->fd, 0) || !put(file, opening.text, size) || !put(file, file->ending, strlen(file->ending))))
+      (ftruncate(file->fd, 0) || !write_text(file, opening.text, size) ||
+       !write_text(file, file->ending, strlen(file->ending))))
     return false;
-  /* No two runtimes find the file at one length. */
-  all->group.id = (uint32_t)((size_t)lseek(file->fd, 0, SEEK_END) - size - strlen(file->ending)) % INT32_MAX + 1;
-  return append(all, file, write_group, NULL);
+  /* Each runtime adds to the file, so the length that it finds is a unique id. */
+  files->group.id = (uint32_t)((size_t)lseek(file->fd, 0, SEEK_END) - size - strlen(file->ending)) % INT32_MAX + 1;
+  return append(files, file, write_group, NULL);
 }
 
-/* A pipe cannot be gone back over, so it gets its ending last. Viewers do without one. */
-static bool begin_trace(env_files_t *all) {
-  env_file_t *file = &all->trace;
+/* A pipe cannot be rewritten, so it gets its ending only when the runtime is freed. Viewers can do without one. */
+static bool begin_trace(env_files_t *files) {
+  env_file_t *file = &files->trace;
   label_t opening = trace_opening(uv_os_getpid());
   struct stat facts;
-  all->group.id = 1;
+  files->group.id = 1;
   if (fstat(file->fd, &facts) || !S_ISREG(facts.st_mode))
-    return put(file, opening.text, strlen(opening.text)) && append(all, file, write_group, NULL);
+    return write_text(file, opening.text, strlen(opening.text)) && append(files, file, write_group, NULL);
   file->ending = TRACE_ENDING;
-  lock(file, F_OFD_SETLKW, F_WRLCK, LOCK_TO_WRITE);
-  bool joined = join_trace_file(all, opening);
-  lock(file, F_OFD_SETLK, F_UNLCK, LOCK_TO_WRITE);
+  lock_byte(file, F_OFD_SETLKW, F_WRLCK, LOCK_TO_WRITE);
+  bool joined = join_trace_file(files, opening);
+  lock_byte(file, F_OFD_SETLK, F_UNLCK, LOCK_TO_WRITE);
   return joined;
 }
 
@@ -146,40 +157,41 @@ static bool is_pipe(const char *path) {
   return !stat(path, &facts) && S_ISFIFO(facts.st_mode);
 }
 
-static kedge_status open_one(env_files_t *all, env_file_t *file, const char *name, const char *usual_path,
-                             kedge_error *error) {
-  env_value_t value = env_read_path(name, usual_path);
+static kedge_status open_file(env_files_t *files, env_file_t *file, const char *name, const char *default_path,
+                              kedge_error *error) {
+  env_value_t value = env_read_path(name, default_path);
   const char *path = value.text;
   if (!*path) return KEDGE_OK;
-  bool is_trace = file == &all->trace, piped = is_pipe(path);
-  /* As a reader of its own pipe, kedge would never learn that the real one had gone, and would block. */
+  bool is_trace = file == &files->trace, piped = is_pipe(path);
+  /* A pipe is not opened for reading. If it were, kedge would never learn that the real reader had gone, and would
+   * block. */
   file->fd = open_at_once(path, is_trace && !piped ? O_RDWR : O_WRONLY | O_APPEND);
   file->open = file->fd >= 0;
-  if (file->open && (!is_trace || begin_trace(all))) return KEDGE_OK;
+  if (file->open && (!is_trace || begin_trace(files))) return KEDGE_OK;
   const char *reason = piped && (errno == ENXIO || errno == EPIPE) ? "nothing reads it" : strerror(errno);
   return error_set(error, KEDGE_ERROR_IO, "%s is %s, which cannot be written: %s", name, label_of("", path, 0).text,
                    reason);
 }
 
-void env_files_init(env_files_t *all) { mutex_init(&all->lock); }
+void env_files_init(env_files_t *files) { mutex_init(&files->lock); }
 
-kedge_status env_files_open(env_files_t *all, kedge_error *error) {
-  kedge_status status = open_one(all, &all->dot, "KEDGE_DOT", "kedge-plans.dot", error);
-  if (!status) status = open_one(all, &all->report, "KEDGE_REPORT", "kedge-report.txt", error);
-  return status ? status : open_one(all, &all->trace, "KEDGE_TRACE", "kedge-trace.json", error);
+kedge_status env_files_open(env_files_t *files, kedge_error *error) {
+  kedge_status status = open_file(files, &files->dot, "KEDGE_DOT", "kedge-plans.dot", error);
+  if (!status) status = open_file(files, &files->report, "KEDGE_REPORT", "kedge-report.txt", error);
+  return status ? status : open_file(files, &files->trace, "KEDGE_TRACE", "kedge-trace.json", error);
 }
 
-kedge_status env_files_status(env_files_t *all) {
-  mutex_lock(&all->lock);
-  bool failed = all->dot.failed || all->trace.failed || all->report.failed;
-  mutex_unlock(&all->lock);
+kedge_status env_files_status(env_files_t *files) {
+  mutex_lock(&files->lock);
+  bool failed = files->dot.failed || files->trace.failed || files->report.failed;
+  mutex_unlock(&files->lock);
   return failed ? KEDGE_ERROR_IO : KEDGE_OK;
 }
 
-void env_files_destroy(env_files_t *all) {
-  if (all->trace.open && !all->trace.ending) put(&all->trace, TRACE_ENDING, strlen(TRACE_ENDING));
-  if (all->trace.open) close(all->trace.fd);
-  if (all->dot.open) close(all->dot.fd);
-  if (all->report.open) close(all->report.fd);
-  mutex_destroy(&all->lock);
+void env_files_destroy(env_files_t *files) {
+  if (files->trace.open && !files->trace.ending) write_text(&files->trace, TRACE_ENDING, strlen(TRACE_ENDING));
+  if (files->trace.open) close(files->trace.fd);
+  if (files->dot.open) close(files->dot.fd);
+  if (files->report.open) close(files->report.fd);
+  mutex_destroy(&files->lock);
 }

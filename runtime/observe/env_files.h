@@ -11,13 +11,13 @@ typedef struct {
   int fd;
   bool open;
   const char *ending; /* kept after the last entry, so that the file is whole at any time; or NULL */
-  bool failed;        /* and so gets no more */
+  bool failed;        /* an entry was lost, so it gets no more */
 } env_file_t;
 
 typedef struct {
   env_file_t dot, trace, report;
   trace_group_t group;
-  mutex_t lock;
+  mutex_t lock; /* guards `group` and each `failed`, and is held while an entry is written */
 } env_files_t;
 
 void env_files_init(env_files_t *);

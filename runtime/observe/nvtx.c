@@ -5,7 +5,7 @@
 void nvtx_init(nvtx_t *nvtx) { mutex_init(&nvtx->lock); }
 void nvtx_destroy(nvtx_t *nvtx) { mutex_destroy(&nvtx->lock); }
 
-/* A library that serves is never unloaded, since a profiler may have attached to it. */
+/* A library that has both functions is never unloaded, since a profiler may have attached to it. */
 static bool load_from(nvtx_t *nvtx, const char *name) {
   uv_lib_t library;
   void *push, *pop;
