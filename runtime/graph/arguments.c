@@ -1,11 +1,11 @@
-/* Arguments: what a kedge_arg value_kind, and how a node's become `arguments` and `uses`. */
+/* What is inside a kedge_arg, and how a node's kedge_args become the declaration's `arguments` and `uses`. */
 #include "graph/graph.h"
 
-enum { ARG_MADE = 0x6b };
-enum { IS_FIELD = 1, IS_IMPLICIT = 2, IS_REDUCED = 4, IS_HELD = 8 };
+enum { ARG_MAGIC = 0x6b }; /* tells a real kedge_arg from zeros or garbage */
+enum { IS_FIELD = 1, IS_IMPLICIT = 2, IS_REDUCED = 4, IS_INLINE = 8 };
 
 typedef struct {
-  uint8_t made, kind, flags, mode, value_kind;
+  uint8_t magic, kind, flags, mode, value_kind;
   kedge_reduction reduction;
   uint32_t field_offset, field_size;
   union {
@@ -13,9 +13,9 @@ typedef struct {
     struct {
       size_t size;
       union {
-        const void *bytes;
-        size_t offset;
-        char held[32];
+        const void *bytes;     /* of a value */
+        size_t offset;         /* of a param */
+        char inline_bytes[32]; /* a small value itself, if IS_INLINE is set */
       };
     };
   };
@@ -23,20 +23,20 @@ typedef struct {
 
 typedef union {
   kedge_arg opaque;
-  arg_t open;
+  arg_t arg;
 } arg_bytes_t;
 _Static_assert(sizeof(arg_bytes_t) == sizeof(kedge_arg), "an arg fits a kedge_arg");
 
-static arg_t unpack(kedge_arg opaque) { return (arg_bytes_t){.opaque = opaque}.open; }
+static arg_t unpack(kedge_arg opaque) { return (arg_bytes_t){.opaque = opaque}.arg; }
 
-static kedge_arg pack(arg_t open) {
+static kedge_arg pack(arg_t arg) {
   arg_bytes_t bytes = {0};
-  bytes.open = open;
+  bytes.arg = arg;
   return bytes.opaque;
 }
 
 static kedge_arg of_view(argument_kind_t kind, uint8_t mode, kedge_view view) {
-  return pack((arg_t){.made = ARG_MADE, .kind = kind, .mode = mode, .view = view});
+  return pack((arg_t){.magic = ARG_MAGIC, .kind = kind, .mode = mode, .view = view});
 }
 
 kedge_arg kedge_read(kedge_view view) { return of_view(ARGUMENT_VIEW, MODE_READ, view); }
@@ -46,47 +46,50 @@ kedge_arg kedge_pitch(kedge_view view) { return of_view(ARGUMENT_PITCH, 0, view)
 kedge_arg kedge_stride(kedge_view view) { return of_view(ARGUMENT_STRIDE, 0, view); }
 
 kedge_arg kedge_reduce(kedge_view view, kedge_reduction reduction) {
-  arg_t open = unpack(kedge_update(view));
-  open.flags = IS_REDUCED;
-  open.reduction = reduction;
-  return pack(open);
+  arg_t arg = unpack(kedge_update(view));
+  arg.flags = IS_REDUCED;
+  arg.reduction = reduction;
+  return pack(arg);
 }
 
 kedge_arg kedge_value(const void *bytes, size_t size) {
-  return pack((arg_t){.made = ARG_MADE, .kind = ARGUMENT_VALUE, .size = size, .bytes = bytes});
+  return pack((arg_t){.magic = ARG_MAGIC, .kind = ARGUMENT_VALUE, .size = size, .bytes = bytes});
 }
 
 kedge_arg kedge_param(size_t offset, size_t size) {
-  return pack((arg_t){.made = ARG_MADE, .kind = ARGUMENT_PARAM, .size = size, .offset = offset});
+  return pack((arg_t){.magic = ARG_MAGIC, .kind = ARGUMENT_PARAM, .size = size, .offset = offset});
 }
 
 kedge_arg kedge_field(kedge_arg given, size_t offset, size_t size) {
-  arg_t open = unpack(given);
-  open.flags |= IS_FIELD;
-  open.field_offset = (uint32_t)MIN(offset, UINT32_MAX);
-  open.field_size = (uint32_t)MIN(size, UINT32_MAX);
-  return pack(open);
+  arg_t arg = unpack(given);
+  arg.flags |= IS_FIELD;
+  arg.field_offset = (uint32_t)MIN(offset, UINT32_MAX);
+  arg.field_size = (uint32_t)MIN(size, UINT32_MAX);
+  return pack(arg);
 }
 
 kedge_arg kedge_implicit(kedge_arg given) {
-  arg_t open = unpack(given);
-  open.flags |= IS_IMPLICIT;
-  return pack(open);
+  arg_t arg = unpack(given);
+  arg.flags |= IS_IMPLICIT;
+  return pack(arg);
 }
 
+/* This also copies a small value into the argument, so that the argument may outlive the value. */
 kedge_arg kedge_typed(kedge_arg given, kedge_kind value_kind) {
-  arg_t open = unpack(given);
-  open.value_kind = (unsigned)value_kind <= KEDGE_KIND_POINTER ? (uint8_t)value_kind : KEDGE_KIND_UNKNOWN;
-  if (open.kind == ARGUMENT_VALUE && !(open.flags & IS_HELD) && open.bytes && open.size <= sizeof open.held) {
-    memcpy(open.held, unpack(given).bytes, open.size);
-    open.flags |= IS_HELD;
+  arg_t arg = unpack(given);
+  arg.value_kind = (unsigned)value_kind <= KEDGE_KIND_POINTER ? (uint8_t)value_kind : KEDGE_KIND_UNKNOWN;
+  if (arg.kind == ARGUMENT_VALUE && !(arg.flags & IS_INLINE) && arg.bytes && arg.size <= sizeof arg.inline_bytes) {
+    memcpy(arg.inline_bytes, unpack(given).bytes, arg.size);
+    arg.flags |= IS_INLINE;
   }
-  return pack(open);
+  return pack(arg);
 }
 
-/* Messages count a node's arguments from 1. */
+/* Adding arguments to a node --------------------------------------------------------------------------------------- */
 
-static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argument_t *made) {
+/* In all that follows, `number` counts a node's arguments from 1, as messages do. */
+
+static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
   declaration_t *declared = graph->declared;
   use_decl_t use = graph_check_view(graph, given->view, "argument", number);
   const buffer_decl_t *buffer = &declared->buffers.items[use.buffer];
@@ -103,52 +106,57 @@ static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argum
   if (use.implicit && (use.reduction || buffer->kind == BUFFER_SCRATCH))
     GRAPH_REFUSE(graph, ": argument %zu is implicit, but a reduction or scratch has no home to run at: pass %s", number,
                  buffer_label(declared, use.buffer).text);
-  if (use.implicit || buffer->kind == BUFFER_TOKEN) made->role = ROLE_SILENT;
-  made->size = sizeof(void *);
-  made->source = ARRAY_PUSH(&declared->arena, declared->uses, use);
+  if (use.implicit || buffer->kind == BUFFER_TOKEN) argument->role = ROLE_SILENT;
+  argument->size = sizeof(void *);
+  argument->source = ARRAY_PUSH(&declared->arena, declared->uses, use);
   graph_node(graph)->uses.count++;
 }
 
-static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *made) {
-  enum { MOST_BYTES = 1 << 30 };
+static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
+  enum { MAX_BYTES = 1 << 30 };
   declaration_t *declared = graph->declared;
   if (!given->size) GRAPH_REFUSE(graph, ": argument %zu has no bytes", number);
-  if (given->size > MOST_BYTES || (given->kind == ARGUMENT_PARAM && given->offset > MOST_BYTES))
+  if (given->size > MAX_BYTES || (given->kind == ARGUMENT_PARAM && given->offset > MAX_BYTES))
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": argument %zu reaches past %d bytes: make it a buffer", number,
-                    MOST_BYTES);
-  made->size = (uint32_t)given->size;
-  made->source = given->kind == ARGUMENT_PARAM ? (uint32_t)given->offset : declared->values.count;
+                    MAX_BYTES);
+  argument->size = (uint32_t)given->size;
+  argument->source = given->kind == ARGUMENT_PARAM ? (uint32_t)given->offset : declared->values.count;
   if (given->kind == ARGUMENT_PARAM) return;
 
-  const void *bytes = given->flags & IS_HELD ? given->held : given->bytes;
+  const void *bytes = given->flags & IS_INLINE ? given->inline_bytes : given->bytes;
   if (!bytes) GRAPH_REFUSE(graph, ": argument %zu is a value at NULL", number);
   ARRAY_RESERVE(&declared->arena, declared->values, given->size);
-  memcpy(declared->values.items + made->source, bytes, given->size);
-  declared->values.count += made->size;
+  memcpy(declared->values.items + argument->source, bytes, given->size);
+  declared->values.count += argument->size;
 }
 
-static void make_field(kedge_graph *graph, const arg_t *given, size_t number, const argument_t *host,
-                       argument_t *made) {
-  if (made->role == ROLE_SILENT)
+static void make_field(kedge_graph *graph, const arg_t *given, size_t number, const argument_t *parent,
+                       argument_t *argument) {
+  if (argument->role == ROLE_SILENT)
     GRAPH_REFUSE(graph, ": argument %zu is a token or implicit, so it cannot be a field", number);
-  if (host->kind != ARGUMENT_VALUE && host->kind != ARGUMENT_PARAM)
+  if (!argument_is_value(parent))
     GRAPH_REFUSE(graph, ": argument %zu is a field, but no struct value comes before it", number);
-  if ((size_t)given->field_offset + given->field_size > host->size)
+  if ((size_t)given->field_offset + given->field_size > parent->size)
     GRAPH_REFUSE(graph, ": argument %zu is a field of %u bytes at %u, outside its struct of %u", number,
-                 given->field_size, given->field_offset, host->size);
-  bool any_integer = made->kind == ARGUMENT_PITCH || made->kind == ARGUMENT_STRIDE;
-  if (any_integer ? given->field_size - 1 >= made->size : given->field_size != made->size)
-    GRAPH_REFUSE(graph, ": argument %zu is %u bytes, but its field takes %u", number, made->size, given->field_size);
-  made->role = ROLE_FIELD;
-  made->field_offset = given->field_offset;
-  made->size = given->field_size;
+                 given->field_size, given->field_offset, parent->size);
+  /* A pitch can be stored in any integer up to a size_t. */
+  bool fits = argument_is_pitch(argument) ? given->field_size > 0 && given->field_size <= argument->size
+                                          : given->field_size == argument->size;
+  if (!fits)
+    GRAPH_REFUSE(graph, ": argument %zu is %u bytes, but its field takes %u", number, argument->size,
+                 given->field_size);
+  argument->role = ROLE_FIELD;
+  argument->field_offset = given->field_offset;
+  argument->size = given->field_size;
 }
 
-/* Finds the use that a pitch speaks of: the nearest that shares bytes with its view, and so a replica. */
+/* A pitch is that of a replica, so it must belong to one of the node's uses. This returns the use nearest to it among
+ * the arguments that overlaps its view, since overlapping uses share a replica. */
 static uint32_t find_pitched_use(kedge_graph *graph, kedge_view view, uint32_t position) {
   const declaration_t *declared = graph->declared;
   use_decl_t wanted = graph_check_view(graph, view, "argument", position + 1);
   range_t all = graph_node(graph)->arguments;
+  /* Look one before, one after, two before, and so on. A position before the first wraps round, and is skipped. */
   for (uint32_t hop = 2; hop < 2 * all.count; hop++) {
     uint32_t at = hop % 2 ? position + hop / 2 : position - hop / 2;
     if (at >= all.count || declared->arguments.items[all.first + at].kind != ARGUMENT_VIEW) continue;
@@ -181,27 +189,27 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
   if (args.count > MAX_ARGUMENTS)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, " has %zu arguments, and the limit is %d", args.count, MAX_ARGUMENTS);
   if (args.count && !args.items) GRAPH_REFUSE(graph, ": its %zu arguments are at NULL", args.count);
-  range_t all = graph_node(graph)->arguments = (range_t){declared->arguments.count, (uint32_t)args.count};
+  const range_t all = {declared->arguments.count, (uint32_t)args.count};
+  graph_node(graph)->arguments = all;
 
   argument_t last_parameter = {.kind = ARGUMENT_VIEW};
   for (size_t number = 1; number <= args.count; number++) {
     arg_t given = unpack(args.items[number - 1]);
-    if (given.made != ARG_MADE || given.kind > ARGUMENT_PARAM)
+    if (given.magic != ARG_MAGIC || given.kind > ARGUMENT_PARAM)
       GRAPH_REFUSE(graph, ": argument %zu is no kedge_arg: make it with kedge_read, KEDGE_VALUE or the like", number);
     if ((given.flags & IS_IMPLICIT) && given.kind != ARGUMENT_VIEW)
       GRAPH_REFUSE(graph, ": argument %zu is implicit, which only a view can be", number);
-    argument_t made = {.kind = given.kind, .value_kind = given.value_kind, .size = sizeof(size_t)};
-    if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &made);
-    if (given.kind >= ARGUMENT_VALUE) add_bytes(graph, &given, number, &made);
-    if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &made);
-    if (made.role == ROLE_PARAMETER) last_parameter = made;
-    ARRAY_PUSH(&declared->arena, declared->arguments, made);
+    argument_t argument = {.kind = given.kind, .value_kind = given.value_kind, .size = sizeof(size_t)};
+    if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &argument);
+    if (argument_is_value(&argument)) add_bytes(graph, &given, number, &argument);
+    if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &argument);
+    if (argument.role == ROLE_PARAMETER) last_parameter = argument;
+    ARRAY_PUSH(&declared->arena, declared->arguments, argument);
   }
 
   for (uint32_t i = 0; i < all.count; i++) {
-    argument_t *made = &declared->arguments.items[all.first + i];
-    if (made->kind == ARGUMENT_PITCH || made->kind == ARGUMENT_STRIDE)
-      made->source = find_pitched_use(graph, unpack(args.items[i]).view, i);
+    argument_t *argument = &declared->arguments.items[all.first + i];
+    if (argument_is_pitch(argument)) argument->source = find_pitched_use(graph, unpack(args.items[i]).view, i);
   }
   check_reductions(graph);
 }

@@ -2,7 +2,7 @@
 #include "graph/graph.h"
 
 /* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
-enum { VIEW_STRAYS = 1 << 30 };
+enum { VIEW_OUT_OF_BOUNDS = 1 << 30 };
 
 static void push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
   if (graph->declared->buffers.count == MAX_BUFFERS)
@@ -17,8 +17,8 @@ static kedge_view whole_view(const kedge_graph *graph, uint32_t index) {
 }
 
 static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
-  return graph && graph_extend(graph, add, given) ? whole_view(graph, graph->declared->buffers.count - 1)
-                                                  : (kedge_view){0};
+  if (!graph || !graph_extend(graph, add, given)) return (kedge_view){0};
+  return whole_view(graph, graph->declared->buffers.count - 1);
 }
 
 static kedge_status check_buffer(buffer_decl_t *buffer, const kedge_buffer_desc *desc, const char *subject,
@@ -38,13 +38,16 @@ static kedge_status check_buffer(buffer_decl_t *buffer, const kedge_buffer_desc 
   return KEDGE_OK;
 }
 
+static buffer_kind_t kind_of(const kedge_buffer_desc *desc) {
+  if (desc->scratch) return BUFFER_SCRATCH;
+  return desc->external ? BUFFER_EXTERNAL : BUFFER_HOME;
+}
+
 static void add_buffer(kedge_graph *graph, const void *given) {
   kedge_buffer_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_buffer_desc));
   const buffer_decl_t asked = {
-      .kind = desc.scratch    ? BUFFER_SCRATCH
-              : desc.external ? BUFFER_EXTERNAL
-                              : BUFFER_HOME,
+      .kind = kind_of(&desc),
       .place = desc.place,
       .element_size = desc.element_size,
       .count = desc.count,
@@ -53,7 +56,8 @@ static void add_buffer(kedge_graph *graph, const void *given) {
       .home = (char *)desc.home,
   };
   buffer_decl_t buffer = asked;
-  if (check_buffer(&buffer, &desc, "", NULL)) { /* a label costs more than the check, so only a refusal gets one */
+  /* Making a label costs more than the check, so a refusal repeats the check with one. */
+  if (check_buffer(&buffer, &desc, "", NULL)) {
     buffer = asked;
     check_buffer(&buffer, &desc, label_of("buffer", desc.name, graph->declared->buffers.count).text,
                  &graph->trap.error);
@@ -90,8 +94,9 @@ static void add_store(kedge_graph *graph, const void *given) {
 }
 
 kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
+  if (!graph) return (kedge_view){0};
   uint64_t hash = hash_mix(0, (uintptr_t)store);
-  for (uint32_t probe = 0, i; graph && (i = hash_table_next(&graph->store_table, hash, &probe)) != NONE;)
+  FOR_CANDIDATES (i, &graph->store_table, hash)
     if (graph->declared->buffers.items[i].store == store) return whole_view(graph, i);
   return add_view(graph, add_store, store);
 }
@@ -99,14 +104,14 @@ kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
 static bool within(size_t first, size_t count, size_t limit) { return first <= limit && count <= limit - first; }
 
 kedge_view kedge_slice(kedge_view view, size_t first, size_t count) {
-  if (!within(first, count, view.count)) view.buffer |= VIEW_STRAYS;
+  if (!within(first, count, view.count)) view.buffer |= VIEW_OUT_OF_BOUNDS;
   view.first += first;
   view.count = count;
   return view;
 }
 
 kedge_view kedge_rows(kedge_view view, size_t first, size_t count) {
-  if (!within(first, count, view.rows)) view.buffer |= VIEW_STRAYS;
+  if (!within(first, count, view.rows)) view.buffer |= VIEW_OUT_OF_BOUNDS;
   view.first_row += first;
   view.rows = count;
   return view;
@@ -116,7 +121,7 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
                                    kedge_error *error) {
   kedge_status status = kedge_graph_status(graph, error);
   if (status) return status;
-  uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
+  uint32_t index = view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
   if (view.graph != graph->declared->id || index >= graph->declared->buffers.count)
     return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
   const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
@@ -127,8 +132,9 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
 
 use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *what, size_t number) {
   const declaration_t *declared = graph->declared;
+  /* "%.0zu" prints nothing for 0. */
   const char *space = number ? " " : "";
-  uint32_t index = view.buffer & ~(uint32_t)VIEW_STRAYS;
+  uint32_t index = view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
   if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
   if (view.graph != declared->id || index >= declared->buffers.count)
     GRAPH_REFUSE(graph, ": %s%s%.0zu is a view from another graph: add its buffer to this one", what, space, number);

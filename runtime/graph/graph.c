@@ -19,7 +19,8 @@ kedge_graph *kedge_graph_create(void) {
     return NULL;
   }
   graph->arena.trap = &graph->trap;
-  /* A counter would be a mutable global. Two graphs share an id once in two billion times. */
+  /* The id is a hash, because a counter would be a mutable global. Two graphs get the same id once in two billion
+   * times. */
   graph->declared->id = (uint32_t)hash_mix(uv_hrtime(), (uintptr_t)graph) | 1;
   graph_extend(graph, add_empty_name, NULL);
   return graph;

@@ -1,4 +1,5 @@
-/* A graph: a declaration, and the checks that need no machine. */
+/* A graph builds a declaration, and makes the checks that need no machine. A refusal springs the graph's trap, and the
+ * graph then ignores all further calls. */
 #ifndef KEDGE_GRAPH_GRAPH_H
 #define KEDGE_GRAPH_GRAPH_H
 
@@ -16,10 +17,13 @@ struct kedge_graph {
   hash_table_t kernel_table, image_table, source_table, store_table;
 };
 
-/* Calls `add(graph, given)` under the graph's trap. False if the graph has failed, now or before. */
+/* Every change to a graph goes through this. It calls `add(graph, given)` under the graph's trap, after making sure
+ * that no plan shares the declaration. Returns false if the graph has failed, now or before. */
 bool graph_extend(kedge_graph *, void (*add)(kedge_graph *, const void *), const void *given);
 
+/* Copies the user's descriptor, which may come from another version of the header, into a whole one. */
 void graph_read_desc(kedge_graph *, void *ours, const void *theirs, desc_type_t);
+/* Returns the name's offset in the declaration's `names`. NULL gives the empty name. */
 uint32_t graph_add_name(kedge_graph *, const char *);
 
 /* The node being added is the last one. */
@@ -27,17 +31,19 @@ static inline node_decl_t *graph_node(kedge_graph *graph) {
   return &graph->declared->nodes.items[graph->declared->nodes.count - 1];
 }
 
+/* These refuse the node being added. The message follows the node's label. */
 #define GRAPH_REFUSE_AS(graph, status, ...) \
   node_refuse(&(graph)->trap, (graph)->declared, (graph)->declared->nodes.count - 1, status, __VA_ARGS__)
 #define GRAPH_REFUSE(graph, ...) GRAPH_REFUSE_AS(graph, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
-/* buffers.c. `what` and `number` name the view in a refusal: "argument" 2, or with 0, just "`from`". */
+/* Refuses a view that is not of this graph, or is out of bounds. The message names it by `what` and `number`, as in
+ * "argument 2". A `number` of 0 is left out. */
 use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
 
-/* kernels.c: gives its index among the graph's kernels. */
+/* Returns the kernel's index in the declaration, and adds it if it is new. */
 uint32_t graph_add_kernel(kedge_graph *, kedge_kernel);
 
-/* arguments.c: gives them to the node being added. */
+/* Checks the arguments, and gives them to the node being added. */
 void graph_add_arguments(kedge_graph *, kedge_args);
 
 #endif

@@ -6,13 +6,13 @@
 /* Any larger size is a mistake, such as a negative number, and must be refused before the image is read. */
 static const size_t MOST_IMAGE_BYTES = (size_t)1 << 36;
 
-/* What the user's address held when a node last named it. */
+/* An address at which the user has given an image, and what was there when a node last named it. */
 typedef struct image_source {
   const void *address;
   size_t given_size; /* 0 for PTX that ends at a zero */
   uint32_t image;
   bool promised_constant;
-  bool read_only;             /* it lies in a read-only part of the program or of a library */
+  bool read_only;             /* It lies in a read-only part of the program or of a library. */
   unsigned long long unloads; /* how many libraries the process had unloaded by then */
 } image_source_t;
 
@@ -33,7 +33,7 @@ static uint32_t intern_image(kedge_graph *graph, const char *bytes, size_t size)
   if (size > MOST_IMAGE_BYTES)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_NO_MEMORY, ": its `image_size` of %zu bytes is more than memory can hold", size);
   uint64_t hash = hash_bytes(size, bytes, size);
-  for (uint32_t probe = 0, i; (i = hash_table_next(&graph->image_table, hash, &probe)) != NONE;)
+  FOR_CANDIDATES (i, &graph->image_table, hash)
     if (graph->declared->images.items[i].size == size &&
         memcmp(graph->declared->images.items[i].bytes, bytes, size) == 0)
       return i;
@@ -55,7 +55,7 @@ static unsigned long long count_unloads(void) {
   return unloads;
 }
 
-static int holds_read_only(struct dl_phdr_info *object, size_t size, void *context) {
+static int contains_read_only(struct dl_phdr_info *object, size_t size, void *context) {
   (void)size;
   const kernel_image_t *image = context;
   for (int i = 0; i < object->dlpi_phnum; i++) {
@@ -67,20 +67,20 @@ static int holds_read_only(struct dl_phdr_info *object, size_t size, void *conte
   return 0;
 }
 
-/* Only reading all of a buffer shows that nothing in it was rewritten. Read-only data needs no reading, unless its
- * library may have been unloaded and another put in its place. */
+/* Whether the address still has the same image. In general, only comparing all the bytes shows that. Read-only data
+ * needs no comparison, unless its library may have been unloaded and another loaded in its place. */
 static bool is_unchanged(const kedge_graph *graph, const image_source_t *source, const kedge_kernel *kernel) {
   if (source->image == NONE || source->given_size != kernel->image_size) return false;
   if (source->promised_constant && kernel->image_is_constant) return true;
   if (source->read_only) return source->unloads == count_unloads();
   const kernel_image_t *known = &graph->declared->images.items[source->image];
-  return (kernel->image_size ? memcmp(known->bytes, kernel->image, known->size)
-                             : strcmp(known->bytes, kernel->image)) == 0;
+  if (!kernel->image_size) return strcmp(known->bytes, kernel->image) == 0;
+  return memcmp(known->bytes, kernel->image, known->size) == 0;
 }
 
 static image_source_t *find_source(kedge_graph *graph, const void *address) {
   uint64_t hash = hash_mix(0, (uintptr_t)address);
-  for (uint32_t probe = 0, i; (i = hash_table_next(&graph->source_table, hash, &probe)) != NONE;)
+  FOR_CANDIDATES (i, &graph->source_table, hash)
     if (graph->sources.items[i].address == address) return &graph->sources.items[i];
   hash_table_add(&graph->source_table, &graph->arena, hash, graph->sources.count);
   uint32_t index = ARRAY_PUSH(&graph->arena, graph->sources, (image_source_t){.address = address, .image = NONE});
@@ -94,7 +94,7 @@ static uint32_t find_image(kedge_graph *graph, const kedge_kernel *kernel) {
     source->image = intern_image(graph, kernel->image, kernel->image_size);
     source->unloads = count_unloads();
     kernel_image_t original = {kernel->image, graph->declared->images.items[source->image].size};
-    source->read_only = dl_iterate_phdr(holds_read_only, &original);
+    source->read_only = dl_iterate_phdr(contains_read_only, &original);
   }
   source->promised_constant = kernel->image_is_constant;
   return source->image;
@@ -110,7 +110,7 @@ uint32_t graph_add_kernel(kedge_graph *graph, kedge_kernel kernel) {
   uint32_t image = kernel.image ? find_image(graph, &kernel) : NONE;
   uint64_t hash = hash_mix((uintptr_t)kernel.generated, (uintptr_t)kernel.handle);
   if (kernel.image) hash = hash_bytes(hash_mix(hash, image), kernel.name, strlen(kernel.name));
-  for (uint32_t probe = 0, i; (i = hash_table_next(&graph->kernel_table, hash, &probe)) != NONE;) {
+  FOR_CANDIDATES (i, &graph->kernel_table, hash) {
     const kedge_kernel *known = &graph->declared->kernels.items[i];
     if (known->generated == kernel.generated && known->handle == kernel.handle &&
         graph->declared->image_of.items[i] == image && strcmp(known->name, kernel.name) == 0)

@@ -9,6 +9,7 @@ static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) 
   return node.graph == graph->declared->id && node.index < count;
 }
 
+/* A zeroed handle stands for no node, and an edge to it or from it is ignored. */
 static bool is_no_node(kedge_node node) { return !node.graph && !node.index; }
 
 static void push_edge(kedge_graph *graph, uint32_t before, uint32_t after) {
@@ -36,7 +37,7 @@ static void begin_node(kedge_graph *graph, node_kind_t kind, const char *name, k
 }
 
 static void set_cost(kedge_graph *graph, double cost_us) {
-  const double longest = 1e15;
+  const double longest = 1e15; /* keeps the cost, and sums of costs, finite in a float */
   if (!isfinite(cost_us) || cost_us < 0) GRAPH_REFUSE(graph, ": its cost_us is %g: give microseconds, or 0", cost_us);
   graph_node(graph)->cost_us = (float)MIN(cost_us, longest);
 }
@@ -48,8 +49,8 @@ static void set_device(kedge_graph *graph, kedge_place place) {
 }
 
 static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *desc) {
-  return graph_extend(graph, add, desc) ? node_handle(graph->declared, graph->declared->nodes.count - 1)
-                                        : (kedge_node){0};
+  if (!graph_extend(graph, add, desc)) return (kedge_node){0};
+  return node_handle(graph->declared, graph->declared->nodes.count - 1);
 }
 
 /* Kernels ---------------------------------------------------------------------------------------------------------- */
@@ -73,9 +74,9 @@ static void set_cluster(kedge_graph *graph, kedge_dim given) {
 
 static bool has_pitch_for(const declaration_t *declared, const node_decl_t *node, const use_decl_t *use) {
   FOR_RANGE (i, node->arguments) {
-    const argument_t *given = &declared->arguments.items[i];
-    if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
-    const use_decl_t *pitched = &declared->uses.items[given->source];
+    const argument_t *argument = &declared->arguments.items[i];
+    if (!argument_is_pitch(argument)) continue;
+    const use_decl_t *pitched = &declared->uses.items[argument->source];
     if (pitched->buffer == use->buffer && rect_overlaps(pitched->area, use->area)) return true;
   }
   return false;
@@ -139,10 +140,10 @@ static void add_copy(kedge_graph *graph, const void *given) {
   kedge_copy_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_copy_desc));
   begin_node(graph, NODE_COPY, desc.name, desc.after);
-  use_decl_t from = add_data_use(graph, desc.from, "`from`", MODE_READ),
-             to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
-  size_t from_size = declared->buffers.items[from.buffer].element_size,
-         to_size = declared->buffers.items[to.buffer].element_size;
+  use_decl_t from = add_data_use(graph, desc.from, "`from`", MODE_READ);
+  use_decl_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
+  size_t from_size = declared->buffers.items[from.buffer].element_size;
+  size_t to_size = declared->buffers.items[to.buffer].element_size;
   if (desc.from.count != desc.to.count || desc.from.rows != desc.to.rows || from_size != to_size)
     GRAPH_REFUSE(graph,
                  ": the shapes differ: %s gives %zu rows of %zu elements of %zu bytes, and %s takes %zu of %zu of %zu",
@@ -159,8 +160,7 @@ static void check_fill_value(kedge_graph *graph, uint32_t target) {
   const declaration_t *declared = graph->declared;
   const buffer_decl_t *buffer = &declared->buffers.items[target];
   const argument_t *value = &declared->arguments.items[graph_node(graph)->arguments.first];
-  if (value->kind != ARGUMENT_VALUE && value->kind != ARGUMENT_PARAM)
-    GRAPH_REFUSE(graph, ": its `value` must be a KEDGE_VALUE or a KEDGE_PARAM");
+  if (!argument_is_value(value)) GRAPH_REFUSE(graph, ": its `value` must be a KEDGE_VALUE or a KEDGE_PARAM");
   if (value->size != buffer->element_size)
     GRAPH_REFUSE(graph, ": its value is %u bytes, but an element of %s is %zu", value->size,
                  buffer_label(declared, target).text, buffer->element_size);
@@ -177,7 +177,8 @@ static void add_fill(kedge_graph *graph, const void *given) {
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_fill_desc));
   begin_node(graph, NODE_FILL, desc.name, desc.after);
   use_decl_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
-  if (memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0) return;
+  bool fills_with_zeros = memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0;
+  if (fills_with_zeros) return;
   graph_add_arguments(graph, (kedge_args){&desc.value, 1});
   check_fill_value(graph, to.buffer);
 }

@@ -5,8 +5,10 @@
 
 #include <stdlib.h>
 
-/* Past the first two, Graphviz takes long and no one can read the result. */
+/* A program with more operations or edges than this is drawn as a summary, since Graphviz would take long and no one
+ * could read the result. The other two limit the summary. */
 enum { MOST_OPS = 200, MOST_EDGES = 600, MOST_NAMED_GROUPS = 48, MOST_ARROWS = 200 };
+/* A site is a device or the host, and is drawn as a frame around its operations. */
 enum { SITE_HOST = MAX_DEVICES, SITES, MOST_GROUPS = MOST_NAMED_GROUPS + SITES };
 
 static int site_of(const operation_t *op) { return memory_is_device(op->memory) ? op->memory : SITE_HOST; }
@@ -18,17 +20,19 @@ static void open_site(FILE *out, int site) {
           site, site == SITE_HOST ? "host" : memory_label((memory_id_t)site).text);
 }
 
-/* The caller may add lines to the label. */
+static const char *box_style(const operation_t *op) {
+  if (op_is_transfer(op)) return "style=\"filled,dashed\", fillcolor=\"#fff2cc\"";
+  if (op->kind == OP_JOIN) return "fillcolor=gray90";
+  return op->kind == OP_CALLBACK ? "fillcolor=\"#d9ead3\"" : "fillcolor=\"#cfe2f3\"";
+}
+
+/* The caller may add lines to the label, and must close it. */
 static void open_box(FILE *out, uint32_t id, const operation_t *op, label_t name) {
-  const char *look = op_is_transfer(op)        ? "style=\"filled,dashed\", fillcolor=\"#fff2cc\""
-                     : op->kind == OP_JOIN     ? "fillcolor=gray90"
-                     : op->kind == OP_CALLBACK ? "fillcolor=\"#d9ead3\""
-                                               : "fillcolor=\"#cfe2f3\"";
-  fprintf(out, "    n%u [%s, label=\"", id, look);
+  fprintf(out, "    n%u [%s, label=\"", id, box_style(op));
   text_put_dot(out, name.text);
 }
 
-static void open_arrow(FILE *out, const program_t *program, uint32_t from, uint32_t to, const edge_t *why) {
+static void open_arrow(FILE *out, const program_t *program, uint32_t from, uint32_t to, const edge_t *edge) {
   static const struct {
     char words[24], look[32];
   } REASONS[] = {
@@ -39,12 +43,12 @@ static void open_arrow(FILE *out, const program_t *program, uint32_t from, uint3
       [REASON_PART] = {"part of one node", "style=dotted"},
       [REASON_MEMORY] = {"memory limit", "color=red, fontcolor=red"},
   };
-  fprintf(out, "  n%u -> n%u [%s, label=\" ", from, to, REASONS[why->reason].look);
-  if (why->reason != REASON_EXPLICIT && why->reason != REASON_PART) {
-    text_put_dot(out, program_buffer_label(program, why->buffer).text);
+  fprintf(out, "  n%u -> n%u [%s, label=\" ", from, to, REASONS[edge->reason].look);
+  if (edge->reason != REASON_EXPLICIT && edge->reason != REASON_PART) {
+    text_put_dot(out, program_buffer_label(program, edge->buffer).text);
     fputs("\\n ", out);
   }
-  fputs(REASONS[why->reason].words, out);
+  fputs(REASONS[edge->reason].words, out);
 }
 
 /* Every operation -------------------------------------------------------------------------------------------------- */
@@ -53,25 +57,26 @@ static void put_op(FILE *out, const program_t *program, uint32_t index) {
   const operation_t *op = &program->ops.items[index];
   open_box(out, index, op, op_title(program, index));
   if (op->kind == OP_COPY) {
-    route_t way = copy_route(program, op);
-    fprintf(out, "\\n%s, %s to %s", bytes_label(way.bytes).text, memory_label(way.from).text,
-            memory_label(way.to).text);
+    route_t route = copy_route(program, op);
+    fprintf(out, "\\n%s, %s to %s", bytes_label(route.bytes).text, memory_label(route.from).text,
+            memory_label(route.to).text);
   }
   fputs("\"];\n", out);
 }
 
 static void put_whole(FILE *out, const program_t *program) {
   for (int site = 0; site < SITES; site++) {
-    uint32_t members = 0;
+    bool is_open = false;
     for (uint32_t i = 0; i < program->ops.count; i++) {
       if (site_of(&program->ops.items[i]) != site) continue;
-      if (!members++) open_site(out, site);
+      if (!is_open) open_site(out, site);
+      is_open = true;
       put_op(out, program, i);
     }
-    if (members) fputs("  }\n", out);
+    if (is_open) fputs("  }\n", out);
   }
-  FOR_EACH (each, program->edges) {
-    open_arrow(out, program, each->from, each->to, each);
+  FOR_EACH (edge, program->edges) {
+    open_arrow(out, program, edge->from, edge->to, edge);
     fputs("\"];\n", out);
   }
 }
@@ -86,7 +91,7 @@ typedef struct {
 } group_t;
 
 typedef struct {
-  const edge_t *first;
+  const edge_t *shown; /* gives the arrow its label */
   size_t count;
 } arrow_t;
 
@@ -94,7 +99,7 @@ typedef struct {
   group_t groups[MOST_GROUPS];
   uint32_t group_count;
   arrow_t arrows[MOST_GROUPS][MOST_GROUPS];
-  uint8_t group_of[]; /* each operation */
+  uint8_t group_of[]; /* for each operation */
 } summary_t;
 
 static label_t without_numbers(label_t name) {
@@ -108,69 +113,74 @@ static label_t without_numbers(label_t name) {
   return name;
 }
 
-static uint32_t find_group(const summary_t *all, const operation_t *op, const label_t *name) {
-  const group_t *group = all->groups, *end = group + all->group_count;
+/* Returns the count of groups if there is no such group. */
+static uint32_t find_group(const summary_t *summary, const operation_t *op, const label_t *name) {
+  const group_t *group = summary->groups, *end = group + summary->group_count;
   while (group < end && (site_of(group->first) != site_of(op) || strcmp(group->name.text, name->text) != 0)) group++;
-  return (uint32_t)(group - all->groups);
+  return (uint32_t)(group - summary->groups);
 }
 
-static void join_group(summary_t *all, const program_t *program, uint32_t index) {
+static void add_to_group(summary_t *summary, const program_t *program, uint32_t index) {
   const operation_t *op = &program->ops.items[index];
   label_t name = without_numbers(op_label(program, index));
   if (op_is_transfer(op)) name = words_label("%s to %s", name.text, site_label(copy_route(program, op).to).text);
-  uint32_t found = find_group(all, op, &name);
-  if (found == all->group_count && found >= MOST_NAMED_GROUPS) {
+  uint32_t found = find_group(summary, op, &name);
+  if (found == summary->group_count && found >= MOST_NAMED_GROUPS) {
     name = words_label("others");
-    found = find_group(all, op, &name);
+    found = find_group(summary, op, &name);
   }
-  if (found == all->group_count) all->groups[all->group_count++] = (group_t){.name = name, .first = op};
-  all->groups[found].count++;
-  if (op->kind == OP_COPY) all->groups[found].bytes += copy_route(program, op).bytes;
-  all->group_of[index] = (uint8_t)found;
+  if (found == summary->group_count) summary->groups[summary->group_count++] = (group_t){.name = name, .first = op};
+  summary->groups[found].count++;
+  if (op->kind == OP_COPY) summary->groups[found].bytes += copy_route(program, op).bytes;
+  summary->group_of[index] = (uint8_t)found;
 }
 
-static void put_groups(FILE *out, const summary_t *all, int site) {
-  uint32_t members = 0;
-  for (uint32_t i = 0; i < all->group_count; i++) {
-    const group_t *group = &all->groups[i];
+static void put_groups(FILE *out, const summary_t *summary, int site) {
+  bool is_open = false;
+  for (uint32_t i = 0; i < summary->group_count; i++) {
+    const group_t *group = &summary->groups[i];
     if (site_of(group->first) != site) continue;
-    if (!members++) open_site(out, site);
+    if (!is_open) open_site(out, site);
+    is_open = true;
     open_box(out, i, group->first, group->name);
     fprintf(out, "\\n%zu operation%s", group->count, plural(group->count));
     if (group->bytes) fprintf(out, ", %s", bytes_label(group->bytes).text);
     fputs("\"];\n", out);
   }
-  if (members) fputs("  }\n", out);
+  if (is_open) fputs("  }\n", out);
 }
 
 /* Returns how many edges it left out. */
-static size_t put_arrows(FILE *out, const program_t *program, const summary_t *all) {
+static size_t put_arrows(FILE *out, const program_t *program, const summary_t *summary) {
   size_t drawn = 0, left_out = 0;
-  for (uint32_t from = 0; from < all->group_count; from++)
-    for (uint32_t to = 0; to < all->group_count; to++) {
-      const arrow_t *arrow = &all->arrows[from][to];
+  for (uint32_t from = 0; from < summary->group_count; from++)
+    for (uint32_t to = 0; to < summary->group_count; to++) {
+      const arrow_t *arrow = &summary->arrows[from][to];
       if (!arrow->count) continue;
-      if (drawn++ >= MOST_ARROWS) {
+      if (drawn == MOST_ARROWS) {
         left_out += arrow->count;
         continue;
       }
+      drawn++;
       /* Graphviz lays the labels of two opposite arrows on top of each other, unless both are given the same way. */
-      bool back = from > to && all->arrows[to][from].count;
-      open_arrow(out, program, back ? to : from, back ? from : to, arrow->first);
+      bool back = from > to && summary->arrows[to][from].count;
+      open_arrow(out, program, back ? to : from, back ? from : to, arrow->shown);
       if (arrow->count > 1) fprintf(out, "\\n and %zu more", arrow->count - 1);
       fputs(back ? "\", dir=back];\n" : "\"];\n", out);
     }
   return left_out;
 }
 
-static void put_summary(FILE *out, const program_t *program, summary_t *all) {
-  for (uint32_t i = 0; i < program->ops.count; i++) join_group(all, program, i);
-  FOR_EACH (each, program->edges) {
-    arrow_t *arrow = &all->arrows[all->group_of[each->from]][all->group_of[each->to]];
-    if (!arrow->count++ || each->reason == REASON_MEMORY) arrow->first = each;
+static void put_summary(FILE *out, const program_t *program, summary_t *summary) {
+  for (uint32_t i = 0; i < program->ops.count; i++) add_to_group(summary, program, i);
+  FOR_EACH (edge, program->edges) {
+    arrow_t *arrow = &summary->arrows[summary->group_of[edge->from]][summary->group_of[edge->to]];
+    /* An edge that the memory limit added is the one that a reader most needs to see. */
+    if (!arrow->count || edge->reason == REASON_MEMORY) arrow->shown = edge;
+    arrow->count++;
   }
-  for (int site = 0; site < SITES; site++) put_groups(out, all, site);
-  size_t left_out = put_arrows(out, program, all);
+  for (int site = 0; site < SITES; site++) put_groups(out, summary, site);
+  size_t left_out = put_arrows(out, program, summary);
   fprintf(out, "  labelloc=t; label=\"A summary of %u operations and %u edges, grouped by name; # is any number",
           program->ops.count, program->edges.count);
   if (left_out) fprintf(out, "\\n%zu edges are not drawn", left_out);
@@ -178,17 +188,17 @@ static void put_summary(FILE *out, const program_t *program, summary_t *all) {
 }
 
 kedge_status dot_write(const program_t *program, FILE *out, kedge_error *error) {
-  bool huge = program->ops.count > MOST_OPS || program->edges.count > MOST_EDGES;
-  summary_t *all = huge ? calloc(1, sizeof *all + program->ops.count) : NULL;
-  if (huge && !all) return error_no_memory(error);
+  bool too_large = program->ops.count > MOST_OPS || program->edges.count > MOST_EDGES;
+  summary_t *summary = too_large ? calloc(1, sizeof *summary + program->ops.count) : NULL;
+  if (too_large && !summary) return error_no_memory(error);
   fputs("digraph kedge {\n"
         "  newrank=true; fontname=Helvetica; labeljust=l;\n"
         "  node [shape=box, style=filled, fontname=Helvetica, fontsize=12];\n"
         "  edge [fontname=Helvetica, fontsize=10];\n",
         out);
-  if (huge) put_summary(out, program, all);
+  if (too_large) put_summary(out, program, summary);
   else put_whole(out, program);
   fputs("}\n", out);
-  free(all);
+  free(summary);
   return text_finish(out, "the picture", error);
 }

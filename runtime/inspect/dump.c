@@ -1,9 +1,7 @@
 #include "inspect/dump.h"
 
-/* A name may hold anything, and must not break a line. */
-static void put_label(FILE *out, label_t shown) {
-  for (const char *c = shown.text; *c; c++) fputc((unsigned char)*c < ' ' ? '?' : *c, out);
-}
+#include "inspect/text.h"
+#include "inspect/words.h"
 
 static void put_flag(FILE *out, bool set, const char *name) {
   if (set) fprintf(out, ", %s", name);
@@ -19,7 +17,7 @@ static void put_links(FILE *out, const program_t *program, const char *name, ran
 }
 
 static void put_view(FILE *out, const program_t *program, uint32_t buffer, rect_t area) {
-  put_label(out, program_buffer_label(program, buffer));
+  text_put_plain(out, program_buffer_label(program, buffer).text);
   fprintf(out, " %s", rect_label(area).text);
 }
 
@@ -36,8 +34,8 @@ static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
 static void dump_op(FILE *out, const program_t *program, uint32_t index) {
   static const char MODES[][8] = {[MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates"};
   const operation_t *op = &program->ops.items[index];
-  fprintf(out, "%s, for ", op_info(op)->name);
-  put_label(out, op_label(program, index));
+  text_put_plain(out, op_title(program, index).text);
+  if (op->node != NONE && (op->kind == OP_JOIN || op_info(op)->is_check)) put_flag(out, true, op_info(op)->name);
   put_flag(out, op->memory != MEMORY_NONE, memory_label(op->memory).text);
   put_flag(out, op->cancellable, "cancellable");
   put_index(out, "part of", op->whole);
@@ -54,20 +52,22 @@ static void dump_op(FILE *out, const program_t *program, uint32_t index) {
 }
 
 static void put_edge(FILE *out, const program_t *program, const edge_t *edge) {
-  static const char REASONS[][20] = {"reads", "overwrites a read", "overwrites", "explicit", "part", "memory"};
+  static const char REASONS[][12] = {
+      [REASON_RAW] = "RAW",           [REASON_WAR] = "WAR",   [REASON_WAW] = "WAW",
+      [REASON_EXPLICIT] = "explicit", [REASON_PART] = "part", [REASON_MEMORY] = "memory"};
   fprintf(out, "%u -> %u, %s", edge->from, edge->to, REASONS[edge->reason]);
   if (edge->reason <= REASON_WAW) {
     fputs(", ", out);
-    put_label(out, program_buffer_label(program, edge->buffer));
+    text_put_plain(out, program_buffer_label(program, edge->buffer).text);
   }
-  put_flag(out, edge->propagates_skip, "feeds");
+  put_flag(out, edge->propagates_skip, "propagates skip");
 }
 
 static void dump_edge(FILE *out, const program_t *program, uint32_t index) {
   put_edge(out, program, &program->edges.items[index]);
 }
 
-static void dump_carried(FILE *out, const program_t *program, uint32_t index) {
+static void dump_cross_run_edge(FILE *out, const program_t *program, uint32_t index) {
   put_edge(out, program, &program->cross_run.items[index]);
 }
 
@@ -78,7 +78,7 @@ static void dump_segment(FILE *out, const program_t *program, uint32_t index) {
   if (segment->launches.count)
     fprintf(out, ", launches [%u, %u)", segment->launches.first, segment->launches.first + segment->launches.count);
   if (program->lanes.count) put_index(out, "replayed on lane", segment->origin);
-  put_links(out, program, "waits for the last run's launches", segment->cross_run);
+  put_links(out, program, "waits for the previous run's launches", segment->cross_run);
 }
 
 static void dump_launch(FILE *out, const program_t *program, uint32_t index) {
@@ -90,14 +90,16 @@ static void dump_launch(FILE *out, const program_t *program, uint32_t index) {
   put_links(out, program, "waits for", launch->waits);
   put_index(out, "event", launch->event);
   put_flag(out, launch->marked, "marked");
+  put_index(out, "done flag", launch->done_flag);
+  put_flag(out, launch->high_priority, "high priority");
   put_flag(out, launch->sink, "sink");
   put_flag(out, launch->varies, "varies");
 }
 
 static void dump_lane(FILE *out, const program_t *program, uint32_t index) {
-  static const char KINDS[LANE_KINDS][12] = {"compute", "copy in", "copy out", "library", "origin"};
+
   const lane_t *lane = &program->lanes.items[index];
-  fprintf(out, "%s, %s", memory_label(lane->device).text, KINDS[lane->kind]);
+  fprintf(out, "%s, %s", memory_label(lane->device).text, lane_kind_name(lane->kind));
 }
 
 static void dump_step(FILE *out, const program_t *program, uint32_t index) {
@@ -139,7 +141,7 @@ void program_dump(const program_t *program, FILE *out) {
   dump_section(out, program, "operations", program->ops.count, dump_op);
   dump_section(out, program, "edges", program->edges.count, dump_edge);
   dump_order(out, program);
-  dump_section(out, program, "carried", program->cross_run.count, dump_carried);
+  dump_section(out, program, "cross-run edges", program->cross_run.count, dump_cross_run_edge);
   dump_section(out, program, "segments", program->segments.count, dump_segment);
   dump_section(out, program, "launches", program->launches.count, dump_launch);
   dump_section(out, program, "lanes", program->lanes.count, dump_lane);

@@ -4,7 +4,8 @@
 
 #include "model/program.h"
 
-/* Works after any pass, and leaves out what later ones would add. It shows no address, so equal plans dump alike. */
+/* Works after any pass, and leaves out what later passes would add. It shows no address, so equal programs give
+ * equal text. docs/architecture.md explains the format. */
 void program_dump(const program_t *, FILE *);
 
 #endif

@@ -7,9 +7,12 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* After SHORT_PATH lines, the path shows only parts of at least the first percentage. A cause other than the main one
+ * is named only if it has the second. */
 enum { SHORT_PATH = 24, LEAST_PERCENT_OF_LONG_PATH = 2, LEAST_PERCENT_OF_LIMIT = 15 };
 
-/* "62% of the critical path" `does` the name, then the cure. */
+/* A limit is reported as "62% of the critical path", then `does`, a name and the `cure`. A line of the path has the
+ * `note`. */
 static const struct {
   char note[32], does[56], cure[128];
 } ADVICE[CAUSES] = {
@@ -48,7 +51,7 @@ typedef struct {
   const timeline_t *times;
   FILE *out;
   uint64_t total;
-  stretches_t path;
+  path_t path;
 } reporter_t;
 
 static int percent(uint64_t part, uint64_t whole) {
@@ -57,11 +60,11 @@ static int percent(uint64_t part, uint64_t whole) {
 
 /* The critical path ------------------------------------------------------------------------------------------------ */
 
-static label_t subject_of(const reporter_t *reporter, const stretch_t *spent) {
-  return spent->op == NONE ? words_label("the run") : op_title(reporter->times->program, spent->op);
+static label_t subject_of(const reporter_t *reporter, const path_part_t *part) {
+  return part->op == NONE ? words_label("the run") : op_title(reporter->times->program, part->op);
 }
 
-static void put_stretch(const reporter_t *reporter, const stretch_t *first, uint32_t count, uint64_t ns) {
+static void put_line(const reporter_t *reporter, const path_part_t *first, uint32_t count, uint64_t ns) {
   const program_t *program = reporter->times->program;
   fprintf(reporter->out, "  %9s %3d%%  %s", time_label(ns).text, percent(ns, reporter->total),
           first->waits ? "wait of " : "");
@@ -73,16 +76,17 @@ static void put_stretch(const reporter_t *reporter, const stretch_t *first, uint
 }
 
 /* A wait that is too short to matter counts with the work after it. */
-static bool is_slight(const reporter_t *reporter, const stretch_t *spent) {
-  return spent->waits && percent(spent->ns, reporter->total) < 1;
+static bool is_negligible(const reporter_t *reporter, const path_part_t *part) {
+  return part->waits && percent(part->ns, reporter->total) < 1;
 }
 
-/* Adds up the stretches from `*at` that make one line, and returns the one that speaks for them. */
-static const stretch_t *take_line(const reporter_t *reporter, uint32_t *at, uint32_t *count, uint64_t *ns) {
-  const stretch_t *first = NULL;
+/* Consecutive parts with the same subject and cause make one line. This adds up the line that starts at `*at`, moves
+ * `*at` past it, and returns its first part that is not negligible, or NULL. */
+static const path_part_t *take_line(const reporter_t *reporter, uint32_t *at, uint32_t *count, uint64_t *ns) {
+  const path_part_t *first = NULL;
   for (; *at < reporter->path.count; ++*at) {
-    const stretch_t *next = &reporter->path.items[*at];
-    if (!is_slight(reporter, next)) {
+    const path_part_t *next = &reporter->path.items[*at];
+    if (!is_negligible(reporter, next)) {
       if (!first) first = next;
       else if (first->cause != next->cause || first->waits != next->waits ||
                strcmp(subject_of(reporter, first).text, subject_of(reporter, next).text) != 0)
@@ -101,10 +105,14 @@ static void put_path(const reporter_t *reporter) {
   for (uint32_t at = 0; at < reporter->path.count;) {
     uint32_t count = 0;
     uint64_t ns = 0;
-    const stretch_t *first = take_line(reporter, &at, &count, &ns);
-    if (first && (lines++ < SHORT_PATH || percent(ns, reporter->total) >= LEAST_PERCENT_OF_LONG_PATH))
-      put_stretch(reporter, first, count, ns);
-    else shorter += count, shorter_ns += ns;
+    const path_part_t *first = take_line(reporter, &at, &count, &ns);
+    if (first) lines++;
+    if (first && (lines <= SHORT_PATH || percent(ns, reporter->total) >= LEAST_PERCENT_OF_LONG_PATH)) {
+      put_line(reporter, first, count, ns);
+    } else {
+      shorter += count;
+      shorter_ns += ns;
+    }
   }
   if (shorter)
     fprintf(reporter->out, "  %9s %3d%%  %u shorter ones\n", time_label(shorter_ns).text,
@@ -123,25 +131,29 @@ static int compare_shares(const void *a, const void *b) {
 }
 
 /* A node's fill, fold and check count as that node. */
-static label_t culprit_of(const reporter_t *reporter, const stretch_t *spent) {
+static label_t blamed_for(const reporter_t *reporter, const path_part_t *part) {
   const program_t *program = reporter->times->program;
-  if (spent->op == NONE) return subject_of(reporter, spent);
-  bool crosses = spent->cause >= CAUSE_PAGEABLE_UPLOAD && spent->cause <= CAUSE_PEER_TRANSFER;
-  return crosses ? copied_label(program, &program->ops.items[spent->op]) : op_label(program, spent->op);
+  if (part->op == NONE) return subject_of(reporter, part);
+  bool crosses = part->cause >= CAUSE_PAGEABLE_UPLOAD && part->cause <= CAUSE_PEER_TRANSFER;
+  return crosses ? copied_label(program, &program->ops.items[part->op]) : op_label(program, part->op);
 }
 
-/* Names what has the most of the cause's time. */
-static void put_culprit(reporter_t *reporter, cause_t why) {
+/* Names the node or buffer that has most of the cause's time, and counts the others. */
+static void put_most_blamed(reporter_t *reporter, cause_t cause) {
   ARRAY(share_t) shares = {0};
   ARRAY_RESERVE(&reporter->arena, shares, 1);
-  FOR_EACH (spent, reporter->path)
-    if (spent->cause == why) ARRAY_PUSH(&reporter->arena, shares, (share_t){culprit_of(reporter, spent), spent->ns});
+  FOR_EACH (part, reporter->path)
+    if (part->cause == cause) ARRAY_PUSH(&reporter->arena, shares, (share_t){blamed_for(reporter, part), part->ns});
   qsort(shares.items, shares.count, sizeof(share_t), compare_shares);
   share_t *most = shares.items, *same = most;
   uint32_t others = 0;
   for (uint32_t i = 1; i < shares.count; i++) {
-    if (compare_shares(same, &shares.items[i])) same = &shares.items[i], others++;
-    else same->ns += shares.items[i].ns;
+    if (compare_shares(same, &shares.items[i]) == 0) {
+      same->ns += shares.items[i].ns;
+    } else {
+      same = &shares.items[i];
+      others++;
+    }
     if (same->ns > most->ns) most = same;
   }
   text_put_plain(reporter->out, most->name.text);
@@ -150,16 +162,16 @@ static void put_culprit(reporter_t *reporter, cause_t why) {
 
 static void put_limits(reporter_t *reporter) {
   uint64_t spent_on[CAUSES] = {0};
-  FOR_EACH (spent, reporter->path) spent_on[spent->cause] += spent->ns;
+  FOR_EACH (part, reporter->path) spent_on[part->cause] += part->ns;
   for (bool first = true;; first = false) {
     cause_t worst = CAUSE_KERNEL;
     for (cause_t cause = worst; cause < CAUSES; cause++)
       if (spent_on[cause] > spent_on[worst]) worst = cause;
-    int part = percent(spent_on[worst], reporter->total);
-    if (part < (first ? 1 : LEAST_PERCENT_OF_LIMIT)) return;
-    fprintf(reporter->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", part,
+    int share = percent(spent_on[worst], reporter->total);
+    if (share < (first ? 1 : LEAST_PERCENT_OF_LIMIT)) return;
+    fprintf(reporter->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", share,
             ADVICE[worst].does);
-    if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_HAND_OVER) put_culprit(reporter, worst);
+    if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_HAND_OVER) put_most_blamed(reporter, worst);
     fprintf(reporter->out, ": %s\n", ADVICE[worst].cure);
     spent_on[worst] = 0;
   }
@@ -181,13 +193,14 @@ static int compare_intervals(const void *left, const void *right) {
   return (a->start > b->start) - (a->start < b->start);
 }
 
-/* How long any such work went on, on one device or with MEMORY_NONE anywhere. */
+/* The time during which any work of these kinds ran on one device, or with MEMORY_NONE anywhere. */
 static uint64_t covered(intervals_t sorted, int work, memory_id_t memory) {
   uint64_t sum = 0, reached = 0;
-  FOR_EACH (each, sorted) {
-    if (!(each->work & work) || (memory != MEMORY_NONE && each->memory != memory) || each->end <= reached) continue;
-    sum += each->end - MAX(each->start, reached);
-    reached = each->end;
+  FOR_EACH (interval, sorted) {
+    if (!(interval->work & work) || (memory != MEMORY_NONE && interval->memory != memory) || interval->end <= reached)
+      continue;
+    sum += interval->end - MAX(interval->start, reached);
+    reached = interval->end;
   }
   return sum;
 }
@@ -196,7 +209,7 @@ static uint64_t overlap(intervals_t sorted, int a, int b) {
   return covered(sorted, a, MEMORY_NONE) + covered(sorted, b, MEMORY_NONE) - covered(sorted, a | b, MEMORY_NONE);
 }
 
-/* When host work let go of its thread. */
+/* When host work stopped using its thread. */
 static uint64_t op_released(const op_time_t *time) {
   return time->returned ? MIN(time->returned, time->end) : time->end;
 }
@@ -212,9 +225,11 @@ static void put_busy(reporter_t *reporter) {
     if (!op_worked(times, i)) continue;
     /* Where a worker runs an enqueue node, both it and the device count as busy. */
     bool on_host = op->segment == NONE, on_device = !on_host || op->kind == OP_ENQUEUE;
-    uint8_t work = !on_device ? WORK_HOST : op->kind == OP_COPY ? WORK_COPIES : WORK_KERNELS;
+    uint8_t work = WORK_HOST;
+    if (on_device) work = op->kind == OP_COPY ? WORK_COPIES : WORK_KERNELS;
     all.items[all.count++] = (interval_t){time->start, op_released(time), work, op->memory};
-    if (on_host) *(time->worker == THREAD_OF_LOOP ? &on_loop : &on_workers) += op_released(time) - time->start;
+    if (on_host && time->worker == THREAD_OF_LOOP) on_loop += op_released(time) - time->start;
+    else if (on_host) on_workers += op_released(time) - time->start;
     if (on_device) devices |= bit(op->memory);
   }
   qsort(all.items, all.count, sizeof(interval_t), compare_intervals);
@@ -235,15 +250,18 @@ static void put_busy(reporter_t *reporter) {
 
 /* The whole -------------------------------------------------------------------------------------------------------- */
 
-/* With no times, all that the program would move. */
+/* If `times` is NULL, this counts all that the program would move. Otherwise it leaves out what failed or was skipped.
+ */
 static void put_moved(FILE *out, const program_t *program, const timeline_t *times) {
   size_t up = 0, down = 0, across = 0, pageable = 0;
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_COPY || (times && times->ops[op - program->ops.items].outcome)) continue;
-    route_t way = copy_route(program, op);
-    if (way.from == way.to || (!memory_is_device(way.from) && !memory_is_device(way.to))) continue;
-    *(!memory_is_device(way.from) ? &up : memory_is_device(way.to) ? &across : &down) += way.bytes;
-    if (way.from == MEMORY_PAGEABLE || way.to == MEMORY_PAGEABLE) pageable += way.bytes;
+    route_t route = copy_route(program, op);
+    if (route.from == route.to || (!memory_is_device(route.from) && !memory_is_device(route.to))) continue;
+    if (!memory_is_device(route.from)) up += route.bytes;
+    else if (!memory_is_device(route.to)) down += route.bytes;
+    else across += route.bytes;
+    if (route.from == MEMORY_PAGEABLE || route.to == MEMORY_PAGEABLE) pageable += route.bytes;
   }
   fprintf(out, "%s: %s to devices, %s to the host, %s between devices", times ? "Moved" : "Each run moves",
           bytes_label(up).text, bytes_label(down).text, bytes_label(across).text);
@@ -283,9 +301,13 @@ kedge_status report_write(const timeline_t *times, FILE *out, kedge_error *error
 kedge_status report_write_untraced(const program_t *program, uint64_t sequence, const kedge_error *result, FILE *out,
                                    kedge_error *error) {
   size_t memory_edges = 0;
-  FOR_EACH (each, program->edges) memory_edges += each->reason == REASON_MEMORY;
+  FOR_EACH (edge, program->edges)
+    if (edge->reason == REASON_MEMORY) memory_edges++;
   fprintf(out, "Run %" PRIu64 " has finished with %s", sequence, kedge_status_name(result->status));
-  if (result->status) fputs(": ", out), text_put_plain(out, result->message);
+  if (result->status) {
+    fputs(": ", out);
+    text_put_plain(out, result->message);
+  }
   fprintf(out, ".\nNodes: %u; launches: %u; segments: %u; edges added by the memory limit: %zu\n",
           program->declared->nodes.count, program->launches.count, program->segments.count, memory_edges);
   put_moved(out, program, NULL);

@@ -5,7 +5,7 @@
 #include "model/timeline.h"
 
 kedge_status report_write(const timeline_t *, FILE *, kedge_error *);
-/* What the program alone tells. */
+/* For a run that has no timeline: its result, and what the program alone tells. */
 kedge_status report_write_untraced(const program_t *, uint64_t sequence, const kedge_error *result, FILE *,
                                    kedge_error *);
 

@@ -1,25 +1,28 @@
-/* Walks back from the operation that ended last, each time to what released it: the latest of what it follows. */
+/* Finds the path by walking back from the operation that ended last. Each step goes to whatever the current operation
+ * waited for that ended latest. */
 #include "inspect/report_path.h"
 
 #include "inspect/words.h"
 
 #include <stdlib.h>
 
-/* Launching takes about as long as a tiny launch runs. It takes many for that to matter. */
+/* A launch is tiny if it runs for about as long as launching it takes. That is reported only if a run has many. */
 enum { TINY_NS = 10000, MANY_TINY = 16 };
 
 typedef struct {
   const timeline_t *times;
   const program_t *program;
   arena_t *arena;
-  uint32_t *awaited, *awaited_freely; /* each operation: the latest that it follows; and without memory edges */
-  uint32_t *gate;                     /* each segment: the latest host work that it waits for */
-  uint32_t *before;                   /* each operation: the last to end on its device before it began */
-  bool *cross_run, *visited;
+  uint32_t *awaited;           /* for each operation, its predecessor that ended last */
+  uint32_t *awaited_unlimited; /* the same, ignoring the edges that the memory limit added */
+  uint32_t *host_awaited;      /* for each segment, the host work before it that ended last */
+  uint32_t *before;            /* for each operation, the last one to end on its device before it began */
+  bool *cross_run;             /* for each operation, whether it waits for the previous run */
+  bool *visited;
   bool many_tiny;
-  uint64_t cursor;      /* all after this is accounted for */
-  uint64_t memory_from; /* from here to the cursor, a memory edge held the path */
-  stretches_t found;
+  uint64_t cursor;      /* All time after this has been accounted for. */
+  uint64_t memory_from; /* From this time to the cursor, the path was delayed by the memory limit. */
+  path_t found;
 } walk_t;
 
 static const operation_t *op_at(const walk_t *walk, uint32_t op) { return &walk->program->ops.items[op]; }
@@ -33,16 +36,19 @@ static bool is_tiny(const walk_t *walk, uint32_t op) {
 
 /* What each operation waited for ----------------------------------------------------------------------------------- */
 
+/* An operation that did no work, such as a join, is looked through. */
 static void follow_edges(walk_t *walk, uint32_t op) {
   uint32_t segment = op_at(walk, op)->segment;
   FOR_RANGE (i, op_at(walk, op)->edges) {
-    const edge_t *by = &walk->program->edges.items[i];
-    bool worked = op_worked(walk->times, by->from);
-    uint32_t from = worked ? by->from : walk->awaited[by->from];
+    const edge_t *edge = &walk->program->edges.items[i];
+    bool worked = op_worked(walk->times, edge->from);
+    uint32_t from = worked ? edge->from : walk->awaited[edge->from];
     walk->awaited[op] = later(walk, walk->awaited[op], from);
-    if (by->reason == REASON_MEMORY) continue;
-    walk->awaited_freely[op] = later(walk, walk->awaited_freely[op], worked ? from : walk->awaited_freely[by->from]);
-    if (segment != NONE && !on_device(walk, by->from)) walk->gate[segment] = later(walk, walk->gate[segment], from);
+    if (edge->reason == REASON_MEMORY) continue;
+    walk->awaited_unlimited[op] =
+        later(walk, walk->awaited_unlimited[op], worked ? from : walk->awaited_unlimited[edge->from]);
+    if (segment != NONE && !on_device(walk, edge->from))
+      walk->host_awaited[segment] = later(walk, walk->host_awaited[segment], from);
   }
 }
 
@@ -56,7 +62,8 @@ typedef struct {
 static int compare_moments(const void *left, const void *right) {
   const moment_t *a = left, *b = right;
   if (a->device != b->device) return a->device < b->device ? -1 : 1;
-  return a->time != b->time ? (a->time < b->time ? -1 : 1) : a->starts - b->starts;
+  if (a->time != b->time) return a->time < b->time ? -1 : 1;
+  return a->starts - b->starts;
 }
 
 static void follow_devices(walk_t *walk) {
@@ -78,96 +85,92 @@ static void follow_devices(walk_t *walk) {
 
 static bool has_many_tiny(const walk_t *walk) {
   uint32_t count = 0;
-  FOR_EACH (each, walk->program->launches) {
-    uint32_t op = launch_member(walk->program, each, 0);
-    count += op_worked(walk->times, op) && is_tiny(walk, op);
+  FOR_EACH (launch, walk->program->launches) {
+    uint32_t op = launch_member(walk->program, launch, 0);
+    if (op_worked(walk->times, op) && is_tiny(walk, op)) count++;
   }
   return count >= MANY_TINY;
 }
 
 /* Causes ----------------------------------------------------------------------------------------------------------- */
 
-static cause_t copy_cause(route_t way) {
-  if (memory_is_device(way.from) == memory_is_device(way.to))
-    return memory_is_device(way.from) && way.from != way.to ? CAUSE_PEER_TRANSFER : CAUSE_LOCAL_COPY;
-  return way.from == MEMORY_PAGEABLE ? CAUSE_PAGEABLE_UPLOAD
-         : way.to == MEMORY_PAGEABLE ? CAUSE_PAGEABLE_DOWNLOAD
-                                     : CAUSE_PINNED_TRANSFER;
+static cause_t copy_cause(route_t route) {
+  if (memory_is_device(route.from) == memory_is_device(route.to))
+    return memory_is_device(route.from) && route.from != route.to ? CAUSE_PEER_TRANSFER : CAUSE_LOCAL_COPY;
+  if (route.from == MEMORY_PAGEABLE) return CAUSE_PAGEABLE_UPLOAD;
+  return route.to == MEMORY_PAGEABLE ? CAUSE_PAGEABLE_DOWNLOAD : CAUSE_PINNED_TRANSFER;
 }
 
 static cause_t work_cause(const walk_t *walk, uint32_t index) {
   const operation_t *op = op_at(walk, index);
   if (walk->many_tiny && is_tiny(walk, index)) return CAUSE_TINY_LAUNCHES;
-  switch (op->kind) {
-  case OP_COPY: return copy_cause(copy_route(walk->program, op));
-  case OP_CALLBACK: return CAUSE_CALLBACK;
-  case OP_KERNEL:
-  case OP_ENQUEUE: return CAUSE_KERNEL;
-  case OP_GUARD:
-  case OP_INSPECT: return CAUSE_CHECK;
-  default: return CAUSE_LOCAL_COPY;
-  }
+  if (op->kind == OP_COPY) return copy_cause(copy_route(walk->program, op));
+  if (op_info(op)->is_check) return CAUSE_CHECK;
+  if (!op_info(op)->runs_user_code) return CAUSE_LOCAL_COPY;
+  return op_info(op)->side == RUNS_ON_HOST ? CAUSE_CALLBACK : CAUSE_KERNEL;
 }
 
-/* Why nothing of the path ran between `ready` and the operation's start. */
-static cause_t wait_cause(const walk_t *walk, uint32_t op, uint32_t holder) {
+/* The cause of the gap between the end of the predecessor and the start of the operation. */
+static cause_t wait_cause(const walk_t *walk, uint32_t op, uint32_t predecessor) {
   if (walk->cross_run[op] && walk->times->index) return CAUSE_EARLIER_RUN;
   if (!on_device(walk, op)) return walk->times->ops[op].worker == THREAD_OF_LOOP ? CAUSE_LOOP : CAUSE_HAND_OVER;
-  if (holder == NONE) return CAUSE_FIRST_LAUNCH;
+  if (predecessor == NONE) return CAUSE_FIRST_LAUNCH;
   return walk->many_tiny && is_tiny(walk, op) ? CAUSE_TINY_LAUNCHES : CAUSE_HAND_OVER;
 }
 
 /* Walking ---------------------------------------------------------------------------------------------------------- */
 
-static void account(walk_t *walk, uint64_t from, stretch_t spent) {
+static void account(walk_t *walk, uint64_t from, path_part_t part) {
   from = MAX(from, walk->times->submitted);
   if (from >= walk->cursor) return;
-  spent.ns = walk->cursor - from;
+  part.ns = walk->cursor - from;
   walk->cursor = from;
-  ARRAY_PUSH(walk->arena, walk->found, spent);
+  ARRAY_PUSH(walk->arena, walk->found, part);
 }
 
-/* Accounts for the time back to `from`. */
-static void charge(walk_t *walk, uint64_t from, uint32_t op, cause_t why, bool waits) {
-  account(walk, MAX(from, walk->memory_from), (stretch_t){.op = op, .cause = CAUSE_MEMORY, .waits = waits});
-  account(walk, from, (stretch_t){.op = op, .cause = why, .waits = waits});
+/* Accounts for the time from `from` to the cursor. The memory limit takes the blame for as much of it as it delayed. */
+static void charge(walk_t *walk, uint64_t from, uint32_t op, cause_t cause, bool waits) {
+  account(walk, MAX(from, walk->memory_from), (path_part_t){.op = op, .cause = CAUSE_MEMORY, .waits = waits});
+  account(walk, from, (path_part_t){.op = op, .cause = cause, .waits = waits});
 }
 
-/* Returns the operation that held this one, or NONE. */
+/* Accounts for an operation and the wait before it. Returns the operation that it waited for, or NONE. */
 static uint32_t step_back(walk_t *walk, uint32_t op) {
   const op_time_t *time = &walk->times->ops[op];
-  uint32_t holder = walk->awaited[op], before = walk->before[op];
+  uint32_t predecessor = walk->awaited[op], before = walk->before[op];
   uint64_t started = walk->times->started;
   walk->visited[op] = true;
   if (time->returned) charge(walk, time->returned, op, CAUSE_PENDING, false);
   charge(walk, time->start, op, work_cause(walk, op), false);
 
-  uint64_t unlimited = MAX(end_of(walk, walk->awaited_freely[op]), started);
-  if (end_of(walk, holder) > unlimited) walk->memory_from = MIN(walk->memory_from, unlimited);
-  if (on_device(walk, op)) holder = later(walk, later(walk, holder, walk->gate[op_at(walk, op)->segment]), before);
-  uint64_t ready = MAX(end_of(walk, holder), started);
+  uint64_t unlimited = MAX(end_of(walk, walk->awaited_unlimited[op]), started);
+  if (end_of(walk, predecessor) > unlimited) walk->memory_from = MIN(walk->memory_from, unlimited);
+  if (on_device(walk, op))
+    predecessor = later(walk, later(walk, predecessor, walk->host_awaited[op_at(walk, op)->segment]), before);
+  uint64_t ready = MAX(end_of(walk, predecessor), started);
 
-  /* The callback that had the worker is no part of the chain: any other worker would have done. */
-  charge(walk, MAX(ready, time->worker == THREAD_OF_LOOP ? 0 : time->freed), op, wait_cause(walk, op, holder), true);
+  /* The callback that occupied the worker does not join the path, since any other worker would have done. */
+  charge(walk, MAX(ready, time->worker == THREAD_OF_LOOP ? 0 : time->freed), op, wait_cause(walk, op, predecessor),
+         true);
   charge(walk, ready, op, CAUSE_WORKERS, true);
-  return holder;
+  return predecessor;
 }
 
-stretches_t path_find(const timeline_t *times, arena_t *arena) {
+path_t path_find(const timeline_t *times, arena_t *arena) {
   const program_t *program = times->program;
   uint32_t count = program->ops.count, last = NONE;
   walk_t walk = {.times = times,
                  .program = program,
                  .arena = arena,
                  .awaited = arena_indices(arena, count),
-                 .awaited_freely = arena_indices(arena, count),
-                 .gate = arena_indices(arena, program->segments.count),
+                 .awaited_unlimited = arena_indices(arena, count),
+                 .host_awaited = arena_indices(arena, program->segments.count),
                  .before = arena_indices(arena, count),
                  .cross_run = ARENA_NEW(arena, bool, count),
                  .visited = ARENA_NEW(arena, bool, count),
                  .cursor = times->ended,
                  .memory_from = UINT64_MAX};
-  FOR_EACH (each, program->cross_run) walk.cross_run[each->to] = true;
+  FOR_EACH (edge, program->cross_run) walk.cross_run[edge->to] = true;
   FOR_EACH (op, program->order) {
     follow_edges(&walk, *op);
     if (op_worked(times, *op)) last = later(&walk, last, *op);
@@ -177,13 +180,13 @@ stretches_t path_find(const timeline_t *times, arena_t *arena) {
 
   uint64_t started = times->started ? times->started : times->ended;
   charge(&walk, MAX(end_of(&walk, last), started), NONE, CAUSE_HAND_OVER, true);
-  /* Two clocks can disagree a little, and so seem to close a circle. */
+  /* The host's and a device's clocks can disagree a little, which could make the walk go in a circle. */
   for (uint32_t op = last; op != NONE && !walk.visited[op];) op = step_back(&walk, op);
   charge(&walk, started, NONE, CAUSE_HAND_OVER, true);
-  account(&walk, times->submitted, (stretch_t){.op = NONE, .cause = CAUSE_EARLIER_RUN, .waits = true});
+  account(&walk, times->submitted, (path_part_t){.op = NONE, .cause = CAUSE_EARLIER_RUN, .waits = true});
 
   for (uint32_t i = 0, end = walk.found.count; i + 1 < end; i++, end--) {
-    stretch_t first = walk.found.items[i];
+    path_part_t first = walk.found.items[i];
     walk.found.items[i] = walk.found.items[end - 1];
     walk.found.items[end - 1] = first;
   }

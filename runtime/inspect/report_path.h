@@ -1,4 +1,4 @@
-/* The critical path of a finished run: the chain that did hold it up, and what each moment of it went on. */
+/* The critical path of a finished run: the chain of operations that decided its length, and how that time was spent. */
 #ifndef KEDGE_INSPECT_REPORT_PATH_H
 #define KEDGE_INSPECT_REPORT_PATH_H
 
@@ -27,14 +27,14 @@ typedef enum {
 /* An operation's work, or the wait before it. */
 typedef struct {
   uint64_t ns;
-  uint32_t op; /* NONE: the run's own wait to start, or to be seen to end */
+  uint32_t op; /* NONE for the run's own wait to start, or to be seen to end */
   uint8_t cause;
   bool waits;
-} stretch_t;
-typedef ARRAY(stretch_t) stretches_t;
+} path_part_t;
+typedef ARRAY(path_part_t) path_t;
 
-/* In order of time. They add up to the time from the submit to the end. */
-stretches_t path_find(const timeline_t *, arena_t *);
+/* The parts are in order of time, and add up to the time from the submit to the end. */
+path_t path_find(const timeline_t *, arena_t *);
 
 /* A join takes no time of its own, and a skipped operation has none. */
 static inline bool op_worked(const timeline_t *times, uint32_t op) {

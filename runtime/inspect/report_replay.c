@@ -1,6 +1,7 @@
 #include "inspect/report_replay.h"
 
 #include "inspect/text.h"
+#include "inspect/words.h"
 
 void replay_failures_add(replay_failures_t *failures, uint32_t segment, const char *reason) {
   uint32_t at = 0;
@@ -23,8 +24,7 @@ kedge_status replay_failures_write(const replay_failures_t *failures, const prog
     fputs("The segment that starts with ", out);
     text_put_plain(out,
                    op_label(program, launch_member(program, &program->launches.items[failed->launches.first], 0)).text);
-    fprintf(out, " could not be replayed %zu time%s in this plan's runs, and went on streams: ", times,
-            times == 1 ? "" : "s");
+    fprintf(out, " could not be replayed %zu time%s in this plan's runs, and went on streams: ", times, plural(times));
     text_put_plain(out, failures->items[i].reason);
     fputs(".\n", out);
   }

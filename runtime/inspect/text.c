@@ -5,17 +5,26 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* Reads one character, and returns its bytes; 0 if it is not UTF-8. */
+/* The length of a character that starts with this byte, or 0 if none does. */
+static size_t encoded_length(unsigned char first) {
+  if (first < 0x80) return 1;
+  if (first < 0xc0) return 0;
+  if (first < 0xe0) return 2;
+  if (first < 0xf0) return 3;
+  return first < 0xf8 ? 4 : 0;
+}
+
+/* Reads one character, and returns its length in bytes, or 0 if it is not valid UTF-8. */
 static size_t decode(const unsigned char *text, uint32_t *code) {
-  static const uint32_t LEAST[] = {0, 0, 0x80, 0x800, 0x10000};
-  size_t length = *text < 0x80 ? 1 : *text < 0xc0 ? 0 : *text < 0xe0 ? 2 : *text < 0xf0 ? 3 : *text < 0xf8 ? 4 : 0;
+  static const uint32_t LEAST[] = {0, 0, 0x80, 0x800, 0x10000}; /* A lower code has a shorter encoding. */
+  size_t length = encoded_length(*text);
   *code = length > 1 ? *text & (0x7fU >> length) : *text;
   for (size_t i = 1; i < length; i++) {
     if ((text[i] & 0xc0) != 0x80) return 0;
     *code = *code << 6 | (text[i] & 0x3fU);
   }
-  bool unfit = *code > 0x10ffff || (*code >= 0xd800 && *code < 0xe000) || *code == 0xfffe || *code == 0xffff;
-  return *code < LEAST[length] || unfit ? 0 : length;
+  bool forbidden = *code > 0x10ffff || (*code >= 0xd800 && *code < 0xe000) || *code == 0xfffe || *code == 0xffff;
+  return *code < LEAST[length] || forbidden ? 0 : length;
 }
 
 /* `escape` writes a character itself and returns true, or leaves it to be copied. */

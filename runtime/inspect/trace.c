@@ -3,6 +3,7 @@
 #include "base/hash_table.h"
 #include "base/signals.h"
 #include "inspect/text.h"
+#include "inspect/words.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +12,8 @@
 enum { TRACK_OF_LOOP = 1, FIRST_WORKER_TRACK, FIRST_LANE_TRACK = 1 << 11, MOST_LANES_OF_A_KIND = 1 << 10 };
 
 typedef struct {
-  uint32_t slice;      /* the operation that is drawn for it: itself, one of its batch, or what a join waited for */
+  uint32_t
+      slice; /* the operation whose slice stands for it: itself, its batch's first, or what a join last waited for */
   uint32_t last_arrow; /* where the latest arrow from it went */
 } drawing_t;
 
@@ -19,7 +21,7 @@ typedef struct {
   FILE *out;
   const timeline_t *run;
   const program_t *program;
-  uint32_t group, seat;
+  uint32_t group, track_set;
   drawing_t *ops;
   uint32_t *lane_tracks;
   bool named[FIRST_LANE_TRACK];
@@ -41,12 +43,12 @@ static void open_event(const tracer_t *tracer, char phase, const char *category,
   put_time(tracer->out, "ts", time);
 }
 
-/* Ends one of two events that belong together. */
+/* Closes an event that is one of a pair. Both events of a pair have the same key. */
 static void close_paired(const tracer_t *tracer, uint64_t key) {
   fprintf(tracer->out, ",\"id\":\"0x%" PRIx64 "\"}", hash_mix(hash_mix(tracer->group, tracer->run->sequence), key));
 }
 
-/* A time in which no thread or lane is held. The viewer finds a track for it. */
+/* Draws a span of time that occupies no thread or lane. The viewer finds a track for it. */
 static void put_interval(const tracer_t *tracer, const char *category, const char *name, uint32_t key, uint64_t start,
                          uint64_t end) {
   open_event(tracer, 'b', category, name, TRACK_OF_LOOP, start);
@@ -68,17 +70,19 @@ static FORMAT(3, 4) void name_track(const tracer_t *tracer, uint32_t track, cons
 }
 
 static uint32_t lane_track(tracer_t *tracer, uint32_t index) {
-  static const char KINDS[][12] = {"compute", "copy in", "copy out", "library", "origin"};
+
   const lane_t *lanes = tracer->program->lanes.items, *lane = &lanes[index];
   if (tracer->lane_tracks[index]) return tracer->lane_tracks[index];
   uint32_t rank = 0, family = (uint32_t)lane->device * LANE_KINDS + lane->kind;
-  for (uint32_t i = 0; i < index; i++) rank += lanes[i].device == lane->device && lanes[i].kind == lane->kind;
-  uint32_t track = FIRST_LANE_TRACK + (family * TRACE_SEATS + tracer->seat) * MOST_LANES_OF_A_KIND + rank;
-  name_track(tracer, track, "device %d %s %u.%u", lane->device, KINDS[lane->kind], tracer->seat, rank);
-  return tracer->lane_tracks[index] = track;
+  for (uint32_t i = 0; i < index; i++)
+    if (lanes[i].device == lane->device && lanes[i].kind == lane->kind) rank++;
+  uint32_t track = FIRST_LANE_TRACK + (family * TRACE_TRACK_SETS + tracer->track_set) * MOST_LANES_OF_A_KIND + rank;
+  name_track(tracer, track, "device %d %s %u.%u", lane->device, lane_kind_name(lane->kind), tracer->track_set, rank);
+  tracer->lane_tracks[index] = track;
+  return track;
 }
 
-/* Names the track on its first use, so it is called between events. */
+/* The first use of a track writes an event that names it, so this must not be called while another event is open. */
 static uint32_t track_of(tracer_t *tracer, uint32_t op) {
   uint32_t launched = tracer->program->ops.items[op].launch;
   if (launched != NONE) return lane_track(tracer, tracer->program->launches.items[launched].lane);
@@ -89,16 +93,18 @@ static uint32_t track_of(tracer_t *tracer, uint32_t op) {
   return track;
 }
 
-/* The first seat that is free when the run's device work starts, or else the last. */
-static uint32_t take_seat(trace_group_t *group, const timeline_t *run) {
+/* Takes the first set of tracks that is free when the run's device work starts, or else the last set. */
+static uint32_t take_track_set(trace_group_t *group, const timeline_t *run) {
   uint64_t start = UINT64_MAX, end = 0;
-  for (uint32_t i = 0; i < run->program->ops.count; i++)
-    if (run->program->ops.items[i].launch != NONE && run->ops[i].start)
-      start = MIN(start, run->ops[i].start), end = MAX(end, run->ops[i].end);
-  uint32_t seat = 0;
-  while (seat < TRACE_SEATS - 1 && group->taken_until[seat] > start) seat++;
-  group->taken_until[seat] = MAX(group->taken_until[seat], end);
-  return seat;
+  for (uint32_t i = 0; i < run->program->ops.count; i++) {
+    if (run->program->ops.items[i].launch == NONE || !run->ops[i].start) continue;
+    start = MIN(start, run->ops[i].start);
+    end = MAX(end, run->ops[i].end);
+  }
+  uint32_t track_set = 0;
+  while (track_set < TRACE_TRACK_SETS - 1 && group->taken_until[track_set] > start) track_set++;
+  group->taken_until[track_set] = MAX(group->taken_until[track_set], end);
+  return track_set;
 }
 
 /* Slices and arrows ------------------------------------------------------------------------------------------------ */
@@ -113,7 +119,8 @@ static const char *category_of(const program_t *program, const operation_t *op) 
   if (op->kind != OP_COPY) return op_info(op)->name;
   bool from_device = memory_is_device(copy_side(program, op, 0));
   bool to_device = memory_is_device(copy_side(program, op, 1));
-  return from_device == to_device ? "copy" : to_device ? "upload" : "download";
+  if (from_device == to_device) return "copy";
+  return to_device ? "upload" : "download";
 }
 
 static void put_details(const tracer_t *tracer, uint32_t index) {
@@ -143,7 +150,7 @@ static void put_slice(tracer_t *tracer, uint32_t index) {
   if (time->returned) put_interval(tracer, "pending", name, index, time->returned, time->end);
 }
 
-/* Each end names its slice by the track and the start. */
+/* Each end of an arrow names its slice by the slice's track and start time. */
 static void put_arrow(tracer_t *tracer, uint32_t from, uint32_t to) {
   if (from == NONE || from == to || tracer->ops[from].last_arrow == to) return;
   tracer->ops[from].last_arrow = to;
@@ -167,7 +174,7 @@ static bool is_drawn(const tracer_t *tracer, uint32_t op) {
   return tracer->run->ops[op].start && tracer->program->ops.items[op].kind != OP_JOIN;
 }
 
-/* A batch's members come together, so that it gets each arrow once. */
+/* The members of a batch are handled together, so that their one slice gets each arrow only once. */
 static void put_arrows_into(tracer_t *tracer, const uint32_t *members, uint32_t count) {
   for (const uint32_t *member = members; member < members + count; member++) {
     if (!is_drawn(tracer, *member)) continue;
@@ -179,9 +186,9 @@ static void put_arrows_into(tracer_t *tracer, const uint32_t *members, uint32_t 
 static void choose_slices(tracer_t *tracer) {
   const program_t *program = tracer->program;
   for (uint32_t i = 0; i < program->ops.count; i++) tracer->ops[i] = (drawing_t){is_drawn(tracer, i) ? i : NONE, NONE};
-  FOR_EACH (each, program->launches) {
+  FOR_EACH (launch, program->launches) {
     uint32_t first = NONE;
-    FOR_RANGE (i, each->members) {
+    FOR_RANGE (i, launch->members) {
       uint32_t *slice = &tracer->ops[program->links.items[i]].slice;
       if (first == NONE) first = *slice;
       else if (*slice != NONE) *slice = first;
@@ -201,8 +208,8 @@ static void put_run(tracer_t *tracer) {
     if (tracer->ops[i].slice == i) put_slice(tracer, i);
   for (uint32_t i = 0; i < program->ops.count; i++)
     if (program->ops.items[i].launch == NONE) put_arrows_into(tracer, &i, 1);
-  FOR_EACH (each, program->launches)
-    put_arrows_into(tracer, program->links.items + each->members.first, each->members.count);
+  FOR_EACH (launch, program->launches)
+    put_arrows_into(tracer, program->links.items + launch->members.first, launch->members.count);
 }
 
 /* Traces ----------------------------------------------------------------------------------------------------------- */
@@ -223,7 +230,7 @@ kedge_status trace_put_run(trace_group_t *group, const timeline_t *run, FILE *ou
                      .run = run,
                      .program = run->program,
                      .group = group->id,
-                     .seat = take_seat(group, run),
+                     .track_set = take_track_set(group, run),
                      .ops = calloc(run->program->ops.count + 1, sizeof(drawing_t)),
                      .lane_tracks = calloc(run->program->lanes.count + 1, sizeof(uint32_t))};
   bool fits = tracer.ops && tracer.lane_tracks;
@@ -235,12 +242,12 @@ kedge_status trace_put_run(trace_group_t *group, const timeline_t *run, FILE *ou
 
 kedge_status trace_write(const timeline_t *run, int process, FILE *out, kedge_error *error) {
   trace_group_t group = {.id = 1};
-  blocked_signals_t held = write_signals_block();
+  blocked_signals_t blocked = write_signals_block();
   fputs(trace_opening(process).text, out);
   trace_put_group(&group, out);
   kedge_status status = trace_put_run(&group, run, out, error);
   fputs(TRACE_ENDING, out);
   if (!status) status = text_finish(out, "the trace", error);
-  write_signals_restore(&held, ferror(out));
+  write_signals_restore(&blocked, ferror(out));
   return status;
 }

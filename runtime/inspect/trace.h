@@ -6,12 +6,13 @@
 
 #define TRACE_ENDING "\n]\n"
 
-enum { TRACE_SEATS = 64 };
+enum { TRACE_TRACK_SETS = 64 };
 
-/* One runtime's part of a trace. Runs whose device work overlaps take different seats, each a set of lanes' tracks. */
+/* One runtime's part of a trace. Each lane is drawn as a track. Runs whose device work overlaps in time get different
+ * sets of tracks, so that their slices do not collide. */
 typedef struct {
   uint32_t id;
-  uint64_t taken_until[TRACE_SEATS];
+  uint64_t taken_until[TRACE_TRACK_SETS]; /* the end of the last device work in each set */
 } trace_group_t;
 
 label_t trace_opening(int process); /* tells one process's trace from another's */

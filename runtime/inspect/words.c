@@ -7,7 +7,8 @@ route_t copy_route(const program_t *program, const operation_t *copy) {
 
 label_t copied_label(const program_t *program, const operation_t *copy) {
   const declaration_t *declared = program->declared;
-  uint32_t buffer = op_use(program, copy, memory_is_device(copy_route(program, copy).from))->buffer;
+  uint32_t end = memory_is_device(copy_route(program, copy).from) ? 1 : 0;
+  uint32_t buffer = op_use(program, copy, end)->buffer;
   return label_of("", declared->names.items + program->buffers.items[buffer].name, buffer);
 }
 
@@ -24,14 +25,20 @@ label_t bytes_label(size_t bytes) {
   static const char UNITS[][4] = {"KiB", "MiB", "GiB", "TiB"};
   if (bytes < 1024) return words_label("%zu byte%s", bytes, plural(bytes));
   size_t unit = 0;
-  while (unit + 1 < COUNT_OF(UNITS) && bytes >> 20) bytes >>= 10, unit++;
+  while (unit + 1 < COUNT_OF(UNITS) && bytes >> 20) {
+    bytes >>= 10;
+    unit++;
+  }
   return words_label("%zu.%zu %s", bytes >> 10, bytes % 1024 * 10 / 1024, UNITS[unit]);
 }
 
 label_t time_label(uint64_t ns) {
   static const char UNITS[][4] = {"us", "ms", "s"};
   size_t unit = 0, tenths = ns / 100;
-  while (unit + 1 < COUNT_OF(UNITS) && tenths >= 10000) tenths /= 1000, unit++;
+  while (unit + 1 < COUNT_OF(UNITS) && tenths >= 10000) {
+    tenths /= 1000;
+    unit++;
+  }
   return words_label("%zu.%zu %s", tenths / 10, tenths % 10, UNITS[unit]);
 }
 
@@ -39,13 +46,16 @@ label_t site_label(memory_id_t memory) {
   return memory_is_device(memory) ? memory_label(memory) : words_label("the host");
 }
 
-const char *op_role(const operation_t *op) {
-  if (op->kind == OP_FOLD) return " (its fold)";
-  return op_info(op)->is_check ? " (its check)" : "";
+const char *lane_kind_name(lane_kind_t kind) {
+  static const char NAMES[LANE_KINDS][12] = {"compute", "copy in", "copy out", "library", "origin"};
+  return NAMES[kind];
 }
 
 label_t op_title(const program_t *program, uint32_t index) {
   const operation_t *op = &program->ops.items[index];
-  bool of_reduction = op->kind == OP_FILL && op_node(program, op)->kind != NODE_FILL;
-  return words_label("%s%s", op_label(program, index).text, of_reduction ? " (its fill)" : op_role(op));
+  const char *part = "";
+  if (op->kind == OP_FILL && op_node(program, op)->kind != NODE_FILL) part = " (its fill)";
+  if (op->kind == OP_FOLD) part = " (its fold)";
+  if (op_info(op)->is_check) part = " (its check)";
+  return words_label("%s%s", op_label(program, index).text, part);
 }

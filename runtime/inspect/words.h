@@ -1,4 +1,4 @@
-/* How pictures and reports speak of operations, sizes and times. Labels hold users' text, and so need escaping. */
+/* How pictures and reports speak of operations, sizes and times. Labels contain users' text, and so need escaping. */
 #ifndef KEDGE_INSPECT_WORDS_H
 #define KEDGE_INSPECT_WORDS_H
 
@@ -10,15 +10,16 @@ typedef struct {
 } route_t;
 
 route_t copy_route(const program_t *, const operation_t *copy);
-label_t copied_label(const program_t *,
-                     const operation_t *copy); /* its buffer on the host's side, if it has one: "frame" */
+/* The name of the buffer that a copy moves. If only one end is on the host, it is that end's buffer. */
+label_t copied_label(const program_t *, const operation_t *copy);
 
 label_t words_label(const char *format, ...) FORMAT(1, 2);
 label_t bytes_label(size_t);
 label_t time_label(uint64_t ns);
-label_t site_label(memory_id_t);                     /* device 1, or the host */
-const char *op_role(const operation_t *);            /* what sets it apart from its node's own work, or "" */
-label_t op_title(const program_t *, uint32_t index); /* its label and its role, a reduction's fill included */
+label_t site_label(memory_id_t); /* such as "device 1" or "the host" */
+const char *lane_kind_name(lane_kind_t);
+label_t op_title(const program_t *,
+                 uint32_t index); /* its label, and which part of its node it is, as in: kernel "sum" (its fold) */
 static inline const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
 #endif

@@ -22,6 +22,7 @@ static bool has_start_aligned_to(const alignment_needs_t *needs, uintptr_t home,
 
 size_t alignment_lead(const alignment_needs_t *needs, uintptr_t home, size_t preferred) {
   size_t widest_access = alignment_widest_access(needs, home);
+  /* The lead must preserve the alignment of the best-aligned start, and that of the widest access. */
   size_t kept = REPLICA_ALIGNMENT;
   while (kept > widest_access && !has_start_aligned_to(needs, home, kept)) kept /= 2;
   size_t least = (home + needs->corner) % kept;

@@ -10,14 +10,14 @@
 #include "base/arena.h"
 
 enum {
-  REPLICA_ALIGNMENT = 256, /* the most that a view's start keeps */
+  REPLICA_ALIGNMENT = 256, /* the greatest alignment of a view's start that a replica preserves */
   ACCESS_ALIGNMENT = 16    /* the widest access that stays aligned, wherever its view starts */
 };
 
 /* What a replica's lead depends on, besides the home's address. Offsets count from that address, modulo
  * REPLICA_ALIGNMENT. */
 typedef struct {
-  uint64_t starts[REPLICA_ALIGNMENT / 64]; /* bit i is set if a view in the replica starts at offset i */
+  uint64_t starts[REPLICA_ALIGNMENT / 64]; /* Bit i is set if a view in the replica starts at offset i. */
   size_t corner;                           /* the offset that the replica's first byte stands for */
   size_t row_bytes;
   size_t row_alignment; /* of the home's pitch; REPLICA_ALIGNMENT if the replica has one row */

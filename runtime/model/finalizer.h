@@ -1,5 +1,6 @@
-/* What a graph keeps for its user until it and its plans are gone. Each holds the one kept before it, so whoever holds
- * the latest holds them all. */
+/* A finalizer is a function that kedge_graph_keep has been asked to call once the graph and its plans are gone.
+ * Finalizers form a list in which each has a reference to the one added before it, so a reference to the latest keeps
+ * them all. */
 #ifndef KEDGE_MODEL_FINALIZER_H
 #define KEDGE_MODEL_FINALIZER_H
 
@@ -18,10 +19,11 @@ static inline void finalizers_retain(finalizer_t *latest) {
 }
 
 static inline void finalizers_release(finalizer_t *latest) {
-  for (finalizer_t *earlier; latest && atomic_fetch_sub(&latest->references, 1) == 1; latest = earlier) {
-    earlier = latest->earlier;
+  while (latest && atomic_fetch_sub(&latest->references, 1) == 1) {
+    finalizer_t *earlier = latest->earlier;
     latest->release(latest->user);
     free(latest);
+    latest = earlier;
   }
 }
 

@@ -2,14 +2,15 @@
 
 memory_id_t memory_of_place(kedge_place place) {
   if (place_is_device(place)) return (memory_id_t)(place - KEDGE_DEVICE(0));
-  return place == KEDGE_PINNED ? MEMORY_PINNED : place == KEDGE_HOST ? MEMORY_PAGEABLE : MEMORY_NONE;
+  if (place == KEDGE_PINNED) return MEMORY_PINNED;
+  return place == KEDGE_HOST ? MEMORY_PAGEABLE : MEMORY_NONE;
 }
 
 label_t memory_label(memory_id_t memory) {
   label_t result;
-  const char *name = memory == MEMORY_PINNED     ? "pinned memory"
-                     : memory == MEMORY_PAGEABLE ? "host memory"
-                                                 : "no memory";
+  const char *name = "no memory";
+  if (memory == MEMORY_PINNED) name = "pinned memory";
+  if (memory == MEMORY_PAGEABLE) name = "host memory";
   if (memory_is_device(memory)) (void)snprintf(result.text, sizeof result.text, "device %d", memory);
   else (void)snprintf(result.text, sizeof result.text, "%s", name);
   return result;

@@ -1,4 +1,5 @@
-/* The facts that planning needs, as plain data. So a program for eight GPUs can be made and tested with none. */
+/* The facts that planning needs, as plain data. With made-up facts, a program for eight GPUs can be tested without any.
+ */
 #ifndef KEDGE_MODEL_MACHINE_H
 #define KEDGE_MODEL_MACHINE_H
 
@@ -8,7 +9,7 @@
 
 enum { MAX_DEVICES = 64 };
 
-/* A device's index names its memory too. */
+/* Names a memory. A device's memory has the device's index, and the two kinds of host memory come after those. */
 typedef uint8_t memory_id_t;
 enum { MEMORY_PINNED = MAX_DEVICES, MEMORY_PAGEABLE, MEMORY_COUNT, MEMORY_NONE = MEMORY_COUNT };
 
@@ -22,9 +23,10 @@ static inline bool place_is_device(kedge_place place) {
   return place >= KEDGE_DEVICE(0) && place < KEDGE_DEVICE(MAX_DEVICES);
 }
 
-memory_id_t memory_of_place(kedge_place); /* MEMORY_NONE for 0, and for what is no place */
+memory_id_t memory_of_place(kedge_place); /* MEMORY_NONE for 0, and for a value that is not a place */
 label_t memory_label(memory_id_t);
-/* Says, after `subject`, why `place` is none of a machine with so many devices. 0 passes. */
+/* Refuses a place that a machine with so many devices does not have, in a message that starts with `subject`. A place
+ * of 0 is accepted. */
 kedge_status place_check(kedge_place, int device_count, const char *subject, kedge_error *);
 
 static inline uint64_t dim_volume(kedge_dim dim) { return (uint64_t)dim.x * dim.y * dim.z; }
@@ -33,7 +35,7 @@ static inline bool dim_divides(kedge_dim part, kedge_dim whole) {
 }
 
 typedef struct {
-  uint64_t peers; /* bit i: reaches device i directly */
+  uint64_t peers; /* Bit i is set if it can access the memory of device i directly. */
   kedge_dim max_grid, max_block;
   size_t max_shared_bytes;
   size_t memory_limit; /* for all the runs in flight of the plan being made */
@@ -43,10 +45,10 @@ typedef struct {
   const kedge_parameter_ *parameters;
   uint32_t parameter_count;
   unsigned max_threads;         /* in a block */
-  unsigned max_batched_threads; /* 0: it has no batched entry */
+  unsigned max_batched_threads; /* 0 if it has no batched entry */
   size_t static_shared_bytes;
-  uint64_t devices;   /* where it can run */
-  const void *loaded; /* the backend's own */
+  uint64_t devices;   /* a mask of the devices on which it can run */
+  const void *loaded; /* for the backend alone */
 } kernel_facts_t;
 
 /* The cost model. Rates are in bytes a microsecond. */
@@ -62,14 +64,14 @@ typedef struct {
   int device_count;
   device_facts_t devices[MAX_DEVICES];
   machine_rates_t rates;
-  bool enqueues_on_host;  /* the backend has no streams to hand out, so workers make enqueue nodes' cpu_call */
-  bool faults_leave_work; /* after a fault on one device, another may go on with work that no call can wait for */
+  bool enqueues_on_host;  /* The backend has no streams to hand out, so workers call enqueue nodes' cpu_call. */
+  bool faults_leave_work; /* After a fault on one device, another may go on with work that no call can wait for. */
 
-  /* Of the graph being planned. */
-  const memory_id_t *homes;      /* for each buffer that has a fixed home */
+  /* The rest describe the plan that is being made. */
+  const memory_id_t *homes;      /* for each buffer that has a fixed home, the memory in which that lies */
   const kernel_facts_t *kernels; /* for each kernel */
   int max_in_flight;
-  bool guards; /* check mode */
+  bool guards; /* Check mode is on. */
 } machine_t;
 
 static inline uint64_t machine_all_devices(const machine_t *machine) {
@@ -79,7 +81,14 @@ static inline uint64_t machine_all_devices(const machine_t *machine) {
 /* The lowest device in a mask that is not empty. */
 static inline memory_id_t first_device(uint64_t devices) { return (memory_id_t)__builtin_ctzll(devices); }
 
-/* Whether one copy can span the two. Either device can drive a copy between peers, in both directions. */
+/* Declares `device`, and gives it each device of a mask in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
+#define FOR_DEVICES(device, mask)                                                                                  \
+  for (uint64_t device##_left = (mask), device = 0; device##_left && (device = first_device(device##_left), true); \
+       device##_left &= device##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Whether a single copy can go between two memories. A device that can access a peer can copy in both directions. */
 static inline bool machine_connects(const machine_t *machine, memory_id_t a, memory_id_t b) {
   if (a == b || !memory_is_device(a) || !memory_is_device(b)) return true;
   return (machine->devices[a].peers & bit(b)) || (machine->devices[b].peers & bit(a));

@@ -1,22 +1,22 @@
-/* What an operation gets in one run: addresses, and a record that holds its node's arguments. */
+/* What an operation gets in one run: the addresses of its views, and the record of its node's arguments. */
 #include "model/program.h"
 
 #include "base/element.h"
 
 size_t use_pitch(const program_t *program, const view_use_t *use) {
   if (use->replica != NONE) return use_replica(program, use)->pitch;
-  return rect_width(use->area) * program->buffers.items[use->buffer].element_size;
+  return rect_width(use->area) * use_buffer(program, use)->element_size;
 }
 
 region_t use_region(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
-  size_t element = program->buffers.items[use->buffer].element_size;
+  size_t element = use_buffer(program, use)->element_size;
   region_t result = {NULL, rect_width(use->area) * element, rect_height(use->area), use_pitch(program, use),
                      MEMORY_NONE};
   if (use->replica == NONE) return result;
-  const replica_t *held = use_replica(program, use);
-  result.memory = held->memory;
-  result.data = inputs->bases[use->replica] + (use->area.y0 - held->area.y0) * held->pitch +
-                (use->area.x0 - held->area.x0) * element;
+  const replica_t *replica = use_replica(program, use);
+  result.memory = replica->memory;
+  result.data = inputs->bases[use->replica] + (use->area.y0 - replica->area.y0) * replica->pitch +
+                (use->area.x0 - replica->area.x0) * element;
   if (inputs->moved && inputs->moved[use - program->uses.items]) result.data = inputs->moved[use - program->uses.items];
   return result;
 }
@@ -57,19 +57,24 @@ static size_t write_params_and_bindings(const program_t *program, const operatio
                                         char *to) {
   size_t size = 0;
   FOR_RANGE (i, op->uses) {
-    uint32_t held = program->uses.items[i].replica;
-    if (held == NONE || !program->replicas.items[held].is_home || program->replicas.items[held].home) continue;
-    /* A CUDA Graph refers to the allocation behind an address, so a new allocation is a change even at the same one. */
-    if (inputs)
-      memcpy(to + size, (uint64_t[]){(uintptr_t)inputs->bases[held], inputs->allocations[held]}, 2 * sizeof(uint64_t));
+    uint32_t replica = program->uses.items[i].replica;
+    bool is_bound =
+        replica != NONE && program->replicas.items[replica].is_home && !program->replicas.items[replica].home;
+    if (!is_bound) continue;
+    /* A CUDA Graph refers to the allocation behind an address, so a new allocation at the same address is a change too.
+     */
+    if (inputs) {
+      const uint64_t binding[] = {(uintptr_t)inputs->bases[replica], inputs->allocations[replica]};
+      memcpy(to + size, binding, sizeof binding);
+    }
     size += 2 * sizeof(uint64_t);
   }
   if (op->node == NONE || op->kind == OP_JOIN) return size;
   FOR_RANGE (i, op_node(program, op)->arguments) {
-    const argument_t *given = &program->declared->arguments.items[i];
-    if (given->kind != ARGUMENT_PARAM) continue;
-    if (inputs) memcpy(to + size, inputs->params + given->source, given->size);
-    size += given->size;
+    const argument_t *argument = &program->declared->arguments.items[i];
+    if (argument->kind != ARGUMENT_PARAM) continue;
+    if (inputs) memcpy(to + size, inputs->params + argument->source, argument->size);
+    size += argument->size;
   }
   return size;
 }
@@ -102,10 +107,10 @@ bool op_uses_shifting_replica(const program_t *program, const operation_t *op) {
 bool replicas_shift(const program_t *program, void *const blocks[MEMORY_COUNT], char **bases) {
   bool shifted = false;
   FOR_EACH (shifting, program->shifting) {
-    const replica_t *held = &program->replicas.items[shifting->replica];
-    size_t lead = alignment_lead(&shifting->needs, (uintptr_t)bases[shifting->home], held->lead);
-    bases[shifting->replica] = (char *)blocks[held->memory] + held->offset + lead;
-    shifted |= lead != held->lead;
+    const replica_t *replica = &program->replicas.items[shifting->replica];
+    size_t lead = alignment_lead(&shifting->needs, (uintptr_t)bases[shifting->home], replica->lead);
+    bases[shifting->replica] = (char *)blocks[replica->memory] + replica->offset + lead;
+    if (lead != replica->lead) shifted = true;
   }
   return shifted;
 }

@@ -9,9 +9,9 @@
 
 typedef struct {
   memory_id_t device;
-  rect_t owned;  /* the shards' owned areas tile the store */
-  rect_t stored; /* with its halo; all of a replicated store */
-  char *base;    /* of `stored`, whose rows have no gaps */
+  rect_t owned;  /* The shards' owned areas tile the store. */
+  rect_t stored; /* the owned area and its halo; for a replicated store, the whole store */
+  char *base;    /* the first byte of `stored`, whose rows have no gaps */
   void *block;   /* the allocation that `base` lies in */
 } shard_t;
 

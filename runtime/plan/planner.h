@@ -19,6 +19,9 @@ typedef struct {
 uint32_t planner_add_op(planner_t *, operation_t);
 uint32_t planner_add_join(planner_t *);
 
+/* Adds a replica that is not a home, with no gaps between its rows, and returns its index. */
+uint32_t planner_add_replica(planner_t *, uint32_t buffer, rect_t area, memory_id_t);
+
 /* An operation's range of edges does not include a new edge until sort_program has run. */
 void planner_add_edge(planner_t *, edge_list_t *, edge_t);
 /* Orders two operations of one node, which are skipped together. */

@@ -1,29 +1,37 @@
-/* urge: marks the launches on the critical path, which then get priority on their device. */
+/* The priority pass finds the kernels and enqueue nodes on the critical path, by the cost model. Their launches get
+ * lanes of high priority, so that a device prefers them to work that can wait. */
 #include "plan/cost.h"
 #include "plan/issue/issue.h"
+#include "plan/tuning.h"
 
-/* An operation is critical if it could slip by less than half an average one. Where most are, priority is no help. */
 void pass_priority(planner_t *planner) {
   const program_t *program = planner->program;
   if (program->launches.count < 3) return;
   const double *ranks = cost_ranks(program, planner->machine, &planner->scratch);
-  double *ends = SCRATCH(planner, double, program->ops.count),
-         *paths = SCRATCH(planner, double, program->launches.count);
-  double longest = 0, total = 0;
+  double *earliest_finish = SCRATCH(planner, double, program->ops.count);
+  /* For each launch that computes, the cost of the longest path through it. For any other launch, 0. */
+  double *longest_through = SCRATCH(planner, double, program->launches.count);
+  double critical_path = 0, total_cost = 0;
   FOR_EACH (index, program->order) {
     const operation_t *op = planner_op(planner, *index);
-    double start = 0, cost = cost_of_op(program, planner->machine, op);
-    FOR_RANGE (i, op->edges) start = MAX(start, ends[planner_edge(planner, i)->from]);
-    ends[*index] = start + cost;
-    longest = MAX(longest, start + ranks[*index]);
-    total += cost;
-    if (op_info(op)->side == RUNS_ON_DEVICE)
-      if (op->launch != NONE) paths[op->launch] = MAX(paths[op->launch], start + ranks[*index]);
+    double start = 0;
+    FOR_RANGE (i, op->edges) start = MAX(start, earliest_finish[planner_edge(planner, i)->from]);
+    double cost = cost_of_op(program, planner->machine, op);
+    double path = start + ranks[*index];
+    earliest_finish[*index] = start + cost;
+    critical_path = MAX(critical_path, path);
+    total_cost += cost;
+    if (op->launch != NONE && op_info(op)->runs_user_code)
+      longest_through[op->launch] = MAX(longest_through[op->launch], path);
   }
-  double critical = longest - total / program->ops.count / 2;
-  uint32_t computing = 0, high_priority = 0;
+
+  double threshold = critical_path - CRITICAL_SLACK * (total_cost / program->ops.count);
+  uint32_t computing = 0, critical = 0;
+  for (uint32_t i = 0; i < program->launches.count; i++) {
+    if (longest_through[i] > 0) computing++;
+    if (longest_through[i] > threshold) critical++;
+  }
+  if (critical > computing / 2) return; /* Priority does not help if most launches have it. */
   for (uint32_t i = 0; i < program->launches.count; i++)
-    computing += paths[i] > 0, high_priority += paths[i] > critical;
-  for (uint32_t i = 0; high_priority <= computing / 2 && i < program->launches.count; i++)
-    program->launches.items[i].high_priority = paths[i] > critical;
+    program->launches.items[i].high_priority = longest_through[i] > threshold;
 }

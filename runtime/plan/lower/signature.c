@@ -76,7 +76,7 @@ static void check_kernel(planner_t *planner, uint32_t index, const node_decl_t *
     REFUSE(" has %u arguments, but the kernel takes %u", passed, kernel->parameter_count);
   /* A node without a place must fit on every device that it may be given. */
   uint64_t devices = node->place ? bit(memory_of_place(node->place)) : kernel->devices;
-  for (; devices; devices &= devices - 1) check_launch(planner, index, node, kernel, first_device(devices));
+  FOR_DEVICES (device, devices) check_launch(planner, index, node, kernel, (int)device);
 }
 
 /* Records ---------------------------------------------------------------------------------------------------------- */

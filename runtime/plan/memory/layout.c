@@ -1,121 +1,123 @@
-/* Gives each replica its pitch and its lead, so that what is aligned in the home is aligned in the replica.
- * model/alignment.h explains the lead. A replica is padded no more than that takes, so one whose rows have no gaps in
- * the home has none either. Only the views that the user's code sees count: kedge's own copies take any alignment. */
+/* Gives each replica its pitch and its lead, so that an access that is aligned in the home is aligned in the replica
+ * too. model/alignment.h explains the lead. A replica gets no more padding than that takes, so rows that have no gaps
+ * in the home have none in the replica. Only the views that the user's code sees count, since kedge's own copies work
+ * at any alignment. */
 #include "base/element.h"
 #include "plan/memory/memory.h"
 
-/* In a view whose start is aligned that much, accesses stay aligned up to these widths: the widest load of a GPU, and
- * that of a CPU. */
+/* The widest loads of a GPU and of a CPU. Such a load stays aligned in every row of a view whose start is aligned for
+ * it. */
 enum { WIDEST_DEVICE_ACCESS = 32, WIDEST_HOST_ACCESS = 64 };
 
 /* How a buffer lies in its home. Scratch and stores count as one array with no gaps, at address 0. */
 typedef struct {
-  uintptr_t address; /* 0 for an external buffer */
-  size_t offset;     /* from there to the buffer's first element */
+  uintptr_t address; /* of the home; 0 for an external buffer */
+  size_t offset;     /* from that address to the buffer's first element */
   size_t pitch;
-  uint32_t binding; /* the replica that is the home, if each run binds it; else NONE */
-  bool has_pitch;   /* some node takes its pitch or its stride */
-  bool has_stride;
+  uint32_t binding; /* for an external buffer, the replica that is its home; otherwise NONE */
+  bool has_pitch;   /* Some node is passed its pitch or its stride. */
+  bool has_stride;  /* Some node is passed its stride. */
 } home_layout_t;
 
-/* The views in one replica. The anchor is the one whose start is best aligned in the home. */
+/* The views in one replica. The anchor is the view whose start is best aligned in the home. */
 typedef struct {
   alignment_needs_t needs;
   const view_use_t *anchor;
   size_t anchor_alignment;
-  size_t pitch_modulus; /* the replica's pitch must equal the home's, modulo this */
+  size_t pitch_modulus; /* The replica's pitch must equal the home's, modulo this. */
 } replica_views_t;
 
 typedef struct {
   planner_t *planner;
-  home_layout_t *homes;   /* of each buffer */
-  replica_views_t *views; /* of each replica */
-} layouter_t;
+  home_layout_t *homes;   /* for each buffer */
+  replica_views_t *views; /* for each replica */
+} layout_t;
 
-static size_t offset_in_home(const layouter_t *state, uint32_t buffer, size_t x, size_t y) {
-  const home_layout_t *home = &state->homes[buffer];
-  return home->offset + y * home->pitch + x * planner_buffer(state->planner, buffer)->element_size;
+static size_t offset_in_home(const layout_t *layout, uint32_t buffer, size_t x, size_t y) {
+  const home_layout_t *home = &layout->homes[buffer];
+  return home->offset + y * home->pitch + x * planner_buffer(layout->planner, buffer)->element_size;
 }
 
-/* A reduction's private copy lies as the view that it stands for. But a kernel need not take the copy's pitch, and then
- * the copy has no gaps. */
-static void follow_reduced_view(layouter_t *state, const operation_t *fold) {
-  const program_t *program = state->planner->program;
+/* A reduction's partial result is laid out like the view that it is folded into. But a kernel that is not passed the
+ * pitch expects rows without gaps, and gets them. */
+static void follow_reduced_view(layout_t *layout, const operation_t *fold) {
+  const program_t *program = layout->planner->program;
   const view_use_t *target = op_use(program, fold, 1);
-  const home_layout_t *model = &state->homes[target->buffer];
-  home_layout_t *copy = &state->homes[op_use(program, fold, 0)->buffer];
-  copy->address = model->address;
-  copy->offset = offset_in_home(state, target->buffer, target->area.x0, target->area.y0);
-  copy->binding = model->binding;
-  if (copy->has_pitch || op_node(program, fold)->kind != NODE_KERNEL) copy->pitch = model->pitch;
+  const home_layout_t *reduced = &layout->homes[target->buffer];
+  home_layout_t *partial = &layout->homes[op_use(program, fold, 0)->buffer];
+  partial->address = reduced->address;
+  partial->offset = offset_in_home(layout, target->buffer, target->area.x0, target->area.y0);
+  partial->binding = reduced->binding;
+  if (partial->has_pitch || op_node(program, fold)->kind != NODE_KERNEL) partial->pitch = reduced->pitch;
 }
 
-static void find_home_layouts(layouter_t *state) {
-  planner_t *planner = state->planner;
+static void find_home_layouts(layout_t *layout) {
+  planner_t *planner = layout->planner;
   for (uint32_t i = 0; i < planner->program->buffers.count; i++) {
     const buffer_decl_t *buffer = planner_buffer(planner, i);
-    state->homes[i] =
+    layout->homes[i] =
         (home_layout_t){.address = buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0,
                         .pitch = buffer->pitch,
                         .binding = buffer->kind == BUFFER_EXTERNAL ? planner_homes(planner, i).first : NONE};
   }
-  FOR_EACH (given, planner->declared->arguments) {
-    if (given->kind != ARGUMENT_PITCH && given->kind != ARGUMENT_STRIDE) continue;
-    home_layout_t *home = &state->homes[planner_use(planner, given->source)->buffer];
+  FOR_EACH (argument, planner->declared->arguments) {
+    if (!argument_is_pitch(argument)) continue;
+    home_layout_t *home = &layout->homes[planner_use(planner, argument->source)->buffer];
     home->has_pitch = true;
-    home->has_stride |= given->kind == ARGUMENT_STRIDE;
+    if (argument->kind == ARGUMENT_STRIDE) home->has_stride = true;
   }
   FOR_EACH (op, planner->program->ops)
-    if (op->kind == OP_FOLD) follow_reduced_view(state, op);
+    if (op->kind == OP_FOLD) follow_reduced_view(layout, op);
 }
 
 /* Views ------------------------------------------------------------------------------------------------------------ */
 
-static void visit_views(layouter_t *state, void (*visit)(layouter_t *, const view_use_t *)) {
-  const planner_t *planner = state->planner;
+/* Visits each view that the user's code sees in a replica other than a home. */
+static void visit_views(layout_t *layout, void (*visit)(layout_t *, const view_use_t *)) {
+  const planner_t *planner = layout->planner;
   FOR_EACH (op, planner->program->ops) {
     if (!op_info(op)->runs_user_code) continue;
     FOR_RANGE (i, op->uses) {
       const view_use_t *use = planner_use(planner, i);
-      if (use->replica != NONE && !planner_replica(planner, use->replica)->is_home) visit(state, use);
+      if (use->replica != NONE && !planner_replica(planner, use->replica)->is_home) visit(layout, use);
     }
   }
 }
 
-/* A binding may put any view's start at the best alignment. */
-static size_t start_alignment(const layouter_t *state, const view_use_t *use) {
-  const home_layout_t *home = &state->homes[use->buffer];
+/* For an external buffer this assumes the greatest alignment, since a binding can give that to any view. */
+static size_t start_alignment(const layout_t *layout, const view_use_t *use) {
+  const home_layout_t *home = &layout->homes[use->buffer];
   if (home->binding != NONE) return REPLICA_ALIGNMENT;
-  return alignment_of(home->address + offset_in_home(state, use->buffer, use->area.x0, use->area.y0));
+  return alignment_of(home->address + offset_in_home(layout, use->buffer, use->area.x0, use->area.y0));
 }
 
-static void note_start(layouter_t *state, const view_use_t *use) {
-  replica_views_t *views = &state->views[use->replica];
-  alignment_add_start(&views->needs, offset_in_home(state, use->buffer, use->area.x0, use->area.y0));
-  if (start_alignment(state, use) <= views->anchor_alignment) return;
+static void note_start(layout_t *layout, const view_use_t *use) {
+  replica_views_t *views = &layout->views[use->replica];
+  alignment_add_start(&views->needs, offset_in_home(layout, use->buffer, use->area.x0, use->area.y0));
+  if (start_alignment(layout, use) <= views->anchor_alignment) return;
   views->anchor = use;
-  views->anchor_alignment = start_alignment(state, use);
+  views->anchor_alignment = start_alignment(layout, use);
 }
 
 /* The lead aligns the anchor's row. A view that starts n rows from it is off by n times the difference between the
  * pitches, which must therefore be a multiple of that view's alignment. */
-static void note_row(layouter_t *state, const view_use_t *use) {
-  replica_views_t *views = &state->views[use->replica];
-  size_t modulus = start_alignment(state, use) / alignment_of(use->area.y0 - views->anchor->area.y0);
+static void note_row(layout_t *layout, const view_use_t *use) {
+  replica_views_t *views = &layout->views[use->replica];
+  size_t modulus = start_alignment(layout, use) / alignment_of(use->area.y0 - views->anchor->area.y0);
   views->pitch_modulus = MAX(views->pitch_modulus, modulus);
 }
 
 /* Replicas --------------------------------------------------------------------------------------------------------- */
 
 /* The widest access that must stay aligned in every row. */
-static size_t widest_access(const home_layout_t *home, const replica_t *held, const replica_views_t *views) {
-  size_t width = memory_is_device(held->memory) ? WIDEST_DEVICE_ACCESS : WIDEST_HOST_ACCESS;
+static size_t widest_access(const home_layout_t *home, const replica_t *replica, const replica_views_t *views) {
+  size_t width = memory_is_device(replica->memory) ? WIDEST_DEVICE_ACCESS : WIDEST_HOST_ACCESS;
   while (width > views->anchor_alignment || width > views->needs.row_bytes) width /= 2;
   return MAX(width, alignment_widest_access(&views->needs, home->address));
 }
 
-/* Rows are padded by whole elements where the home's are, and where a node takes a stride. Only in the second case can
- * there be no such pitch, and then the rows stay packed. */
+/* Returns the least pitch that equals the home's, modulo `modulus`. Rows are padded by whole elements if the home's
+ * are, or if a node is passed the stride. In the second case no pitch may fit, and then the rows are not padded. */
 static size_t choose_pitch(const home_layout_t *home, size_t row_bytes, size_t element_size, size_t modulus) {
   size_t step = home->pitch % element_size == 0 || home->has_stride ? element_size : 1;
   for (size_t steps = 0; steps < modulus; steps++)
@@ -124,48 +126,50 @@ static size_t choose_pitch(const home_layout_t *home, size_t row_bytes, size_t e
 }
 
 /* Plans for a binding that is aligned to REPLICA_ALIGNMENT, and leaves room for any other. */
-static void allow_for_bindings(layouter_t *state, uint32_t index) {
-  planner_t *planner = state->planner;
-  replica_t *held = planner_replica(planner, index);
-  const alignment_needs_t *needs = &state->views[index].needs;
-  const element_type_t *element = element_type(planner_buffer(planner, held->buffer)->type);
+static void allow_for_bindings(layout_t *layout, uint32_t index) {
+  planner_t *planner = layout->planner;
+  replica_t *replica = planner_replica(planner, index);
+  const alignment_needs_t *needs = &layout->views[index].needs;
+  const element_type_t *element = element_type(planner_buffer(planner, replica->buffer)->type);
   size_t step = element ? element->size : 1;
   for (uintptr_t address = step; address < REPLICA_ALIGNMENT; address += step) {
-    size_t lead = alignment_lead(needs, address, held->lead);
-    held->shifts |= lead != held->lead;
-    held->greatest_lead = (uint8_t)MAX(held->greatest_lead, lead);
+    size_t lead = alignment_lead(needs, address, replica->lead);
+    if (lead != replica->lead) replica->shifts = true;
+    replica->greatest_lead = (uint8_t)MAX(replica->greatest_lead, lead);
   }
-  if (held->shifts)
+  if (replica->shifts)
     ARRAY_PUSH(planner->keep, planner->program->shifting,
-               (shifting_replica_t){index, state->homes[held->buffer].binding, *needs});
+               (shifting_replica_t){index, layout->homes[replica->buffer].binding, *needs});
 }
 
-static void lay_out(layouter_t *state, uint32_t index) {
-  replica_t *held = planner_replica(state->planner, index);
-  replica_views_t *views = &state->views[index];
+static void lay_out(layout_t *layout, uint32_t index) {
+  replica_t *replica = planner_replica(layout->planner, index);
+  replica_views_t *views = &layout->views[index];
   alignment_needs_t *needs = &views->needs;
-  const home_layout_t *home = &state->homes[held->buffer];
-  size_t element_size = planner_buffer(state->planner, held->buffer)->element_size;
-  needs->row_bytes = rect_width(held->area) * element_size;
+  const home_layout_t *home = &layout->homes[replica->buffer];
+  size_t element_size = planner_buffer(layout->planner, replica->buffer)->element_size;
+  needs->row_bytes = rect_width(replica->area) * element_size;
   needs->row_alignment = REPLICA_ALIGNMENT;
-  needs->corner = offset_in_home(state, held->buffer, held->area.x0, held->area.y0);
-  if (rect_height(held->area) > 1) {
+  needs->corner = offset_in_home(layout, replica->buffer, replica->area.x0, replica->area.y0);
+  if (rect_height(replica->area) > 1) {
     needs->row_alignment = alignment_of(home->pitch);
-    size_t modulus = MAX(views->pitch_modulus, widest_access(home, held, views));
-    held->pitch = choose_pitch(home, needs->row_bytes, element_size, modulus);
-    needs->corner += (views->anchor->area.y0 - held->area.y0) * (home->pitch - held->pitch);
+    size_t modulus = MAX(views->pitch_modulus, widest_access(home, replica, views));
+    replica->pitch = choose_pitch(home, needs->row_bytes, element_size, modulus);
+    /* The lead must align the anchor, so the corner makes up for the difference in pitch over the rows above it. */
+    needs->corner += (views->anchor->area.y0 - replica->area.y0) * (home->pitch - replica->pitch);
   }
-  held->lead = held->greatest_lead = (uint8_t)alignment_lead(needs, home->address, 0);
-  if (home->binding != NONE) allow_for_bindings(state, index);
+  replica->lead = (uint8_t)alignment_lead(needs, home->address, 0);
+  replica->greatest_lead = replica->lead;
+  if (home->binding != NONE) allow_for_bindings(layout, index);
 }
 
 void layout_replicas(planner_t *planner) {
-  layouter_t state = {.planner = planner,
-                      .homes = SCRATCH(planner, home_layout_t, planner->program->buffers.count),
-                      .views = SCRATCH(planner, replica_views_t, planner->program->replicas.count)};
-  find_home_layouts(&state);
-  visit_views(&state, note_start);
-  visit_views(&state, note_row);
+  layout_t layout = {.planner = planner,
+                     .homes = SCRATCH(planner, home_layout_t, planner->program->buffers.count),
+                     .views = SCRATCH(planner, replica_views_t, planner->program->replicas.count)};
+  find_home_layouts(&layout);
+  visit_views(&layout, note_start);
+  visit_views(&layout, note_row);
   for (uint32_t i = 0; i < planner->program->replicas.count; i++)
-    if (state.views[i].anchor) lay_out(&state, i);
+    if (layout.views[i].anchor) lay_out(&layout, i);
 }

@@ -1,49 +1,45 @@
-/* The replicas that share one memory's block, as `pack` sees them. */
-#ifndef KEDGE_PLAN_TENANTS_H
-#define KEDGE_PLAN_TENANTS_H
+/* Liveness analysis for the pack pass. An allocation is the space of one replica that is not a home.
+ *
+ * An allocation is live from its first use to its last, in the program's order. But a run need not keep that order, so
+ * two allocations can share space only if edges put all users of one before all users of the other. To test that
+ * cheaply, each allocation keeps only its first users, which follow no other of its users, and its last users, which no
+ * other of its users follows. If A writes x, and B and C read it, then A is the first user of x, and B and C are its
+ * last users. */
+#ifndef KEDGE_PLAN_MEMORY_LIVENESS_H
+#define KEDGE_PLAN_MEMORY_LIVENESS_H
 
-#include "plan/memory/memory.h"
+#include "plan/planner.h"
 
 typedef struct {
   uint32_t replica;
-  uint32_t birth, death; /* positions in the program's order */
+  uint32_t first_use, last_use; /* positions in the program's order */
   size_t size, offset;
-  /* Every operation that touches it is or follows an opener, and is or precedes a closer. Ranges of `ends`. */
-  range_t openers, closers;
-  uint32_t asker;   /* the last tenant whose ancestors were searched */
-  uint32_t sighted; /* how often that search met a closer of this one */
-} tenant_t;
+  range_t first_users, last_users; /* in `users` */
+  uint32_t found_by;               /* the allocation whose search last reached this one, or NONE */
+  uint32_t paths_found; /* how many pairs of a last user of this one and a first user of that one it found ordered */
+} allocation_t;
 
 typedef struct {
   planner_t *planner;
-  ARRAY(tenant_t) all; /* by memory, then birth */
-  indices_t ends;
-  uint32_t *first_closed; /* each operation: a list of the tenants that it closes */
+  ARRAY(allocation_t) allocations; /* sorted by memory, and then by first use */
+  indices_t users;
+  uint32_t *ending_at; /* for each operation, a list of the allocations of which it is a last user */
   list_cells_t cells;
-  uint32_t *seen, search_count; /* each operation: the last search to meet it */
+  uint32_t *last_search; /* for each operation, the number of the last search that reached it */
+  uint32_t search_count;
   indices_t queue;
-} tenancy_t;
+} liveness_t;
 
-void tenancy_init(tenancy_t *, planner_t *);
+void liveness_init(liveness_t *, planner_t *);
 
-static inline memory_id_t tenant_memory(const tenancy_t *state, uint32_t index) {
-  return planner_replica(state->planner, state->all.items[index].replica)->memory;
+static inline memory_id_t allocation_memory(const liveness_t *liveness, uint32_t index) {
+  return planner_replica(liveness->planner, liveness->allocations.items[index].replica)->memory;
 }
 
-/* Searches a tenant's near ancestors for tenants of its memory that have ended before it begins, and hands each to
- * `found`, if any, until that returns true. Returns whether it did. */
-bool tenancy_search(tenancy_t *, uint32_t asker, bool (*found)(void *context, uint32_t ended), void *context);
-bool tenancy_precedes(const tenancy_t *, uint32_t ended, uint32_t asker); /* as far as the last search has shown */
-
-#define EARLIER_RUN (NONE - 1)
-
-typedef struct {
-  size_t size;             /* the bytes used, or needed */
-  const tenant_t *highest; /* the one that needs the last of them */
-  uint32_t obstacle;       /* what kept it from lower space: a rendezvous, EARLIER_RUN or NONE */
-} squeezed_t;
-
-/* squeeze.c: packs one device's tenants, and if they then fit within `limit`, adds the edges that this takes. */
-squeezed_t tenancy_squeeze(tenancy_t *, range_t tenants, size_t limit);
+/* Searches the near ancestors of the allocation `later` for allocations in its memory that are sure to end before it
+ * begins. Calls `found` with each until that returns true, and returns whether it did. `found` may be NULL. */
+bool liveness_search(liveness_t *, uint32_t later, bool (*found)(void *context, uint32_t earlier), void *context);
+/* Whether the latest search has so far shown that `earlier` ends before `later` begins. */
+bool liveness_precedes(const liveness_t *, uint32_t earlier, uint32_t later);
 
 #endif

@@ -1,181 +1,203 @@
-/* Packing under a limit: tenants whose lives do not overlap in the program's order share space, and edges make that
- * order hold. */
+/* Allocations whose live ranges do not overlap in the program's order may share space, and new edges then enforce that
+ * order. The best packing is NP-hard to find, so three heuristics are tried in turn. */
+#include "plan/memory/pack_limited.h"
+
 #include "base/rect_map.h"
 #include "plan/memory/rendezvous.h"
 
 #include <stdlib.h>
 
-typedef ARRAY(tenant_t *) tenant_list_t;
+typedef ARRAY(allocation_t *) allocation_list_t;
 
 typedef struct {
-  tenancy_t *tenancy;
-  tenant_list_t tenants;
-  tenant_list_t placed; /* those that are in the way, in address order */
-  rendezvous_t meetings;
+  liveness_t *liveness;
+  allocation_list_t queue;  /* all the allocations, in the order in which they are placed */
+  allocation_list_t placed; /* those that may still be in the way, sorted by address */
+  rendezvous_t rendezvous;
   size_t limit;
-} squeezer_t;
+} packer_t;
 
-static size_t end_of(const tenant_t *placed) { return placed->offset + placed->size; }
+static size_t end_of(const allocation_t *allocation) { return allocation->offset + allocation->size; }
 
-/* Names the peak, so that the figure in a refusal is the least that could do. */
-static squeezed_t find_peak(const squeezer_t *squeezer) {
-  planner_t *planner = squeezer->tenancy->planner;
-  size_t *freed = SCRATCH(planner, size_t, planner->program->order.count), live = 0;
-  squeezed_t peak = {.obstacle = NONE};
-  uint32_t now = 0;
-  FOR_EACH (each, squeezer->tenants) {
-    for (; now < (*each)->birth; now++) live -= freed[now];
-    if (__builtin_add_overflow(live, (*each)->size, &live)) return (squeezed_t){SIZE_MAX, *each, NONE};
-    freed[(*each)->death] += (*each)->size;
-    if (live > peak.size) peak = (squeezed_t){live, *each, NONE};
+/* The most bytes that are live at once. No packing needs less, so a refusal gives this figure if it is past the limit.
+ */
+static packing_t find_peak(const packer_t *packer) {
+  planner_t *planner = packer->liveness->planner;
+  size_t *freed_after = SCRATCH(planner, size_t, planner->program->order.count);
+  size_t live = 0;
+  uint32_t position = 0;
+  packing_t peak = {.obstacle = NONE};
+  for (uint32_t i = 0; i < packer->queue.count; i++) {
+    const allocation_t *allocation = packer->queue.items[i];
+    for (; position < allocation->first_use; position++) live -= freed_after[position];
+    if (__builtin_add_overflow(live, allocation->size, &live)) return (packing_t){SIZE_MAX, allocation, NONE};
+    freed_after[allocation->last_use] += allocation->size;
+    if (live > peak.size) peak = (packing_t){live, allocation, NONE};
   }
   return peak;
 }
 
 /* Offsets ---------------------------------------------------------------------------------------------------------- */
 
-/* The first gap at or above `offset` among the placed tenants whose space it cannot share. */
-static size_t find_gap(squeezer_t *squeezer, const tenant_t *wanted, size_t offset) {
-  FOR_EACH (each, squeezer->placed) {
-    const tenant_t *other = *each;
-    if (other->offset >= offset + wanted->size) break;
-    if (end_of(other) > offset && ((other->birth <= wanted->death && wanted->birth <= other->death) ||
-                                   !rendezvous_lets_share(&squeezer->meetings, other, wanted)))
-      offset = end_of(other);
+static bool may_share(packer_t *packer, const allocation_t *placed, const allocation_t *next) {
+  bool live_together = placed->first_use <= next->last_use && next->first_use <= placed->last_use;
+  return !live_together && rendezvous_allows_sharing(&packer->rendezvous, placed, next);
+}
+
+/* Returns the lowest offset, from `offset` up, at which `next` overlaps nothing that it may not share with. */
+static size_t find_gap(packer_t *packer, const allocation_t *next, size_t offset) {
+  for (uint32_t i = 0; i < packer->placed.count; i++) {
+    const allocation_t *placed = packer->placed.items[i];
+    if (placed->offset >= offset + next->size) break;
+    if (end_of(placed) > offset && !may_share(packer, placed, next)) offset = end_of(placed);
   }
   return offset;
 }
 
-/* One that has ended stays in the way only if it ended behind a rendezvous. */
-static void forget_ended(squeezer_t *squeezer, const tenant_t *born) {
+/* An allocation that has ended before `next` begins stays in the way only if its end waits for a rendezvous. */
+static void forget_ended(packer_t *packer, const allocation_t *next) {
+  rendezvous_advance(&packer->rendezvous, next->first_use);
   uint32_t kept = 0;
-  rendezvous_reach(&squeezer->meetings, born);
-  FOR_EACH (each, squeezer->placed)
-    if ((*each)->death >= born->birth || rendezvous_binds(&squeezer->meetings, *each))
-      squeezer->placed.items[kept++] = *each;
-  squeezer->placed.count = kept;
-}
-
-/* A tenant follows all that those before it in its space did, so it stands in for any that it covers. */
-static void take_over(squeezer_t *squeezer, const tenant_t *heir) {
-  uint32_t kept = 0;
-  FOR_EACH (each, squeezer->placed) {
-    const tenant_t *other = *each;
-    if (other->offset < end_of(heir) && heir->offset < end_of(other))
-      rendezvous_share(&squeezer->meetings, other, heir);
-    if (other->offset < heir->offset || end_of(other) > end_of(heir)) squeezer->placed.items[kept++] = *each;
+  for (uint32_t i = 0; i < packer->placed.count; i++) {
+    allocation_t *placed = packer->placed.items[i];
+    if (placed->last_use >= next->first_use || rendezvous_delays_end(&packer->rendezvous, placed))
+      packer->placed.items[kept++] = placed;
   }
-  squeezer->placed.count = kept;
+  packer->placed.count = kept;
 }
 
-static void insert_by_address(tenant_list_t *placed, tenant_t *added) {
-  uint32_t at = placed->count++;
-  for (; at && placed->items[at - 1]->offset > added->offset; at--) placed->items[at] = placed->items[at - 1];
+/* `next` now waits for all that the earlier users of its space waited for. So it stands in for any that it covers. */
+static void take_over_space(packer_t *packer, const allocation_t *next) {
+  uint32_t kept = 0;
+  for (uint32_t i = 0; i < packer->placed.count; i++) {
+    allocation_t *placed = packer->placed.items[i];
+    bool overlaps = placed->offset < end_of(next) && next->offset < end_of(placed);
+    bool is_covered = placed->offset >= next->offset && end_of(placed) <= end_of(next);
+    if (overlaps) rendezvous_note_sharing(&packer->rendezvous, placed, next);
+    if (!is_covered) packer->placed.items[kept++] = placed;
+  }
+  packer->placed.count = kept;
+}
+
+static void insert_by_address(allocation_list_t *placed, allocation_t *added) {
+  uint32_t at = placed->count;
+  for (; at > 0 && placed->items[at - 1]->offset > added->offset; at--) placed->items[at] = placed->items[at - 1];
   placed->items[at] = added;
+  placed->count++;
 }
 
-/* Gives a tenant's offset. `last_end` is where the one before it ends. */
-typedef size_t offset_chooser_t(squeezer_t *, const tenant_t *, size_t last_end);
+/* Returns an offset for `next`. `last_end` is the end of the allocation that was placed before it. */
+typedef size_t heuristic_t(packer_t *, const allocation_t *next, size_t last_end);
 
-static size_t lowest(squeezer_t *squeezer, const tenant_t *next, size_t last_end) {
+static size_t first_fit(packer_t *packer, const allocation_t *next, size_t last_end) {
   (void)last_end;
-  return find_gap(squeezer, next, 0);
+  return find_gap(packer, next, 0);
 }
 
-/* Takes the space that has been free longest, so uploads can run ahead. */
-static size_t in_a_ring(squeezer_t *squeezer, const tenant_t *next, size_t last_end) {
-  size_t offset = find_gap(squeezer, next, last_end);
-  return offset + next->size <= squeezer->limit ? offset : find_gap(squeezer, next, 0);
+/* Uses the block as a ring. That takes the space that has been free the longest, so uploads can run ahead of kernels.
+ */
+static size_t next_fit(packer_t *packer, const allocation_t *next, size_t last_end) {
+  size_t offset = find_gap(packer, next, last_end);
+  return offset + next->size <= packer->limit ? offset : find_gap(packer, next, 0);
 }
 
-/* Keeps to the block's two ends, which fits any chain whose links fit in pairs. */
-static size_t at_an_end(squeezer_t *squeezer, const tenant_t *next, size_t last_end) {
-  size_t top = (squeezer->limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
-  size_t offset = lowest(squeezer, next, last_end);
-  return offset && find_gap(squeezer, next, top) == top ? top : offset;
+/* Prefers the two ends of the block. That fits any chain in which each buffer fits beside the next. */
+static size_t fit_at_either_end(packer_t *packer, const allocation_t *next, size_t last_end) {
+  size_t highest = (packer->limit - next->size) / REPLICA_ALIGNMENT * REPLICA_ALIGNMENT;
+  size_t lowest = first_fit(packer, next, last_end);
+  return lowest > 0 && find_gap(packer, next, highest) == highest ? highest : lowest;
 }
 
-/* What rendezvous keep in the way would pile up past the limit, so with them a try ends there. */
-static squeezed_t fit(squeezer_t *squeezer, offset_chooser_t *choose, bool by_birth) {
-  squeezed_t result = {.obstacle = NONE};
-  size_t last_end = squeezer->placed.count = 0;
-  rendezvous_restart(&squeezer->meetings);
-  FOR_EACH (each, squeezer->tenants) {
-    tenant_t *next = *each;
-    if (by_birth) forget_ended(squeezer, next);
-    squeezer->meetings.obstacle = NONE;
-    next->offset = choose(squeezer, next, last_end);
+/* Places the whole queue by one heuristic. `by_first_use` says whether the queue is in that order. */
+static packing_t try_heuristic(packer_t *packer, heuristic_t *choose_offset, bool by_first_use) {
+  rendezvous_t *rendezvous = &packer->rendezvous;
+  packing_t packing = {.obstacle = NONE};
+  size_t last_end = 0;
+  packer->placed.count = 0;
+  rendezvous_restart(rendezvous);
+  for (uint32_t i = 0; i < packer->queue.count; i++) {
+    allocation_t *next = packer->queue.items[i];
+    if (by_first_use) forget_ended(packer, next);
+    rendezvous->last_obstacle = NONE;
+    next->offset = choose_offset(packer, next, last_end);
     last_end = end_of(next);
-    if (last_end > result.size) result = (squeezed_t){last_end, next, squeezer->meetings.obstacle};
-    if (squeezer->meetings.roles && last_end > squeezer->limit) break;
-    if (squeezer->meetings.roles) take_over(squeezer, next);
-    insert_by_address(&squeezer->placed, next);
+    if (last_end > packing.size) packing = (packing_t){last_end, next, rendezvous->last_obstacle};
+    if (rendezvous_matter(rendezvous)) {
+      /* Allocations that rendezvous keep in the way would pile up from here on, so the attempt ends at once. */
+      if (last_end > packer->limit) break;
+      take_over_space(packer, next);
+    }
+    insert_by_address(&packer->placed, next);
   }
-  return result;
+  return packing;
 }
 
 static int by_falling_size(const void *first, const void *second) {
-  const tenant_t *a = *(tenant_t *const *)first, *b = *(tenant_t *const *)second;
+  const allocation_t *a = *(allocation_t *const *)first, *b = *(allocation_t *const *)second;
   if (a->size != b->size) return a->size > b->size ? -1 : 1;
   return a < b ? -1 : 1;
 }
 
-/* Rendezvous can be followed only by birth. */
-static squeezed_t find_offsets(squeezer_t *squeezer) {
-  squeezed_t result = fit(squeezer, in_a_ring, true);
-  if (result.size > squeezer->limit) result = fit(squeezer, at_an_end, true);
-  if (result.size <= squeezer->limit) return result;
-  bool by_birth = squeezer->meetings.roles;
-  if (!by_birth) qsort(squeezer->tenants.items, squeezer->tenants.count, sizeof(tenant_t *), by_falling_size);
-  return fit(squeezer, lowest, by_birth);
+static packing_t find_offsets(packer_t *packer) {
+  packing_t packing = try_heuristic(packer, next_fit, true);
+  if (packing.size > packer->limit) packing = try_heuristic(packer, fit_at_either_end, true);
+  if (packing.size <= packer->limit) return packing;
+  /* Placing the largest first packs best, but rendezvous can be tracked only in the order of first use. */
+  if (rendezvous_matter(&packer->rendezvous)) return try_heuristic(packer, first_fit, true);
+  qsort(packer->queue.items, packer->queue.count, sizeof(allocation_t *), by_falling_size);
+  return try_heuristic(packer, first_fit, false);
 }
 
 /* Edges ------------------------------------------------------------------------------------------------------------ */
 
-static void add_memory_edge(planner_t *planner, uint32_t from, uint32_t to, const tenant_t *later) {
+static void add_memory_edge(planner_t *planner, uint32_t from, uint32_t to, const allocation_t *later) {
+  if (from == to) return;
   planner_add_edge(planner, &planner->program->edges,
                    (edge_t){from, to, planner_replica(planner, later->replica)->buffer, REASON_MEMORY, false});
 }
 
-static void order_tenants(tenancy_t *state, const tenant_t *earlier, const tenant_t *later) {
-  planner_t *planner = state->planner;
-  uint32_t hub = earlier->closers.count == 1 ? state->ends.items[earlier->closers.first]
-                 : later->openers.count == 1 ? state->ends.items[later->openers.first]
-                                             : planner_add_join(planner);
-  FOR_RANGE (i, earlier->closers)
-    if (state->ends.items[i] != hub) add_memory_edge(planner, state->ends.items[i], hub, later);
-  FOR_RANGE (i, later->openers)
-    if (state->ends.items[i] != hub) add_memory_edge(planner, hub, state->ends.items[i], later);
+/* Puts all last users of one allocation before all first users of another. The edges meet in one operation, so that
+ * their number is a sum and not a product. */
+static void order_allocations(liveness_t *liveness, const allocation_t *earlier, const allocation_t *later) {
+  planner_t *planner = liveness->planner;
+  const uint32_t *users = liveness->users.items;
+  uint32_t hub;
+  if (earlier->last_users.count == 1) hub = users[earlier->last_users.first];
+  else if (later->first_users.count == 1) hub = users[later->first_users.first];
+  else hub = planner_add_join(planner);
+  FOR_RANGE (i, earlier->last_users) add_memory_edge(planner, users[i], hub, later);
+  FOR_RANGE (i, later->first_users) add_memory_edge(planner, hub, users[i], later);
 }
 
-static void order_by_address(tenancy_t *state, range_t tenants) {
-  rect_maps_t last_tenants;
-  rect_maps_init(&last_tenants, &state->planner->scratch);
-  FOR_RANGE (i, tenants) state->all.items[i].asker = NONE;
-  FOR_RANGE (i, tenants) {
-    const tenant_t *later = &state->all.items[i];
-    rect_t bytes = {later->offset, later->offset + later->size, 0, 1};
-    tenancy_search(state, i, NULL, NULL);
-    rect_map_cut(&last_tenants, 0, bytes);
-    for (uint32_t j = 0; j < last_tenants.found.count; j++) {
-      uint32_t earlier = rect_map_found(&last_tenants, j)->value.owner;
-      if (earlier != NONE && !tenancy_precedes(state, earlier, i))
-        order_tenants(state, &state->all.items[earlier], later);
+/* Orders each allocation after the previous users of its bytes, unless the existing edges do so already. */
+static void order_shared_space(liveness_t *liveness, range_t allocations) {
+  rect_maps_t block; /* one row of bytes, in which a piece's `owner` is the last allocation that had it */
+  rect_maps_init(&block, &liveness->planner->scratch);
+  FOR_RANGE (i, allocations) liveness->allocations.items[i].found_by = NONE;
+  FOR_RANGE (i, allocations) {
+    const allocation_t *later = &liveness->allocations.items[i];
+    rect_t bytes = {later->offset, end_of(later), 0, 1};
+    liveness_search(liveness, i, NULL, NULL);
+    rect_map_cut(&block, 0, bytes);
+    for (uint32_t j = 0; j < block.found.count; j++) {
+      uint32_t earlier = rect_map_found(&block, j)->value.owner;
+      if (earlier != NONE && !liveness_precedes(liveness, earlier, i))
+        order_allocations(liveness, &liveness->allocations.items[earlier], later);
     }
-    rect_map_merge(&last_tenants, 0, bytes, (piece_value_t){i, NONE});
+    rect_map_merge(&block, 0, bytes, (piece_value_t){i, NONE});
   }
 }
 
-squeezed_t tenancy_squeeze(tenancy_t *state, range_t tenants, size_t limit) {
-  planner_t *planner = state->planner;
-  squeezer_t squeezer = {.tenancy = state, .limit = limit};
-  ARRAY_RESERVE(&planner->scratch, squeezer.tenants, tenants.count);
-  ARRAY_RESERVE(&planner->scratch, squeezer.placed, tenants.count);
-  FOR_RANGE (i, tenants) ARRAY_PUSH(&planner->scratch, squeezer.tenants, &state->all.items[i]);
-  squeezed_t result = find_peak(&squeezer);
-  if (result.size > limit) return result;
-  rendezvous_init(&squeezer.meetings, state);
-  result = find_offsets(&squeezer);
-  if (result.size <= limit) order_by_address(state, tenants);
-  return result;
+packing_t pack_limited(liveness_t *liveness, range_t allocations, size_t limit) {
+  planner_t *planner = liveness->planner;
+  packer_t packer = {.liveness = liveness, .limit = limit};
+  ARRAY_RESERVE(&planner->scratch, packer.queue, allocations.count);
+  ARRAY_RESERVE(&planner->scratch, packer.placed, allocations.count);
+  FOR_RANGE (i, allocations) ARRAY_PUSH(&planner->scratch, packer.queue, &liveness->allocations.items[i]);
+  packing_t peak = find_peak(&packer);
+  if (peak.size > limit) return peak;
+  rendezvous_init(&packer.rendezvous, liveness);
+  packing_t packing = find_offsets(&packer);
+  if (packing.size <= limit) order_shared_space(liveness, allocations);
+  return packing;
 }

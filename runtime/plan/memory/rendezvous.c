@@ -1,96 +1,129 @@
 #include "plan/memory/rendezvous.h"
+
 #include "plan/order/order.h"
+#include "plan/tuning.h"
 
-enum { MOST_SET_WORDS = 1 << 26 };
+/* Flags ------------------------------------------------------------------------------------------------------------ */
 
-/* Roles ------------------------------------------------------------------------------------------------------------ */
+/* All but the first describe an end of a cross-run edge. */
+enum {
+  IS_RENDEZVOUS = 1,
+  BEFORE_LATER_RENDEZVOUS = 2, /* A rendezvous of a later run follows the operation. */
+  BETWEEN_RENDEZVOUS = 4,      /* It follows a rendezvous of an earlier run, and another rendezvous follows it. */
+  AFTER_EARLIER_RUN = 8        /* It follows the previous run, and no rendezvous follows it. */
+};
 
-static bool spread(bool *marks, uint32_t from, uint32_t to) { return marks[from] && !marks[to] && (marks[to] = true); }
+/* Returns whether `to` was newly set. */
+static bool propagate(bool *is_set, uint32_t from, uint32_t to) {
+  if (!is_set[from] || is_set[to]) return false;
+  is_set[to] = true;
+  return true;
+}
 
-/* Marks what precedes and what follows a marked operation, over any number of runs. */
-static void spread_both_ways(const planner_t *planner, edge_list_t cross_run, bool *leads, bool *trails) {
+/* Extends `before` to all ancestors of the operations in it, and `after` to all descendants, over any number of runs.
+ */
+static void propagate_both_ways(const planner_t *planner, edge_list_t cross_run, bool *before, bool *after) {
   const indices_t order = planner->program->order;
-  for (bool crossed = true; crossed;) {
-    for (uint32_t at = 0, back = order.count - 1; at < order.count; at++, back--) {
-      FOR_RANGE (i, planner_op(planner, order.items[at])->edges)
-        spread(trails, planner_edge(planner, i)->from, order.items[at]);
-      FOR_RANGE (i, planner_op(planner, order.items[back])->edges)
-        spread(leads, order.items[back], planner_edge(planner, i)->from);
+  bool changed = true;
+  while (changed) {
+    FOR_EACH (op, order)
+      FOR_RANGE (i, planner_op(planner, *op)->edges) propagate(after, planner_edge(planner, i)->from, *op);
+    for (uint32_t position = order.count; position--;) {
+      uint32_t op = order.items[position];
+      FOR_RANGE (i, planner_op(planner, op)->edges) propagate(before, op, planner_edge(planner, i)->from);
     }
-    crossed = false;
-    FOR_EACH (each, cross_run)
-      crossed |= spread(trails, each->from, each->to), crossed |= spread(leads, each->to, each->from);
+    changed = false;
+    FOR_EACH (edge, cross_run) {
+      if (propagate(after, edge->from, edge->to)) changed = true;
+      if (propagate(before, edge->to, edge->from)) changed = true;
+    }
   }
 }
 
-static const uint8_t *find_roles(planner_t *planner) {
-  uint32_t op_count = planner->program->ops.count, meetings = 0;
-  uint8_t *roles = SCRATCH(planner, uint8_t, op_count);
-  bool *leads = SCRATCH(planner, bool, op_count), *trails = SCRATCH(planner, bool, op_count);
+/* Returns NULL if no two rendezvous can be in flight. */
+static const uint8_t *find_flags(planner_t *planner) {
+  uint32_t op_count = planner->program->ops.count;
+  uint8_t *flags = SCRATCH(planner, uint8_t, op_count);
+  bool *before_rendezvous = SCRATCH(planner, bool, op_count);
+  bool *after_rendezvous = SCRATCH(planner, bool, op_count);
+  size_t rendezvous_count = 0;
   for (uint32_t i = 0; i < op_count; i++) {
     const operation_t *op = planner_op(planner, i);
     if (op->kind != OP_CALLBACK || !op_node(planner->program, op)->rendezvous) continue;
-    roles[i] = RENDEZVOUS_MEETS;
-    leads[i] = trails[i] = true;
-    meetings++;
+    flags[i] = IS_RENDEZVOUS;
+    before_rendezvous[i] = true;
+    after_rendezvous[i] = true;
+    rendezvous_count++;
   }
-  if ((size_t)meetings * (size_t)planner->machine->max_in_flight < 2) return NULL;
+  if (rendezvous_count * (size_t)planner->machine->max_in_flight < 2) return NULL;
   edge_list_t cross_run = {0};
   order_runs(planner, &cross_run);
-  spread_both_ways(planner, cross_run, leads, trails);
-  FOR_EACH (each, cross_run) {
-    if (leads[each->to]) roles[each->from] |= RENDEZVOUS_FEEDS_NEXT;
-    roles[each->to] |= !leads[each->to] ? RENDEZVOUS_MAY_TRAIL : trails[each->from] ? RENDEZVOUS_TRAILS : 0;
+  propagate_both_ways(planner, cross_run, before_rendezvous, after_rendezvous);
+  FOR_EACH (edge, cross_run) {
+    if (before_rendezvous[edge->to]) {
+      flags[edge->from] |= BEFORE_LATER_RENDEZVOUS;
+      if (after_rendezvous[edge->from]) flags[edge->to] |= BETWEEN_RENDEZVOUS;
+    } else {
+      flags[edge->to] |= AFTER_EARLIER_RUN;
+    }
   }
-  return roles;
+  return flags;
 }
 
-/* Sets ------------------------------------------------------------------------------------------------------------- */
+/* Whether the operation must not be made to follow any new obstacle. */
+static bool is_protected(uint8_t flags) { return flags & (IS_RENDEZVOUS | BEFORE_LATER_RENDEZVOUS); }
+
+/* Sets of obstacles ------------------------------------------------------------------------------------------------ */
 
 static uint64_t *follows(const rendezvous_t *rendezvous, uint32_t op) {
   return rendezvous->follows + op * rendezvous->words;
 }
+
 static uint64_t *may_follow(const rendezvous_t *rendezvous, uint32_t op) {
   return rendezvous->may_follow + op * rendezvous->words;
 }
 
-static void follow(rendezvous_t *rendezvous, uint32_t from, uint32_t to) {
-  for (size_t i = 0; i < rendezvous->words; i++) follows(rendezvous, to)[i] |= follows(rendezvous, from)[i];
-}
-
-static void reach(rendezvous_t *rendezvous, uint32_t position) {
-  const planner_t *planner = rendezvous->tenancy->planner;
-  for (; rendezvous->words && rendezvous->reached < position; rendezvous->reached++) {
-    uint32_t op = planner->program->order.items[rendezvous->reached];
-    FOR_RANGE (i, planner_op(planner, op)->edges) follow(rendezvous, planner_edge(planner, i)->from, op);
+void rendezvous_advance(rendezvous_t *rendezvous, uint32_t position) {
+  if (!rendezvous_matter(rendezvous)) return;
+  const planner_t *planner = rendezvous->liveness->planner;
+  for (; rendezvous->position < position; rendezvous->position++) {
+    uint32_t op = planner->program->order.items[rendezvous->position];
+    FOR_RANGE (i, planner_op(planner, op)->edges) {
+      const uint64_t *inherited = follows(rendezvous, planner_edge(planner, i)->from);
+      for (size_t word = 0; word < rendezvous->words; word++) follows(rendezvous, op)[word] |= inherited[word];
+    }
   }
 }
 
+/* A protected operation may follow what it follows now. Any other may follow what all its successors may. */
 static void find_what_may_be_followed(rendezvous_t *rendezvous) {
-  const planner_t *planner = rendezvous->tenancy->planner;
+  const planner_t *planner = rendezvous->liveness->planner;
   const indices_t order = planner->program->order;
+  size_t set_bytes = rendezvous->words * sizeof(uint64_t);
   rendezvous_restart(rendezvous);
-  reach(rendezvous, order.count);
-  memset(rendezvous->may_follow, 0xff, order.count * rendezvous->words * sizeof(uint64_t));
+  rendezvous_advance(rendezvous, order.count);
+  memset(rendezvous->may_follow, 0xff, order.count * set_bytes);
   FOR_EACH (op, order)
-    if (rendezvous->roles[*op] & (RENDEZVOUS_MEETS | RENDEZVOUS_FEEDS_NEXT))
-      memcpy(may_follow(rendezvous, *op), follows(rendezvous, *op), rendezvous->words * sizeof(uint64_t));
-  for (uint32_t at = order.count; at--;)
-    FOR_RANGE (i, planner_op(planner, order.items[at])->edges)
-      for (size_t word = 0; word < rendezvous->words; word++)
-        may_follow(rendezvous, planner_edge(planner, i)->from)[word] &= may_follow(rendezvous, order.items[at])[word];
+    if (is_protected(rendezvous->flags[*op])) memcpy(may_follow(rendezvous, *op), follows(rendezvous, *op), set_bytes);
+  for (uint32_t position = order.count; position--;) {
+    uint32_t op = order.items[position];
+    FOR_RANGE (i, planner_op(planner, op)->edges) {
+      uint64_t *allowed = may_follow(rendezvous, planner_edge(planner, i)->from);
+      for (size_t word = 0; word < rendezvous->words; word++) allowed[word] &= may_follow(rendezvous, op)[word];
+    }
+  }
 }
 
-void rendezvous_init(rendezvous_t *rendezvous, const tenancy_t *tenancy) {
-  planner_t *planner = tenancy->planner;
-  *rendezvous = (rendezvous_t){.tenancy = tenancy, .roles = find_roles(planner), .obstacle = NONE};
-  if (!rendezvous->roles) return;
+void rendezvous_init(rendezvous_t *rendezvous, const liveness_t *liveness) {
+  planner_t *planner = liveness->planner;
+  *rendezvous = (rendezvous_t){.liveness = liveness, .flags = find_flags(planner), .last_obstacle = NONE};
+  if (!rendezvous_matter(rendezvous)) return;
   FOR_EACH (op, planner->program->order)
-    if (rendezvous->roles[*op] & (RENDEZVOUS_MEETS | RENDEZVOUS_TRAILS))
+    if (rendezvous->flags[*op] & (IS_RENDEZVOUS | BETWEEN_RENDEZVOUS))
       ARRAY_PUSH(&planner->scratch, rendezvous->obstacles, *op);
   rendezvous->words = rendezvous->obstacles.count / 64 + 1;
   size_t op_count = planner->program->ops.count;
-  if (op_count * rendezvous->words > MOST_SET_WORDS)
+  if (op_count * rendezvous->words > RENDEZVOUS_MAX_SET_WORDS)
     trap_fail(&planner->trap, KEDGE_ERROR_LIMIT,
               "the graph has %u rendezvous among %zu operations, which are too many to keep apart under its memory "
               "limit: split it, or raise memory_limit",
@@ -100,88 +133,106 @@ void rendezvous_init(rendezvous_t *rendezvous, const tenancy_t *tenancy) {
   find_what_may_be_followed(rendezvous);
 }
 
+static void add_to_set(uint64_t *set, uint32_t obstacle) { set[obstacle / 64] |= bit(obstacle % 64); }
+
 void rendezvous_restart(rendezvous_t *rendezvous) {
-  if (!rendezvous->words) return;
-  uint32_t op_count = rendezvous->tenancy->planner->program->ops.count, last = rendezvous->obstacles.count;
+  if (!rendezvous_matter(rendezvous)) return;
+  const indices_t obstacles = rendezvous->obstacles;
+  uint32_t op_count = rendezvous->liveness->planner->program->ops.count;
   memset(rendezvous->follows, 0, op_count * rendezvous->words * sizeof(uint64_t));
-  for (uint32_t i = 0; i < last; i++) follows(rendezvous, rendezvous->obstacles.items[i])[i / 64] = bit(i % 64);
+  for (uint32_t i = 0; i < obstacles.count; i++) add_to_set(follows(rendezvous, obstacles.items[i]), i);
   for (uint32_t op = 0; op < op_count; op++)
-    if (rendezvous->roles[op] & RENDEZVOUS_MAY_TRAIL) follows(rendezvous, op)[last / 64] = bit(last % 64);
-  rendezvous->reached = 0;
+    if (rendezvous->flags[op] & AFTER_EARLIER_RUN) add_to_set(follows(rendezvous, op), obstacles.count);
+  rendezvous->position = 0;
 }
 
-/* Tenants ---------------------------------------------------------------------------------------------------------- */
+/* Sharing space ---------------------------------------------------------------------------------------------------- */
 
-void rendezvous_reach(rendezvous_t *rendezvous, const tenant_t *born) { reach(rendezvous, born->birth); }
-
-/* One word of the set that a tenant's end follows. */
-static uint64_t followed_by_end(const rendezvous_t *rendezvous, const tenant_t *ending, size_t word) {
+/* One word of the set of obstacles that the allocation's last users follow. */
+static uint64_t followed_by_end(const rendezvous_t *rendezvous, const allocation_t *allocation, size_t word) {
   uint64_t followed = 0;
-  FOR_RANGE (i, ending->closers) followed |= follows(rendezvous, rendezvous->tenancy->ends.items[i])[word];
+  FOR_RANGE (i, allocation->last_users) followed |= follows(rendezvous, rendezvous->liveness->users.items[i])[word];
   return followed;
 }
 
-bool rendezvous_binds(const rendezvous_t *rendezvous, const tenant_t *earlier) {
+bool rendezvous_delays_end(const rendezvous_t *rendezvous, const allocation_t *earlier) {
   for (size_t word = 0; word < rendezvous->words; word++)
     if (followed_by_end(rendezvous, earlier, word)) return true;
   return false;
 }
 
-bool rendezvous_lets_share(rendezvous_t *rendezvous, const tenant_t *earlier, const tenant_t *later) {
-  const uint32_t *ends = rendezvous->tenancy->ends.items;
+/* The rendezvous that a bit of a set stands for, or OBSTACLE_EARLIER_RUN. */
+static uint32_t obstacle_of_bit(const rendezvous_t *rendezvous, size_t index) {
+  if (index >= rendezvous->obstacles.count) return OBSTACLE_EARLIER_RUN;
+  uint32_t op = rendezvous->obstacles.items[index];
+  return rendezvous->flags[op] & IS_RENDEZVOUS ? op : OBSTACLE_EARLIER_RUN;
+}
+
+bool rendezvous_allows_sharing(rendezvous_t *rendezvous, const allocation_t *earlier, const allocation_t *later) {
+  const uint32_t *users = rendezvous->liveness->users.items;
   for (size_t word = 0; word < rendezvous->words; word++) {
-    uint64_t forbidden = followed_by_end(rendezvous, earlier, word), allowed = forbidden;
-    FOR_RANGE (i, later->openers) allowed &= may_follow(rendezvous, ends[i])[word];
-    if (allowed == forbidden) continue;
-    size_t index = word * 64 + (size_t)__builtin_ctzll(forbidden & ~allowed);
-    bool meets = index < rendezvous->obstacles.count &&
-                 (rendezvous->roles[rendezvous->obstacles.items[index]] & RENDEZVOUS_MEETS);
-    rendezvous->obstacle = meets ? rendezvous->obstacles.items[index] : EARLIER_RUN;
+    uint64_t allowed = UINT64_MAX;
+    FOR_RANGE (i, later->first_users) allowed &= may_follow(rendezvous, users[i])[word];
+    uint64_t forbidden = followed_by_end(rendezvous, earlier, word) & ~allowed;
+    if (!forbidden) continue;
+    rendezvous->last_obstacle = obstacle_of_bit(rendezvous, word * 64 + (size_t)__builtin_ctzll(forbidden));
     return false;
   }
   return true;
 }
 
-void rendezvous_share(rendezvous_t *rendezvous, const tenant_t *earlier, const tenant_t *later) {
-  const uint32_t *ends = rendezvous->tenancy->ends.items;
+void rendezvous_note_sharing(rendezvous_t *rendezvous, const allocation_t *earlier, const allocation_t *later) {
+  const uint32_t *users = rendezvous->liveness->users.items;
   for (size_t word = 0; word < rendezvous->words; word++) {
-    uint64_t gained = followed_by_end(rendezvous, earlier, word);
-    FOR_RANGE (i, later->openers) follows(rendezvous, ends[i])[word] |= gained;
+    uint64_t inherited = followed_by_end(rendezvous, earlier, word);
+    FOR_RANGE (i, later->first_users) follows(rendezvous, users[i])[word] |= inherited;
   }
 }
 
 /* Sorting ---------------------------------------------------------------------------------------------------------- */
 
-/* An operation that must follow nothing new, or that nothing follows, is as deep as the most obstacles on a path to it.
- * Any other is as deep as its shallowest successor, so that nothing is made long before it is needed. */
-static uint32_t *find_depths(planner_t *planner, const uint8_t *roles, bool strictly) {
-  const indices_t order = planner->program->order;
-  uint32_t *behind = SCRATCH(planner, uint32_t, order.count), *depths = arena_indices(&planner->scratch, order.count);
-  FOR_EACH (op, order) {
+/* Gives each operation the greatest number of obstacles on any path to it. */
+static const uint32_t *count_obstacles_before(planner_t *planner, const uint8_t *flags) {
+  uint32_t *counts = SCRATCH(planner, uint32_t, planner->program->order.count);
+  FOR_EACH (op, planner->program->order) {
     FOR_RANGE (i, planner_op(planner, *op)->edges) {
       uint32_t from = planner_edge(planner, i)->from;
-      behind[*op] = MAX(behind[*op], behind[from] + ((roles[from] & RENDEZVOUS_MEETS) != 0));
+      uint32_t through = counts[from] + (flags[from] & IS_RENDEZVOUS ? 1 : 0);
+      counts[*op] = MAX(counts[*op], through);
     }
-    behind[*op] += (roles[*op] & (RENDEZVOUS_TRAILS | RENDEZVOUS_MAY_TRAIL)) != 0;
+    if (flags[*op] & (BETWEEN_RENDEZVOUS | AFTER_EARLIER_RUN)) counts[*op]++;
   }
-  for (uint32_t at = order.count; at--;) {
-    uint32_t op = order.items[at];
-    if (roles[op] & (RENDEZVOUS_MEETS | RENDEZVOUS_FEEDS_NEXT)) depths[op] = behind[op];
-    else if (depths[op] == NONE) depths[op] = strictly ? 2 * order.count : behind[op];
-    FOR_RANGE (i, planner_op(planner, op)->edges)
-      depths[planner_edge(planner, i)->from] = MIN(depths[planner_edge(planner, i)->from], depths[op]);
-  }
-  return depths;
+  return counts;
 }
 
-static uint32_t depth_of(const void *depths, uint32_t op) { return ((const uint32_t *)depths)[op]; }
+/* The program is sorted by phase. The phase of a protected operation, or of one that nothing follows, is the number of
+ * obstacles before it. Any other operation takes the earliest phase of its successors, so that no result is made long
+ * before it is needed. */
+static const uint32_t *find_phases(planner_t *planner, const uint8_t *flags, bool unneeded_last) {
+  const indices_t order = planner->program->order;
+  const uint32_t *obstacles_before = count_obstacles_before(planner, flags);
+  const uint32_t last_phase = 2 * order.count; /* An operation adds at most two to a count. */
+  uint32_t *phases = arena_indices(&planner->scratch, order.count);
+  for (uint32_t position = order.count; position--;) {
+    uint32_t op = order.items[position];
+    if (is_protected(flags[op])) phases[op] = obstacles_before[op];
+    else if (phases[op] == NONE) phases[op] = unneeded_last ? last_phase : obstacles_before[op];
+    FOR_RANGE (i, planner_op(planner, op)->edges) {
+      uint32_t from = planner_edge(planner, i)->from;
+      phases[from] = MIN(phases[from], phases[op]);
+    }
+  }
+  return phases;
+}
 
-bool rendezvous_sort(planner_t *planner, bool strictly) {
-  const uint8_t *roles = find_roles(planner);
-  if (!roles) return false;
+static uint32_t phase_of(const void *phases, uint32_t op) { return ((const uint32_t *)phases)[op]; }
+
+bool rendezvous_sort(planner_t *planner, bool unneeded_last) {
+  const uint8_t *flags = find_flags(planner);
+  if (!flags) return false;
   indices_t sorted = planner->program->order;
   ARRAY_COPY(&planner->scratch, sorted);
-  sort_by(planner, &sorted, depth_of, find_depths(planner, roles, strictly));
+  sort_by(planner, &sorted, phase_of, find_phases(planner, flags, unneeded_last));
   sort_program(planner, sorted);
   return true;
 }

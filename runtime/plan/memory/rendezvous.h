@@ -1,43 +1,56 @@
-/* Keeps a memory limit from ordering one rendezvous behind another. Each waits for another process, which may be
- * waiting for the other one, so such an edge could stop both for good. */
-#ifndef KEDGE_PLAN_RENDEZVOUS_H
-#define KEDGE_PLAN_RENDEZVOUS_H
+/* Keeps a memory limit from ordering one rendezvous behind another. A rendezvous is a callback that waits for another
+ * process, as an MPI receive does. Suppose that two ranks each plan these independent chains:
+ *
+ *   receive x -> upload x -> kernel A reads x
+ *   kernel B writes y -> download y -> send y
+ *
+ * If y reused the device space of x, the edge from A to B would make the send wait for the receive. Both ranks would
+ * then wait to receive, for ever. So y may not take the space of x. The other way round is safe, since an edge from the
+ * download to the upload delays no rendezvous. So rendezvous_sort moves the second chain forward, and x takes the
+ * space of y.
+ *
+ * In general, an obstacle is an operation that may wait for another process. Each operation has two sets of obstacles:
+ * those that it follows, and those that it may be made to follow, because every rendezvous after it follows them
+ * anyway. An allocation may take over space only if its first users may follow all that the space's last users follow.
+ * Above, A follows {receive}, but B may follow only {send}. The download follows {}, so anything may take its space. */
+#ifndef KEDGE_PLAN_MEMORY_RENDEZVOUS_H
+#define KEDGE_PLAN_MEMORY_RENDEZVOUS_H
 
 #include "plan/memory/liveness.h"
 
-/* What an operation is to the rule. Where runs overlap, it also holds from one to the next, through their homes. */
-enum {
-  RENDEZVOUS_MEETS = 1,      /* a rendezvous */
-  RENDEZVOUS_FEEDS_NEXT = 2, /* a rendezvous of a later run follows it */
-  RENDEZVOUS_TRAILS = 4,     /* it follows a rendezvous of an earlier run, and one follows it */
-  RENDEZVOUS_MAY_TRAIL = 8   /* it follows the run before, and no rendezvous follows it */
-};
+/* Where runs overlap, the rule also applies from one run to the next. This stands for an obstacle in an earlier run. */
+#define OBSTACLE_EARLIER_RUN (NONE - 1)
 
-/* Follows tenants as they are placed, in the order of their births. A set has a bit for each obstacle: each operation
- * that meets or trails, and all that may trail together. */
 typedef struct {
-  const tenancy_t *tenancy;
-  const uint8_t *roles; /* each operation; NULL if no two rendezvous can be in flight */
+  const liveness_t *liveness;
+  const uint8_t *flags; /* for each operation; NULL if no two rendezvous can be in flight */
+  /* A set has a bit for each of these operations, and then one bit for all that merely wait for the previous run. */
   indices_t obstacles;
-  size_t words;         /* in a set */
-  uint64_t *follows;    /* each operation: the obstacles that it is or follows, with the space shared so far */
-  uint64_t *may_follow; /* each operation: those that every rendezvous after it follows anyway */
-  uint32_t reached;     /* in the program's order: `follows` is final before here */
-  uint32_t obstacle;    /* the last to keep a tenant from free space, or NONE */
+  size_t words;           /* in a set; 0 if `flags` is NULL */
+  uint64_t *follows;      /* for each operation: the obstacles that it is or follows, given the sharing so far */
+  uint64_t *may_follow;   /* for each operation */
+  uint32_t position;      /* `follows` is final for the operations before this position of the program's order. */
+  uint32_t last_obstacle; /* the reason why sharing was last refused: an operation, OBSTACLE_EARLIER_RUN or NONE */
 } rendezvous_t;
 
-void rendezvous_init(rendezvous_t *, const tenancy_t *);
-void rendezvous_restart(rendezvous_t *); /* forgets what was shared */
-void rendezvous_reach(rendezvous_t *, const tenant_t *born);
+void rendezvous_init(rendezvous_t *, const liveness_t *);
+/* If this is false, all sharing is allowed. */
+static inline bool rendezvous_matter(const rendezvous_t *rendezvous) { return rendezvous->flags != NULL; }
+/* Forgets all sharing, for a new attempt at packing. */
+void rendezvous_restart(rendezvous_t *);
 
-/* `earlier` has ended by the birth last reached. */
-bool rendezvous_binds(const rendezvous_t *, const tenant_t *earlier); /* whether it ends behind any */
-bool rendezvous_lets_share(rendezvous_t *, const tenant_t *earlier, const tenant_t *later);
-void rendezvous_share(rendezvous_t *, const tenant_t *earlier, const tenant_t *later);
+/* Allocations must be placed in the order of their first use. Advance to that position before placing each. In the
+ * three calls after this one, `earlier` must have ended before that position. */
+void rendezvous_advance(rendezvous_t *, uint32_t position);
+/* Whether a last user of the allocation follows any obstacle. */
+bool rendezvous_delays_end(const rendezvous_t *, const allocation_t *earlier);
+/* Sets `last_obstacle` if it returns false. */
+bool rendezvous_allows_sharing(rendezvous_t *, const allocation_t *earlier, const allocation_t *later);
+void rendezvous_note_sharing(rendezvous_t *, const allocation_t *earlier, const allocation_t *later);
 
-/* Sorts the program so that the work for a rendezvous comes before work that waits for an unrelated one, and so can
- * hand its space on to that. With `strictly`, work that no rendezvous follows comes last of all, though that keeps its
- * inputs longer. Returns false, and does nothing, if no two can be in flight. */
-bool rendezvous_sort(planner_t *, bool strictly);
+/* Sorts the program so that the work that leads to a rendezvous comes before the work that waits for an unrelated one,
+ * and so can hand its space on. With `unneeded_last`, work that no rendezvous follows comes last of all, although that
+ * keeps its inputs live for longer. Returns false, and does nothing, if no two rendezvous can be in flight. */
+bool rendezvous_sort(planner_t *, bool unneeded_last);
 
 #endif

@@ -2,101 +2,126 @@
 
 #include <stdlib.h>
 
-void holders_init(holders_t *held, planner_t *planner) {
-  *held = (holders_t){.planner = planner};
-  rect_maps_init(&held->maps, &planner->scratch);
+void valid_copies_init(valid_copies_t *copies, planner_t *planner) {
+  *copies = (valid_copies_t){.planner = planner};
+  rect_maps_init(&copies->maps, &planner->scratch);
 }
 
-void holders_add(holders_t *held, uint32_t replica, rect_t area) {
-  rect_map_cut(&held->maps, planner_replica(held->planner, replica)->buffer, area);
-  for (uint32_t i = 0; i < held->maps.found.count; i++) {
-    piece_value_t *value = &rect_map_found(&held->maps, i)->value;
-    value->list = list_push(held->maps.arena, &held->cells, replica, value->list);
+void valid_copies_add(valid_copies_t *copies, uint32_t replica, rect_t area) {
+  rect_map_cut(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
+  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
+    piece_value_t *value = &rect_map_found(&copies->maps, i)->value;
+    value->list = list_push(copies->maps.arena, &copies->cells, replica, value->list);
   }
 }
 
-void holders_replace(holders_t *held, uint32_t replica, rect_t area, uint32_t producer) {
-  piece_value_t value = {producer, list_push(held->maps.arena, &held->cells, replica, NONE)};
-  rect_map_assign(&held->maps, planner_replica(held->planner, replica)->buffer, area, value);
+void valid_copies_replace(valid_copies_t *copies, uint32_t replica, rect_t area, uint32_t producer) {
+  piece_value_t value = {producer, list_push(copies->maps.arena, &copies->cells, replica, NONE)};
+  rect_map_assign(&copies->maps, planner_replica(copies->planner, replica)->buffer, area, value);
 }
 
+/* The nearest copy ------------------------------------------------------------------------------------------------- */
+
+/* From the best to the worst. */
+typedef enum {
+  LINK_LOCAL,
+  LINK_PEER,
+  LINK_PINNED,
+  LINK_SLOW_PEER,
+  LINK_PAGEABLE,
+  LINK_THROUGH_HOST,
+  LINK_COUNT
+} link_t;
+
+static link_t link_between(const machine_t *machine, memory_id_t from, memory_id_t to) {
+  if (from == to || (!memory_is_device(from) && !memory_is_device(to))) return LINK_LOCAL;
+  if (!memory_is_device(from) || !memory_is_device(to)) return from == MEMORY_PAGEABLE ? LINK_PAGEABLE : LINK_PINNED;
+  if (!machine_connects(machine, from, to)) return LINK_THROUGH_HOST;
+  /* If a peer is no faster than the host, the host is better: the peer's one link would serve all other devices. */
+  return machine->rates.peer_rate > machine->rates.host_rate ? LINK_PEER : LINK_SLOW_PEER;
+}
+
+/* Ranks a source, lowest best. Over the same link, a home beats another replica. */
 static int distance(const machine_t *machine, const replica_t *from, const replica_t *to) {
-  enum { SAME_SIDE, PEER, PINNED, SLOW_PEER, PAGEABLE, THROUGH_HOST, NOT_FROM_HOME };
-  /* A peer that is no faster than the host is spared, since one link would serve all the other devices. */
-  int peer = machine->rates.peer_rate > machine->rates.host_rate ? PEER : SLOW_PEER;
-  int devices = memory_is_device(from->memory) + memory_is_device(to->memory), hops;
-  if (from->memory == to->memory || devices == 0) hops = SAME_SIDE;
-  else if (devices == 2) hops = machine_connects(machine, from->memory, to->memory) ? peer : THROUGH_HOST;
-  else hops = from->memory == MEMORY_PAGEABLE ? PAGEABLE : PINNED;
-  /* A store's homes take from each other where they can, so they agree even when a writer is skipped. */
-  if (to->is_home && to->buffer == from->buffer && !from->is_home) hops += NOT_FROM_HOME;
-  return 2 * hops + !from->is_home;
+  int rank = (int)link_between(machine, from->memory, to->memory);
+  /* A store's homes copy from each other whenever they can, so that they agree even if a writer is skipped. */
+  if (to->is_home && to->buffer == from->buffer && !from->is_home) rank += LINK_COUNT;
+  return 2 * rank + (from->is_home ? 0 : 1);
 }
 
-/* Of equals, the earliest: it waits for the fewest transfers. */
-static uint32_t nearest(const holders_t *held, uint32_t list, uint32_t target, bool missing_only) {
-  const planner_t *planner = held->planner;
+/* Returns `target` itself if the list has it. Of equally near replicas it takes the one that was valid first, since
+ * that one waits for the fewest transfers. */
+static uint32_t nearest(const valid_copies_t *copies, uint32_t list, uint32_t target) {
+  const planner_t *planner = copies->planner;
   uint32_t best = NONE;
-  for (int least = INT32_MAX; list != NONE; list = held->cells.items[list].tail) {
-    uint32_t holder = held->cells.items[list].head;
-    if (holder == target) return missing_only ? NONE : holder;
-    int far = distance(planner->machine, planner_replica(planner, holder), planner_replica(planner, target));
-    if (far <= least) best = holder, least = far;
+  int best_distance = INT32_MAX;
+  FOR_LIST (source, copies->cells, list) {
+    if (source == target) return target;
+    int away = distance(planner->machine, planner_replica(planner, source), planner_replica(planner, target));
+    if (away <= best_distance) {
+      best = source;
+      best_distance = away;
+    }
   }
   return best;
 }
 
+/* Merging fetches -------------------------------------------------------------------------------------------------- */
+
 static int compare(size_t a, size_t b) { return (a > b) - (a < b); }
 
-static int by_origin(const supply_t *a, const supply_t *b) {
+static int compare_origins(const fetch_t *a, const fetch_t *b) {
   return a->producer != b->producer ? compare(a->producer, b->producer) : compare(a->source, b->source);
 }
 
 static int along_rows(const void *first, const void *second) {
-  const supply_t *a = first, *b = second;
-  return by_origin(a, b)            ? by_origin(a, b)
-         : a->area.y0 != b->area.y0 ? compare(a->area.y0, b->area.y0)
-                                    : compare(a->area.x0, b->area.x0);
+  const fetch_t *a = first, *b = second;
+  if (compare_origins(a, b)) return compare_origins(a, b);
+  return a->area.y0 != b->area.y0 ? compare(a->area.y0, b->area.y0) : compare(a->area.x0, b->area.x0);
 }
 
 static int along_columns(const void *first, const void *second) {
-  const supply_t *a = first, *b = second;
-  return by_origin(a, b)            ? by_origin(a, b)
-         : a->area.x0 != b->area.x0 ? compare(a->area.x0, b->area.x0)
-                                    : compare(a->area.y0, b->area.y0);
+  const fetch_t *a = first, *b = second;
+  if (compare_origins(a, b)) return compare_origins(a, b);
+  return a->area.x0 != b->area.x0 ? compare(a->area.x0, b->area.x0) : compare(a->area.y0, b->area.y0);
 }
 
-/* Merges neighbours of one origin that together make a rectangle. */
-static void merge(supplies_t *found, int (*order)(const void *, const void *)) {
-  if (found->count < 2) return;
-  qsort(found->items, found->count, sizeof(supply_t), order);
-  supply_t *last = found->items;
-  for (const supply_t *next = last + 1; next < found->items + found->count; next++) {
+/* Merges neighbours in the given order that have the same producer and source, and together make a rectangle. */
+static void merge_neighbours(fetches_t *fetches, int (*order)(const void *, const void *)) {
+  if (fetches->count < 2) return;
+  qsort(fetches->items, fetches->count, sizeof(fetch_t), order);
+  uint32_t kept = 1;
+  for (uint32_t i = 1; i < fetches->count; i++) {
+    fetch_t *last = &fetches->items[kept - 1];
+    const fetch_t *next = &fetches->items[i];
     rect_t both = rect_around(last->area, next->area);
-    if (by_origin(last, next) == 0 && rect_size(both) == rect_size(last->area) + rect_size(next->area))
+    if (compare_origins(last, next) == 0 && rect_size(both) == rect_size(last->area) + rect_size(next->area))
       last->area = both;
-    else *++last = *next;
+    else fetches->items[kept++] = *next;
   }
-  found->count = (uint32_t)(last + 1 - found->items);
+  fetches->count = kept;
 }
 
-static void find(holders_t *held, uint32_t buffer, rect_t area, uint32_t target, bool missing_only, supplies_t *found) {
-  found->count = 0;
-  rect_map_find(&held->maps, buffer, area);
-  for (uint32_t i = 0; i < held->maps.found.count; i++) {
-    const piece_t *part = rect_map_found(&held->maps, i);
-    supply_t needed = {rect_common(part->area, area), missing_only ? part->value.owner : NONE,
-                       nearest(held, part->value.list, target, missing_only)};
-    if (needed.source != NONE) ARRAY_PUSH(held->maps.arena, *found, needed);
+static void find_fetches(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target, bool only_missing,
+                         fetches_t *fetches) {
+  fetches->count = 0;
+  rect_map_find(&copies->maps, buffer, area);
+  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
+    const piece_t *piece = rect_map_found(&copies->maps, i);
+    uint32_t source = nearest(copies, piece->value.list, target);
+    if (source == NONE || (only_missing && source == target)) continue;
+    fetch_t fetch = {rect_common(piece->area, area), only_missing ? piece->value.owner : NONE, source};
+    ARRAY_PUSH(copies->maps.arena, *fetches, fetch);
   }
-  merge(found, along_rows);
-  merge(found, along_columns);
+  merge_neighbours(fetches, along_rows);
+  merge_neighbours(fetches, along_columns);
 }
 
-void holders_find_missing(holders_t *held, rect_t area, uint32_t target, supplies_t *found) {
-  find(held, planner_replica(held->planner, target)->buffer, area, target, true, found);
+void valid_copies_find_missing(valid_copies_t *copies, rect_t area, uint32_t target, fetches_t *fetches) {
+  find_fetches(copies, planner_replica(copies->planner, target)->buffer, area, target, true, fetches);
 }
 
-void holders_find_source(holders_t *held, uint32_t buffer, rect_t area, uint32_t target, supplies_t *found) {
-  find(held, buffer, area, target, false, found);
+void valid_copies_find_sources(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target,
+                               fetches_t *fetches) {
+  find_fetches(copies, buffer, area, target, false, fetches);
 }

@@ -1,32 +1,36 @@
-/* Which replicas hold the current value of each part of a buffer, as `move` walks the program. */
-#ifndef KEDGE_PLAN_HOLDERS_H
-#define KEDGE_PLAN_HOLDERS_H
+/* Tracks which replicas have the current value of each part of a buffer, while the move pass walks the program. */
+#ifndef KEDGE_PLAN_MEMORY_VALID_COPIES_H
+#define KEDGE_PLAN_MEMORY_VALID_COPIES_H
 
 #include "base/rect_map.h"
-#include "plan/memory/memory.h"
+#include "plan/planner.h"
 
-/* A rectangle that one operation wrote, and the replica to take it from. */
+/* A rectangle to fetch, and where to fetch it from. */
 typedef struct {
   rect_t area;
-  uint32_t producer; /* NONE for what the run began with */
-  uint32_t source;
-} supply_t;
-typedef ARRAY(supply_t) supplies_t;
+  uint32_t producer; /* the operation that wrote it; NONE for what the run began with */
+  uint32_t source;   /* a replica */
+} fetch_t;
+typedef ARRAY(fetch_t) fetches_t;
 
-/* In the maps, a piece's owner is its producer, and its list the replicas that hold it, latest first. */
 typedef struct {
   planner_t *planner;
+  /* A map for each buffer. A piece's `owner` is its producer, and its `list` has its valid replicas, latest first. */
   rect_maps_t maps;
   list_cells_t cells;
-} holders_t;
+} valid_copies_t;
 
-void holders_init(holders_t *, planner_t *);
-void holders_add(holders_t *, uint32_t replica, rect_t area);
-void holders_replace(holders_t *, uint32_t replica, rect_t area, uint32_t producer);
+void valid_copies_init(valid_copies_t *, planner_t *);
+/* Notes that the replica has received a copy of the area. */
+void valid_copies_add(valid_copies_t *, uint32_t replica, rect_t area);
+/* Notes that `producer` has written the area in this replica, which makes all other copies stale. */
+void valid_copies_replace(valid_copies_t *, uint32_t replica, rect_t area, uint32_t producer);
 
-/* Finds the nearest holder of each part of `area` that `target` lacks. No part has two producers. */
-void holders_find_missing(holders_t *, rect_t area, uint32_t target, supplies_t *);
-/* Finds the holder nearest to `target` of each part of a copy node's source. */
-void holders_find_source(holders_t *, uint32_t buffer, rect_t area, uint32_t target, supplies_t *);
+/* Lists the parts of `area` that the replica `target` lacks, each with its nearest valid copy. No fetch has bytes of
+ * two producers, so that skipping one producer withholds nothing of another's. */
+void valid_copies_find_missing(valid_copies_t *, rect_t area, uint32_t target, fetches_t *);
+/* Lists all parts of a copy node's source, each with the valid copy that is nearest to `target`. The node runs or is
+ * skipped as a whole, so these fetches name no producer. */
+void valid_copies_find_sources(valid_copies_t *, uint32_t buffer, rect_t area, uint32_t target, fetches_t *);
 
 #endif

@@ -1,126 +1,145 @@
 #include "plan/order/hazards.h"
 
-enum { MANY = 32, READINGS_SEARCHED = 8 };
+#include "plan/tuning.h"
 
 /* The operations that read one rectangle between two writes to it. */
-typedef struct reading {
+typedef struct reader_group {
   rect_t area;
-  uint32_t readers, reader_count; /* a list, latest first */
-  uint32_t piece_count;
-  uint32_t writers_join, readers_join;
-  uint32_t closer; /* the last operation to write into it; NONE while it takes more readers */
-} reading_t;
+  uint32_t readers; /* a list, latest first */
+  uint32_t reader_count;
+  uint32_t piece_count;  /* in the rectangle, when the first reader came; an estimate of its writers */
+  uint32_t writers_join; /* follows all writers of the rectangle, or NONE */
+  uint32_t readers_join; /* follows all the readers, or NONE */
+  uint32_t overwriter;   /* the last operation to write into the rectangle; NONE while the group takes more readers */
+} reader_group_t;
 
-void hazards_init(hazards_t *tracker, planner_t *planner, edge_list_t *edges, bool joins) {
-  *tracker = (hazards_t){.planner = planner, .edges = edges, .joins = joins};
-  rect_maps_init(&tracker->maps, &planner->scratch);
+void hazards_init(hazards_t *hazards, planner_t *planner, edge_list_t *edges, bool may_add_joins) {
+  *hazards = (hazards_t){.planner = planner, .edges = edges, .may_add_joins = may_add_joins};
+  rect_maps_init(&hazards->maps, &planner->scratch);
 }
 
-static void add_edge(hazards_t *tracker, uint32_t from, uint32_t to, const view_use_t *use, edge_reason_t reason,
+/* Neighbouring pieces often give the same edge, so a repeat of the last edge is merged into it. */
+static void add_edge(hazards_t *hazards, uint32_t from, uint32_t to, const view_use_t *use, edge_reason_t reason,
                      bool propagates_skip) {
-  edge_list_t *edges = tracker->edges;
+  edge_list_t *edges = hazards->edges;
   if (from == NONE || from == to) return;
   edge_t *last = edges->count ? &edges->items[edges->count - 1] : NULL;
   if (last && last->from == from && last->to == to) last->propagates_skip |= propagates_skip;
-  else planner_add_edge(tracker->planner, edges, (edge_t){from, to, use->buffer, reason, propagates_skip});
+  else planner_add_edge(hazards->planner, edges, (edge_t){from, to, use->buffer, reason, propagates_skip});
 }
 
-static uint32_t push(hazards_t *tracker, uint32_t head, uint32_t tail) {
-  return list_push(tracker->maps.arena, &tracker->cells, head, tail);
+static uint32_t push(hazards_t *hazards, uint32_t item, uint32_t list) {
+  return list_push(hazards->maps.arena, &hazards->cells, item, list);
 }
 
-static uint32_t find_open_reading(const hazards_t *tracker, uint32_t list, rect_t area) {
-  for (int i = 0; i < READINGS_SEARCHED && list != NONE; i++, list = tracker->cells.items[list].tail) {
-    uint32_t index = tracker->cells.items[list].head;
-    if (tracker->readings.items[index].closer == NONE && rect_equal(tracker->readings.items[index].area, area))
-      return index;
+/* Reads ------------------------------------------------------------------------------------------------------------ */
+
+/* Returns the group of the list that has this rectangle and still takes readers, or NONE. */
+static uint32_t find_open_group(const hazards_t *hazards, uint32_t list, rect_t area) {
+  int searched = 0;
+  FOR_LIST (index, hazards->cells, list) {
+    const reader_group_t *group = &hazards->groups.items[index];
+    if (group->overwriter == NONE && rect_equal(group->area, area)) return index;
+    searched++;
+    if (searched == READER_GROUPS_SEARCHED) break;
   }
   return NONE;
 }
 
-static bool follow_writers(hazards_t *tracker, uint32_t op, const view_use_t *use, bool propagates_skip) {
-  bool written = true;
-  for (uint32_t i = 0; i < tracker->maps.found.count; i++) {
-    const piece_t *part = rect_map_found(&tracker->maps, i);
-    add_edge(tracker, part->value.owner, op, use, REASON_RAW, propagates_skip);
-    if (part->value.owner != NONE) continue;
-    tracker->unwritten = rect_common(part->area, use->area);
-    written = false;
+/* Adds a RAW edge from the writer of each piece that the map last found. Returns false if a piece has no writer. */
+static bool follow_writers(hazards_t *hazards, uint32_t op, const view_use_t *use, bool propagates_skip) {
+  bool all_written = true;
+  for (uint32_t i = 0; i < hazards->maps.found.count; i++) {
+    const piece_t *piece = rect_map_found(&hazards->maps, i);
+    if (piece->value.owner != NONE) {
+      add_edge(hazards, piece->value.owner, op, use, REASON_RAW, propagates_skip);
+    } else {
+      hazards->unwritten = rect_common(piece->area, use->area);
+      all_written = false;
+    }
   }
-  return written;
+  return all_written;
 }
 
-/* Attaches a new reading to the pieces found. */
-static uint32_t open_reading(hazards_t *tracker, rect_t area) {
-  reading_t fresh = {area, NONE, 0, tracker->maps.found.count, NONE, NONE, NONE};
-  uint32_t index = ARRAY_PUSH(tracker->maps.arena, tracker->readings, fresh);
-  for (uint32_t i = 0; i < tracker->maps.found.count; i++) {
-    piece_value_t *value = &rect_map_found(&tracker->maps, i)->value;
-    value->list = push(tracker, index, value->list);
+/* Attaches a new group to each piece that the map last found. */
+static uint32_t open_group(hazards_t *hazards, rect_t area) {
+  reader_group_t group = {.area = area,
+                          .readers = NONE,
+                          .piece_count = hazards->maps.found.count,
+                          .writers_join = NONE,
+                          .readers_join = NONE,
+                          .overwriter = NONE};
+  uint32_t index = ARRAY_PUSH(hazards->maps.arena, hazards->groups, group);
+  for (uint32_t i = 0; i < hazards->maps.found.count; i++) {
+    piece_value_t *value = &rect_map_found(&hazards->maps, i)->value;
+    value->list = push(hazards, index, value->list);
   }
   return index;
 }
 
-static void follow_writers_join(hazards_t *tracker, uint32_t op, uint32_t map, const view_use_t *use, reading_t *open,
-                                bool propagates_skip) {
-  if (open->writers_join == NONE) {
-    open->writers_join = planner_add_join(tracker->planner);
-    rect_map_find(&tracker->maps, map, use->area);
-    follow_writers(tracker, open->writers_join, use, true);
+static void follow_writers_join(hazards_t *hazards, uint32_t op, uint32_t map, const view_use_t *use,
+                                reader_group_t *group, bool propagates_skip) {
+  if (group->writers_join == NONE) {
+    group->writers_join = planner_add_join(hazards->planner);
+    rect_map_find(&hazards->maps, map, use->area);
+    follow_writers(hazards, group->writers_join, use, true);
   }
-  add_edge(tracker, open->writers_join, op, use, REASON_RAW, propagates_skip);
+  add_edge(hazards, group->writers_join, op, use, REASON_RAW, propagates_skip);
 }
 
-bool hazards_read(hazards_t *tracker, uint32_t op, uint32_t map, const view_use_t *use, bool propagates_skip) {
-  if (use->mode == MODE_UPDATE) { /* later operations follow it as a writer, so it needs no reading */
-    rect_map_find(&tracker->maps, map, use->area);
-    return follow_writers(tracker, op, use, propagates_skip);
+bool hazards_read(hazards_t *hazards, uint32_t op, uint32_t map, const view_use_t *use, bool propagates_skip) {
+  /* Later operations will follow an update as the writer, so it need not be noted as a reader too. */
+  if (use->mode == MODE_UPDATE) {
+    rect_map_find(&hazards->maps, map, use->area);
+    return follow_writers(hazards, op, use, propagates_skip);
   }
-  const piece_t *corner = rect_map_corner(&tracker->maps, map, use->area);
-  uint32_t index = find_open_reading(tracker, corner->value.list, use->area);
-  bool written = true;
-  if (index != NONE && tracker->joins && tracker->readings.items[index].piece_count > MANY) {
-    follow_writers_join(tracker, op, map, use, &tracker->readings.items[index], propagates_skip);
+  const piece_t *corner = rect_map_corner(&hazards->maps, map, use->area);
+  uint32_t index = find_open_group(hazards, corner->value.list, use->area);
+  bool all_written = true;
+  if (index != NONE && hazards->may_add_joins && hazards->groups.items[index].piece_count > JOIN_THRESHOLD) {
+    follow_writers_join(hazards, op, map, use, &hazards->groups.items[index], propagates_skip);
   } else {
-    if (!rect_equal(corner->area, use->area)) rect_map_cut(&tracker->maps, map, use->area);
-    written = follow_writers(tracker, op, use, propagates_skip);
-    if (index == NONE) index = open_reading(tracker, use->area);
+    /* If the corner's piece is the whole view, the map has found that piece already. */
+    if (!rect_equal(corner->area, use->area)) rect_map_cut(&hazards->maps, map, use->area);
+    all_written = follow_writers(hazards, op, use, propagates_skip);
+    if (index == NONE) index = open_group(hazards, use->area);
   }
-  reading_t *open = &tracker->readings.items[index];
-  if (open->readers == NONE || tracker->cells.items[open->readers].head != op) {
-    open->readers = push(tracker, op, open->readers);
-    open->reader_count++;
+  reader_group_t *group = &hazards->groups.items[index];
+  if (group->readers == NONE || hazards->cells.items[group->readers].head != op) {
+    group->readers = push(hazards, op, group->readers);
+    group->reader_count++;
   }
-  return written;
+  return all_written;
 }
 
-static void follow_list(hazards_t *tracker, uint32_t op, const view_use_t *use, uint32_t list) {
-  for (; list != NONE; list = tracker->cells.items[list].tail)
-    add_edge(tracker, tracker->cells.items[list].head, op, use, REASON_WAR, false);
+/* Writes ----------------------------------------------------------------------------------------------------------- */
+
+static void follow_each_reader(hazards_t *hazards, uint32_t op, const view_use_t *use, const reader_group_t *group) {
+  FOR_LIST (reader, hazards->cells, group->readers) add_edge(hazards, reader, op, use, REASON_WAR, false);
 }
 
-static void follow_readers(hazards_t *tracker, uint32_t op, const view_use_t *use, reading_t *earlier) {
-  if (earlier->closer == op) return;
-  bool again = earlier->closer != NONE;
-  earlier->closer = op;
-  if (!again || !tracker->joins || earlier->reader_count <= MANY) {
-    follow_list(tracker, op, use, earlier->readers);
+/* The first overwriter follows the readers directly, since a join pays only if there is a second. */
+static void follow_group(hazards_t *hazards, uint32_t op, const view_use_t *use, reader_group_t *group) {
+  if (group->overwriter == op) return;
+  bool is_first_overwriter = group->overwriter == NONE;
+  group->overwriter = op;
+  if (is_first_overwriter || !hazards->may_add_joins || group->reader_count <= JOIN_THRESHOLD) {
+    follow_each_reader(hazards, op, use, group);
     return;
   }
-  if (earlier->readers_join == NONE) {
-    earlier->readers_join = planner_add_join(tracker->planner);
-    follow_list(tracker, earlier->readers_join, use, earlier->readers);
+  if (group->readers_join == NONE) {
+    group->readers_join = planner_add_join(hazards->planner);
+    follow_each_reader(hazards, group->readers_join, use, group);
   }
-  add_edge(tracker, earlier->readers_join, op, use, REASON_WAR, false);
+  add_edge(hazards, group->readers_join, op, use, REASON_WAR, false);
 }
 
-void hazards_write(hazards_t *tracker, uint32_t op, uint32_t map, const view_use_t *use) {
-  rect_map_cut(&tracker->maps, map, use->area);
-  for (uint32_t i = 0; i < tracker->maps.found.count; i++) {
-    piece_value_t last = rect_map_found(&tracker->maps, i)->value;
-    if (last.list == NONE) add_edge(tracker, last.owner, op, use, REASON_WAW, false); /* else its readers follow it */
-    for (uint32_t list = last.list; list != NONE; list = tracker->cells.items[list].tail)
-      follow_readers(tracker, op, use, &tracker->readings.items[tracker->cells.items[list].head]);
+void hazards_write(hazards_t *hazards, uint32_t op, uint32_t map, const view_use_t *use) {
+  rect_map_cut(&hazards->maps, map, use->area);
+  for (uint32_t i = 0; i < hazards->maps.found.count; i++) {
+    piece_value_t before = rect_map_found(&hazards->maps, i)->value;
+    if (before.list == NONE) add_edge(hazards, before.owner, op, use, REASON_WAW, false);
+    FOR_LIST (group, hazards->cells, before.list) follow_group(hazards, op, use, &hazards->groups.items[group]);
   }
-  rect_map_merge(&tracker->maps, map, use->area, (piece_value_t){op, NONE});
+  rect_map_merge(&hazards->maps, map, use->area, (piece_value_t){op, NONE});
 }

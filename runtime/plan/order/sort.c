@@ -1,38 +1,55 @@
-/* Keeps a program sorted: edges by where they end, and operations in a topological order. */
+/* Keeps a program sorted: its edges by the operation at which they end, and its operations topologically. */
 #include "plan/order/order.h"
 
-/* A counting sort. Edges from data alone come sorted. */
-static void sort_edges(planner_t *planner) {
-  edge_list_t edges = planner->program->edges;
-  uint32_t op_count = planner->program->ops.count, sorted = 1;
-  while (sorted < edges.count && edges.items[sorted - 1].to <= edges.items[sorted].to) sorted++;
-  if (sorted >= edges.count) return;
-  const edge_t *given = arena_copy(&planner->scratch, edges.items, edges.count, sizeof(edge_t));
-  uint32_t *starts = SCRATCH(planner, uint32_t, op_count + 1);
-  FOR_EACH (each, edges) starts[each->to + 1]++;
-  for (uint32_t op = 0; op < op_count; op++) starts[op + 1] += starts[op];
-  for (uint32_t i = 0; i < edges.count; i++) edges.items[starts[given[i].to]++] = given[i];
+/* Edges ------------------------------------------------------------------------------------------------------------ */
+
+static bool edges_are_sorted(edge_list_t edges) {
+  for (uint32_t i = 1; i < edges.count; i++)
+    if (edges.items[i - 1].to > edges.items[i].to) return false;
+  return true;
 }
 
-/* An edge that repeats is kept once. */
+/* A counting sort. It is often not needed, since hazards alone give their edges in order. */
+static void sort_edges(planner_t *planner) {
+  edge_list_t edges = planner->program->edges;
+  if (edges_are_sorted(edges)) return;
+  uint32_t op_count = planner->program->ops.count;
+  const edge_t *unsorted = arena_copy(&planner->scratch, edges.items, edges.count, sizeof(edge_t));
+  uint32_t *starts = SCRATCH(planner, uint32_t, op_count + 1);
+  FOR_EACH (edge, edges) starts[edge->to + 1]++;
+  for (uint32_t op = 0; op < op_count; op++) starts[op + 1] += starts[op];
+  for (uint32_t i = 0; i < edges.count; i++) edges.items[starts[unsorted[i].to]++] = unsorted[i];
+}
+
+/* Gives each operation its range of edges. Of several edges between the same two operations it keeps one, and prefers
+ * one that propagates a skip. */
 static void group_edges(planner_t *planner) {
   program_t *program = planner->program;
   sort_edges(planner);
 
-  uint32_t *latest = arena_indices(&planner->scratch, program->ops.count), kept = 0; /* of the edges from each */
-  for (uint32_t op = 0, i = 0; op < program->ops.count; op++) {
+  edge_t *edges = program->edges.items;
+  uint32_t *last_kept_from = arena_indices(&planner->scratch, program->ops.count);
+  uint32_t kept = 0, next = 0;
+  for (uint32_t op = 0; op < program->ops.count; op++) {
     uint32_t first = kept;
-    for (; i < program->edges.count && program->edges.items[i].to == op; i++) {
-      edge_t edge = program->edges.items[i];
-      uint32_t twin = latest[edge.from];
-      if (twin == NONE || twin < first) program->edges.items[latest[edge.from] = kept++] = edge;
-      else if (edge.propagates_skip && !program->edges.items[twin].propagates_skip) program->edges.items[twin] = edge;
+    for (; next < program->edges.count && edges[next].to == op; next++) {
+      edge_t edge = edges[next];
+      uint32_t twin = last_kept_from[edge.from];
+      if (twin == NONE || twin < first) {
+        last_kept_from[edge.from] = kept;
+        edges[kept++] = edge;
+      } else if (edge.propagates_skip && !edges[twin].propagates_skip) {
+        edges[twin] = edge;
+      }
     }
     planner_op(planner, op)->edges = (range_t){first, kept - first};
   }
   program->edges.count = kept;
 }
 
+/* Cycles ----------------------------------------------------------------------------------------------------------- */
+
+/* An entry in the stack of a depth-first search, which goes against the edges. */
 typedef struct {
   uint32_t op, edges_taken;
 } frame_t;
@@ -43,6 +60,7 @@ static label_t name_of(const planner_t *planner, uint32_t op) {
   return label_of("", planner->declared->names.items + planner->declared->nodes.items[node].name, node);
 }
 
+/* A message that does not fit ends with "...". */
 static FORMAT(2, 3) void append(kedge_error *error, const char *format, ...) {
   size_t length = strlen(error->message);
   va_list arguments;
@@ -52,24 +70,26 @@ static FORMAT(2, 3) void append(kedge_error *error, const char *format, ...) {
   if (length + (size_t)wanted >= sizeof error->message) memcpy(error->message + sizeof error->message - 4, "...", 4);
 }
 
-static void append_hop(planner_t *planner, uint32_t from, const edge_t *by) {
+static void append_hop(planner_t *planner, uint32_t from, const edge_t *edge) {
   kedge_error *error = &planner->trap.error;
-  append(error, " -> %s ", name_of(planner, by->to).text);
-  if (by->reason == REASON_EXPLICIT) {
+  append(error, " -> %s ", name_of(planner, edge->to).text);
+  if (edge->reason == REASON_EXPLICIT) {
     append(error, "(edge)");
     return;
   }
-  label_t buffer = label_of("", planner->declared->names.items + planner_buffer(planner, by->buffer)->name, by->buffer);
-  append(error, "(%s %s, which %s %s)", by->reason == REASON_RAW ? "reads" : "writes", buffer.text,
-         name_of(planner, from).text, by->reason == REASON_WAR ? "reads" : "writes");
+  label_t buffer =
+      label_of("", planner->declared->names.items + planner_buffer(planner, edge->buffer)->name, edge->buffer);
+  append(error, "(%s %s, which %s %s)", edge->reason == REASON_RAW ? "reads" : "writes", buffer.text,
+         name_of(planner, from).text, edge->reason == REASON_WAR ? "reads" : "writes");
 }
 
-/* The search goes against the edges, so the cycle reads from the top of the stack down to `start`. */
-static _Noreturn void refuse_cycle(planner_t *planner, frames_t stack, uint32_t start) {
+/* The cycle is the frames from the top of the stack down to the frame of `repeated`. The message spells it from its
+ * earliest operation, which always belongs to a node. It leaves out joins, and hops within one node. */
+static _Noreturn void refuse_cycle(planner_t *planner, frames_t stack, uint32_t repeated) {
   uint32_t bottom = stack.count - 1, first = bottom;
-  for (;; bottom--) { /* spell it from its earliest operation, which is a node's */
+  while (stack.items[bottom].op != repeated) {
+    bottom--;
     if (stack.items[bottom].op < stack.items[first].op) first = bottom;
-    if (stack.items[bottom].op == start) break;
   }
   uint32_t from = stack.items[first].op, at = first;
   error_set(&planner->trap.error, KEDGE_ERROR_CYCLE, "cycle: %s", name_of(planner, from).text);
@@ -77,16 +97,20 @@ static _Noreturn void refuse_cycle(planner_t *planner, frames_t stack, uint32_t 
   do {
     at = at == bottom ? stack.count - 1 : at - 1;
     const operation_t *op = planner_op(planner, stack.items[at].op);
-    const edge_t *by = planner_edge(planner, op->edges.first + stack.items[at].edges_taken - 1);
-    if (op->node == NONE || (op->node == planner_op(planner, from)->node && by->reason != REASON_EXPLICIT)) continue;
-    append_hop(planner, from, by);
-    from = by->to;
+    const edge_t *edge = planner_edge(planner, op->edges.first + stack.items[at].edges_taken - 1);
+    if (op->node == NONE || (op->node == planner_op(planner, from)->node && edge->reason != REASON_EXPLICIT)) continue;
+    append_hop(planner, from, edge);
+    from = edge->to;
   } while (at != first);
   trap_spring(&planner->trap);
 }
 
+/* Operations ------------------------------------------------------------------------------------------------------- */
+
 enum { UNSEEN, ON_STACK, SORTED };
 
+/* A depth-first search from each preferred operation in turn lists an operation once all its predecessors are listed.
+ */
 void sort_program(planner_t *planner, indices_t preferred) {
   program_t *program = planner->program;
   group_edges(planner);
@@ -103,10 +127,12 @@ void sort_program(planner_t *planner, indices_t preferred) {
       state[top->op] = ON_STACK;
       if (top->edges_taken == edges.count) {
         state[top->op] = SORTED;
-        program->order.items[program->order.count++] = stack.items[--stack.count].op;
+        program->order.items[program->order.count++] = top->op;
+        stack.count--;
         continue;
       }
-      uint32_t from = planner_edge(planner, edges.first + top->edges_taken++)->from;
+      uint32_t from = planner_edge(planner, edges.first + top->edges_taken)->from;
+      top->edges_taken++;
       if (state[from] == ON_STACK) refuse_cycle(planner, stack, from);
       if (state[from] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame_t){from, 0});
     }
@@ -114,13 +140,18 @@ void sort_program(planner_t *planner, indices_t preferred) {
 }
 
 void sort_by(planner_t *planner, indices_t *ops, uint32_t (*key)(const void *, uint32_t), const void *context) {
-  uint32_t most = 0, last = 0;
+  uint32_t greatest = 0;
   bool sorted = true;
-  FOR_EACH (index, *ops) sorted &= key(context, *index) >= last, last = key(context, *index), most = MAX(most, last);
+  FOR_EACH (index, *ops) {
+    uint32_t value = key(context, *index);
+    if (value < greatest) sorted = false;
+    else greatest = value;
+  }
   if (sorted) return;
-  uint32_t *starts = SCRATCH(planner, uint32_t, (size_t)most + 2), *result = SCRATCH(planner, uint32_t, ops->count);
+  uint32_t *starts = SCRATCH(planner, uint32_t, (size_t)greatest + 2);
+  uint32_t *result = SCRATCH(planner, uint32_t, ops->count);
   FOR_EACH (index, *ops) starts[key(context, *index) + 1]++;
-  for (uint32_t i = 0; i < most; i++) starts[i + 1] += starts[i];
+  for (uint32_t i = 0; i < greatest; i++) starts[i + 1] += starts[i];
   FOR_EACH (index, *ops) result[starts[key(context, *index)]++] = *index;
   ops->items = result;
 }

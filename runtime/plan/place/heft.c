@@ -1,178 +1,194 @@
-/* Placement by earliest finish (HEFT): operations are taken along the critical path, and each goes where it would end
- * first, counting the transfers that it causes.
+/* Placement by HEFT (heterogeneous earliest finish time). It simulates a run: it takes the operations by falling upward
+ * rank, so that the critical path comes first, and puts each on the device where it would finish first, counting the
+ * transfers that it would cause there.
  *
- * That looks one operation ahead, so on slow links it drags a view that is written again and again from device to
- * device. A second placement therefore gives each such view one owner, and the better of the two is kept. */
+ * HEFT looks only one operation ahead, so on slow links it drags a view that is written again and again from device to
+ * device. A second simulation therefore pins each such view to one owner, and the better placement is kept. */
 #include "base/rect_map.h"
 #include "plan/cost.h"
 #include "plan/place/place.h"
+#include "plan/tuning.h"
 
 #include <stdlib.h>
 
-/* In the maps, a piece's owner is its last writer, and its list an index into `holders`. */
 typedef struct {
   planner_t *planner;
+  /* A map for each buffer. A piece's `owner` is its last writer, and its `list` is an index into `device_masks`. */
   rect_maps_t maps;
-  ARRAY(uint64_t) holders; /* bit i: device i has the piece; none: only the host has */
-  double *finish;
-  double device_free[MAX_DEVICES];
-  double link_busy[MAX_DEVICES]; /* a sum, since a transfer can go early and fill a gap */
-} heft_t;
+  ARRAY(uint64_t) device_masks;    /* the devices that have a valid copy of a piece; 0 if only the host has */
+  double *finish;                  /* for each operation */
+  double device_free[MAX_DEVICES]; /* when each device finishes the work that it has so far */
+  double link_busy[MAX_DEVICES];   /* the sum of its inbound transfers, since one can go early and fill a gap */
+} schedule_t;
 
-/* What an operation would meet on one device. */
+/* The transfers that an operation would cause on one device. */
 typedef struct {
-  double arrival;           /* of the last transfer into it */
-  double inbound, outbound; /* the time of its transfers */
-} trial_t;
+  double arrival;           /* when its last input would be there */
+  double inbound, outbound; /* how long they would take in all */
+} transfers_t;
 
-static uint32_t add_holders(heft_t *line, uint64_t devices) {
-  return ARRAY_PUSH(line->maps.arena, line->holders, devices);
+/* Where the data is ------------------------------------------------------------------------------------------------ */
+
+static uint32_t add_mask(schedule_t *schedule, uint64_t devices) {
+  return ARRAY_PUSH(schedule->maps.arena, schedule->device_masks, devices);
 }
 
-static uint64_t holders_of(const heft_t *line, const piece_t *part) {
-  return part->value.list == NONE ? 0 : line->holders.items[part->value.list];
+static uint64_t valid_on(const schedule_t *schedule, const piece_t *piece) {
+  return piece->value.list == NONE ? 0 : schedule->device_masks.items[piece->value.list];
 }
 
-static void hold(heft_t *line, uint32_t buffer, rect_t area, memory_id_t device) {
-  rect_map_cut(&line->maps, buffer, area);
-  for (uint32_t i = 0; i < line->maps.found.count; i++) {
-    piece_t *part = rect_map_found(&line->maps, i);
-    if (!(holders_of(line, part) & bit(device)))
-      part->value.list = add_holders(line, holders_of(line, part) | bit(device));
+static void note_copy(schedule_t *schedule, uint32_t buffer, rect_t area, memory_id_t device) {
+  rect_map_cut(&schedule->maps, buffer, area);
+  for (uint32_t i = 0; i < schedule->maps.found.count; i++) {
+    piece_t *piece = rect_map_found(&schedule->maps, i);
+    uint64_t devices = valid_on(schedule, piece);
+    if (!(devices & bit(device))) piece->value.list = add_mask(schedule, devices | bit(device));
   }
 }
 
-static double cost_of_fetch(const machine_t *machine, uint64_t holders, memory_id_t device, size_t bytes) {
+static void note_write(schedule_t *schedule, uint32_t index, const view_use_t *use) {
+  const planner_t *planner = schedule->planner;
+  const operation_t *op = planner_op(planner, index);
+  bool writes_homes = op->memory == MEMORY_NONE && place_writes_homes(planner, op);
+  uint64_t devices = memory_is_device(op->memory) ? bit(op->memory) : 0;
+  /* A copy or a fill that has no place yet will go to its reader, so its result is as good as everywhere. */
+  if (op->memory == MEMORY_NONE && !writes_homes) devices = UINT64_MAX;
+  rect_map_assign(&schedule->maps, use->buffer, use->area, (piece_value_t){index, add_mask(schedule, devices)});
+  if (!writes_homes) return;
+  FOR_RANGE (i, planner_homes(planner, use->buffer)) {
+    const replica_t *home = planner_replica(planner, i);
+    if (memory_is_device(home->memory) && rect_overlaps(home->area, use->area))
+      note_copy(schedule, use->buffer, rect_common(home->area, use->area), home->memory);
+  }
+}
+
+/* Choosing one device ---------------------------------------------------------------------------------------------- */
+
+/* Takes the bytes from a connected device if one has them, else from any device that has, and else from the host. */
+static double cost_of_fetch(const machine_t *machine, uint64_t sources, memory_id_t device, size_t bytes) {
   memory_id_t from = MEMORY_PINNED;
-  for (; holders; holders &= holders - 1)
-    if (machine_connects(machine, from = (memory_id_t)__builtin_ctzll(holders), device)) break;
+  FOR_DEVICES (source, sources) {
+    from = (memory_id_t)source;
+    if (machine_connects(machine, from, device)) break;
+  }
   return cost_of_copy(machine, from, device, bytes);
 }
 
-static void try_read(heft_t *line, const view_use_t *use, uint64_t devices, trial_t *trials) {
-  size_t element = planner_buffer(line->planner, use->buffer)->element_size;
-  rect_map_find(&line->maps, use->buffer, use->area);
-  for (uint32_t i = 0; i < line->maps.found.count; i++) {
-    const piece_t *part = rect_map_found(&line->maps, i);
-    size_t bytes = rect_size(rect_common(part->area, use->area)) * element;
-    double made = part->value.owner == NONE ? 0 : line->finish[part->value.owner];
-    for (uint64_t lacking = devices & ~holders_of(line, part); lacking; lacking &= lacking - 1) {
-      memory_id_t device = (memory_id_t)__builtin_ctzll(lacking);
-      double cost = cost_of_fetch(line->planner->machine, holders_of(line, part), device, bytes);
-      trial_t *trial = &trials[device];
-      trial->inbound += cost;
-      trial->arrival = MAX(trial->arrival, MAX(line->link_busy[device] + trial->inbound, made + cost));
+static void estimate_read(schedule_t *schedule, const view_use_t *use, uint64_t devices, transfers_t *estimates) {
+  size_t element_size = planner_buffer(schedule->planner, use->buffer)->element_size;
+  rect_map_find(&schedule->maps, use->buffer, use->area);
+  for (uint32_t i = 0; i < schedule->maps.found.count; i++) {
+    const piece_t *piece = rect_map_found(&schedule->maps, i);
+    size_t bytes = rect_size(rect_common(piece->area, use->area)) * element_size;
+    double written_at = piece->value.owner == NONE ? 0 : schedule->finish[piece->value.owner];
+    uint64_t sources = valid_on(schedule, piece);
+    FOR_DEVICES (device, devices & ~sources) {
+      double cost = cost_of_fetch(schedule->planner->machine, sources, (memory_id_t)device, bytes);
+      transfers_t *estimate = &estimates[device];
+      estimate->inbound += cost;
+      double arrival = MAX(schedule->link_busy[device] + estimate->inbound, written_at + cost);
+      estimate->arrival = MAX(estimate->arrival, arrival);
     }
   }
 }
 
-/* A result made away from its home on a device must go back. */
-static void try_write(heft_t *line, const view_use_t *use, uint64_t devices, trial_t *trials) {
-  const planner_t *planner = line->planner;
+/* A result whose home is on another device must be sent there. */
+static void estimate_write(const planner_t *planner, const view_use_t *use, uint64_t devices, transfers_t *estimates) {
   range_t homes = planner_homes(planner, use->buffer);
-  if (homes.count != 1 || !memory_is_device(planner_replica(planner, homes.first)->memory)) return;
+  if (homes.count != 1) return;
   memory_id_t home = planner_replica(planner, homes.first)->memory;
-  for (devices &= ~bit(home); devices; devices &= devices - 1) {
-    memory_id_t device = (memory_id_t)__builtin_ctzll(devices);
-    if (use->mode == MODE_WRITE)
-      trials[device].outbound += cost_of_copy(planner->machine, device, home, use_bytes(planner->program, use));
-  }
+  if (!memory_is_device(home)) return;
+  size_t bytes = use_bytes(planner->program, use);
+  FOR_DEVICES (device, devices & ~bit(home))
+    estimates[device].outbound += cost_of_copy(planner->machine, (memory_id_t)device, home, bytes);
 }
 
-/* A transfer also takes link time from others, so it counts once more than the delay that it causes here. */
-static double choose_device(heft_t *line, operation_t *op, uint64_t devices, double ready, double cost) {
-  trial_t trials[MAX_DEVICES];
-  memset(trials, 0, (size_t)line->planner->machine->device_count * sizeof(trial_t));
+/* Puts the operation on the best of the devices, and returns when it finishes there. A transfer also takes link time
+ * from other operations, so the score counts it once more on top of the delay that it causes here. */
+static double choose_device(schedule_t *schedule, operation_t *op, uint64_t devices, double ready, double cost) {
+  const planner_t *planner = schedule->planner;
+  transfers_t estimates[MAX_DEVICES];
+  memset(estimates, 0, (size_t)planner->machine->device_count * sizeof *estimates);
   FOR_RANGE (i, op->uses) {
-    const view_use_t *use = planner_use(line->planner, i);
-    if (!use_has_bytes(line->planner->program, use)) continue;
-    if (use->mode & MODE_READ) try_read(line, use, devices, trials);
-    if (use->mode & MODE_WRITE) try_write(line, use, devices, trials);
+    const view_use_t *use = planner_use(planner, i);
+    if (!use_has_bytes(planner->program, use)) continue;
+    if (use->mode & MODE_READ) estimate_read(schedule, use, devices, estimates);
+    if (use->mode == MODE_WRITE) estimate_write(planner, use, devices, estimates);
   }
-  double best = 0, finish = 0;
-  for (uint64_t rest = devices; rest; rest &= rest - 1) {
-    memory_id_t device = (memory_id_t)__builtin_ctzll(rest);
-    double end = MAX(MAX(ready, trials[device].arrival), line->device_free[device]) + cost,
-           score = end + trials[device].inbound + trials[device].outbound;
-    if (rest == devices || score < best) best = score, finish = end, op->memory = device;
+  double best_score = 0, best_finish = 0;
+  FOR_DEVICES (device, devices) {
+    double finish = MAX(MAX(ready, estimates[device].arrival), schedule->device_free[device]) + cost;
+    double score = finish + estimates[device].inbound + estimates[device].outbound;
+    if (device == first_device(devices) || score < best_score) {
+      best_score = score;
+      best_finish = finish;
+      op->memory = (memory_id_t)device;
+    }
   }
-  line->link_busy[op->memory] += trials[op->memory].inbound;
-  return line->device_free[op->memory] = finish;
+  schedule->link_busy[op->memory] += estimates[op->memory].inbound;
+  schedule->device_free[op->memory] = best_finish;
+  return best_finish;
 }
 
-static void note_write(heft_t *line, uint32_t index, const view_use_t *use) {
-  const planner_t *planner = line->planner;
-  const operation_t *op = planner_op(planner, index);
-  bool unplaced = op->memory == MEMORY_NONE, at_homes = unplaced && place_writes_homes(planner, op);
-  /* What has no place yet will follow its reader, so it is as good as everywhere. */
-  uint64_t devices = unplaced && !at_homes ? UINT64_MAX : memory_is_device(op->memory) ? bit(op->memory) : 0;
-  rect_map_assign(&line->maps, use->buffer, use->area, (piece_value_t){index, add_holders(line, devices)});
-  if (!at_homes) return;
-  FOR_RANGE (i, planner_homes(planner, use->buffer)) {
-    const replica_t *home = planner_replica(planner, i);
-    if (memory_is_device(home->memory) && rect_overlaps(home->area, use->area))
-      hold(line, use->buffer, rect_common(home->area, use->area), home->memory);
-  }
-}
+/* Scheduling the graph --------------------------------------------------------------------------------------------- */
 
-static void schedule(heft_t *line, uint32_t index, uint64_t devices) {
-  const planner_t *planner = line->planner;
+static void schedule_op(schedule_t *schedule, uint32_t index, uint64_t devices) {
+  const planner_t *planner = schedule->planner;
   operation_t *op = planner_op(planner, index);
   double ready = 0, cost = cost_of_op(planner->program, planner->machine, op);
-  FOR_RANGE (i, op->edges) ready = MAX(ready, line->finish[planner_edge(planner, i)->from]);
-  line->finish[index] = devices ? choose_device(line, op, devices, ready, cost) : ready + cost;
+  FOR_RANGE (i, op->edges) ready = MAX(ready, schedule->finish[planner_edge(planner, i)->from]);
+  schedule->finish[index] = devices ? choose_device(schedule, op, devices, ready, cost) : ready + cost;
   if (op->kind == OP_JOIN) return;
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(planner, i);
     if (!use_has_bytes(planner->program, use)) continue;
-    if (use->mode & MODE_WRITE) note_write(line, index, use);
-    else if (devices) hold(line, use->buffer, use->area, op->memory);
+    if (use->mode & MODE_WRITE) note_write(schedule, index, use);
+    else if (devices) note_copy(schedule, use->buffer, use->area, op->memory);
   }
 }
 
-/* Places the operations in the order of `queue`. Returns when the last would end, plus the time of the busiest link:
- * here too, transfers count once more. */
+/* Places the operations in the order of `queue`, and returns the placement's score: when the last operation would
+ * finish, plus the time of the busiest link. */
 static double schedule_all(planner_t *planner, const uint32_t *queue, const uint64_t *allowed) {
   const program_t *program = planner->program;
-  heft_t line = {.planner = planner, .finish = SCRATCH(planner, double, program->ops.count)};
-  rect_maps_init(&line.maps, &planner->scratch);
-  FOR_EACH (home, program->replicas)
-    if (memory_is_device(home->memory)) hold(&line, home->buffer, home->area, home->memory);
-  double end = 0, busiest = 0;
-  for (uint32_t at = 0; at < program->order.count; at++) {
-    schedule(&line, queue[at], allowed[queue[at]]);
-    end = MAX(end, line.finish[queue[at]]);
+  schedule_t schedule = {.planner = planner, .finish = SCRATCH(planner, double, program->ops.count)};
+  rect_maps_init(&schedule.maps, &planner->scratch);
+  FOR_EACH (home, program->replicas) /* There are no other replicas yet. */
+    if (memory_is_device(home->memory)) note_copy(&schedule, home->buffer, home->area, home->memory);
+  double makespan = 0, busiest_link = 0;
+  for (uint32_t i = 0; i < program->order.count; i++) {
+    schedule_op(&schedule, queue[i], allowed[queue[i]]);
+    makespan = MAX(makespan, schedule.finish[queue[i]]);
   }
   for (int device = 0; device < planner->machine->device_count; device++)
-    busiest = MAX(busiest, line.link_busy[device]);
-  return end + busiest;
+    busiest_link = MAX(busiest_link, schedule.link_busy[device]);
+  return makespan + busiest_link;
 }
-
-/* The better of the two -------------------------------------------------------------------------------------------- */
 
 typedef struct {
   double rank;
-  uint32_t position;
+  uint32_t position; /* in the program's order */
 } ranked_t;
 
-static int by_falling_rank(const void *a, const void *b) {
-  const ranked_t *x = a, *y = b;
-  if (x->rank != y->rank) return x->rank > y->rank ? -1 : 1;
-  return x->position < y->position ? -1 : 1;
+/* Ties keep the program's order, so the result is a topological order too. */
+static int by_falling_rank(const void *first, const void *second) {
+  const ranked_t *a = first, *b = second;
+  if (a->rank != b->rank) return a->rank > b->rank ? -1 : 1;
+  return a->position < b->position ? -1 : 1;
 }
 
 static const uint32_t *sort_by_rank(planner_t *planner, const double *ranks) {
   indices_t order = planner->program->order;
   ranked_t *sorted = SCRATCH(planner, ranked_t, order.count);
-  for (uint32_t at = 0; at < order.count; at++) sorted[at] = (ranked_t){ranks[order.items[at]], at};
+  for (uint32_t i = 0; i < order.count; i++) sorted[i] = (ranked_t){ranks[order.items[i]], i};
   qsort(sorted, order.count, sizeof *sorted, by_falling_rank);
   uint32_t *queue = SCRATCH(planner, uint32_t, order.count);
-  for (uint32_t at = 0; at < order.count; at++) queue[at] = order.items[sorted[at].position];
+  for (uint32_t i = 0; i < order.count; i++) queue[i] = order.items[sorted[i].position];
   return queue;
 }
 
 /* No placement beats the critical path, or the devices' work shared evenly. */
-static double least_time(const planner_t *planner, const uint64_t *allowed, double critical_path) {
+static double lower_bound(const planner_t *planner, const uint64_t *allowed, double critical_path) {
   double work = 0;
   FOR_EACH (op, planner->program->order)
     if (allowed[*op]) work += cost_of_op(planner->program, planner->machine, planner_op(planner, *op));
@@ -180,11 +196,13 @@ static double least_time(const planner_t *planner, const uint64_t *allowed, doub
 }
 
 void place_by_heft(planner_t *planner, const uint64_t *allowed) {
-  const double good_enough = 1.02;
   const double *ranks = cost_ranks(planner->program, planner->machine, &planner->scratch);
   const uint32_t *queue = sort_by_rank(planner, ranks);
-  double score = schedule_all(planner, queue, allowed);
-  if (score <= good_enough * least_time(planner, allowed, ranks[queue[0]])) return;
+  double free_score = schedule_all(planner, queue, allowed);
+  if (free_score <= HEFT_GOOD_ENOUGH * lower_bound(planner, allowed, ranks[queue[0]])) return;
   const uint64_t *owners = place_by_owner(planner, allowed);
-  if (owners && schedule_all(planner, queue, owners) >= score) schedule_all(planner, queue, allowed);
+  if (!owners) return;
+  double owned_score = schedule_all(planner, queue, owners);
+  /* Each simulation overwrites the placement, so the first is repeated if it was no worse. */
+  if (owned_score >= free_score) schedule_all(planner, queue, allowed);
 }

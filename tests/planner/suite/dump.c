@@ -16,13 +16,13 @@ static char *dump_after(scene_t *scene, const char *pass) {
 
 Test(dump, shows_what_each_pass_adds) {
   static const char *const ADDED[][2] = {
-      {"lower", "enqueue, for enqueue \"scale\""},
-      {"order", "0 -> 1, reads, buffer \"x\", feeds"},
+      {"lower", "0: enqueue \"scale\""},
+      {"order", "0 -> 1, RAW, buffer \"x\", propagates skip"},
       {"place", "enqueue \"scale\", device 1"},
       {"allocate", "buffer \"x\" [0, 32), device 1, pitch 256"},
-      {"move", "copy, for transfer of \"x\""},
+      {"move", "transfer of \"x\""},
       {"pack", "block: device 1, 256 bytes"},
-      {"cross_run", "carried:"},
+      {"cross_run", "cross-run edges:"},
       {"segment", "segments:"},
       {"launches", "launches:"},
       {"lanes", "device 1, library"},
@@ -47,7 +47,7 @@ Test(dump, a_name_cannot_break_a_line) {
   scene_t *scene = nvlink_scene(1);
   scene_add_callback(scene, "two\nlines %s", 0, (kedge_args){0});
   char *text = dump_after(scene, NULL);
-  cr_expect(strstr(text, "\"two?lines %s\""), "%s", text);
+  cr_expect(strstr(text, "\"two\\nlines %s\""), "%s", text);
   free(text);
   scene_destroy(scene);
 }
@@ -63,5 +63,8 @@ Test(dump, equal_graphs_give_equal_programs) {
   }
   cr_expect(strstr(texts[0], "\"gemm\", device 7"));
   cr_expect_eq(strcmp(texts[0], texts[1]), 0);
-  for (int i = 0; i < 2; i++) free(texts[i]), scene_destroy(scenes[i]);
+  for (int i = 0; i < 2; i++) {
+    free(texts[i]);
+    scene_destroy(scenes[i]);
+  }
 }

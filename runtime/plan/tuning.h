@@ -1,0 +1,98 @@
+/* The planner's tuning constants. None affects a run's result: each trades the speed of runs, their memory, and the
+ * time that planning takes. The rates of the cost model are facts of the machine, and are in model/machine.h. */
+#ifndef KEDGE_PLAN_TUNING_H
+#define KEDGE_PLAN_TUNING_H
+
+/* order ------------------------------------------------------------------------------------------------------------ */
+
+enum {
+  /* Past this many writers or readers of one view, they meet in a join instead of pair by pair. If it is too high, the
+   * edges grow quadratically. If it is too low, small graphs pay for needless joins at run time. */
+  JOIN_THRESHOLD = 32,
+  /* How many of a piece's latest reader groups a read searches for one with its own rectangle. Too many make a read
+   * slow where many different views overlap. Too few split equal readers into several groups, which then get no join.
+   */
+  READER_GROUPS_SEARCHED = 8
+};
+
+/* place ------------------------------------------------------------------------------------------------------------ */
+
+/* If HEFT's estimate is within this factor of the lower bound, owner computes is not tried. A higher factor misses
+ * better placements. A lower one schedules the graph up to three times for almost no gain. */
+#define HEFT_GOOD_ENOUGH 1.02
+
+/* The first two were chosen on the Cholesky cases of docs/simulation.md. */
+enum {
+  /* How often each view may change its owner. Each sweep costs a walk over the graph. With too few, a view keeps the
+   * owner that it chose before its neighbours had one. */
+  OWNER_SWEEPS = 4,
+  /* How much an uneven load weighs against transfers. Too much scatters views that share inputs, and too little piles
+   * them on one device. */
+  OWNER_IMBALANCE_WEIGHT = 8,
+  /* Owner computes keeps a counter for each device and each view or level, and is not tried if it may need more than
+   * this many. A higher limit costs memory while planning. A lower one leaves large graphs to HEFT alone. */
+  OWNER_MAX_COUNTERS = 1 << 24
+};
+
+/* move ------------------------------------------------------------------------------------------------------------- */
+
+/* Workers copy pageable memory, so a large copy is cut into chunks of this size for several workers to share. Larger
+ * chunks leave workers idle, and smaller ones add steps to every run. */
+enum { HOST_COPY_CHUNK_BYTES = 4 << 20 };
+
+/* pack ------------------------------------------------------------------------------------------------------------- */
+
+/* The first four bound the search for space that can be reused, so that packing takes linear time. Higher bounds slow
+ * planning on dense graphs. Lower ones miss reuse, which costs memory, or needless edges under a limit. */
+enum {
+  LIVENESS_MAX_EDGES = 64,       /* of one operation, looked at to find an allocation's first and last users */
+  LIVENESS_MAX_FIRST_USERS = 64, /* An allocation with more is not searched from. */
+  LIVENESS_MAX_ANCESTORS = 128,  /* of one first user */
+  LIVENESS_MAX_ENDED = 64,       /* allocations that end at one ancestor */
+  /* The 64-bit words in each of the two tables that keep rendezvous apart, which is 512 MiB each. A graph that needs
+   * more is refused. With a higher limit, planning such a graph may exhaust memory instead. */
+  RENDEZVOUS_MAX_SET_WORDS = 1 << 26
+};
+
+/* segment ---------------------------------------------------------------------------------------------------------- */
+
+/* Pageable uploads that are ready at the start of a run form up to MAX_UPLOAD_WAVES waves of at least MIN_WAVE_BYTES.
+ * More or smaller waves mean more segments to launch. Fewer or larger ones make the first kernel wait for more uploads.
+ */
+enum { MAX_UPLOAD_WAVES = 8, MIN_WAVE_BYTES = 16 << 20 };
+
+/* batch ------------------------------------------------------------------------------------------------------------ */
+
+enum {
+  /* A kernel with a larger grid fills the GPU by itself, so batching would only delay what follows it. A lower limit
+   * leaves small kernels with a launch each. */
+  BATCH_MAX_MEMBER_BLOCKS = 4096,
+  /* With the limit above, this keeps a batch within the largest grid. A lower limit only adds launches. */
+  BATCH_MAX_MEMBERS = 1 << 16,
+  /* The budget for comparing sets of callbacks exactly: so many steps for each operation and edge, and a base for small
+   * graphs. A larger budget slows the planning of graphs with many callbacks. A smaller one misses batches. */
+  UNION_STEPS_PER_ITEM = 2,
+  UNION_STEPS_BASE = 1 << 16
+};
+
+/* priority --------------------------------------------------------------------------------------------------------- */
+
+/* An operation is critical if it can slip by less than this fraction of the average operation's time. With more, so
+ * many are critical that none gets priority. With less, small errors in the cost model hide the critical path. */
+#define CRITICAL_SLACK 0.5
+
+/* lanes ------------------------------------------------------------------------------------------------------------ */
+
+enum {
+  /* The most lanes of each kind, for each device and priority. Each lane costs a stream in every slot. Past the limit,
+   * independent launches share a lane, and so run in turn until their segment is replayed. */
+  MAX_COMPUTE_LANES = 64,
+  MAX_COPY_LANES = 16,    /* in each direction; a GPU has only a few copy engines */
+  MAX_LIBRARY_LANES = 16, /* Each also costs the user's stream states, such as a cuBLAS handle. */
+  MAX_ORIGIN_LANES = 32,  /* Segments that share an origin lane are replayed in turn. */
+  /* Entries in the cache of which lane has already waited for which. Every plan pays to clear them. A miss costs a
+   * needless wait for an event. */
+  WAIT_CACHE_ENTRIES = 4096
+};
+
+#endif
