@@ -5,7 +5,8 @@ import unittest
 from support import ROOT
 
 RUNTIME = ROOT / "runtime"
-# What each folder may include besides itself and package/. docs/architecture.md has the same table.
+# What each folder may include besides itself and package/.
+# docs/architecture.md has the same table.
 MODEL = {"base", "model"}
 BELOW_EXEC = {
     "base": set(),
