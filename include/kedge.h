@@ -100,6 +100,9 @@ typedef struct kedge_runtime_desc {
   uint64_t shuffle_seed; /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
   /* KEDGE_DEVICE(index) opens only one of the devices chosen above. The index is taken modulo their number. */
   kedge_place only_device;
+  /* KEDGE_REWRITE=0: kedge_plan_prepare makes no variants, so every kernel is launched exactly as it was compiled. The
+   * alignment keeps this field out of the padding that ended the struct in the first release. */
+  __attribute__((aligned(8))) bool no_rewrite;
 } kedge_runtime_desc;
 
 typedef struct kedge_device_info {
@@ -542,6 +545,14 @@ typedef enum { KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NOD
  * may wait for the device in this call. Graph's thread. */
 kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
                                kedge_plan **plan, kedge_error *error);
+
+/* Makes the plan as fast as it can be, and runs no node. It compiles variants of the kernels that can start early,
+ * share a launch or take their arguments from a table, and builds the CUDA Graphs, so that even the first run is a
+ * replay. A variant may round floating-point results differently. A kernel that cannot have one is no error: the report
+ * says why. This can take a fraction of a second for each kernel, and may wait for the device. KEDGE_REWRITE=1 does it
+ * for every plan. Returns KEDGE_OK, or an error after which the plan still works. Anywhere, also while the plan runs,
+ * and again. */
+kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error);
 
 /* Releases the handle, or does nothing for NULL. It waits for no run: those that were submitted still finish, and the
  * plan is freed after the last is released. Anywhere. */

@@ -16,6 +16,10 @@ void data_work_describe(data_work_t *, const program_t *, const operation_t *, c
 void host_do(const data_work_t *);
 void host_copy(region_t to, region_t from);
 
+static inline region_t region_of_bytes(const void *data, size_t size, memory_id_t memory) {
+  return (region_t){(char *)data, size, 1, size, memory};
+}
+
 /* Makes both one row, if neither has gaps. */
 void regions_flatten(region_t *, region_t *);
 

@@ -17,6 +17,15 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
   return hash ^ hash >> 29;
 }
 
+static inline uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
+  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+    uint64_t word = 0;
+    memcpy(&word, bytes + at, MIN(sizeof word, size - at));
+    hash = hash_mix(hash, word);
+  }
+  return hash;
+}
+
 /* Steps a seeded sequence, and gives a number below `bound`. */
 static inline uint32_t random_below(uint64_t *state, uint32_t bound) {
   *state += 1;

@@ -83,7 +83,9 @@ static bool try_start(kedge_run *run, thread_context_t *thread) {
     return false;
   }
   leave_queue(run);
-  run->replays = plan->replays && plan->started++ && !run->timeline;
+  /* Building a CUDA Graph costs more than issuing its nodes, so a plan that may run only once does not build one. */
+  run->replays = plan->replays && (plan->started || plan->preparation) && !run->timeline;
+  plan->started++;
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
   plan->last_started = run;

@@ -58,8 +58,12 @@ static void set_lock_order(kedge_runtime *runtime) {
 
 /* This is the part of opening that cannot fail. After it, stop_runtime can undo any part of the rest. */
 static void init_runtime(kedge_runtime *runtime, const runtime_options_t *options) {
-  *runtime = (kedge_runtime){
-      .references = 1, .process = uv_os_getpid(), .check = options->desc.check, .verify = options->verify};
+  *runtime = (kedge_runtime){.references = 1,
+                             .process = uv_os_getpid(),
+                             .check = options->desc.check,
+                             .verify = options->verify,
+                             .no_rewrite = options->desc.no_rewrite,
+                             .prepares_plans = options->prepares_plans};
   mutex_init(&runtime->lock);
   pool_init(&runtime->pool);
   poller_init(&runtime->poller, (event_source_t){poll_event, lose_device, runtime});

@@ -131,11 +131,21 @@ static kedge_status read_checks(runtime_options_t *options, kedge_error *error) 
   return KEDGE_OK;
 }
 
+/* Unlike the other switches it has three states, since leaving it unset is neither on nor off. */
+static kedge_status read_rewrite(runtime_options_t *options, kedge_error *error) {
+  options->prepares_plans = false;
+  if (options->desc.no_rewrite || !env_read("KEDGE_REWRITE").text[0]) return KEDGE_OK;
+  if (read_switch("KEDGE_REWRITE", &options->prepares_plans, error)) return KEDGE_ERROR_INVALID;
+  options->desc.no_rewrite = !options->prepares_plans;
+  return KEDGE_OK;
+}
+
 kedge_status options_read(runtime_options_t *options, const kedge_runtime_desc *given, kedge_error *error) {
   kedge_status status = desc_read(&options->desc, given, DESC_TYPE(kedge_runtime_desc), error);
   if (!status) status = read_backend(&options->desc, error);
   if (!status) status = read_devices(options, error);
   if (!status) status = read_workers(&options->desc, error);
   if (!status) status = read_checks(options, error);
+  if (!status) status = read_rewrite(options, error);
   return status;
 }

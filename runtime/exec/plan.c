@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/desc.h"
+#include "exec/prepare.h"
 #include "exec/run_order.h"
 #include "graph/graph.h"
 #include "plan/plan.h"
@@ -14,47 +15,10 @@ typedef struct {
   const kedge_graph *graph;
   kedge_plan_desc desc;
   machine_t machine;
-  uint32_t loading; /* the node whose kernel the backend is loading or checking, or NONE */
 } builder_t;
 
 static void must(kedge_plan *plan, kedge_status status) {
   if (status) trap_spring(&plan->trap);
-}
-
-static void load_kernels(builder_t *state) {
-  kedge_plan *plan = state->plan;
-  const kedge_graph *graph = state->graph;
-  kernel_facts_t *facts = ARENA_NEW(&plan->arena, kernel_facts_t, graph->declared->kernels.count);
-  size_t *shared_bytes = ARENA_NEW(&plan->arena, size_t, graph->declared->kernels.count);
-  uint32_t *first_node = arena_indices(&plan->arena, graph->declared->kernels.count);
-  for (uint32_t i = graph->declared->nodes.count; i--;) {
-    const node_decl_t *node = &graph->declared->nodes.items[i];
-    if (node->kind != NODE_KERNEL) continue;
-    shared_bytes[node->kernel] = MAX(shared_bytes[node->kernel], node->shared_bytes);
-    first_node[node->kernel] = i;
-  }
-  backend_t *backend = plan->runtime->backend;
-  void **libraries = ARENA_NEW(&plan->arena, void *, graph->declared->images.count);
-  for (uint32_t i = 0; i < graph->declared->kernels.count; i++) {
-    state->loading = first_node[i];
-    void **library = graph->declared->image_of.items[i] == NONE ? NULL : &libraries[graph->declared->image_of.items[i]];
-    backend->ops->load(backend, &graph->declared->kernels.items[i], library, shared_bytes[i], &plan->arena, &facts[i]);
-  }
-  state->loading = NONE;
-  state->machine.kernels = facts;
-}
-
-/* Only the backend knows how many blocks of a kernel a device holds, and it is asked once the kernel is placed. */
-static void check_launches(builder_t *state, const program_t *program) {
-  backend_t *backend = state->plan->runtime->backend;
-  FOR_EACH (op, program->ops) {
-    if (op->kind != OP_KERNEL) continue;
-    const node_decl_t *node = op_node(program, op);
-    state->loading = op->node;
-    must(state->plan, backend->ops->check_launch(backend, &program->kernels[node->kernel], node, op->memory,
-                                                 &state->plan->trap.error));
-  }
-  state->loading = NONE;
 }
 
 static void locate_homes(builder_t *state) {
@@ -123,7 +87,9 @@ static void build(void *context) {
   kedge_plan *plan = state->plan;
   plan->usages = home_usage_find(state->graph->declared, &plan->arena);
   locate_homes(state);
-  load_kernels(state);
+  must(plan, kernels_acquire(&plan->kernels, plan->runtime->backend, state->graph->declared, &plan->arena,
+                             &plan->trap.error));
+  state->machine.kernels = plan->kernels.items;
   find_limits(state);
 
   program_t made;
@@ -135,7 +101,7 @@ static void build(void *context) {
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards)
     must(plan, plan_program(&made, &plan->arena, state->graph->declared, &state->machine, NULL, &plan->trap.error));
-  check_launches(state, &made);
+  must(plan, kernels_allow_launches(plan->runtime->backend, &made, &plan->trap.error));
   plan->program = made;
   declaration_retain(plan->program.declared);
   order_prepare_plan(plan);
@@ -155,16 +121,6 @@ static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *give
   return KEDGE_OK;
 }
 
-/* A backend knows the kernel that it cannot load, but not the node. */
-static kedge_status report(const builder_t *state, kedge_error *error) {
-  const kedge_error *cause = &state->plan->trap.error;
-  if (state->loading == NONE || !error) return error_copy(error, cause);
-  error_set(error, cause->status, "%s: %s", node_label(state->graph->declared, state->loading).text, cause->message);
-  error->code = cause->code;
-  error->node = node_handle(state->graph->declared, state->loading);
-  return cause->status;
-}
-
 kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
                                kedge_plan **result, kedge_error *error) {
   DEFER_CANCELLATION();
@@ -172,7 +128,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
   *result = NULL;
-  builder_t state = {.graph = graph, .loading = NONE};
+  builder_t state = {.graph = graph};
   kedge_status status = runtime_refusal(runtime, error);
   if (!status) status = kedge_graph_status(graph, error);
   if (!status) status = read_desc(&state.desc, desc, error);
@@ -184,16 +140,24 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   plan->runtime = runtime;
   plan->arena.trap = &plan->trap;
   plan->references = 1;
+  mutex_init(&plan->preparing);
+  mutex_init(&plan->creating_slot);
+  mutex_order_after(&plan->creating_slot, &plan->preparing);
   plan->replays = !state.desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state.machine = runtime->backend->machine;
 
   if (trap_call(&plan->trap, build, &state)) {
-    status = report(&state, error);
+    status = error_copy(error, &plan->trap.error);
     plan_free(plan);
     return status;
   }
   run_reserve(plan);
   env_files_add_plan(&runtime->env_files, &plan->program);
+  status = runtime->prepares_plans ? kedge_plan_prepare(plan, error) : KEDGE_OK;
+  if (status) {
+    plan_free(plan);
+    return status;
+  }
   *result = plan;
   return error_clear(error);
 }
@@ -209,6 +173,10 @@ void plan_free(kedge_plan *plan) {
   }
   order_forget_plan(plan);
   slots_destroy(plan);
+  preparation_free(plan->preparation, plan);
+  kernels_release(&plan->kernels, runtime->backend);
+  mutex_destroy(&plan->preparing);
+  mutex_destroy(&plan->creating_slot);
   declaration_release(plan->program.declared);
   arena_clear(&plan->arena);
   free(plan);
@@ -230,7 +198,9 @@ void kedge_plan_destroy(kedge_plan *plan) {
 void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *result) {
   kedge_plan_info info = {0};
   if (plan) {
+    const preparation_t *preparation = plan->preparation;
     info = plan->info;
+    if (preparation && preparation->slots) info.launches = preparation->launch_count;
     info.segments_streamed = atomic_load(&((kedge_plan *)plan)->segments_streamed);
     info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
   }

@@ -3,6 +3,7 @@
 #define KEDGE_EXEC_PLAN_H
 
 #include "exec/home_memory.h"
+#include "exec/kernels.h"
 #include "exec/slot.h"
 #include "inspect/report_replay.h"
 
@@ -24,6 +25,7 @@ struct kedge_plan {
   trap_t trap;
   arena_t arena;
   program_t program;
+  plan_kernels_t kernels;
   kedge_plan_info info;
   bool replays;               /* its runs may replay segments as CUDA Graphs */
   bool has_on_skip;           /* some callback node has an on_skip */
@@ -37,6 +39,12 @@ struct kedge_plan {
   ARRAY(run_slot_t) slots;
   group_queue_t *worker_queues; /* the plan's part of each worker's queue */
   group_queue_t *loop_queue;    /* the plan's part of the mailbox */
+
+  /* kedge_plan_prepare sets this once, while it holds `preparing`. What it points to is complete by then, and never
+   * changes, so a run may read it at any time. */
+  struct preparation *_Atomic preparation;
+  mutex_t preparing;
+  mutex_t creating_slot; /* held while a slot's `backend_slot` is made, which a run and a prepare may both want */
 
   /* These are statistics, and order nothing. */
   atomic_size_t segments_streamed, segments_replayed;

@@ -20,8 +20,9 @@ struct kedge_runtime {
   uv_pid_t process;
   backend_t *backend;
   bool check, verify;
-  uint64_t caller_spin_ns; /* how long a caller that waits for a run spins before it sleeps */
-  char note[256];          /* why CUDA was not used */
+  bool no_rewrite, prepares_plans; /* as KEDGE_REWRITE=0 and KEDGE_REWRITE=1 ask */
+  uint64_t caller_spin_ns;         /* how long a caller that waits for a run spins before it sleeps */
+  char note[256];                  /* why CUDA was not used */
 
   /* One for the user, one for each plan and store, and one for each call that may outlast all of those. Only a thread
    * that has a reference adds another, and the thread that takes the count to zero frees the runtime. */

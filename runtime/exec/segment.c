@@ -1,6 +1,7 @@
 #include "exec/segment.h"
 
 #include "exec/outcomes.h"
+#include "exec/prepare.h"
 #include "exec/task.h"
 
 /* Returns a request that says only what the segment must follow on the device. */
@@ -47,6 +48,7 @@ kedge_status segment_launch(kedge_run *run, uint32_t index, kedge_error *error) 
   request.admit = run_admit;
   request.fail = run_fail;
   request.enqueue = task_enqueue;
+  request.prepared = preparation_for_slot(plan, run->slot);
   request.replay_failed = note_replay_failure;
   bool replayed = false;
   if (run->timeline) tracing_enter_segment(&plan->runtime->tracer, &plan->program, segment);

@@ -84,9 +84,26 @@ static void create_memory(kedge_plan *plan, run_slot_t *slot) {
       trap_spring(&plan->trap);
   }
   if (plan->externals.count) slot->allocations = ARENA_NEW(&plan->arena, uint64_t, program->replicas.count);
-  char **base = slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
-  FOR_EACH (each, program->replicas)
-    *base++ = each->is_home ? each->home : (char *)slot->blocks[each->memory] + each->offset + each->lead;
+  slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
+  slot_planned_bases(program, slot, slot->memory.bases);
+}
+
+void slot_planned_bases(const program_t *program, const run_slot_t *slot, char **bases) {
+  FOR_EACH (replica, program->replicas)
+    *bases++ =
+        replica->is_home ? replica->home : (char *)slot->blocks[replica->memory] + replica->offset + replica->lead;
+}
+
+kedge_status slot_ensure_backend(kedge_plan *plan, run_slot_t *slot, kedge_error *error) {
+  if (slot->backend_slot) return KEDGE_OK;
+  backend_t *backend = plan->runtime->backend;
+  mutex_lock(&plan->creating_slot);
+  backend_slot_t *made = slot->backend_slot;
+  kedge_status status =
+      made ? KEDGE_OK : backend->ops->create_slot(backend, &plan->program, &slot->memory, &made, error);
+  slot->backend_slot = made;
+  mutex_unlock(&plan->creating_slot);
+  return status;
 }
 
 void slots_create(kedge_plan *plan, int count) {
@@ -113,15 +130,12 @@ void slots_create(kedge_plan *plan, int count) {
     }
   }
   /* The first takes the slow part, such as loading kernels, out of the first run's way. */
-  backend_t *backend = plan->runtime->backend;
-  if (backend->ops->prepare(backend, program, &plan->slots.items[0].memory, &plan->slots.items[0].backend_slot,
-                            &plan->trap.error))
-    trap_spring(&plan->trap);
+  if (slot_ensure_backend(plan, &plan->slots.items[0], &plan->trap.error)) trap_spring(&plan->trap);
 }
 
 void slots_destroy(kedge_plan *plan) {
   FOR_EACH (slot, plan->slots) {
-    if (slot->backend_slot) plan->runtime->backend->ops->release(slot->backend_slot);
+    if (slot->backend_slot) plan->runtime->backend->ops->destroy_slot(slot->backend_slot);
     for (int memory = 0; memory < MEMORY_COUNT; memory++) {
       pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
       pool_give_back(&plan->runtime->pool, slot->memory.tables[memory]);

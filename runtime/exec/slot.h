@@ -57,17 +57,24 @@ struct run_slot {
   uint64_t *allocations; /* for each replica that a run binds: which allocation its home lies in */
   step_state_t *steps;
   task_t *tasks;
-  uint8_t *outcomes;            /* for each operation: an OUTCOME_* */
-  bool outcomes_set;            /* some outcome is not OUTCOME_FINE, so the next run must clear them */
-  bool shifted;                 /* the bindings of `run` have shifted a replica */
-  char **moved;                 /* see check_context_t */
-  sandbox_t **sandboxes;        /* see check_context_t */
-  backend_slot_t *backend_slot; /* NULL until the slot's first run prepares it */
+  uint8_t *outcomes;     /* for each operation: an OUTCOME_* */
+  bool outcomes_set;     /* some outcome is not OUTCOME_FINE, so the next run must clear them */
+  bool shifted;          /* the bindings of `run` have shifted a replica */
+  char **moved;          /* see check_context_t */
+  sandbox_t **sandboxes; /* see check_context_t */
+
+  /* It is set once, by slot_ensure_backend, and is NULL before that. */
+  backend_slot_t *_Atomic backend_slot;
 };
 
 /* Allocates all of a plan's slots. It runs under the plan's trap. */
 void slots_create(kedge_plan *, int count);
 void slots_destroy(kedge_plan *);
+
+/* Makes the slot's streams and events, unless it has them. */
+kedge_status slot_ensure_backend(kedge_plan *, run_slot_t *, kedge_error *);
+/* Writes the address of each replica as it was planned, before any run has bound or shifted one. */
+void slot_planned_bases(const program_t *, const run_slot_t *, char **bases);
 
 /* The value that `dependencies_left` starts from. A step that follows no other waits for the start of its run. */
 static inline unsigned step_dependencies(const step_t *step) { return MAX(step->needs, 1); }

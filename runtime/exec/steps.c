@@ -254,9 +254,8 @@ void steps_start(kedge_run *run, thread_context_t *thread) {
     slot->memory.bases[bound] = (char *)home->begin;
     slot->allocations[bound] = home->allocation;
   }
-  if (!slot->backend_slot && backend->ops->prepare(backend, program, &slot->memory, &slot->backend_slot, &error))
-    run_fail_backend(run, &error, thread);
-  /* Preparing writes the batches' tables, which must get the planned addresses. */
+  if (slot_ensure_backend(run->plan, slot, &error)) run_fail_backend(run, &error, thread);
+  /* Making the backend's slot writes the batches' tables, which must get the planned addresses. */
   if (slot->backend_slot && program->shifting.count)
     slot->shifted = replicas_shift(program, slot->blocks, slot->memory.bases);
 

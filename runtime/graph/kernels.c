@@ -1,6 +1,8 @@
 /* A graph's kernels and their images. It keeps one copy of each, however many nodes name it and at whatever address. */
 #include "graph/graph.h"
 
+#include "base/loader.h"
+
 #include <link.h>
 
 /* Any larger size is a mistake, such as a negative number, and must be refused before the image is read. */
@@ -18,15 +20,6 @@ typedef struct image_source {
 
 /* Images ----------------------------------------------------------------------------------------------------------- */
 
-static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
-  for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-    uint64_t word = 0;
-    memcpy(&word, bytes + at, MIN(sizeof word, size - at));
-    hash = hash_mix(hash, word);
-  }
-  return hash;
-}
-
 static uint32_t intern_image(kedge_graph *graph, const char *bytes, size_t size) {
   if (!size && !strstr(bytes, ".version")) GRAPH_REFUSE(graph, ": its image is not PTX, so it needs an `image_size`");
   if (!size) size = strlen(bytes);
@@ -41,18 +34,6 @@ static uint32_t intern_image(kedge_graph *graph, const char *bytes, size_t size)
   char *copy = memcpy(arena_alloc(&graph->declared->arena, size + 1, 1), bytes, size);
   hash_table_add(&graph->image_table, &graph->arena, hash, graph->declared->images.count);
   return ARRAY_PUSH(&graph->declared->arena, graph->declared->images, (kernel_image_t){copy, size});
-}
-
-static int read_unloads(struct dl_phdr_info *object, size_t size, void *unloads) {
-  (void)size;
-  *(unsigned long long *)unloads = object->dlpi_subs;
-  return 1;
-}
-
-static unsigned long long count_unloads(void) {
-  unsigned long long unloads = 0;
-  dl_iterate_phdr(read_unloads, &unloads);
-  return unloads;
 }
 
 static int contains_read_only(struct dl_phdr_info *object, size_t size, void *context) {
@@ -72,7 +53,7 @@ static int contains_read_only(struct dl_phdr_info *object, size_t size, void *co
 static bool is_unchanged(const kedge_graph *graph, const image_source_t *source, const kedge_kernel *kernel) {
   if (source->image == NONE || source->given_size != kernel->image_size) return false;
   if (source->promised_constant && kernel->image_is_constant) return true;
-  if (source->read_only) return source->unloads == count_unloads();
+  if (source->read_only) return source->unloads == loader_unload_count();
   const kernel_image_t *known = &graph->declared->images.items[source->image];
   if (!kernel->image_size) return strcmp(known->bytes, kernel->image) == 0;
   return memcmp(known->bytes, kernel->image, known->size) == 0;
@@ -92,7 +73,7 @@ static uint32_t find_image(kedge_graph *graph, const kedge_kernel *kernel) {
   if (!is_unchanged(graph, source, kernel)) {
     source->given_size = kernel->image_size;
     source->image = intern_image(graph, kernel->image, kernel->image_size);
-    source->unloads = count_unloads();
+    source->unloads = loader_unload_count();
     kernel_image_t original = {kernel->image, graph->declared->images.items[source->image].size};
     source->read_only = dl_iterate_phdr(contains_read_only, &original);
   }

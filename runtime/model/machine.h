@@ -38,7 +38,9 @@ typedef struct {
   uint64_t peers; /* Bit i is set if it can access the memory of device i directly. */
   kedge_dim max_grid, max_block;
   size_t max_shared_bytes;
-  size_t memory_limit; /* for all the runs in flight of the plan being made */
+  unsigned multiprocessors, threads_per_multiprocessor;
+  bool has_early_starts; /* A kernel can wait for the one before it by itself, and so be started early. */
+  size_t memory_limit;   /* for all the runs in flight of the plan being made */
 } device_facts_t;
 
 typedef struct {
@@ -47,8 +49,11 @@ typedef struct {
   unsigned max_threads;         /* in a block */
   unsigned max_batched_threads; /* 0 if it has no batched entry */
   size_t static_shared_bytes;
-  uint64_t devices;   /* a mask of the devices on which it can run */
-  const void *loaded; /* for the backend alone */
+  unsigned registers;     /* for each thread */
+  bool synchronizes_grid; /* It is launched cooperatively, whether or not its node says so. */
+  bool waits;             /* Its plain entries wait for the kernel before them, so a replay may start them early. */
+  uint64_t devices;       /* a mask of the devices to which an unplaced node may go */
+  void *loaded;           /* the backend's kernel object */
 } kernel_facts_t;
 
 /* The cost model. Rates are in bytes a microsecond. */

@@ -267,6 +267,7 @@ void record_write(const program_t *, const node_decl_t *, const run_inputs_t *, 
 /* Writes the parts of a run's inputs that an operation depends on, so that two runs can be compared. Returns their size
  * in bytes. If the inputs are NULL, it only counts. */
 size_t inputs_write(const program_t *, const operation_t *, const run_inputs_t *, char *to);
+bool op_takes_bindings(const program_t *, const operation_t *);
 bool op_takes_params_or_bindings(const program_t *, const operation_t *);
 bool op_uses_shifting_replica(const program_t *, const operation_t *);
 /* Sets the bases of the shifting replicas to suit the bases of their homes. Returns whether any lead then differs from

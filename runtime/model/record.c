@@ -53,14 +53,22 @@ uint32_t batch_stride(const program_t *program, const launch_t *batch) {
   return (uint32_t)align_up(node_record_size(program, node), alignment);
 }
 
+static bool use_is_bound(const program_t *program, const view_use_t *use) {
+  return use->replica != NONE && use_replica(program, use)->is_home && !use_replica(program, use)->home;
+}
+
+bool op_takes_bindings(const program_t *program, const operation_t *op) {
+  FOR_RANGE (i, op->uses)
+    if (use_is_bound(program, &program->uses.items[i])) return true;
+  return false;
+}
+
 static size_t write_params_and_bindings(const program_t *program, const operation_t *op, const run_inputs_t *inputs,
                                         char *to) {
   size_t size = 0;
   FOR_RANGE (i, op->uses) {
     uint32_t replica = program->uses.items[i].replica;
-    bool is_bound =
-        replica != NONE && program->replicas.items[replica].is_home && !program->replicas.items[replica].home;
-    if (!is_bound) continue;
+    if (!use_is_bound(program, &program->uses.items[i])) continue;
     /* A CUDA Graph refers to the allocation behind an address, so a new allocation at the same address is a change too.
      */
     if (inputs) {

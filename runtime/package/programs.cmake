@@ -8,11 +8,12 @@ if(KEDGE_HAVE_CUDA)
     set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
   endif()
   if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # With no GPU to ask: machine code for Hopper, and PTX that the driver compiles for any other since Turing.
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real)
+    # With no GPU to ask: machine code and PTX for Hopper, and PTX that the driver compiles for any other since Turing.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90)
     enable_language(CUDA)
     if(CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]")
-      set(CMAKE_CUDA_ARCHITECTURES ${CMAKE_CUDA_ARCHITECTURES_NATIVE})
+      # Without "-real" the PTX is kept too, which kedge_plan_prepare needs.
+      string(REPLACE "-real" "" CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES_NATIVE}")
     endif()
   else()
     enable_language(CUDA)

@@ -2,7 +2,7 @@
 #ifndef KEDGE_PLAN_PLAN_H
 #define KEDGE_PLAN_PLAN_H
 
-#include "model/program.h"
+#include "model/replay.h"
 
 typedef struct {
   const char *name;
@@ -19,5 +19,11 @@ typedef struct {
  * machine's `kernels`, so both must outlive it. The observer may be NULL. */
 kedge_status plan_program(program_t *, arena_t *keep, const declaration_t *, const machine_t *, const pass_observer_t *,
                           kedge_error *);
+
+/* Plans how a finished program is replayed with the variants that its kernels can have. The replay's arrays come from
+ * `keep`, and it refers to `variants`. `most_queued` is how many runs with no host work a slot may have on the device.
+ */
+kedge_status plan_replay(replay_t *, arena_t *keep, const program_t *, const machine_t *,
+                         const variant_facts_t *variants, uint32_t most_queued, kedge_error *);
 
 #endif

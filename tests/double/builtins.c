@@ -56,7 +56,7 @@ static bool only_first_is_nan(long double a, long double b) { return isnan(a) &&
 
 static void *row_of(void *first, uint64_t y, uint64_t pitch) { return (char *)first + y * pitch; }
 
-KEDGE_DEFINE_KERNEL(kedge_signal, (uint32_t *, word)) { __atomic_store_n(word, 1, __ATOMIC_RELEASE); }
+KEDGE_DEFINE_KERNEL(kedge_set_flag, (uint32_t *, word)) { __atomic_store_n(word, 1, __ATOMIC_RELEASE); }
 
 DEFINE_FILL(u8, uint8_t)
 DEFINE_FILL(u32, uint32_t)
@@ -66,7 +66,7 @@ FOLD_TYPES(DEFINE_FOLDS)
   KEDGE_KERNEL(kedge_fold_sum_##suffix), KEDGE_KERNEL(kedge_fold_min_##suffix), KEDGE_KERNEL(kedge_fold_max_##suffix),
 
 const kedge_kernel *builtin_named(const char *name) {
-  const kedge_kernel *all[] = {KEDGE_KERNEL(kedge_signal), KEDGE_KERNEL(kedge_fill_u8), KEDGE_KERNEL(kedge_fill_u32),
+  const kedge_kernel *all[] = {KEDGE_KERNEL(kedge_set_flag), KEDGE_KERNEL(kedge_fill_u8), KEDGE_KERNEL(kedge_fill_u32),
                                FOLD_TYPES(LIST_FOLDS) NULL};
   const kedge_kernel **found = all;
   while (*found && strcmp((*found)->name, name) != 0) found++;

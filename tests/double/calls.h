@@ -75,6 +75,8 @@ enum {
   X(cuLibraryUnload, 12000, 0, GIVES_BACK)                   \
   X(cuLibraryGetKernel, 12000, 0, 0)                         \
   X(cuKernelGetFunction, 12000, 0, 0)                        \
+  X(cuFuncGetName, 12030, 0, 0)                              \
+  X(cuGraphUpload, 11010, 0, 0)                              \
   X(cuFuncLoad, 12040, 0, 0)                                 \
   X(cuFuncGetParamInfo, 12040, 0, 0)                         \
   X(cuFuncGetAttribute, 2020, 0, 0)                          \

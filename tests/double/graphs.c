@@ -138,7 +138,7 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
   return value && launch->kind == WORK_KERNEL ? kernel_set_attribute(launch, attr, value) : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* Only what the backend needs: one programmatic edge into a kernel node that has no other. */
+/* Only what the backend needs: one programmatic edge at a time. It orders as a full edge does. */
 CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const CUgraphNode *to,
                                 const CUgraphEdgeData *edgeData, size_t numDependencies) {
   ENTER_CLAIMING(cuGraphAddDependencies, hGraph);
@@ -152,9 +152,12 @@ CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const C
   REQUIRE(source->work->kind == WORK_KERNEL && old->work->kind == WORK_KERNEL &&
               source->work->context == old->work->context,
           "a programmatic edge joins two kernels of one context");
-  REQUIRE(!old->after_count, "the double takes no other edge beside a programmatic one");
-  step_t *added = steps[after->index] = step_new(old->work, 1);
-  added->after[0] = before->index;
+  step_t *added = steps[after->index] = step_new(old->work, old->after_count + 1);
+  for (size_t i = 0; i < old->after_count; i++) {
+    REQUIRE(old->after[i] != before->index, "the edge is a duplicate");
+    added->after[i] = old->after[i];
+  }
+  added->after[old->after_count] = before->index;
   free(old);
   return CUDA_SUCCESS;
 }
@@ -256,6 +259,13 @@ CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
   work_release(ended->steps);
   op_hold(&ended->last_launch, NULL);
   object_delete(&ended->object);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphUpload(CUgraphExec hGraphExec, CUstream hStream) {
+  ENTER_CLAIMING(cuGraphUpload, hGraphExec);
+  object_of(EXEC, hGraphExec);
+  stream_in_use(hStream);
   return CUDA_SUCCESS;
 }
 

@@ -161,6 +161,12 @@ CUresult cuFuncLoad(CUfunction function) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuFuncGetName(const char **name, CUfunction hfunc) {
+  ENTER(cuFuncGetName);
+  *name = kernel_of(object_of(FUNCTION, hfunc))->copy.name;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOffset, size_t *paramSize) {
   ENTER(cuFuncGetParamInfo);
   const kedge_generated_ *code = kernel_of(object_of(FUNCTION, func))->copy.generated;
@@ -179,6 +185,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
   case CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES: *pi = 0; break;
+  case CU_FUNC_ATTRIBUTE_NUM_REGS: *pi = 32; break;
   case CU_FUNC_ATTRIBUTE_PTX_VERSION: *pi = 90; break;
   case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *pi = instance->max_dynamic_shared; break;
   default: violation("the double has no function attribute %d", (int)attrib);

@@ -28,7 +28,7 @@ MAY_INCLUDE = {
     "package": {"base"},
 }
 # The folders of plan/, each after those that it may include.
-PASS_FOLDERS = ["lower", "order", "place", "memory", "issue"]
+PASS_FOLDERS = ["lower", "order", "place", "memory", "issue", "replay"]
 
 
 def sources(folder=""):

@@ -58,26 +58,35 @@ static kedge_status cpu_locate(backend_t *base, const void *pointer, location_t 
   return KEDGE_OK;
 }
 
-static void cpu_load(backend_t *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
-                     arena_t *arena, kernel_facts_t *facts) {
+/* There is nothing to load, so the kernel object is only a copy of what the macros built in. */
+static kedge_status cpu_acquire_kernel(backend_t *base, const kedge_kernel *kernel, void **library,
+                                       kernel_facts_t *facts, kedge_error *error) {
   (void)library;
-  (void)needed_shared_bytes;
   kedge_generated_ generated = kernel_generated(kernel);
   if (!generated.cpu_entry)
-    trap_fail(arena->trap, KEDGE_ERROR_UNSUPPORTED,
-              "it has no entry for the CPU backend: define it with KEDGE_DEFINE_KERNEL, or run on a GPU");
+    return error_set(error, KEDGE_ERROR_UNSUPPORTED,
+                     "it has no entry for the CPU backend: define it with KEDGE_DEFINE_KERNEL, or run on a GPU");
+  kedge_generated_ *object = malloc(sizeof *object);
+  if (!object) return error_no_memory(error);
+  *object = generated;
   *facts = (kernel_facts_t){
       .parameters = generated.parameters,
       .parameter_count = generated.parameter_count,
       .max_threads = MOST_THREADS,
-      .max_batched_threads = MOST_THREADS, /* a batch's members run one by one, but in the same order as on a GPU */
+      .max_batched_threads = MOST_THREADS, /* A batch's members run one by one, but are ordered as on a GPU. */
       .devices = machine_all_devices(&base->machine),
-      .loaded = arena_copy(arena, &generated, 1, sizeof generated),
+      .loaded = object,
   };
+  return KEDGE_OK;
 }
 
-/* A CPU entry cannot wait for another block, so its blocks need not run together. */
-static kedge_status cpu_check_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
+static void cpu_release_kernel(backend_t *base, const kernel_facts_t *facts) {
+  (void)base;
+  free(facts->loaded);
+}
+
+/* A CPU entry has no shared memory and cannot wait for another block, so any launch can run. */
+static kedge_status cpu_allow_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
                                      kedge_error *error) {
   (void)base, (void)kernel, (void)node, (void)device, (void)error;
   return KEDGE_OK;
@@ -124,10 +133,11 @@ static const backend_ops_t CPU_OPS = {
     .alloc = cpu_alloc,
     .free = cpu_free,
     .locate = cpu_locate,
-    .load = cpu_load,
-    .check_launch = cpu_check_launch,
-    .prepare = cpu_prepare,
-    .release = cpu_release,
+    .acquire_kernel = cpu_acquire_kernel,
+    .release_kernel = cpu_release_kernel,
+    .allow_launch = cpu_allow_launch,
+    .create_slot = cpu_create_slot,
+    .destroy_slot = cpu_destroy_slot,
     .copy = cpu_copy,
     .clear = cpu_clear,
     .launch = cpu_launch,

@@ -22,8 +22,8 @@ typedef struct {
 static inline cpu_backend_t *cpu_of(backend_t *base) { return (cpu_backend_t *)base; }
 
 /* launch.c */
-kedge_status cpu_prepare(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
-void cpu_release(backend_slot_t *);
+kedge_status cpu_create_slot(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
+void cpu_destroy_slot(backend_slot_t *);
 kedge_status cpu_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
 kedge_status cpu_fence(backend_slot_t *, backend_event_t **, kedge_error *);
 backend_event_t *cpu_mark(backend_slot_t *, uint32_t event);

@@ -21,8 +21,8 @@ typedef struct {
 
 static cpu_slot_t *slot_of(backend_slot_t *slot) { return (cpu_slot_t *)slot; }
 
-kedge_status cpu_prepare(backend_t *base, const program_t *program, const slot_memory_t *memory,
-                         backend_slot_t **result, kedge_error *error) {
+kedge_status cpu_create_slot(backend_t *base, const program_t *program, const slot_memory_t *memory,
+                             backend_slot_t **result, kedge_error *error) {
   (void)memory;
   cpu_slot_t *slot = malloc(sizeof *slot);
   if (!slot) return error_no_memory(error);
@@ -34,14 +34,14 @@ kedge_status cpu_prepare(backend_t *base, const program_t *program, const slot_m
       .events = calloc(program->events.count + 1, sizeof(cpu_event_t)),
   };
   if (!slot->lanes || !slot->launches || !slot->events) {
-    cpu_release((backend_slot_t *)slot);
+    cpu_destroy_slot((backend_slot_t *)slot);
     return error_no_memory(error);
   }
   *result = (backend_slot_t *)slot;
   return KEDGE_OK;
 }
 
-void cpu_release(backend_slot_t *released) {
+void cpu_destroy_slot(backend_slot_t *released) {
   cpu_slot_t *slot = slot_of(released);
   free(slot->lanes);
   free(slot->launches);

@@ -1,5 +1,7 @@
-/* These are PTX, so that the library builds without nvcc and runs on any GPU that the driver knows. */
+/* The built-in kernels are PTX, so that the library builds without nvcc and runs on any GPU that the driver knows. */
 #include "backend/cuda/builtins.h"
+
+#include "backend/cuda/libraries.h"
 
 enum { THREADS = 256, MOST_BLOCKS = 4096, TEXT_BYTES = 2048 };
 
@@ -39,10 +41,10 @@ static const char FOLD[] = ".reg .%3$s %%old, %%new; ld.param.u64 %%sixth, [sixt
                            "ld.%1$s %%old, [%%at]; ld.%1$s %%new, [%%from]; %4$s st.%1$s [%%at], %%old;";
 
 /* The barrier makes what earlier kernels wrote to pinned memory reach the host before the word does. */
-static const char SIGNAL[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
-                             ".visible .entry kedge_signal(.param .u64 word) {\n"
-                             "  .reg .u64 %at; ld.param.u64 %at, [word]; membar.sys; st.volatile.u32 [%at], 1; ret;\n"
-                             "}\n";
+static const char SET_FLAG[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
+                               ".visible .entry kedge_set_flag(.param .u64 word) {\n"
+                               "  .reg .u64 %at; ld.param.u64 %at, [word]; membar.sys; st.volatile.u32 [%at], 1; ret;\n"
+                               "}\n";
 _Static_assert(FLAG_SET == 1, "as the kernel stores it");
 
 typedef struct {
@@ -73,8 +75,7 @@ static void load(cuda_scope_t *scope, int index, const char *name, int size, con
                  const char *body) {
   char text[2 * TEXT_BYTES];
   print(text, sizeof text, FRAME, name, size, last_parameter, body);
-  scope->cuda->devices[scope->device].builtins[index] =
-      cuda_load_function(scope, cuda_find_kernel(scope, text, strlen(text), name));
+  scope->cuda->devices[scope->device].builtins[index] = cuda_load_ptx(scope, text, name);
 }
 
 static void load_fill(cuda_scope_t *scope, int index, kedge_type word) {
@@ -115,23 +116,22 @@ static void load_fold(cuda_scope_t *scope, kedge_type type, kedge_reduction redu
 void builtin_prepare(cuda_scope_t *scope, const program_t *program, const operation_t *op) {
   const view_use_t *target = op_use(program, op, op->uses.count - 1);
   cuda_use(scope, op->memory);
-  uv_mutex_lock(&scope->cuda->loading);
+  mutex_lock(&scope->cuda->builtins_lock);
   if (op->kind == OP_FOLD) {
     load_fold(scope, program->buffers.items[target->buffer].type, target->reduction);
   } else {
     load_fill(scope, BUILTIN_FILL_BYTES, KEDGE_U8);
     load_fill(scope, BUILTIN_FILL_WORDS, KEDGE_U32);
   }
-  uv_mutex_unlock(&scope->cuda->loading);
+  mutex_unlock(&scope->cuda->builtins_lock);
 }
 
 void builtin_prepare_flag(cuda_scope_t *scope, int device) {
   CUfunction *function = &scope->cuda->devices[device].builtins[BUILTIN_SET_FLAG];
   cuda_use(scope, device);
-  uv_mutex_lock(&scope->cuda->loading);
-  if (!*function)
-    *function = cuda_load_function(scope, cuda_find_kernel(scope, SIGNAL, strlen(SIGNAL), "kedge_signal"));
-  uv_mutex_unlock(&scope->cuda->loading);
+  mutex_lock(&scope->cuda->builtins_lock);
+  if (!*function) *function = cuda_load_ptx(scope, SET_FLAG, "kedge_set_flag");
+  mutex_unlock(&scope->cuda->builtins_lock);
 }
 
 /* Repeats a short pattern to make a whole word of it, and says whether the fill can then go by words. */
@@ -141,28 +141,40 @@ static bool widen(data_work_t *work) {
   return ((uintptr_t)work->to.data | work->to.pitch | work->to.row_bytes | work->pattern_size) % sizeof(uint32_t) == 0;
 }
 
+static CUDA_KERNEL_NODE_PARAMS linear_launch(CUfunction function, unsigned blocks, unsigned threads,
+                                             void **parameters) {
+  return (CUDA_KERNEL_NODE_PARAMS){.func = function,
+                                   .gridDimX = blocks,
+                                   .gridDimY = 1,
+                                   .gridDimZ = 1,
+                                   .blockDimX = threads,
+                                   .blockDimY = 1,
+                                   .blockDimZ = 1,
+                                   .kernelParams = parameters};
+}
+
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_t *work,
                                          builtin_arguments_t *arguments) {
-  bool folds = work->kind == OP_FOLD, words = !folds && widen(work);
-  size_t size = folds   ? element_type(work->type)->size
-                : words ? sizeof(uint32_t)
-                        : 1,
-         count = work->to.row_bytes / size;
-  *arguments = (builtin_arguments_t){.numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows,
-                                                 folds ? (uintptr_t)work->from.data : work->pattern_size / size,
-                                                 work->from.pitch}};
+  bool folds = work->kind == OP_FOLD;
+  int index = BUILTIN_FILL_BYTES;
+  size_t size = 1;
+  if (folds) {
+    index = fold_index(work->type, work->reduction);
+    size = element_type(work->type)->size;
+  } else if (widen(work)) {
+    index = BUILTIN_FILL_WORDS;
+    size = sizeof(uint32_t);
+  }
+  size_t count = work->to.row_bytes / size;
+  uint64_t fifth = folds ? (uintptr_t)work->from.data : work->pattern_size / size;
+  *arguments = (builtin_arguments_t){
+      .numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows, fifth, work->from.pitch}};
   for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
   if (!folds) arguments->pointers[5] = work->pattern;
-  return (CUDA_KERNEL_NODE_PARAMS){
-      .func = device->builtins[folds   ? fold_index(work->type, work->reduction)
-                               : words ? BUILTIN_FILL_WORDS
-                                       : BUILTIN_FILL_BYTES],
-      .gridDimX = (unsigned)MIN((count * work->to.rows + THREADS - 1) / THREADS, MOST_BLOCKS),
-      .gridDimY = 1,
-      .gridDimZ = 1,
-      .blockDimX = THREADS,
-      .blockDimY = 1,
-      .blockDimZ = 1,
-      .kernelParams = arguments->pointers,
-  };
+  unsigned blocks = (unsigned)MIN((count * work->to.rows + THREADS - 1) / THREADS, MOST_BLOCKS);
+  return linear_launch(device->builtins[index], blocks, THREADS, arguments->pointers);
+}
+
+CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *device, void **parameters) {
+  return linear_launch(device->builtins[BUILTIN_SET_FLAG], 1, 1, parameters);
 }

@@ -1,11 +1,11 @@
-/* The kernels that fill, fold and signal. */
+/* The kernels that fill, fold, and set a done flag. */
 #ifndef KEDGE_BACKEND_CUDA_BUILTINS_H
 #define KEDGE_BACKEND_CUDA_BUILTINS_H
 
 #include "backend/cuda/cuda_backend.h"
 #include "backend/host.h"
 
-/* What the launch of one points to. */
+/* The arguments of a fill or a fold. */
 typedef struct {
   uint64_t numbers[6];
   void *pointers[6];
@@ -15,5 +15,7 @@ typedef struct {
 void builtin_prepare(cuda_scope_t *, const program_t *, const operation_t *);
 void builtin_prepare_flag(cuda_scope_t *, int device);
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
+/* The one parameter is the flag's address. */
+CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *, void **parameters);
 
 #endif

@@ -1,24 +1,42 @@
-/* The CUDA backend's state, and the scope in which it calls the driver. */
+/* The CUDA backend's state, and the scope in which it calls the driver.
+ *
+ * A segment reaches the driver through cuda_launch (launch.c). That issues it on streams, or has replay.c launch it as
+ * a CUDA Graph, which graph_builder.c builds. Either way, work.c describes each launch.
+ *
+ * Locks, in the order in which they may be taken:
+ *   a slot's `library_lanes`, then a segment's `lock`, then `staging_lock`, then `lock`
+ *   `compiling`, then `code_lock`, then `libraries_lock`
+ *   `builtins_lock`, then `libraries_lock` */
 #ifndef KEDGE_BACKEND_CUDA_CUDA_BACKEND_H
 #define KEDGE_BACKEND_CUDA_CUDA_BACKEND_H
 
 #include "backend/backend.h"
 #include "backend/cuda/driver.h"
 #include "base/element.h"
+#include "base/mutex.h"
+#include "base/tree.h"
+
+/* The architecture that brought griddepcontrol, on which early starts rest. */
+enum { FIRST_ARCH_TO_WAIT = 90 };
 
 /* Polling an event takes a lock in the driver that launches need too. So where only the host waits for a kernel, a
- * replay follows it with a tiny kernel that sets a pinned word, and the host polls that. */
-enum { FLAG_AWAITED, FLAG_SET, FLAG_UNUSED /* the segment went on streams: see the event */ };
+ * replay follows the kernel with a tiny one that sets a flag in pinned memory, and the host polls the flag. The thread
+ * that launches a segment resets its flags first, and the mark is polled only after that launch. */
+enum {
+  FLAG_AWAITED,
+  FLAG_SET,
+  FLAG_UNUSED /* The segment went on streams, so the event tells. */
+};
 
 typedef struct cuda_event {
   backend_event_t base;
   CUevent handle;
   memory_id_t device;
   bool timed;
-  atomic_bool recorded;
-  _Atomic uint64_t not_before; /* when a timed one was reached, on the host's clock */
-  atomic_uint *done_flag;
-  CUstream replay_stream; /* the stream that the replay runs on */
+  atomic_bool recorded;        /* Only a run whose launch failed leaves a mark unrecorded. */
+  _Atomic uint64_t not_before; /* for a timed event: a lower bound of when it was reached, on the host's clock */
+  atomic_uint *done_flag;      /* NULL unless a replay sets a flag in its place */
+  CUstream replay_stream;      /* the stream on which that replay runs */
   struct cuda_event *next;
 } cuda_event_t;
 
@@ -30,7 +48,7 @@ typedef struct cuda_stream {
   struct cuda_stream *next;
 } cuda_stream_t;
 
-/* The built-in kernels: the signal, two fills, then a fold for each reduction and type. */
+/* The built-in kernels: one that sets a flag, two fills, and then a fold for each reduction and type. */
 enum {
   BUILTIN_SET_FLAG,
   BUILTIN_FILL_BYTES,
@@ -43,61 +61,78 @@ typedef struct {
   CUdevice handle;
   CUcontext context;
   int ordinal;
-  bool primary; /* a GPU named again gets a context of its own */
+  bool primary;  /* A GPU that is named again gets a further context, which is not its primary one. */
+  unsigned arch; /* its compute capability, such as 90 */
   int highest_priority;
   size_t max_pitch;
-  unsigned multiprocessors;
   bool has_clusters, has_cooperative_launch;
   cuda_event_t *never_recorded; /* see cuda_flush_output */
-  cuda_event_t *reference;      /* what timed events are measured from; under the backend's lock, as are the next two */
-  cuda_event_t *spare_events[2];
-  cuda_stream_t *spare_streams[2];
-  CUfunction builtins[BUILTIN_COUNT]; /* set under `loading`, before a program that uses one is prepared */
+
+  /* Under the backend's `lock`. */
+  cuda_event_t *reference;         /* what timed events are measured from */
+  cuda_event_t *spare_events[2];   /* untimed, and timed */
+  cuda_stream_t *spare_streams[2]; /* of normal, and of high priority */
+
+  CUfunction builtins[BUILTIN_COUNT]; /* Each is set once, under `builtins_lock`, before a slot that uses it exists. */
 } cuda_device_t;
 
 typedef struct {
   backend_t base;
   cuda_driver_t driver;
   cuda_device_t devices[MAX_DEVICES];
-  atomic_int fault; /* the first fatal result */
-  _Atomic uint64_t faults_checked_at;
-  uv_mutex_t lock;
-
-  uv_mutex_t loading; /* guards what is set up on first use; unlike `lock`, it is held over driver calls */
-  struct cuda_library *libraries;
-  struct cuda_staging *staging;
   int workers;
+  atomic_int fault;                   /* the first fatal result; once it is set, every scope starts as failed */
+  _Atomic uint64_t faults_checked_at; /* whoever advances it asks the driver; see cuda_poll */
+
+  mutex_t lock; /* No driver call is made under this one. */
+  tree_t kernels;
+
+  mutex_t libraries_lock;
+  tree_t libraries;
+
+  mutex_t code_lock; /* held while PTX is read */
+  struct code_object *code_objects;
+  struct cuda_library *open_images;
+
+  mutex_t compiling;     /* held while a variant is compiled */
+  mutex_t builtins_lock; /* held while a built-in kernel is loaded */
+  mutex_t staging_lock;  /* held while `staging` is made, and while its shared ring is used */
+  struct cuda_staging *staging;
 } cuda_backend_t;
 
 static inline cuda_backend_t *cuda_of(backend_t *base) { return (cuda_backend_t *)base; }
 
-/* Within a scope the thread has one context pushed, and may call the driver while another thread captures. The first
- * failure is kept and later calls are not made, so code in a scope need not check each one. */
+/* Within a scope the thread has one of kedge's contexts pushed, and may call the driver even while another thread
+ * captures. The scope keeps its first failure and makes no later call, so code in it need not check each one. */
 typedef struct {
   cuda_backend_t *cuda;
   int device; /* whose context is current */
   bool pushed, relaxed;
+  bool wrong_context; /* Switching the context failed, so nothing can go on. */
   CUstreamCaptureMode callers_mode;
   CUresult result;
-  const char *failed;
+  const char *failed_call; /* NULL if it was no driver call that failed */
 } cuda_scope_t;
 
+/* scope.c */
 cuda_scope_t cuda_enter(cuda_backend_t *, int device);
 void cuda_use(cuda_scope_t *, int device);
-void cuda_resume(cuda_scope_t *); /* after the user's code, which may have made another context current */
+void cuda_restore_context(cuda_scope_t *); /* after the user's code, which may have made another context current */
 kedge_status cuda_leave(cuda_scope_t *, kedge_error *);
+/* Keeps the result if it is the scope's first failure. Returns whether the call succeeded. */
+bool cuda_check(cuda_scope_t *, CUresult, const char *function);
+/* Takes back the scope's failure, unless it is fatal. Returns whether it took one back, and describes that. */
+bool cuda_clear_error(cuda_scope_t *, kedge_error *optional);
+void cuda_out_of_memory(cuda_scope_t *);
+void *cuda_calloc(cuda_scope_t *, size_t count, size_t size); /* Returns NULL if the scope has failed, or fails now. */
 
-bool cuda_note(cuda_scope_t *, CUresult, const char *function);
-bool cuda_clear_error(cuda_scope_t *,
-                      kedge_error *optional); /* takes back a failure that is not fatal; true if there was one */
-void *cuda_calloc(cuda_scope_t *, size_t count, size_t size);
-
+/* Calls a function of the driver unless the scope has failed. Is true if the call was made and succeeded. */
 #define CUDA(scope, function, ...) \
-  (!(scope)->result && cuda_note(scope, (scope)->cuda->driver.function(__VA_ARGS__), #function))
+  (!(scope)->result && cuda_check(scope, (scope)->cuda->driver.function(__VA_ARGS__), #function))
 /* For giving things back, which must be tried whatever has failed. */
 #define CUDA_ANYWAY(scope, function, ...) ((void)(scope)->cuda->driver.function(__VA_ARGS__))
 
-/* streams.c: pools of streams and events. A take gives NULL if the scope fails. */
+/* streams.c: pools of streams and events. Each function that returns one returns NULL if the scope fails. */
 cuda_event_t *cuda_take_event(cuda_scope_t *, int device);
 cuda_event_t *cuda_new_fence(cuda_scope_t *, const cuda_stream_t *, bool timed); /* recorded, with one reference */
 cuda_stream_t *cuda_take_stream(cuda_scope_t *, int device, bool high_priority);
@@ -122,39 +157,11 @@ kedge_status cuda_clear(backend_t *, int device, void *, size_t bytes, kedge_err
 void cuda_copy_async(cuda_scope_t *, const cuda_stream_t *, region_t to, region_t from);
 CUDA_MEMCPY3D cuda_copy_node(region_t to, region_t from);
 
-/* staging.c. A copy for ANY_THREAD uses a ring that all but the workers share. */
-enum { ANY_THREAD = -1 };
+/* staging.c */
 void cuda_prepare_staging(cuda_scope_t *);
 void cuda_destroy_staging(cuda_scope_t *);
 kedge_status cuda_copy(backend_t *, int worker, region_t to, region_t from, kedge_error *);
-
-/* A kernel's `loaded` has one of these for each device. */
-typedef struct {
-  CUfunction plain, batched;
-  bool awaits;       /* they wait for their predecessor themselves, so a graph may start them early */
-  kedge_dim cluster; /* what `plain` was compiled with, or zero */
-} cuda_entries_t;
-
-static inline const cuda_entries_t *cuda_entries_of(const program_t *program, const node_decl_t *node,
-                                                    memory_id_t device) {
-  return (const cuda_entries_t *)program->kernels[node->kernel].loaded + device;
-}
-
-/* kernels.c */
-void cuda_load(backend_t *, const kedge_kernel *, void **library, size_t needed_shared_bytes, arena_t *,
-               kernel_facts_t *);
-CUkernel cuda_find_kernel(cuda_scope_t *, const void *image, size_t size, const char *name);
-CUfunction cuda_load_function(cuda_scope_t *, CUkernel);
-void cuda_unload_libraries(cuda_scope_t *);
-kedge_dim cuda_compiled_cluster(cuda_scope_t *, CUfunction);
-
-/* block_groups.c: cooperative grids and clusters. */
-typedef struct {
-  CUlaunchAttribute items[2];
-  unsigned count;
-} launch_attributes_t;
-
-launch_attributes_t cuda_launch_attributes(const node_decl_t *kernel);
-kedge_status cuda_check_launch(backend_t *, const kernel_facts_t *, const node_decl_t *, int device, kedge_error *);
+/* Copies pageable bytes to a device from any thread, and waits for that. */
+void cuda_upload(cuda_scope_t *, int device, void *to, const void *from, size_t bytes);
 
 #endif

@@ -58,6 +58,8 @@ enum { OLDEST_DRIVER = 12040 };
   X(cuLibraryUnload, 12000)                            \
   X(cuLibraryGetKernel, 12000)                         \
   X(cuKernelGetFunction, 12000)                        \
+  X(cuFuncGetName, 12030)                              \
+  X(cuGraphUpload, 11010)                              \
   X(cuFuncLoad, 12040)                                 \
   X(cuFuncGetParamInfo, 12040)                         \
   X(cuFuncGetAttribute, 2020)                          \

@@ -1,77 +1,11 @@
-/* Loads kernels into every context before any run, since lazy loading may wait for the device. */
-#include "backend/cuda/cuda_backend.h"
+/* Makes, shares and frees kernel objects. */
+#include "backend/cuda/kernels.h"
+
+#include "base/loader.h"
 
 #include <stdlib.h>
 
-enum { DEFAULT_SHARED_BYTES = 48 << 10, FIRST_TO_AWAIT = 90 /* the architecture; see kedge/kernel.h */ };
-
-/* Unloading may wait for the device too, so an image stays loaded until the runtime closes. */
-typedef struct cuda_library {
-  struct cuda_library *next;
-  CUlibrary handle;
-  size_t size;
-  _Alignas(max_align_t) char image[];
-} cuda_library_t;
-
-static cuda_library_t *find_library(cuda_scope_t *scope, const void *image, size_t size) {
-  cuda_backend_t *cuda = scope->cuda;
-  cuda_library_t *library = cuda->libraries;
-  while (library && (library->size != size || memcmp(library->image, image, size) != 0)) library = library->next;
-  if (library || !(library = cuda_calloc(scope, 1, sizeof *library + size + 1))) return library;
-  memcpy(library->image, image, size);
-  if (!CUDA(scope, cuLibraryLoadData, &library->handle, library->image, NULL, NULL, 0, NULL, NULL, 0)) {
-    free(library);
-    return NULL;
-  }
-  library->size = size;
-  library->next = cuda->libraries;
-  return cuda->libraries = library;
-}
-
-static CUkernel find_in_library(cuda_scope_t *scope, const cuda_library_t *library, const char *name) {
-  CUkernel kernel = NULL;
-  if (library) (void)CUDA(scope, cuLibraryGetKernel, &kernel, library->handle, name);
-  return kernel;
-}
-
-/* Needs the `loading` lock. */
-CUkernel cuda_find_kernel(cuda_scope_t *scope, const void *image, size_t size, const char *name) {
-  return find_in_library(scope, find_library(scope, image, size), name);
-}
-
-void cuda_unload_libraries(cuda_scope_t *scope) {
-  for (cuda_library_t *library; (library = scope->cuda->libraries); free(library)) {
-    scope->cuda->libraries = library->next;
-    CUDA_ANYWAY(scope, cuLibraryUnload, library->handle);
-  }
-}
-
-CUfunction cuda_load_function(cuda_scope_t *scope, CUkernel kernel) {
-  CUfunction function = NULL;
-  return CUDA(scope, cuKernelGetFunction, &function, kernel) && CUDA(scope, cuFuncLoad, function) ? function : NULL;
-}
-
-/* The runtime API's codes are the driver's, and so is the start of its function's name. */
-static CUkernel find_entry(cuda_scope_t *scope, const kedge_generated_ *generated, const void *entry) {
-  void *handle = NULL;
-  if (scope->result || !entry) return NULL;
-  cuda_note(scope, (CUresult)generated->find(entry, &handle), "cudaGetKernel");
-  cuda_resume(scope);
-  return handle;
-}
-
-static CUkernel find_handle(cuda_scope_t *scope, const kedge_kernel *kernel, void **library,
-                            const kedge_generated_ *generated) {
-  if (kernel->handle || !kernel->image)
-    return kernel->handle ? kernel->handle : find_entry(scope, generated, generated->gpu_entry);
-  uv_mutex_lock(&scope->cuda->loading);
-  if (!*library) *library = find_library(scope, kernel->image, kernel->image_size);
-  CUkernel handle = find_in_library(scope, *library, kernel->name);
-  uv_mutex_unlock(&scope->cuda->loading);
-  return handle;
-}
-
-static int attribute(cuda_scope_t *scope, CUfunction function, CUfunction_attribute which) {
+int cuda_function_attribute(cuda_scope_t *scope, CUfunction function, CUfunction_attribute which) {
   int value = 0;
   (void)CUDA(scope, cuFuncGetAttribute, &value, which, function);
   return value;
@@ -79,90 +13,219 @@ static int attribute(cuda_scope_t *scope, CUfunction function, CUfunction_attrib
 
 kedge_dim cuda_compiled_cluster(cuda_scope_t *scope, CUfunction function) {
   if (!scope->cuda->devices[scope->device].has_clusters) return (kedge_dim){0};
-  return (kedge_dim){(unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
-                     (unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
-                     (unsigned)attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
+  return (kedge_dim){(unsigned)cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
+                     (unsigned)cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
+                     (unsigned)cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
 }
 
-static void read_limits(cuda_scope_t *scope, CUfunction function, size_t needed_shared_bytes, kernel_facts_t *facts,
-                        unsigned *max_threads) {
-  int threads = attribute(scope, function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
-      shared = attribute(scope, function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
-  *max_threads = MIN(*max_threads, (unsigned)threads);
-  facts->static_shared_bytes = MAX(facts->static_shared_bytes, (size_t)shared);
-  /* Other plans share the function, so it gets all that the device allows, and never less. */
-  int most = (int)scope->cuda->base.machine.devices[scope->device].max_shared_bytes - shared;
-  if (needed_shared_bytes + (size_t)shared > DEFAULT_SHARED_BYTES)
-    (void)CUDA(scope, cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most);
+/* Finding the driver's handles ------------------------------------------------------------------------------------- */
+
+/* A kernel as the user named it, and the driver's handles for it. */
+typedef struct {
+  const kedge_kernel *declared;
+  kedge_generated_ generated;
+  cuda_library_t *library; /* if it comes from an image */
+  const void *host_stub;   /* if it comes from the program's own code */
+  CUkernel plain, batched;
+} kernel_source_t;
+
+/* The function that the macros built in calls the runtime API, whose error codes are the driver's. */
+static CUkernel find_entry(cuda_scope_t *scope, const kedge_generated_ *generated, const void *host_stub) {
+  void *handle = NULL;
+  if (scope->result || !host_stub) return NULL;
+  cuda_check(scope, (CUresult)generated->find(host_stub, &handle), "cudaGetKernel");
+  cuda_restore_context(scope);
+  return handle;
 }
 
-/* A CUfunction belongs to one context, and the driver does not say which: an unplaced node takes the first device. */
-static void load_everywhere(cuda_scope_t *scope, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes,
-                            cuda_entries_t *entries, kernel_facts_t *facts) {
-  kedge_generated_ generated = kernel_generated(kernel);
-  CUkernel plain = find_handle(scope, kernel, library, &generated);
-  CUkernel batched = kernel->handle || kernel->image ? NULL : find_entry(scope, &generated, generated.batched_entry);
-  facts->max_threads = UINT32_MAX;
-  facts->max_batched_threads = batched ? UINT32_MAX : 0;
-  for (int device = 0; device < scope->cuda->base.machine.device_count; device++, entries++) {
-    cuda_use(scope, device);
-    entries->plain = cuda_load_function(scope, plain);
-    bool is_function = kernel->handle && scope->result == CUDA_ERROR_INVALID_HANDLE && cuda_clear_error(scope, NULL);
-    if (is_function) entries->plain = (CUfunction)plain;
-    if (is_function && device) continue;
-    facts->devices |= bit((unsigned)device);
-    read_limits(scope, entries->plain, needed_shared_bytes, facts, &facts->max_threads);
-    entries->cluster = cuda_compiled_cluster(scope, entries->plain);
-    if (!batched) continue;
-    entries->batched = cuda_load_function(scope, batched);
-    entries->awaits =
-        generated.may_start_early && attribute(scope, entries->plain, CU_FUNC_ATTRIBUTE_PTX_VERSION) >= FIRST_TO_AWAIT;
-    read_limits(scope, entries->batched, needed_shared_bytes, facts, &facts->max_batched_threads);
+static void find_handles(cuda_scope_t *scope, kernel_source_t *source, void **library) {
+  const kedge_kernel *declared = source->declared;
+  if (declared->handle) {
+    source->plain = declared->handle;
+  } else if (declared->image) {
+    if (!*library) *library = cuda_load_library(scope, declared->image, declared->image_size);
+    source->library = *library;
+    source->plain = cuda_library_kernel(scope, source->library, declared->name);
+  } else {
+    source->host_stub = source->generated.gpu_entry;
+    source->plain = find_entry(scope, &source->generated, source->generated.gpu_entry);
+    source->batched = find_entry(scope, &source->generated, source->generated.batched_entry);
   }
 }
 
-/* Gives their count, and fills `parameters` unless that is NULL. The driver takes them unaligned. */
-static uint32_t read_parameters(cuda_backend_t *cuda, CUfunction function, kedge_parameter_ *parameters, uint32_t most,
-                                trap_t *trap) {
-  cuda_scope_t scope = cuda_enter(cuda, 0);
+/* Making an object ------------------------------------------------------------------------------------------------- */
+
+static void read_limits(cuda_scope_t *scope, CUfunction function, kernel_facts_t *facts, unsigned *max_threads) {
+  int threads = cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  int shared_bytes = cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  int registers = cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_NUM_REGS);
+  *max_threads = MIN(*max_threads, (unsigned)threads);
+  facts->static_shared_bytes = MAX(facts->static_shared_bytes, (size_t)shared_bytes);
+  facts->registers = MAX(facts->registers, (unsigned)registers);
+}
+
+static void load_on_device(cuda_scope_t *scope, const kernel_source_t *source, cuda_kernel_t *kernel, int device) {
+  cuda_functions_t *functions = &kernel->functions[device];
+  kernel_facts_t *facts = &kernel->facts;
+  cuda_use(scope, device);
+  CUfunction plain = cuda_load_function(scope, source->plain);
+
+  /* The user's handle may be a CUfunction. That belongs to one context, and the driver does not say which. So it is
+   * tried wherever a node is placed, and an unplaced node takes the first device. */
+  bool is_function = source->declared->handle && scope->result == CUDA_ERROR_INVALID_HANDLE;
+  if (is_function && cuda_clear_error(scope, NULL)) plain = (CUfunction)source->plain;
+  functions->variants[VARIANT_PLAIN] = plain;
+  if (is_function && device) return;
+
+  facts->devices |= bit((unsigned)device);
+  read_limits(scope, plain, facts, &facts->max_threads);
+  functions->cluster = cuda_compiled_cluster(scope, plain);
+  functions->virtual_arch = (unsigned)cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_PTX_VERSION);
+  if (!source->batched) return;
+  functions->batched = cuda_load_function(scope, source->batched);
+  read_limits(scope, functions->batched, facts, &facts->max_batched_threads);
+}
+
+/* Returns how many parameters there are, and fills `parameters` unless that is NULL. The driver copies each argument by
+ * itself, so none needs alignment. */
+static uint32_t read_parameters(cuda_scope_t *scope, CUfunction function, kedge_parameter_ *parameters, uint32_t most) {
   uint32_t count = 0;
-  for (size_t offset, size; count < most && CUDA(&scope, cuFuncGetParamInfo, function, count, &offset, &size); count++)
+  size_t offset, size;
+  for (; count < most && CUDA(scope, cuFuncGetParamInfo, function, count, &offset, &size); count++)
     if (parameters) parameters[count] = (kedge_parameter_){.size = (uint32_t)size, .alignment = 1};
-  if (scope.result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(&scope, NULL); /* that is how the list ends */
-  if (cuda_leave(&scope, &trap->error)) trap_spring(trap);
+  if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(scope, NULL); /* That is how the list ends. */
   return count;
 }
 
-static _Noreturn void refuse(const kedge_kernel *kernel, trap_t *trap) {
-  int code = trap->error.code;
-  if (code == CUDA_ERROR_NOT_FOUND && kernel->image)
-    error_set(&trap->error, KEDGE_ERROR_INVALID,
-              "its image defines no %s: declare it extern \"C\", or give the mangled name",
-              label_of("kernel", kernel->name, 0).text);
-  if (code == CUDA_ERROR_NO_BINARY_FOR_GPU || code == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
-    error_set(&trap->error, KEDGE_ERROR_UNSUPPORTED,
-              "it has no entry for this GPU and driver: build it for this architecture");
-  trap->error.code = code;
-  trap_spring(trap);
+static void read_signature(cuda_scope_t *scope, cuda_kernel_t *kernel) {
+  CUfunction plain = kernel->functions[0].variants[VARIANT_PLAIN];
+  if (scope->result) return;
+  uint32_t count = read_parameters(scope, plain, NULL, MAX_ARGUMENTS);
+  kernel->driver_parameters = cuda_calloc(scope, count, sizeof(kedge_parameter_));
+  if (kernel->driver_parameters) read_parameters(scope, plain, kernel->driver_parameters, count);
+  kernel->facts.parameters = kernel->driver_parameters;
+  kernel->facts.parameter_count = count;
 }
 
-void cuda_load(backend_t *base, const kedge_kernel *kernel, void **library, size_t needed_shared_bytes, arena_t *arena,
-               kernel_facts_t *facts) {
-  cuda_backend_t *cuda = cuda_of(base);
-  kedge_generated_ generated = kernel_generated(kernel);
-  if (!kernel->handle && !kernel->image && !generated.gpu_entry)
-    trap_fail(arena->trap, KEDGE_ERROR_UNSUPPORTED,
-              "it has no entry for the CUDA backend: compile its file with nvcc, or set KEDGE_BACKEND=cpu");
-  cuda_entries_t *entries = ARENA_NEW(arena, cuda_entries_t, (size_t)base->machine.device_count);
-  *facts = (kernel_facts_t){
-      .parameters = generated.parameters, .parameter_count = generated.parameter_count, .loaded = entries};
+static void free_kernel(cuda_kernel_t *kernel) {
+  if (!kernel) return;
+  ptx_facts_clear(&kernel->code);
+  free(kernel->driver_parameters);
+  free(kernel);
+}
 
-  cuda_scope_t scope = cuda_enter(cuda, 0);
-  load_everywhere(&scope, kernel, library, needed_shared_bytes, entries, facts);
-  if (cuda_leave(&scope, &arena->trap->error)) refuse(kernel, arena->trap);
-  if (generated.parameters) return;
-  facts->parameter_count = read_parameters(cuda, entries->plain, NULL, MAX_ARGUMENTS, arena->trap);
-  kedge_parameter_ *parameters = ARENA_NEW(arena, kedge_parameter_, facts->parameter_count);
-  read_parameters(cuda, entries->plain, parameters, facts->parameter_count, arena->trap);
-  facts->parameters = parameters;
+/* Returns NULL if the scope fails. */
+static cuda_kernel_t *make_kernel(cuda_scope_t *scope, const kernel_source_t *source) {
+  int device_count = scope->cuda->base.machine.device_count;
+  cuda_kernel_t *kernel = cuda_calloc(scope, 1, sizeof *kernel + (size_t)device_count * sizeof(cuda_functions_t));
+  if (!kernel) return NULL;
+  kernel->references = 1;
+  kernel->library = source->library;
+  kernel->host_stub = source->host_stub;
+  kernel->outlives_plans = source->library;
+  kernel->facts = (kernel_facts_t){
+      .max_threads = UINT32_MAX, .max_batched_threads = source->batched ? UINT32_MAX : 0, .loaded = kernel};
+  for (int device = 0; device < device_count && !scope->result; device++) load_on_device(scope, source, kernel, device);
+  cuda_use(scope, 0);
+  if (!source->generated.parameters) read_signature(scope, kernel);
+  if (!scope->result) cuda_analyze_kernel(scope, kernel, source->generated.may_start_early);
+  if (!scope->result) return kernel;
+  free_kernel(kernel);
+  return NULL;
+}
+
+/* Sharing ---------------------------------------------------------------------------------------------------------- */
+
+/* All of a source that an object depends on. */
+static tree_key_t key_of(const kernel_source_t *source) {
+  uint64_t flags = (uint64_t)source->generated.may_start_early | (uint64_t)(source->generated.parameters != NULL) << 1 |
+                   (uint64_t)(source->declared->handle != NULL) << 2;
+  return (tree_key_t){.begin = (uintptr_t)source->plain, .end = (uintptr_t)source->batched, .variant = flags};
+}
+
+/* Needs the lock. Returns the kernel if no plan refers to it, for the caller to free. */
+static cuda_kernel_t *unlist(cuda_backend_t *cuda, cuda_kernel_t *kernel) {
+  if (kernel->listed) tree_remove(&cuda->kernels, &kernel->entry);
+  kernel->listed = false;
+  return kernel->references ? NULL : kernel;
+}
+
+/* Needs the lock. */
+static cuda_kernel_t *find_listed(cuda_backend_t *cuda, tree_key_t key) {
+  tree_node_t *entry = tree_first_from(&cuda->kernels, key);
+  return entry && memcmp(&entry->key, &key, sizeof key) == 0 ? CONTAINER_OF(entry, cuda_kernel_t, entry) : NULL;
+}
+
+static cuda_kernel_t *share_kernel(cuda_scope_t *scope, const kernel_source_t *source) {
+  cuda_backend_t *cuda = scope->cuda;
+  tree_key_t key = key_of(source);
+  unsigned long long unloads = loader_unload_count();
+  mutex_lock(&cuda->lock);
+  cuda_kernel_t *kernel = find_listed(cuda, key);
+  if (kernel && !kernel->library && kernel->unloads != unloads) {
+    free_kernel(unlist(cuda, kernel));
+    kernel = NULL;
+  }
+  if (kernel) kernel->references++;
+  mutex_unlock(&cuda->lock);
+  if (kernel) return kernel;
+
+  /* Loading may wait for the device, so it is done unlocked. If two threads load one kernel, only one is shared. */
+  kernel = make_kernel(scope, source);
+  if (!kernel) return NULL;
+  kernel->unloads = unloads;
+  kernel->entry.key = key;
+  mutex_lock(&cuda->lock);
+  kernel->listed = !find_listed(cuda, key);
+  if (kernel->listed) tree_insert(&cuda->kernels, &kernel->entry);
+  mutex_unlock(&cuda->lock);
+  return kernel;
+}
+
+/* Puts the driver's commonest refusals in the user's terms. */
+static kedge_status explain_failure(const kedge_kernel *declared, const kedge_error *cause, kedge_error *error) {
+  kedge_status status = error_copy(error, cause);
+  if (cause->code == CUDA_ERROR_NOT_FOUND && declared->image)
+    status = error_set(error, KEDGE_ERROR_INVALID,
+                       "its image defines no %s: declare it extern \"C\", or give the mangled name",
+                       label_of("kernel", declared->name, 0).text);
+  if (cause->code == CUDA_ERROR_NO_BINARY_FOR_GPU || cause->code == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+    status = error_set(error, KEDGE_ERROR_UNSUPPORTED,
+                       "it has no entry for this GPU and driver: build it for this architecture");
+  if (error) error->code = cause->code;
+  return status;
+}
+
+kedge_status cuda_acquire_kernel(backend_t *base, const kedge_kernel *declared, void **library, kernel_facts_t *facts,
+                                 kedge_error *error) {
+  kernel_source_t source = {declared, kernel_generated(declared)};
+  if (!declared->handle && !declared->image && !source.generated.gpu_entry)
+    return error_set(error, KEDGE_ERROR_UNSUPPORTED,
+                     "it has no entry for the CUDA backend: compile its file with nvcc, or set KEDGE_BACKEND=cpu");
+  cuda_scope_t scope = cuda_enter(cuda_of(base), 0);
+  find_handles(&scope, &source, library);
+  const cuda_kernel_t *kernel = scope.result ? NULL : share_kernel(&scope, &source);
+  kedge_error cause = {0};
+  cuda_leave(&scope, &cause);
+  if (!kernel) return explain_failure(declared, &cause, error);
+
+  *facts = kernel->facts;
+  if (source.generated.parameters) {
+    facts->parameters = source.generated.parameters;
+    facts->parameter_count = source.generated.parameter_count;
+  }
+  return KEDGE_OK;
+}
+
+void cuda_release_kernel(backend_t *base, const kernel_facts_t *facts) {
+  cuda_backend_t *cuda = cuda_of(base);
+  cuda_kernel_t *kernel = facts->loaded;
+  mutex_lock(&cuda->lock);
+  kernel->references--;
+  if (!kernel->references && !(kernel->listed && kernel->outlives_plans)) free_kernel(unlist(cuda, kernel));
+  mutex_unlock(&cuda->lock);
+}
+
+void cuda_destroy_kernels(cuda_backend_t *cuda) {
+  while (cuda->kernels.root) free_kernel(unlist(cuda, CONTAINER_OF(cuda->kernels.root, cuda_kernel_t, entry)));
 }

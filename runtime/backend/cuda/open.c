@@ -51,7 +51,11 @@ static void learn_device(cuda_scope_t *scope, int device) {
                                  attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)};
   facts->max_shared_bytes = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
   cuda->devices[device].max_pitch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_PITCH);
-  cuda->devices[device].multiprocessors = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  facts->multiprocessors = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  facts->threads_per_multiprocessor = attribute(scope, device, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  cuda->devices[device].arch = 10 * attribute(scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                               attribute(scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  facts->has_early_starts = cuda->devices[device].arch >= FIRST_ARCH_TO_WAIT;
   cuda->devices[device].has_clusters = attribute(scope, device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   cuda->devices[device].has_cooperative_launch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
   cuda->devices[device].never_recorded = cuda_take_event(scope, device);
@@ -88,6 +92,12 @@ static kedge_status open_devices(cuda_backend_t *cuda, kedge_error *error) {
   return cuda_leave(&scope, error);
 }
 
+static void for_each_lock(cuda_backend_t *cuda, void (*visit)(mutex_t *)) {
+  mutex_t *locks[] = {&cuda->lock,      &cuda->libraries_lock, &cuda->code_lock,
+                      &cuda->compiling, &cuda->builtins_lock,  &cuda->staging_lock};
+  for (size_t i = 0; i < COUNT_OF(locks); i++) visit(locks[i]);
+}
+
 static void cuda_stop(backend_t *base) { (void)base; }
 
 static void cuda_close(backend_t *base) {
@@ -97,6 +107,8 @@ static void cuda_close(backend_t *base) {
   if (opened) {
     cuda_scope_t scope = cuda_enter(cuda, 0);
     cuda_destroy_staging(&scope);
+    cuda_destroy_kernels(cuda);
+    cuda_close_code(cuda);
     cuda_unload_libraries(&scope);
     for (int device = 0; device < opened; device++) cuda_destroy_spares(&scope, device);
     cuda_leave(&scope, NULL);
@@ -105,8 +117,7 @@ static void cuda_close(backend_t *base) {
     if (cuda->devices[opened].primary) cuda->driver.cuDevicePrimaryCtxRelease(cuda->devices[opened].handle);
     else cuda->driver.cuCtxDestroy(cuda->devices[opened].context);
   }
-  uv_mutex_destroy(&cuda->loading);
-  uv_mutex_destroy(&cuda->lock);
+  for_each_lock(cuda, mutex_destroy);
   free(cuda);
 }
 
@@ -118,7 +129,7 @@ static kedge_status cuda_describe(backend_t *base, int device, kedge_device_info
   info->ordinal = own->ordinal;
   info->capability_major = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   info->capability_minor = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  info->multiprocessors = (int)own->multiprocessors;
+  info->multiprocessors = (int)base->machine.devices[device].multiprocessors;
   info->driver_version = scope.cuda->driver.version;
   info->toolkit_version = CUDA_VERSION;
   return cuda_leave(&scope, error);
@@ -131,10 +142,15 @@ static const backend_ops_t CUDA_OPS = {
     .alloc = cuda_alloc,
     .free = cuda_free,
     .locate = cuda_locate,
-    .load = cuda_load,
-    .check_launch = cuda_check_launch,
-    .prepare = cuda_prepare,
-    .release = cuda_release,
+    .acquire_kernel = cuda_acquire_kernel,
+    .release_kernel = cuda_release_kernel,
+    .allow_launch = cuda_allow_launch,
+    .describe_variants = cuda_describe_variants,
+    .compile_variant = cuda_compile_variant,
+    .trim_code = cuda_trim_code,
+    .build_replay = cuda_build_replay,
+    .create_slot = cuda_create_slot,
+    .destroy_slot = cuda_destroy_slot,
     .copy = cuda_copy,
     .clear = cuda_clear,
     .launch = cuda_launch,
@@ -159,8 +175,10 @@ kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge
                            .machine.rates = NVLINK_RATES,
                            .spin_us = SPIN_US};
   cuda->workers = config->workers;
-  uv_mutex_init(&cuda->lock);
-  uv_mutex_init(&cuda->loading);
+  for_each_lock(cuda, mutex_init);
+  mutex_order_after(&cuda->lock, &cuda->staging_lock);
+  mutex_order_after(&cuda->code_lock, &cuda->compiling);
+  mutex_order_after(&cuda->libraries_lock, &cuda->code_lock);
   kedge_status status = driver_load(&cuda->driver, error);
   if (!status) status = choose_devices(cuda, config, error);
   if (!status) status = open_devices(cuda, error);

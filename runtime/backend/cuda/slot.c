@@ -1,3 +1,4 @@
+/* Makes and frees a slot's streams and events, and answers the executor's questions about them. */
 #include "backend/cuda/slot.h"
 
 #include <stdlib.h>
@@ -28,13 +29,11 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
   segment->record = cuda_calloc(scope, record_size, 1);
-  segment->parameters = cuda_calloc(scope, parameter_count, sizeof(void *));
+  segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));
 }
 
 static bool needs_staging(const program_t *program) {
   if (program->guarded) return true;
-  for (int device = 0; device < MAX_DEVICES; device++)
-    if (program->table_sizes[device]) return true;
   FOR_EACH (op, program->ops)
     if (op->kind == OP_COPY && op->segment == NONE)
       for (uint32_t i = 0; i < 2; i++)
@@ -42,11 +41,12 @@ static bool needs_staging(const program_t *program) {
   return false;
 }
 
-static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot) {
+static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot, const slot_memory_t *memory) {
   const program_t *program = slot->program;
   slot->lanes = cuda_calloc(scope, program->lanes.count, sizeof(cuda_lane_t));
   slot->events = cuda_calloc(scope, program->events.count, sizeof(void *));
   slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment_t));
+  for (uint32_t i = 0; slot->segments && i < program->segments.count; i++) mutex_init(&slot->segments[i].lock);
   for (uint32_t i = 0; i < program->lanes.count && !scope->result; i++) {
     const lane_t *planned = &program->lanes.items[i];
     slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->high_priority);
@@ -59,22 +59,22 @@ static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot) {
     prepare_segment(scope, slot, &program->segments.items[i], &slot->segments[i]);
   if (program->halt != NONE) atomic_store(slot_word(slot, program->halt), 0);
   if (needs_staging(program)) cuda_prepare_staging(scope);
+  for (memory_id_t device = 0; device < MAX_DEVICES; device++)
+    if (program->table_sizes[device])
+      tables_upload_batches(scope, slot, &(run_inputs_t){.bases = memory->bases}, device);
 }
 
-kedge_status cuda_prepare(backend_t *base, const program_t *program, const slot_memory_t *memory,
-                          backend_slot_t **result, kedge_error *error) {
+kedge_status cuda_create_slot(backend_t *base, const program_t *program, const slot_memory_t *memory,
+                              backend_slot_t **result, kedge_error *error) {
   cuda_slot_t *slot = malloc(sizeof *slot);
   if (!slot) return error_no_memory(error);
   *slot = (cuda_slot_t){.cuda = cuda_of(base), .program = program, .tables = memory->tables};
-  uv_mutex_init(&slot->libraries);
-  uv_mutex_init(&slot->stopping);
+  mutex_init(&slot->library_lanes);
+  mutex_init(&slot->stopping);
   cuda_scope_t scope = cuda_enter(slot->cuda, 0);
-  fill_slot(&scope, slot);
+  fill_slot(&scope, slot, memory);
   kedge_status status = cuda_leave(&scope, error);
-  for (int device = 0; device < MAX_DEVICES && !status; device++)
-    if (program->table_sizes[device])
-      status = batches_upload(slot, &(run_inputs_t){.bases = memory->bases}, (memory_id_t)device, error);
-  if (status) cuda_release((backend_slot_t *)slot);
+  if (status) cuda_destroy_slot((backend_slot_t *)slot);
   else *result = (backend_slot_t *)slot;
   return status;
 }
@@ -84,13 +84,13 @@ static void release_lane(cuda_scope_t *scope, const program_t *program, cuda_lan
     if (!lane->states[i].open || !program->declared->states.items[i].close) continue;
     cuda_use(scope, lane->stream->device);
     program->declared->states.items[i].close(lane->states[i].value);
-    cuda_resume(scope);
+    cuda_restore_context(scope);
   }
   free(lane->states);
   cuda_give_stream(scope->cuda, lane->stream);
 }
 
-void cuda_release(backend_slot_t *released) {
+void cuda_destroy_slot(backend_slot_t *released) {
   cuda_slot_t *slot = slot_of(released);
   const program_t *program = slot->program;
   cuda_scope_t scope = cuda_enter(slot->cuda, 0);
@@ -98,30 +98,33 @@ void cuda_release(backend_slot_t *released) {
     replay_discard(&scope, &slot->segments[i]);
     free(slot->segments[i].record);
     free(slot->segments[i].parameters);
+    free(slot->segments[i].tables);
+    mutex_destroy(&slot->segments[i].lock);
   }
-  /* Backwards, so that the pool gives the next plan the same streams in the same order. */
+  /* The lanes go back in reverse, so that the pool gives the next plan the same streams in the same order. */
   for (uint32_t i = program->lanes.count; slot->lanes && i--;) release_lane(&scope, program, &slot->lanes[i]);
   for (uint32_t i = 0; slot->events && i < program->events.count; i++) cuda_give_event(slot->cuda, slot->events[i]);
   cuda_leave(&scope, NULL);
-  uv_mutex_destroy(&slot->libraries);
-  uv_mutex_destroy(&slot->stopping);
+  mutex_destroy(&slot->library_lanes);
+  mutex_destroy(&slot->stopping);
   free(slot->segments);
   free(slot->events);
   free(slot->lanes);
   free(slot);
 }
 
+/* The first lane with a sink waits for the others that have one, and the fence is recorded on it. */
 kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_error *error) {
   cuda_slot_t *slot = slot_of(fenced);
-  cuda_lane_t *lane = slot->lanes, *end = lane + slot->program->lanes.count;
+  uint32_t lane_count = slot->program->lanes.count, first = 0;
   *result = NULL;
-  while (lane < end && !atomic_exchange(&lane->unfenced, false)) lane++;
-  if (lane == end) return KEDGE_OK;
+  while (first < lane_count && !atomic_exchange(&slot->lanes[first].unfenced, false)) first++;
+  if (first == lane_count) return KEDGE_OK;
 
-  const cuda_stream_t *gathering = lane->stream;
+  const cuda_stream_t *gathering = slot->lanes[first].stream;
   cuda_scope_t scope = cuda_enter(slot->cuda, gathering->device);
-  while (++lane < end)
-    if (atomic_exchange(&lane->unfenced, false)) cuda_follow(&scope, gathering, lane->stream);
+  for (uint32_t i = first + 1; i < lane_count; i++)
+    if (atomic_exchange(&slot->lanes[i].unfenced, false)) cuda_follow(&scope, gathering, slot->lanes[i].stream);
   *result = (backend_event_t *)cuda_new_fence(&scope, gathering, false);
   return cuda_leave(&scope, error);
 }

@@ -1,8 +1,9 @@
-/* A program on the GPU, for one run at a time. Different segments may be launched by different threads at once. */
+/* A slot's streams, events and CUDA Graphs. Different threads may launch different segments of a slot at once. */
 #ifndef KEDGE_BACKEND_CUDA_SLOT_H
 #define KEDGE_BACKEND_CUDA_SLOT_H
 
 #include "backend/cuda/builtins.h"
+#include "backend/cuda/kernels.h"
 
 typedef struct {
   bool open;
@@ -11,22 +12,43 @@ typedef struct {
 
 typedef struct {
   cuda_stream_t *stream;
-  atomic_bool unfenced;   /* it has a sink that no fence follows yet */
-  stream_state_t *states; /* a library lane's, for each that the graph declares */
+  /* It has a sink that no fence follows yet. The launching thread sets this, and the executor's counting of steps
+   * orders that before cuda_fence clears it. */
+  atomic_bool unfenced;
+  stream_state_t *states; /* for a library lane: one for each stream state that the graph declares */
 } cuda_lane_t;
 
+/* A node of a CUDA Graph whose arguments can change, with the inputs that the graph now has for it. */
 typedef struct {
-  char *record;      /* room for any of its kernels' records, or for the inputs of any of its launches */
-  void **parameters; /* and for pointers into a record */
+  const launch_t *launch;
+  const replay_node_t *prepared; /* NULL if the plan was not prepared */
+  CUgraphNode node;
+  size_t size;
+  char *inputs;
+} patchable_t;
+
+/* What a segment knows of one of its tables of records. */
+typedef struct {
+  bool uploaded;
+  uint32_t latest_copy; /* the staging copy from which it was last uploaded */
+} table_state_t;
+
+typedef struct {
+  mutex_t lock;      /* guards all of it, since kedge_plan_prepare may build a graph while a run launches it */
+  char *record;      /* room for the record of any of its kernels, or for the inputs of any of its launches */
+  void **parameters; /* room for pointers to a record's arguments, and to one more */
   bool has_sink;
 
-  CUgraph graph; /* a patch names a node of it */
+  CUgraph graph; /* It is kept, since a patch names its nodes. */
   CUgraphExec exec;
-  struct patchable *patchables;
+  bool launched;                  /* `exec` has been launched, so the events that it records can be waited for */
+  const slot_replay_t *built_for; /* the request's `prepared` at that time */
+  uint64_t fixed_allocations;     /* likewise */
+  patchable_t *patchables;
   uint32_t patchable_count;
-  uint64_t fixed_allocations; /* of the run for which the graph was built */
+  table_state_t *tables; /* NULL until the plan is prepared */
 
-  /* After each failure to build or patch, it stays on streams for twice as many runs. */
+  /* After each failure to build or patch, the segment stays on streams for twice as many runs. */
   uint32_t failures, backoff_runs;
   uint32_t replays_in_a_row;
 } cuda_segment_t;
@@ -37,10 +59,10 @@ typedef struct {
   cuda_lane_t *lanes;
   cuda_event_t **events;
   cuda_segment_t *segments;
-  uint64_t printing;    /* bit i: device i runs kernels, which may call printf */
-  void *const *tables;  /* in each memory */
-  uv_mutex_t libraries; /* held by whoever uses the library lanes, so that a capture takes in nothing else */
-  uv_mutex_t stopping;  /* held while the slot is stopped after a fault; guards `stopped` */
+  uint64_t printing;     /* bit i: device i runs kernels, which may call printf */
+  void *const *tables;   /* in each memory */
+  mutex_t library_lanes; /* held by whoever uses those lanes, so that a capture takes in nothing else */
+  mutex_t stopping;      /* held while the slot is stopped after a fault; guards `stopped` */
   bool stopped;
 } cuda_slot_t;
 
@@ -51,19 +73,12 @@ typedef struct {
   const program_t *program;
   const launch_request_t *request;
   const segment_t *planned;
-  cuda_segment_t *own;
-  const char *obstacle; /* why the segment cannot be replayed, where no driver call has failed */
-  uint32_t obstacle_op;
-} issuer_t;
+  cuda_segment_t *segment;
 
-/* What an operation comes to, unless it is a join or an enqueue node. It points into itself and into the segment. */
-typedef struct {
-  CUDA_KERNEL_NODE_PARAMS kernel; /* no function: a copy */
-  launch_attributes_t attributes;
-  data_work_t data;
-  builtin_arguments_t builtin;
-  kedge_batch_ batch;
-} cuda_work_t;
+  /* For the report, if the segment cannot be replayed. */
+  uint32_t obstacle_op; /* the operation at fault, or NONE */
+  const char *obstacle; /* what it did, if that is more than a failed driver call */
+} issuer_t;
 
 static inline const launch_t *linked_launch(const program_t *program, uint32_t link) {
   return &program->launches.items[program->links.items[link]];
@@ -74,13 +89,39 @@ static inline atomic_uint *slot_word(const cuda_slot_t *slot, uint32_t index) {
 }
 
 /* slot.c */
-kedge_status cuda_prepare(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
-void cuda_release(backend_slot_t *);
+kedge_status cuda_create_slot(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
+void cuda_destroy_slot(backend_slot_t *);
 kedge_status cuda_fence(backend_slot_t *, backend_event_t **, kedge_error *);
 backend_event_t *cuda_mark(backend_slot_t *, uint32_t event);
 void cuda_flush_output(backend_slot_t *);
 
-/* drain.c. The two operations go before and after a launch that has a progress word. */
+/* launch.c */
+kedge_status cuda_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
+kedge_status cuda_build_replay(backend_slot_t *, const launch_request_t *, kedge_error *);
+/* Makes the stream wait for the fences and the earlier run that the whole segment follows. */
+void issuer_wait_to_enter(issuer_t *, const cuda_stream_t *);
+
+/* replay.c */
+bool replay_launch(issuer_t *); /* Returns false if nothing was launched, and the segment must go on streams. */
+void replay_build_ahead(issuer_t *);
+void replay_discard(cuda_scope_t *, cuda_segment_t *);
+
+/* graph_builder.c */
+bool graph_build(issuer_t *); /* Sets the segment's `graph`, `exec` and `patchables`. */
+
+/* enqueue.c: calls of an enqueue node's function. */
+void enqueue_on_stream(issuer_t *, const launch_t *);
+CUgraph enqueue_capture(issuer_t *, const launch_t *); /* NULL if the node failed, or did what a capture forbids */
+
+/* captures.c: whether two captures differ in nothing that a patch would leave as it was. */
+bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);
+
+/* tables.c: the records that batches and indirect variants read from device memory. */
+void tables_upload_batches(cuda_scope_t *, const cuda_slot_t *, const run_inputs_t *, memory_id_t device);
+void tables_upload_fixed(issuer_t *);
+void tables_upload_varying(issuer_t *, const cuda_stream_t *); /* those whose records differ from the last run's */
+
+/* synchronize.c. The two lists of operations go before and after a launch that has a progress word. */
 typedef struct {
   CUstreamBatchMemOpParams items[3];
   unsigned count;
@@ -90,29 +131,10 @@ memory_operations_t progress_before(const cuda_slot_t *, const launch_t *);
 memory_operations_t progress_after(const cuda_slot_t *, const launch_t *);
 kedge_status cuda_synchronize(backend_t *, backend_slot_t *, const launch_request_t *, kedge_error *);
 
-/* capture.c. A capture gives NULL if the node failed, or did what a capture forbids. */
-CUgraph capture_enqueue(issuer_t *, const launch_t *);
-/* Whether the two differ in nothing that a patch would leave as it was. */
-bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);
-
-/* launch.c */
-kedge_status cuda_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
-void issuer_describe(issuer_t *, const operation_t *, cuda_work_t *);
-void issuer_wait_to_enter(issuer_t *, const cuda_stream_t *);
-/* Opens the node's stream state if need be. Returns false after failing the node. */
-bool issuer_open_state(issuer_t *, uint32_t op, const cuda_lane_t *, void **state);
-
-/* batches.c */
-kedge_status batches_upload(cuda_slot_t *, const run_inputs_t *, memory_id_t device, kedge_error *);
-void batch_describe(const cuda_slot_t *, const launch_t *, cuda_work_t *);
-
 /* timer.c */
 backend_timer_t *cuda_start_timer(backend_t *, const program_t *, op_time_t *ops);
 void cuda_read_timer(backend_timer_t *);
-void timer_stamp(issuer_t *, const launch_t *, bool ends); /* its end must come before its mark, and before any fence */
-
-/* replay.c */
-bool replay_launch(issuer_t *); /* false: nothing was launched, and the segment must go on streams */
-void replay_discard(cuda_scope_t *, cuda_segment_t *);
+/* Records a timed event before or after a launch. The one after must precede the launch's mark, and any fence. */
+void timer_stamp(issuer_t *, const launch_t *, bool ends);
 
 #endif

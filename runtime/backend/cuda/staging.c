@@ -1,13 +1,14 @@
 /* Copies between a device and pageable memory. The driver's own are slow and block whoever asks, so each worker has a
- * ring of two pinned buffers, and fills one while the device drains the other. */
+ * ring of two pinned buffers, and fills one while the device empties the other. */
 #include "backend/cuda/cuda_backend.h"
 #include "backend/host.h"
 
 #include <stdlib.h>
 
+/* A smaller buffer costs more driver calls, and a larger one takes longer to pin and overlaps less of a copy. */
 enum { LARGEST_BUFFER = 1 << 20, SMALLEST_BUFFER = 64 << 10, ALL_BUFFERS = 18 << 20 };
 
-/* A worker's way to one device. */
+/* What one worker uses to reach one device. */
 typedef struct {
   cuda_stream_t *stream;
   cuda_event_t *copied[2]; /* for each buffer */
@@ -29,7 +30,7 @@ void cuda_prepare_staging(cuda_scope_t *scope) {
   cuda_backend_t *cuda = scope->cuda;
   size_t buffers = 2 * ring_count(cuda),
          size = MIN(MAX(ALL_BUFFERS / buffers, SMALLEST_BUFFER), LARGEST_BUFFER) & ~(size_t)(SMALLEST_BUFFER - 1);
-  uv_mutex_lock(&cuda->loading);
+  mutex_lock(&cuda->staging_lock);
   cuda_staging_t *made =
       cuda->staging ? NULL : cuda_calloc(scope, 1, sizeof *made + route_count(cuda) * sizeof(route_t));
   if (made && CUDA(scope, cuMemHostAlloc, &made->pinned, buffers * size, CU_MEMHOSTALLOC_PORTABLE)) {
@@ -38,16 +39,16 @@ void cuda_prepare_staging(cuda_scope_t *scope) {
   } else {
     free(made);
   }
-  uv_mutex_unlock(&cuda->loading);
+  mutex_unlock(&cuda->staging_lock);
 }
 
 void cuda_destroy_staging(cuda_scope_t *scope) {
   cuda_backend_t *cuda = scope->cuda;
   if (!cuda->staging) return;
-  for (route_t *way = cuda->staging->routes; way < cuda->staging->routes + route_count(cuda); way++) {
-    cuda_give_stream(cuda, way->stream);
-    cuda_give_event(cuda, way->copied[0]);
-    cuda_give_event(cuda, way->copied[1]);
+  for (route_t *route = cuda->staging->routes; route < cuda->staging->routes + route_count(cuda); route++) {
+    cuda_give_stream(cuda, route->stream);
+    cuda_give_event(cuda, route->copied[0]);
+    cuda_give_event(cuda, route->copied[1]);
   }
   CUDA_ANYWAY(scope, cuMemFreeHost, cuda->staging->pinned);
   free(cuda->staging);
@@ -56,81 +57,88 @@ void cuda_destroy_staging(cuda_scope_t *scope) {
 /* One copy, cut into parts that each fit a buffer. Part i uses buffer i % 2. */
 typedef struct {
   cuda_scope_t *scope;
-  route_t *way;
+  route_t *route;
   char *buffers;
   size_t buffer_size;
   region_t device, host;
   size_t width, height, across, count;
 } staged_copy_t;
 
-static region_t part_of(const staged_copy_t *trip, region_t whole, size_t i) {
-  size_t x = i % trip->across * trip->width, y = i / trip->across * trip->height;
-  return (region_t){whole.data + y * whole.pitch + x, MIN(trip->width, whole.row_bytes - x),
-                    MIN(trip->height, whole.rows - y), whole.pitch, whole.memory};
+static region_t part_of(const staged_copy_t *copy, region_t whole, size_t i) {
+  size_t x = i % copy->across * copy->width, y = i / copy->across * copy->height;
+  return (region_t){whole.data + y * whole.pitch + x, MIN(copy->width, whole.row_bytes - x),
+                    MIN(copy->height, whole.rows - y), whole.pitch, whole.memory};
 }
 
-static region_t buffer_for(const staged_copy_t *trip, size_t i) {
-  region_t part = part_of(trip, trip->host, i);
-  return (region_t){trip->buffers + i % 2 * trip->buffer_size, part.row_bytes, part.rows, part.row_bytes,
+static region_t buffer_for(const staged_copy_t *copy, size_t i) {
+  region_t part = part_of(copy, copy->host, i);
+  return (region_t){copy->buffers + i % 2 * copy->buffer_size, part.row_bytes, part.rows, part.row_bytes,
                     MEMORY_PINNED};
 }
 
-static void dispatch(const staged_copy_t *trip, size_t i, region_t to, region_t from) {
+static void dispatch(const staged_copy_t *copy, size_t i, region_t to, region_t from) {
   regions_flatten(&to, &from);
-  cuda_copy_async(trip->scope, trip->way->stream, to, from);
-  cuda_record(trip->scope, trip->way->copied[i % 2], trip->way->stream);
+  cuda_copy_async(copy->scope, copy->route->stream, to, from);
+  cuda_record(copy->scope, copy->route->copied[i % 2], copy->route->stream);
 }
 
-static bool arrived(const staged_copy_t *trip, size_t i) {
-  return CUDA(trip->scope, cuEventSynchronize, trip->way->copied[i % 2]->handle);
+static bool arrived(const staged_copy_t *copy, size_t i) {
+  return CUDA(copy->scope, cuEventSynchronize, copy->route->copied[i % 2]->handle);
 }
 
-static void upload(const staged_copy_t *trip) {
-  for (size_t i = 0; i < trip->count && (i < 2 || arrived(trip, i)); i++) {
-    host_copy(buffer_for(trip, i), part_of(trip, trip->host, i));
-    dispatch(trip, i, part_of(trip, trip->device, i), buffer_for(trip, i));
+static void upload(const staged_copy_t *copy) {
+  for (size_t i = 0; i < copy->count && (i < 2 || arrived(copy, i)); i++) {
+    host_copy(buffer_for(copy, i), part_of(copy, copy->host, i));
+    dispatch(copy, i, part_of(copy, copy->device, i), buffer_for(copy, i));
   }
-  arrived(trip, trip->count - 1);
+  arrived(copy, copy->count - 1);
 }
 
-static void download(const staged_copy_t *trip) {
-  for (size_t i = 0; i <= trip->count; i++) {
-    if (i < trip->count) dispatch(trip, i, buffer_for(trip, i), part_of(trip, trip->device, i));
-    if (i && arrived(trip, i - 1)) host_copy(part_of(trip, trip->host, i - 1), buffer_for(trip, i - 1));
+static void download(const staged_copy_t *copy) {
+  for (size_t i = 0; i <= copy->count; i++) {
+    if (i < copy->count) dispatch(copy, i, buffer_for(copy, i), part_of(copy, copy->device, i));
+    if (i && arrived(copy, i - 1)) host_copy(part_of(copy, copy->host, i - 1), buffer_for(copy, i - 1));
   }
 }
 
-static kedge_status copy_by_ring(backend_t *base, int ring, region_t to, region_t from, kedge_error *error) {
-  cuda_staging_t *staging = cuda_of(base)->staging;
-  bool up = memory_is_device(to.memory);
-  int device = up ? to.memory : from.memory;
-  cuda_scope_t scope = cuda_enter(cuda_of(base), device);
-  route_t *way = &staging->routes[ring * base->machine.device_count + device];
-  if (!way->stream) way->stream = cuda_take_stream(&scope, device, true);
+static void copy_by_ring(cuda_scope_t *scope, int ring, region_t to, region_t from) {
+  if (scope->result) return;
+  cuda_staging_t *staging = scope->cuda->staging;
+  bool is_upload = memory_is_device(to.memory);
+  int device = is_upload ? to.memory : from.memory;
+  route_t *route = &staging->routes[ring * scope->cuda->base.machine.device_count + device];
+  if (!route->stream) route->stream = cuda_take_stream(scope, device, true);
   for (int i = 0; i < 2; i++)
-    if (!way->copied[i]) way->copied[i] = cuda_take_event(&scope, device);
-  if (scope.result) return cuda_leave(&scope, error);
+    if (!route->copied[i]) route->copied[i] = cuda_take_event(scope, device);
+  if (scope->result) return;
 
-  staged_copy_t trip = {&scope,
-                        way,
-                        (char *)staging->pinned + 2 * (size_t)ring * staging->buffer_size,
-                        staging->buffer_size,
-                        up ? to : from,
-                        up ? from : to,
+  staged_copy_t copy = {.scope = scope,
+                        .route = route,
+                        .buffers = (char *)staging->pinned + 2 * (size_t)ring * staging->buffer_size,
+                        .buffer_size = staging->buffer_size,
+                        .device = is_upload ? to : from,
+                        .host = is_upload ? from : to,
                         .width = MIN(to.row_bytes, staging->buffer_size)};
-  trip.height = MIN(to.rows, trip.buffer_size / trip.width);
-  trip.across = (to.row_bytes + trip.width - 1) / trip.width;
-  trip.count = trip.across * ((to.rows + trip.height - 1) / trip.height);
-  if (up) upload(&trip);
-  else download(&trip);
-  if (scope.result) CUDA_ANYWAY(&scope, cuStreamSynchronize, way->stream->handle); /* no part may still be on its way */
-  return cuda_leave(&scope, error);
+  copy.height = MIN(to.rows, copy.buffer_size / copy.width);
+  copy.across = (to.row_bytes + copy.width - 1) / copy.width;
+  copy.count = copy.across * ((to.rows + copy.height - 1) / copy.height);
+  if (is_upload) upload(&copy);
+  else download(&copy);
+  /* After a failure, no part may still be on its way. Parts touch only the ring, so a failed wait endangers no home. */
+  if (scope->result) CUDA_ANYWAY(scope, cuStreamSynchronize, route->stream->handle);
 }
 
 kedge_status cuda_copy(backend_t *base, int worker, region_t to, region_t from, kedge_error *error) {
-  if (worker != ANY_THREAD) return copy_by_ring(base, worker, to, from, error);
-  uv_mutex_lock(&cuda_of(base)->loading);
-  kedge_status status = copy_by_ring(base, cuda_of(base)->workers, to, from, error);
-  uv_mutex_unlock(&cuda_of(base)->loading);
-  return status;
+  cuda_scope_t scope = cuda_enter(cuda_of(base), memory_is_device(to.memory) ? to.memory : from.memory);
+  copy_by_ring(&scope, worker, to, from);
+  return cuda_leave(&scope, error);
+}
+
+/* The ring after the workers' own is shared by every other thread. */
+void cuda_upload(cuda_scope_t *scope, int device, void *to, const void *from, size_t bytes) {
+  cuda_prepare_staging(scope);
+  mutex_lock(&scope->cuda->staging_lock);
+  copy_by_ring(scope, scope->cuda->workers, region_of_bytes(to, bytes, (memory_id_t)device),
+               region_of_bytes(from, bytes, MEMORY_PAGEABLE));
+  mutex_unlock(&scope->cuda->staging_lock);
 }

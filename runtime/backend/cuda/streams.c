@@ -6,10 +6,10 @@
 static cuda_event_t *take_event(cuda_scope_t *scope, int device, bool timed) {
   cuda_backend_t *cuda = scope->cuda;
   if (scope->result) return NULL;
-  uv_mutex_lock(&cuda->lock);
+  mutex_lock(&cuda->lock);
   cuda_event_t *event = cuda->devices[device].spare_events[timed];
   if (event) cuda->devices[device].spare_events[timed] = event->next;
-  uv_mutex_unlock(&cuda->lock);
+  mutex_unlock(&cuda->lock);
   if (event) return event;
 
   cuda_use(scope, device);
@@ -29,19 +29,19 @@ void cuda_give_event(cuda_backend_t *cuda, cuda_event_t *event) {
   if (!event) return;
   atomic_store(&event->recorded, false);
   event->done_flag = NULL;
-  uv_mutex_lock(&cuda->lock);
+  mutex_lock(&cuda->lock);
   event->next = cuda->devices[event->device].spare_events[event->timed];
   cuda->devices[event->device].spare_events[event->timed] = event;
-  uv_mutex_unlock(&cuda->lock);
+  mutex_unlock(&cuda->lock);
 }
 
 cuda_stream_t *cuda_take_stream(cuda_scope_t *scope, int device, bool high_priority) {
   cuda_backend_t *cuda = scope->cuda;
   if (scope->result) return NULL;
-  uv_mutex_lock(&cuda->lock);
+  mutex_lock(&cuda->lock);
   cuda_stream_t *stream = cuda->devices[device].spare_streams[high_priority];
   if (stream) cuda->devices[device].spare_streams[high_priority] = stream->next;
-  uv_mutex_unlock(&cuda->lock);
+  mutex_unlock(&cuda->lock);
   if (stream) return stream;
 
   cuda_use(scope, device);
@@ -60,10 +60,10 @@ cuda_stream_t *cuda_take_stream(cuda_scope_t *scope, int device, bool high_prior
 
 void cuda_give_stream(cuda_backend_t *cuda, cuda_stream_t *stream) {
   if (!stream) return;
-  uv_mutex_lock(&cuda->lock);
+  mutex_lock(&cuda->lock);
   stream->next = cuda->devices[stream->device].spare_streams[stream->high_priority];
   cuda->devices[stream->device].spare_streams[stream->high_priority] = stream;
-  uv_mutex_unlock(&cuda->lock);
+  mutex_unlock(&cuda->lock);
 }
 
 void cuda_destroy_spares(cuda_scope_t *scope, int device) {

@@ -71,13 +71,13 @@ static void halt_writers(const cuda_slot_t *slot) {
 
 /* Every step and run of the slot comes here. The first does the waiting, and the others wait for it. */
 static void stop_after_fault(cuda_slot_t *slot) {
-  uv_mutex_lock(&slot->stopping);
+  mutex_lock(&slot->stopping);
   if (!slot->stopped) {
     poll_lanes(slot);
     halt_writers(slot);
   }
   slot->stopped = true;
-  uv_mutex_unlock(&slot->stopping);
+  mutex_unlock(&slot->stopping);
 }
 
 /* After any other failure ------------------------------------------------------------------------------------------ */
@@ -90,12 +90,12 @@ static void wait_for_event(cuda_scope_t *scope, cuda_event_t *event) {
 /* Synchronizing the context would also wait for the host's own streams, and end its captures. */
 static void wait_for_lanes(cuda_scope_t *scope, cuda_slot_t *slot) {
   if (scope->result) return;
-  uv_mutex_lock(&slot->libraries); /* A stream that is being captured cannot be synchronized. */
+  mutex_lock(&slot->library_lanes); /* A stream that is being captured cannot be synchronized. */
   for (uint32_t i = 0; i < slot->program->lanes.count; i++) {
     cuda_use(scope, slot->lanes[i].stream->device);
     (void)CUDA(scope, cuStreamSynchronize, slot->lanes[i].stream->handle);
   }
-  uv_mutex_unlock(&slot->libraries);
+  mutex_unlock(&slot->library_lanes);
 }
 
 static kedge_status try_waiting(cuda_backend_t *cuda, cuda_slot_t *slot, const launch_request_t *request,

@@ -33,11 +33,11 @@ static void release(cuda_backend_t *cuda, cuda_event_t *event) { fence_release(&
 
 static cuda_event_t *take_reference(cuda_scope_t *scope, memory_id_t device) {
   cuda_backend_t *cuda = scope->cuda;
-  uv_mutex_lock(&cuda->lock);
+  mutex_lock(&cuda->lock);
   cuda_event_t *reference = cuda->devices[device].reference;
   bool recent = reference && uv_hrtime() < atomic_load(&reference->not_before) + REFERENCE_LIFE_NS;
   if (recent) fence_retain(&reference->base);
-  uv_mutex_unlock(&cuda->lock);
+  mutex_unlock(&cuda->lock);
   if (recent) return reference;
 
   cuda_stream_t *idle = cuda_take_stream(scope, device, false);
@@ -45,10 +45,10 @@ static cuda_event_t *take_reference(cuda_scope_t *scope, memory_id_t device) {
   cuda_give_stream(cuda, idle);
   if (!reference) return NULL;
   fence_retain(&reference->base);
-  uv_mutex_lock(&cuda->lock);
+  mutex_lock(&cuda->lock);
   cuda_event_t *old = cuda->devices[device].reference;
   cuda->devices[device].reference = reference;
-  uv_mutex_unlock(&cuda->lock);
+  mutex_unlock(&cuda->lock);
   release(cuda, old);
   return reference;
 }

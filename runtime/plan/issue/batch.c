@@ -2,7 +2,7 @@
  *
  * Nodes are merged if they have the same segment, device, level and block shape. Equal levels mean that neither follows
  * the other. The same callbacks must also follow them, so that no callback waits for more work than it did before. */
-#include "plan/issue/callback_sets.h"
+#include "plan/issue/dependent_callbacks.h"
 #include "plan/issue/issue.h"
 #include "plan/tuning.h"
 
@@ -17,38 +17,6 @@ typedef struct {
   ARRAY(batch_t) batches;
   hash_table_t table;
 } batching_t;
-
-/* Where workers run enqueue nodes, those count as callbacks. */
-static bool is_callback(const planner_t *planner, const operation_t *op) {
-  return op->kind == OP_CALLBACK || (op->kind == OP_ENQUEUE && planner->machine->enqueues_on_host);
-}
-
-static const callback_set_t *find_dependent_callbacks(planner_t *planner) {
-  const program_t *program = planner->program;
-  callback_set_t *dependents = SCRATCH(planner, callback_set_t, program->ops.count);
-  uint32_t count = 0;
-  FOR_EACH (op, program->ops)
-    if (is_callback(planner, op)) count++;
-  if (!count) return dependents;
-  callback_sets_t sets;
-  size_t graph_size = (size_t)program->ops.count + program->edges.count;
-  callback_sets_init(&sets, &planner->scratch, count, UNION_STEPS_PER_ITEM * graph_size + UNION_STEPS_BASE);
-  for (uint32_t position = program->order.count; position--;) {
-    uint32_t index = program->order.items[position];
-    const operation_t *op = planner_op(planner, index);
-    if (!op->edges.count) continue;
-    callback_set_t passed_on = dependents[index];
-    if (is_callback(planner, op)) {
-      count--; /* This numbers the callbacks in the program's order. */
-      passed_on = callback_sets_add(&sets, passed_on, count);
-    }
-    FOR_RANGE (i, op->edges) {
-      callback_set_t *earlier = &dependents[planner_edge(planner, i)->from];
-      *earlier = callback_sets_unite(&sets, *earlier, passed_on);
-    }
-  }
-  return dependents;
-}
 
 /* A batch's arguments lie in a table that is written once, so they must be the same in every run. A replica
  * that can shift is allowed, since it seldom does. A run that shifts it launches the members one by one. */
@@ -101,7 +69,7 @@ void pass_batch(planner_t *planner) {
   if (!any_batched_entry || program->guarded) return;
 
   bool merged = false;
-  batching_t batching = {.planner = planner, .dependent_callbacks = find_dependent_callbacks(planner)};
+  batching_t batching = {.planner = planner, .dependent_callbacks = find_dependent_callbacks(program, planner->machine, &planner->scratch)};
   FOR_EACH (index, program->order) {
     operation_t *op = planner_op(planner, *index);
     if (op->segment == NONE) continue;

@@ -14,7 +14,7 @@ static void expect_counting(int first, const int *values, size_t count) {
 Test(layout, of_the_public_structs) {
   PIN(kedge_node, 8, AT(graph, 0), AT(index, 4));
   PIN(kedge_error, 528, AT(status, 0), AT(code, 4), AT(node, 8), AT(message, 16));
-  PIN(kedge_runtime_desc, 48, AT(struct_size, 0), AT(backend, 4), AT(ordinals, 8), AT(device_count, 16),
+  PIN(kedge_runtime_desc, 56, AT(struct_size, 0), AT(backend, 4), AT(ordinals, 8), AT(device_count, 16),
       AT(workers, 20), AT(spin_us, 24), AT(check, 28), AT(shuffle_seed, 32), AT(only_device, 40));
   PIN(kedge_device_info, 568, AT(struct_size, 0), AT(backend, 4), AT(name, 8), AT(note, 264), AT(ordinal, 520),
       AT(capability_major, 524), AT(capability_minor, 528), AT(multiprocessors, 532), AT(driver_version, 536),

@@ -1,34 +1,7 @@
-/* Captures what an enqueue node's function puts on its stream, and tells whether a replay can be patched with that. */
+/* Tells whether a replay can be patched with a new capture of an enqueue node's work. */
 #include "backend/cuda/slot.h"
 
 #include <stdlib.h>
-
-CUgraph capture_enqueue(issuer_t *state, const launch_t *captured) {
-  const launch_request_t *request = state->request;
-  cuda_scope_t *scope = &state->scope;
-  const cuda_lane_t *lane = &state->slot->lanes[captured->lane];
-  uint32_t op = launch_member(state->program, captured, 0);
-  void *stream_state;
-  if (scope->result || !issuer_open_state(state, op, lane, &stream_state) ||
-      !CUDA(scope, cuStreamBeginCapture, lane->stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED))
-    return NULL;
-  kedge_error error;
-  kedge_status status = request->enqueue(request->run, op, lane->stream->handle, stream_state, &error);
-  cuda_resume(scope);
-
-  /* A call that a capture forbids also fails the function, but is not the node's failure: it may work on a stream. */
-  CUgraph graph = NULL;
-  if (!cuda_note(scope, scope->cuda->driver.cuStreamEndCapture(lane->stream->handle, &graph), "cuStreamEndCapture")) {
-    state->obstacle = "did what a capture forbids, such as synchronizing: clear its `replayable`";
-    return NULL;
-  }
-  if (!status) return graph;
-  request->fail(request->run, op, &error);
-  CUDA_ANYWAY(scope, cuGraphDestroy, graph);
-  return NULL;
-}
-
-/* Comparing captures ----------------------------------------------------------------------------------------------- */
 
 static bool attributes_alike(cuda_scope_t *scope, CUgraphNode built, CUgraphNode fresh) {
   static const CUlaunchAttributeID ATTRIBUTES[] = {CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
