@@ -83,7 +83,7 @@ class RuntimeDesc(Desc):
     _fields_ = [SIZE, ("backend", c_int), ("ordinals", POINTER(c_int)),
                 *fields(c_int, "device_count workers spin_us"),
                 ("check", c_bool), ("shuffle_seed", c_uint64),
-                ("only_device", c_int), ("padding_", c_int),
+                ("only_device", c_int), ("(padding)", c_int),
                 ("no_rewrite", c_bool)]
 
 

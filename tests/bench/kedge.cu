@@ -42,6 +42,17 @@ figures time_plan(Workload &work, const owned_graph &graph, repeats wanted, Run 
   return time_runs(work, create_plan(runtime(), graph), wanted, run);
 }
 
+/* The same for a plan that is prepared first. It also gives the time that preparing took. */
+template <class Workload, class Run = plan_runner>
+figures time_prepared_plan(Workload &work, const owned_graph &graph, Run run = run_plan) {
+  const owned_plan plan = create_plan(runtime(), graph);
+  kedge_error error;
+  const double prepare_us = elapsed_us([&] { require(kedge_plan_prepare(plan.get(), &error), error); });
+  figures measured = time_runs(work, plan, REPLAYED, run);
+  measured.further["prepare_us"] = prepare_us;
+  return measured;
+}
+
 /* Patterns ------------------------------------------------------------------------------------------------------- */
 
 /* A __global__ function has no CPU entry. */
@@ -72,6 +83,11 @@ owned_graph graph_of(const task_grid &grid, const kedge_kernel *kernel) {
 template <plan_runner Run> figures pattern_warm(const pattern_spec &spec) {
   task_grid grid(spec, device());
   return time_plan(grid, graph_of(grid, unmodified_cell()), REPLAYED, Run);
+}
+
+figures pattern_prepared(const pattern_spec &spec) {
+  task_grid grid(spec, device());
+  return time_prepared_plan(grid, graph_of(grid, unmodified_cell()));
 }
 
 figures pattern_batched(const pattern_spec &spec) {
@@ -116,6 +132,12 @@ figures application(const application_spec &spec) {
   sequence_work work = application_work(spec);
   auto run = [&](const owned_plan &plan) { run_with_parameters(plan, work.data.parameters); };
   return time_plan(work, graph_of(work), REPLAYED, run);
+}
+
+figures application_prepared(const application_spec &spec) {
+  sequence_work work = application_work(spec);
+  auto run = [&](const owned_plan &plan) { run_with_parameters(plan, work.data.parameters); };
+  return time_prepared_plan(work, graph_of(work), run);
 }
 
 int counter_callback(kedge_task *task) {
@@ -187,6 +209,10 @@ figures cholesky(const cholesky_spec &spec) {
 
 int main(int argc, char **argv) {
   std::vector<row> rows;
+  /* The other rows launch on several streams, after which the driver replays some graphs more slowly. A prepared plan
+   * need not do that, so these rows come first, as those of the hand-built graphs do in their program. */
+  for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "kedge-prepared", pattern_prepared);
+  for (const application_spec &spec : application_specs()) add_row(rows, spec, "kedge-prepared", application_prepared);
   for (const pattern_spec &spec : pattern_specs()) {
     add_row(rows, spec, "kedge", pattern_warm<run_plan>);
     if (!spec.task_us) add_row(rows, spec, "kedge-batched", pattern_batched);

@@ -10,7 +10,8 @@ from typing import Callable, Iterator
 from rows import Row
 
 # Each program, and the systems that are reported if it cannot start.
-PROGRAMS = {"bench-kedge": ["kedge", "kedge-batched", "kedge-first"],
+PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
+                            "kedge-first"],
             "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
             "bench-cudastf": ["cudastf"],
             "bench-taskflow": ["taskflow"],

@@ -26,6 +26,8 @@ def layout_checks(name, struct):
     c_name = "kedge_" + name.replace("Desc", "_desc").lower()
     yield f"sizeof({c_name}) == {ctypes.sizeof(struct)}"
     for field, _ in struct._fields_:
+        if field == "(padding)":
+            continue
         place, member = getattr(struct, field), field.rstrip("_")
         yield f"offsetof({c_name}, {member}) == {place.offset}"
         yield f"KEDGE_MEMBER_SIZE_({c_name}, {member}) == {place.size}"

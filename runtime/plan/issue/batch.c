@@ -69,7 +69,8 @@ void pass_batch(planner_t *planner) {
   if (!any_batched_entry || program->guarded) return;
 
   bool merged = false;
-  batching_t batching = {.planner = planner, .dependent_callbacks = find_dependent_callbacks(program, planner->machine, &planner->scratch)};
+  batching_t batching = {.planner = planner,
+                         .dependent_callbacks = find_dependent_callbacks(program, planner->machine, &planner->scratch)};
   FOR_EACH (index, program->order) {
     operation_t *op = planner_op(planner, *index);
     if (op->segment == NONE) continue;
