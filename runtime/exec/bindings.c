@@ -71,6 +71,14 @@ static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error
   return KEDGE_OK;
 }
 
+/* Sorts the run's bindings, and compares them with each other and with the plan's fixed homes. */
+static kedge_status refuse_overlaps(kedge_run *run, kedge_error *error) {
+  const declaration_t *declared = run->plan->program.declared;
+  homes_sort(run->bound);
+  kedge_status status = homes_refuse_conflict(declared, run->bound, run->bound, error);
+  return status ? status : homes_refuse_conflict(declared, run->bound, run->plan->homes, error);
+}
+
 kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
   const kedge_plan *plan = run->plan;
   const declaration_t *declared = plan->program.declared;
@@ -88,11 +96,7 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
       status = REFUSE("%s has no binding: give each external buffer a home in `bindings`",
                       buffer_label(declared, plan->externals.items[i]).text);
   if (!status && plan->program.cramped) status = check_room_to_shift(run, error);
-  if (status) return status;
-
-  homes_sort(run->bound);
-  status = homes_refuse_conflict(declared, run->bound, run->bound, error);
-  if (!status) status = homes_refuse_conflict(declared, run->bound, plan->homes, error);
+  if (!status && run->bound.count) status = refuse_overlaps(run, error);
   if (status) return status;
   return homes_check_again(plan->runtime, declared, plan->usages, plan->homes, &run->fixed_allocations, error);
 }

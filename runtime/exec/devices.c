@@ -4,17 +4,18 @@
 
 int kedge_device_count(const kedge_runtime *runtime) { return runtime ? runtime->backend->machine.device_count : 0; }
 
-kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place place, kedge_device_info *info,
+kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place device_place, kedge_device_info *info,
                                    kedge_error *error) {
   DEFER_CANCELLATION();
   kedge_status status = runtime_check(runtime, error);
   if (status) return status;
-  if (!place_is_device(place))
+  if (!place_is_device(device_place))
     return error_set(error, KEDGE_ERROR_INVALID,
-                     "kedge_device_describe: place %d is no device: write KEDGE_DEVICE(index)", place);
-  if (place_check(place, kedge_device_count(runtime), "kedge_device_describe", error)) return KEDGE_ERROR_INVALID;
+                     "kedge_device_describe: place %d is no device: write KEDGE_DEVICE(index)", device_place);
+  if (place_check(device_place, kedge_device_count(runtime), "kedge_device_describe", error))
+    return KEDGE_ERROR_INVALID;
   backend_t *backend = runtime->backend;
-  memory_id_t device = memory_of_place(place);
+  memory_id_t device = memory_of_place(device_place);
   kedge_device_info facts = {.backend = backend->kind, .peers = backend->machine.devices[device].peers};
   memcpy(facts.note, runtime->note, sizeof facts.note);
   status = backend->ops->describe(backend, device, &facts, error);
@@ -23,22 +24,22 @@ kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place pla
   return desc_write(info, &facts, DESC_TYPE(kedge_device_info), error);
 }
 
-kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes, void **result, kedge_error *error) {
+kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes, void **memory, kedge_error *error) {
   DEFER_CANCELLATION();
-  if (!result)
+  if (!memory)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_alloc has nowhere to put the pointer: its fourth argument is NULL");
-  *result = NULL;
+  *memory = NULL;
   kedge_status status = runtime_refusal(runtime, error);
   if (!status) status = place_check(place, kedge_device_count(runtime), "kedge_alloc", error);
   if (!status && bytes)
-    status = pool_take(&runtime->pool, memory_of_place(place ? place : KEDGE_PINNED), bytes, result, error);
+    status = pool_take(&runtime->pool, memory_of_place(place ? place : KEDGE_PINNED), bytes, memory, error);
   return status ? status : error_clear(error);
 }
 
-void kedge_free(kedge_runtime *runtime, void *block) {
+void kedge_free(kedge_runtime *runtime, void *memory) {
   DEFER_CANCELLATION();
-  if (!block || runtime_check(runtime, NULL)) return;
-  pool_give_back(&runtime->pool, block);
+  if (!memory || runtime_check(runtime, NULL)) return;
+  pool_give_back(&runtime->pool, memory);
   runtime_trim_pool(runtime);
 }

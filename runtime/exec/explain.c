@@ -4,22 +4,22 @@
 #include "inspect/dot.h"
 #include "inspect/report.h"
 
-static kedge_status check_call(const kedge_plan *plan, const char *noun, const FILE *out, kedge_error *error) {
-  if (!plan || !out) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", plan ? "file" : noun);
+static kedge_status check_call(const kedge_plan *plan, const char *noun, const FILE *file, kedge_error *error) {
+  if (!plan || !file) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", plan ? "file" : noun);
   return runtime_check(plan->runtime, error);
 }
 
-kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *out, kedge_error *error) {
+kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *file, kedge_error *error) {
   DEFER_CANCELLATION();
-  kedge_status status = check_call(plan, "plan", out, error);
+  kedge_status status = check_call(plan, "plan", file, error);
   if (status) return status;
   blocked_signals_t blocked = write_signals_block();
-  status = dot_write(&plan->program, out, error);
-  write_signals_restore(&blocked, ferror(out));
+  status = dot_write(&plan->program, file, error);
+  write_signals_restore(&blocked, ferror(file));
   return status;
 }
 
-static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) {
+static kedge_status write_report(kedge_run *run, FILE *file, kedge_error *error) {
   snapshot_t chain = {0};
   kedge_error result;
   mutex_lock(&run->plan->runtime->lock);
@@ -31,32 +31,32 @@ static kedge_status write_report(kedge_run *run, FILE *out, kedge_error *error) 
   if (!complete) return error_no_memory(error);
 
   /* A drained run has done its work, but may still wait to end. */
-  kedge_status status = chain.length ? snapshot_write(&chain, out, error) : KEDGE_OK;
+  kedge_status status = chain.length ? snapshot_write(&chain, file, error) : KEDGE_OK;
   if (status || state < RUN_DRAINED) return status;
-  status = run->timeline ? report_write(run->timeline, out, error)
-                         : report_write_untraced(&run->plan->program, run->sequence, &result, out, error);
-  return status ? status : replay_failures_write(&failures, &run->plan->program, out, error);
+  status = run->timeline ? report_write(run->timeline, file, error)
+                         : report_write_untraced(&run->plan->program, run->sequence, &result, file, error);
+  return status ? status : replay_failures_write(&failures, &run->plan->program, file, error);
 }
 
-kedge_status kedge_run_write_report(const kedge_run *run, FILE *out, kedge_error *error) {
+kedge_status kedge_run_write_report(const kedge_run *run, FILE *file, kedge_error *error) {
   DEFER_CANCELLATION();
-  if (!run) return check_call(NULL, "run", out, error);
-  kedge_status status = check_call(run->plan, "run", out, error);
+  if (!run) return check_call(NULL, "run", file, error);
+  kedge_status status = check_call(run->plan, "run", file, error);
   if (status) return status;
   blocked_signals_t blocked = write_signals_block();
-  status = write_report((kedge_run *)run, out, error);
-  write_signals_restore(&blocked, ferror(out));
+  status = write_report((kedge_run *)run, file, error);
+  write_signals_restore(&blocked, ferror(file));
   return status;
 }
 
-kedge_status kedge_run_write_trace(const kedge_run *run, FILE *out, kedge_error *error) {
+kedge_status kedge_run_write_trace(const kedge_run *run, FILE *file, kedge_error *error) {
   DEFER_CANCELLATION();
-  if (!run || !out) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", run ? "file" : "run");
+  if (!run || !file) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", run ? "file" : "run");
   kedge_status status = runtime_check(run->plan->runtime, error);
   if (status) return status;
   if (!run->timeline)
     return error_set(error, KEDGE_ERROR_INVALID, "the run was not traced: submit it with `trace`, or set KEDGE_TRACE");
   if (run_state(run) < RUN_DRAINED)
     return error_set(error, KEDGE_ERROR_INVALID, "the run has not ended: wait for it, or write its trace in on_done");
-  return trace_write(run->timeline, run->plan->runtime->process, out, error);
+  return trace_write(run->timeline, run->plan->runtime->process, file, error);
 }

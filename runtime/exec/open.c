@@ -99,12 +99,12 @@ static void stop_runtime(kedge_runtime *runtime) {
   runtime_release(runtime);
 }
 
-kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **result, kedge_error *error) {
+kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **runtime_out, kedge_error *error) {
   DEFER_CANCELLATION();
-  if (!result)
+  if (!runtime_out)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_runtime_open has nowhere to put the runtime: its second argument is NULL");
-  *result = NULL;
+  *runtime_out = NULL;
   runtime_options_t options;
   kedge_status status = options_read(&options, desc, error);
   if (status) return status;
@@ -116,7 +116,7 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
     stop_runtime(runtime);
     return status;
   }
-  *result = runtime;
+  *runtime_out = runtime;
   return error_clear(error);
 }
 

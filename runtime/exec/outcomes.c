@@ -68,8 +68,8 @@ static bool outranks(error_rank_t rank, uint32_t node, const kedge_run *run) {
   return rank > run->error_rank;
 }
 
-void run_fail(void *context, uint32_t op, const kedge_error *cause) {
-  kedge_run *run = context;
+void run_fail(void *run_context, uint32_t op, const kedge_error *cause) {
+  kedge_run *run = run_context;
   const program_t *program = &run->plan->program;
   uint32_t node = program->ops.items[op].node;
   set_outcome(run, op, OUTCOME_FAILED);

@@ -90,9 +90,9 @@ void pending_begin(task_t *task, thread_context_t *thread) {
 }
 
 /* The caller may be any thread, even one that must not call CUDA, so a worker does the rest. */
-void kedge_task_finish(kedge_task *handle, int result) {
-  if (!handle) return;
-  task_t *task = task_of_handle(handle);
+void kedge_task_finish(kedge_task *public_task, int result) {
+  if (!public_task) return;
+  task_t *task = task_of_handle(public_task);
   kedge_runtime *runtime = task->run->plan->runtime;
   if (runtime_check(runtime, NULL)) return;
   if (atomic_exchange(&task->finished, true)) return;

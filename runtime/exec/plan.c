@@ -122,12 +122,12 @@ static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *give
 }
 
 kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
-                               kedge_plan **result, kedge_error *error) {
+                               kedge_plan **plan_out, kedge_error *error) {
   DEFER_CANCELLATION();
-  if (!result)
+  if (!plan_out)
     return error_set(error, KEDGE_ERROR_INVALID,
                      "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
-  *result = NULL;
+  *plan_out = NULL;
   builder_t state = {.graph = graph};
   kedge_status status = runtime_refusal(runtime, error);
   if (!status) status = kedge_graph_status(graph, error);
@@ -158,7 +158,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     plan_free(plan);
     return status;
   }
-  *result = plan;
+  *plan_out = plan;
   return error_clear(error);
 }
 
@@ -195,7 +195,7 @@ void kedge_plan_destroy(kedge_plan *plan) {
   if (last) plan_free(plan);
 }
 
-void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *result) {
+void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info_out) {
   kedge_plan_info info = {0};
   if (plan) {
     const preparation_t *preparation = plan->preparation;
@@ -204,5 +204,5 @@ void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *result) {
     info.segments_streamed = atomic_load(&((kedge_plan *)plan)->segments_streamed);
     info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
   }
-  desc_write(result, &info, DESC_TYPE(kedge_plan_info), NULL);
+  desc_write(info_out, &info, DESC_TYPE(kedge_plan_info), NULL);
 }

@@ -31,15 +31,16 @@ static void note_replay_failure(void *run, uint32_t segment, const char *reason)
   mutex_unlock(&plan->runtime->lock);
 }
 
-kedge_status segment_launch(kedge_run *run, uint32_t index, kedge_error *error) {
+kedge_status segment_launch(kedge_run *run, uint32_t segment_index, kedge_error *error) {
   assert(mutex_none_held_from(&run->plan->runtime->lock));
   kedge_plan *plan = run->plan;
-  const segment_t *segment = &plan->program.segments.items[index];
-  launch_request_t request = request_order(run, index);
+  const segment_t *segment = &plan->program.segments.items[segment_index];
+  launch_request_t request = request_order(run, segment_index);
   request.replay = run->replays && !segment->alone && !skips_any(run, segment);
   if (request.replay && segment->shifts && run->slot->shifted) {
     request.replay = false;
-    note_replay_failure(run, index, "a binding's alignment moved the data of a batch: align bindings to 256 bytes");
+    note_replay_failure(run, segment_index,
+                        "a binding's alignment moved the data of a batch: align bindings to 256 bytes");
   }
   request.inputs = run_inputs_of(run);
   request.fixed_allocations = run->fixed_allocations;

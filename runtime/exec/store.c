@@ -56,15 +56,16 @@ static kedge_status allocate_shards(kedge_store *store, const char *subject, ked
   return KEDGE_OK;
 }
 
-kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *given, kedge_store **result,
+kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *given_desc, kedge_store **store_out,
                                 kedge_error *error) {
   DEFER_CANCELLATION();
-  if (result) *result = NULL;
-  if (!given || !result)
-    return error_set(error, KEDGE_ERROR_INVALID, "kedge_store_create: its %s is NULL", given ? "result" : "descriptor");
+  if (store_out) *store_out = NULL;
+  if (!given_desc || !store_out)
+    return error_set(error, KEDGE_ERROR_INVALID, "kedge_store_create: its %s is NULL",
+                     given_desc ? "result" : "descriptor");
   kedge_store_desc desc;
   kedge_status status = runtime_refusal(runtime, error);
-  if (!status) status = desc_read(&desc, given, DESC_TYPE(kedge_store_desc), error);
+  if (!status) status = desc_read(&desc, given_desc, DESC_TYPE(kedge_store_desc), error);
   if (status) return status;
   label_t subject = label_of("store", desc.name, 0);
   buffer_decl_t shape = {.element_size = desc.element_size, .count = desc.count, .rows = desc.rows};
@@ -90,14 +91,14 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
   divide_into_shards(store, desc.devices ? desc.devices : all, desc.halo);
   status = store->name ? allocate_shards(store, subject.text, error) : error_no_memory(error);
   if (status) store_release(store);
-  else *result = store;
+  else *store_out = store;
   return status ? status : error_clear(error);
 }
 
-void kedge_store_shard(const kedge_store *store, kedge_place place, size_t *first, size_t *count) {
+void kedge_store_shard(const kedge_store *store, kedge_place device, size_t *first, size_t *count) {
   rect_t area = {0};
   for (uint32_t i = 0; store && i < store->shard_count; i++)
-    if (store->shards[i].device == memory_of_place(place))
+    if (store->shards[i].device == memory_of_place(device))
       area = store->replicated ? store->shards[i].stored : store->shards[i].owned;
   bool rows = store && by_rows(store);
   if (first) *first = rows ? area.y0 : area.x0;

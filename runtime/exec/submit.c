@@ -5,7 +5,7 @@
 #include "exec/wait.h"
 
 /* Hands a complete run to its plan, and does as much of its work as this thread may. */
-static kedge_status queue_run(kedge_run *run, kedge_run **result, kedge_error *error) {
+static kedge_status queue_run(kedge_run *run, kedge_run **run_out, kedge_error *error) {
   kedge_plan *plan = run->plan;
   kedge_runtime *runtime = plan->runtime;
   thread_context_t thread = workers_new_context(&runtime->workers, THREAD_SUBMITTER);
@@ -15,8 +15,8 @@ static kedge_status queue_run(kedge_run *run, kedge_run **result, kedge_error *e
     status = error_set(error, KEDGE_ERROR_LIMIT, "the plan has %d runs queued, which is the limit: wait for some",
                        MAX_QUEUED);
   if (!status) {
-    run->references = result ? 2 : 1;
-    if (result) *result = run;
+    run->references = run_out ? 2 : 1;
+    if (run_out) *run_out = run;
     run_accept(run, &thread);
   }
   runtime_retain(runtime); /* The run may end, and its on_done destroy the plan, before this returns. */
@@ -44,14 +44,15 @@ static inline __attribute__((always_inline)) void prefetch_plan(const kedge_plan
   __builtin_prefetch(plan->slots.items[0].steps);
 }
 
-kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, kedge_run **result, kedge_error *error) {
+kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given_desc, kedge_run **run_out,
+                               kedge_error *error) {
   DEFER_CANCELLATION();
-  if (result) *result = NULL;
+  if (run_out) *run_out = NULL;
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
   prefetch_plan(plan);
   kedge_run_desc desc;
   kedge_status status = runtime_check(plan->runtime, error);
-  if (!status) status = desc_read(&desc, given, DESC_TYPE(kedge_run_desc), error);
+  if (!status) status = desc_read(&desc, given_desc, DESC_TYPE(kedge_run_desc), error);
   if (status) return status;
   kedge_run *run = run_new(plan);
   if (!run) return error_no_memory(error);
@@ -64,7 +65,7 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given, ke
   }
   if (!status) status = run_bind(run, &desc, error);
   if (!status) status = run_follow_streams(run, &desc, error);
-  if (!status) status = queue_run(run, result, error);
+  if (!status) status = queue_run(run, run_out, error);
   if (!status) return KEDGE_OK;
 
   run_release_fences(run);

@@ -91,8 +91,8 @@ task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *t
   return NULL;
 }
 
-kedge_status task_enqueue(void *context, uint32_t op, void *stream, void *state, kedge_error *error) {
-  kedge_run *run = context;
+kedge_status task_enqueue(void *run_context, uint32_t op, void *stream, void *state, kedge_error *error) {
+  kedge_run *run = run_context;
   task_t *task = prepare_task(run, op, false);
   task->handle.stream = stream;
   task->handle.state = state;
@@ -104,20 +104,20 @@ kedge_status task_enqueue(void *context, uint32_t op, void *stream, void *state,
   return error_of_result(task, result, error);
 }
 
-int kedge_task_fail(kedge_task *handle, const char *message) {
-  if (!handle) return 1;
-  task_t *task = task_of_handle(handle);
+int kedge_task_fail(kedge_task *public_task, const char *message) {
+  if (!public_task) return 1;
+  task_t *task = task_of_handle(public_task);
   free(task->message);
   task->message = message ? strndup(message, sizeof((kedge_error *)0)->message) : NULL;
   return 1;
 }
 
-bool kedge_task_cancelled(const kedge_task *handle) {
-  return handle && atomic_load(&task_of_handle(handle)->run->cancelled);
+bool kedge_task_cancelled(const kedge_task *public_task) {
+  return public_task && atomic_load(&task_of_handle(public_task)->run->cancelled);
 }
 
-kedge_status kedge_task_cause(const kedge_task *handle, kedge_error *error) {
-  if (!handle) return error_set(error, KEDGE_ERROR_INVALID, "the task is NULL");
-  const task_t *task = task_of_handle(handle);
+kedge_status kedge_task_cause(const kedge_task *public_task, kedge_error *error) {
+  if (!public_task) return error_set(error, KEDGE_ERROR_INVALID, "the task is NULL");
+  const task_t *task = task_of_handle(public_task);
   return task->skipped ? run_skip_cause(task->run, task->op, error) : error_clear(error);
 }

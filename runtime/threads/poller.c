@@ -170,8 +170,8 @@ static bool others_are_polling(poller_t *poller) {
 }
 
 /* A parked thread is woken even while others poll, since they may stop before the event is reached. */
-void poller_wake(void *context) {
-  poller_t *poller = context;
+void poller_wake(void *poller_context) {
+  poller_t *poller = poller_context;
   if (others_are_polling(poller) && !atomic_load(&poller->parked)) return;
   mutex_lock(&poller->lock);
   poller->woken = true;
