@@ -10,7 +10,8 @@
 
 typedef struct {
   backend_t *backend;
-  mutex_t lock;                /* guards the trees and the counts; it is never held over a call of the backend */
+  /* The lock guards the trees and the counts. No thread calls the backend while it holds the lock. */
+  mutex_t lock;
   tree_t blocks;               /* all of them, by address */
   tree_t spares[MEMORY_COUNT]; /* those that are not in use, by size */
   size_t spare_bytes[MEMORY_COUNT];

@@ -89,9 +89,11 @@ static void create_memory(kedge_plan *plan, run_slot_t *slot) {
 }
 
 void slot_planned_bases(const program_t *program, const run_slot_t *slot, char **bases) {
-  FOR_EACH (replica, program->replicas)
-    *bases++ =
+  for (uint32_t i = 0; i < program->replicas.count; i++) {
+    const replica_t *replica = &program->replicas.items[i];
+    bases[i] =
         replica->is_home ? replica->home : (char *)slot->blocks[replica->memory] + replica->offset + replica->lead;
+  }
 }
 
 kedge_status slot_ensure_backend(kedge_plan *plan, run_slot_t *slot, kedge_error *error) {
