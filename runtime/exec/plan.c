@@ -82,6 +82,27 @@ static void describe_program(kedge_plan_info *info, const program_t *program, in
     info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
 }
 
+typedef struct {
+  env_files_t *files;
+  unsigned plan_number;
+} dump_t;
+
+static bool dump_main_pass(void *context, const pass_info_t *pass, const program_t *program) {
+  const dump_t *dump = context;
+  if (pass->is_main) env_files_add_pass(dump->files, dump->plan_number, pass->name, program);
+  return true;
+}
+
+/* Check mode plans twice, and KEDGE_DUMP shows only the program that will run. */
+static void make_program(builder_t *state, program_t *program) {
+  kedge_plan *plan = state->plan;
+  dump_t dump = {.files = &plan->runtime->env_files};
+  if (state->machine.guards == plan->runtime->check) dump.plan_number = env_files_begin_dump(dump.files);
+  const pass_observer_t observer = {dump_main_pass, &dump};
+  must(plan, plan_program(program, &plan->arena, state->graph->declared, &state->machine,
+                          dump.plan_number ? &observer : NULL, &plan->trap.error));
+}
+
 static void build(void *context) {
   builder_t *state = context;
   kedge_plan *plan = state->plan;
@@ -93,14 +114,13 @@ static void build(void *context) {
   find_limits(state);
 
   program_t made;
-  must(plan, plan_program(&made, &plan->arena, state->graph->declared, &state->machine, NULL, &plan->trap.error));
+  make_program(state, &made);
   if (plan->runtime->verify)
     must(plan, verify_program(&made, state->graph->declared, &state->machine, &plan->trap.error));
   describe_program(&plan->info, &made, state->desc.max_in_flight);
   /* What is verified and described is the program that runs when check mode is off. */
   state->machine.guards = plan->runtime->check;
-  if (state->machine.guards)
-    must(plan, plan_program(&made, &plan->arena, state->graph->declared, &state->machine, NULL, &plan->trap.error));
+  if (state->machine.guards) make_program(state, &made);
   must(plan, kernels_allow_launches(plan->runtime->backend, &made, &plan->trap.error));
   plan->program = made;
   declaration_retain(plan->program.declared);

@@ -3,6 +3,7 @@
 #include "base/env.h"
 #include "base/signals.h"
 #include "inspect/dot.h"
+#include "inspect/dump.h"
 #include "inspect/report.h"
 
 #include <errno.h>
@@ -84,6 +85,20 @@ static kedge_status write_picture(env_files_t *files, const void *program, FILE 
   return dot_write(program, out, NULL);
 }
 
+typedef struct {
+  unsigned plan_number;
+  const char *pass;
+  const program_t *program;
+} pass_entry_t;
+
+static kedge_status write_pass(env_files_t *files, const void *subject, FILE *out) {
+  (void)files;
+  const pass_entry_t *entry = subject;
+  fprintf(out, "== plan %u after %s ==\n", entry->plan_number, entry->pass);
+  program_dump(entry->program, out);
+  return KEDGE_OK;
+}
+
 static kedge_status write_report(env_files_t *files, const void *run, FILE *out) {
   (void)files;
   kedge_status status = report_write(run, out, NULL);
@@ -103,6 +118,14 @@ static kedge_status write_group(env_files_t *files, const void *nothing, FILE *o
 
 void env_files_add_plan(env_files_t *files, const program_t *program) {
   add_entry(files, &files->dot, write_picture, program);
+}
+
+unsigned env_files_begin_dump(env_files_t *files) {
+  return files->dump.open ? atomic_fetch_add(&files->plans_dumped, 1) + 1 : 0;
+}
+
+void env_files_add_pass(env_files_t *files, unsigned plan_number, const char *pass, const program_t *program) {
+  add_entry(files, &files->dump, write_pass, &(pass_entry_t){plan_number, pass, program});
 }
 
 void env_files_add_run(env_files_t *files, const timeline_t *run) {
@@ -177,13 +200,14 @@ void env_files_init(env_files_t *files) { mutex_init(&files->lock); }
 
 kedge_status env_files_open(env_files_t *files, kedge_error *error) {
   kedge_status status = open_file(files, &files->dot, "KEDGE_DOT", "kedge-plans.dot", error);
+  if (!status) status = open_file(files, &files->dump, "KEDGE_DUMP", "kedge-dump.txt", error);
   if (!status) status = open_file(files, &files->report, "KEDGE_REPORT", "kedge-report.txt", error);
   return status ? status : open_file(files, &files->trace, "KEDGE_TRACE", "kedge-trace.json", error);
 }
 
 kedge_status env_files_status(env_files_t *files) {
   mutex_lock(&files->lock);
-  bool failed = files->dot.failed || files->trace.failed || files->report.failed;
+  bool failed = files->dot.failed || files->dump.failed || files->trace.failed || files->report.failed;
   mutex_unlock(&files->lock);
   return failed ? KEDGE_ERROR_IO : KEDGE_OK;
 }
@@ -192,6 +216,7 @@ void env_files_destroy(env_files_t *files) {
   if (files->trace.open && !files->trace.ending) write_text(&files->trace, TRACE_ENDING, strlen(TRACE_ENDING));
   if (files->trace.open) close(files->trace.fd);
   if (files->dot.open) close(files->dot.fd);
+  if (files->dump.open) close(files->dump.fd);
   if (files->report.open) close(files->report.fd);
   mutex_destroy(&files->lock);
 }

@@ -1,5 +1,5 @@
-/* The files that KEDGE_DOT, KEDGE_TRACE and KEDGE_REPORT name. Each gets an entry for every plan or run, in one write,
- * so any number of runtimes may share a file. */
+/* The files that KEDGE_DOT, KEDGE_DUMP, KEDGE_TRACE and KEDGE_REPORT name. Each gets an entry for every plan, pass or
+ * run, in one write, so any number of runtimes may share a file. */
 #ifndef KEDGE_OBSERVE_ENV_FILES_H
 #define KEDGE_OBSERVE_ENV_FILES_H
 
@@ -15,7 +15,8 @@ typedef struct {
 } env_file_t;
 
 typedef struct {
-  env_file_t dot, trace, report;
+  env_file_t dot, dump, trace, report;
+  atomic_uint plans_dumped; /* numbers the plans, since the entries of several can interleave */
   trace_group_t group;
   mutex_t lock; /* guards `group` and each `failed`, and is held while an entry is written */
 } env_files_t;
@@ -28,6 +29,9 @@ void env_files_destroy(env_files_t *);
 static inline bool env_files_want_runs(const env_files_t *all) { return all->trace.open || all->report.open; }
 
 void env_files_add_plan(env_files_t *, const program_t *);
+/* Begins the dump of a plan, and returns its number. Returns 0 if no dump is wanted. */
+unsigned env_files_begin_dump(env_files_t *);
+void env_files_add_pass(env_files_t *, unsigned plan_number, const char *pass, const program_t *);
 void env_files_add_run(env_files_t *, const timeline_t *);
 
 #endif

@@ -55,6 +55,13 @@ class Layout(unittest.TestCase):
                     if folder in MAY_INCLUDE:
                         self.assertIn(folder, allowed)
 
+    def test_the_manual_has_the_same_table(self):
+        page = (ROOT / "docs" / "architecture.md").read_text()
+        rows = re.findall(r"^\| `(\w+)/` \|.*\| (.*) \|$", page, flags=re.M)
+        phrases = {"Nothing": set(), "All the above": set(BELOW_EXEC)}
+        self.assertEqual({folder: phrases.get(text, set(text.split(", ")))
+                          for folder, text in rows}, MAY_INCLUDE)
+
     def test_the_passes_include_only_earlier_passes(self):
         for path, code in sources("plan"):
             if len(path.parts) > 2:

@@ -178,8 +178,10 @@ static void open_and_close_with(const char *variable, const char *value) {
 }
 
 Test(options, file_variables_can_be_off_or_on_or_name_a_file) {
-  static const char *const FILES[][2] = {
-      {"KEDGE_DOT", "kedge-plans.dot"}, {"KEDGE_TRACE", "kedge-trace.json"}, {"KEDGE_REPORT", "kedge-report.txt"}};
+  static const char *const FILES[][2] = {{"KEDGE_DOT", "kedge-plans.dot"},
+                                         {"KEDGE_DUMP", "kedge-dump.txt"},
+                                         {"KEDGE_TRACE", "kedge-trace.json"},
+                                         {"KEDGE_REPORT", "kedge-report.txt"}};
   char folder[] = "/tmp/kedge-options-XXXXXX";
   if (!mkdtemp(folder) || chdir(folder)) give_up("cannot enter a new folder");
   FOR_EACH (file, FILES) {

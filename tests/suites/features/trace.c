@@ -10,7 +10,7 @@
 SUITE(trace);
 
 static const double ROUNDING_US = 0.01;
-static const char *const VARIABLES[] = {"KEDGE_TRACE", "KEDGE_DOT", "KEDGE_REPORT"};
+static const char *const VARIABLES[] = {"KEDGE_TRACE", "KEDGE_DOT", "KEDGE_DUMP", "KEDGE_REPORT"};
 
 static void close_file(void *file) { (void)fclose(file); }
 static void remove_file(void *path) { unlink(path), free(path); }
@@ -218,6 +218,31 @@ Test(trace, the_environment_gets_every_plan_and_run_of_every_runtime) {
   expect_eq(count_of(contents(trace), "\"cat\":\"kernel\""), 2L * RUNS);
   expect_eq(count_of(contents(dot), "digraph"), 2);
   expect(count_of(contents(report), "\"step\"") >= 2 * RUNS);
+}
+
+Test(trace, the_dump_shows_each_plan_once_after_each_main_pass) {
+  FOR_RANGE (check, 2) {
+    FILE *dump = file_for("KEDGE_DUMP");
+    USE_RUNTIME(.check = check);
+    FOR_RANGE (i, 2) plan_and_run();
+    const char *text = contents(dump);
+    expect_eq(count_of(text, "== plan 1 after "), 8);
+    expect_eq(count_of(text, "== plan 2 after "), 8);
+    expect_eq(count_of(text, " after steps ==\n"), 2);
+    if (check) expect(strstr(text, "\"step\" (its check), guard"));
+  }
+}
+
+Test(trace, the_dump_of_a_refused_plan_has_the_passes_that_succeeded) {
+  FILE *dump = file_for("KEDGE_DUMP");
+  USE_RUNTIME(.workers = WORKERS);
+  new_graph();
+  kedge_node first = KEDGE_ADD_CALLBACK(graph, .name = "first");
+  kedge_add_edge(graph, KEDGE_ADD_CALLBACK(graph, .name = "second", .after = KEDGE_NODES(first)), first);
+  kedge_plan *plan = NULL;
+  expect_status(kedge_plan_create(runtime, graph, NULL, &plan, &last_error), KEDGE_ERROR_CYCLE);
+  expect_eq(count_of(contents(dump), "== plan"), 1);
+  expect(strstr(contents(dump), "1 -> 0, explicit"));
 }
 
 Test(trace, a_file_that_cannot_be_opened_is_refused_by_name) {
