@@ -13,17 +13,17 @@ static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scen
 static void keep_store(kedge_store *store) { (void)store; /* the scene's arena frees it */ }
 
 scene_t *scene_create(int device_count, machine_rates_t rates) {
-  scene_t *made = calloc(1, sizeof *made);
-  if (!made) abort();
-  made->arena.trap = &made->trap;
-  made->graph = kedge_graph_create();
-  made->machine =
-      (machine_t){.device_count = device_count, .rates = rates, .kernels = &made->kernel, .max_in_flight = 1};
-  uint64_t all = machine_all_devices(&made->machine);
-  made->kernel = (kernel_facts_t){STENCIL_PARAMETERS, COUNT_OF(STENCIL_PARAMETERS), .max_threads = 1, .devices = all};
+  scene_t *scene = calloc(1, sizeof *scene);
+  if (!scene) abort();
+  scene->arena.trap = &scene->trap;
+  scene->graph = kedge_graph_create();
+  scene->machine =
+      (machine_t){.device_count = device_count, .rates = rates, .kernels = &scene->kernel, .max_in_flight = 1};
+  uint64_t all = machine_all_devices(&scene->machine);
+  scene->kernel = (kernel_facts_t){STENCIL_PARAMETERS, COUNT_OF(STENCIL_PARAMETERS), .max_threads = 1, .devices = all};
   for (int i = 0; i < device_count; i++)
-    made->machine.devices[i] = (device_facts_t){all & ~bit(i), {1, 1, 1}, {1, 1, 1}, .memory_limit = (size_t)80e9};
-  return made;
+    scene->machine.devices[i] = (device_facts_t){all & ~bit(i), {1, 1, 1}, {1, 1, 1}, .memory_limit = (size_t)80e9};
+  return scene;
 }
 
 void scene_destroy(scene_t *scene) {
@@ -54,8 +54,8 @@ kedge_view scene_add_store(scene_t *scene, const char *name, size_t side) {
                          .shard_count = (uint32_t)scene->machine.device_count};
   for (uint32_t i = 0; i < store->shard_count; i++) {
     size_t first = side * i / store->shard_count, end = side * (i + 1) / store->shard_count;
-    rect_t owned = {0, side, first, end}, held = {0, side, first - (first > 0), end + (end < side)};
-    store->shards[i] = (shard_t){(memory_id_t)i, owned, held, (char *)&nowhere};
+    rect_t owned = {0, side, first, end}, stored = {0, side, first - (first > 0), end + (end < side)};
+    store->shards[i] = (shard_t){(memory_id_t)i, owned, stored, (char *)&nowhere};
   }
   return kedge_add_store(scene->graph, store);
 }

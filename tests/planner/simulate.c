@@ -41,7 +41,7 @@ static result_t play_cholesky(const link_kind_t *link, int gpus, size_t tile_sid
   return play_and_destroy(scene);
 }
 
-/* These end a row of a table, and return whether it meets its target. */
+/* This and the next two functions end a row of a table, and return whether the row meets its target. */
 static bool end_row(bool met) {
   puts(met ? "" : " MISSED");
   return met;
@@ -60,7 +60,10 @@ static bool print_cholesky(const link_kind_t *link, int gpus, size_t tile_side) 
   for (int rows = 1; rows <= gpus; rows++) {
     if (gpus % rows) continue;
     result_t cyclic = play_cholesky(link, gpus, tile_side, rows);
-    if (rows == 1 || cyclic.ms < best.ms) best = cyclic, best_rows = rows;
+    if (rows == 1 || cyclic.ms < best.ms) {
+      best = cyclic;
+      best_rows = rows;
+    }
   }
   double ratio = automatic.ms / best.ms;
   printf("| %-6s | %4zu | %4d | %12.0f | %3.0f | %15.0f | %3.0f | %d x %d | %5.2f |", link->name, tile_side, gpus,

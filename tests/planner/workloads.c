@@ -8,8 +8,8 @@ void add_heat(scene_t *scene, size_t side, int steps) {
   const kedge_view fields[] = {scene_add_store(scene, "even", side), scene_add_store(scene, "odd", side)};
   for (int step = 0; step < steps; step++)
     for (int device = 0; device < scene->machine.device_count; device++) {
-      const shard_t *part = scene_shard(scene, fields[0], device);
-      scene_add_stencil(scene, band(fields[step % 2], part->stored), band(fields[1 - step % 2], part->owned));
+      const shard_t *shard = scene_shard(scene, fields[0], device);
+      scene_add_stencil(scene, band(fields[step % 2], shard->stored), band(fields[1 - step % 2], shard->owned));
     }
 }
 

@@ -14,14 +14,14 @@ typedef struct {
   } features[MOST_FEATURES];
 } tally_t;
 
-/* Names every feature, met or not, and always in one order. */
+/* Counts the features of one recipe. The tally names every feature, met or not, and always in the same order. */
 void tally_add(tally_t *, const recipe_t *, const record_t *, const verdict_t *);
 void tally_print(const tally_t *, FILE *);
 
 typedef struct {
   uint64_t first_seed, count;
   int threads;
-  uint64_t report_every; /* graphs; 0: never */
+  uint64_t report_every; /* how many graphs lie between lines of progress; 0 for no such lines */
   atomic_uint_fast64_t begun;
   uint64_t ended, failures;
   kedge_backend backend;

@@ -23,16 +23,17 @@ static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) 
   return kedge_add_buffer(graph, &desc);
 }
 
-static kedge_view view_of(const trial_t *trial, use_t part) {
-  kedge_view all = trial->views[part.buffer];
-  if (trial->recipe->buffers[part.buffer].kind == TOKEN) return all;
-  return kedge_slice(kedge_rows(all, part.row, part.rows), part.column, part.columns);
+static kedge_view view_of(const trial_t *trial, use_t use) {
+  kedge_view all = trial->views[use.buffer];
+  if (trial->recipe->buffers[use.buffer].kind == TOKEN) return all;
+  return kedge_slice(kedge_rows(all, use.row, use.rows), use.column, use.columns);
 }
 
-static kedge_arg access_to(const trial_t *trial, use_t part) {
-  kedge_view view = view_of(trial, part);
-  if (reduces(part)) return kedge_reduce(view, KEDGE_REDUCE_SUM + (part.mode - SUM));
-  return (part.mode == READ ? kedge_read : part.mode == WRITE ? kedge_write : kedge_update)(view);
+static kedge_arg access_to(const trial_t *trial, use_t use) {
+  kedge_view view = view_of(trial, use);
+  if (reduces(use)) return kedge_reduce(view, KEDGE_REDUCE_SUM + (use.mode - SUM));
+  if (use.mode == READ) return kedge_read(view);
+  return use.mode == WRITE ? kedge_write(view) : kedge_update(view);
 }
 
 static kedge_arg salt_of(const node_recipe_t *node) {
@@ -44,25 +45,25 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
   operands_t shapes = {0};
   kedge_arg args[2 * USES + 1] = {kedge_value(&shapes, sizeof shapes)};
   size_t count = 1;
-  FOR_RANGE (slot, OPERANDS) {
-    use_t part = node->uses[slot];
-    if (!part.mode) continue;
-    size_t offset = slot * sizeof(operand_t);
-    const buffer_recipe_t *buffer = &trial->recipe->buffers[part.buffer];
+  FOR_RANGE (position, OPERANDS) {
+    use_t use = node->uses[position];
+    if (!use.mode) continue;
+    size_t offset = position * sizeof(operand_t);
+    const buffer_recipe_t *buffer = &trial->recipe->buffers[use.buffer];
     bool offset_known = !buffer->external || buffer->offsets[0] == buffer->offsets[1];
-    shapes.items[slot] = (operand_t){.columns = part.columns,
-                                     .size = size_of(part),
-                                     .mode = part.mode,
-                                     .home_offset = offset_of(trial->recipe, part, 0),
-                                     .home_stride = offset_known ? stride_of(buffer) : 0};
-    args[count++] = kedge_field(access_to(trial, part), offset + offsetof(operand_t, data), sizeof(void *));
-    args[count++] = kedge_field(kedge_stride(view_of(trial, part)), offset + offsetof(operand_t, stride), sizeof(int));
+    shapes.items[position] = (operand_t){.columns = use.columns,
+                                         .size = size_of(use),
+                                         .mode = use.mode,
+                                         .home_offset = offset_of(trial->recipe, use, 0),
+                                         .home_stride = offset_known ? stride_of(buffer) : 0};
+    args[count++] = kedge_field(access_to(trial, use), offset + offsetof(operand_t, data), sizeof(void *));
+    args[count++] = kedge_field(kedge_stride(view_of(trial, use)), offset + offsetof(operand_t, stride), sizeof(int));
   }
   args[count++] = salt_of(node);
   if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
-  bool alone = has_aliases(node);
-  return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = trial->rig->kernel, .grid = {alone ? 1 : node->blocks},
-                          .block = {alone ? 1 : 2}, .args = {args, count}, .place = place_of(node->device));
+  bool one_thread = has_aliases(node);
+  return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = trial->rig->kernel, .grid = {one_thread ? 1 : node->blocks},
+                          .block = {one_thread ? 1 : 2}, .args = {args, count}, .place = place_of(node->device));
 }
 
 /* The function gets the salt, and then the node's views in order. */
@@ -70,8 +71,8 @@ static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, con
                                    const char *name) {
   kedge_arg items[USES + 1] = {salt_of(node)};
   kedge_args args = {items, 1};
-  FOR_RANGE (slot, USES)
-    if (node->uses[slot].mode) items[args.count++] = access_to(trial, node->uses[slot]);
+  FOR_RANGE (position, USES)
+    if (node->uses[position].mode) items[args.count++] = access_to(trial, node->uses[position]);
   if (node->kind >= ENQUEUED_COPY)
     return KEDGE_ADD_ENQUEUE(graph, .name = name, .call = task_enqueue, .cpu_call = task_enqueue, .user = (void *)node,
                              .args = args, .place = place_of(node->device), .replayable = node->replayable);
@@ -85,7 +86,7 @@ static kedge_node declare_node(const trial_t *trial, kedge_graph *graph, int ind
   char name[16];
   snprintf(name, sizeof name, "n%d", index);
   switch (node->kind) {
-  case HOLE: return (kedge_node){0};
+  case REMOVED: return (kedge_node){0};
   case KERNEL: return declare_kernel(trial, graph, node, name);
   case COPY:
     return KEDGE_ADD_COPY(graph, .name = name, .from = view_of(trial, node->uses[INPUT]),

@@ -1,4 +1,4 @@
-/* The serial interpreter. Where a promise leaves a choice, an element keeps the set of values that it may hold. */
+/* The serial interpreter. Where a promise leaves a choice, an element keeps the set of values that it may have. */
 #include "interpret.h"
 #include "work.h"
 
@@ -10,8 +10,8 @@ typedef struct {
   uint32_t values[MOST_VALUES]; /* since the last run that left it exact */
   uint32_t latest;
   uint8_t count;
-  bool exact; /* it holds `latest` */
-  bool wild;  /* it has also held values that are not listed */
+  bool exact;               /* It must have the value `latest`. */
+  bool has_unlisted_values; /* It has also had values that are not in `values`. */
 } cell_t;
 
 typedef struct {
@@ -25,10 +25,10 @@ typedef struct {
 
 __attribute__((format(printf, 3, 4))) static void require(interpreter_t *interpreter, bool right, const char *format,
                                                           ...) {
-  if (right || *interpreter->verdict.complaint) return;
+  if (right || *interpreter->verdict.mismatch) return;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(interpreter->verdict.complaint, sizeof interpreter->verdict.complaint, format, arguments);
+  vsnprintf(interpreter->verdict.mismatch, sizeof interpreter->verdict.mismatch, format, arguments);
   va_end(arguments);
 }
 
@@ -38,49 +38,50 @@ static void assign(cell_t *target, uint32_t value, bool exact) {
   target->latest = value;
   target->exact = exact;
   if (exact && target->count < MOST_VALUES) target->values[target->count++] = value;
-  else target->wild = true;
+  else target->has_unlisted_values = true;
 }
 
-static void fall_back(cell_t *target) { target->exact &= target->count == 1 && !target->wild; }
+/* A skipped writer leaves some earlier value, which is known only if there has been just one. */
+static void keep_earlier_value(cell_t *target) { target->exact &= target->count == 1 && !target->has_unlisted_values; }
 
-static bool may_hold(const cell_t *target, uint32_t value) {
+static bool may_have(const cell_t *target, uint32_t value) {
   if (target->exact) return value == target->latest;
   FOR_RANGE (i, target->count)
     if (target->values[i] == value) return true;
-  return target->wild;
+  return target->has_unlisted_values;
 }
 
 static cell_t exactly(uint32_t value) { return (cell_t){{value}, value, 1, true, false}; }
 
-static cell_t *cell_in(interpreter_t *interpreter, use_t part, int element) {
-  return &interpreter->cells[part.buffer][home_in(interpreter->recipe, interpreter->run, part.buffer)]
-                            [cell_of(interpreter->recipe, part, element)];
+static cell_t *cell_in(interpreter_t *interpreter, use_t use, int element) {
+  return &interpreter->cells[use.buffer][home_in(interpreter->recipe, interpreter->run, use.buffer)]
+                            [cell_of(interpreter->recipe, use, element)];
 }
 
 static void for_outputs(interpreter_t *interpreter, const node_recipe_t *node, void (*change)(cell_t *)) {
-  for (int slot = OUTPUT; slot < OPERANDS; slot++)
-    FOR_RANGE (i, size_of(node->uses[slot])) change(cell_in(interpreter, node->uses[slot], i));
+  for (int position = OUTPUT; position < OPERANDS; position++)
+    FOR_RANGE (i, size_of(node->uses[position])) change(cell_in(interpreter, node->uses[position], i));
 }
 
-static void spoil(cell_t *target) { assign(target, 0, false); }
+static void make_unspecified(cell_t *target) { assign(target, 0, false); }
 
 static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
   const node_recipe_t *node = &interpreter->recipe->nodes[index];
   bool exact = true;
-  FOR_RANGE (slot, OUTPUT)
-    FOR_RANGE (i, size_of(node->uses[slot])) {
-      const cell_t *input = cell_in(interpreter, node->uses[slot], i);
+  FOR_RANGE (position, OUTPUT)
+    FOR_RANGE (i, size_of(node->uses[position])) {
+      const cell_t *input = cell_in(interpreter, node->uses[position], i);
       digest = blend(digest, input->latest);
       exact &= input->exact;
     }
   if (node->kind == CALLBACK && exact)
     require(interpreter, interpreter->record->runs[interpreter->run].nodes[index].digest == digest,
             "run %d: n%d read wrong data", interpreter->run, index);
-  for (int slot = OUTPUT; slot < OPERANDS; slot++)
-    FOR_RANGE (i, size_of(node->uses[slot])) {
-      use_mode_t mode = node->uses[slot].mode;
-      cell_t *target = cell_in(interpreter, node->uses[slot], i);
-      assign(target, next_value(mode, target->latest, digest, slot, i), exact && (mode == WRITE || target->exact));
+  for (int position = OUTPUT; position < OPERANDS; position++)
+    FOR_RANGE (i, size_of(node->uses[position])) {
+      use_mode_t mode = node->uses[position].mode;
+      cell_t *target = cell_in(interpreter, node->uses[position], i);
+      assign(target, next_value(mode, target->latest, digest, position, i), exact && (mode == WRITE || target->exact));
     }
 }
 
@@ -99,7 +100,8 @@ static void execute(interpreter_t *interpreter, int index) {
 
 /* Outcomes --------------------------------------------------------------------------------------------------------- */
 
-/* Each outcome is checked against those of its feeders. With no cycle and no cancel, only one set of them passes. */
+/* Each outcome is checked against the outcomes of the nodes that can skip it. Without a cycle or a cancel, only one set
+ * of outcomes passes. */
 static void check_outcome(interpreter_t *interpreter, int index, bool cancelled) {
   const node_recipe_t *node = &interpreter->recipe->nodes[index];
   const run_recipe_t *run = &interpreter->recipe->runs[interpreter->run];
@@ -107,20 +109,19 @@ static void check_outcome(interpreter_t *interpreter, int index, bool cancelled)
   uint64_t undone = 0;
   FOR_RANGE (i, interpreter->recipe->node_count)
     if (all[i].outcome != KEDGE_NODE_DONE) undone |= BIT(i);
-  bool call_starved = interpreter->relations.feeders[index] & undone;
-  bool starved = call_starved || (interpreter->relations.feeders[MOST_NODES + index] & undone);
-  kedge_outcome due = starved || (run->skipping & BIT(index)) ? KEDGE_NODE_SKIPPED
-                      : run->failing & BIT(index)             ? KEDGE_NODE_FAILED
-                                                              : KEDGE_NODE_DONE;
+  bool call_must_skip = interpreter->relations.skip_sources[index] & undone;
+  bool must_skip = call_must_skip || (interpreter->relations.skip_sources[MOST_NODES + index] & undone);
+  kedge_outcome expected = run->failing & BIT(index) ? KEDGE_NODE_FAILED : KEDGE_NODE_DONE;
+  if (must_skip || (run->skipping & BIT(index))) expected = KEDGE_NODE_SKIPPED;
   static const char *const OUTCOMES[] = {"unknown", "done", "failed", "skipped"};
   bool skipped = node_record->outcome == KEDGE_NODE_SKIPPED;
-  require(interpreter, node_record->outcome == due || (cancelled && skipped), "run %d: n%d is %s, not %s",
-          interpreter->run, index, OUTCOMES[node_record->outcome], OUTCOMES[due]);
+  require(interpreter, node_record->outcome == expected || (cancelled && skipped), "run %d: n%d is %s, not %s",
+          interpreter->run, index, OUTCOMES[node_record->outcome], OUTCOMES[expected]);
   if (node->kind != CALLBACK) return;
 
-  bool reducing = reduces(node->uses[OUTPUT]); /* it may be called, and then its fold skipped */
-  bool may_run = !call_starved && (reducing || !skipped || (run->skipping & BIT(index)));
-  bool must_run = !skipped || (!starved && !cancelled);
+  bool reducing = reduces(node->uses[OUTPUT]); /* It may be called, and its fold then be skipped. */
+  bool may_run = !call_must_skip && (reducing || !skipped || (run->skipping & BIT(index)));
+  bool must_run = !skipped || (!must_skip && !cancelled);
   require(interpreter,
           node_record->calls >= must_run && node_record->calls <= may_run &&
               node_record->on_skips == (node->has_on_skip && !node_record->calls),
@@ -133,10 +134,11 @@ static void check_status(interpreter_t *interpreter, bool cancelled) {
   int failed = NEVER;
   for (int i = interpreter->recipe->node_count - 1; i >= 0; i--)
     if (run->nodes[i].outcome == KEDGE_NODE_FAILED) failed = i;
-  kedge_status due = failed != NEVER ? KEDGE_ERROR_CALLBACK : cancelled ? KEDGE_ERROR_CANCELLED : KEDGE_OK;
-  require(interpreter, run->error.status == due && (failed == NEVER || run->blamed == failed),
+  kedge_status expected = cancelled ? KEDGE_ERROR_CANCELLED : KEDGE_OK;
+  if (failed != NEVER) expected = KEDGE_ERROR_CALLBACK;
+  require(interpreter, run->error.status == expected && (failed == NEVER || run->blamed == failed),
           "run %d ended with status %d at node %d, not %d at node %d: %s", interpreter->run, run->error.status,
-          run->blamed, due, failed, run->error.message);
+          run->blamed, expected, failed, run->error.message);
   require(interpreter, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
           "run %d: on_done was called %d times, with status %d", interpreter->run, run->on_dones, run->status_on_done);
 }
@@ -177,7 +179,9 @@ static void interpret_run(interpreter_t *interpreter) {
     check_outcome(interpreter, i, cancelled);
     FOR_RANGE (other, recipe->node_count) check_order(interpreter, other, i);
     if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(interpreter, i);
-    else for_outputs(interpreter, &recipe->nodes[i], run->nodes[i].outcome == KEDGE_NODE_FAILED ? spoil : fall_back);
+    else
+      for_outputs(interpreter, &recipe->nodes[i],
+                  run->nodes[i].outcome == KEDGE_NODE_FAILED ? make_unspecified : keep_earlier_value);
   }
   forget_earlier_values(interpreter);
 }
@@ -185,11 +189,12 @@ static void interpret_run(interpreter_t *interpreter) {
 static void check_home(interpreter_t *interpreter, int buffer, int home) {
   int stride = stride_of(&interpreter->recipe->buffers[buffer]);
   FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
-    const cell_t *due = &interpreter->cells[buffer][home][i];
+    const cell_t *expected = &interpreter->cells[buffer][home][i];
     uint32_t found = interpreter->record->homes[buffer][home][i];
-    require(interpreter, may_hold(due, found), "b%d[%d][%d] in home %d holds %#x, not %#x%s", buffer, i / stride,
-            i % stride, home, found, due->latest, due->exact ? "" : " or an earlier value");
-    ++*(due->exact ? &interpreter->verdict.exact : &interpreter->verdict.approximate);
+    require(interpreter, may_have(expected, found), "b%d[%d][%d] in home %d holds %#x, not %#x%s", buffer, i / stride,
+            i % stride, home, found, expected->latest, expected->exact ? "" : " or an earlier value");
+    if (expected->exact) interpreter->verdict.exact++;
+    else interpreter->verdict.approximate++;
   }
 }
 
@@ -212,7 +217,7 @@ static void check_planning(interpreter_t *interpreter) {
 verdict_t interpret(const recipe_t *recipe, const record_t *record) {
   interpreter_t interpreter = {recipe, record, relations_of(recipe)};
   check_planning(&interpreter);
-  if (record->planning.status || *interpreter.verdict.complaint) return interpreter.verdict;
+  if (record->planning.status || *interpreter.verdict.mismatch) return interpreter.verdict;
   FOR_RANGE (buffer, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[buffer]))
       FOR_RANGE (i, cells_of(&recipe->buffers[buffer]))

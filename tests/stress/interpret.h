@@ -6,11 +6,12 @@
 
 #include <kedge.h>
 
-/* What follows from a graph alone. A reducing node has two moments, its own and its fold's; other nodes have one. */
+/* What follows from a graph alone. Node i has two phases: its own work is phase i, and its fold, if it reduces, is
+ * phase MOST_NODES + i. */
 typedef struct {
   bool cyclic, reads_unwritten;
-  uint64_t feeders[2 * MOST_NODES]; /* by moment: the nodes whose failure or skip makes it skipped */
-  uint64_t earlier[2 * MOST_NODES]; /* by moment: those that are ordered before it */
+  uint64_t skip_sources[2 * MOST_NODES]; /* for each phase, a mask of the nodes whose failure or skip skips it */
+  uint64_t earlier[2 * MOST_NODES];      /* for each phase, a mask of the phases that are ordered before it */
 } relations_t;
 
 relations_t relations_of(const recipe_t *);
@@ -38,8 +39,8 @@ typedef struct {
 } record_t;
 
 typedef struct {
-  char complaint[768];    /* empty if the record is right */
-  int exact, approximate; /* elements at the end that had one right value, and more */
+  char mismatch[768];     /* empty if the record is right */
+  int exact, approximate; /* how many final elements had just one right value, and how many had several */
 } verdict_t;
 
 verdict_t interpret(const recipe_t *, const record_t *);

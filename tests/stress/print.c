@@ -3,7 +3,7 @@
 
 const char *const BUFFER_KIND_NAMES[] = {"pageable_home", "pinned_home",      "device_home", "scratch",
                                          "sharded_store", "replicated_store", "token"};
-const char *const NODE_KIND_NAMES[] = {"hole",     "kernel", "copy",          "fill",
+const char *const NODE_KIND_NAMES[] = {"removed",  "kernel", "copy",          "fill",
                                        "callback", "join",   "enqueued_copy", "enqueued_fill"};
 
 static bool is_used(const recipe_t *recipe, int buffer) {
@@ -30,10 +30,10 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
   if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
   fprintf(to, "%s%s%s%s", node->takes_param ? ", param" : "", node->pending ? ", pending" : "",
           node->has_on_skip ? ", on_skip" : "", node->replayable ? ", replayable" : "");
-  for (const use_t *part = node->uses; part < node->uses + USES; part++)
-    if (part->mode)
-      fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[part->mode], part->buffer, part->row, part->row + part->rows,
-              part->column, part->column + part->columns);
+  for (const use_t *use = node->uses; use < node->uses + USES; use++)
+    if (use->mode)
+      fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[use->mode], use->buffer, use->row, use->row + use->rows, use->column,
+              use->column + use->columns);
   fputc('\n', to);
 }
 

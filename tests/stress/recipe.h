@@ -11,7 +11,7 @@
 
 enum { MOST_DEVICES = 4, MOST_BUFFERS = 6, MOST_NODES = 25, MOST_EDGES = 6, MOST_RUNS = 5 };
 enum { MOST_ROWS = 8, MOST_COLUMNS = 12, MOST_GAP = 3, MOST_CELLS = MOST_ROWS * (MOST_COLUMNS + MOST_GAP) };
-enum { HOMES = 2 };          /* that the runs choose from for an external buffer; the others use the first */
+enum { HOMES = 2 };          /* Runs choose between two homes for an external buffer. Other buffers use the first. */
 enum { ALIGNED_CELLS = 64 }; /* in 256 bytes, the most alignment that a view keeps */
 enum { ANYWHERE = -1, NEVER = -1, AT_ONCE = -2 };
 
@@ -36,8 +36,8 @@ typedef struct {
 /* A node's uses: inputs, outputs, then a token. A reduction is the only output of its node. */
 enum { INPUT, OUTPUT = 2, OPERANDS = 4, TOKEN_USE = OPERANDS, USES };
 
-/* A copy or a fill has the first input or output alone. A node that shrinking removed leaves a hole. */
-typedef enum { HOLE, KERNEL, COPY, FILL, CALLBACK, JOIN, ENQUEUED_COPY, ENQUEUED_FILL, NODE_KINDS } node_kind_t;
+/* A copy or a fill uses only the first input and the first output. A node that shrinking removes keeps its index. */
+typedef enum { REMOVED, KERNEL, COPY, FILL, CALLBACK, JOIN, ENQUEUED_COPY, ENQUEUED_FILL, NODE_KINDS } node_kind_t;
 
 typedef struct {
   node_kind_t kind;
@@ -50,10 +50,10 @@ typedef struct {
 
 typedef struct {
   uint32_t param;
-  uint64_t second_homes;      /* by buffer */
-  uint64_t failing, skipping; /* by node: what it returns if it is called */
+  uint64_t second_homes;      /* a bit for each buffer that is bound to its second home */
+  uint64_t failing, skipping; /* a bit for each node that fails, or returns KEDGE_SKIP, if it is called */
   int cancel;                 /* NEVER, AT_ONCE, or the callback that cancels */
-  bool awaited;               /* before the next submit */
+  bool awaited;               /* It is waited for before the next submit. */
 } run_recipe_t;
 
 typedef struct {
@@ -74,13 +74,13 @@ extern const char *const BUFFER_KIND_NAMES[BUFFER_KINDS], *const NODE_KIND_NAMES
 
 recipe_t recipe_generate(uint64_t seed);
 void recipe_print(const recipe_t *, FILE *);
-/* Simplifies it for as long as it still fails. */
+/* Simplifies the recipe for as long as it still fails. */
 void recipe_shrink(recipe_t *, bool (*fails)(const recipe_t *, void *context), void *context);
 
-static inline bool reads(use_t part) { return part.mode && part.mode != WRITE; }
-static inline bool writes(use_t part) { return part.mode >= WRITE; }
-static inline bool reduces(use_t part) { return part.mode >= SUM; }
-static inline int size_of(use_t part) { return part.mode ? part.columns * part.rows : 0; }
+static inline bool reads(use_t use) { return use.mode && use.mode != WRITE; }
+static inline bool writes(use_t use) { return use.mode >= WRITE; }
+static inline bool reduces(use_t use) { return use.mode >= SUM; }
+static inline int size_of(use_t use) { return use.mode ? use.columns * use.rows : 0; }
 
 static inline bool overlap(use_t a, use_t b) {
   return size_of(a) && size_of(b) && a.buffer == b.buffer && a.column < b.column + b.columns &&
@@ -100,27 +100,25 @@ static inline bool is_store(const buffer_recipe_t *buffer) {
   return buffer->kind == SHARDED || buffer->kind == REPLICATED;
 }
 
-static inline bool is_lasting(const buffer_recipe_t *buffer) {
-  return buffer->kind != SCRATCH && buffer->kind != TOKEN;
-}
+static inline bool has_home(const buffer_recipe_t *buffer) { return buffer->kind != SCRATCH && buffer->kind != TOKEN; }
 static inline int stride_of(const buffer_recipe_t *buffer) { return buffer->columns + buffer->gap; }
 static inline int cells_of(const buffer_recipe_t *buffer) { return stride_of(buffer) * buffer->rows; }
-static inline int homes_of(const buffer_recipe_t *buffer) { return buffer->external ? (int)HOMES : is_lasting(buffer); }
+static inline int homes_of(const buffer_recipe_t *buffer) { return buffer->external ? (int)HOMES : has_home(buffer); }
 
-static inline int home_in(const recipe_t *of, int run, int buffer) {
-  return of->buffers[buffer].external && (of->runs[run].second_homes & BIT(buffer));
+static inline int home_in(const recipe_t *recipe, int run, int buffer) {
+  return recipe->buffers[buffer].external && (recipe->runs[run].second_homes & BIT(buffer));
 }
 
 /* Where a use's element lies in its home, counting row by row. */
-static inline int cell_of(const recipe_t *of, use_t part, int element) {
-  return (part.row + element / part.columns) * stride_of(&of->buffers[part.buffer]) + part.column +
-         element % part.columns;
+static inline int cell_of(const recipe_t *recipe, use_t use, int element) {
+  return (use.row + element / use.columns) * stride_of(&recipe->buffers[use.buffer]) + use.column +
+         element % use.columns;
 }
 
 /* The cells from a multiple of 256 bytes to a use's first element. Scratch and stores count as aligned arrays. */
-static inline int offset_of(const recipe_t *of, use_t part, int home) {
-  const buffer_recipe_t *buffer = &of->buffers[part.buffer];
-  return buffer->offsets[home] + part.row * stride_of(buffer) + part.column;
+static inline int offset_of(const recipe_t *recipe, use_t use, int home) {
+  const buffer_recipe_t *buffer = &recipe->buffers[use.buffer];
+  return buffer->offsets[home] + use.row * stride_of(buffer) + use.column;
 }
 
 static inline uint32_t first_value(int buffer, int home, int cell) { return (buffer + 1) << 16 | home << 12 | cell; }

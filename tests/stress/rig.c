@@ -53,10 +53,10 @@ void rig_open(rig_t *opened) {
   opened->backend = info.backend;
   if (info.backend == KEDGE_BACKEND_CUDA) load_driver(opened);
 
-  bool few_contexts = info.backend == KEDGE_BACKEND_CUDA && !ON_DOUBLE;
+  bool limit_contexts = info.backend == KEDGE_BACKEND_CUDA && !ON_DOUBLE;
   FOR_RANGE (i, MOST_DEVICES)
     FOR_RANGE (shuffled, 2)
-      if (!opened->runtimes[i][shuffled] && (!few_contexts || (i == MOST_DEVICES - 1 && !shuffled)))
+      if (!opened->runtimes[i][shuffled] && (!limit_contexts || (i == MOST_DEVICES - 1 && !shuffled)))
         opened->runtimes[i][shuffled] = open_runtime(i + 1, shuffled);
 }
 
@@ -73,10 +73,10 @@ static home_set_t *allocate_homes(kedge_runtime *runtime, kedge_place place) {
   return memory;
 }
 
-site_t *rig_site(const rig_t *rig, site_t sites[MOST_DEVICES][2], const recipe_t *recipe) {
+thread_memory_t *rig_memory(const rig_t *rig, thread_memory_t memories[MOST_DEVICES][2], const recipe_t *recipe) {
   int last = rig->runtimes[recipe->devices - 1][0] ? recipe->devices - 1 : MOST_DEVICES - 1;
   bool shuffled = recipe->shuffled && rig->runtimes[last][1];
-  site_t *found = &sites[last][shuffled];
+  thread_memory_t *found = &memories[last][shuffled];
   if (found->runtime) return found;
   found->runtime = rig->runtimes[last][shuffled];
   found->pinned = allocate_homes(found->runtime, KEDGE_PINNED);

@@ -16,7 +16,7 @@ static bool drop_edge(recipe_t *recipe, int nth) {
 
 static bool drop_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count || !recipe->nodes[nth].kind) return false;
-  recipe->nodes[nth] = (node_recipe_t){HOLE};
+  recipe->nodes[nth] = (node_recipe_t){REMOVED};
   for (int i = recipe->edge_count - 1; i >= 0; i--)
     if (recipe->edges[i].before == nth || recipe->edges[i].after == nth) drop_edge(recipe, i);
   return true;
@@ -34,24 +34,30 @@ static bool plain_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count) return false;
   node_recipe_t *node = &recipe->nodes[nth];
   bool changes = node->takes_param || node->pending || node->has_on_skip;
-  node->takes_param = node->pending = node->has_on_skip = false;
+  node->takes_param = false;
+  node->pending = false;
+  node->has_on_skip = false;
   return changes;
 }
 
 static bool plain_buffer(recipe_t *recipe, int nth) {
   if (nth >= recipe->buffer_count) return false;
   buffer_recipe_t *buffer = &recipe->buffers[nth];
-  if (!is_lasting(buffer) || (buffer->kind == PINNED && !buffer->external && !buffer->gap)) return false;
+  if (!has_home(buffer) || (buffer->kind == PINNED && !buffer->external && !buffer->gap)) return false;
   *buffer = (buffer_recipe_t){PINNED, .columns = buffer->columns, .rows = buffer->rows};
   return true;
 }
 
-static bool calm_run(recipe_t *recipe, int nth) {
+static bool remove_failures_or_cancel(recipe_t *recipe, int nth) {
   if (nth / 2 >= recipe->run_count) return false;
   run_recipe_t *run = &recipe->runs[nth / 2];
   bool changes = nth % 2 ? run->cancel != NEVER : run->failing || run->skipping;
-  if (nth % 2) run->cancel = NEVER;
-  else run->failing = run->skipping = 0;
+  if (nth % 2) {
+    run->cancel = NEVER;
+  } else {
+    run->failing = 0;
+    run->skipping = 0;
+  }
   return changes;
 }
 
@@ -64,8 +70,8 @@ static bool plain_plan(recipe_t *recipe, int nth) {
 }
 
 void recipe_shrink(recipe_t *smallest, bool (*fails)(const recipe_t *, void *context), void *context) {
-  static bool (*const SIMPLIFICATIONS[])(recipe_t *, int) = {drop_run, drop_node,  drop_edge,    drop_use,
-                                                             calm_run, plain_node, plain_buffer, plain_plan};
+  static bool (*const SIMPLIFICATIONS[])(recipe_t *, int) = {
+      drop_run, drop_node, drop_edge, drop_use, remove_failures_or_cancel, plain_node, plain_buffer, plain_plan};
   for (bool shrunk = true; shrunk;) {
     shrunk = false;
     FOR_RANGE (kind, sizeof SIMPLIFICATIONS / sizeof *SIMPLIFICATIONS)

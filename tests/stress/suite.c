@@ -22,7 +22,7 @@ static bool fails_without_updates(const recipe_t *whole, void *context) {
   }
   FOR_RANGE (i, faulty.run_count) faulty.runs[i].cancel = NEVER;
   trial_perform(trial, &faulty);
-  return !trial->record.planning.status && *interpret(whole, &trial->record).complaint;
+  return !trial->record.planning.status && *interpret(whole, &trial->record).mismatch;
 }
 
 Test(stress, a_wrong_result_is_noticed_and_shrunk) {
@@ -36,7 +36,7 @@ Test(stress, a_wrong_result_is_noticed_and_shrunk) {
   cr_assert_lt(seed, 100);
   recipe_shrink(&found, fails_without_updates, trial);
   int left = 0;
-  FOR_RANGE (i, found.node_count) left += found.nodes[i].kind != HOLE;
+  FOR_RANGE (i, found.node_count) left += found.nodes[i].kind != REMOVED;
   cr_expect(left >= 1 && left <= 3, "%d nodes are left", left);
   cr_expect_eq(found.run_count, 1);
   trial_close(trial);

@@ -8,46 +8,46 @@ typedef struct {
   int next;
 } counter_t;
 
-static void count(counter_t *into, const char *name, uint64_t times) {
-  into->tally->features[into->next].name = name;
-  into->tally->features[into->next++].times += times;
-  if (into->tally->count < into->next) into->tally->count = into->next;
+static void count(counter_t *counter, const char *name, uint64_t times) {
+  counter->tally->features[counter->next].name = name;
+  counter->tally->features[counter->next++].times += times;
+  if (counter->tally->count < counter->next) counter->tally->count = counter->next;
 }
 
 /* Counts the indices `i` below `end` for which the condition holds. */
-#define COUNT_EACH(into, name, end, condition) \
-  do {                                         \
-    uint64_t times = 0;                        \
-    FOR_RANGE (i, end) times += (condition);   \
-    count(into, name, times);                  \
+#define COUNT_EACH(counter, name, end, condition) \
+  do {                                            \
+    uint64_t times = 0;                           \
+    FOR_RANGE (i, end) times += (condition);      \
+    count(counter, name, times);                  \
   } while (0)
 
-static void count_buffers(counter_t *into, const buffer_recipe_t *buffers, int end) {
-  FOR_RANGE (kind, BUFFER_KINDS) COUNT_EACH(into, BUFFER_KIND_NAMES[kind], end, (int)buffers[i].kind == kind);
-  COUNT_EACH(into, "external", end, buffers[i].external);
-  COUNT_EACH(into, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
-  COUNT_EACH(into, "halo", end, buffers[i].halo > 0);
+static void count_buffers(counter_t *counter, const buffer_recipe_t *buffers, int end) {
+  FOR_RANGE (kind, BUFFER_KINDS) COUNT_EACH(counter, BUFFER_KIND_NAMES[kind], end, (int)buffers[i].kind == kind);
+  COUNT_EACH(counter, "external", end, buffers[i].external);
+  COUNT_EACH(counter, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
+  COUNT_EACH(counter, "halo", end, buffers[i].halo > 0);
 }
 
-static void count_nodes(counter_t *into, const node_recipe_t *nodes, int end) {
+static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end) {
   for (int kind = KERNEL; kind < NODE_KINDS; kind++)
-    COUNT_EACH(into, NODE_KIND_NAMES[kind], end, (int)nodes[i].kind == kind);
-  COUNT_EACH(into, "pending", end, nodes[i].pending);
-  COUNT_EACH(into, "reduction", end, reduces(nodes[i].uses[OUTPUT]));
-  COUNT_EACH(into, "aliased", end, has_aliases(&nodes[i]));
-  COUNT_EACH(into, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
-  COUNT_EACH(into, "param", end, nodes[i].takes_param);
+    COUNT_EACH(counter, NODE_KIND_NAMES[kind], end, (int)nodes[i].kind == kind);
+  COUNT_EACH(counter, "pending", end, nodes[i].pending);
+  COUNT_EACH(counter, "reduction", end, reduces(nodes[i].uses[OUTPUT]));
+  COUNT_EACH(counter, "aliased", end, has_aliases(&nodes[i]));
+  COUNT_EACH(counter, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
+  COUNT_EACH(counter, "param", end, nodes[i].takes_param);
 }
 
-static void count_edges(counter_t *into, const edge_recipe_t *edges, int end) {
-  COUNT_EACH(into, "forward_edge", end, edges[i].before < edges[i].after);
-  COUNT_EACH(into, "backward_edge", end, edges[i].before > edges[i].after);
+static void count_edges(counter_t *counter, const edge_recipe_t *edges, int end) {
+  COUNT_EACH(counter, "forward_edge", end, edges[i].before < edges[i].after);
+  COUNT_EACH(counter, "backward_edge", end, edges[i].before > edges[i].after);
 }
 
-static void count_runs(counter_t *into, const run_record_t *runs) {
-  COUNT_EACH(into, "failed_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CALLBACK);
-  COUNT_EACH(into, "cancelled_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CANCELLED);
-  COUNT_EACH(into, "skipped_node", MOST_RUNS * MOST_NODES,
+static void count_runs(counter_t *counter, const run_record_t *runs) {
+  COUNT_EACH(counter, "failed_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CALLBACK);
+  COUNT_EACH(counter, "cancelled_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CANCELLED);
+  COUNT_EACH(counter, "skipped_node", MOST_RUNS * MOST_NODES,
              runs[i / MOST_NODES].nodes[i % MOST_NODES].outcome == KEDGE_NODE_SKIPPED);
 }
 
@@ -60,26 +60,26 @@ static size_t kernels_in(const recipe_t *recipe) {
 
 void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, const verdict_t *verdict) {
   static const char *const DEVICES[] = {"one_device", "two_devices", "three_devices", "four_devices"};
-  counter_t into = {tally, 0};
+  counter_t counter = {tally, 0};
   kedge_status planning = record->planning.status;
   bool ran = !planning;
-  count(&into, "graphs", 1);
-  count(&into, "runs", ran ? recipe->run_count : 0);
-  count(&into, "refused_cycle", planning == KEDGE_ERROR_CYCLE);
-  count(&into, "refused_unwritten", planning == KEDGE_ERROR_INVALID);
-  count(&into, "refused_memory", planning == KEDGE_ERROR_NO_MEMORY);
-  FOR_RANGE (i, MOST_DEVICES) count(&into, DEVICES[i], ran && recipe->devices == i + 1);
-  count(&into, "memory_limit", ran && recipe->memory_limit);
-  count(&into, "memory_edge", record->info.memory_edges);
-  count(&into, "batched", ran && record->info.launches < kernels_in(recipe));
-  count(&into, "replayed", record->info.segments_replayed > 0);
-  count(&into, "overlapping_runs", ran && recipe->max_in_flight > 1 && recipe->run_count > 1);
-  count(&into, "exact_element", verdict->exact);
-  count(&into, "inexact_element", verdict->approximate);
-  count_buffers(&into, recipe->buffers, ran ? recipe->buffer_count : 0);
-  count_nodes(&into, recipe->nodes, ran ? recipe->node_count : 0);
-  count_edges(&into, recipe->edges, ran ? recipe->edge_count : 0);
-  count_runs(&into, record->runs);
+  count(&counter, "graphs", 1);
+  count(&counter, "runs", ran ? recipe->run_count : 0);
+  count(&counter, "refused_cycle", planning == KEDGE_ERROR_CYCLE);
+  count(&counter, "refused_unwritten", planning == KEDGE_ERROR_INVALID);
+  count(&counter, "refused_memory", planning == KEDGE_ERROR_NO_MEMORY);
+  FOR_RANGE (i, MOST_DEVICES) count(&counter, DEVICES[i], ran && recipe->devices == i + 1);
+  count(&counter, "memory_limit", ran && recipe->memory_limit);
+  count(&counter, "memory_edge", record->info.memory_edges);
+  count(&counter, "batched", ran && record->info.launches < kernels_in(recipe));
+  count(&counter, "replayed", record->info.segments_replayed > 0);
+  count(&counter, "overlapping_runs", ran && recipe->max_in_flight > 1 && recipe->run_count > 1);
+  count(&counter, "exact_element", verdict->exact);
+  count(&counter, "inexact_element", verdict->approximate);
+  count_buffers(&counter, recipe->buffers, ran ? recipe->buffer_count : 0);
+  count_nodes(&counter, recipe->nodes, ran ? recipe->node_count : 0);
+  count_edges(&counter, recipe->edges, ran ? recipe->edge_count : 0);
+  count_runs(&counter, record->runs);
 }
 
 void tally_print(const tally_t *tally, FILE *to) {

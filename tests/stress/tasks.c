@@ -21,24 +21,24 @@ static operands_t operands_in(const kedge_task *task) {
   const recipe_t *recipe = trial_of(task)->recipe;
   const kedge_span *span = task->args + 1;
   operands_t given = {0};
-  FOR_RANGE (slot, OPERANDS) {
-    use_t part = node->uses[slot];
-    if (!part.mode) continue;
-    given.items[slot] =
+  FOR_RANGE (position, OPERANDS) {
+    use_t use = node->uses[position];
+    if (!use.mode) continue;
+    given.items[position] =
         (operand_t){.data = span->data,
                     .stride = (int)(span->pitch / sizeof(uint32_t)),
                     .columns = (int)span->count,
                     .size = (int)(span->count * span->rows),
-                    .mode = part.mode,
-                    .home_offset = offset_of(recipe, part, home_in(recipe, (int)task->run_index, part.buffer)),
-                    .home_stride = stride_of(&recipe->buffers[part.buffer])};
+                    .mode = use.mode,
+                    .home_offset = offset_of(recipe, use, home_in(recipe, (int)task->run_index, use.buffer)),
+                    .home_stride = stride_of(&recipe->buffers[use.buffer])};
     span++;
   }
   return given;
 }
 
 /* A callback that fails leaves rubbish in its outputs, and one that skips leaves them alone. */
-static int carry_out(kedge_task *task) {
+static int perform_callback(kedge_task *task) {
   const run_recipe_t *run = run_of(task);
   bool fails = run->failing & BIT(index_of(task)), skips = run->skipping & BIT(index_of(task));
   operands_t given = operands_in(task);
@@ -48,14 +48,15 @@ static int carry_out(kedge_task *task) {
     if (handle) kedge_run_cancel(handle);
   }
   record_of(task)->ended = tick(trial_of(task));
-  return fails ? kedge_task_fail(task, "as the recipe says") : skips ? KEDGE_SKIP : 0;
+  if (fails) return kedge_task_fail(task, "as the recipe says");
+  return skips ? KEDGE_SKIP : 0;
 }
 
 int task_call(kedge_task *task) {
   trial_t *trial = trial_of(task);
   record_of(task)->calls++;
   record_of(task)->began = tick(trial);
-  if (!((const node_recipe_t *)task->user)->pending) return carry_out(task);
+  if (!((const node_recipe_t *)task->user)->pending) return perform_callback(task);
   uv_mutex_lock(&trial->lock);
   trial->pending[trial->pending_count++] = task;
   uv_mutex_unlock(&trial->lock);
@@ -71,7 +72,7 @@ void task_finisher(void *given) {
     kedge_task *task = trial->pending_count ? trial->pending[--trial->pending_count] : NULL;
     uv_mutex_unlock(&trial->lock);
     if (!task) return;
-    kedge_task_finish(task, carry_out(task));
+    kedge_task_finish(task, perform_callback(task));
   }
 }
 

@@ -34,19 +34,19 @@ static uint32_t *home_in_set(const trial_t *trial, home_set_t set, int buffer, i
 /* The home itself, or for one on the devices the pinned memory that it is loaded from and saved to. */
 static uint32_t *host_side(trial_t *trial, int buffer, int home) {
   bool pageable = trial->recipe->buffers[buffer].kind == PAGEABLE;
-  return home_in_set(trial, pageable ? trial->pageable : *trial->site->pinned, buffer, home);
+  return home_in_set(trial, pageable ? trial->pageable : *trial->memory->pinned, buffer, home);
 }
 
 uint32_t *trial_home(trial_t *trial, int index, int home) {
   const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
-  return buffer->kind == ON_DEVICE ? home_in_set(trial, *trial->site->on_device[buffer->device], index, home)
+  return buffer->kind == ON_DEVICE ? home_in_set(trial, *trial->memory->on_device[buffer->device], index, home)
                                    : host_side(trial, index, home);
 }
 
 static void create_store(trial_t *trial, int index) {
   const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   kedge_error error;
-  must(kedge_store_create(trial->site->runtime,
+  must(kedge_store_create(trial->memory->runtime,
                           KEDGE_DESC(kedge_store_desc, .type = KEDGE_U32, .count = buffer->columns,
                                      .rows = buffer->rows, .devices = buffer->devices, .halo = buffer->halo,
                                      .replicated = buffer->kind == REPLICATED),
@@ -60,7 +60,7 @@ static kedge_view add_with_gaps(kedge_graph *graph, const buffer_recipe_t *buffe
 
 /* Submits one run that loads or saves all that lies on the devices; NULL if nothing does. Nothing waits between it and
  * the recipe's runs, so this also tests the order of runs across plans. */
-static kedge_run *submit_ferry(trial_t *trial, bool loading) {
+static kedge_run *submit_staging(trial_t *trial, bool loading) {
   kedge_graph *graph = NULL;
   FOR_RANGE (i, trial->recipe->buffer_count) {
     const buffer_recipe_t *buffer = &trial->recipe->buffers[i];
@@ -76,7 +76,7 @@ static kedge_run *submit_ferry(trial_t *trial, bool loading) {
   kedge_plan *plan;
   kedge_run *run;
   kedge_error error;
-  must(kedge_plan_create(trial->site->runtime, graph, NULL, &plan, &error), &error);
+  must(kedge_plan_create(trial->memory->runtime, graph, NULL, &plan, &error), &error);
   must(kedge_plan_submit(plan, NULL, &run, &error), &error);
   kedge_plan_destroy(plan);
   kedge_graph_destroy(graph);
@@ -93,7 +93,7 @@ static kedge_error await(const trial_t *trial, kedge_run *run) {
   abort();
 }
 
-static void end_ferry(const trial_t *trial, kedge_run *run) {
+static void await_staging(const trial_t *trial, kedge_run *run) {
   if (!run) return;
   kedge_error error = await(trial, run);
   must(error.status, &error);
@@ -145,10 +145,10 @@ static void run_plan(trial_t *trial, kedge_plan *plan) {
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
       FOR_RANGE (cell, cells_of(&recipe->buffers[i])) host_side(trial, i, home)[cell] = first_value(i, home, cell);
-  kedge_run *load = submit_ferry(trial, true);
+  kedge_run *load = submit_staging(trial, true);
   FOR_RANGE (i, recipe->run_count) submit(trial, plan, i);
-  end_ferry(trial, submit_ferry(trial, false));
-  end_ferry(trial, load);
+  await_staging(trial, submit_staging(trial, false));
+  await_staging(trial, load);
   FOR_RANGE (i, recipe->run_count) end_run(trial, i);
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
@@ -158,14 +158,14 @@ static void run_plan(trial_t *trial, kedge_plan *plan) {
 
 void trial_perform(trial_t *trial, const recipe_t *recipe) {
   trial->recipe = recipe;
-  trial->site = rig_site(trial->rig, trial->sites, recipe);
+  trial->memory = rig_memory(trial->rig, trial->memories, recipe);
   trial->record = (record_t){.info = {sizeof(kedge_plan_info)}};
   atomic_store(&trial->clock, 0);
   FOR_RANGE (i, recipe->buffer_count)
     if (is_store(&recipe->buffers[i])) create_store(trial, i);
   kedge_graph *graph = trial_declare(trial);
   kedge_plan *plan = NULL;
-  if (!kedge_plan_create(trial->site->runtime, graph,
+  if (!kedge_plan_create(trial->memory->runtime, graph,
                          KEDGE_DESC(kedge_plan_desc, .max_in_flight = recipe->max_in_flight,
                                     .memory_limit = recipe->memory_limit, .no_replay = recipe->no_replay),
                          &plan, &trial->record.planning))

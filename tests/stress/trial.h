@@ -12,7 +12,7 @@ typedef uint32_t home_set_t[MOST_BUFFERS][HOMES][MOST_CELLS + 2 * ALIGNED_CELLS]
 
 /* The runtimes, which all threads share. The environment chooses the backend. */
 typedef struct {
-  kedge_runtime *runtimes[MOST_DEVICES][2]; /* by devices and shuffling; NULL: a larger one stands in */
+  kedge_runtime *runtimes[MOST_DEVICES][2]; /* by the count of devices, and shuffling; if NULL, the largest stands in */
   const kedge_kernel *kernel;
   kedge_backend backend;
   uv_lib_t driver;
@@ -22,14 +22,14 @@ typedef struct {
 
 void rig_open(rig_t *);
 void rig_close(rig_t *);
-/* Ends the process on a failure that leaves nothing to go on with. */
+/* Ends the process if the status is an error. */
 void must(kedge_status, const kedge_error *);
 
 /* One thread's memory in one runtime. It is freed with the runtime. */
 typedef struct {
   kedge_runtime *runtime;
   home_set_t *pinned, *on_device[MOST_DEVICES];
-} site_t;
+} thread_memory_t;
 
 typedef struct trial trial_t;
 
@@ -38,10 +38,10 @@ typedef struct {
   _Atomic(kedge_run *) handle;
 } live_run_t;
 
-/* One thread's means of trying recipes, one after another. */
+/* A trial is what one thread needs to try recipes, one after another. */
 struct trial {
   const rig_t *rig;
-  site_t sites[MOST_DEVICES][2], *site;
+  thread_memory_t memories[MOST_DEVICES][2], *memory;
   home_set_t pageable;
 
   const recipe_t *recipe;
@@ -65,7 +65,7 @@ void trial_close(trial_t *);
 void trial_perform(trial_t *, const recipe_t *);
 
 /* For the files that make up a trial. */
-site_t *rig_site(const rig_t *, site_t sites[MOST_DEVICES][2], const recipe_t *);
+thread_memory_t *rig_memory(const rig_t *, thread_memory_t memories[MOST_DEVICES][2], const recipe_t *);
 uint32_t *trial_home(trial_t *, int index, int home);
 kedge_graph *trial_declare(trial_t *);
 int task_call(kedge_task *), task_on_skip(kedge_task *), task_enqueue(kedge_task *);

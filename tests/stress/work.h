@@ -24,8 +24,8 @@ KEDGE_DEVICE_FUNCTION uint32_t blend(uint32_t digest, uint32_t value) {
   return bits ^ bits >> 15;
 }
 
-KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode_t mode, uint32_t old, uint32_t digest, int slot, int element) {
-  uint32_t fresh = blend(digest, slot * MOST_CELLS + element);
+KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode_t mode, uint32_t old, uint32_t digest, int position, int element) {
+  uint32_t fresh = blend(digest, position * MOST_CELLS + element);
   switch (mode) {
   case UPDATE: return blend(old, fresh);
   case SUM: return old + fresh;
@@ -35,21 +35,22 @@ KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode_t mode, uint32_t old, uint32_
   }
 }
 
-KEDGE_DEVICE_FUNCTION uint32_t *element_at(const operand_t *of, int element) {
-  return &of->data[element / of->columns * of->stride + element % of->columns];
+KEDGE_DEVICE_FUNCTION uint32_t *element_at(const operand_t *operand, int element) {
+  return &operand->data[element / operand->columns * operand->stride + element % operand->columns];
 }
 
 /* Whether its start, and every access of up to 32 bytes that the promise covers, is aligned as in its home. */
-KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *of) {
-  if (!of->size || !of->home_stride) return true;
+KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *operand) {
+  if (!operand->size || !operand->home_stride) return true;
   for (int width = 2; width <= ALIGNED_CELLS; width *= 2) {
-    bool start_aligned = of->home_offset % width == 0;
-    if (start_aligned && (uintptr_t)of->data / sizeof(uint32_t) % width) return false;
+    bool start_aligned = operand->home_offset % width == 0;
+    if (start_aligned && (uintptr_t)operand->data / sizeof(uint32_t) % width) return false;
     if (width > (start_aligned ? 8 : 4)) continue;
-    FOR_RANGE (i, of->size) {
-      int column = i % of->columns, in_home = of->home_offset + i / of->columns * of->home_stride + column;
-      bool promised = in_home % width == 0 && column + width <= of->columns;
-      if (promised && (uintptr_t)element_at(of, i) / sizeof(uint32_t) % width) return false;
+    FOR_RANGE (i, operand->size) {
+      int column = i % operand->columns,
+          in_home = operand->home_offset + i / operand->columns * operand->home_stride + column;
+      bool promised = in_home % width == 0 && column + width <= operand->columns;
+      if (promised && (uintptr_t)element_at(operand, i) / sizeof(uint32_t) % width) return false;
     }
   }
   return true;
@@ -58,15 +59,15 @@ KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *of) {
 /* Does one thread's share, and returns the digest. Operands that alias need a single thread. A misaligned operand
  * spoils the digest, so it shows as a wrong result. */
 KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands_t *given, uint32_t digest, int thread, int threads) {
-  FOR_RANGE (slot, OPERANDS)
-    if (!keeps_alignment(&given->items[slot])) digest++;
-  FOR_RANGE (slot, OUTPUT)
-    FOR_RANGE (i, given->items[slot].size) digest = blend(digest, *element_at(&given->items[slot], i));
-  for (int slot = OUTPUT; slot < OPERANDS; slot++) {
-    const operand_t *output = &given->items[slot];
+  FOR_RANGE (position, OPERANDS)
+    if (!keeps_alignment(&given->items[position])) digest++;
+  FOR_RANGE (position, OUTPUT)
+    FOR_RANGE (i, given->items[position].size) digest = blend(digest, *element_at(&given->items[position], i));
+  for (int position = OUTPUT; position < OPERANDS; position++) {
+    const operand_t *output = &given->items[position];
     for (int i = thread; i < output->size; i += threads) {
       uint32_t *target = element_at(output, i);
-      *target = next_value(output->mode, output->mode == WRITE ? 0 : *target, digest, slot, i);
+      *target = next_value(output->mode, output->mode == WRITE ? 0 : *target, digest, position, i);
     }
   }
   return digest;

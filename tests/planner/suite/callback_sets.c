@@ -6,14 +6,14 @@
 enum { CALLBACKS = 700, SETS = 400 };
 
 /* Makes random sets of a few callbacks, so that many are equal. Returns how many equal pairs have different numbers. */
-static int count_missed_equals(uint64_t seed, size_t most_steps) {
+static int count_missed_equals(uint64_t seed, size_t step_budget) {
   static const uint32_t USED[] = {0, 1, 63, 64, 65, 128, 129, 513, CALLBACKS - 1};
   static bool members[SETS][CALLBACKS];
   callback_set_t numbers[SETS] = {NO_CALLBACKS};
   trap_t trap;
   arena_t arena = {.trap = &trap};
   callback_sets_t sets;
-  callback_sets_init(&sets, &arena, CALLBACKS, most_steps);
+  callback_sets_init(&sets, &arena, CALLBACKS, step_budget);
   int missed = 0;
   for (uint32_t i = 1; i < SETS; i++) {
     uint32_t first = random_below(&seed, i), second = random_below(&seed, i);

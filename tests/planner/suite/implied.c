@@ -56,13 +56,13 @@ static void await(closure_t *closure, uint32_t run, uint32_t awaited, uint32_t w
 static void add_launch(closure_t *closure, uint32_t run, uint32_t index, bool replayed) {
   const program_t *program = closure->program;
   const launch_t *launch = &program->launches.items[index];
-  const segment_t *holder = &program->segments.items[launch->segment];
+  const segment_t *segment = &program->segments.items[launch->segment];
   uint32_t issued = step_at(closure, run, launch->segment), point = launch_at(closure, run, index);
   order(closure, issued, point);
   FOR_RANGE (i, replayed ? launch->needs : launch->waits) await(closure, run, program->links.items[i], issued, point);
   if (run)
-    FOR_RANGE (i, holder->cross_run) await(closure, 0, program->links.items[i], issued, point);
-  for (uint32_t earlier = holder->launches.first; !replayed && earlier < index; earlier++)
+    FOR_RANGE (i, segment->cross_run) await(closure, 0, program->links.items[i], issued, point);
+  for (uint32_t earlier = segment->launches.first; !replayed && earlier < index; earlier++)
     if (program->launches.items[earlier].lane == launch->lane) order(closure, launch_at(closure, run, earlier), point);
 }
 
@@ -75,8 +75,8 @@ static void add_devices(closure_t *closure, uint32_t run, bool replayed) {
 }
 
 static bool implies(const closure_t *closure, edge_list_t edges, uint32_t later_run) {
-  FOR_EACH (each, edges)
-    if (!precedes(closure, op_at(closure, 0, each->from), op_at(closure, later_run, each->to))) return false;
+  FOR_EACH (edge, edges)
+    if (!precedes(closure, op_at(closure, 0, edge->from), op_at(closure, later_run, edge->to))) return false;
   return true;
 }
 

@@ -24,7 +24,7 @@ Test(layout, keeps_alignment_for_any_element_size_pitch_and_binding_within_the_s
       scene_add_callback(scene, "reader", 1, KEDGE_ARGS(kedge_read(random_part(x, &seed))));
     }
     plan_and_verify(scene);
-    FOR_EACH (held, scene->program.replicas) cr_expect_leq(held->pitch, count * element_size + gap);
+    FOR_EACH (replica, scene->program.replicas) cr_expect_leq(replica->pitch, count * element_size + gap);
     scene_destroy(scene);
   }
 }

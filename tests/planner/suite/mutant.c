@@ -1,11 +1,11 @@
 #include "mutant.h"
 
-const char *const MUTANT_NAMES[MUTANT_KINDS] = {"wait", "need", "link", "carried link", "carried mark", "transfer"};
+const char *const MUTANT_NAMES[MUTANT_KINDS] = {"wait", "need", "link", "cross-run link", "cross-run mark", "transfer"};
 
 static uint32_t owner_count(const program_t *program, mutant_kind_t kind) {
   if (kind == LOST_WAIT || kind == LOST_NEED) return program->launches.count;
-  if (kind == LOST_LINK || kind == LOST_CARRIED_LINK) return program->steps.count;
-  return kind == LOST_CARRIED_MARK ? program->segments.count : program->ops.count;
+  if (kind == LOST_LINK || kind == LOST_CROSS_RUN_LINK) return program->steps.count;
+  return kind == LOST_CROSS_RUN_MARK ? program->segments.count : program->ops.count;
 }
 
 static range_t *links_of(program_t *program, const mutant_t *mutant) {
@@ -13,7 +13,7 @@ static range_t *links_of(program_t *program, const mutant_t *mutant) {
   case LOST_WAIT: return &program->launches.items[mutant->owner].waits;
   case LOST_NEED: return &program->launches.items[mutant->owner].needs;
   case LOST_LINK: return &program->steps.items[mutant->owner].next;
-  case LOST_CARRIED_LINK: return &program->steps.items[mutant->owner].cross_run;
+  case LOST_CROSS_RUN_LINK: return &program->steps.items[mutant->owner].cross_run;
   default: return &program->segments.items[mutant->owner].cross_run;
   }
 }
@@ -30,25 +30,27 @@ bool mutant_next(program_t *program, mutant_t *mutant) {
   return false;
 }
 
-/* Swaps the link with the last of a whole range, and returns what is then last. */
+/* Swaps the nth link of a range, counting from 1, with its last link. Returns the link that is then last. */
 static uint32_t swap_last(program_t *program, range_t whole, uint32_t nth) {
   uint32_t *links = program->links.items + whole.first, moved = links[nth - 1];
   links[nth - 1] = links[whole.count - 1];
-  return links[whole.count - 1] = moved;
+  links[whole.count - 1] = moved;
+  return moved;
 }
 
 void mutant_apply(program_t *program, mutant_t *mutant) {
   if (mutant->kind == LOST_TRANSFER) {
     operation_t *transfer = &program->ops.items[mutant->owner];
     mutant->removed = *transfer;
-    transfer->kind = OP_JOIN; /* it keeps the order, and moves nothing */
+    transfer->kind = OP_JOIN; /* A join keeps the order, and moves nothing. */
     transfer->uses.count = 0;
     return;
   }
   range_t *links = links_of(program, mutant);
   uint32_t lost = swap_last(program, *links, mutant->nth);
   links->count--;
-  if (mutant->kind == LOST_LINK) program->steps.items[lost].needs--; /* or the verifier need only count */
+  /* Without this, the verifier could catch the mutant by merely counting. */
+  if (mutant->kind == LOST_LINK) program->steps.items[lost].needs--;
 }
 
 void mutant_undo(program_t *program, const mutant_t *mutant) {

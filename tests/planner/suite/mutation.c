@@ -87,7 +87,8 @@ static void draw_program(subject_t *subject, unsigned seed) {
   for (int i = 0; i < NODES; i++) {
     int from = rand_r(&seed) % BUFFERS, to = (from + 1 + rand_r(&seed) % (BUFFERS - 1)) % BUFFERS;
     int device = rand_r(&seed) % 3;
-    subject->nodes[i].from = from, subject->nodes[i].to = to;
+    subject->nodes[i].from = from;
+    subject->nodes[i].to = to;
     kedge_args args = KEDGE_ARGS(kedge_read(views[from]), kedge_update(views[to]), KEDGE_PARAM(params_t, salt));
     if (device == 2) KEDGE_ADD_CALLBACK(subject->graph, .call = mix_on_host, .args = args);
     else
@@ -146,10 +147,13 @@ Test(mutation, verifier_objects_to_each_needed_wait_or_transfer_removed, .timeou
 
 /* Shuffled execution ----------------------------------------------------------------------------------------------- */
 
-/* Slots count steps as the program was when they were made. New ones also go on streams again. */
+/* A slot's counts come from the program as it was when the slot was made, so a mutant needs new slots. Their first runs
+ * also go on streams again. */
 static void renew_slots(kedge_plan *plan) {
   slots_destroy(plan);
-  plan->roots.count = plan->cross_run_steps.count = plan->sink_count = 0;
+  plan->roots.count = 0;
+  plan->cross_run_steps.count = 0;
+  plan->sink_count = 0;
   plan->started = 0;
   plan->last_started = NULL;
   slots_create(plan, (int)plan->slots.count);
@@ -159,8 +163,11 @@ static bool runs_right(subject_t *subject) {
   contents_t expected;
   kedge_run *runs[RUNS];
   renew_slots(subject->plan);
-  for (int i = 0; i < BUFFERS * COUNT; i++)
-    subject->homes[i / COUNT][i % COUNT] = expected[i / COUNT][i % COUNT] = mixed(++subject->salt, 0, 0);
+  for (int i = 0; i < BUFFERS * COUNT; i++) {
+    subject->salt++;
+    expected[i / COUNT][i % COUNT] = mixed(subject->salt, 0, 0);
+    subject->homes[i / COUNT][i % COUNT] = expected[i / COUNT][i % COUNT];
+  }
   for (int run = 0; run < RUNS; run++) {
     const params_t given = {++subject->salt};
     cr_assert(!kedge_plan_submit(

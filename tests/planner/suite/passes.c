@@ -25,9 +25,9 @@ Test(move, halos_take_the_paths_that_exist) {
   const program_t *program = &scene->program;
   cr_expect_eq(count_copies(program, 0, 1, 0), STEPS, "device 0 pushes");
   cr_expect_eq(count_copies(program, 1, 0, 0), STEPS, "device 0 pulls");
-  for (memory_id_t shore = 3; shore <= 4; shore++) {
-    cr_expect_eq(count_copies(program, shore, MEMORY_PINNED, shore), STEPS);
-    cr_expect_eq(count_copies(program, MEMORY_PINNED, shore, shore), STEPS);
+  for (memory_id_t device = 3; device <= 4; device++) {
+    cr_expect_eq(count_copies(program, device, MEMORY_PINNED, device), STEPS);
+    cr_expect_eq(count_copies(program, MEMORY_PINNED, device, device), STEPS);
   }
   cr_expect_eq(scene_bytes_between_devices(scene), sizeof(float) * 1024 * STEPS * 12, "six borders, both ways");
   scene_destroy(scene);
@@ -106,8 +106,9 @@ Test(place, on_slow_links_a_tile_keeps_its_device) {
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_ENQUEUE) continue;
     rect_t tile = op_use(program, op, 0)->area;
-    uint64_t seen = devices[tile.y0 / 2048][tile.x0 / 2048] |= bit(op->memory);
-    cr_assert_eq(seen, bit(op->memory));
+    uint64_t *seen = &devices[tile.y0 / 2048][tile.x0 / 2048];
+    *seen |= bit(op->memory);
+    cr_assert_eq(*seen, bit(op->memory));
   }
   cr_expect_eq(devices_used(program), machine_all_devices(&scene->machine));
   scene_destroy(scene);

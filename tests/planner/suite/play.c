@@ -38,7 +38,7 @@ Test(play, work_takes_turns_only_on_one_unit) {
   }
 }
 
-Test(play, a_callback_holds_up_the_next_segment) {
+Test(play, a_callback_delays_the_next_segment) {
   scene_t *scene = slow_scene();
   kedge_view x = scene_add_home(scene, "x", MEMORY_PINNED, COUNT, 1);
   ADD_ON(scene, 0, NULL, kedge_write(x));

@@ -3,11 +3,11 @@
 
 #include <stdlib.h>
 
-enum { COUNT = 32, BYTES = COUNT * sizeof(double), MOST_MEETINGS = 32, MOST_RUNS = 3 };
+enum { COUNT = 32, BYTES = COUNT * sizeof(double), MOST_CALLBACKS = 32, MOST_RUNS = 3 };
 
 static int never_called(kedge_task *task) { return kedge_task_fail(task, "a scene cannot run"); }
 
-static kedge_node add_meeting(scene_t *scene, const char *name, bool rendezvous, kedge_arg view) {
+static kedge_node add_callback(scene_t *scene, const char *name, bool rendezvous, kedge_arg view) {
   return KEDGE_ADD_CALLBACK(scene->graph, .name = name, .call = never_called, .args = KEDGE_ARGS(view),
                             .rendezvous = rendezvous);
 }
@@ -21,12 +21,13 @@ static kedge_status plan_within(scene_t *scene, size_t limit) {
   return status;
 }
 
-/* For each callback of the last run in flight, as they were added, those of each run that it follows. */
+/* For each callback of the last run in flight, and for each run: a mask of the callbacks of that run that it follows. A
+ * callback counts as following itself. Callbacks are numbered as they were added. */
 typedef struct {
-  uint32_t follows[MOST_MEETINGS][MOST_RUNS];
-} meeting_order_t;
+  uint32_t follows[MOST_CALLBACKS][MOST_RUNS];
+} callback_order_t;
 
-static meeting_order_t order_of_callbacks(const scene_t *scene) {
+static callback_order_t order_of_callbacks(const scene_t *scene) {
   const program_t *program = &scene->program;
   int runs = scene->machine.max_in_flight;
   uint32_t(*follows)[MOST_RUNS][MOST_RUNS] = calloc(program->ops.count, sizeof *follows); /* op, its run, their run */
@@ -35,14 +36,14 @@ static meeting_order_t order_of_callbacks(const scene_t *scene) {
     for (uint32_t op = 0, count = 0; op < program->ops.count; op++)
       if (program->ops.items[op].kind == OP_CALLBACK) follows[op][run][run] = 1U << count++;
     for (int theirs = 0; theirs <= run; theirs++) {
-      FOR_EACH (each, program->cross_run)
-        if (run) follows[each->to][run][theirs] |= follows[each->from][run - 1][theirs];
+      FOR_EACH (edge, program->cross_run)
+        if (run) follows[edge->to][run][theirs] |= follows[edge->from][run - 1][theirs];
       FOR_EACH (op, program->order)
         FOR_RANGE (i, program->ops.items[*op].edges)
           follows[*op][run][theirs] |= follows[program->edges.items[i].from][run][theirs];
     }
   }
-  meeting_order_t found = {0};
+  callback_order_t found = {0};
   for (uint32_t op = 0, at = 0; op < program->ops.count; op++)
     if (program->ops.items[op].kind == OP_CALLBACK)
       memcpy(found.follows[at++], follows[op][runs - 1], sizeof *found.follows);
@@ -53,10 +54,10 @@ static meeting_order_t order_of_callbacks(const scene_t *scene) {
 static scene_t *receive_then_unrelated_send(bool rendezvous) {
   scene_t *scene = nvlink_scene(1);
   kedge_view in = scene_add_scratch(scene, "in", COUNT), out = scene_add_scratch(scene, "out", COUNT);
-  add_meeting(scene, "receive", rendezvous, kedge_write(in));
+  add_callback(scene, "receive", rendezvous, kedge_write(in));
   ADD_ON(scene, 0, "use", kedge_read(in));
   ADD_ON(scene, 0, "make", kedge_write(out));
-  add_meeting(scene, "send", rendezvous, kedge_read(out));
+  add_callback(scene, "send", rendezvous, kedge_read(out));
   return scene;
 }
 
@@ -70,12 +71,12 @@ Test(rendezvous, a_send_hands_its_space_to_an_earlier_receive) {
   }
 }
 
-/* Gives its receive and its send. */
+/* Returns the indices of its receive and its send. */
 static node_edge_t add_relay(scene_t *scene, const char *name) {
   kedge_view data = scene_add_scratch(scene, "data", COUNT);
-  kedge_node receive = add_meeting(scene, name, true, kedge_write(data));
+  kedge_node receive = add_callback(scene, name, true, kedge_write(data));
   ADD_ON(scene, 0, "change", kedge_update(data));
-  return (node_edge_t){receive.index, add_meeting(scene, "send", true, kedge_read(data)).index};
+  return (node_edge_t){receive.index, add_callback(scene, "send", true, kedge_read(data)).index};
 }
 
 Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_them) {
@@ -93,13 +94,13 @@ Test(rendezvous, relays_that_cannot_fit_apart_are_refused_until_an_edge_relates_
 }
 
 /* The state that one run makes is what the next sends. */
-Test(rendezvous, what_feeds_the_next_runs_send_goes_before_an_unrelated_receive) {
+Test(rendezvous, what_leads_to_the_next_runs_send_goes_before_an_unrelated_receive) {
   scene_t *scene = nvlink_scene(1);
   scene->machine.max_in_flight = 2;
   kedge_view state = scene_add_home(scene, "state", MEMORY_PINNED, COUNT, 1),
              in = scene_add_scratch(scene, "in", COUNT);
-  add_meeting(scene, "send", true, kedge_read(state));
-  add_meeting(scene, "receive", true, kedge_write(in));
+  add_callback(scene, "send", true, kedge_read(state));
+  add_callback(scene, "receive", true, kedge_write(in));
   ADD_ON(scene, 0, "use", kedge_read(in));
   ADD_ON(scene, 0, "next state", kedge_write(state));
   cr_assert(!plan_within(scene, BYTES), "%s", scene->error.message);
@@ -107,12 +108,12 @@ Test(rendezvous, what_feeds_the_next_runs_send_goes_before_an_unrelated_receive)
   scene_destroy(scene);
 }
 
-Test(rendezvous, what_trails_the_run_before_keeps_its_space_from_an_unrelated_send) {
+Test(rendezvous, what_follows_the_previous_run_keeps_its_space_from_an_unrelated_send) {
   scene_t *scene = nvlink_scene(1);
   for (int i = 0; i < 2; i++) {
     kedge_view state = scene_add_home(scene, "state", MEMORY_PINNED, COUNT, 1);
     ADD_ON(scene, 0, "step", kedge_update(state));
-    add_meeting(scene, "send", true, kedge_read(state));
+    add_callback(scene, "send", true, kedge_read(state));
   }
   cr_expect(!plan_within(scene, BYTES), "%s", scene->error.message);
   scene->machine.max_in_flight = 2;
@@ -127,7 +128,7 @@ Test(rendezvous, receives_that_no_send_follows_stream_through_one_tile) {
     kedge_view tile = scene_add_scratch(scene, "tile", COUNT), weights = scene_add_scratch(scene, "weights", COUNT);
     ADD_ON(scene, 0, "weigh", kedge_write(weights));
     ADD_ON(scene, 0, "look", kedge_read(weights));
-    add_meeting(scene, "receive", true, kedge_write(tile));
+    add_callback(scene, "receive", true, kedge_write(tile));
     ADD_ON(scene, 0, "use", kedge_read(tile), kedge_read(weights));
   }
   cr_expect(!plan_within(scene, (size_t)2 * BYTES), "%s", scene->error.message);
@@ -159,13 +160,13 @@ static scene_t *draw_scene(unsigned seed, int runs, bool rendezvous) {
     }
     if (runs > 1 && rand_r(&seed) % 6 == 0) from[0] = homes[rand_r(&seed) % HOMES];
     if (kind == 2) {
-      add_meeting(scene, "send", rendezvous, kedge_read(from[0]));
+      add_callback(scene, "send", rendezvous, kedge_read(from[0]));
       continue;
     }
     if (runs > 1 && rand_r(&seed) % 6 == 0) made[count] = homes[rand_r(&seed) % HOMES];
     else made[count] = scene_add_scratch(scene, NULL, COUNT * (1 + rand_r(&seed) % 3));
     kedge_arg to = kedge_write(made[count++]);
-    if (kind == 0) add_meeting(scene, "receive", rendezvous, to);
+    if (kind == 0) add_callback(scene, "receive", rendezvous, to);
     else if (kind == 1 || kind == 3) ADD_ON(scene, device, NULL, to);
     else if (kind == 4) ADD_ON(scene, device, NULL, to, kedge_read(from[0]), kedge_read(from[1]));
     else ADD_ON(scene, device, NULL, to, kedge_read(from[0]));
@@ -174,19 +175,20 @@ static scene_t *draw_scene(unsigned seed, int runs, bool rendezvous) {
 }
 
 typedef struct {
-  int squeezed, reordered;
+  int fitted, reordered;
 } tally_t;
 
 static void try_falling_limits(scene_t *scene, tally_t *counts) {
   cr_assert(!plan_within(scene, SIZE_MAX / MOST_RUNS));
-  const meeting_order_t declared = order_of_callbacks(scene);
+  const callback_order_t declared = order_of_callbacks(scene);
   for (size_t limit = MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]); limit > BYTES;) {
-    kedge_status status = plan_within(scene, limit -= BYTES);
+    limit -= BYTES;
+    kedge_status status = plan_within(scene, limit);
     cr_assert(!status || status == KEDGE_ERROR_NO_MEMORY, "%s", scene->error.message);
     if (status) continue;
     cr_assert_leq(MAX(scene->program.block_sizes[0], scene->program.block_sizes[1]), limit);
-    const meeting_order_t limited = order_of_callbacks(scene);
-    counts->squeezed++;
+    const callback_order_t limited = order_of_callbacks(scene);
+    counts->fitted++;
     counts->reordered += memcmp(&declared, &limited, sizeof declared) != 0;
   }
   scene_destroy(scene);
@@ -201,8 +203,8 @@ Test(rendezvous, random_graphs_keep_their_order_under_any_limit_that_they_fit) {
       cr_assert_eq(marked.reordered, 0, "with seed %u and %d runs in flight", seed, runs);
     }
     printf("%d in flight: of %d plans under a limit, %d order their callbacks anew; as rendezvous %d fit\n", runs,
-           plain.squeezed, plain.reordered, marked.squeezed);
-    cr_expect_gt(plain.reordered, plain.squeezed / 4);
-    cr_expect_gt(marked.squeezed, plain.squeezed - plain.reordered);
+           plain.fitted, plain.reordered, marked.fitted);
+    cr_expect_gt(plain.reordered, plain.fitted / 4);
+    cr_expect_gt(marked.fitted, plain.fitted - plain.reordered);
   }
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum { US = 1000, SUBMITTED = 1000000, BYTES_EACH_US = 1000, DOUBLES = 125000 /* which take 1000 us to copy */ };
-enum { CHORE_US = 400 }; /* of a fill, a fold or either half of a check */
+enum { BUILTIN_US = 400 }; /* of a fill, a fold or either half of a check */
 
 static scene_t *scene;
 static timeline_t times;
@@ -26,7 +26,7 @@ TestSuite(report, .init = begin, .fini = end);
 static uint64_t duration(const operation_t *op) {
   const program_t *program = &scene->program;
   if (op->kind == OP_COPY) return use_bytes(program, op_use(program, op, 0)) * US / BYTES_EACH_US;
-  if (op_info(op)->is_builtin_kernel || op_info(op)->is_check) return CHORE_US * US;
+  if (op_info(op)->is_builtin_kernel || op_info(op)->is_check) return BUILTIN_US * US;
   return op->kind == OP_JOIN ? 0 : (uint64_t)op_node(program, op)->cost_us * US;
 }
 

@@ -42,7 +42,7 @@ Test(verify, objects_to_a_removed_need) {
 Test(verify, objects_to_a_removed_transfer) {
   scene_t *scene = relay_scene();
   operation_t *transfer = find_transfer(scene);
-  transfer->kind = OP_JOIN; /* it keeps the order, and moves nothing */
+  transfer->kind = OP_JOIN; /* A join keeps the order, and moves nothing. */
   transfer->uses.count = 0;
   expect_objection(scene, "enqueue \"reader\" finds stale bytes in scratch \"x\"");
 }
