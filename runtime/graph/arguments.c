@@ -60,29 +60,30 @@ kedge_arg kedge_param(size_t offset, size_t size) {
   return pack((arg_t){.magic = ARG_MAGIC, .kind = ARGUMENT_PARAM, .size = size, .offset = offset});
 }
 
-kedge_arg kedge_field(kedge_arg given, size_t offset, size_t size) {
-  arg_t arg = unpack(given);
-  arg.flags |= IS_FIELD;
-  arg.field_offset = (uint32_t)MIN(offset, UINT32_MAX);
-  arg.field_size = (uint32_t)MIN(size, UINT32_MAX);
-  return pack(arg);
+kedge_arg kedge_field(kedge_arg arg, size_t offset, size_t size) {
+  arg_t contents = unpack(arg);
+  contents.flags |= IS_FIELD;
+  contents.field_offset = (uint32_t)MIN(offset, UINT32_MAX);
+  contents.field_size = (uint32_t)MIN(size, UINT32_MAX);
+  return pack(contents);
 }
 
-kedge_arg kedge_implicit(kedge_arg given) {
-  arg_t arg = unpack(given);
-  arg.flags |= IS_IMPLICIT;
-  return pack(arg);
+kedge_arg kedge_implicit(kedge_arg arg) {
+  arg_t contents = unpack(arg);
+  contents.flags |= IS_IMPLICIT;
+  return pack(contents);
 }
 
 /* This also copies a small value into the argument, so that the argument may outlive the value. */
-kedge_arg kedge_typed(kedge_arg given, kedge_kind value_kind) {
-  arg_t arg = unpack(given);
-  arg.value_kind = (unsigned)value_kind <= KEDGE_KIND_POINTER ? (uint8_t)value_kind : KEDGE_KIND_UNKNOWN;
-  if (arg.kind == ARGUMENT_VALUE && !(arg.flags & IS_INLINE) && arg.bytes && arg.size <= sizeof arg.inline_bytes) {
-    memcpy(arg.inline_bytes, unpack(given).bytes, arg.size);
-    arg.flags |= IS_INLINE;
+kedge_arg kedge_typed(kedge_arg arg, kedge_kind kind) {
+  arg_t contents = unpack(arg);
+  contents.value_kind = (unsigned)kind <= KEDGE_KIND_POINTER ? (uint8_t)kind : KEDGE_KIND_UNKNOWN;
+  if (contents.kind == ARGUMENT_VALUE && !(contents.flags & IS_INLINE) && contents.bytes &&
+      contents.size <= sizeof contents.inline_bytes) {
+    memcpy(contents.inline_bytes, unpack(arg).bytes, contents.size);
+    contents.flags |= IS_INLINE;
   }
-  return pack(arg);
+  return pack(contents);
 }
 
 /* Adding arguments to a node --------------------------------------------------------------------------------------- */

@@ -6,7 +6,7 @@
 
 void pass_lower(planner_t *);
 
-/* Checks a node's arguments and launch against its kernel, if it has one, and lays out the node's record. */
-void signature_bind(planner_t *, uint32_t node);
+/* Checks the node with this index against its kernel, if it has one, and lays out the node's record. */
+void signature_bind(planner_t *, uint32_t index);
 
 #endif
