@@ -95,4 +95,24 @@ enum {
   WAIT_CACHE_ENTRIES = 4096
 };
 
+/* Prepared plans ------------------------------------------------------------------------------------------------ */
+
+/* A variant saves a fraction of a microsecond, and gives up non-coherent loads. So a grid that fills the GPU more often
+ * than this runs the plain kernel. With too few waves, medium kernels lose their early start. With too many, a large
+ * kernel may lose more than that saves. */
+enum { MOST_WAVES_FOR_VARIANT = 8 };
+
+/* Blocks narrower than this, which is a warp for each of a multiprocessor's schedulers, overlap the next kernel only
+ * while each has a multiprocessor to itself. A wavefront of up to 512 blocks of 16 threads took a tenth longer when it
+ * did, probably since blocks that are placed among waiting ones come to share a scheduler. Wider blocks gained. */
+enum { FEWEST_THREADS_TO_SHARE_EVENLY = 128 };
+
+/* Uploading a table costs about as much as patching this many nodes, so a segment with fewer that vary patches them. */
+enum { FEWEST_VARYING_FOR_TABLE = 4 };
+
+/* A macro-defined kernel's batch may mix any grids. It keeps its own entry if the indirect variant would launch more
+ * than this many blocks for each one that works. With too few, such a batch cannot release. With too many, the blocks
+ * that only return cost more than that saves. */
+enum { MOST_BLOCKS_FOR_EACH_USED = 4 };
+
 #endif

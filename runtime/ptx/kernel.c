@@ -190,7 +190,10 @@ static void check_variable_text(analysis_t *analysis, const item_t *variable) {
 
 static void check_external_function(analysis_t *analysis, span_t name) {
   analysis->kernel->fingerprint = span_hash(analysis->kernel->fingerprint, name);
-  if (is_system_call(name)) return;
+  if (is_system_call(name)) {
+    analysis->kernel->facts.calls_system = true;
+    return;
+  }
   analysis->calls_unknown_code = true;
   verdict_note(&analysis->verdict, launches_from_device(name) ? PTX_DYNAMIC_PARALLELISM : PTX_EXTERNAL_FUNCTION, name);
 }

@@ -70,6 +70,7 @@ static void merge_kernel(lookup_t *lookup) {
   verdict_merge(&facts->indirect, &kernel->facts.indirect);
   merge_variable(facts, kernel->facts.uses_variable, kernel->facts.variable);
   facts->syncs_grid = MAX(facts->syncs_grid, kernel->facts.syncs_grid);
+  facts->calls_system |= kernel->facts.calls_system;
   facts->has_noncoherent_loads |= kernel->facts.has_noncoherent_loads;
   facts->releases |= kernel->facts.releases;
   if (lookup->has_fingerprint) {

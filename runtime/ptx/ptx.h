@@ -125,6 +125,7 @@ typedef struct {
   /* The rest is set only if the kernel's own PTX was read, which it was if either variant is accepted. */
   bool has_ptx;
   bool has_noncoherent_loads; /* ld.global.nc, ldu or textures */
+  bool calls_system;          /* printf, assert, malloc or free */
   bool waits, releases;       /* it has a griddepcontrol.wait or a griddepcontrol.launch_dependents of its own */
   ptx_parameter_t *parameters;
   uint32_t parameter_count;

@@ -11,6 +11,9 @@ enum {
   /* The indirect variant loads this many 32-bit registers' worth of parameters before it waits. With too few, a load
    * from memory follows the wait. With too many, values that are used late would crowd out others. */
   PRELOADED_REGISTERS = 32,
+  /* A record whose parameters cannot all be preloaded is copied to shared memory instead, up to this size. A larger one
+   * would take long to copy, and leave room for fewer blocks. */
+  MOST_SHARED_RECORD_BYTES = 1024,
 };
 
 typedef enum { ROLE_CALLEE, ROLE_EARLY, ROLE_INDIRECT } function_role_t;
@@ -19,6 +22,7 @@ typedef struct {
   const parsed_kernel_t *kernel;
   arena_t *arena;
   ARRAY(char) text;
+  bool record_is_shared; /* The indirect variant reads its parameters from a copy in shared memory. */
 } writer_t;
 
 /* Text --------------------------------------------------------------------------------------------------------- */
@@ -78,7 +82,7 @@ static void write_operation(writer_t *writer, const function_t *function, const 
   else write_token(writer, &term_at(function, statement->name)->token);
   if (writer->kernel->options.forbids_fma && may_be_contracted(function, statement)) write_text(writer, ".rn");
   for (uint32_t index = statement->name + 1; index < statement->operands; index++) {
-    if (index == space) write_text(writer, ".global");
+    if (index == space) write_text(writer, writer->record_is_shared ? ".shared" : ".global");
     else if (!term_is(function, index, ".nc")) write_span(writer, term_at(function, index)->token.text);
   }
   write_text(writer, " ");
@@ -243,7 +247,7 @@ static void write_preloaded_copies(writer_t *writer, const statement_t *load) {
 static bool *write_preloads(writer_t *writer) {
   const function_t *entry = kernel_entry(writer->kernel);
   bool *is_preloaded = ARENA_NEW(writer->arena, bool, entry->statements.count);
-  uint32_t budget = PRELOADED_REGISTERS;
+  uint32_t budget = writer->record_is_shared ? 0 : PRELOADED_REGISTERS;
   for (uint32_t index = 0; index < entry->statements.count && budget > 0; index++) {
     const statement_t *statement = &entry->statements.items[index];
     parameter_access_t access = parameter_access(writer->kernel, statement);
@@ -254,6 +258,62 @@ static bool *write_preloads(writer_t *writer) {
     write_preload(writer, statement, access.record_offset);
   }
   return is_preloaded;
+}
+
+static bool uses_shared_memory(const parsed_kernel_t *kernel) {
+  FOR_EACH (reached, kernel->reached) {
+    if (!reached->function) continue;
+    FOR_EACH (term, reached->function->terms)
+      if (span_starts_with(term->token.text, ".shared")) return true;
+  }
+  return false;
+}
+
+/* After the wait, each load from the record is a trip to the L2 cache on the critical path. So a record that cannot all
+ * be preloaded, as a struct seldom can, goes to shared memory meanwhile. That is left alone if the kernel uses any,
+ * since it may count on where its own begins. A generic address of a parameter may go to an instruction that cannot
+ * take one in shared memory. */
+static bool gains_from_shared_record(const parsed_kernel_t *kernel) {
+  const function_t *entry = kernel_entry(kernel);
+  if (!kernel->can_wait || kernel->facts.record_size > MOST_SHARED_RECORD_BYTES || uses_shared_memory(kernel))
+    return false;
+  uint64_t registers = 0;
+  FOR_EACH (statement, entry->statements) {
+    access_kind_t kind = parameter_access(kernel, statement).kind;
+    if (kind == ACCESS_GENERIC) return false;
+    if (kind == ACCESS_LOAD) registers += preload_cost(entry, statement);
+    if (kind == ACCESS_INDEXED) registers += NONE;
+  }
+  return registers > PRELOADED_REGISTERS;
+}
+
+/* The block's threads copy 16 bytes each, in turn. The copies are asynchronous, so they do not delay the release. */
+static void write_record_copy(writer_t *writer) {
+  const ptx_facts_t *facts = &writer->kernel->facts;
+  write_format(writer, " .shared .align %u .b8 " RESERVED "copy[%u];\n", facts->record_alignment, facts->record_size);
+  write_text(writer, " .reg .b32 %" RESERVED "at, %" RESERVED "threads, %" RESERVED "factor, %" RESERVED "to;\n"
+                     " .reg .b64 %" RESERVED "from;\n"
+                     " .reg .pred %" RESERVED "is_copied;\n"
+                     " mov.u32 %" RESERVED "at, %tid.z;\n"
+                     " mov.u32 %" RESERVED "threads, %ntid.z;\n");
+  for (const char *axis = "yx"; *axis; axis++) {
+    write_format(writer, " mov.u32 %%" RESERVED "factor, %%ntid.%c;\n", *axis);
+    write_format(writer, " mov.u32 %%" RESERVED "scratch, %%tid.%c;\n", *axis);
+    write_text(writer, " mad.lo.u32 %" RESERVED "at, %" RESERVED "at, %" RESERVED "factor, %" RESERVED "scratch;\n"
+                       " mul.lo.u32 %" RESERVED "threads, %" RESERVED "threads, %" RESERVED "factor;\n");
+  }
+  write_text(writer, " mul.lo.u32 %" RESERVED "at, %" RESERVED "at, 16;\n"
+                     "$" RESERVED "copying: .pragma \"nounroll\";\n");
+  write_format(writer, " setp.ge.u32 %%" RESERVED "is_copied, %%" RESERVED "at, %u;\n", facts->record_size);
+  write_text(writer, " @%" RESERVED "is_copied bra $" RESERVED "copied;\n"
+                     " mov.u32 %" RESERVED "to, " RESERVED "copy;\n"
+                     " add.u32 %" RESERVED "to, %" RESERVED "to, %" RESERVED "at;\n"
+                     " mad.wide.u32 %" RESERVED "from, %" RESERVED "at, 1, %" RESERVED "record;\n"
+                     " cp.async.ca.shared.global [%" RESERVED "to], [%" RESERVED "from], 16;\n"
+                     " mad.lo.u32 %" RESERVED "at, %" RESERVED "threads, 16, %" RESERVED "at;\n"
+                     " bra $" RESERVED "copying;\n"
+                     "$" RESERVED "copied:\n"
+                     " mov.u64 %" RESERVED "record, " RESERVED "copy;\n");
 }
 
 /* ptxas drops those that are not used. */
@@ -274,8 +334,11 @@ static void write_indirect(writer_t *writer, bool reads_record_late) {
   begin_body(writer);
   if (reads_record_late) write_wait(writer);
   write_text(writer, FIND_RECORD);
+  writer->record_is_shared = !reads_record_late && gains_from_shared_record(writer->kernel);
+  if (writer->record_is_shared) write_record_copy(writer);
   const bool *is_preloaded = write_preloads(writer);
   if (!reads_record_late) write_wait(writer);
+  if (writer->record_is_shared) write_text(writer, " cp.async.wait_all;\n bar.sync 0;\n");
   write_text(writer, RETURN_IF_OUTSIDE);
   write_parameter_addresses(writer);
   for (uint32_t index = 0; index < entry->statements.count; index++) {

@@ -14,7 +14,7 @@ from pathlib import Path
 FEWEST_KERNELS = 200
 FEATURES = (".shared", ".func", "__cudart_i2opi_f", "vprintf", "cvta.global",
             "_ZN3cub", "6thrust")
-FEWEST_BUILTINS = {"fill": 2, "fold": 30, "signal": 1}
+FEWEST_BUILTINS = {"fill": 2, "fold": 30, "set_flag": 1}
 
 
 def assemble(ptxas, modules):

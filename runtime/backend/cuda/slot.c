@@ -12,6 +12,12 @@ static void prepare_flag(cuda_scope_t *scope, const cuda_slot_t *slot, const seg
   builtin_prepare_flag(scope, marked->device);
 }
 
+static bool may_print(const program_t *program, const operation_t *op) {
+  if (op->kind != OP_KERNEL) return op->kind == OP_ENQUEUE;
+  const ptx_facts_t *code = &cuda_kernel_of(program, op_node(program, op))->code;
+  return !code->has_ptx || code->calls_system || code->early.reason != PTX_ACCEPTED;
+}
+
 static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segment_t *planned, cuda_segment_t *segment) {
   const program_t *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
@@ -21,7 +27,7 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     segment->has_sink |= launch->sink;
     if (launch->done_flag != NONE) prepare_flag(scope, slot, planned, launch);
     if (launch->progress != NONE) atomic_store(slot_word(slot, launch->progress), 0);
-    if (op_info(op)->side == RUNS_ON_DEVICE) slot->printing |= bit(launch->device);
+    if (may_print(program, op)) slot->printing |= bit(launch->device);
     if (launch->varies) record_size = MAX(record_size, inputs_write(program, op, NULL, NULL));
     if (op_info(op)->is_builtin_kernel) builtin_prepare(scope, program, op);
     if (op->kind != OP_KERNEL) continue;

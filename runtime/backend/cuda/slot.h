@@ -59,7 +59,7 @@ typedef struct {
   cuda_lane_t *lanes;
   cuda_event_t **events;
   cuda_segment_t *segments;
-  uint64_t printing;     /* bit i: device i runs kernels, which may call printf */
+  uint64_t printing;     /* bit i: device i runs a kernel that may call printf */
   void *const *tables;   /* in each memory */
   mutex_t library_lanes; /* held by whoever uses those lanes, so that a capture takes in nothing else */
   mutex_t stopping;      /* held while the slot is stopped after a fault; guards `stopped` */

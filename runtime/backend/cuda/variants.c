@@ -140,9 +140,6 @@ static ptx_reason_t compare_with_plain(cuda_scope_t *scope, CUfunction variant, 
   if (cuda_function_attribute(scope, variant, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) <
       cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK))
     return PTX_FEWER_THREADS;
-  if (cuda_function_attribute(scope, variant, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) >
-      cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES))
-    return PTX_NOT_COMPILED;
   return PTX_ACCEPTED;
 }
 
@@ -179,15 +176,20 @@ static ptx_verdict_t compile_on_device(cuda_scope_t *scope, cuda_kernel_t *kerne
   return verdict;
 }
 
+static void change_attribute(cuda_scope_t *scope, CUfunction function, CUfunction_attribute which, int value) {
+  if (cuda_function_attribute(scope, function, which) != value)
+    (void)CUDA(scope, cuFuncSetAttribute, function, which, value);
+}
+
 /* The user, or a later plan, may have changed these on the plain kernel, so each prepare copies them again. */
 static void copy_attributes(cuda_scope_t *scope, CUfunction to, CUfunction from) {
-  static const CUfunction_attribute SETTABLE[] = {CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                                                  CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT};
-  for (size_t i = 0; i < COUNT_OF(SETTABLE); i++) {
-    int value = cuda_function_attribute(scope, from, SETTABLE[i]);
-    if (value != cuda_function_attribute(scope, to, SETTABLE[i]))
-      (void)CUDA(scope, cuFuncSetAttribute, to, SETTABLE[i], value);
-  }
+  /* A variant may keep its record in shared memory, which leaves that much less for the launch to ask for. */
+  int room = (int)scope->cuda->base.machine.devices[scope->device].max_shared_bytes -
+             cuda_function_attribute(scope, to, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
+  int shared_bytes = cuda_function_attribute(scope, from, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  change_attribute(scope, to, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, MIN(shared_bytes, room));
+  change_attribute(scope, to, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                   cuda_function_attribute(scope, from, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT));
 }
 
 kedge_status cuda_compile_variant(backend_t *base, const kernel_facts_t *facts, variant_t variant,

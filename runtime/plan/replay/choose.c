@@ -1,16 +1,6 @@
 /* Decides where a variant pays, which edges are programmatic, and where the indirect variants' records lie. */
 #include "plan/replay/replay_planner.h"
-
-/* A variant saves a fraction of a microsecond, and gives up non-coherent loads. A grid that fills the GPU more often
- * than this takes too long to gain, so it runs the plain kernel. */
-enum { MOST_WAVES_FOR_VARIANT = 8 };
-
-/* Uploading a table costs about as much as patching this many nodes. */
-enum { FEWEST_VARYING_FOR_TABLE = 4 };
-
-/* A macro-defined kernel's batch may mix any grids. It keeps its own entry if the indirect variant would launch more
- * than this many blocks for each one that works. */
-enum { MOST_BLOCKS_FOR_EACH_USED = 4 };
+#include "plan/tuning.h"
 
 /* What one multiprocessor holds, on every GPU that has early starts. */
 enum { BLOCKS_PER_MULTIPROCESSOR = 32, REGISTERS_PER_MULTIPROCESSOR = 65536, RESERVED_SHARED_BYTES = 1024, WARP = 32 };
@@ -53,9 +43,17 @@ static uint64_t working_blocks(const program_t *program, const launch_t *launch)
   return blocks;
 }
 
+/* The indirect variant may copy its record to shared memory. */
+static bool leaves_room_for_record(const replay_planner_t *planner, const launch_t *launch) {
+  const node_decl_t *node = kernel_node(planner->program, launch);
+  size_t shared_bytes = node->shared_bytes + planner->program->kernels[node->kernel].static_shared_bytes;
+  return shared_bytes + planner->replay->variants[node->kernel].record_size <=
+         planner->machine->devices[launch->device].max_shared_bytes;
+}
+
 /* A grid that fills the GPU by itself gains nothing from sharing a launch, and reads its arguments more slowly. */
 bool launch_can_be_indirect(const replay_planner_t *planner, const launch_t *launch) {
-  if (!has_variant(planner, launch, VARIANT_INDIRECT)) return false;
+  if (!has_variant(planner, launch, VARIANT_INDIRECT) || !leaves_room_for_record(planner, launch)) return false;
   kedge_dim grid = launch_greatest_grid(planner->program, launch);
   return dim_volume(grid) <= resident_blocks(planner, launch) &&
          (uint64_t)grid.z * launch->members.count <= MOST_GRID_Z &&
@@ -86,9 +84,13 @@ static uint64_t node_blocks(const replay_planner_t *planner, const replay_node_t
   return working_blocks(planner->program, first_launch(planner, node));
 }
 
-/* Whether it leaves at least half of the GPU free. */
+/* Whether it can share the GPU with a kernel that waits: it leaves half of it free, and its blocks spread evenly. */
 static bool is_small(const replay_planner_t *planner, const replay_node_t *node) {
-  return 2 * node_blocks(planner, node) <= resident_blocks(planner, first_launch(planner, node));
+  const launch_t *launch = first_launch(planner, node);
+  uint64_t blocks = node_blocks(planner, node);
+  bool has_narrow_blocks = dim_volume(kernel_node(planner->program, launch)->block) < FEWEST_THREADS_TO_SHARE_EVENLY;
+  if (has_narrow_blocks && blocks > planner->machine->devices[launch->device].multiprocessors) return false;
+  return 2 * blocks <= resident_blocks(planner, launch);
 }
 
 static void choose_indirect(replay_planner_t *planner, range_t nodes) {

@@ -83,13 +83,33 @@ Test(rewriting, reads_the_record_before_the_wait_unless_a_kernel_writes_it) {
   ptx_close(code);
 }
 
+/* A kernel that loads more of its parameter than is preloaded, and then does `more`. */
+static const char *entry_with_many_loads(unsigned parameter_size, const char *more) {
+  return indirect_entry(
+      rewrite_text(test_format("%s.entry k(.param .align 8 .b8 s[%u]) {%s%s ld.param.u64 %%a1, [s+8]; %s ret; }", SM_90,
+                               parameter_size, REGISTERS, repeated("ld.param.u64 %a0, [s];", 16), more)));
+}
+
+Test(rewriting, copies_a_record_with_many_loads_to_shared_memory) {
+  EXPECT_TEXT(entry_with_many_loads(16, ""), ".b8 __kedge_copy[32];", "cp.async.ca.shared.global", WAIT,
+              "cp.async.wait_all; bar.sync 0;", RETURN_IF_OUTSIDE, "ld.shared.u64 %a1, [%__kedge_parameter0+8];");
+}
+
 Test(rewriting, loads_the_rest_of_a_large_parameter_where_the_kernel_did) {
-  const char *module = test_format("%s.entry k(.param .align 8 .b8 s[16]) {%s%s ld.param.u64 %%a1, [s+8]; ret; }",
-                                   SM_90, REGISTERS, repeated("ld.param.u64 %a0, [s];", 16));
-  EXPECT_TEXT(indirect_entry(rewrite_text(module)),
-              RETURN_IF_OUTSIDE "  .reg .b64 %__kedge_parameter0;"
-                                "add.u64 %__kedge_parameter0, %__kedge_record, 16;",
-              "ld.global.u64 %a1, [%__kedge_parameter0+8];");
+  const char *entries[] = {entry_with_many_loads(2048, ""), entry_with_many_loads(16, "st.shared.u32 [%r1], %r0;"),
+                           entry_with_many_loads(16, "cvta.param.u64 %a3, s;")};
+  for (size_t i = 0; i < COUNT_OF(entries); i++)
+    EXPECT_TEXT(entries[i],
+                RETURN_IF_OUTSIDE "  .reg .b64 %__kedge_parameter0;"
+                                  "add.u64 %__kedge_parameter0, %__kedge_record, 16;",
+                "ld.global.u64 %a1, [%__kedge_parameter0+8];");
+}
+
+Test(rewriting, says_whether_a_kernel_may_print) {
+  const char *printing = SM_90 ".extern .func (.param .b32 n) vprintf(.param .b64 format, .param .b64 values);" KERNEL(
+      "{ .param .b64 f; .param .b64 v; .param .b32 r; call (r), vprintf, (f, v); }");
+  cr_expect(rewrite_text(printing)->facts.calls_system);
+  cr_expect(!rewrite_text(SM_90 KERNEL(""))->facts.calls_system);
 }
 
 Test(rewriting, moves_addresses_of_parameters_into_the_record) {
