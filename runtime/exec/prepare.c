@@ -4,6 +4,7 @@
 #include "base/cancellation.h"
 #include "exec/tuning.h"
 #include "plan/plan.h"
+#include "verify/verify.h"
 
 #include <stdlib.h>
 
@@ -88,6 +89,9 @@ static void make_preparation(void *context) {
   FOR_EACH (slot, plan->slots) must(preparer, slot_ensure_backend(plan, slot, &made->trap.error));
   if (!plan->replays || !preparer->backend->ops->compile_variant) return;
   choose_variants(preparer);
+  if (plan->runtime->verify)
+    must(preparer,
+         verify_replay(&made->replay, program, &preparer->backend->machine, MOST_RUNS_IN_SLOT, &made->trap.error));
   allocate_tables(preparer);
   FOR_EACH (node, made->replay.nodes)
     made->launch_count +=

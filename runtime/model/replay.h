@@ -54,7 +54,7 @@ typedef struct {
 } replay_table_t;
 
 typedef struct {
-  range_t nodes; /* each after those that it follows; a join that nothing waits for may have none */
+  range_t nodes; /* each after those that it follows */
   range_t tables;
 } replay_segment_t;
 

@@ -3,10 +3,14 @@
 #ifndef KEDGE_VERIFY_VERIFY_H
 #define KEDGE_VERIFY_VERIFY_H
 
-#include "model/program.h"
+#include "model/replay.h"
 
 /* Shows that the program orders each pair of conflicting operations, both on streams and on replay, that each read gets
  * the right bytes, and that each view is aligned as in its home. Otherwise returns KEDGE_ERROR_CHECK. */
 kedge_status verify_program(const program_t *, const declaration_t *, const machine_t *, kedge_error *);
+
+/* Shows that a replay of a verified program does each launch once, keeps its order, and uses variants safely. Otherwise
+ * returns KEDGE_ERROR_CHECK. `most_queued` is how many runs with no host work a slot may have on the device. */
+kedge_status verify_replay(const replay_t *, const program_t *, const machine_t *, uint32_t most_queued, kedge_error *);
 
 #endif

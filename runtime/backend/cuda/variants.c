@@ -111,7 +111,10 @@ void cuda_analyze_kernel(cuda_scope_t *scope, cuda_kernel_t *kernel, bool header
 
   kernel->outlives_plans |= source != NULL;
   /* Each device has its own copy of a __device__ or __constant__ variable, and programs mostly set only the first. */
-  if (code->uses_variable == PTX_YES || code->variable[0]) facts->devices = bit(0);
+  if (code->uses_variable == PTX_YES || code->variable[0]) {
+    facts->variable = code->variable;
+    facts->devices = bit(0);
+  }
   facts->synchronizes_grid = code->syncs_grid == PTX_YES;
   if (facts->synchronizes_grid) facts->max_batched_threads = 0;
   facts->waits = waits_by_itself(cuda, kernel, header_allows_early_start);

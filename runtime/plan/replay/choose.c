@@ -126,26 +126,27 @@ static bool can_wait(const replay_planner_t *planner, const replay_node_t *node)
 }
 
 /* A kernel that is started early holds multiprocessors while it waits. So a node releases only if it and those behind
- * it are small, and only if no mark follows it, since the kernel that sets a done flag needs room too. */
+ * it are small, and only if no mark follows it, since the kernel that sets a done flag needs room too. Those
+ * behind it must also be variants, since a plain kernel may read a stale value through a texture or a moved load. */
 static void choose_edges(replay_planner_t *planner, range_t nodes) {
   const program_t *program = planner->program;
   replay_t *replay = planner->replay;
-  bool *has_large_successor = ARENA_NEW(&planner->scratch, bool, nodes.count);
+  bool *has_unfit_successor = ARENA_NEW(&planner->scratch, bool, nodes.count);
   FOR_RANGE (index, nodes) {
     replay_node_t *node = &replay->nodes.items[index];
     if (!can_wait(planner, node)) continue;
-    bool small = is_small(planner, node);
+    bool may_be_released = is_small(planner, node) && can_release(planner, node);
     FOR_RANGE (i, node->needs) {
       uint32_t needed = replay->links.items[i];
       if (!replay_edge_may_be_early(program, &program->launches.items[needed], first_launch(planner, node))) continue;
       node->starts_early = true;
       replay->nodes.items[planner->node_of[needed]].releases = true;
-      has_large_successor[planner->node_of[needed] - nodes.first] |= !small;
+      has_unfit_successor[planner->node_of[needed] - nodes.first] |= !may_be_released;
     }
   }
   FOR_RANGE (index, nodes) {
     replay_node_t *node = &replay->nodes.items[index];
-    node->releases = node->releases && !has_large_successor[index - nodes.first] && can_release(planner, node) &&
+    node->releases = node->releases && !has_unfit_successor[index - nodes.first] && can_release(planner, node) &&
                      is_small(planner, node) && !node_is_marked(planner, node);
     bool needs_variant = node->releases || (node->starts_early && can_release(planner, node));
     if (needs_variant && node->variant == VARIANT_PLAIN) node->variant = VARIANT_EARLY;

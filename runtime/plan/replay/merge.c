@@ -16,8 +16,9 @@ typedef struct {
   replay_planner_t *planner;
   const segment_t *segment;
   launch_groups_t result;
-  merge_key_t *keys; /* of each group */
-  hash_table_t groups_by_key;
+  merge_key_t *keys;       /* each distinct key once */
+  uint32_t *latest_groups; /* for each key */
+  hash_table_t keys_by_hash;
 } merger_t;
 
 /* A join does no work, so it takes the odd level between the launches that it follows and those that follow it. */
@@ -73,22 +74,27 @@ static bool extend_group(merger_t *merger, launch_group_t *group, launch_group_t
   return true;
 }
 
+/* Returns the place that has the latest group with this key, or NONE if the key is new. */
+static uint32_t *latest_group_with(merger_t *merger, merge_key_t key) {
+  uint64_t hash = hash_bytes(0, (const char *)&key, sizeof key);
+  FOR_CANDIDATES (i, &merger->keys_by_hash, hash)
+    if (memcmp(&merger->keys[i], &key, sizeof key) == 0) return &merger->latest_groups[i];
+  uint32_t added = merger->keys_by_hash.count;
+  merger->keys[added] = key;
+  hash_table_add(&merger->keys_by_hash, &merger->planner->scratch, hash, added);
+  return &merger->latest_groups[added];
+}
+
+/* Only the latest group with the launch's key is tried, since the earlier ones are full. */
 static void add_launch(merger_t *merger, uint32_t index, uint32_t level) {
   replay_planner_t *planner = merger->planner;
   const launch_t *launch = &planner->program->launches.items[index];
   launch_group_t alone = {index, index, launch->members.count};
   if (launch_can_be_indirect(planner, launch)) {
     alone.grid = launch_greatest_grid(planner->program, launch);
-    merge_key_t key = key_of(planner, launch, level, alone.grid);
-    uint64_t hash = hash_bytes(0, (const char *)&key, sizeof key);
-    uint32_t probe = 0;
-    for (uint32_t i = hash_table_next(&merger->groups_by_key, hash, &probe); i != NONE;
-         i = hash_table_next(&merger->groups_by_key, hash, &probe))
-      if (memcmp(&merger->keys[i], &key, sizeof key) == 0 &&
-          extend_group(merger, &merger->result.groups.items[i], alone))
-        return;
-    merger->keys[merger->result.groups.count] = key;
-    hash_table_add(&merger->groups_by_key, &planner->scratch, hash, merger->result.groups.count);
+    uint32_t *latest = latest_group_with(merger, key_of(planner, launch, level, alone.grid));
+    if (*latest != NONE && extend_group(merger, &merger->result.groups.items[*latest], alone)) return;
+    *latest = merger->result.groups.count;
   }
   merger->result.groups.items[merger->result.groups.count++] = alone;
 }
@@ -96,6 +102,7 @@ static void add_launch(merger_t *merger, uint32_t index, uint32_t level) {
 launch_groups_t replay_merge(replay_planner_t *planner, const segment_t *segment) {
   uint32_t count = segment->launches.count;
   merger_t merger = {planner, segment, .keys = ARENA_NEW(&planner->scratch, merge_key_t, count)};
+  merger.latest_groups = arena_indices(&planner->scratch, count);
   merger.result.groups.items = ARENA_NEW(&planner->scratch, launch_group_t, count);
   merger.result.next_in_group = arena_indices(&planner->scratch, count);
   const uint32_t *levels = find_levels(planner, segment), *sorted = sort_by_level(planner, segment, levels);
