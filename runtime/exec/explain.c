@@ -1,5 +1,6 @@
 /* The public calls that draw a plan, and write the report and the trace of a run. */
 #include "base/signals.h"
+#include "exec/prepare.h"
 #include "exec/wait_chain.h"
 #include "inspect/dot.h"
 #include "inspect/report.h"
@@ -14,7 +15,7 @@ kedge_status kedge_plan_write_dot(const kedge_plan *plan, FILE *file, kedge_erro
   kedge_status status = check_call(plan, "plan", file, error);
   if (status) return status;
   blocked_signals_t blocked = write_signals_block();
-  status = dot_write(&plan->program, file, error);
+  status = dot_write(&plan->program, preparation_replay(plan), file, error);
   write_signals_restore(&blocked, ferror(file));
   return status;
 }
@@ -33,8 +34,9 @@ static kedge_status write_report(kedge_run *run, FILE *file, kedge_error *error)
   /* A drained run has done its work, but may still wait to end. */
   kedge_status status = chain.length ? snapshot_write(&chain, file, error) : KEDGE_OK;
   if (status || state < RUN_DRAINED) return status;
-  status = run->timeline ? report_write(run->timeline, file, error)
-                         : report_write_untraced(&run->plan->program, run->sequence, &result, file, error);
+  const reported_plan_t plan = preparation_for_report(run->plan);
+  status = run->timeline ? report_write(&plan, run->timeline, file, error)
+                         : report_write_untraced(&plan, run->sequence, &result, file, error);
   return status ? status : replay_failures_write(&failures, &run->plan->program, file, error);
 }
 

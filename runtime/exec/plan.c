@@ -82,25 +82,20 @@ static void describe_program(kedge_plan_info *info, const program_t *program, in
     info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
 }
 
-typedef struct {
-  env_files_t *files;
-  unsigned plan_number;
-} dump_t;
-
 static bool dump_main_pass(void *context, const pass_info_t *pass, const program_t *program) {
-  const dump_t *dump = context;
-  if (pass->is_main) env_files_add_pass(dump->files, dump->plan_number, pass->name, program);
+  const kedge_plan *plan = context;
+  if (pass->is_main) env_files_add_pass(&plan->runtime->env_files, plan->dump_number, pass->name, program);
   return true;
 }
 
 /* Check mode plans twice, and KEDGE_DUMP shows only the program that will run. */
 static void make_program(builder_t *state, program_t *program) {
   kedge_plan *plan = state->plan;
-  dump_t dump = {.files = &plan->runtime->env_files};
-  if (state->machine.guards == plan->runtime->check) dump.plan_number = env_files_begin_dump(dump.files);
-  const pass_observer_t observer = {dump_main_pass, &dump};
+  if (state->machine.guards == plan->runtime->check)
+    plan->dump_number = env_files_begin_dump(&plan->runtime->env_files);
+  const pass_observer_t observer = {dump_main_pass, plan};
   must(plan, plan_program(program, &plan->arena, state->graph->declared, &state->machine,
-                          dump.plan_number ? &observer : NULL, &plan->trap.error));
+                          plan->dump_number ? &observer : NULL, &plan->trap.error));
 }
 
 static void build(void *context) {

@@ -27,6 +27,7 @@ struct kedge_plan {
   program_t program;
   plan_kernels_t kernels;
   kedge_plan_info info;
+  unsigned dump_number;       /* what KEDGE_DUMP calls it, or 0 */
   bool replays;               /* its runs may replay segments as CUDA Graphs */
   bool has_on_skip;           /* some callback node has an on_skip */
   home_set_t homes;           /* the fixed homes, sorted by address */

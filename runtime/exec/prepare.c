@@ -89,6 +89,7 @@ static void make_preparation(void *context) {
   FOR_EACH (slot, plan->slots) must(preparer, slot_ensure_backend(plan, slot, &made->trap.error));
   if (!plan->replays || !preparer->backend->ops->compile_variant) return;
   choose_variants(preparer);
+  env_files_add_replay(&plan->runtime->env_files, plan->dump_number, program, &made->replay);
   if (plan->runtime->verify)
     must(preparer,
          verify_replay(&made->replay, program, &preparer->backend->machine, MOST_RUNS_IN_SLOT, &made->trap.error));
@@ -150,6 +151,17 @@ kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
   if (!status && preparation_replay(plan)) status = build_graphs(plan, error);
   mutex_unlock(&plan->preparing);
   return status ? status : error_clear(error);
+}
+
+reported_plan_t preparation_for_report(const kedge_plan *plan) {
+  const kedge_runtime *runtime = plan->runtime;
+  const replay_t *replay = preparation_replay(plan);
+  bool rewrites = plan->replays && runtime->backend->ops->compile_variant && !runtime->no_rewrite;
+  return (reported_plan_t){.program = &plan->program,
+                           .replay = replay,
+                           .device_count = runtime->backend->machine.device_count,
+                           .no_rewrite = runtime->no_rewrite,
+                           .preparing_may_help = rewrites && !replay};
 }
 
 void preparation_free(preparation_t *optional, const kedge_plan *plan) {

@@ -3,6 +3,7 @@
 #define KEDGE_EXEC_PREPARE_H
 
 #include "exec/plan.h"
+#include "inspect/report_kernels.h"
 
 typedef struct preparation {
   trap_t trap;
@@ -13,6 +14,8 @@ typedef struct preparation {
 } preparation_t;
 
 void preparation_free(preparation_t *optional, const kedge_plan *);
+/* Any thread may call this. */
+reported_plan_t preparation_for_report(const kedge_plan *);
 
 /* These two return NULL if the plan has no replay, as before it is prepared. */
 static inline const replay_t *preparation_replay(const kedge_plan *plan) {

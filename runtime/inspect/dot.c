@@ -13,6 +13,18 @@ enum { SITE_HOST = MAX_DEVICES, SITES, MOST_GROUPS = MOST_NAMED_GROUPS + SITES }
 
 static int site_of(const operation_t *op) { return memory_is_device(op->memory) ? op->memory : SITE_HOST; }
 
+typedef struct {
+  const program_t *program;
+  const replay_t *replay; /* NULL unless the plan is prepared */
+  uint32_t *node_of;      /* for each launch: one more than the index of its node in the replay, or 0 */
+} picture_t;
+
+/* Returns NULL if no node of a replay has the operation. */
+static const replay_node_t *replay_node_of(const picture_t *picture, const operation_t *op) {
+  if (!picture->replay || op->launch == NONE || !picture->node_of[op->launch]) return NULL;
+  return &picture->replay->nodes.items[picture->node_of[op->launch] - 1];
+}
+
 /* What both pictures share ----------------------------------------------------------------------------------------- */
 
 static void open_site(FILE *out, int site) {
@@ -53,7 +65,15 @@ static void open_arrow(FILE *out, const program_t *program, uint32_t from, uint3
 
 /* Every operation -------------------------------------------------------------------------------------------------- */
 
-static void put_op(FILE *out, const program_t *program, uint32_t index) {
+static void put_replay_node(FILE *out, const replay_t *replay, const replay_node_t *node) {
+  if (node->variant != VARIANT_PLAIN) fprintf(out, "\\n%s variant", variant_name(node->variant));
+  if (node->variant == VARIANT_INDIRECT && node->record_count > 1)
+    fprintf(out, ", one of %u in replay node %td", node->record_count, node - replay->nodes.items);
+  if (node->starts_early) fputs("\\nstarts early", out);
+}
+
+static void put_op(FILE *out, const picture_t *picture, uint32_t index) {
+  const program_t *program = picture->program;
   const operation_t *op = &program->ops.items[index];
   open_box(out, index, op, op_title(program, index));
   if (op->kind == OP_COPY) {
@@ -61,17 +81,20 @@ static void put_op(FILE *out, const program_t *program, uint32_t index) {
     fprintf(out, "\\n%s, %s to %s", bytes_label(route.bytes).text, memory_label(route.from).text,
             memory_label(route.to).text);
   }
+  const replay_node_t *node = replay_node_of(picture, op);
+  if (node) put_replay_node(out, picture->replay, node);
   fputs("\"];\n", out);
 }
 
-static void put_whole(FILE *out, const program_t *program) {
+static void put_whole(FILE *out, const picture_t *picture) {
+  const program_t *program = picture->program;
   for (int site = 0; site < SITES; site++) {
     bool is_open = false;
     for (uint32_t i = 0; i < program->ops.count; i++) {
       if (site_of(&program->ops.items[i]) != site) continue;
       if (!is_open) open_site(out, site);
       is_open = true;
-      put_op(out, program, i);
+      put_op(out, picture, i);
     }
     if (is_open) fputs("  }\n", out);
   }
@@ -88,6 +111,7 @@ typedef struct {
   label_t name;
   const operation_t *first;
   size_t count, bytes;
+  size_t with_variant, variant_launches; /* A launch counts for the group of its first operation. */
 } group_t;
 
 typedef struct {
@@ -120,7 +144,8 @@ static uint32_t find_group(const summary_t *summary, const operation_t *op, cons
   return (uint32_t)(group - summary->groups);
 }
 
-static void add_to_group(summary_t *summary, const program_t *program, uint32_t index) {
+static void add_to_group(summary_t *summary, const picture_t *picture, uint32_t index) {
+  const program_t *program = picture->program;
   const operation_t *op = &program->ops.items[index];
   label_t name = without_numbers(op_label(program, index));
   if (op_is_transfer(op)) name = words_label("%s to %s", name.text, site_label(copy_route(program, op).to).text);
@@ -133,6 +158,11 @@ static void add_to_group(summary_t *summary, const program_t *program, uint32_t 
   summary->groups[found].count++;
   if (op->kind == OP_COPY) summary->groups[found].bytes += copy_route(program, op).bytes;
   summary->group_of[index] = (uint8_t)found;
+  const replay_node_t *node = replay_node_of(picture, op);
+  if (!node || node->variant == VARIANT_PLAIN) return;
+  summary->groups[found].with_variant++;
+  if (launch_op(program, replay_node_launch(program, picture->replay, node, 0)) == op)
+    summary->groups[found].variant_launches++;
 }
 
 static void put_groups(FILE *out, const summary_t *summary, int site) {
@@ -145,6 +175,9 @@ static void put_groups(FILE *out, const summary_t *summary, int site) {
     open_box(out, i, group->first, group->name);
     fprintf(out, "\\n%zu operation%s", group->count, plural(group->count));
     if (group->bytes) fprintf(out, ", %s", bytes_label(group->bytes).text);
+    if (group->with_variant) fprintf(out, "\\n%zu with a variant", group->with_variant);
+    if (group->variant_launches)
+      fprintf(out, ", in %zu launch%s", group->variant_launches, group->variant_launches == 1 ? "" : "es");
     fputs("\"];\n", out);
   }
   if (is_open) fputs("  }\n", out);
@@ -171,8 +204,9 @@ static size_t put_arrows(FILE *out, const program_t *program, const summary_t *s
   return left_out;
 }
 
-static void put_summary(FILE *out, const program_t *program, summary_t *summary) {
-  for (uint32_t i = 0; i < program->ops.count; i++) add_to_group(summary, program, i);
+static void put_summary(FILE *out, const picture_t *picture, summary_t *summary) {
+  const program_t *program = picture->program;
+  for (uint32_t i = 0; i < program->ops.count; i++) add_to_group(summary, picture, i);
   FOR_EACH (edge, program->edges) {
     arrow_t *arrow = &summary->arrows[summary->group_of[edge->from]][summary->group_of[edge->to]];
     /* An edge that the memory limit added is the one that a reader most needs to see. */
@@ -187,18 +221,32 @@ static void put_summary(FILE *out, const program_t *program, summary_t *summary)
   fputs("\";\n", out);
 }
 
-kedge_status dot_write(const program_t *program, FILE *out, kedge_error *error) {
+/* Returns NULL if there is no memory. */
+static uint32_t *find_replay_nodes(const program_t *program, const replay_t *replay) {
+  uint32_t *node_of = calloc(program->launches.count + 1, sizeof *node_of);
+  for (uint32_t index = 0; node_of && index < replay->nodes.count; index++)
+    FOR_RANGE (i, replay->nodes.items[index].launches) node_of[replay->links.items[i]] = index + 1;
+  return node_of;
+}
+
+kedge_status dot_write(const program_t *program, const replay_t *optional, FILE *out, kedge_error *error) {
   bool too_large = program->ops.count > MOST_OPS || program->edges.count > MOST_EDGES;
   summary_t *summary = too_large ? calloc(1, sizeof *summary + program->ops.count) : NULL;
-  if (too_large && !summary) return error_no_memory(error);
+  const picture_t picture = {program, optional, optional ? find_replay_nodes(program, optional) : NULL};
+  if ((too_large && !summary) || (optional && !picture.node_of)) {
+    free(summary);
+    free(picture.node_of);
+    return error_no_memory(error);
+  }
   fputs("digraph kedge {\n"
         "  newrank=true; fontname=Helvetica; labeljust=l;\n"
         "  node [shape=box, style=filled, fontname=Helvetica, fontsize=12];\n"
         "  edge [fontname=Helvetica, fontsize=10];\n",
         out);
-  if (too_large) put_summary(out, program, summary);
-  else put_whole(out, program);
+  if (too_large) put_summary(out, &picture, summary);
+  else put_whole(out, &picture);
   fputs("}\n", out);
   free(summary);
+  free(picture.node_of);
   return text_finish(out, "the picture", error);
 }

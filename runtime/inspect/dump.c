@@ -147,3 +147,48 @@ void program_dump(const program_t *program, FILE *out) {
   dump_section(out, program, "lanes", program->lanes.count, dump_lane);
   dump_section(out, program, "steps", program->steps.count, dump_step);
 }
+
+/* Replays ---------------------------------------------------------------------------------------------------------- */
+
+static void put_replay_needs(FILE *out, const program_t *program, const replay_t *replay, const replay_node_t *node,
+                             bool programmatic) {
+  const launch_t *first = replay_node_launch(program, replay, node, 0);
+  bool named = false;
+  FOR_RANGE (i, node->needs) {
+    const launch_t *needed = &program->launches.items[replay->links.items[i]];
+    if ((node->starts_early && replay_edge_may_be_early(program, needed, first)) != programmatic) continue;
+    put_flag(out, !named, programmatic ? "programmatic edges from" : "full edges from");
+    named = true;
+    fprintf(out, " %u", replay->links.items[i]);
+  }
+}
+
+static void dump_replay_node(FILE *out, const program_t *program, const replay_t *replay, uint32_t index) {
+  const replay_node_t *node = &replay->nodes.items[index];
+  const launch_t *first = replay_node_launch(program, replay, node, 0);
+  fprintf(out, "  %u: ", index);
+  text_put_plain(out, op_title(program, launch_member(program, first, 0)).text);
+  fprintf(out, ", segment %u, %s, launches", first->segment, variant_name(node->variant));
+  FOR_RANGE (i, node->launches) fprintf(out, " %u", replay->links.items[i]);
+  put_replay_needs(out, program, replay, node, false);
+  put_replay_needs(out, program, replay, node, true);
+  put_flag(out, node->releases, "releases");
+  if (node->variant == VARIANT_INDIRECT)
+    fprintf(out, ", %u record%s at %zu in table %u, grid %ux%ux%u", node->record_count, plural(node->record_count),
+            node->first_record, node->table, node->grid.x, node->grid.y, node->grid.z);
+  else put_flag(out, first->varies, "patched");
+  fputc('\n', out);
+}
+
+void replay_dump(const program_t *program, const replay_t *replay, FILE *out) {
+  if (replay->nodes.count) fputs("nodes:\n", out);
+  for (uint32_t index = 0; index < replay->nodes.count; index++) dump_replay_node(out, program, replay, index);
+  if (replay->tables.count) fputs("tables:\n", out);
+  for (uint32_t index = 0; index < replay->tables.count; index++) {
+    const replay_table_t *table = &replay->tables.items[index];
+    fprintf(out, "  %u: %s, offset %zu, %zu bytes", index, memory_label(table->device).text, table->offset,
+            table->size);
+    if (table->varies) fprintf(out, ", varies, %u staging copies at %zu", replay->staging_copies, table->staging);
+    fputc('\n', out);
+  }
+}

@@ -48,7 +48,8 @@ static const struct {
 typedef struct {
   trap_t trap;
   arena_t arena;
-  const timeline_t *times;
+  const reported_plan_t *plan;
+  const timeline_t *times; /* NULL for a run that was not traced */
   FILE *out;
   uint64_t total;
   path_t path;
@@ -160,6 +161,16 @@ static void put_most_blamed(reporter_t *reporter, cause_t cause) {
   if (others) fprintf(reporter->out, " and %u other%s", others, plural(others));
 }
 
+/* Preparing does nothing for fills, folds and enqueue nodes. */
+static const char *cure_for(const reporter_t *reporter, cause_t cause) {
+  if (cause != CAUSE_TINY_LAUNCHES || !reporter->plan->preparing_may_help) return ADVICE[cause].cure;
+  FOR_EACH (part, reporter->path)
+    if (part->cause == cause && reporter->plan->program->ops.items[part->op].kind == OP_KERNEL)
+      return "call kedge_plan_prepare, so that runs which are not traced merge kernels and start them early, or give "
+             "each node more work";
+  return ADVICE[cause].cure;
+}
+
 static void put_limits(reporter_t *reporter) {
   uint64_t spent_on[CAUSES] = {0};
   FOR_EACH (part, reporter->path) spent_on[part->cause] += part->ns;
@@ -172,7 +183,7 @@ static void put_limits(reporter_t *reporter) {
     fprintf(reporter->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", share,
             ADVICE[worst].does);
     if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_HAND_OVER) put_most_blamed(reporter, worst);
-    fprintf(reporter->out, ": %s\n", ADVICE[worst].cure);
+    fprintf(reporter->out, ": %s\n", cure_for(reporter, worst));
     spent_on[worst] = 0;
   }
 }
@@ -280,7 +291,7 @@ static void put_heading(const reporter_t *reporter) {
   fputs(".\n", reporter->out);
 }
 
-static void put_report(void *context) {
+static void put_traced_report(void *context) {
   reporter_t *reporter = context;
   reporter->path = path_find(reporter->times, &reporter->arena);
   put_heading(reporter);
@@ -288,30 +299,44 @@ static void put_report(void *context) {
   put_path(reporter);
   put_busy(reporter);
   put_moved(reporter->out, reporter->times->program, reporter->times);
+  report_put_kernels(reporter->plan, &reporter->arena, reporter->out);
 }
 
-kedge_status report_write(const timeline_t *times, FILE *out, kedge_error *error) {
-  reporter_t reporter = {.times = times, .out = out, .total = MAX(times->ended, times->submitted) - times->submitted};
-  reporter.arena.trap = &reporter.trap;
-  kedge_status status = trap_call(&reporter.trap, put_report, &reporter);
-  arena_clear(&reporter.arena);
-  return status ? error_copy(error, &reporter.trap.error) : text_finish(out, "the report", error);
-}
-
-kedge_status report_write_untraced(const program_t *program, uint64_t sequence, const kedge_error *result, FILE *out,
-                                   kedge_error *error) {
+static void put_untraced_report(void *context) {
+  reporter_t *reporter = context;
+  const program_t *program = reporter->plan->program;
   size_t memory_edges = 0;
   FOR_EACH (edge, program->edges)
     if (edge->reason == REASON_MEMORY) memory_edges++;
+  fprintf(reporter->out, "Nodes: %u; launches: %u; segments: %u; edges added by the memory limit: %zu\n",
+          program->declared->nodes.count, program->launches.count, program->segments.count, memory_edges);
+  put_moved(reporter->out, program, NULL);
+  report_put_kernels(reporter->plan, &reporter->arena, reporter->out);
+  report_suggest_preparing(reporter->plan, reporter->out);
+  fputs("It was not traced. For its critical path and main limit, submit with `.trace = true`, or set KEDGE_REPORT.\n",
+        reporter->out);
+}
+
+static kedge_status write_under_trap(reporter_t *reporter, void (*put)(void *), kedge_error *error) {
+  reporter->arena.trap = &reporter->trap;
+  kedge_status status = trap_call(&reporter->trap, put, reporter);
+  arena_clear(&reporter->arena);
+  return status ? error_copy(error, &reporter->trap.error) : text_finish(reporter->out, "the report", error);
+}
+
+kedge_status report_write(const reported_plan_t *plan, const timeline_t *times, FILE *out, kedge_error *error) {
+  reporter_t reporter = {
+      .plan = plan, .times = times, .out = out, .total = MAX(times->ended, times->submitted) - times->submitted};
+  return write_under_trap(&reporter, put_traced_report, error);
+}
+
+kedge_status report_write_untraced(const reported_plan_t *plan, uint64_t sequence, const kedge_error *result, FILE *out,
+                                   kedge_error *error) {
   fprintf(out, "Run %" PRIu64 " has finished with %s", sequence, kedge_status_name(result->status));
   if (result->status) {
     fputs(": ", out);
     text_put_plain(out, result->message);
   }
-  fprintf(out, ".\nNodes: %u; launches: %u; segments: %u; edges added by the memory limit: %zu\n",
-          program->declared->nodes.count, program->launches.count, program->segments.count, memory_edges);
-  put_moved(out, program, NULL);
-  fputs("It was not traced. For its critical path and main limit, submit with `.trace = true`, or set KEDGE_REPORT.\n",
-        out);
-  return text_finish(out, "the report", error);
+  fputs(".\n", out);
+  return write_under_trap(&(reporter_t){.plan = plan, .out = out}, put_untraced_report, error);
 }

@@ -51,6 +51,11 @@ const char *lane_kind_name(lane_kind_t kind) {
   return NAMES[kind];
 }
 
+const char *variant_name(variant_t variant) {
+  static const char NAMES[VARIANT_COUNT][12] = {"plain", "early", "indirect"};
+  return NAMES[variant];
+}
+
 label_t op_title(const program_t *program, uint32_t index) {
   const operation_t *op = &program->ops.items[index];
   const char *part = "";

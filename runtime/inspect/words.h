@@ -2,7 +2,7 @@
 #ifndef KEDGE_INSPECT_WORDS_H
 #define KEDGE_INSPECT_WORDS_H
 
-#include "model/program.h"
+#include "model/replay.h"
 
 typedef struct {
   memory_id_t from, to;
@@ -18,6 +18,7 @@ label_t bytes_label(size_t);
 label_t time_label(uint64_t ns);
 label_t site_label(memory_id_t); /* such as "device 1" or "the host" */
 const char *lane_kind_name(lane_kind_t);
+const char *variant_name(variant_t);
 label_t op_title(const program_t *,
                  uint32_t index); /* its label, and which part of its node it is, as in: kernel "sum" (its fold) */
 static inline const char *plural(size_t count) { return count == 1 ? "" : "s"; }

@@ -82,7 +82,7 @@ static void add_entry(env_files_t *files, env_file_t *file, entry_writer_t *writ
 
 static kedge_status write_picture(env_files_t *files, const void *program, FILE *out) {
   (void)files;
-  return dot_write(program, out, NULL);
+  return dot_write(program, NULL, out, NULL);
 }
 
 typedef struct {
@@ -99,9 +99,29 @@ static kedge_status write_pass(env_files_t *files, const void *subject, FILE *ou
   return KEDGE_OK;
 }
 
-static kedge_status write_report(env_files_t *files, const void *run, FILE *out) {
+typedef struct {
+  unsigned plan_number;
+  const program_t *program;
+  const replay_t *replay;
+} replay_entry_t;
+
+static kedge_status write_replay(env_files_t *files, const void *subject, FILE *out) {
   (void)files;
-  kedge_status status = report_write(run, out, NULL);
+  const replay_entry_t *entry = subject;
+  fprintf(out, "== plan %u prepared ==\n", entry->plan_number);
+  replay_dump(entry->program, entry->replay, out);
+  return KEDGE_OK;
+}
+
+typedef struct {
+  const reported_plan_t *plan;
+  const timeline_t *run;
+} report_entry_t;
+
+static kedge_status write_report(env_files_t *files, const void *subject, FILE *out) {
+  (void)files;
+  const report_entry_t *entry = subject;
+  kedge_status status = report_write(entry->plan, entry->run, out, NULL);
   fputc('\n', out);
   return status;
 }
@@ -128,10 +148,14 @@ void env_files_add_pass(env_files_t *files, unsigned plan_number, const char *pa
   add_entry(files, &files->dump, write_pass, &(pass_entry_t){plan_number, pass, program});
 }
 
-void env_files_add_run(env_files_t *files, const timeline_t *run) {
+void env_files_add_replay(env_files_t *files, unsigned plan_number, const program_t *program, const replay_t *replay) {
+  add_entry(files, &files->dump, write_replay, &(replay_entry_t){plan_number, program, replay});
+}
+
+void env_files_add_run(env_files_t *files, const reported_plan_t *plan, const timeline_t *run) {
   if (!run->started) return;
   add_entry(files, &files->trace, write_run, run);
-  add_entry(files, &files->report, write_report, run);
+  add_entry(files, &files->report, write_report, &(report_entry_t){plan, run});
 }
 
 /* Opening and closing ---------------------------------------------------------------------------------------------- */

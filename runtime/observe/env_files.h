@@ -3,6 +3,7 @@
 #ifndef KEDGE_OBSERVE_ENV_FILES_H
 #define KEDGE_OBSERVE_ENV_FILES_H
 
+#include "inspect/report_kernels.h"
 #include "inspect/trace.h"
 
 #include "base/mutex.h"
@@ -32,6 +33,7 @@ void env_files_add_plan(env_files_t *, const program_t *);
 /* Begins the dump of a plan, and returns its number. Returns 0 if no dump is wanted. */
 unsigned env_files_begin_dump(env_files_t *);
 void env_files_add_pass(env_files_t *, unsigned plan_number, const char *pass, const program_t *);
-void env_files_add_run(env_files_t *, const timeline_t *);
+void env_files_add_replay(env_files_t *, unsigned plan_number, const program_t *, const replay_t *);
+void env_files_add_run(env_files_t *, const reported_plan_t *, const timeline_t *);
 
 #endif

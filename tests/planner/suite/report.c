@@ -58,7 +58,7 @@ static bool says(const char *words) {
   size_t size;
   free(text);
   FILE *out = open_memstream(&text, &size);
-  cr_assert_eq(report_write(&times, out, NULL), KEDGE_OK);
+  cr_assert_eq(report_write(&(reported_plan_t){.program = times.program}, &times, out, NULL), KEDGE_OK);
   cr_assert_eq(fclose(out), 0);
   return strstr(text, words);
 }

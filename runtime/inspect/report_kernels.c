@@ -1,0 +1,100 @@
+#include "inspect/report_kernels.h"
+
+#include "inspect/text.h"
+#include "inspect/words.h"
+
+/* With fewer kernel nodes, preparing saves too little to be worth a suggestion. */
+enum { FEWEST_NODES_TO_SUGGEST_PREPARING = 16 };
+
+/* A kernel that was given by its handle may have no name, and is then known by its first node. */
+static void put_kernel_name(FILE *out, const program_t *program, const operation_t *op) {
+  uint32_t kernel = op_node(program, op)->kernel;
+  const char *name = program->declared->kernels.items[kernel].name;
+  text_put_plain(out,
+                 name && *name ? label_of("kernel", name, kernel).text : node_label(program->declared, op->node).text);
+}
+
+static void put_detail(FILE *out, const char *detail) {
+  if (!*detail) return;
+  fputs(" (", out);
+  text_put_plain(out, detail);
+  fputc(')', out);
+}
+
+/* Preparing -------------------------------------------------------------------------------------------------------- */
+
+static void put_preparation(const reported_plan_t *plan, FILE *out) {
+  const program_t *program = plan->program;
+  size_t before = 0, after = 0, early = 0;
+  FOR_EACH (launch, program->launches) before += op_info(launch_op(program, launch))->counts_as_launch;
+  FOR_EACH (node, plan->replay->nodes) {
+    after += op_info(launch_op(program, replay_node_launch(program, plan->replay, node, 0)))->counts_as_launch;
+    early += node->starts_early;
+  }
+  fprintf(out, "Prepared: a replay has %zu launch%s in place of %zu, and starts %zu early. ", after,
+          after == 1 ? "" : "es", before, early);
+  fputs("A traced run is not replayed.\n", out);
+}
+
+static void put_decline(FILE *out, const program_t *program, const operation_t *op, const char *variant,
+                        const decline_t *decline) {
+  if (!decline->why) return;
+  fprintf(out, "No %s for ", variant);
+  put_kernel_name(out, program, op);
+  put_detail(out, decline->detail);
+  fprintf(out, ": %s %s\n", decline->why, decline->cure);
+}
+
+static void put_declines(const reported_plan_t *plan, const operation_t *op, FILE *out) {
+  const decline_t *declined = plan->replay->variants[op_node(plan->program, op)->kernel].declined;
+  const decline_t *early = &declined[VARIANT_EARLY], *indirect = &declined[VARIANT_INDIRECT];
+  if (early->why == indirect->why && strcmp(early->detail, indirect->detail) == 0) {
+    put_decline(out, plan->program, op, "variant", early);
+    return;
+  }
+  put_decline(out, plan->program, op, "early variant", early);
+  put_decline(out, plan->program, op, "indirect variant", indirect);
+}
+
+void report_suggest_preparing(const reported_plan_t *plan, FILE *out) {
+  size_t count = 0;
+  FOR_EACH (op, plan->program->ops) count += op->kind == OP_KERNEL;
+  if (plan->preparing_may_help && count >= FEWEST_NODES_TO_SUGGEST_PREPARING)
+    fprintf(out, "It has %zu kernel nodes. If they are short, kedge_plan_prepare makes later runs faster.\n", count);
+}
+
+/* Module variables ------------------------------------------------------------------------------------------------- */
+
+static bool stayed_for_variable(const reported_plan_t *plan, const operation_t *op) {
+  const node_decl_t *node = op_node(plan->program, op);
+  return plan->device_count > 1 && !node->place && plan->program->kernels[node->kernel].variable;
+}
+
+static void put_stay(FILE *out, const program_t *program, const operation_t *op) {
+  const char *variable = program->kernels[op_node(program, op)->kernel].variable;
+  fputs("Unplaced nodes of ", out);
+  put_kernel_name(out, program, op);
+  fprintf(out, " stay on device 0, since it %s a module variable", *variable ? "uses" : "may use");
+  put_detail(out, variable);
+  fputs(": set the variable on each device, and give the nodes a `place`.\n", out);
+}
+
+/* The whole -------------------------------------------------------------------------------------------------------- */
+
+void report_put_kernels(const reported_plan_t *plan, arena_t *arena, FILE *out) {
+  const program_t *program = plan->program;
+  bool *told_declines = ARENA_NEW(arena, bool, program->declared->kernels.count);
+  bool *told_stay = ARENA_NEW(arena, bool, program->declared->kernels.count);
+  if (plan->replay) put_preparation(plan, out);
+  if (plan->replay && plan->no_rewrite)
+    fputs("No kernel has a variant, since `no_rewrite` or KEDGE_REWRITE=0 turns rewriting off.\n", out);
+  FOR_EACH (op, program->ops) {
+    if (op->kind != OP_KERNEL) continue;
+    uint32_t kernel = op_node(program, op)->kernel;
+    if (plan->replay && !plan->no_rewrite && !told_declines[kernel]) put_declines(plan, op, out);
+    told_declines[kernel] = true;
+    if (told_stay[kernel] || !stayed_for_variable(plan, op)) continue;
+    put_stay(out, program, op);
+    told_stay[kernel] = true;
+  }
+}
