@@ -33,6 +33,8 @@ static operand_t operand_of(work_t *copy, side_t given, const char *what) {
 static void copy_execute(const work_t *copy) {
   const operand_t *from = &copy->copy.from;
   const operand_t *to = &copy->copy.to;
+  REQUIRE(!copy->uses_table || memcmp(copy->copy.queued_bytes, from->data, copy->copy.width) == 0,
+          "the source of a table's upload changed while the upload was queued");
   for (size_t row = 0; row < copy->copy.rows; row++)
     memcpy(to->data + row * to->pitch, from->data + row * from->pitch, copy->copy.width);
 }
@@ -69,6 +71,7 @@ static CUresult copy_submit(CUstream handle, side_t source, side_t destination, 
   REQUIRE(!queue->capture.graph || !source.context, "a peer copy cannot be captured");
   work_t *copy = copy_new(queue->object.owner, source, destination, width, rows);
   bool blocks = copy->copy.from.type == CU_MEMORYTYPE_HOST && copy->copy.to.type == CU_MEMORYTYPE_HOST;
+  table_note_copy(copy);
   stream_submit(queue, copy);
   return blocks && !queue->capture.graph ? op_wait(queue->tail) : CUDA_SUCCESS;
 }

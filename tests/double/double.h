@@ -27,6 +27,18 @@ enum { DOUBLE_POISON = 0xDB }; /* every byte of fresh device or pinned memory */
 const kedge_kernel *double_kernel(const kedge_kernel *);
 /* The same with no handle, but with a plain and a batched GPU entry, as if nvcc had compiled it. */
 const kedge_kernel *double_compiled_kernel(const kedge_kernel *);
+/* The same as KEDGE_GLOBAL would give it: with one GPU entry, which does not wait for the kernel before it. */
+const kedge_kernel *double_global_kernel(const kedge_kernel *);
+
+/* Gives these macro-defined kernels PTX, so that what the last two functions make of them can have variants. An image
+ * may then define a kernel of the same name and signature too; it runs the CPU entry, whatever its text says. Call this
+ * before any plan is made. Only the first call counts. */
+void double_embed_ptx(const kedge_kernel *const *, size_t count);
+
+/* From now on, each variant that is compiled has this flaw if its name contains the text, which is not copied. The
+ * names end in "early" and "indirect". */
+typedef enum { DOUBLE_NO_FLAW, DOUBLE_SPILLS, DOUBLE_FEWER_THREADS, DOUBLE_REFUSED } double_flaw_t;
+void double_spoil_variants(const char *part_of_name, double_flaw_t);
 
 /* Makes the nth driver call from now (1: the next; 0: none), on any thread, return the CUresult `error` and do
  * nothing. Calls that only give something back (destroy, free, unload, release, pop, end of capture, restoring the

@@ -154,10 +154,12 @@ typedef struct work {
   CUcontext context;
   list_t uses;                          /* handles that must stay alive while it may run */
   void (*execute)(const struct work *); /* NULL: it only orders */
+  bool uses_table;                      /* It launches an indirect variant, or uploads the records of one. */
   union {
     struct {
       const kedge_generated_ *code;
-      const kedge_generated_ *member_code; /* of a batched launch, whose one parameter is a kedge_batch_ */
+      const kedge_generated_ *member_code; /* what each record runs, if the launch has a table of them */
+      bool waits;                          /* for the kernels before it, by itself */
       void *record;
       kedge_dim block;
       CUfunction function;
@@ -167,6 +169,7 @@ typedef struct work {
     struct {
       operand_t from, to;
       size_t width, rows;
+      void *queued_bytes; /* for the upload of a table: what its source held when it was queued */
     } copy;
     struct {
       void *to;
@@ -272,6 +275,11 @@ work_t *work_of_event(work_kind_t, CUevent);
 CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *, work_t **);
 CUresult kernel_set_attribute(work_t *, CUlaunchAttributeID, const CUlaunchAttributeValue *);
 const kedge_kernel *builtin_named(const char *name);
+
+/* indirect.c. The last two take only work that has `uses_table`. */
+void table_note_copy(work_t *); /* for a copy that is being queued on a stream */
+void table_require_order(const work_t *unfinished, const work_t *starting); /* The first was queued earlier. */
+void table_forget(work_t *);
 
 CUresult output_flush(CUresult); /* writes what kernels have printed, and returns its argument */
 

@@ -13,7 +13,7 @@ struct op {
   CUcontext context;
   list_t successors;
   size_t queued_index;
-  uint64_t finished_at;
+  uint64_t serial, finished_at;
   bool awaited;
   bool dropped; /* by a fault, so it never finishes */
 };
@@ -29,7 +29,7 @@ typedef struct {
 
 static crew_t *on_duty;
 static list_t queued, ready;
-static uint64_t next_start, random_state;
+static uint64_t next_start, random_state, ops_added;
 static uv_cond_t finished;
 static bool seeded;
 
@@ -108,9 +108,18 @@ static void post_watch(crew_t *team) {
 /* Often the newest, so that one chain can run far ahead of another. */
 static op_t *draw(void) { return list_take(&ready, random_below(2) ? ready.count - 1 : random_below(ready.count)); }
 
+static void require_table_order(const op_t *starting) {
+  for (size_t i = 0; i < queued.count; i++) {
+    const op_t *other = queued.items[i];
+    if (other->serial < starting->serial && other->work && other->work->uses_table && !other->dropped)
+      table_require_order(other->work, starting->work);
+  }
+}
+
 static void execute_one(crew_t *team) {
   op_t *drawn = draw();
   if (drawn->work && drawn->work->execute && !drawn->dropped) {
+    if (drawn->work->uses_table) require_table_order(drawn);
     next_start = uv_hrtime() + PATIENCE_NS;
     post_watch(team);
     driver_unlock();
@@ -169,7 +178,8 @@ void engine_stop(void) {
 
 op_t *engine_add(work_t *optional, CUcontext owner, const list_t *after) {
   op_t *added = zeroed(sizeof *added);
-  *added = (op_t){.references = 1, .work = optional, .context = owner, .queued_index = queued.count};
+  *added =
+      (op_t){.references = 1, .work = optional, .context = owner, .queued_index = queued.count, .serial = ops_added++};
   if (optional) optional->references++;
   if (!queued.count) next_start = uv_hrtime() + GATHER_NS;
   list_add(&queued, added);

@@ -138,7 +138,8 @@ CUresult cuGraphKernelNodeSetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
   return value && launch->kind == WORK_KERNEL ? kernel_set_attribute(launch, attr, value) : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* Only what the backend needs: one programmatic edge at a time. It orders as a full edge does. */
+/* Only what the backend needs: one programmatic edge at a time. Its target must wait by itself, so it
+ * orders as a full edge does. */
 CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const CUgraphNode *to,
                                 const CUgraphEdgeData *edgeData, size_t numDependencies) {
   ENTER_CLAIMING(cuGraphAddDependencies, hGraph);
@@ -152,6 +153,7 @@ CUresult cuGraphAddDependencies(CUgraph hGraph, const CUgraphNode *from, const C
   REQUIRE(source->work->kind == WORK_KERNEL && old->work->kind == WORK_KERNEL &&
               source->work->context == old->work->context,
           "a programmatic edge joins two kernels of one context");
+  REQUIRE(old->work->kernel.waits, "a programmatic edge leads to a kernel that does not wait before it loads");
   step_t *added = steps[after->index] = step_new(old->work, old->after_count + 1);
   for (size_t i = 0; i < old->after_count; i++) {
     REQUIRE(old->after[i] != before->index, "the edge is a duplicate");

@@ -1,7 +1,5 @@
 /* Libraries, kernels and launches. Every kernel is the CPU entry of a macro-defined one. */
-#include "driver.h"
-
-enum { RECORD_ALIGNMENT = 128 };
+#include "kernels.h"
 
 typedef struct {
   object_t object;
@@ -9,64 +7,36 @@ typedef struct {
 } library_object_t;
 
 typedef struct {
-  object_t object;       /* owned by its library, if it has one */
-  kedge_kernel copy;     /* with a `handle` */
-  kedge_kernel compiled; /* as nvcc would have made it */
-  kedge_generated_ entries;
-  const kedge_generated_ *member_code; /* set in a batched entry */
-} kernel_object_t;
-
-typedef struct {
   object_t object; /* owned by its context */
   CUkernel kernel;
   bool loaded, large_clusters;
-  int max_dynamic_shared;
+  int max_dynamic_shared, carveout;
 } function_object_t;
 
-static kernel_object_t *kernel_for(const kedge_kernel *original, CUlibrary owner) {
-  kernel_object_t *found;
-  for (size_t cursor = 0; (found = object_next(KERNEL, owner, &cursor));)
-    if (found->copy.generated == original->generated) return found;
-  found = object_new(KERNEL, sizeof *found, owner);
-  found->copy = *original;
-  found->copy.handle = found->object.handle;
-  return found;
-}
-
-static int find_entry(const void *entry, void **handle) {
-  *handle = (void *)entry;
-  return CUDA_SUCCESS;
-}
-
-static void add_entries(kernel_object_t *plain) {
+kernel_object_t *kernel_for(const kedge_kernel *original, entry_kind_t kind, CUlibrary owner) {
   static const kedge_parameter_ BATCH = {sizeof(kedge_batch_), _Alignof(kedge_batch_), KEDGE_KIND_UNKNOWN, 0};
   static const kedge_generated_ BATCHED = {.struct_size = sizeof BATCHED, .parameter_count = 1, .parameters = &BATCH};
-  kernel_object_t *batched = object_new(KERNEL, sizeof *batched, NULL);
-  batched->copy = (kedge_kernel){.name = plain->copy.name, .generated = &BATCHED};
-  batched->member_code = plain->copy.generated;
-  plain->entries = *batched->member_code;
-  plain->entries.find = find_entry;
-  plain->entries.gpu_entry = plain->object.handle;
-  plain->entries.batched_entry = batched->object.handle;
-  plain->compiled =
-      (kedge_kernel){.struct_size = sizeof(kedge_kernel), .name = plain->copy.name, .generated = &plain->entries};
-}
-
-const kedge_kernel *double_compiled_kernel(const kedge_kernel *original) {
-  const kedge_kernel *copy = double_kernel(original);
-  if (copy == original) return original;
-  driver_lock();
-  kernel_object_t *plain = kernel_for(original, NULL);
-  if (!plain->entries.find) add_entries(plain);
-  driver_unlock();
-  return &plain->compiled;
+  kernel_object_t *found;
+  for (size_t cursor = 0; (found = object_next(KERNEL, owner, &cursor));)
+    if (found->body == original->generated && found->kind == kind) return found;
+  found = object_new(KERNEL, sizeof *found, owner);
+  found->kind = kind;
+  (void)snprintf(found->name, sizeof found->name, "%s%s", original->name, kind == ENTRY_MACRO ? MACRO_SUFFIX : "");
+  found->body = original->generated;
+  found->signature = found->body;
+  if (kind == ENTRY_BATCHED) found->signature = &BATCHED;
+  if (kind == ENTRY_INDIRECT) found->signature = &INDIRECT_SIGNATURE;
+  found->waits = (kind == ENTRY_MACRO || kind == ENTRY_BATCHED) && found->body->may_start_early;
+  found->by_handle = *original;
+  found->by_handle.handle = found->object.handle;
+  return found;
 }
 
 const kedge_kernel *double_kernel(const kedge_kernel *original) {
   const kedge_generated_ *code = original->generated;
   if (!code || !code->cpu_entry) return original;
   driver_lock();
-  const kedge_kernel *copy = &kernel_for(original, NULL)->copy;
+  const kedge_kernel *copy = &kernel_for(original, ENTRY_GLOBAL, NULL)->by_handle;
   driver_unlock();
   return copy;
 }
@@ -80,6 +50,7 @@ static function_object_t *function_for(CUkernel handle) {
   found = object_new(FUNCTION, sizeof *found, owner);
   found->kernel = handle;
   found->max_dynamic_shared = MAX_SHARED;
+  found->carveout = CU_SHAREDMEM_CARVEOUT_DEFAULT;
   return found;
 }
 
@@ -87,8 +58,7 @@ static const kernel_object_t *kernel_of(const function_object_t *instance) {
   return object_of(KERNEL, instance->kernel);
 }
 
-/* Where a parameter lies when they all follow `start` bytes; one past the last gives their end. */
-static size_t parameter_offset(const kedge_generated_ *code, size_t index, size_t start) {
+size_t parameter_offset(const kedge_generated_ *code, size_t index, size_t start) {
   size_t offset = start;
   for (size_t i = 0; i < code->parameter_count; i++) {
     size_t alignment = code->parameters[i].alignment;
@@ -140,9 +110,10 @@ CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *na
   ENTER(cuLibraryGetKernel);
   const library_object_t *loaded = object_of(LIBRARY, library);
   const kedge_kernel *builtin = builtin_named(name);
-  if (!builtin || !strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
+  if (!strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
+  if (!builtin) return embedded_find_entry(library, loaded->text, name, pKernel);
   save_module(name, loaded->text);
-  *pKernel = kernel_for(builtin, library)->object.handle;
+  *pKernel = kernel_for(builtin, ENTRY_BUILTIN, library)->object.handle;
   return CUDA_SUCCESS;
 }
 
@@ -163,13 +134,13 @@ CUresult cuFuncLoad(CUfunction function) {
 
 CUresult cuFuncGetName(const char **name, CUfunction hfunc) {
   ENTER(cuFuncGetName);
-  *name = kernel_of(object_of(FUNCTION, hfunc))->copy.name;
+  *name = kernel_of(object_of(FUNCTION, hfunc))->name;
   return CUDA_SUCCESS;
 }
 
 CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOffset, size_t *paramSize) {
   ENTER(cuFuncGetParamInfo);
-  const kedge_generated_ *code = kernel_of(object_of(FUNCTION, func))->copy.generated;
+  const kedge_generated_ *code = kernel_of(object_of(FUNCTION, func))->signature;
   if (paramIndex >= code->parameter_count) return CUDA_ERROR_INVALID_VALUE;
   *paramOffset = parameter_offset(code, paramIndex, 0);
   if (paramSize) *paramSize = code->parameters[paramIndex].size;
@@ -179,8 +150,13 @@ CUresult cuFuncGetParamInfo(CUfunction func, size_t paramIndex, size_t *paramOff
 CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc) {
   ENTER(cuFuncGetAttribute);
   const function_object_t *instance = object_of(FUNCTION, hfunc);
+  double_flaw_t flaw = kernel_of(instance)->flaw;
   switch (attrib) {
-  case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: *pi = MAX_THREADS; break;
+  case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
+    *pi = flaw == DOUBLE_FEWER_THREADS ? MAX_THREADS / 2 : MAX_THREADS;
+    break;
+  case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: *pi = flaw == DOUBLE_SPILLS ? 8 : 0; break;
+  case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: *pi = instance->carveout; break;
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
@@ -198,6 +174,10 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
   function_object_t *instance = object_of(FUNCTION, hfunc);
   if (attrib == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) {
     instance->large_clusters = value;
+    return CUDA_SUCCESS;
+  }
+  if (attrib == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
+    instance->carveout = value;
     return CUDA_SUCCESS;
   }
   if (attrib != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value < 0 || value > MAX_SHARED_OPT_IN)
@@ -227,22 +207,34 @@ static const kedge_record_head_ *batch_member(const work_t *launch, uint32_t i) 
   return (const kedge_record_head_ *)(batch_of(launch)->records + (size_t)i * batch_of(launch)->stride);
 }
 
-/* A batch's members run side by side on a GPU, and one may spin until another has run. */
 typedef struct {
   const work_t *launch;
-  uint32_t index;
+  const void *record;
   uv_thread_t thread;
 } member_t;
 
 static void run_member(void *context) {
   const member_t *member = context;
-  run_record(member->launch->kernel.member_code, batch_member(member->launch, member->index),
-             member->launch->kernel.block);
+  run_record(member->launch->kernel.member_code, member->record, member->launch->kernel.block);
+}
+
+void kernel_run_records(const work_t *launch, const char *records, size_t stride, uint32_t count) {
+  enum { AT_ONCE = 8 };
+  member_t members[AT_ONCE];
+  if (count == 1) {
+    run_member(&(member_t){.launch = launch, .record = records});
+    return;
+  }
+  for (uint32_t i = 0; i < count + AT_ONCE; i++) {
+    member_t *place = &members[i % AT_ONCE];
+    if (i >= AT_ONCE) uv_thread_join(&place->thread);
+    if (i >= count) continue;
+    *place = (member_t){.launch = launch, .record = records + i * stride};
+    if (uv_thread_create(&place->thread, run_member, place)) abort();
+  }
 }
 
 static void batch_execute(const work_t *launch) {
-  enum { AT_ONCE = 8 };
-  member_t members[AT_ONCE];
   uint32_t count = batch_of(launch)->count, blocks = 0;
   for (uint32_t i = 0; i < count; i++) {
     const kedge_record_head_ *head = batch_member(launch, i);
@@ -251,12 +243,7 @@ static void batch_execute(const work_t *launch) {
     blocks += own;
   }
   REQUIRE(blocks == ((const kedge_record_head_ *)launch->kernel.record)->grid.x, "a batch's grid is not its records'");
-  for (uint32_t i = 0; i < count + AT_ONCE; i++) {
-    member_t *place = &members[i % AT_ONCE];
-    if (i >= AT_ONCE) uv_thread_join(&place->thread);
-    *place = (member_t){.launch = launch, .index = i};
-    if (i < count && uv_thread_create(&place->thread, run_member, place)) abort();
-  }
+  kernel_run_records(launch, batch_of(launch)->records, batch_of(launch)->stride, count);
 }
 
 static bool within(kedge_dim size, kedge_dim most) {
@@ -272,6 +259,12 @@ static void use_pointer(work_t *launch, const char *name, size_t index, const vo
   memory_require_reach(launch, memory_use(launch, pointer, 0, what), what);
 }
 
+void kernel_use_pointers(work_t *launch, const char *name, const kedge_generated_ *code, const void *record) {
+  for (size_t i = 0; i < code->parameter_count; i++)
+    if (code->parameters[i].kind == KEDGE_KIND_POINTER)
+      use_pointer(launch, name, i, (const char *)record + parameter_offset(code, i, sizeof(kedge_record_head_)));
+}
+
 static void fill_record(work_t *launch, const char *name, kedge_dim grid, void **arguments) {
   const kedge_generated_ *code = launch->kernel.code;
   size_t size = parameter_offset(code, code->parameter_count, sizeof(kedge_record_head_));
@@ -280,8 +273,8 @@ static void fill_record(work_t *launch, const char *name, kedge_dim grid, void *
   for (size_t i = 0; i < code->parameter_count; i++) {
     char *member = (char *)launch->kernel.record + parameter_offset(code, i, sizeof(kedge_record_head_));
     memcpy(member, arguments[i], code->parameters[i].size);
-    if (code->parameters[i].kind == KEDGE_KIND_POINTER) use_pointer(launch, name, i, member);
   }
+  kernel_use_pointers(launch, name, code, launch->kernel.record);
 }
 
 /* A CUkernel runs in the current context. A CUfunction that loads lazily might wait for running work. */
@@ -296,26 +289,31 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work_t **made) {
   REQUIRE(!given->extra, "the double takes arguments only by kernelParams");
   const function_object_t *instance = function_to_launch(given->func);
   const kernel_object_t *source = kernel_of(instance);
-  const kedge_generated_ *code = source->copy.generated;
+  const kedge_generated_ *code = source->signature;
+  REQUIRE(!source->flaw, "a variant is launched that should have been declined");
   kedge_dim grid = {given->gridDimX, given->gridDimY, given->gridDimZ};
   kedge_dim block = {given->blockDimX, given->blockDimY, given->blockDimZ};
   if (!within(grid, (kedge_dim){MAX_GRID_X, MAX_GRID_YZ, MAX_GRID_YZ}) ||
       !within(block, (kedge_dim){MAX_THREADS, MAX_THREADS, MAX_BLOCK_Z}) || block.x * block.y * block.z > MAX_THREADS ||
       given->sharedMemBytes > (unsigned)instance->max_dynamic_shared || (code->parameter_count && !given->kernelParams))
     return CUDA_ERROR_INVALID_VALUE;
-  bool builtin = source->object.owner;
-  if (builtin) grid = block = (kedge_dim){1, 1, 1};
+  if (source->kind == ENTRY_BUILTIN) grid = block = (kedge_dim){1, 1, 1};
   work_t *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
-  launch->execute = source->member_code ? batch_execute : kernel_execute;
-  launch->kernel.member_code = source->member_code;
+  launch->execute = source->kind == ENTRY_BATCHED ? batch_execute : kernel_execute;
+  launch->kernel.member_code = source->body;
+  launch->kernel.waits = source->waits;
   launch->kernel.code = code;
   launch->kernel.block = block;
   launch->kernel.function = instance->object.handle;
   launch->kernel.shared_bytes = given->sharedMemBytes;
   list_add(&launch->uses, instance->kernel);
   list_add(&launch->uses, instance->object.handle);
-  fill_record(launch, source->copy.name, grid, given->kernelParams);
-  if (source->member_code) use_pointer(launch, source->copy.name, 0, batch_of(launch));
+  fill_record(launch, source->name, grid, given->kernelParams);
+  if (source->kind == ENTRY_BATCHED) use_pointer(launch, source->name, 0, batch_of(launch));
+  if (source->kind == ENTRY_INDIRECT) indirect_begin(launch, source->name);
+  if (source->kind == ENTRY_EARLY)
+    REQUIRE(*(const uint32_t *)given->kernelParams[code->parameter_count] <= 1,
+            "an early variant's `release` is not set");
   return CUDA_SUCCESS;
 }
 

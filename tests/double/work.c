@@ -11,6 +11,7 @@ work_t *work_new(work_kind_t kind, CUcontext owner) {
 
 void work_release(work_t *held) {
   if (--held->references) return;
+  if (held->uses_table) table_forget(held);
   if (held->kind == WORK_KERNEL) free(held->kernel.record);
   if (held->kind == WORK_CHILD) steps_clear(&held->child);
   list_clear(&held->uses);
