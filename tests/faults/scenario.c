@@ -44,6 +44,9 @@ static int open_state(void *stream, void *user, void **state) {
 
 static kedge_status open_runtime(scenario_t *scenario) {
   static const int ORDINALS[] = {0, 1};
+#ifdef KEDGE_HAVE_CUDA
+  double_embed_ptx((const kedge_kernel *[]){KEDGE_KERNEL(add), KEDGE_KERNEL(total)}, 2);
+#endif
   const kedge_runtime_desc desc = {.ordinals = ORDINALS, .device_count = 2, .workers = 2, .spin_us = -1};
   return kedge_runtime_open(&desc, &scenario->runtime, &last_error);
 }
@@ -96,7 +99,10 @@ static kedge_status build_mixed(scenario_t *scenario) {
   scenario->external = KEDGE_ADD_BUFFER(graph, .external = true, .type = KEDGE_I32, .count = COUNT);
   KEDGE_ADD_COPY(graph, .from = kedge_add_store(graph, scenario->store), .to = x);
   for (size_t i = 0; i < COUNT; i++) add_addition(graph, kedge_slice(x, i, 1), KEDGE_VALUE(1), 0); /* a batch */
-  add_addition(graph, x, KEDGE_PARAM(params_t, value), 0);
+  /* Once the plan is prepared these share a launch, whose table each run uploads. The next two start early. */
+  for (size_t i = 0; i < COUNT; i++) add_addition(graph, kedge_slice(x, i, 1), KEDGE_PARAM(params_t, value), 0);
+  add_addition(graph, x, KEDGE_VALUE(1), 0);
+  add_addition(graph, x, KEDGE_VALUE(-1), 0);
   KEDGE_ADD_CALLBACK(graph, .call = double_all, .args = KEDGE_ARGS(kedge_update(x)));
   KEDGE_ADD_ENQUEUE(graph, .state = &STATE, .call = do_nothing, .cpu_call = do_nothing, .replayable = true,
                     .args = KEDGE_ARGS(kedge_read(x)), .place = KEDGE_DEVICE(0));
@@ -115,6 +121,8 @@ static kedge_status plan_mixed(scenario_t *scenario) {
   const kedge_plan_desc desc = {.max_in_flight = IN_FLIGHT};
   return kedge_plan_create(scenario->runtime, scenario->graph, &desc, &scenario->mixed, &last_error);
 }
+
+kedge_status scenario_prepare(scenario_t *scenario) { return kedge_plan_prepare(scenario->mixed, &last_error); }
 
 const scenario_stage_t SCENARIO_SETUP[] = {{"open", open_runtime},       {"allocate", allocate_pinned},
                                            {"store", create_store},      {"build loader", build_loader},

@@ -25,7 +25,8 @@ typedef struct {
 
 extern const scenario_stage_t SCENARIO_SETUP[]; /* ends with a NULL name */
 
-kedge_status scenario_run(scenario_t *); /* the loader, then two runs of the mixed plan at once */
+kedge_status scenario_run(scenario_t *);     /* the loader, then two runs of the mixed plan at once */
+kedge_status scenario_prepare(scenario_t *); /* the mixed plan */
 void scenario_end(scenario_t *);
 
 #endif

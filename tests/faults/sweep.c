@@ -1,6 +1,7 @@
 /* faults_sweep allocation|thread|call [STRIDE]: plays the scenario again and again. The first time, the first call of
  * that kind fails; then the second, and so on. Each fault must give an error or the right result, a retry must work,
  * and nothing may leak or hang. */
+#include "exec/prepare.h"
 #include "exec/run.h"
 #include "inject.h"
 #include "report.h"
@@ -37,6 +38,12 @@ static void require_variety(const scenario_t *scenario) {
   FOR_EACH (launch, plan->program.launches)
     if (launch->members.count > 1) batched = true;
   REQUIRE(batched && plan->segments_replayed && plan->segments_streamed, "the scenario must batch, stream and replay");
+  const replay_t *replay = preparation_replay(plan);
+  if (!replay) return; /* The CPU backend has none. */
+  uint64_t variants = 0;
+  FOR_EACH (node, replay->nodes) variants |= bit(node->variant);
+  REQUIRE(variants == bit(VARIANT_COUNT) - 1 && replay->table_sizes[MEMORY_PINNED],
+          "the scenario must use every variant, and upload a table");
 }
 
 static int play_scenario(fault_kind_t kind) {
@@ -45,6 +52,8 @@ static int play_scenario(fault_kind_t kind) {
   for (const scenario_stage_t *stage = SCENARIO_SETUP; stage->name; stage++) errors += attempt(&scenario, *stage, kind);
   for (int round = 0; round < ROUNDS; round++)
     errors += attempt(&scenario, (scenario_stage_t){"run", scenario_run}, kind);
+  errors += attempt(&scenario, (scenario_stage_t){"prepare", scenario_prepare}, kind);
+  errors += attempt(&scenario, (scenario_stage_t){"prepared run", scenario_run}, kind);
   if (!injected()) require_variety(&scenario);
   scenario_end(&scenario);
   REQUIRE(errors <= 1, "one failed %s gave %d errors", injected(), errors);

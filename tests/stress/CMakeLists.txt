@@ -22,6 +22,7 @@ endfunction()
 
 if(KEDGE_HAVE_CUDA)
   add_stress(stress kernel.cu KEDGE_BACKEND=cpu)
+  target_compile_definitions(stress_rig PRIVATE KEDGE_TEST_NVCC)
 else()
   add_stress(stress kernel.c KEDGE_BACKEND=cpu)
 endif()

@@ -62,8 +62,9 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
   args[count++] = salt_of(node);
   if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
   bool one_thread = has_aliases(node);
-  return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = trial->rig->kernel, .grid = {one_thread ? 1 : node->blocks},
-                          .block = {one_thread ? 1 : 2}, .args = {args, count}, .place = place_of(node->device));
+  return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = node->unmodified ? trial->rig->unmodified : trial->rig->kernel,
+                          .grid = {one_thread ? 1 : node->blocks}, .block = {one_thread ? 1 : 2}, .args = {args, count},
+                          .place = place_of(node->device));
 }
 
 /* The function gets the salt, and then the node's views in order. */

@@ -216,6 +216,16 @@ static void add_runs(generator_t *generator) {
   }
 }
 
+static void add_preparing(generator_t *generator) {
+  recipe_t *recipe = &generator->recipe;
+  if (one_in(generator, 3)) return;
+  recipe->runs[one_in(generator, 2) ? 0 : below(generator, recipe->run_count)].prepares = true;
+  if (one_in(generator, 8)) recipe->runs[below(generator, recipe->run_count)].prepares = true;
+  int unmodified_quarters = below(generator, 5);
+  FOR_RANGE (i, recipe->node_count)
+    recipe->nodes[i].unmodified = recipe->nodes[i].kind == KERNEL && below(generator, 4) < unmodified_quarters;
+}
+
 recipe_t recipe_generate(uint64_t seed) {
   generator_t generator = {.state = seed};
   generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
@@ -238,5 +248,6 @@ recipe_t recipe_generate(uint64_t seed) {
     else add_node(&generator, any_node(&generator, host_work));
   add_edges(&generator);
   add_runs(&generator);
+  add_preparing(&generator);
   return *recipe;
 }

@@ -28,8 +28,9 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
   static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
   fprintf(to, "  n%d: %s", index, NODE_KIND_NAMES[node->kind]);
   if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
-  fprintf(to, "%s%s%s%s", node->takes_param ? ", param" : "", node->pending ? ", pending" : "",
-          node->has_on_skip ? ", on_skip" : "", node->replayable ? ", replayable" : "");
+  fprintf(to, "%s%s%s%s%s", node->unmodified ? ", unmodified" : "", node->takes_param ? ", param" : "",
+          node->pending ? ", pending" : "", node->has_on_skip ? ", on_skip" : "",
+          node->replayable ? ", replayable" : "");
   for (const use_t *use = node->uses; use < node->uses + USES; use++)
     if (use->mode)
       fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[use->mode], use->buffer, use->row, use->row + use->rows, use->column,
@@ -39,6 +40,7 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
 
 static void print_run(const recipe_t *recipe, int index, FILE *to) {
   const run_recipe_t *run = &recipe->runs[index];
+  if (run->prepares) fputs("  prepare\n", to);
   fprintf(to, "  run %d: param %#x", index, run->param);
   FOR_RANGE (i, recipe->buffer_count)
     if (home_in(recipe, index, i)) fprintf(to, ", b%d at its second home", i);

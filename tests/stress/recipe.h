@@ -44,6 +44,7 @@ typedef struct {
   use_t uses[USES];
   int device, blocks;
   uint32_t salt;
+  bool unmodified;  /* It is a plain __global__ kernel, which only a prepared plan batches. */
   bool takes_param; /* in place of its salt */
   bool pending, has_on_skip, replayable;
 } node_recipe_t;
@@ -53,7 +54,8 @@ typedef struct {
   uint64_t second_homes;      /* a bit for each buffer that is bound to its second home */
   uint64_t failing, skipping; /* a bit for each node that fails, or returns KEDGE_SKIP, if it is called */
   int cancel;                 /* NEVER, AT_ONCE, or the callback that cancels */
-  bool awaited;               /* It is waited for before the next submit. */
+  bool prepares; /* The plan is prepared before this run is submitted, with earlier runs perhaps in flight. */
+  bool awaited;  /* It is waited for before the next submit. */
 } run_recipe_t;
 
 typedef struct {

@@ -43,8 +43,11 @@ static void load_driver(rig_t *rig) {
 }
 
 void rig_open(rig_t *opened) {
-  *opened = (rig_t){.runtimes = {{open_runtime(1, false)}}, .kernel = KEDGE_KERNEL(work)};
+  *opened =
+      (rig_t){.runtimes = {{open_runtime(1, false)}}, .kernel = KEDGE_KERNEL(work), .unmodified = KEDGE_KERNEL(work)};
 #ifdef KEDGE_TEST_DOUBLE
+  double_embed_ptx(&opened->kernel, 1);
+  opened->unmodified = double_global_kernel(opened->kernel);
   opened->kernel = double_compiled_kernel(opened->kernel);
 #endif
   kedge_device_info info = {sizeof info};
@@ -52,6 +55,9 @@ void rig_open(rig_t *opened) {
   must(kedge_device_describe(opened->runtimes[0][0], KEDGE_DEVICE(0), &info, &error), &error);
   opened->backend = info.backend;
   if (info.backend == KEDGE_BACKEND_CUDA) load_driver(opened);
+#ifdef KEDGE_TEST_NVCC
+  if (info.backend == KEDGE_BACKEND_CUDA) opened->unmodified = KEDGE_KERNEL(unmodified_work);
+#endif
 
   bool limit_contexts = info.backend == KEDGE_BACKEND_CUDA && !ON_DOUBLE;
   FOR_RANGE (i, MOST_DEVICES)

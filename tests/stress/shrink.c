@@ -33,7 +33,8 @@ static bool drop_use(recipe_t *recipe, int nth) {
 static bool plain_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count) return false;
   node_recipe_t *node = &recipe->nodes[nth];
-  bool changes = node->takes_param || node->pending || node->has_on_skip;
+  bool changes = node->takes_param || node->pending || node->has_on_skip || node->unmodified;
+  node->unmodified = false;
   node->takes_param = false;
   node->pending = false;
   node->has_on_skip = false;
@@ -61,6 +62,12 @@ static bool remove_failures_or_cancel(recipe_t *recipe, int nth) {
   return changes;
 }
 
+static bool drop_prepare(recipe_t *recipe, int nth) {
+  if (nth >= recipe->run_count || !recipe->runs[nth].prepares) return false;
+  recipe->runs[nth].prepares = false;
+  return true;
+}
+
 static bool plain_plan(recipe_t *recipe, int nth) {
   if (nth == 0 && recipe->memory_limit) recipe->memory_limit = 0;
   else if (nth == 1 && recipe->max_in_flight > 1) recipe->max_in_flight = 1;
@@ -71,7 +78,8 @@ static bool plain_plan(recipe_t *recipe, int nth) {
 
 void recipe_shrink(recipe_t *smallest, bool (*fails)(const recipe_t *, void *context), void *context) {
   static bool (*const SIMPLIFICATIONS[])(recipe_t *, int) = {
-      drop_run, drop_node, drop_edge, drop_use, remove_failures_or_cancel, plain_node, plain_buffer, plain_plan};
+      drop_run,   drop_node,    drop_edge,  drop_use,    remove_failures_or_cancel,
+      plain_node, plain_buffer, plain_plan, drop_prepare};
   for (bool shrunk = true; shrunk;) {
     shrunk = false;
     FOR_RANGE (kind, sizeof SIMPLIFICATIONS / sizeof *SIMPLIFICATIONS)

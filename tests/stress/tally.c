@@ -37,11 +37,18 @@ static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end)
   COUNT_EACH(counter, "aliased", end, has_aliases(&nodes[i]));
   COUNT_EACH(counter, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
   COUNT_EACH(counter, "param", end, nodes[i].takes_param);
+  COUNT_EACH(counter, "unmodified", end, nodes[i].unmodified);
 }
 
 static void count_edges(counter_t *counter, const edge_recipe_t *edges, int end) {
   COUNT_EACH(counter, "forward_edge", end, edges[i].before < edges[i].after);
   COUNT_EACH(counter, "backward_edge", end, edges[i].before > edges[i].after);
+}
+
+static void count_prepares(counter_t *counter, const run_recipe_t *runs, int end) {
+  COUNT_EACH(counter, "prepared_first", end, runs[i].prepares && !i);
+  COUNT_EACH(counter, "prepared_between", end, runs[i].prepares && i && runs[i - 1].awaited);
+  COUNT_EACH(counter, "prepared_in_flight", end, runs[i].prepares && i && !runs[i - 1].awaited);
 }
 
 static void count_runs(counter_t *counter, const run_record_t *runs) {
@@ -79,6 +86,7 @@ void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, c
   count_buffers(&counter, recipe->buffers, ran ? recipe->buffer_count : 0);
   count_nodes(&counter, recipe->nodes, ran ? recipe->node_count : 0);
   count_edges(&counter, recipe->edges, ran ? recipe->edge_count : 0);
+  count_prepares(&counter, recipe->runs, ran ? recipe->run_count : 0);
   count_runs(&counter, record->runs);
 }
 

@@ -121,6 +121,7 @@ static void submit(trial_t *trial, kedge_plan *plan, int index) {
                                                        cells_of(&recipe->buffers[i]) * sizeof(uint32_t)};
   kedge_run *run;
   kedge_error error;
+  if (wanted->prepares) must(kedge_plan_prepare(plan, &error), &error);
   must(kedge_plan_submit(plan, &desc, &run, &error), &error);
   atomic_store(&live->handle, run);
   if (wanted->cancel == AT_ONCE) kedge_run_cancel(run);

@@ -13,7 +13,7 @@ typedef uint32_t home_set_t[MOST_BUFFERS][HOMES][MOST_CELLS + 2 * ALIGNED_CELLS]
 /* The runtimes, which all threads share. The environment chooses the backend. */
 typedef struct {
   kedge_runtime *runtimes[MOST_DEVICES][2]; /* by the count of devices, and shuffling; if NULL, the largest stands in */
-  const kedge_kernel *kernel;
+  const kedge_kernel *kernel, *unmodified;  /* the same work, as a macro-defined and as a plain kernel */
   kedge_backend backend;
   uv_lib_t driver;
   int (*set_words)(void *to, uint32_t value, size_t count, void *stream);

@@ -18,6 +18,7 @@ typedef struct {
 } operands_t;
 
 KEDGE_DECLARE_KERNEL(work);
+KEDGE_DECLARE_KERNEL(unmodified_work); /* only where there is nvcc */
 
 KEDGE_DEVICE_FUNCTION uint32_t blend(uint32_t digest, uint32_t value) {
   uint32_t bits = (digest * 31 + value + 1) * 0x9e3779b1;

@@ -61,4 +61,6 @@ if(TARGET cuda_double)
     add_suites_test(double.${seed} kedge_suites_double
                     ENVIRONMENT KEDGE_BACKEND=cuda DOUBLE_SEED=${seed} "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
   endforeach()
+  add_suites_test(double.prepared kedge_suites_double
+                  ENVIRONMENT KEDGE_BACKEND=cuda KEDGE_REWRITE=1 "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
 endif()

@@ -217,7 +217,7 @@ Test(alignment, nodes_on_an_external_buffer_still_batch_and_replay_while_its_bin
     must(run_bound_to(plan, x, (char *)home));
     FOR_RANGE (i, ELEMENTS) expect_eq(home[i], 10 * i + 7);
   }
-  expect_eq(describe(plan).segments_replayed, 3);
+  expect_eq(describe(plan).segments_replayed, 4 - first_runs_streamed());
 }
 
 Test(alignment, padding_counts_against_the_memory_limit) {

@@ -18,7 +18,7 @@ Test(batch, each_level_of_a_wide_graph_is_one_launch) {
     run_once(plan);
     FOR_RANGE (i, WIDTH) expect_all(cell(x, i), i % 10 * 100 + (i + 1) % 10 * 10 + (i + 2) % 10);
   }
-  expect_eq(describe(plan).segments_replayed, RUNS - 1);
+  expect_eq(describe(plan).segments_replayed, RUNS - first_runs_streamed());
 }
 
 Test(batch, members_keep_their_own_grids) {

@@ -73,8 +73,8 @@ Test(enqueue, replayable_node_is_called_again_only_when_its_arguments_change) {
   static const struct {
     int source, digit;
     bool changed;
-  } RUNS_IN_TURN[] = {{0, 1, true},  {0, 1, true}, {0, 1, false}, {0, 2, true},
-                      {0, 2, false}, {1, 2, true}, {1, 2, false}, {0, 1, true}};
+  } RUNS_IN_TURN[] = {{0, 1, true},  {0, 1, false}, {0, 1, false}, {0, 2, true},
+                      {0, 2, false}, {1, 2, true},  {1, 2, false}, {0, 1, true}};
   FOR_RANGE (replayable, 2) {
     begin_case("%s", replayable ? "replayable" : "not replayable");
     gate_t *calls = new_gate();
@@ -88,8 +88,9 @@ Test(enqueue, replayable_node_is_called_again_only_when_its_arguments_change) {
       set_all(target, 0);
       finish(submit_bound(plan, run->digit, binding(from, sources[run->source]), binding(to, target)));
       expect_stamped(target, 30 + run->source, run->digit);
-      /* The CPU backend has nothing to capture. */
-      expect_eq(calls->arrivals, run->changed || !replayable || !on_cuda());
+      /* The first replay captures the node. The CPU backend has nothing to capture. */
+      bool is_first_replay = run - RUNS_IN_TURN == first_runs_streamed();
+      expect_eq(calls->arrivals, run->changed || is_first_replay || !replayable || !on_cuda());
     }
   }
 }

@@ -283,7 +283,7 @@ static void check_reallocation(memory_kind_t kind, bool external) {
     memory = acquire(kind, memory);
   }
   give_back(kind, memory);
-  expect_eq(describe(plan).segments_replayed, 5 * describe(plan).segments);
+  expect_eq(describe(plan).segments_replayed, (6 - first_runs_streamed()) * describe(plan).segments);
 }
 
 Test(home_memory, replay_goes_on_when_a_binding_is_freed_after_each_run) {

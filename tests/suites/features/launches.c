@@ -48,7 +48,7 @@ Test(launches, cluster_and_cooperative_hold_on_streams_in_replays_and_after_patc
     FOR_RANGE (i, LENGTH(fixed)) expect_launch(fixed[i], BLOCKS[i / 2], KINDS[i / 2].cooperative, 7);
     FOR_RANGE (i, LENGTH(patched)) expect_launch(patched[i], BLOCKS[i], KINDS[i].cooperative, run);
   }
-  expect_eq(describe(plan).segments_replayed, RUNS * describe(plan).segments);
+  expect_eq(describe(plan).segments_replayed, (RUNS + 1 - first_runs_streamed()) * describe(plan).segments);
 }
 
 Test(launches, kernel_with_a_cpu_entry_takes_both_on_any_backend) {
@@ -143,7 +143,7 @@ Test(launches, each_run_gets_the_attributes_that_the_function_enqueued) {
         params.extra = run;
         run_captured(plan, facts, params);
       }
-      expect_eq(describe(plan).segments_replayed, built == later ? 5 : 4);
+      expect_eq(describe(plan).segments_replayed, (built == later ? 6 : 5) - first_runs_streamed());
     }
 }
 
@@ -197,7 +197,8 @@ Test(launches, kernel_with_a_restricted_pointer_is_never_started_early) {
     FOR_RANGE (run, RUNS) run_once(plan);
     expect_all(x, 4 * RUNS);
 #ifdef KEDGE_TEST_DOUBLE
-    expect_eq(double_calls("cuGraphAddDependencies"), 3); /* All are from the first case. */
+    /* The second case adds none, unless its kernel is replaced by a variant, which has no non-coherent load. */
+    expect_eq(double_calls("cuGraphAddDependencies"), restricted && plans_are_prepared() ? 6 : 3);
 #endif
   }
 }

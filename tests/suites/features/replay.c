@@ -13,6 +13,10 @@ static void expect_launches(const kedge_plan *plan, size_t streamed, size_t repl
   expect_eq(info.segments_replayed, replayed * info.segments);
 }
 
+static void expect_later_runs_replayed(const kedge_plan *plan, size_t runs) {
+  expect_launches(plan, first_runs_streamed(), runs - first_runs_streamed());
+}
+
 static kedge_view add_mixed_chain(gate_t *callback) {
   kedge_view x = INTS("x");
   STEP("first", side(1), .updates = x, .digit = 1);
@@ -27,7 +31,7 @@ Test(replay, first_run_is_streamed_and_later_ones_are_replayed) {
   expect_launches(plan, 0, 0);
   FOR_RANGE (run, RUNS) {
     run_once(plan);
-    expect_launches(plan, 1, run);
+    expect_later_runs_replayed(plan, run + 1);
   }
   expect_all(x, 123123123);
 }
@@ -66,7 +70,7 @@ Test(replay, each_run_uses_its_own_params) {
     finish(submit_digit(plan, *digit));
     expect_all(y, 50009 + 1110 * *digit);
   }
-  expect_launches(plan, 1, LENGTH(BACK_AND_FORTH) - 1);
+  expect_later_runs_replayed(plan, LENGTH(BACK_AND_FORTH));
 }
 
 Test(replay, params_of_runs_in_flight_are_copied_and_kept_apart) {
@@ -145,7 +149,7 @@ static kedge_plan *check_bindings(ints_t shape, place_pair_t at, bool by_kernel)
 Test(replay, each_run_uses_its_own_bindings) {
   FOR_RANGE (i, HOME_PAIRS) {
     place_pair_t at = begin_homes(i);
-    expect_launches(check_bindings((ints_t){.count = 5}, at, true), 1, LENGTH(BACK_AND_FORTH) - 1);
+    expect_later_runs_replayed(check_bindings((ints_t){.count = 5}, at, true), LENGTH(BACK_AND_FORTH));
     check_bindings((ints_t){.count = 5}, at, false);
   }
 }

@@ -175,7 +175,7 @@ Test(trace, only_the_traced_run_gives_up_replay) {
   STEP("step", side(1), .updates = x, .digit = 1);
   kedge_plan *plan = PLAN();
   FOR_RANGE (run, 4) finish(SUBMIT(plan, .trace = run == 2));
-  expect_eq(describe(plan).segments_replayed, 2);
+  expect_eq(describe(plan).segments_replayed, 3 - first_runs_streamed());
   kedge_run *run = submit(plan);
   finish(run);
   expect_status(kedge_run_write_trace(run, opened(tmpfile()), &last_error), KEDGE_ERROR_INVALID);

@@ -9,6 +9,7 @@
 #include "stencil.h"
 #include "step.h"
 #include "thread_call.h"
+#include "unmodified.h"
 
 #include <stdlib.h>
 #include <string.h>

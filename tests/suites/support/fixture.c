@@ -1,6 +1,8 @@
 #include "fixture.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 
 kedge_runtime *runtime;
 kedge_graph *graph;
@@ -82,6 +84,11 @@ kedge_device_info describe_device(int index) {
 }
 
 bool on_cuda(void) { return describe_device(0).backend == KEDGE_BACKEND_CUDA; }
+
+bool plans_are_prepared(void) {
+  const char *setting = getenv("KEDGE_REWRITE");
+  return setting && strcmp(setting, "1") == 0;
+}
 
 void begin_case(const char *format, ...) {
   if (cleanups_before_cases == SIZE_MAX) cleanups_before_cases = cleanup_count;

@@ -34,6 +34,10 @@ void use_devices(int count); /* if there are fewer devices, opens the first one 
 kedge_device_info describe_device(int index);
 bool on_cuda(void);
 
+/* KEDGE_REWRITE=1 prepares every plan, so that not even its first run goes on streams. */
+bool plans_are_prepared(void);
+static inline int first_runs_streamed(void) { return plans_are_prepared() ? 0 : 1; }
+
 /* Calls undo(object) when the case or the test ends. The latest cleanup runs first. */
 void defer(void (*undo)(void *), void *object);
 void forget(const void *object); /* cancels that cleanup, for a test that destroys the object itself */

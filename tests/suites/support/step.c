@@ -1,6 +1,7 @@
 #include "step.h"
 
 #include "../kernels/kernels.h"
+#include "unmodified.h"
 
 #include <string.h>
 
@@ -61,8 +62,9 @@ kedge_node add_step(step_t step) {
     return KEDGE_ADD_CALLBACK(graph, .name = step.name, .call = call_step, .on_skip = step.gate ? count_skip : NULL,
                               .on_cancel = step.gate ? count_cancel : NULL, .user = step.gate, .args = args,
                               .after = step.after, .cost_us = step.cost_us);
+  const kedge_kernel *kernel = step.unmodified ? UNMODIFIED(take_step) : KERNEL(take_step);
   /* A kernel with a gate has a single thread, so that it counts as one arrival. */
-  return KEDGE_ADD_KERNEL(graph, .name = step.name, .kernel = KERNEL(take_step), .grid = {step.gate ? 1 : 2},
+  return KEDGE_ADD_KERNEL(graph, .name = step.name, .kernel = kernel, .grid = {step.gate ? 1 : 2},
                           .block = {step.gate ? 1 : 128}, .args = args, .after = step.after, .place = step.on,
                           .cost_us = step.cost_us);
 }

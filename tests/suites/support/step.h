@@ -18,6 +18,7 @@ typedef struct {
   kedge_view writes, updates, sums; /* give at most one; a reduction adds the digit to `sums` */
   int digit;
   bool digit_of_run; /* take the digit from the run's step_params_t instead */
+  bool unmodified;   /* launch the kernel as if it were a plain __global__ function */
   gate_t *gate;
   kedge_args also; /* further arguments that are not kernel parameters, such as tokens */
   kedge_nodes after;
