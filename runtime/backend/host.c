@@ -4,8 +4,9 @@
 
 void regions_flatten(region_t *a, region_t *b) {
   if (a->rows > 1 && (a->pitch != a->row_bytes || b->pitch != b->row_bytes)) return;
-  a->pitch = b->pitch = a->row_bytes = b->row_bytes = a->row_bytes * a->rows;
-  a->rows = b->rows = 1;
+  size_t bytes = a->row_bytes * a->rows;
+  *a = region_of_bytes(a->data, bytes, a->memory);
+  *b = region_of_bytes(b->data, bytes, b->memory);
 }
 
 void data_work_describe(data_work_t *work, const program_t *program, const operation_t *op,
@@ -24,6 +25,7 @@ void host_copy(region_t to, region_t from) {
   for (size_t y = 0; y < to.rows; y++) memcpy(to.data + y * to.pitch, from.data + y * from.pitch, to.row_bytes);
 }
 
+/* Each copy doubles the filled part, so a long row takes few calls. */
 static void fill_row(char *row, size_t size, const char *pattern, size_t pattern_size) {
   if (pattern_size == 1) {
     memset(row, *pattern, size);

@@ -4,15 +4,17 @@
 
 #include "model/program.h"
 
-/* Everything that one takes, with no pointer into a run. */
+/* Describes a copy, a fill or a fold. It has no pointer into a run, so it can be done after the launch has returned. */
 typedef struct {
-  uint8_t kind, type, reduction;
+  uint8_t kind;            /* OP_COPY, OP_FILL or OP_FOLD */
+  uint8_t type, reduction; /* for a fold */
   region_t to, from;
   size_t pattern_size;
-  char pattern[MAX_FILL_BYTES];
+  char pattern[MAX_FILL_BYTES]; /* the bytes that a fill repeats */
 } data_work_t;
 
 void data_work_describe(data_work_t *, const program_t *, const operation_t *, const run_inputs_t *);
+/* These two work on the calling thread. */
 void host_do(const data_work_t *);
 void host_copy(region_t to, region_t from);
 
@@ -20,7 +22,7 @@ static inline region_t region_of_bytes(const void *data, size_t size, memory_id_
   return (region_t){(char *)data, size, 1, size, memory};
 }
 
-/* Makes both one row, if neither has gaps. */
+/* Given two regions of the same shape, makes each a single row if neither has gaps. */
 void regions_flatten(region_t *, region_t *);
 
 #endif

@@ -1,13 +1,11 @@
 #include "backend/pool.h"
 
+#include "backend/tuning.h"
+
 #include <stdlib.h>
 
-/* The cap on spare bytes in each memory. With too few, plans allocate and free again and again, and a free may wait for
- * the device. With too many, other libraries find the device full. */
-enum { MOST_SPARE_BYTES = 1 << 30 };
-
 typedef struct {
-  tree_node_t by_address, by_size; /* the second is in a tree only while the block is spare */
+  tree_node_t by_address, by_size; /* `by_size` is in a tree only while the block is spare. */
   char *base;
   size_t size, used; /* `used` is 0 in a spare block */
   memory_id_t memory;
@@ -26,8 +24,8 @@ static pool_block_t *remove_spare(memory_pool_t *pool, tree_node_t *by_size) {
   return block;
 }
 
-/* Takes the smallest spare block that is large enough, unless half of it would be wasted. Returns NULL if there is
- * none. */
+/* Takes the smallest spare block of at least `size`, unless more than half of that block would be wasted. Returns NULL
+ * if there is none. `bytes` is what the caller asked for, before it was rounded up to `size`. */
 static void *take_spare(memory_pool_t *pool, memory_id_t memory, size_t bytes, size_t size) {
   void *base = NULL;
   mutex_lock(&pool->lock);
@@ -97,9 +95,8 @@ kedge_status pool_take(memory_pool_t *pool, memory_id_t memory, size_t bytes, vo
     status = KEDGE_ERROR_NO_MEMORY;
   }
   if (status) *result = NULL;
-  return status == KEDGE_ERROR_NO_MEMORY
-             ? error_set(error, status, "%s has no room for %zu bytes", memory_label(memory).text, bytes)
-             : status;
+  if (status != KEDGE_ERROR_NO_MEMORY) return status;
+  return error_set(error, status, "%s has no room for %zu bytes", memory_label(memory).text, bytes);
 }
 
 void pool_give_back(memory_pool_t *pool, void *base) {

@@ -4,9 +4,8 @@
 #define KEDGE_BACKEND_POOL_H
 
 #include "backend/backend.h"
-#include "base/tree.h"
-
 #include "base/mutex.h"
+#include "base/tree.h"
 
 typedef struct {
   backend_t *backend;
@@ -23,6 +22,7 @@ typedef struct {
 void pool_init(memory_pool_t *);
 void pool_destroy(memory_pool_t *);
 
+/* Any thread may call these. A block is aligned to REPLICA_ALIGNMENT. */
 kedge_status pool_take(memory_pool_t *, memory_id_t, size_t bytes, void **, kedge_error *);
 void pool_give_back(memory_pool_t *, void *); /* ignores what it did not hand out */
 void pool_trim(memory_pool_t *);              /* frees the largest spare blocks, until no memory is over the cap */

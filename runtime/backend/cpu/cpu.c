@@ -2,28 +2,35 @@
 #include "backend/cpu/cpu.h"
 
 #include "backend/host.h"
+#include "backend/tuning.h"
 
 #include <stdlib.h>
 
 /* The limits of a GPU, so that a graph that is refused there is refused here. */
-enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 227 << 10, SPIN_US = 50 };
+enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 227 << 10 };
 
 static void cpu_stop(backend_t *base) { engine_stop(&cpu_of(base)->engine); }
 
 static kedge_status cpu_synchronize(backend_t *base, backend_slot_t *slot, const launch_request_t *request,
                                     kedge_error *error) {
-  (void)slot, (void)request, (void)error;
+  (void)slot;
+  (void)request;
+  (void)error;
   engine_synchronize(&cpu_of(base)->engine);
   return KEDGE_OK;
 }
 
-/* A CPU entry calls the C library's own printf. */
+/* A CPU entry calls the C library's printf, so kedge has no output to flush. */
 static void cpu_flush_output(backend_slot_t *slot) { (void)slot; }
 
 static void cpu_close(backend_t *base) {
   cpu_backend_t *cpu = cpu_of(base);
   engine_destroy(&cpu->engine);
-  for (cpu_event_t *fence; (fence = cpu->spare_fences); free(fence)) cpu->spare_fences = fence->next;
+  while (cpu->spare_fences) {
+    cpu_event_t *fence = cpu->spare_fences;
+    cpu->spare_fences = fence->next;
+    free(fence);
+  }
   free(cpu);
 }
 
@@ -51,9 +58,12 @@ static void cpu_free(backend_t *base, memory_id_t memory, void *block, size_t by
   free(block);
 }
 
-/* Only kedge_alloc gives this backend's device memory, and the runtime knows those blocks. */
+/* This backend's device and pinned memory all comes from the pool, which is asked first. Any other memory is pageable.
+ */
 static kedge_status cpu_locate(backend_t *base, const void *pointer, location_t *found, kedge_error *error) {
-  (void)base, (void)pointer, (void)error;
+  (void)base;
+  (void)pointer;
+  (void)error;
   *found = (location_t){.memory = MEMORY_PAGEABLE};
   return KEDGE_OK;
 }
@@ -88,36 +98,45 @@ static void cpu_release_kernel(backend_t *base, const kernel_facts_t *facts) {
 /* A CPU entry has no shared memory and cannot wait for another block, so any launch can run. */
 static kedge_status cpu_allow_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
                                      kedge_error *error) {
-  (void)base, (void)kernel, (void)node, (void)device, (void)error;
+  (void)base;
+  (void)kernel;
+  (void)node;
+  (void)device;
+  (void)error;
   return KEDGE_OK;
 }
 
 static kedge_status cpu_copy(backend_t *base, int worker, region_t to, region_t from, kedge_error *error) {
-  (void)base, (void)worker, (void)error;
+  (void)base;
+  (void)worker;
+  (void)error;
   host_copy(to, from);
   return KEDGE_OK;
 }
 
 static kedge_status cpu_clear(backend_t *base, int device, void *block, size_t bytes, kedge_error *error) {
-  (void)base, (void)device, (void)error;
+  (void)base;
+  (void)device;
+  (void)error;
   memset(block, 0, bytes);
   return KEDGE_OK;
 }
 
-/* The engine writes the times where they belong, so that place is all there is to a timer. */
+/* The engine writes each time straight into the timeline, so a timer is just the address of the timeline's times. */
 static backend_timer_t *cpu_start_timer(backend_t *base, const program_t *program, op_time_t *ops) {
-  (void)base, (void)program;
+  (void)base;
+  (void)program;
   return (backend_timer_t *)ops;
 }
 
 static void cpu_read_timer(backend_timer_t *timer) { (void)timer; }
 
-/* The host's only stream here is its own thread. */
+/* The only stream here is stream 0, which stands for the calling thread. So there is nothing to wait for. */
 static kedge_status cpu_join_stream(backend_t *base, kedge_stream stream, backend_event_t *fence, kedge_error *error) {
-  (void)base, (void)fence;
-  return stream.handle ? error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CPU backend has no stream %p, only stream 0",
-                                   stream.handle)
-                       : KEDGE_OK;
+  (void)base;
+  (void)fence;
+  if (!stream.handle) return KEDGE_OK;
+  return error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CPU backend has no stream %p, only stream 0", stream.handle);
 }
 
 static kedge_status cpu_fence_stream(backend_t *base, kedge_stream stream, backend_event_t **fence,
@@ -156,7 +175,7 @@ static const backend_ops_t CPU_OPS = {
 kedge_status cpu_open(const backend_config_t *config, backend_t **result, kedge_error *error) {
   cpu_backend_t *cpu = calloc(1, sizeof *cpu);
   if (!cpu) return error_no_memory(error);
-  cpu->base = (backend_t){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = SPIN_US};
+  cpu->base = (backend_t){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = CPU_SPIN_US};
   machine_t *machine = &cpu->base.machine;
   machine->device_count = backend_choose_devices(config, 1, cpu->ordinals);
   machine->rates = (machine_rates_t)NVLINK_RATES;

@@ -4,18 +4,19 @@
 
 #include "backend/cpu/engine.h"
 
+/* A mark or a fence. The engine's lock guards `reached` and `next`. */
 typedef struct cpu_event {
   backend_event_t base;
-  work_ref_t reached;
+  work_ref_t reached; /* The event is reached when this work is done. */
   struct cpu_event *next;
 } cpu_event_t;
 
 typedef struct {
   backend_t base;
   cpu_engine_t engine;
-  cpu_event_t *spare_fences; /* under the engine's lock */
-  size_t memory;
-  atomic_size_t allocated[MEMORY_COUNT];
+  cpu_event_t *spare_fences;             /* under the engine's lock */
+  size_t memory;                         /* the bytes that each device claims to have */
+  atomic_size_t allocated[MEMORY_COUNT]; /* only for reporting free memory, so it orders nothing */
   int ordinals[MAX_DEVICES];
 } cpu_backend_t;
 

@@ -1,14 +1,15 @@
-/* Launching on the CPU. Like CUDA it follows lanes and events on a first run and edges on replay, so a fault in either
- * shows here too. */
+/* Launches segments on the CPU. As on CUDA, a first run follows the lanes and events, and a replay follows the
+ * launches' needs. So a fault in the planning of either shows on this backend too. */
 #include "backend/cpu/cpu.h"
 #include "backend/host.h"
 
 #include <stdlib.h>
 
+/* The engine's lock guards the work_ref_t in a slot. */
 typedef struct {
   cpu_backend_t *cpu;
   const program_t *program;
-  work_ref_t *lanes, *launches; /* the latest work of each */
+  work_ref_t *lanes, *launches; /* the latest work of each lane, and of each launch */
   cpu_event_t *events;
   work_ref_t sinks; /* follows every sink since the last fence */
 } cpu_slot_t;
@@ -59,12 +60,14 @@ static void run_blocks(cpu_work_t *work, uint64_t first, uint64_t count) {
 }
 
 static void run_data(cpu_work_t *work, uint64_t first, uint64_t count) {
-  (void)first, (void)count;
+  (void)first;
+  (void)count;
   host_do(work->payload);
 }
 
 /* The work takes its own copy of the arguments, as a launch on a GPU does. */
-static bool describe(cpu_work_t *work, const program_t *program, const operation_t *op, const run_inputs_t *inputs) {
+static bool describe_work(cpu_work_t *work, const program_t *program, const operation_t *op,
+                          const run_inputs_t *inputs) {
   if (op->kind == OP_JOIN) return true;
   if (op->kind != OP_KERNEL) {
     if (!engine_reserve_payload(work, sizeof(data_work_t))) return false;
@@ -84,7 +87,7 @@ static bool describe(cpu_work_t *work, const program_t *program, const operation
   return true;
 }
 
-/* One segment on its way into the engine. After a failure it goes on harmlessly, and is reported at the end. */
+/* The state of one call of cpu_launch. Once memory has run out it adds no more work, and the call returns the error. */
 typedef struct {
   cpu_slot_t *slot;
   cpu_engine_t *engine;
@@ -92,94 +95,96 @@ typedef struct {
   bool failed;
 } issuer_t;
 
-static cpu_work_t *begin(issuer_t *state) {
-  cpu_work_t *work = state->failed ? NULL : engine_begin(state->engine);
-  state->failed = !work;
+static cpu_work_t *begin_work(issuer_t *issuer) {
+  cpu_work_t *work = issuer->failed ? NULL : engine_begin(issuer->engine);
+  issuer->failed = !work;
   return work;
 }
 
-static void follow(issuer_t *state, cpu_work_t *work, work_ref_t earlier) {
-  state->failed |= !engine_follow(state->engine, work, earlier);
+static void follow(issuer_t *issuer, cpu_work_t *work, work_ref_t earlier) {
+  if (!engine_follow(issuer->engine, work, earlier)) issuer->failed = true;
 }
 
-static work_ref_t after_both(issuer_t *state, work_ref_t a, work_ref_t b) {
+/* Returns work that ends when both of these have. */
+static work_ref_t after_both(issuer_t *issuer, work_ref_t a, work_ref_t b) {
   if (work_done(a) || work_done(b)) return work_done(a) ? b : a;
-  cpu_work_t *work = begin(state);
+  cpu_work_t *work = begin_work(issuer);
   if (!work) return a;
-  follow(state, work, a);
-  follow(state, work, b);
-  return engine_submit(state->engine, work);
+  follow(issuer, work, a);
+  follow(issuer, work, b);
+  return engine_submit(issuer->engine, work);
 }
 
-static work_ref_t entry_of(issuer_t *state, const segment_t *segment) {
-  const program_t *program = state->slot->program;
-  const cpu_slot_t *previous = slot_of(state->request->previous);
+/* Returns work that ends when the segment may start: after the request's fences, and its marks of the previous run. */
+static work_ref_t wait_to_enter(issuer_t *issuer, const segment_t *segment) {
+  const program_t *program = issuer->slot->program;
+  const cpu_slot_t *previous = slot_of(issuer->request->previous);
   work_ref_t entry = {0};
-  for (uint32_t i = 0; i < state->request->after_count; i++)
-    entry = after_both(state, entry, ((cpu_event_t *)state->request->after[i])->reached);
+  for (uint32_t i = 0; i < issuer->request->after_count; i++)
+    entry = after_both(issuer, entry, ((cpu_event_t *)issuer->request->after[i])->reached);
   if (previous)
     FOR_RANGE (i, segment->cross_run)
       entry =
-          after_both(state, entry, previous->events[program->launches.items[program->links.items[i]].event].reached);
+          after_both(issuer, entry, previous->events[program->launches.items[program->links.items[i]].event].reached);
   return entry;
 }
 
-static void follow_order(issuer_t *state, cpu_work_t *work, const launch_t *launch, work_ref_t entry) {
-  const cpu_slot_t *slot = state->slot;
+static void follow_order(issuer_t *issuer, cpu_work_t *work, const launch_t *launch, work_ref_t entry) {
+  const cpu_slot_t *slot = issuer->slot;
   const program_t *program = slot->program;
-  bool replay = state->request->replay;
-  if (!replay) follow(state, work, slot->lanes[launch->lane]);
-  if (replay || launch->opens_lane) follow(state, work, entry);
+  bool replay = issuer->request->replay;
+  if (!replay) follow(issuer, work, slot->lanes[launch->lane]);
+  if (replay || launch->opens_lane) follow(issuer, work, entry);
   FOR_RANGE (i, replay ? launch->needs : launch->waits) {
     const launch_t *needed = &program->launches.items[program->links.items[i]];
     bool by_edge = replay && needed->segment == launch->segment;
-    follow(state, work, by_edge ? slot->launches[program->links.items[i]] : slot->events[needed->event].reached);
+    follow(issuer, work, by_edge ? slot->launches[program->links.items[i]] : slot->events[needed->event].reached);
   }
 }
 
 /* A batch waits once for all that it needs. If each member waited for each need, the cost would be their product. */
-static work_ref_t begin_batch(issuer_t *state, const launch_t *batch, work_ref_t entry) {
-  cpu_work_t *start = begin(state);
+static work_ref_t begin_batch(issuer_t *issuer, const launch_t *batch, work_ref_t entry) {
+  cpu_work_t *start = begin_work(issuer);
   if (!start) return (work_ref_t){0};
-  follow_order(state, start, batch, entry);
-  return engine_submit(state->engine, start);
+  follow_order(issuer, start, batch, entry);
+  return engine_submit(issuer->engine, start);
 }
 
-static void issue(issuer_t *state, uint32_t index, work_ref_t entry) {
-  cpu_slot_t *slot = state->slot;
-  const launch_request_t *request = state->request;
+static void issue_launch(issuer_t *issuer, uint32_t index, work_ref_t entry) {
+  cpu_slot_t *slot = issuer->slot;
+  const launch_request_t *request = issuer->request;
   const launch_t *launch = &slot->program->launches.items[index];
   bool is_batch = launch->members.count > 1;
-  work_ref_t start = is_batch ? begin_batch(state, launch, entry) : (work_ref_t){0};
-  work_ref_t all = {0};
+  work_ref_t start = is_batch ? begin_batch(issuer, launch, entry) : (work_ref_t){0};
+  work_ref_t end = {0};
   for (uint32_t i = 0; i < launch->members.count; i++) {
     uint32_t op = launch_member(slot->program, launch, i);
-    cpu_work_t *work = begin(state);
+    cpu_work_t *work = begin_work(issuer);
     if (!work) return;
     if (request->timer) work->time = (op_time_t *)request->timer + launch_member(slot->program, launch, 0);
-    if (is_batch) follow(state, work, start);
-    else follow_order(state, work, launch, entry);
-    if (!state->failed && request->admit(request->run, op))
-      state->failed = !describe(work, slot->program, &slot->program->ops.items[op], &request->inputs);
-    all = after_both(state, all, engine_submit(state->engine, work));
+    if (is_batch) follow(issuer, work, start);
+    else follow_order(issuer, work, launch, entry);
+    if (!issuer->failed && request->admit(request->run, op))
+      issuer->failed = !describe_work(work, slot->program, &slot->program->ops.items[op], &request->inputs);
+    end = after_both(issuer, end, engine_submit(issuer->engine, work));
   }
-  slot->launches[index] = all;
-  if (!request->replay) slot->lanes[launch->lane] = all;
-  if (launch->event != NONE) slot->events[launch->event].reached = all;
-  if (launch->marked && !work_done(all)) all.work->watched = true;
-  if (launch->sink) slot->sinks = after_both(state, slot->sinks, all);
+  slot->launches[index] = end;
+  if (!request->replay) slot->lanes[launch->lane] = end;
+  if (launch->event != NONE) slot->events[launch->event].reached = end;
+  if (launch->marked && !work_done(end)) end.work->watched = true;
+  if (launch->sink) slot->sinks = after_both(issuer, slot->sinks, end);
 }
 
 kedge_status cpu_launch(backend_slot_t *given, const launch_request_t *request, bool *replayed, kedge_error *error) {
   cpu_slot_t *slot = slot_of(given);
   const segment_t *segment = &slot->program->segments.items[request->segment];
-  issuer_t state = {slot, &slot->cpu->engine, request, false};
-  uv_mutex_lock(&state.engine->lock);
-  work_ref_t entry = entry_of(&state, segment);
-  FOR_RANGE (index, segment->launches) issue(&state, index, entry);
-  uv_mutex_unlock(&state.engine->lock);
+  issuer_t issuer = {slot, &slot->cpu->engine, request, false};
+  mutex_lock(&issuer.engine->lock);
+  work_ref_t entry = wait_to_enter(&issuer, segment);
+  FOR_RANGE (index, segment->launches) issue_launch(&issuer, index, entry);
+  mutex_unlock(&issuer.engine->lock);
   *replayed = request->replay;
-  return state.failed ? error_no_memory(error) : KEDGE_OK;
+  return issuer.failed ? error_no_memory(error) : KEDGE_OK;
 }
 
 kedge_status cpu_fence(backend_slot_t *given, backend_event_t **result, kedge_error *error) {
@@ -187,7 +192,7 @@ kedge_status cpu_fence(backend_slot_t *given, backend_event_t **result, kedge_er
   cpu_backend_t *cpu = slot->cpu;
   kedge_status status = KEDGE_OK;
   *result = NULL;
-  uv_mutex_lock(&cpu->engine.lock);
+  mutex_lock(&cpu->engine.lock);
   if (!work_done(slot->sinks)) {
     cpu_event_t *fence = cpu->spare_fences ? cpu->spare_fences : calloc(1, sizeof *fence);
     if (fence) {
@@ -200,7 +205,7 @@ kedge_status cpu_fence(backend_slot_t *given, backend_event_t **result, kedge_er
       status = error_no_memory(error);
     }
   }
-  uv_mutex_unlock(&cpu->engine.lock);
+  mutex_unlock(&cpu->engine.lock);
   return status;
 }
 
@@ -209,17 +214,17 @@ backend_event_t *cpu_mark(backend_slot_t *slot, uint32_t event) { return &slot_o
 kedge_status cpu_poll(backend_t *base, backend_event_t *event, kedge_error *error) {
   (void)error;
   cpu_engine_t *engine = &cpu_of(base)->engine;
-  uv_mutex_lock(&engine->lock);
+  mutex_lock(&engine->lock);
   bool reached = work_done(((cpu_event_t *)event)->reached);
-  uv_mutex_unlock(&engine->lock);
+  mutex_unlock(&engine->lock);
   return reached ? KEDGE_OK : KEDGE_ERROR_TIMEOUT;
 }
 
 void cpu_recycle(backend_t *base, backend_event_t *event) {
   cpu_backend_t *cpu = cpu_of(base);
   cpu_event_t *fence = (cpu_event_t *)event;
-  uv_mutex_lock(&cpu->engine.lock);
+  mutex_lock(&cpu->engine.lock);
   fence->next = cpu->spare_fences;
   cpu->spare_fences = fence;
-  uv_mutex_unlock(&cpu->engine.lock);
+  mutex_unlock(&cpu->engine.lock);
 }

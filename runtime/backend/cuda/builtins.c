@@ -2,11 +2,12 @@
 #include "backend/cuda/builtins.h"
 
 #include "backend/cuda/libraries.h"
+#include "backend/tuning.h"
 
-enum { THREADS = 256, MOST_BLOCKS = 4096, TEXT_BYTES = 2048 };
+enum { TEXT_BYTES = 2048 };
 
-/* Visits each element of a rectangle. %1$s names the kernel, %2$d is the size of an element, %3$s the last parameter
- * and %4$s what is done at %at, in column %x of row %y. */
+/* The frame of the fills and the folds, which visits each element of a rectangle. %1$s names the kernel, %2$d is the
+ * size of an element, %3$s the last parameter and %4$s what is done at %at, in column %x of row %y. */
 static const char FRAME[] =
     ".version 7.0\n.target sm_50\n.address_size 64\n"
     ".visible .entry %1$s(.param .u64 to, .param .u64 pitch, .param .u64 count, .param .u64 rows, .param .u64 fifth,\n"
@@ -40,7 +41,7 @@ static const char FOLD[] = ".reg .%3$s %%old, %%new; ld.param.u64 %%sixth, [sixt
                            "mad.lo.u64 %%from, %%y, %%sixth, %%fifth; mad.lo.u64 %%from, %%x, %2$d, %%from;\n"
                            "ld.%1$s %%old, [%%at]; ld.%1$s %%new, [%%from]; %4$s st.%1$s [%%at], %%old;";
 
-/* The barrier makes what earlier kernels wrote to pinned memory reach the host before the word does. */
+/* The barrier makes what earlier kernels wrote to pinned memory reach the host before the flag does. */
 static const char SET_FLAG[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
                                ".visible .entry kedge_set_flag(.param .u64 word) {\n"
                                "  .reg .u64 %at; ld.param.u64 %at, [word]; membar.sys; st.volatile.u32 [%at], 1; ret;\n"
@@ -64,17 +65,18 @@ static int fold_index(kedge_type type, kedge_reduction reduction) {
 }
 
 /* The formats above number their arguments, which is POSIX and not ISO C. */
-static void print(char *text, size_t size, const char *format, ...) {
+static void format_text(char *text, size_t size, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   (void)vsnprintf(text, size, format, arguments);
   va_end(arguments);
 }
 
-static void load(cuda_scope_t *scope, int index, const char *name, int size, const char *last_parameter,
-                 const char *body) {
+/* The caller holds `builtins_lock`, for this and for the other loading functions. */
+static void load_framed(cuda_scope_t *scope, int index, const char *name, int size, const char *last_parameter,
+                        const char *body) {
   char text[2 * TEXT_BYTES];
-  print(text, sizeof text, FRAME, name, size, last_parameter, body);
+  format_text(text, sizeof text, FRAME, name, size, last_parameter, body);
   scope->cuda->devices[scope->device].builtins[index] = cuda_load_ptx(scope, text, name);
 }
 
@@ -83,10 +85,10 @@ static void load_fill(cuda_scope_t *scope, int index, kedge_type word) {
   if (scope->cuda->devices[scope->device].builtins[index]) return;
   const element_type_t *element = element_type(word);
   const ptx_type_t stored = ptx_type(element, element->size);
-  print(name, sizeof name, "kedge_fill_%s", stored.text);
-  print(body, sizeof body, FILL, stored.text, (int)element->size);
-  print(pattern, sizeof pattern, ".param .align 4 .b8 sixth[%d]", MAX_FILL_BYTES);
-  load(scope, index, name, (int)element->size, pattern, body);
+  format_text(name, sizeof name, "kedge_fill_%s", stored.text);
+  format_text(body, sizeof body, FILL, stored.text, (int)element->size);
+  format_text(pattern, sizeof pattern, ".param .align 4 .b8 sixth[%d]", MAX_FILL_BYTES);
+  load_framed(scope, index, name, (int)element->size, pattern, body);
 }
 
 /* The minimum or the maximum of floats, bit for bit as KEDGE_MIN_ and KEDGE_MAX_ give it. Two equal numbers differ at
@@ -104,13 +106,14 @@ static void load_fold(cuda_scope_t *scope, kedge_type type, kedge_reduction redu
   const ptx_type_t stored = ptx_type(element, element->size);
   const ptx_type_t wide = ptx_type(element, MAX(element->size, 2)); /* PTX has no arithmetic on 8 bits */
   bool least = reduction == KEDGE_REDUCE_MIN;
-  if (reduction == KEDGE_REDUCE_SUM) print(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide.text);
+  if (reduction == KEDGE_REDUCE_SUM) format_text(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide.text);
   else if (element->is_float)
-    print(combine, sizeof combine, FLOAT_EXTREME, 8 * (int)element->size, least ? "ltu" : "gtu", least ? "or" : "and");
-  else print(combine, sizeof combine, "%s.%s %%old, %%old, %%new;", REDUCTIONS[reduction], wide.text);
-  print(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], stored.text);
-  print(body, sizeof body, FOLD, stored.text, (int)element->size, wide.text, combine);
-  load(scope, fold_index(type, reduction), name, (int)element->size, ".param .u64 sixth", body);
+    format_text(combine, sizeof combine, FLOAT_EXTREME, 8 * (int)element->size, least ? "ltu" : "gtu",
+                least ? "or" : "and");
+  else format_text(combine, sizeof combine, "%s.%s %%old, %%old, %%new;", REDUCTIONS[reduction], wide.text);
+  format_text(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], stored.text);
+  format_text(body, sizeof body, FOLD, stored.text, (int)element->size, wide.text, combine);
+  load_framed(scope, fold_index(type, reduction), name, (int)element->size, ".param .u64 sixth", body);
 }
 
 void builtin_prepare(cuda_scope_t *scope, const program_t *program, const operation_t *op) {
@@ -135,9 +138,11 @@ void builtin_prepare_flag(cuda_scope_t *scope, int device) {
 }
 
 /* Repeats a short pattern to make a whole word of it, and says whether the fill can then go by words. */
-static bool widen(data_work_t *work) {
-  for (; work->pattern_size < sizeof(uint32_t) && sizeof(uint32_t) % work->pattern_size == 0; work->pattern_size *= 2)
+static bool widen_pattern(data_work_t *work) {
+  while (work->pattern_size == 1 || work->pattern_size == 2) {
     memcpy(work->pattern + work->pattern_size, work->pattern, work->pattern_size);
+    work->pattern_size *= 2;
+  }
   return ((uintptr_t)work->to.data | work->to.pitch | work->to.row_bytes | work->pattern_size) % sizeof(uint32_t) == 0;
 }
 
@@ -161,7 +166,7 @@ CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_
   if (folds) {
     index = fold_index(work->type, work->reduction);
     size = element_type(work->type)->size;
-  } else if (widen(work)) {
+  } else if (widen_pattern(work)) {
     index = BUILTIN_FILL_WORDS;
     size = sizeof(uint32_t);
   }
@@ -171,8 +176,8 @@ CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_
       .numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows, fifth, work->from.pitch}};
   for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
   if (!folds) arguments->pointers[5] = work->pattern;
-  unsigned blocks = (unsigned)MIN((count * work->to.rows + THREADS - 1) / THREADS, MOST_BLOCKS);
-  return linear_launch(device->builtins[index], blocks, THREADS, arguments->pointers);
+  unsigned blocks = (unsigned)MIN((count * work->to.rows + BUILTIN_THREADS - 1) / BUILTIN_THREADS, MOST_BUILTIN_BLOCKS);
+  return linear_launch(device->builtins[index], blocks, BUILTIN_THREADS, arguments->pointers);
 }
 
 CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *device, void **parameters) {

@@ -11,9 +11,10 @@ typedef struct {
   void *pointers[6];
 } builtin_arguments_t;
 
-/* Loads what the operation may need into its device's context. */
+/* These two load the kernels that a fill, a fold or a done flag may need into its device's context. */
 void builtin_prepare(cuda_scope_t *, const program_t *, const operation_t *);
 void builtin_prepare_flag(cuda_scope_t *, int device);
+/* The result points into the work and the arguments, so both must last until it has been launched. */
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
 /* The one parameter is the flag's address. */
 CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *, void **parameters);

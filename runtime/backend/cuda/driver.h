@@ -10,7 +10,8 @@
 
 enum { OLDEST_DRIVER = 12040 };
 
-/* Each with the version of its ABI: a name alone would mean whatever a later driver makes of it. */
+/* Each function is listed with the version of its ABI, since a later driver may give the same name another signature.
+ */
 #define DRIVER_FUNCTIONS(X)                            \
   X(cuInit, 2000)                                      \
   X(cuGetErrorName, 6000)                              \
@@ -100,11 +101,13 @@ typedef struct {
 #undef DECLARE
 } cuda_driver_t;
 
-/* Loads and initializes it, or says why not with KEDGE_ERROR_UNSUPPORTED. It is never unloaded: its threads stay. */
+/* Loads and initializes the driver, or says why it cannot with KEDGE_ERROR_UNSUPPORTED. The driver is never unloaded,
+ * because its threads go on running. */
 kedge_status driver_load(cuda_driver_t *, kedge_error *);
 
 /* Whether the result means that CUDA is ruined for the whole process. */
 bool driver_is_fatal(CUresult);
+/* Describes the failure of a driver function, and returns its status. */
 kedge_status driver_error(const cuda_driver_t *, CUresult, const char *function, kedge_error *);
 
 #endif

@@ -1,15 +1,16 @@
-/* Order between runs and the host application's own streams. */
+/* Orders runs before and after the work on the application's streams. */
 #include "backend/cuda/cuda_backend.h"
 
-/* An event of a capture cannot be polled, and a wait in one would become part of the host's graph. The default stream
- * counts as capturing while any blocking stream does. */
+/* An event that is recorded during a capture cannot be polled, and a wait would become part of the application's graph.
+ * The default stream counts as capturing while any blocking stream does. */
 static bool is_capturing(cuda_scope_t *scope, kedge_stream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   if (CUDA(scope, cuStreamIsCapturing, stream.handle, &capture)) return capture != CU_STREAM_CAPTURE_STATUS_NONE;
   return scope->result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT && cuda_clear_error(scope, NULL);
 }
 
-static kedge_status leave(cuda_scope_t *scope, kedge_stream stream, bool capturing, kedge_error *error) {
+/* Leaves the scope, and puts a failure in the user's terms. */
+static kedge_status leave_and_explain(cuda_scope_t *scope, kedge_stream stream, bool capturing, kedge_error *error) {
   kedge_status status = cuda_leave(scope, error);
   if (capturing)
     return error_set(error, KEDGE_ERROR_INVALID,
@@ -23,9 +24,9 @@ static kedge_status leave(cuda_scope_t *scope, kedge_stream stream, bool capturi
 kedge_status cuda_fence_stream(backend_t *base, kedge_stream stream, backend_event_t **result, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
   bool capturing = is_capturing(&scope, stream);
-  const cuda_stream_t hosts = {.handle = stream.handle, .device = (memory_id_t)scope.device};
-  *result = capturing ? NULL : (backend_event_t *)cuda_new_fence(&scope, &hosts, false);
-  return leave(&scope, stream, capturing, error);
+  const cuda_stream_t wrapped = {.handle = stream.handle, .device = (memory_id_t)scope.device};
+  *result = capturing ? NULL : (backend_event_t *)cuda_new_fence(&scope, &wrapped, false);
+  return leave_and_explain(&scope, stream, capturing, error);
 }
 
 kedge_status cuda_join_stream(backend_t *base, kedge_stream stream, backend_event_t *fence, kedge_error *error) {
@@ -34,5 +35,5 @@ kedge_status cuda_join_stream(backend_t *base, kedge_stream stream, backend_even
   if (fence && !capturing)
     cuda_wait(&scope, &(cuda_stream_t){.handle = stream.handle, .device = (memory_id_t)scope.device},
               (cuda_event_t *)fence);
-  return leave(&scope, stream, capturing, error);
+  return leave_and_explain(&scope, stream, capturing, error);
 }

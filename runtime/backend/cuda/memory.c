@@ -21,10 +21,10 @@ void cuda_free(backend_t *base, memory_id_t memory, void *block, size_t bytes) {
   cuda_leave(&scope, NULL);
 }
 
-/* Memory from a pool has no context, and then belongs to the first device on its GPU. */
+/* Memory from one of CUDA's memory pools has no context, and so belongs to the first device on its GPU. */
 static memory_id_t device_of(const cuda_backend_t *cuda, CUcontext context, int ordinal) {
   memory_id_t found = MEMORY_NONE;
-  for (int device = cuda->base.machine.device_count; device--;) {
+  for (int device = cuda->base.machine.device_count - 1; device >= 0; device--) {
     if (cuda->devices[device].context == context) return (memory_id_t)device;
     if (cuda->devices[device].ordinal == ordinal) found = (memory_id_t)device;
   }
@@ -72,9 +72,9 @@ static location_t locate(cuda_scope_t *scope, const void *pointer) {
   pointer_facts_t facts = describe_pointer(scope, pointer);
   if (!facts.type) return (location_t){.memory = MEMORY_PAGEABLE};
   /* Managed memory counts as pageable: the host can touch it, and a copy from it may block. */
-  memory_id_t memory = facts.managed                      ? MEMORY_PAGEABLE
-                       : facts.type == CU_MEMORYTYPE_HOST ? MEMORY_PINNED
-                                                          : device_of(scope->cuda, facts.context, facts.ordinal);
+  memory_id_t memory = MEMORY_PINNED;
+  if (facts.managed) memory = MEMORY_PAGEABLE;
+  else if (facts.type != CU_MEMORYTYPE_HOST) memory = device_of(scope->cuda, facts.context, facts.ordinal);
   if (memory != MEMORY_NONE && !facts.managed && !facts.context && !facts.pool)
     return locate_virtual(scope, pointer, memory, facts);
 
@@ -119,8 +119,8 @@ CUDA_MEMCPY3D cuda_copy_node(region_t to, region_t from) { return (CUDA_MEMCPY3D
 void cuda_copy_async(cuda_scope_t *scope, const cuda_stream_t *stream, region_t to, region_t from) {
   const cuda_device_t *devices = scope->cuda->devices;
   bool peers = memory_is_device(to.memory) && memory_is_device(from.memory) && to.memory != from.memory;
-  CUcontext to_context = peers ? devices[to.memory].context : NULL,
-            from_context = peers ? devices[from.memory].context : NULL;
+  CUcontext to_context = peers ? devices[to.memory].context : NULL;
+  CUcontext from_context = peers ? devices[from.memory].context : NULL;
   cuda_use(scope, stream->device);
   if (to.rows > 1 && MAX(to.pitch, from.pitch) <= devices[stream->device].max_pitch) {
     const CUDA_MEMCPY3D_PEER between = {COPY_FIELDS(to, from), .Depth = 1, .srcContext = from_context,
@@ -129,7 +129,8 @@ void cuda_copy_async(cuda_scope_t *scope, const cuda_stream_t *stream, region_t 
     if (peers ? CUDA(scope, cuMemcpy3DPeerAsync, &between, stream->handle)
               : CUDA(scope, cuMemcpy2DAsync, &within, stream->handle))
       return;
-    if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(scope, NULL); /* some pitches only go row by row */
+    /* The driver refuses some pitches, and then the rows are copied one by one. */
+    if (scope->result == CUDA_ERROR_INVALID_VALUE) cuda_clear_error(scope, NULL);
   }
   for (size_t y = 0; y < to.rows && !scope->result; y++) {
     CUdeviceptr target = address_of(to.data + y * to.pitch), source = address_of(from.data + y * from.pitch);

@@ -1,10 +1,9 @@
 /* Opens and closes the CUDA backend. It uses each GPU's primary context, and so shares pointers and streams with the
  * host application. */
 #include "backend/cuda/slot.h"
+#include "backend/tuning.h"
 
 #include <stdlib.h>
-
-enum { SPIN_US = 1000 };
 
 static unsigned attribute(cuda_scope_t *scope, int device, CUdevice_attribute which) {
   int value = 0;
@@ -12,22 +11,28 @@ static unsigned attribute(cuda_scope_t *scope, int device, CUdevice_attribute wh
   return (unsigned)value;
 }
 
-static void open_context(cuda_scope_t *scope, int device) {
-  cuda_device_t *own = &scope->cuda->devices[device];
-  int ordinal = own->ordinal;
-  own->primary = true;
-  for (int other = 0; other < device; other++) own->primary &= scope->cuda->devices[other].ordinal != ordinal;
-  CUcontext context;
-  if (!CUDA(scope, cuDeviceGet, &own->handle, ordinal)) return;
-  if (own->primary ? !CUDA(scope, cuDevicePrimaryCtxRetain, &context, own->handle)
-                   : !CUDA(scope, cuCtxCreate, &context, 0, own->handle))
-    return;
-  own->context = context;
-  if (!own->primary) CUDA_ANYWAY(scope, cuCtxPopCurrent, &context);
+static bool is_first_on_its_gpu(const cuda_backend_t *cuda, int index) {
+  for (int earlier = 0; earlier < index; earlier++)
+    if (cuda->devices[earlier].ordinal == cuda->devices[index].ordinal) return false;
+  return true;
 }
 
-/* Access is never disabled, since the host may rely on it too. */
-static bool reaches(cuda_scope_t *scope, const cuda_device_t *device, const cuda_device_t *peer) {
+static void open_context(cuda_scope_t *scope, int index) {
+  cuda_device_t *device = &scope->cuda->devices[index];
+  device->primary = is_first_on_its_gpu(scope->cuda, index);
+  CUcontext context;
+  if (!CUDA(scope, cuDeviceGet, &device->handle, device->ordinal)) return;
+  if (device->primary) {
+    if (CUDA(scope, cuDevicePrimaryCtxRetain, &context, device->handle)) device->context = context;
+  } else if (CUDA(scope, cuCtxCreate, &context, 0, device->handle)) {
+    device->context = context;
+    CUDA_ANYWAY(scope, cuCtxPopCurrent, &context); /* Creating a context also pushes it. */
+  }
+}
+
+/* Returns whether the device can now access its peer's memory. Access is never disabled again, since the application
+ * may rely on it too. */
+static bool enable_peer_access(cuda_scope_t *scope, const cuda_device_t *device, const cuda_device_t *peer) {
   int possible = 0;
   if (device->ordinal == peer->ordinal) return true;
   if (!CUDA(scope, cuDeviceCanAccessPeer, &possible, device->handle, peer->handle) || !possible) return false;
@@ -61,7 +66,7 @@ static void learn_device(cuda_scope_t *scope, int device) {
   cuda->devices[device].never_recorded = cuda_take_event(scope, device);
   (void)CUDA(scope, cuCtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].highest_priority);
   for (int peer = 0; peer < cuda->base.machine.device_count; peer++)
-    if (peer != device && reaches(scope, &cuda->devices[device], &cuda->devices[peer]))
+    if (peer != device && enable_peer_access(scope, &cuda->devices[device], &cuda->devices[peer]))
       facts->peers |= bit((unsigned)peer);
 }
 
@@ -71,10 +76,12 @@ static kedge_status choose_devices(cuda_backend_t *cuda, const backend_config_t 
   if (result) return driver_error(&cuda->driver, result, "cuDeviceGetCount", error);
   if (!present) return error_set(error, KEDGE_ERROR_UNSUPPORTED, "the CUDA driver finds no GPU");
   int ordinals[MAX_DEVICES];
-  int count = cuda->base.machine.device_count = backend_choose_devices(config, present, ordinals);
+  int count = backend_choose_devices(config, present, ordinals);
+  cuda->base.machine.device_count = count;
   cuda->base.machine.faults_leave_work = count > 1 || present > 1; /* The host may use a GPU that kedge does not. */
   for (int i = 0; i < count; i++) {
-    int ordinal = cuda->devices[i].ordinal = ordinals[i];
+    int ordinal = ordinals[i];
+    cuda->devices[i].ordinal = ordinal;
     if (ordinal >= present)
       return error_set(
           error, KEDGE_ERROR_INVALID,
@@ -85,7 +92,7 @@ static kedge_status choose_devices(cuda_backend_t *cuda, const backend_config_t 
 }
 
 static kedge_status open_devices(cuda_backend_t *cuda, kedge_error *error) {
-  cuda_scope_t scope = {.cuda = cuda}; /* there is no context to push yet */
+  cuda_scope_t scope = {.cuda = cuda}; /* There is no context to push yet. */
   for (int device = 0; device < cuda->base.machine.device_count; device++) open_context(&scope, device);
   if (!scope.result) scope = cuda_enter(cuda, 0);
   for (int device = 0; device < cuda->base.machine.device_count; device++) learn_device(&scope, device);
@@ -98,6 +105,7 @@ static void for_each_lock(cuda_backend_t *cuda, void (*visit)(mutex_t *)) {
   for (size_t i = 0; i < COUNT_OF(locks); i++) visit(locks[i]);
 }
 
+/* This backend has no threads to stop. */
 static void cuda_stop(backend_t *base) { (void)base; }
 
 static void cuda_close(backend_t *base) {
@@ -113,9 +121,9 @@ static void cuda_close(backend_t *base) {
     for (int device = 0; device < opened; device++) cuda_destroy_spares(&scope, device);
     cuda_leave(&scope, NULL);
   }
-  while (opened--) {
-    if (cuda->devices[opened].primary) cuda->driver.cuDevicePrimaryCtxRelease(cuda->devices[opened].handle);
-    else cuda->driver.cuCtxDestroy(cuda->devices[opened].context);
+  for (int device = opened - 1; device >= 0; device--) {
+    if (cuda->devices[device].primary) cuda->driver.cuDevicePrimaryCtxRelease(cuda->devices[device].handle);
+    else cuda->driver.cuCtxDestroy(cuda->devices[device].context);
   }
   for_each_lock(cuda, mutex_destroy);
   free(cuda);
@@ -123,10 +131,10 @@ static void cuda_close(backend_t *base) {
 
 static kedge_status cuda_describe(backend_t *base, int device, kedge_device_info *info, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), device);
-  const cuda_device_t *own = &scope.cuda->devices[device];
-  (void)CUDA(&scope, cuDeviceGetName, info->name, sizeof info->name, own->handle);
+  const cuda_device_t *described = &scope.cuda->devices[device];
+  (void)CUDA(&scope, cuDeviceGetName, info->name, sizeof info->name, described->handle);
   (void)CUDA(&scope, cuMemGetInfo, &info->free_memory, &info->memory);
-  info->ordinal = own->ordinal;
+  info->ordinal = described->ordinal;
   info->capability_major = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   info->capability_minor = (int)attribute(&scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   info->multiprocessors = (int)base->machine.devices[device].multiprocessors;
@@ -173,7 +181,7 @@ kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge
                            .kind = KEDGE_BACKEND_CUDA,
                            .has_streams = true,
                            .machine.rates = NVLINK_RATES,
-                           .spin_us = SPIN_US};
+                           .spin_us = CUDA_SPIN_US};
   cuda->workers = config->workers;
   for_each_lock(cuda, mutex_init);
   mutex_order_after(&cuda->lock, &cuda->staging_lock);

@@ -1,13 +1,9 @@
 /* Replays a segment as a CUDA Graph. The graph is built at the first replay, or when the plan is prepared, and is
  * patched where a later run's inputs differ. */
 #include "backend/cuda/work.h"
+#include "backend/tuning.h"
 
 #include <stdlib.h>
-
-enum {
-  MOST_DOUBLINGS = 10,       /* A segment that keeps failing is still tried once in 1,024 runs. */
-  REPLAYS_TO_END_BACKOFF = 8 /* Fewer would rebuild, every few runs, a segment whose patches fail that often. */
-};
 
 void replay_discard(cuda_scope_t *scope, cuda_segment_t *segment) {
   if (segment->exec) CUDA_ANYWAY(scope, cuGraphExecDestroy, segment->exec);
@@ -72,7 +68,7 @@ static void report_failure(issuer_t *issuer) {
 /* Each failure doubles the runs until the next try, so a segment that can never be replayed costs next to nothing. */
 static void back_off(cuda_segment_t *segment) {
   segment->backoff_runs = (1U << segment->failures) - 1;
-  segment->failures = MIN(segment->failures + 1, MOST_DOUBLINGS);
+  segment->failures = MIN(segment->failures + 1, MOST_BACKOFF_DOUBLINGS);
   segment->replays_in_a_row = 0;
 }
 

@@ -38,12 +38,14 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
   segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));
 }
 
+/* Whether workers copy between pageable memory and a device, as they do for check mode's sandboxes too. */
 static bool needs_staging(const program_t *program) {
   if (program->guarded) return true;
-  FOR_EACH (op, program->ops)
-    if (op->kind == OP_COPY && op->segment == NONE)
-      for (uint32_t i = 0; i < 2; i++)
-        if (memory_is_device(use_replica(program, op_use(program, op, i))->memory)) return true;
+  FOR_EACH (op, program->ops) {
+    if (op->kind != OP_COPY || op->segment != NONE) continue;
+    FOR_RANGE (i, op->uses)
+      if (memory_is_device(use_replica(program, &program->uses.items[i])->memory)) return true;
+  }
   return false;
 }
 
@@ -119,7 +121,8 @@ void cuda_destroy_slot(backend_slot_t *released) {
   free(slot);
 }
 
-/* The first lane with a sink waits for the others that have one, and the fence is recorded on it. */
+/* The first lane with a sink waits for the others that have one, and the fence is recorded on that lane. Each
+ * `unfenced` is cleared before its lane is followed, so a sink that is issued meanwhile is left for the next fence. */
 kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_error *error) {
   cuda_slot_t *slot = slot_of(fenced);
   uint32_t lane_count = slot->program->lanes.count, first = 0;
@@ -138,11 +141,11 @@ kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_
 backend_event_t *cuda_mark(backend_slot_t *slot, uint32_t event) { return &slot_of(slot)->events[event]->base; }
 
 /* The driver writes out what kernels have printed when a thread synchronizes with anything in their context, and never
- * when it polls. An event that was never recorded makes that a wait for nothing. */
+ * when it polls. Synchronizing with an event that was never recorded does that without waiting. */
 void cuda_flush_output(backend_slot_t *flushed) {
   const cuda_slot_t *slot = slot_of(flushed);
-  for (uint64_t devices = slot->printing; devices; devices &= devices - 1) {
-    cuda_scope_t scope = cuda_enter(slot->cuda, __builtin_ctzll(devices));
+  FOR_DEVICES (device, slot->printing) {
+    cuda_scope_t scope = cuda_enter(slot->cuda, (int)device);
     (void)CUDA(&scope, cuEventSynchronize, slot->cuda->devices[scope.device].never_recorded->handle);
     cuda_leave(&scope, NULL); /* The run's work has ended, and the scope keeps a fault for the next call. */
   }

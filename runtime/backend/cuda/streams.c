@@ -1,5 +1,7 @@
-/* Streams and events, which are pooled by context, and the order between them. */
+/* Pools each device's streams and events, orders streams by events, and polls events. The backend's `lock` guards the
+ * pools. */
 #include "backend/cuda/cuda_backend.h"
+#include "backend/tuning.h"
 
 #include <stdlib.h>
 
@@ -70,20 +72,26 @@ void cuda_destroy_spares(cuda_scope_t *scope, int device) {
   cuda_device_t *owner = &scope->cuda->devices[device];
   cuda_use(scope, device);
   for (int high_priority = 0; high_priority < 2; high_priority++)
-    for (cuda_stream_t *stream; (stream = owner->spare_streams[high_priority]); free(stream)) {
+    while (owner->spare_streams[high_priority]) {
+      cuda_stream_t *stream = owner->spare_streams[high_priority];
       owner->spare_streams[high_priority] = stream->next;
       cuda_give_event(scope->cuda, stream->tail);
       CUDA_ANYWAY(scope, cuStreamDestroy, stream->handle);
+      free(stream);
     }
   cuda_give_event(scope->cuda, owner->reference);
   cuda_give_event(scope->cuda, owner->never_recorded);
   for (int timed = 0; timed < 2; timed++)
-    for (cuda_event_t *event; (event = owner->spare_events[timed]); free(event)) {
+    while (owner->spare_events[timed]) {
+      cuda_event_t *event = owner->spare_events[timed];
       owner->spare_events[timed] = event->next;
       CUDA_ANYWAY(scope, cuEventDestroy, event->handle);
+      free(event);
     }
 }
 
+/* `recorded` is stored after the driver call, so a thread that loads it as true waits for this record or a later one.
+ */
 void cuda_record(cuda_scope_t *scope, cuda_event_t *event, const cuda_stream_t *stream) {
   cuda_use(scope, stream->device);
   if (event->done_flag) atomic_store(event->done_flag, FLAG_UNUSED);
@@ -102,7 +110,7 @@ cuda_event_t *cuda_new_fence(cuda_scope_t *scope, const cuda_stream_t *stream, b
   return NULL;
 }
 
-/* Only a broken run leaves a mark unrecorded, and that run has waited for its work by other means. */
+/* A mark is unrecorded only if its run's launch failed, and that run has waited for its work in cuda_synchronize. */
 void cuda_wait(cuda_scope_t *scope, const cuda_stream_t *stream, cuda_event_t *event) {
   cuda_use(scope, stream->device);
   if (atomic_load_explicit(&event->recorded, memory_order_acquire))
@@ -114,12 +122,12 @@ void cuda_follow(cuda_scope_t *scope, const cuda_stream_t *stream, const cuda_st
   cuda_wait(scope, stream, earlier->tail);
 }
 
-/* After a fault no word is ever set, so now and then one poll asks the driver. */
+/* After a fault no done flag is ever set, so now and then a poll must ask the driver. Of the threads that find a check
+ * due, the one that advances `faults_checked_at` does it. */
 static bool fault_check_is_due(cuda_backend_t *cuda) {
-  enum { INTERVAL_NS = 2000000 };
+  if (atomic_load_explicit(&cuda->fault, memory_order_relaxed)) return true;
   uint64_t now = uv_hrtime(), last = atomic_load_explicit(&cuda->faults_checked_at, memory_order_relaxed);
-  return atomic_load_explicit(&cuda->fault, memory_order_relaxed) ||
-         (now > last + INTERVAL_NS && atomic_compare_exchange_strong(&cuda->faults_checked_at, &last, now));
+  return now > last + FAULT_CHECK_INTERVAL_NS && atomic_compare_exchange_strong(&cuda->faults_checked_at, &last, now);
 }
 
 kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *error) {
@@ -134,7 +142,8 @@ kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *er
   else reached = CUDA(&scope, cuEventQuery, event->handle);
   if (scope.result == CUDA_ERROR_NOT_READY) scope.result = CUDA_SUCCESS;
   kedge_status status = cuda_leave(&scope, error);
-  return status || reached ? status : KEDGE_ERROR_TIMEOUT;
+  if (status) return status;
+  return reached ? KEDGE_OK : KEDGE_ERROR_TIMEOUT;
 }
 
 void cuda_recycle(backend_t *base, backend_event_t *fence) { cuda_give_event(cuda_of(base), (cuda_event_t *)fence); }

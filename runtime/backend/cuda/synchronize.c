@@ -14,6 +14,7 @@
 
 enum { PROGRESS_IDLE, PROGRESS_ARRIVED, PROGRESS_WRITING };
 
+/* These are not for tuning: a limit that is too short lets a device write to a home after its run has ended. */
 enum {
   ARRIVED_LIMIT_MS = 100,  /* Passing the halt word takes microseconds, or a time slice on a shared GPU. */
   WRITING_LIMIT_MS = 5000, /* This covers a copy of tens of gigabytes. */
@@ -57,7 +58,8 @@ static void poll_lanes(const cuda_slot_t *slot) {
 
 static bool may_be_writing(atomic_uint *word, uint64_t waited_ms) {
   unsigned progress = atomic_load(word);
-  return progress != PROGRESS_IDLE && waited_ms < (progress == PROGRESS_ARRIVED ? ARRIVED_LIMIT_MS : WRITING_LIMIT_MS);
+  if (progress == PROGRESS_IDLE) return false;
+  return waited_ms < (progress == PROGRESS_ARRIVED ? ARRIVED_LIMIT_MS : WRITING_LIMIT_MS);
 }
 
 static void halt_writers(const cuda_slot_t *slot) {
@@ -69,7 +71,8 @@ static void halt_writers(const cuda_slot_t *slot) {
       uv_sleep(1);
 }
 
-/* Every step and run of the slot comes here. The first does the waiting, and the others wait for it. */
+/* Every step and run of the slot comes here. The first to take `stopping` does the waiting, and the others block on
+ * that mutex until it is done. */
 static void stop_after_fault(cuda_slot_t *slot) {
   mutex_lock(&slot->stopping);
   if (!slot->stopped) {
@@ -87,7 +90,7 @@ static void wait_for_event(cuda_scope_t *scope, cuda_event_t *event) {
   if (atomic_load(&event->recorded)) (void)CUDA(scope, cuEventSynchronize, event->handle);
 }
 
-/* Synchronizing the context would also wait for the host's own streams, and end its captures. */
+/* Synchronizing the context would also wait for the application's streams, and end its captures. */
 static void wait_for_lanes(cuda_scope_t *scope, cuda_slot_t *slot) {
   if (scope->result) return;
   mutex_lock(&slot->library_lanes); /* A stream that is being captured cannot be synchronized. */
@@ -110,9 +113,9 @@ static kedge_status try_waiting(cuda_backend_t *cuda, cuda_slot_t *slot, const l
   return cuda_leave(&scope, error);
 }
 
-kedge_status cuda_synchronize(backend_t *base, backend_slot_t *drained, const launch_request_t *request,
+kedge_status cuda_synchronize(backend_t *base, backend_slot_t *given, const launch_request_t *request,
                               kedge_error *error) {
-  cuda_slot_t *slot = (cuda_slot_t *)drained;
+  cuda_slot_t *slot = (cuda_slot_t *)given;
   kedge_error cause;
   for (int attempt = 0; attempt < WAIT_ATTEMPTS; attempt++) {
     kedge_status status = try_waiting(cuda_of(base), slot, request, &cause);

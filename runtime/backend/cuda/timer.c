@@ -5,32 +5,37 @@
  * and the best bound is used. Times are thus early by the few microseconds that a record takes to reach an idle GPU,
  * and work never seems to start before its launch. */
 #include "backend/cuda/slot.h"
+#include "backend/tuning.h"
 
 #include <stdlib.h>
 
-enum { REFERENCE_LIFE_NS = 100000000 }; /* short enough for the float, and for the drift between two clocks */
-
 typedef struct {
   cuda_event_t *reference, *start, *end;
-  int64_t to_start, to_end; /* from the reference */
+  int64_t to_start, to_end; /* in nanoseconds from the reference */
   bool measured;
-} timed_launch_t;
+} launch_timing_t;
 
 typedef struct {
   cuda_backend_t *cuda;
   const program_t *program;
   op_time_t *ops;
-  timed_launch_t launches[];
+  launch_timing_t launches[];
 } cuda_timer_t;
 
 backend_timer_t *cuda_start_timer(backend_t *base, const program_t *program, op_time_t *ops) {
-  cuda_timer_t *timer = calloc(1, sizeof *timer + program->launches.count * sizeof(timed_launch_t));
-  if (timer) timer->cuda = cuda_of(base), timer->program = program, timer->ops = ops;
+  cuda_timer_t *timer = calloc(1, sizeof *timer + program->launches.count * sizeof(launch_timing_t));
+  if (!timer) return NULL;
+  timer->cuda = cuda_of(base);
+  timer->program = program;
+  timer->ops = ops;
   return (backend_timer_t *)timer;
 }
 
-static void release(cuda_backend_t *cuda, cuda_event_t *event) { fence_release(&cuda->base, (backend_event_t *)event); }
+static void release_event(cuda_backend_t *cuda, cuda_event_t *event) {
+  fence_release(&cuda->base, (backend_event_t *)event);
+}
 
+/* Returns the device's reference event, retained for the caller. An old one is first replaced. */
 static cuda_event_t *take_reference(cuda_scope_t *scope, memory_id_t device) {
   cuda_backend_t *cuda = scope->cuda;
   mutex_lock(&cuda->lock);
@@ -49,19 +54,20 @@ static cuda_event_t *take_reference(cuda_scope_t *scope, memory_id_t device) {
   cuda_event_t *old = cuda->devices[device].reference;
   cuda->devices[device].reference = reference;
   mutex_unlock(&cuda->lock);
-  release(cuda, old);
+  release_event(cuda, old);
   return reference;
 }
 
 /* A launch that cannot be timed still runs. */
-void timer_stamp(issuer_t *state, const launch_t *timed, bool ends) {
-  cuda_scope_t *scope = &state->scope;
-  timed_launch_t *timed_launch =
-      &((cuda_timer_t *)state->request->timer)->launches[timed - state->program->launches.items];
+void timer_stamp(issuer_t *issuer, const launch_t *launch, bool ends) {
+  cuda_scope_t *scope = &issuer->scope;
+  launch_timing_t *timing =
+      &((cuda_timer_t *)issuer->request->timer)->launches[launch - issuer->program->launches.items];
   if (scope->result) return;
-  if (!ends) timed_launch->reference = take_reference(scope, timed->device);
-  *(ends ? &timed_launch->end : &timed_launch->start) =
-      cuda_new_fence(scope, state->slot->lanes[timed->lane].stream, true);
+  if (!ends) timing->reference = take_reference(scope, launch->device);
+  cuda_event_t *stamp = cuda_new_fence(scope, issuer->slot->lanes[launch->lane].stream, true);
+  if (ends) timing->end = stamp;
+  else timing->start = stamp;
   cuda_clear_error(scope, NULL);
 }
 
@@ -74,6 +80,8 @@ static bool elapsed(cuda_scope_t *scope, const cuda_event_t *from, const cuda_ev
   return known;
 }
 
+/* Runs that share a reference may raise its `not_before` at the same time. It only grows, and any value that it has had
+ * is a true lower bound. */
 static void raise_bound(cuda_event_t *reference, const cuda_event_t *event, int64_t later_by) {
   uint64_t bound = atomic_load(&((cuda_event_t *)event)->not_before) - (uint64_t)later_by;
   uint64_t known = atomic_load(&reference->not_before);
@@ -81,31 +89,33 @@ static void raise_bound(cuda_event_t *reference, const cuda_event_t *event, int6
   }
 }
 
-/* Streams share the device's queues, so a reference can be held up by other work. The launch is then its own. */
-static void measure(cuda_scope_t *scope, timed_launch_t *timed_launch) {
-  if (!timed_launch->reference || !timed_launch->start || !timed_launch->end) return;
-  if (!elapsed(scope, timed_launch->reference, timed_launch->start, &timed_launch->to_start)) {
-    release(scope->cuda, timed_launch->reference);
-    timed_launch->reference = timed_launch->start;
-    fence_retain(&timed_launch->start->base);
-    timed_launch->to_start = 0;
+/* Streams share the device's queues, so a reference can be held up by other work. The launch's start then serves as its
+ * reference. */
+static void measure(cuda_scope_t *scope, launch_timing_t *timing) {
+  if (!timing->reference || !timing->start || !timing->end) return;
+  if (!elapsed(scope, timing->reference, timing->start, &timing->to_start)) {
+    release_event(scope->cuda, timing->reference);
+    timing->reference = timing->start;
+    fence_retain(&timing->start->base);
+    timing->to_start = 0;
   }
-  timed_launch->measured = elapsed(scope, timed_launch->reference, timed_launch->end, &timed_launch->to_end);
-  if (!timed_launch->measured) return;
-  raise_bound(timed_launch->reference, timed_launch->start, timed_launch->to_start);
-  raise_bound(timed_launch->reference, timed_launch->end, timed_launch->to_end);
+  timing->measured = elapsed(scope, timing->reference, timing->end, &timing->to_end);
+  if (!timing->measured) return;
+  raise_bound(timing->reference, timing->start, timing->to_start);
+  raise_bound(timing->reference, timing->end, timing->to_end);
 }
 
-static op_time_t *time_of(const cuda_timer_t *timer, const launch_t *timed) {
-  return &timer->ops[launch_member(timer->program, timed, 0)];
+static op_time_t *time_of(const cuda_timer_t *timer, const launch_t *launch) {
+  return &timer->ops[launch_member(timer->program, launch, 0)];
 }
 
-/* Each reference is early by its own amount, so what a launch follows is one more bound. */
-static void place(const cuda_timer_t *timer, const launch_t *timed, const timed_launch_t *timed_launch) {
-  uint64_t start = atomic_load(&timed_launch->reference->not_before) + (uint64_t)timed_launch->to_start;
-  FOR_RANGE (i, timed->needs) start = MAX(start, time_of(timer, linked_launch(timer->program, i))->end);
-  time_of(timer, timed)->start = start;
-  time_of(timer, timed)->end = start + (uint64_t)MAX(timed_launch->to_end - timed_launch->to_start, 0);
+/* Each reference is early by a different amount, so a launch could seem to start before one that it needs has ended. It
+ * is then moved later. */
+static void write_times(const cuda_timer_t *timer, const launch_t *launch, const launch_timing_t *timing) {
+  uint64_t start = atomic_load(&timing->reference->not_before) + (uint64_t)timing->to_start;
+  FOR_RANGE (i, launch->needs) start = MAX(start, time_of(timer, linked_launch(timer->program, i))->end);
+  time_of(timer, launch)->start = start;
+  time_of(timer, launch)->end = start + (uint64_t)MAX(timing->to_end - timing->to_start, 0);
 }
 
 void cuda_read_timer(backend_timer_t *given) {
@@ -115,11 +125,11 @@ void cuda_read_timer(backend_timer_t *given) {
   for (uint32_t i = 0; i < program->launches.count; i++) measure(&scope, &timer->launches[i]);
   cuda_leave(&scope, NULL);
   for (uint32_t i = 0; i < program->launches.count; i++) {
-    const timed_launch_t *timed_launch = &timer->launches[i];
-    if (timed_launch->measured) place(timer, &program->launches.items[i], timed_launch);
-    release(timer->cuda, timed_launch->reference);
-    release(timer->cuda, timed_launch->start);
-    release(timer->cuda, timed_launch->end);
+    const launch_timing_t *timing = &timer->launches[i];
+    if (timing->measured) write_times(timer, &program->launches.items[i], timing);
+    release_event(timer->cuda, timing->reference);
+    release_event(timer->cuda, timing->start);
+    release_event(timer->cuda, timing->end);
   }
   free(timer);
 }
