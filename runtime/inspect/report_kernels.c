@@ -74,7 +74,7 @@ static void put_stay(FILE *out, const program_t *program, const operation_t *op)
   const char *variable = program->kernels[op_node(program, op)->kernel].variable;
   fputs("Unplaced nodes of ", out);
   put_kernel_name(out, program, op);
-  fprintf(out, " stay on device 0, since it %s a module variable", *variable ? "uses" : "may use");
+  fputs(" stay on device 0, since its code has a module variable", out);
   put_detail(out, variable);
   fputs(": set the variable on each device, and give the nodes a `place`.\n", out);
 }

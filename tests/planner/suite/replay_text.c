@@ -105,7 +105,8 @@ Test(replay_text, the_report_says_when_a_variable_keeps_a_kernel_on_the_first_de
   replay_scene_add_stencil(replays, (test_launch_t){.kernel = KERNEL_DECLINED, .device = -1}, 4, 1, 0);
   plan.replay = NULL;
   write_report();
-  expect_times(1, "Unplaced nodes of kernel \"declined\" stay on device 0, since it uses a module variable (table)");
+  expect_times(1,
+               "Unplaced nodes of kernel \"declined\" stay on device 0, since its code has a module variable (table)");
   plan.device_count = 1;
   write_report();
   expect_times(0, "stay on device 0");
