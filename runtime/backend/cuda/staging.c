@@ -7,7 +7,7 @@
 
 /* A smaller buffer costs more driver calls. A larger one overlaps less of a copy, and slows a runtime's first: pinning
  * takes about 0.4 ms for each MiB. With very many workers the buffers shrink, to stay within ALL_BUFFERS. */
-enum { LARGEST_BUFFER = 256 << 10, SMALLEST_BUFFER = 64 << 10, ALL_BUFFERS = 18 << 20 };
+enum { LARGEST_BUFFER = 512 << 10, SMALLEST_BUFFER = 64 << 10, ALL_BUFFERS = 18 << 20 };
 
 /* What one worker uses to reach one device. */
 typedef struct {
