@@ -32,6 +32,7 @@ def for_clang(nvcc: list[str], toolkit: Path, stubs: Path) -> list[str]:
             kept += word.split("=", 1)
     return ["clang++", "-xcuda", "--cuda-host-only", "-nocudalib",
             f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version",
+            f"-isystem{toolkit}/include/cccl",  # nvcc adds this by itself
             f"-isystem{stubs}", "-D__CLANG_CUDA_TEXTURE_INTRINSICS_H__", *kept]
 
 

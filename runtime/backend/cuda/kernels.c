@@ -227,5 +227,9 @@ void cuda_release_kernel(backend_t *base, const kernel_facts_t *facts) {
 }
 
 void cuda_destroy_kernels(cuda_backend_t *cuda) {
-  while (cuda->kernels.root) free_kernel(unlist(cuda, CONTAINER_OF(cuda->kernels.root, cuda_kernel_t, entry)));
+  while (cuda->kernels.root) {
+    cuda_kernel_t *kernel = CONTAINER_OF(cuda->kernels.root, cuda_kernel_t, entry);
+    tree_remove(&cuda->kernels, &kernel->entry);
+    free_kernel(kernel);
+  }
 }

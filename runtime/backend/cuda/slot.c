@@ -54,7 +54,8 @@ static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot, const slot_memory_
   slot->lanes = cuda_calloc(scope, program->lanes.count, sizeof(cuda_lane_t));
   slot->events = cuda_calloc(scope, program->events.count, sizeof(void *));
   slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment_t));
-  for (uint32_t i = 0; slot->segments && i < program->segments.count; i++) mutex_init(&slot->segments[i].lock);
+  if (!slot->segments) return;
+  for (uint32_t i = 0; i < program->segments.count; i++) mutex_init(&slot->segments[i].lock);
   for (uint32_t i = 0; i < program->lanes.count && !scope->result; i++) {
     const lane_t *planned = &program->lanes.items[i];
     slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->high_priority);
@@ -67,9 +68,9 @@ static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot, const slot_memory_
     prepare_segment(scope, slot, &program->segments.items[i], &slot->segments[i]);
   if (program->halt != NONE) atomic_store(slot_word(slot, program->halt), 0);
   if (needs_staging(program)) cuda_prepare_staging(scope);
-  for (memory_id_t device = 0; device < MAX_DEVICES; device++)
+  for (int device = 0; device < MAX_DEVICES; device++)
     if (program->table_sizes[device])
-      tables_upload_batches(scope, slot, &(run_inputs_t){.bases = memory->bases}, device);
+      tables_upload_batches(scope, slot, &(run_inputs_t){.bases = memory->bases}, (memory_id_t)device);
 }
 
 kedge_status cuda_create_slot(backend_t *base, const program_t *program, const slot_memory_t *memory,

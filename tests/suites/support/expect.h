@@ -28,7 +28,7 @@ void give_up(const char *why) __attribute__((noreturn));
 void must(kedge_status);
 
 /* The test runner defines these: runner.c for Criterion, and tests/mpi for its own runner. */
-void runner_fail(const char *message);
+void runner_fail(const char *complaint);
 void runner_end_test(void) __attribute__((noreturn));
 
 #endif
