@@ -33,6 +33,7 @@ def for_clang(nvcc: list[str], toolkit: Path, stubs: Path) -> list[str]:
     return ["clang++", "-xcuda", "--cuda-host-only", "-nocudalib",
             f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version",
             f"-isystem{toolkit}/include/cccl",  # nvcc adds this by itself
+            "-Xclang", "-fcuda-allow-variadic-functions",  # for those headers
             f"-isystem{stubs}", "-D__CLANG_CUDA_TEXTURE_INTRINSICS_H__", *kept]
 
 
