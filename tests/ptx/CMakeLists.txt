@@ -56,14 +56,16 @@ if(KEDGE_SANITIZE)
   return()
 endif()
 
+# This and the ptx_compare programs are for compare.py. They need a GPU, and are built only on request.
+add_library(ptx_swap MODULE EXCLUDE_FROM_ALL swap.cpp)
+target_link_libraries(ptx_swap PRIVATE kedge_objects CUDA::toolkit ${CMAKE_DL_LIBS})
+
 set(corpus_default)
 set(corpus_sm_90 -arch=sm_90 -DCORPUS_FOR_SM_90)
 foreach(flags default sm_90)
   nvcc(corpus_${flags}.ptx kernels/corpus.cu -ptx ${corpus_${flags}})
-
-  # These need a GPU, and are built only on request.
   nvcc(corpus_${flags}.o kernels/corpus.cu -c ${corpus_${flags}})
-  add_executable(ptx_compare_${flags} EXCLUDE_FROM_ALL compare.cpp corpus_${flags}.o)
+  add_executable(ptx_compare_${flags} EXCLUDE_FROM_ALL compare.cpp swap.cpp corpus_${flags}.o)
   target_link_libraries(ptx_compare_${flags} PRIVATE kedge_objects CUDA::cudart_static ${CMAKE_DL_LIBS})
 endforeach()
 add_custom_target(ptx_corpus ALL DEPENDS corpus_default.ptx corpus_sm_90.ptx)

@@ -21,11 +21,17 @@
 
 #include <cassert>
 #include <cstdio>
+#include <numeric>
 
 constexpr int THREADS = 128, BLOCKS = ELEMENTS / THREADS, TILE = 16, SIDE = 304;
 
-/* The values are small integers, so that a floating-point sum is exact in any order. */
+constexpr long long DELAY_CYCLES = 500'000;
+
+/* The values are small integers, so that a floating-point sum is exact in any order. They are written late, so that a
+ * kernel that starts early and does not wait gives a wrong result. */
 template <class T> __global__ void make_input(T *input, int count) {
+  for (long long start = clock64(); clock64() - start < DELAY_CYCLES;) {
+  }
   for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += gridDim.x * blockDim.x)
     input[i] = T(unsigned(i) * 2654435761U >> 27);
 }
@@ -70,6 +76,14 @@ template <class T> __global__ void wave(filter<T> filter, float scale) {
   filter.to[i] = T(100 * fabsf(sinf(scale * filter.from[i]))) + filter.weights[i % filter.taps];
 }
 
+/* Its parameters are indexed, so the indirect variant keeps its record in shared memory. */
+template <class T> struct table { T entries[41]; };
+
+template <class T> __global__ void look_up(const T *from, table<T> table, T *to) {
+  int i = ((blockIdx.x * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+  to[i] = table.entries[int(from[i]) + i % 10] + table.entries[40];
+}
+
 struct is_small {
   template <class T> __host__ __device__ bool operator()(T value) const { return value < T(9); }
 };
@@ -106,6 +120,11 @@ template <class T> struct arrays {
   T *input_end() const { return input + ELEMENTS; }
   T *output_end() const { return output + ELEMENTS; }
   filter<T> taps() const { return {input, 5, {1, 2, 3, 2, 1}, output}; }
+  table<T> ramp() const {
+    table<T> ramp;
+    std::iota(std::begin(ramp.entries), std::end(ramp.entries), T(1));
+    return ramp;
+  }
 };
 
 #define CASE(name, ...)                                                 \
@@ -122,6 +141,9 @@ template <class T> static void add_cases(std::vector<corpus_case> &cases, const 
   CASE("scan_blocks", scan_blocks<<<BLOCKS, THREADS, 8192, a.stream>>>(a.input, a.output));
   CASE("convolve", convolve<<<dim3(7, 5, 3), THREADS, 0, a.stream>>>(a.taps(), true, -3));
   CASE("wave", wave<<<BLOCKS, THREADS, 0, a.stream>>>(a.taps(), 65536.0F));
+  CASE("wave that prints", wave<<<1, 1, 0, a.stream>>>(a.taps(), -2.5F));
+  CASE("look_up", look_up<<<BLOCKS, THREADS, 0, a.stream>>>(a.input, a.ramp(), a.output));
+  CASE("look_up in small blocks", look_up<<<BLOCKS, dim3(2, 2, 3), 0, a.stream>>>(a.input, a.ramp(), a.output));
 
   CUB_CASE(DeviceReduce::Sum, a.input, a.output, ELEMENTS);
   CUB_CASE(DeviceReduce::Sum, a.input, a.output, 100); /* one tile has a kernel of its own */

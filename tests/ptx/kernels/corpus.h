@@ -1,5 +1,5 @@
 /* Real kernels, from CUB and Thrust and of the kinds that people write. The tests give every variant of them to ptxas,
- * and compare.cpp runs them on a GPU. */
+ * and compare.py has them run on a GPU. */
 #ifndef TESTS_PTX_CORPUS_H
 #define TESTS_PTX_CORPUS_H
 
