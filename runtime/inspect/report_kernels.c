@@ -31,6 +31,7 @@ static void put_preparation(const reported_plan_t *plan, FILE *out) {
     after += op_info(launch_op(program, replay_node_launch(program, plan->replay, node, 0)))->counts_as_launch;
     early += node->starts_early;
   }
+  if (!before) return;
   fprintf(out, "Prepared: a replay has %zu launch%s in place of %zu, and starts %zu early. ", after,
           after == 1 ? "" : "es", before, early);
   fputs("A traced run is not replayed.\n", out);

@@ -101,13 +101,14 @@ static kedge_node add_random_node(replay_scene_t *replays, uint64_t *state, uint
 /* The seed also chooses how far edges reach, how many there are, and how common callbacks are. */
 void replay_scene_add_random(replay_scene_t *replays, uint64_t seed, uint32_t node_count) {
   uint64_t state = seed << 32;
-  uint32_t reach = 2 + random_below(&state, node_count), most_edges = 2 + random_below(&state, 4);
+  uint32_t most_skipped = 1 + random_below(&state, node_count), most_edges = 2 + random_below(&state, 4);
   uint32_t callbacks_in_100 = 4 * random_below(&state, 3);
   kedge_node *nodes = ARENA_NEW(&replays->scene->arena, kedge_node, node_count);
   for (uint32_t i = 0; i < node_count; i++) {
     nodes[i] = add_random_node(replays, &state, callbacks_in_100);
     for (uint32_t edges = i ? random_below(&state, most_edges) : 0; edges; edges--)
-      kedge_add_edge(replays->scene->graph, nodes[i - 1 - random_below(&state, MIN(i, reach))], nodes[i]);
+      kedge_add_edge(replays->scene->graph, nodes[i - 1 - random_below(&state, MIN(i - 1, most_skipped) + 1)],
+                     nodes[i]);
   }
 }
 

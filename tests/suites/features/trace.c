@@ -233,6 +233,26 @@ Test(trace, the_dump_shows_each_plan_once_after_each_main_pass) {
   }
 }
 
+/* The CPU backend has no variants, so there a prepared plan has no replay to show. */
+Test(trace, the_dump_the_picture_and_both_reports_show_the_replay_of_a_prepared_plan) {
+  FILE *dump = file_for("KEDGE_DUMP"), *picture = opened(tmpfile());
+  USE_RUNTIME(.workers = WORKERS);
+  kedge_view x = INTS("x", KEDGE_DEVICE(0));
+  FOR_RANGE (i, 3) STEP("step", KEDGE_DEVICE(0), .updates = x, .digit = 1);
+  kedge_plan *plan = PLAN();
+  must(kedge_plan_prepare(plan, &last_error));
+  must(kedge_plan_write_dot(plan, picture, &last_error));
+  expect_eq(strstr(contents(dump), " prepared ==\nnodes:\n  0: kernel \"step\"") != NULL, on_cuda());
+  expect_eq(count_of(contents(picture), "starts early"), count_of(contents(dump), "programmatic edges"));
+  FOR_RANGE (traced, 2) {
+    FILE *report = opened(tmpfile());
+    kedge_run *run = SUBMIT(plan, .trace = traced);
+    finish(run);
+    must(kedge_run_write_report(run, report, &last_error));
+    expect_eq(count_of(contents(report), "Prepared: a replay has 3 launches in place of 3"), on_cuda());
+  }
+}
+
 Test(trace, the_dump_of_a_refused_plan_has_the_passes_that_succeeded) {
   FILE *dump = file_for("KEDGE_DUMP");
   USE_RUNTIME(.workers = WORKERS);
