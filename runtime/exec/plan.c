@@ -88,14 +88,32 @@ static bool dump_main_pass(void *context, const pass_info_t *pass, const program
   return true;
 }
 
+/* Kernels that use a variable go to the first device. If their data does not fit there, they may go where any other
+ * kernel would, since the program may well have set the variable on every device. Returns whether to plan again. */
+static bool let_kernels_leave_first_device(const builder_t *state, const kedge_error *refusal) {
+  /* A device that is full is blamed on a node, whereas an allocation that failed on the host is not. */
+  if (refusal->status != KEDGE_ERROR_NO_MEMORY || !refusal->node.graph || state->machine.device_count == 1)
+    return false;
+  bool found = false;
+  FOR_EACH (kernel, state->plan->kernels) {
+    if (kernel->variable) found = true;
+    kernel->variable = NULL;
+  }
+  return found;
+}
+
 /* Check mode plans twice, and KEDGE_DUMP shows only the program that will run. */
 static void make_program(builder_t *state, program_t *program) {
   kedge_plan *plan = state->plan;
   if (state->machine.guards == plan->runtime->check)
     plan->dump_number = env_files_begin_dump(&plan->runtime->env_files);
   const pass_observer_t observer = {dump_main_pass, plan};
-  must(plan, plan_program(program, &plan->arena, state->graph->declared, &state->machine,
-                          plan->dump_number ? &observer : NULL, &plan->trap.error));
+  kedge_status status;
+  do {
+    status = plan_program(program, &plan->arena, state->graph->declared, &state->machine,
+                          plan->dump_number ? &observer : NULL, &plan->trap.error);
+  } while (status && let_kernels_leave_first_device(state, &plan->trap.error));
+  must(plan, status);
 }
 
 static void build(void *context) {

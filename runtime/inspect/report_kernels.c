@@ -68,7 +68,7 @@ void report_suggest_preparing(const reported_plan_t *plan, FILE *out) {
 
 static bool stayed_for_variable(const reported_plan_t *plan, const operation_t *op) {
   const node_decl_t *node = op_node(plan->program, op);
-  return plan->device_count > 1 && !node->place && plan->program->kernels[node->kernel].variable;
+  return plan->device_count > 1 && !node->place && op->memory == 0 && plan->program->kernels[node->kernel].variable;
 }
 
 static void put_stay(FILE *out, const program_t *program, const operation_t *op) {

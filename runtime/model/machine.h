@@ -53,7 +53,7 @@ typedef struct {
   bool synchronizes_grid; /* It is launched cooperatively, whether or not its node says so. */
   bool waits;             /* Its plain entries wait for the kernel before them, so a replay may start them early. */
   uint64_t devices;       /* a mask of the devices to which an unplaced node may go */
-  const char *variable;   /* NULL, or a module variable that it uses, so that `devices` has only the first; may be "" */
+  const char *variable;   /* NULL, or a module variable that it uses, so that it prefers the first device; may be "" */
   void *loaded;           /* the backend's kernel object */
 } kernel_facts_t;
 

@@ -110,11 +110,7 @@ void cuda_analyze_kernel(cuda_scope_t *scope, cuda_kernel_t *kernel, bool header
   mutex_unlock(&cuda->code_lock);
 
   kernel->outlives_plans |= source != NULL;
-  /* Each device has its own copy of a __device__ or __constant__ variable, and programs mostly set only the first. */
-  if (code->uses_variable == PTX_YES || code->variable[0]) {
-    facts->variable = code->variable;
-    facts->devices = bit(0);
-  }
+  if (code->uses_variable == PTX_YES || code->variable[0]) facts->variable = code->variable;
   facts->synchronizes_grid = code->syncs_grid == PTX_YES;
   if (facts->synchronizes_grid) facts->max_batched_threads = 0;
   facts->waits = waits_by_itself(cuda, kernel, header_allows_early_start);
@@ -184,12 +180,15 @@ static void change_attribute(cuda_scope_t *scope, CUfunction function, CUfunctio
     (void)CUDA(scope, cuFuncSetAttribute, function, which, value);
 }
 
-/* The user, or a later plan, may have changed these on the plain kernel, so each prepare copies them again. */
+/* The user, or a later plan, may have changed these on the plain kernel, so each prepare copies them again. Kernels
+ * with the same code share a variant, so its limit on shared memory is only ever raised. */
 static void copy_attributes(cuda_scope_t *scope, CUfunction to, CUfunction from) {
   /* A variant may keep its record in shared memory, which leaves that much less for the launch to ask for. */
   int room = (int)scope->cuda->base.machine.devices[scope->device].max_shared_bytes -
              cuda_function_attribute(scope, to, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
-  int shared_bytes = cuda_function_attribute(scope, from, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  int wanted = cuda_function_attribute(scope, from, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  int allowed = cuda_function_attribute(scope, to, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  int shared_bytes = MAX(wanted, allowed);
   change_attribute(scope, to, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, MIN(shared_bytes, room));
   change_attribute(scope, to, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
                    cuda_function_attribute(scope, from, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT));

@@ -89,6 +89,8 @@ static uint64_t allowed_devices(planner_t *planner, const operation_t *op) {
     allowed &= devices_reaching_home(planner, use);
     if (!allowed) refuse_implicit(planner, op, use);
   }
+  /* Each device has its own copy of a __device__ or __constant__ variable, and programs mostly set only the first. */
+  if (op->kind == OP_KERNEL && planner->machine->kernels[node->kernel].variable && (allowed & bit(0))) return bit(0);
   return has_several(allowed) ? prefer_shard(planner, op, allowed) : allowed;
 }
 
