@@ -29,7 +29,7 @@ endfunction()
 
 if(KEDGE_HAVE_CUDA)
   add_support(support kernels/gpu.cu)
-  add_suites_program(kedge_suites support gpu/kernels.c)
+  add_suites_program(kedge_suites support gpu/kernels.c gpu/variants.c)
 else()
   add_support(support kernels/portable.c)
   add_suites_program(kedge_suites support)

@@ -42,6 +42,34 @@ static __global__ void __cluster_dims__(2, 1, 1) in_pairs(int *blocks) {
 }
 #endif
 
+/* It takes about 100 microseconds, which is many times what a successor needs to start. */
+static __global__ void slow_increment(int *values) {
+  for (long long since = clock64(); clock64() - since < 200000;) continue;
+  values[THREAD] += 1;
+}
+
+/* The compiler may do this load as early as it likes, since it is told that nothing writes `from`. */
+static __global__ void read_only_copy(const int *__restrict__ from, int *__restrict__ to) {
+  to[THREAD] = __ldg(&from[THREAD]);
+}
+
+static __constant__ int constant_addend;
+static __device__ int global_addend;
+
+static __global__ void add_constant(int *values) { values[THREAD] += constant_addend; }
+static __global__ void add_global(int *values) { values[THREAD] += global_addend; }
+
+int set_gpu_variables(int ordinal, int constant, int global) {
+  cudaError_t error = cudaSetDevice(ordinal);
+  if (!error) error = cudaMemcpyToSymbol(constant_addend, &constant, sizeof constant);
+  if (!error) error = cudaMemcpyToSymbol(global_addend, &global, sizeof global);
+  return error ? error : cudaDeviceSynchronize();
+}
+
+KEDGE_EXPORT_GLOBAL(increment_late, slow_increment);
+KEDGE_EXPORT_GLOBAL(copy_read_only, read_only_copy);
+KEDGE_EXPORT_GLOBAL(add_constant_variable, add_constant);
+KEDGE_EXPORT_GLOBAL(add_device_variable, add_global);
 KEDGE_EXPORT_GLOBAL(reverse_across_grid, reverse_grid);
 KEDGE_EXPORT_GLOBAL(compiled_for_pairs, in_pairs);
 KEDGE_EXPORT_GLOBAL(plain_double_plus, double_plus);

@@ -117,5 +117,16 @@ KEDGE_DECLARE_KERNEL(multiply_ints_by_5);
 KEDGE_DECLARE_KERNEL(small_blocks_only);
 KEDGE_DECLARE_KERNEL(reverse_across_grid);
 KEDGE_DECLARE_KERNEL(compiled_for_pairs);
+KEDGE_DECLARE_KERNEL(increment_late);
+KEDGE_DECLARE_KERNEL(copy_read_only);
+KEDGE_DECLARE_KERNEL(add_constant_variable);
+KEDGE_DECLARE_KERNEL(add_device_variable);
+
+/* Sets what the last two add, on one GPU, as a program would. Returns a cudaError_t. */
+#ifdef __cplusplus
+extern "C"
+#endif
+    int
+    set_gpu_variables(int ordinal, int constant, int global);
 
 #endif
