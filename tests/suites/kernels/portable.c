@@ -188,16 +188,15 @@ KEDGE_DEFINE_KERNEL(sum_columns, (const int *, rows), (int, stride), (int *, sum
 }
 
 #ifdef KEDGE_TEST_DOUBLE
-/* Those that are left out have no variants on a GPU either, since they use a variable or ask about their grid. */
+/* Stub PTX would misdescribe those that are left out, which print, use a variable or ask about their grid. */
 __attribute__((constructor)) static void embed_ptx(void) {
   const kedge_kernel *const kernels[] = {
-      KEDGE_KERNEL(take_step),     KEDGE_KERNEL(scribble),       KEDGE_KERNEL(fault),
-      KEDGE_KERNEL(say_hello),     KEDGE_KERNEL(add_one),        KEDGE_KERNEL(add_one_restricted),
-      KEDGE_KERNEL(store_int),     KEDGE_KERNEL(scale),          KEDGE_KERNEL(list_sixteen),
-      KEDGE_KERNEL(locate),        KEDGE_KERNEL(list_pitches),   KEDGE_KERNEL(count_visits),
-      KEDGE_KERNEL(add_to_matrix), KEDGE_KERNEL(sum_neighbours), KEDGE_KERNEL(exchange_bytes),
-      KEDGE_KERNEL(tally_threads), KEDGE_KERNEL(offer_tallies),  KEDGE_KERNEL(take_tickets),
-      KEDGE_KERNEL(sum_columns)};
+      KEDGE_KERNEL(take_step),      KEDGE_KERNEL(scribble),           KEDGE_KERNEL(fault),
+      KEDGE_KERNEL(add_one),        KEDGE_KERNEL(add_one_restricted), KEDGE_KERNEL(store_int),
+      KEDGE_KERNEL(scale),          KEDGE_KERNEL(list_sixteen),       KEDGE_KERNEL(locate),
+      KEDGE_KERNEL(list_pitches),   KEDGE_KERNEL(count_visits),       KEDGE_KERNEL(add_to_matrix),
+      KEDGE_KERNEL(sum_neighbours), KEDGE_KERNEL(exchange_bytes),     KEDGE_KERNEL(tally_threads),
+      KEDGE_KERNEL(offer_tallies),  KEDGE_KERNEL(take_tickets),       KEDGE_KERNEL(sum_columns)};
   double_embed_ptx(kernels, LENGTH(kernels));
 }
 #endif
