@@ -1,6 +1,7 @@
 #include "ptx/rewrite.h"
 
 #include "ptx/indirect.h"
+#include "ptx/prologue.h"
 
 #include <stdio.h>
 
@@ -163,8 +164,19 @@ static void write_early(writer_t *writer) {
   write_range(writer, entry, entry->parameter_terms);
   if (entry->parameter_count) write_text(writer, ", ");
   begin_body(writer);
+  uint32_t prologue = prologue_length(entry);
+  for (uint32_t index = 0; index < prologue; index++) {
+    const statement_t *statement = &entry->statements.items[index];
+    /* The threads that leave by this branch wait first. They need not release, since returning does that. */
+    if (is_guarded_branch(entry, statement)) {
+      write_terms(writer, entry, statement->first, statement->name);
+      write_text(writer, " griddepcontrol.wait;\n");
+    }
+    write_statement(writer, entry, statement, ROLE_EARLY);
+  }
   write_wait(writer);
-  FOR_EACH (statement, entry->statements) write_statement(writer, entry, statement, ROLE_EARLY);
+  for (uint32_t index = prologue; index < entry->statements.count; index++)
+    write_statement(writer, entry, &entry->statements.items[index], ROLE_EARLY);
   write_text(writer, "}\n");
 }
 

@@ -9,7 +9,7 @@ static const char *indirect_entry(const ptx_variants_t *variants) {
   return strstr(variants->text, variants->indirect_name);
 }
 
-Test(rewriting, starts_the_early_variant_with_the_wait) {
+Test(rewriting, gives_the_early_variant_a_wait_and_the_same_directives) {
   const ptx_variants_t *variants = rewrite_text(SM_90 ".entry k(.param .u64 p) .maxntid 64, 2 .minnctapersm 3 "
                                                       ".pragma \"nounroll\"; { again: bra again; }");
   cr_expect_str_eq(variants->early_name, "k__kedge_early");
@@ -19,6 +19,39 @@ Test(rewriting, starts_the_early_variant_with_the_wait) {
               ".entry k__kedge_early(.param .u64 p, .param .u32 __kedge_release)"
               ".maxntid 64, 2 .minnctapersm 3 .pragma \"nounroll\"; {",
               WAIT "again: bra again; }", ".entry k__kedge_indirect(", ".maxntid 64, 2 .minnctapersm 3");
+}
+
+static const char *early_text(const char *body) {
+  const ptx_variants_t *variants = rewrite_text(
+      test_format("%s.entry k(.param .u64 p) {%s ld.param.u64 %%a0, [p]; %s ret; }", SM_90, REGISTERS, body));
+  char *text = test_format("%s", variants->text);
+  *strstr(text, variants->indirect_name) = 0;
+  return text;
+}
+
+Test(rewriting, computes_before_the_wait_and_waits_on_the_way_to_an_early_return) {
+  EXPECT_TEXT(early_text("mov.u32 %r0, %tid.x; setp.lt.u32 %p0, %r0, 9; @!%p0 bra done;"
+                         "cvta.to.global.u64 %a1, %a0; st.global.u32 [%a1], %r0; done:"),
+              "ld.param.u64 %a0, [p]; mov.u32 %r0, %tid.x; setp.lt.u32 %p0, %r0, 9;"
+              "@!%p0 griddepcontrol.wait; @!%p0 bra done; cvta.to.global.u64 %a1, %a0;",
+              WAIT "st.global.u32 [%a1], %r0;");
+}
+
+Test(rewriting, waits_before_anything_that_could_see_another_kernel_or_pass_the_wait_by) {
+  static const char *const FIRST[] = {"ld.global.u32 %r0, [%a0];",
+                                      "ld.u32 %r0, [%a0];",
+                                      "@%p0 st.global.u32 [%a0], %r0;",
+                                      "atom.global.add.u32 %r0, [%a0], 1;",
+                                      "prefetch.global.L1 [%a0];",
+                                      "mov.u32 %r0, %clock;",
+                                      "mov.u64 %a1, %globaltimer;",
+                                      "@%p0 ret;",
+                                      "@%p0 exit;",
+                                      "bra done; done:",
+                                      "@%p0 bra on; on: mov.u32 %r0, 1;",
+                                      "again: @%p0 bra again;",
+                                      "{ mov.u32 %r0, 1; }"};
+  for (size_t i = 0; i < COUNT_OF(FIRST); i++) EXPECT_TEXT(early_text(FIRST[i]), test_format("%s%s", WAIT, FIRST[i]));
 }
 
 Test(rewriting, writes_only_what_is_requested) {
