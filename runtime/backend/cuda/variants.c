@@ -90,7 +90,8 @@ static decline_t decline_of(ptx_verdict_t verdict) {
 }
 
 /* A macro-defined kernel waits before its body. Its header can only say that no parameter is `__restrict__`, whereas
- * its PTX shows every load that could move above the wait. */
+ * its PTX shows every load that could move above the wait. Any other kernel's own wait does not count, since it may
+ * come after a load, as in CUB's merge sort. */
 static bool waits_by_itself(const cuda_backend_t *cuda, const cuda_kernel_t *kernel, bool header_allows_early_start) {
   for (int device = 0; device < cuda->base.machine.device_count; device++)
     if (!kernel->functions[device].batched || kernel->functions[device].virtual_arch < FIRST_ARCH_TO_WAIT) return false;
