@@ -35,9 +35,10 @@ figures application_replayed(const application_spec &spec) {
  * slowly. That lasts, so these rows come last. */
 double pattern_after_streams(const pattern_spec &spec) {
   task_grid grid(spec, gpu());
-  std::vector<owned_stream> streams(spec.width);
+  std::vector<owned_stream> streams(std::max(spec.width, 2));
   std::generate(streams.begin(), streams.end(), create_stream);
-  for (size_t i = 0; i < grid.tasks.size(); i++) cell_kernel<<<1, 1, 0, streams[i % spec.width].get()>>>(grid.tasks[i]);
+  for (size_t i = 0; i < grid.tasks.size(); i++)
+    cell_kernel<<<1, 1, 0, streams[i % streams.size()].get()>>>(grid.tasks[i]);
   CHECK_CUDA(cudaDeviceSynchronize());
   return pattern_replayed(spec);
 }
@@ -96,7 +97,7 @@ int main(int argc, char **argv) {
   add_row(rows, upload_spec{}, "cuda-memcpy", upload_by_memcpy);
   add_row(rows, first_use_spec(), "cuda-memcpy", round_trip_by_memcpy);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cusolver", cholesky_whole);
-  for (const pattern_spec &spec : {stencil_4(), fft_16()})
+  for (const pattern_spec &spec : {chain_1(), stencil_4(), fft_16()})
     add_row(rows, spec, "cuda-graph-late", pattern_after_streams);
   return run_rows(rows, argc, argv);
 }
