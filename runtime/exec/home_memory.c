@@ -12,18 +12,25 @@ static void widen(byte_range_t *range, const buffer_decl_t *buffer, rect_t area)
   range->end = MAX(range->end, end);
 }
 
+static bool covers(const use_decl_t *outer, const use_decl_t *inner) {
+  return rect_contains(outer->area, inner->area) && (outer->mode & MODE_WRITE) >= (inner->mode & MODE_WRITE);
+}
+
 const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *arena) {
   home_usage_t *usages = ARENA_NEW(arena, home_usage_t, declared->buffers.count);
-  FOR_EACH (use, declared->uses) {
+  uint32_t *earlier_use = ARENA_NEW(arena, uint32_t, declared->uses.count);
+  for (uint32_t i = 0; i < declared->buffers.count; i++)
+    usages[i] = (home_usage_t){.last_use = NONE, .earlier_use = earlier_use};
+  for (uint32_t i = 0; i < declared->uses.count; i++) {
+    const use_decl_t *use = &declared->uses.items[i];
     if (!declared_use_has_bytes(declared, use)) continue;
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     home_usage_t *usage = &usages[use->buffer];
-    used_view_t view = {use->area, use->mode & MODE_WRITE, usage->views};
-    widen(&usage->used, buffer, view.area);
-    if (view.written) widen(&usage->written, buffer, view.area);
-    bool repeats = view.next && rect_contains(view.next->area, view.area) && view.next->written >= view.written;
-    if (!repeats && (buffer->kind == BUFFER_HOME || buffer->kind == BUFFER_EXTERNAL))
-      usage->views = arena_copy(arena, &view, 1, sizeof view);
+    if (usage->last_use != NONE && covers(&declared->uses.items[usage->last_use], use)) continue;
+    widen(&usage->used, buffer, use->area);
+    if (use->mode & MODE_WRITE) widen(&usage->written, buffer, use->area);
+    earlier_use[i] = usage->last_use;
+    usage->last_use = i;
   }
   return usages;
 }
@@ -56,8 +63,11 @@ static size_t next_byte_of(const buffer_decl_t *buffer, rect_t area, size_t offs
 static uintptr_t next_access(const judgement_t *judged, uintptr_t from, bool only_writes) {
   const buffer_decl_t *buffer = &judged->declared->buffers.items[judged->home->buffer];
   size_t next = SIZE_MAX;
-  for (const used_view_t *view = judged->usage->views; view; view = view->next)
-    if (view->written || !only_writes) next = MIN(next, next_byte_of(buffer, view->area, from - judged->home->begin));
+  for (uint32_t i = judged->usage->last_use; i != NONE; i = judged->usage->earlier_use[i]) {
+    const use_decl_t *use = &judged->declared->uses.items[i];
+    if ((use->mode & MODE_WRITE) || !only_writes)
+      next = MIN(next, next_byte_of(buffer, use->area, from - judged->home->begin));
+  }
   return next == SIZE_MAX ? UINTPTR_MAX : judged->home->begin + next;
 }
 

@@ -12,17 +12,13 @@ typedef struct {
   size_t begin, end;
 } byte_range_t;
 
-/* One view that a node uses. */
-typedef struct used_view {
-  rect_t area;
-  bool written;
-  const struct used_view *next;
-} used_view_t;
-
 /* What a graph's nodes do with one buffer's home. */
 typedef struct {
   byte_range_t used, written; /* from the first such byte to the last, so these may span bytes that no node touches */
-  const used_view_t *views;
+
+  /* A list of the buffer's uses in the declaration, from the last one backwards. It ends with NONE. */
+  uint32_t last_use;
+  const uint32_t *earlier_use; /* for each use; all buffers share this array */
 } home_usage_t;
 
 /* Returns an array with the usage of each buffer. */

@@ -9,6 +9,10 @@ enum {
    * and miss the cache. With too many, a job waits long behind a chain, or in the queue of a worker that is stuck. */
   JOBS_BETWEEN_ROTATIONS = 4,
 
+  /* The same while another worker is idle. With too few, graphs of very short callbacks run slower. With too many, a
+   * job waits long if the idle worker gets no core. */
+  MOST_JOBS_BETWEEN_ROTATIONS = 64,
+
   /* How often a thread tries a queue's lock before it sleeps on it. The lock is held for nanoseconds. With too few
    * tries, a collision costs microseconds of sleep. With too many, a thread spins while the holder has lost its core.
    */

@@ -163,12 +163,20 @@ static job_t *take_in_rotation(worker_t *worker) {
   return job;
 }
 
+/* While another worker is idle, queued jobs are left to it: it is searching, or is about to be woken. Taking them would
+ * only move short jobs from core to core. But it may lack a core or keep finding other jobs, so this has a limit. */
+static bool is_time_to_rotate(const worker_t *worker) {
+  if (worker->jobs_since_rotation % JOBS_BETWEEN_ROTATIONS) return false;
+  bool any_idle = atomic_load(&worker->workers->sleeping) || workers_any_searching(worker->workers);
+  return !any_idle || worker->jobs_since_rotation >= MOST_JOBS_BETWEEN_ROTATIONS;
+}
+
 /* Returns the job that a worker runs next without searching, or NULL. It prefers the job that it kept, and then its own
  * queue, since their data is in its cache. But both can stay full for ever, while another queue's worker is in a long
  * job. So every few jobs, it serves the next queue in rotation instead. */
 static job_t *choose_job(worker_t *worker, thread_context_t *thread) {
   worker->jobs_since_rotation++;
-  if (worker->jobs_since_rotation == JOBS_BETWEEN_ROTATIONS) {
+  if (is_time_to_rotate(worker)) {
     worker->jobs_since_rotation = 0;
     job_t *waiting = take_in_rotation(worker);
     if (waiting) {
