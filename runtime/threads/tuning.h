@@ -11,7 +11,7 @@ enum {
 
   /* The same while another worker is idle. With too few, graphs of very short callbacks run slower. With too many, a
    * job waits long if the idle worker gets no core. */
-  MOST_JOBS_BETWEEN_ROTATIONS = 64,
+  MOST_JOBS_BETWEEN_ROTATIONS = 1024,
 
   /* How often a thread tries a queue's lock before it sleeps on it. The lock is held for nanoseconds. With too few
    * tries, a collision costs microseconds of sleep. With too many, a thread spins while the holder has lost its core.
