@@ -209,19 +209,13 @@ figures cholesky(const cholesky_spec &spec) {
 
 int main(int argc, char **argv) {
   std::vector<row> rows;
-  auto add_unprepared_rows = [&](const pattern_spec &spec) {
+  for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "kedge-prepared", pattern_prepared);
+  for (const application_spec &spec : application_specs()) add_row(rows, spec, "kedge-prepared", application_prepared);
+  for (const pattern_spec &spec : pattern_specs()) {
     add_row(rows, spec, "kedge", pattern_warm<run_plan>);
     if (!spec.task_us) add_row(rows, spec, "kedge-batched", pattern_batched);
     add_row(rows, spec, "kedge-first", pattern_first);
-  };
-  /* After launches on several streams, the driver replays some graphs more slowly. A single chain and a prepared plan
-   * make no such launches, so their rows come first, as those of the hand-built graphs do in their program. */
-  for (const pattern_spec &spec : pattern_specs())
-    if (spec.width == 1) add_unprepared_rows(spec);
-  for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "kedge-prepared", pattern_prepared);
-  for (const application_spec &spec : application_specs()) add_row(rows, spec, "kedge-prepared", application_prepared);
-  for (const pattern_spec &spec : pattern_specs())
-    if (spec.width > 1) add_unprepared_rows(spec);
+  }
   for (const application_spec &spec : application_specs()) add_row(rows, spec, "kedge", application);
   for (const mixed_spec &spec : mixed_specs()) {
     add_row(rows, spec, "kedge", mixed<run_plan>);

@@ -21,6 +21,10 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
             "bench-mpi-load": ["kedge"]}
 TWO_RANKS = [str(Path(__file__).parents[2] / "samples/launch"), "2"]
 LAUNCHERS = {"bench-mpi": TWO_RANKS, "bench-mpi-load": TWO_RANKS}
+# After launches on several streams, the driver replays some graphs more
+# slowly. Prepared plans and the others slow each other so if they share a
+# process, whereas the hand-built graphs begin in a fresh one.
+RUNS_APART = "kedge-prepared"
 
 Chooser = Callable[[str], bool]
 
@@ -97,5 +101,7 @@ def run_all(folder: Path, is_case: Chooser, is_system: Chooser,
             yield from (Row("*", system, None, {kind: str(why)})
                         for system in systems if is_system(system))
         else:
-            if wanted:
-                yield from measure(folder / name, wanted, seconds)
+            apart = [pair for pair in wanted if pair[1] == RUNS_APART]
+            others = [pair for pair in wanted if pair[1] != RUNS_APART]
+            for group in filter(None, (apart, others)):
+                yield from measure(folder / name, group, seconds)

@@ -101,6 +101,15 @@ class Script(unittest.TestCase):
                          ["kedge", "cuda"] * 3)
         self.assertRegex(table, r"\| 1\.50 +\| 0\.500, 3\.00, 1\.50 +\|")
 
+    def test_prepared_rows_have_a_process_of_their_own(self):
+        self.program("kedge", "chain-1/kedge chain-1/kedge-prepared",
+                     'echo "$*" >>calls', says("chain-1", "kedge", 2),
+                     says("chain-1", "kedge-prepared", 1))
+        rows = self.measured("--rounds", "1")
+        self.assertEqual((self.folder / "calls").read_text().splitlines(),
+                         ["chain-1/kedge-prepared", "chain-1/kedge"])
+        self.assertEqual(rows["chain-1/kedge-prepared"]["us"], 1)
+
     def test_one_failed_round_fails_the_row(self):
         right = says("chain-1", "kedge", 2)
         self.kedge_says_in_turn(right, "exit 7", right)
