@@ -163,8 +163,9 @@ static job_t *take_in_rotation(worker_t *worker) {
   return job;
 }
 
-/* While another worker is idle, queued jobs are left to it: it is searching, or is about to be woken. Taking them would
- * only move short jobs from core to core. But it may lack a core or keep finding other jobs, so this has a limit. */
+/* While another worker is idle, queued jobs are left to it, since it is searching or is about to be woken. To take them
+ * here would only move short jobs from core to core. But the idle worker may get no core, or keep finding other jobs.
+ * So after many jobs, a busy worker rotates anyway. */
 static bool is_time_to_rotate(const worker_t *worker) {
   if (worker->jobs_since_rotation % JOBS_BETWEEN_ROTATIONS) return false;
   bool any_idle = atomic_load(&worker->workers->sleeping) || workers_any_searching(worker->workers);

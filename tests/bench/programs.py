@@ -21,9 +21,9 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
             "bench-mpi-load": ["kedge"]}
 TWO_RANKS = [str(Path(__file__).parents[2] / "samples/launch"), "2"]
 LAUNCHERS = {"bench-mpi": TWO_RANKS, "bench-mpi-load": TWO_RANKS}
-# After launches on several streams, the driver replays some graphs more
-# slowly. Prepared plans and the others slow each other so if they share a
-# process, whereas the hand-built graphs begin in a fresh one.
+# This system gets a process of its own. After launches on several streams,
+# the driver replays some graphs more slowly, so in a shared process the rows
+# that come first would slow the later ones.
 RUNS_APART = "kedge-prepared"
 
 Chooser = Callable[[str], bool]
