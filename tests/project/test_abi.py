@@ -73,7 +73,9 @@ BREAKING = {
 }
 
 
-def install(prefix, changes=(), debug="-g"):
+# In DWARF 5, Clang numbers the main source file 0 unless it lies near the
+# working folder. abidw takes 0 for no file, and so for a public type.
+def install(prefix, changes=(), debug="-gdwarf-4"):
     files = FILES
     for old, new in changes:
         assert "".join(files.values()).count(old) == 1, old
