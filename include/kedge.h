@@ -290,6 +290,11 @@ kedge_arg kedge_update(kedge_view view);
  * infinity. */
 kedge_arg kedge_reduce(kedge_view view, kedge_reduction reduction);
 
+/* Passes a pointer to `bytes` of uninitialized memory that only this node uses, such as a library's temporary storage.
+ * The memory lies where the node runs, is aligned to 256 bytes, and lasts while the node's work does. It counts towards
+ * the plan's memory, and later nodes may reuse it. A workspace of 0 bytes is a NULL pointer. */
+kedge_arg kedge_workspace(size_t bytes);
+
 /* Passes the bytes from one row of the view to the next where the node runs, which may differ from the home's pitch.
  * The parameter may have any integer type. The node must take the view too. */
 kedge_arg kedge_pitch(kedge_view view);

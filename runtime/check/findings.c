@@ -53,6 +53,9 @@ kedge_status find_stray_write(const check_context_t *check, const operation_t *o
       continue;
     }
     label_t name = program_buffer_label(program, box->whole.buffer), offset = offset_label(buffer, found);
+    if (buffer->is_workspace)
+      return FINDING("writes at %s, outside its workspace of %zu bytes: mend its bounds, or ask for more", offset.text,
+                     buffer->count);
     if (view_at(check, op, box, found, MODE_READ))
       return FINDING("writes %s at %s, but declared it as read: pass kedge_update", name.text, offset.text);
     return FINDING("writes %s at %s, outside its view %s: mend its bounds, or widen the view", name.text, offset.text,

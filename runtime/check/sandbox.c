@@ -113,6 +113,7 @@ static kedge_status copy_back(const check_context_t *check, const operation_t *o
   for (uint32_t i = 0; i < op->uses.count && !status; i++) {
     const view_use_t *use = op_use(program, op, i);
     if (!(use->mode & MODE_WRITE) || !sandbox_contains(check, box, use)) continue;
+    if (use_buffer(program, use)->is_workspace) continue; /* The node may leave any of it unwritten. */
     if (op_node(program, op)->kind == NODE_CALLBACK && use_replica(program, use)->is_home &&
         is_untouched(box, use, after))
       continue;

@@ -2,14 +2,14 @@
 #include "graph/graph.h"
 
 enum { ARG_MAGIC = 0x6b }; /* tells a real kedge_arg from zeros or garbage */
-enum { IS_FIELD = 1, IS_IMPLICIT = 2, IS_REDUCED = 4, IS_INLINE = 8 };
+enum { IS_FIELD = 1, IS_IMPLICIT = 2, IS_REDUCED = 4, IS_INLINE = 8, IS_WORKSPACE = 16 };
 
 typedef struct {
   uint8_t magic, kind, flags, mode, value_kind;
   kedge_reduction reduction;
   uint32_t field_offset, field_size;
   union {
-    kedge_view view;
+    kedge_view view; /* A workspace has only a `count`, which is its bytes. */
     struct {
       size_t size;
       union {
@@ -52,6 +52,12 @@ kedge_arg kedge_reduce(kedge_view view, kedge_reduction reduction) {
   return pack(arg);
 }
 
+kedge_arg kedge_workspace(size_t bytes) {
+  arg_t arg = unpack(kedge_write((kedge_view){.count = bytes}));
+  arg.flags = IS_WORKSPACE;
+  return pack(arg);
+}
+
 kedge_arg kedge_value(const void *bytes, size_t size) {
   return pack((arg_t){.magic = ARG_MAGIC, .kind = ARGUMENT_VALUE, .size = size, .bytes = bytes});
 }
@@ -89,6 +95,16 @@ kedge_arg kedge_typed(kedge_arg arg, kedge_kind kind) {
 /* Adding arguments to a node --------------------------------------------------------------------------------------- */
 
 /* In all that follows, `number` counts a node's arguments from 1, as messages do. */
+
+static kedge_view add_workspace(kedge_graph *graph, const arg_t *given, size_t number) {
+  size_t bytes = given->view.count;
+  if (given->flags & IS_IMPLICIT)
+    GRAPH_REFUSE(graph, ": argument %zu is an implicit workspace, which the node could not find: pass it", number);
+  if (bytes > PTRDIFF_MAX)
+    GRAPH_REFUSE(graph, ": argument %zu is a workspace of %zu bytes, which no memory holds: its size may be negative",
+                 number, bytes);
+  return graph_add_workspace(graph, bytes);
+}
 
 static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
   declaration_t *declared = graph->declared;
@@ -201,6 +217,7 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
     if ((given.flags & IS_IMPLICIT) && given.kind != ARGUMENT_VIEW)
       GRAPH_REFUSE(graph, ": argument %zu is implicit, which only a view can be", number);
     argument_t argument = {.kind = given.kind, .value_kind = given.value_kind, .size = sizeof(size_t)};
+    if (given.flags & IS_WORKSPACE) given.view = add_workspace(graph, &given, number);
     if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &argument);
     if (argument_is_value(&argument)) add_bytes(graph, &given, number, &argument);
     if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &argument);

@@ -1,4 +1,4 @@
-/* Buffers, tokens, stores, and views of them. */
+/* Buffers, tokens, stores, workspaces, and views of them. */
 #include "graph/graph.h"
 
 /* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
@@ -99,6 +99,21 @@ kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
   FOR_CANDIDATES (i, &graph->store_table, hash)
     if (graph->declared->buffers.items[i].store == store) return whole_view(graph, i);
   return add_view(graph, add_store, store);
+}
+
+kedge_view graph_add_workspace(kedge_graph *graph, size_t bytes) {
+  declaration_t *declared = graph->declared;
+  const buffer_decl_t workspace = {.kind = BUFFER_SCRATCH,
+                                   .is_workspace = true,
+                                   .element_size = 1,
+                                   .count = bytes,
+                                   .rows = 1,
+                                   .pitch = bytes,
+                                   .node = declared->nodes.count - 1};
+  push_buffer(graph, workspace, NULL);
+  uint32_t index = declared->buffers.count - 1;
+  declared->buffers.items[index].name = graph_node(graph)->name;
+  return whole_view(graph, index);
 }
 
 static bool within(size_t first, size_t count, size_t limit) { return first <= limit && count <= limit - first; }

@@ -40,6 +40,9 @@ static inline node_decl_t *graph_node(kedge_graph *graph) {
  * "argument 2". A `number` of 0 is left out. */
 use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
 
+/* Adds the scratch buffer behind a workspace of the node being added, and returns the view of all of it. */
+kedge_view graph_add_workspace(kedge_graph *, size_t bytes);
+
 /* Returns the kernel's index in the declaration, and adds it if it is new. */
 uint32_t graph_add_kernel(kedge_graph *, kedge_kernel);
 

@@ -88,7 +88,7 @@ static void check_kernel_views(kedge_graph *graph) {
   FOR_RANGE (i, node->uses) {
     const use_decl_t *use = &declared->uses.items[i];
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
-    if (!declared_use_has_bytes(declared, use)) continue;
+    if (!declared_use_has_bytes(declared, use) || buffer->is_workspace) continue;
     if (use->mode == MODE_WRITE && (!node->grid.x || !node->block.x))
       GRAPH_REFUSE(graph, " writes %s, but launches no thread: give it a `grid` and a `block`",
                    buffer_label(declared, use->buffer).text);

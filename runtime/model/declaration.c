@@ -100,14 +100,15 @@ label_t node_label(const declaration_t *declared, uint32_t index) {
   return label_of(node_noun(node->kind), declared->names.items + node->name, index);
 }
 
-const char *buffer_noun(buffer_kind_t kind) {
+label_t buffer_decl_label(const declaration_t *declared, const buffer_decl_t *buffer, uint32_t index) {
   static const char NOUNS[][12] = {"buffer", "external", "store", "scratch", "token"};
-  return NOUNS[kind];
+  const char *name = declared->names.items + buffer->name;
+  if (buffer->is_workspace) return label_of("workspace of", name, buffer->node);
+  return label_of(NOUNS[buffer->kind], name, index);
 }
 
 label_t buffer_label(const declaration_t *declared, uint32_t index) {
-  const buffer_decl_t *buffer = &declared->buffers.items[index];
-  return label_of(buffer_noun(buffer->kind), declared->names.items + buffer->name, index);
+  return buffer_decl_label(declared, &declared->buffers.items[index], index);
 }
 
 void node_refuse(trap_t *trap, const declaration_t *declared, uint32_t node, kedge_status status, const char *format,

@@ -21,14 +21,16 @@ enum {
 typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind_t;
 
 typedef struct {
-  uint32_t name; /* an offset into the declaration's `names` */
-  uint8_t kind;  /* a buffer_kind_t */
-  uint8_t type;  /* a kedge_type, or 0 if the user gave only an element size */
+  uint32_t name;     /* an offset into the declaration's `names` */
+  uint8_t kind;      /* a buffer_kind_t */
+  uint8_t type;      /* a kedge_type, or 0 if the user gave only an element size */
+  bool is_workspace; /* scratch that kedge_workspace added for one node, and that nothing ever reads */
   kedge_place place;
   size_t element_size, count, rows, pitch;
   union {
     char *home;
     kedge_store *store;
+    uint32_t node; /* of a workspace */
   };
 } buffer_decl_t;
 
@@ -172,9 +174,10 @@ static inline kedge_node node_handle(const declaration_t *declared, uint32_t nod
   return (kedge_node){declared->id, node};
 }
 
-const char *buffer_noun(buffer_kind_t);
 label_t node_label(const declaration_t *, uint32_t index);   /* such as: kernel "blur" */
 label_t buffer_label(const declaration_t *, uint32_t index); /* such as: scratch "partial" */
+/* The same for a buffer that need not be in the declaration, though its name is. */
+label_t buffer_decl_label(const declaration_t *, const buffer_decl_t *, uint32_t index);
 
 /* Springs the trap with an error about a node. The message is the node's label, followed by the formatted text. */
 _Noreturn void node_refuse(trap_t *, const declaration_t *, uint32_t node, kedge_status, const char *format, ...)

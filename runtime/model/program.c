@@ -10,6 +10,5 @@ label_t op_label(const program_t *program, uint32_t index) {
 }
 
 label_t program_buffer_label(const program_t *program, uint32_t index) {
-  const buffer_decl_t *buffer = &program->buffers.items[index];
-  return label_of(buffer_noun(buffer->kind), program->declared->names.items + buffer->name, index);
+  return buffer_decl_label(program->declared, &program->buffers.items[index], index);
 }

@@ -18,7 +18,11 @@ static inline double cost_of_op(const program_t *program, const machine_t *machi
   if (op->kind == OP_JOIN) return 0;
   if (op_info(op)->runs_user_code && op_node(program, op)->cost_us > 0) return op_node(program, op)->cost_us;
   double bytes = 0;
-  FOR_RANGE (i, op->uses) bytes += (double)use_bytes(program, &program->uses.items[i]);
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = &program->uses.items[i];
+    /* Libraries ask for workspaces of a fixed size, whatever the work. */
+    if (!use_buffer(program, use)->is_workspace) bytes += (double)use_bytes(program, use);
+  }
   double rate = op->kind == OP_CALLBACK ? machine->rates.host_rate : machine->rates.memory_rate;
   return machine->rates.launch_us + bytes / rate;
 }

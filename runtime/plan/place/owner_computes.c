@@ -70,7 +70,8 @@ static bool add_writer(ownership_t *ownership, uint32_t op, uint64_t devices) {
   size_t largest_bytes = 0;
   FOR_RANGE (i, planner_op(planner, op)->uses) {
     const view_use_t *use = planner_use(planner, i);
-    if (!use_has_bytes(planner->program, use)) continue;
+    /* A workspace goes wherever its node does, so it has no say. */
+    if (!use_has_bytes(planner->program, use) || use_buffer(planner->program, use)->is_workspace) continue;
     ownership->view_of[i] = find_or_add_view(ownership, use);
     if ((use->mode & MODE_WRITE) && use_bytes(planner->program, use) > largest_bytes) {
       largest = ownership->view_of[i];
