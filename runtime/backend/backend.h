@@ -47,6 +47,16 @@ typedef struct {
   void *tables[MEMORY_COUNT]; /* of the sizes that `replay` asks for */
 } slot_replay_t;
 
+typedef struct {
+  region_t to, from;
+} region_copy_t;
+
+/* What a skipped transfer copies all the same. The array lasts until the run's last step has ended. */
+typedef struct {
+  const region_copy_t *copies;
+  uint32_t count;
+} rescue_t;
+
 /* One segment of one run. */
 typedef struct {
   uint32_t segment;
@@ -61,7 +71,8 @@ typedef struct {
 
   /* Calls back into the executor, each of which takes `run`. */
   void *run;
-  bool (*admit)(void *run, uint32_t op); /* Returns false if the operation is skipped, and so only keeps its turn. */
+  bool (*admit)(void *run, uint32_t op);      /* Returns false if the operation is skipped. It keeps its turn. */
+  rescue_t (*rescue)(void *run, uint32_t op); /* Gives the copies that a skipped operation must make in its turn. */
   void (*fail)(void *run, uint32_t op, const kedge_error *);
   kedge_status (*enqueue)(void *run, uint32_t op, void *stream, void *state, kedge_error *);
   void (*replay_failed)(void *run, uint32_t segment, const char *reason); /* The segment then goes on streams. */
@@ -87,7 +98,7 @@ typedef struct {
   kedge_status (*alloc)(backend_t *, memory_id_t, size_t bytes, void **, kedge_error *);
   void (*free)(backend_t *, memory_id_t, void *, size_t bytes);
   kedge_status (*locate)(backend_t *, const void *, location_t *, kedge_error *);
-  /* These two block until they are done. `copy` is between a device and pageable memory, and only the worker that it
+  /* These two block until they are done. `copy` is between a device and host memory, and only the worker that it
    * names may call it. */
   kedge_status (*copy)(backend_t *, int worker, region_t to, region_t from, kedge_error *);
   kedge_status (*clear)(backend_t *, int device, void *, size_t bytes, kedge_error *);

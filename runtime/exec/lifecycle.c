@@ -220,6 +220,7 @@ void run_steps_done(kedge_run *run, thread_context_t *thread) {
   }
   run_release_fences(run);
   run_keep_outcomes(run);
+  rescues_clear(&run->slot->rescues);
   if (run->timeline) tracing_keep_outcomes(run->timeline, run->slot->outcomes);
 
   mutex_lock(&runtime->lock);

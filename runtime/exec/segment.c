@@ -47,6 +47,7 @@ kedge_status segment_launch(kedge_run *run, uint32_t segment_index, kedge_error 
   request.timer = run->timer;
   request.run = run;
   request.admit = run_admit;
+  request.rescue = run_rescue;
   request.fail = run_fail;
   request.enqueue = task_enqueue;
   request.prepared = preparation_for_slot(plan, run->slot);

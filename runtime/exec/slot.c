@@ -117,6 +117,7 @@ void slots_create(kedge_plan *plan, int count) {
   plan->loop_queue = plan->worker_queues + workers;
   plan->slots.items = ARENA_NEW(&plan->arena, run_slot_t, (size_t)count);
   plan->slots.count = (uint32_t)count;
+  FOR_EACH (slot, plan->slots) rescues_init(&slot->rescues);
   FOR_EACH (slot, plan->slots) {
     create_memory(plan, slot);
     create_tasks(plan, slot, sizes);
@@ -137,6 +138,7 @@ void slots_create(kedge_plan *plan, int count) {
 
 void slots_destroy(kedge_plan *plan) {
   FOR_EACH (slot, plan->slots) {
+    rescues_destroy(&slot->rescues);
     if (slot->backend_slot) plan->runtime->backend->ops->destroy_slot(slot->backend_slot);
     for (int memory = 0; memory < MEMORY_COUNT; memory++) {
       pool_give_back(&plan->runtime->pool, slot->blocks[memory]);

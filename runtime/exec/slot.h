@@ -4,6 +4,7 @@
 #define KEDGE_EXEC_SLOT_H
 
 #include "check/context.h"
+#include "exec/rescue.h"
 #include "threads/poller.h"
 
 typedef struct run_slot run_slot_t;
@@ -59,6 +60,7 @@ struct run_slot {
   task_t *tasks;
   uint8_t *outcomes;     /* for each operation: an OUTCOME_* */
   bool outcomes_set;     /* some outcome is not OUTCOME_FINE, so the next run must clear them */
+  rescues_t rescues;     /* The steps share it, under its own lock. */
   bool shifted;          /* the bindings of `run` have shifted a replica */
   char **moved;          /* see check_context_t */
   sandbox_t **sandboxes; /* see check_context_t */

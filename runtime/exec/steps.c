@@ -50,6 +50,11 @@ static check_context_t check_context_of(const kedge_run *run, const thread_conte
                            .sandboxes = run->slot->sandboxes};
 }
 
+static void note_failure(kedge_run *run, uint32_t op, const kedge_error *error, thread_context_t *thread) {
+  if (error->status == KEDGE_ERROR_DEVICE_LOST) run_fail_backend(run, error, thread);
+  else run_fail(run, op, error);
+}
+
 /* Does host work that is kedge's and not the user's: a copy, a fill, a fold, or the work of check mode. */
 static void do_builtin_work(kedge_run *run, uint32_t index, thread_context_t *thread) {
   const operation_t *op = &run->plan->program.ops.items[index];
@@ -61,8 +66,23 @@ static void do_builtin_work(kedge_run *run, uint32_t index, thread_context_t *th
   } else {
     status = move_data(run, op, thread->index, &error);
   }
-  if (status == KEDGE_ERROR_DEVICE_LOST) run_fail_backend(run, &error, thread);
-  else if (status) run_fail(run, index, &error);
+  if (status) note_failure(run, index, &error, thread);
+}
+
+/* Makes the copies of a skipped transfer, which takes a worker, and ends its step. */
+static void run_rescue_step(job_t *job, thread_context_t *thread) {
+  step_state_t *state = state_of_job(job);
+  kedge_run *run = state->slot->run;
+  uint32_t op = step_of(state)->target;
+  const rescue_t rescue = run_rescue(run, op);
+  kedge_error error;
+  kedge_status status = KEDGE_OK;
+  for (uint32_t i = 0; i < rescue.count && !status; i++)
+    status =
+        backend_copy(run->plan->runtime->backend, thread->index, rescue.copies[i].to, rescue.copies[i].from, &error);
+  if (status) note_failure(run, op, &error, thread);
+  tracing_note_thread_free(&run->plan->runtime->tracer, thread);
+  step_end(state, thread);
 }
 
 static void run_host_step(job_t *job, thread_context_t *thread) {
@@ -79,6 +99,10 @@ static void run_host_step(job_t *job, thread_context_t *thread) {
     else step_end(state, thread);
     return;
   }
+  if (!admitted && run_rescue(run, op).count) {
+    workers_keep_or_post(&run->plan->runtime->workers, run->plan->worker_queues, job, run_rescue_step, thread);
+    return;
+  }
   tracer_t *tracer = &run->plan->runtime->tracer;
   bool traced = run->timeline && admitted;
   if (traced) tracing_enter(tracer, run->timeline, op, thread);
@@ -93,7 +117,7 @@ static void run_host_step(job_t *job, thread_context_t *thread) {
 }
 
 /* Whether a ready step has nothing to do: it is a join or will be skipped, and has no on_skip. Once this is true it
- * stays true, so any thread may run the step. */
+ * stays true, so any thread may run the step. If it then finds bytes to rescue, it hands the step to a worker. */
 static bool needs_no_worker(const job_t *job) {
   const step_state_t *state = state_of_job(job);
   const kedge_run *run = state->slot->run;
@@ -116,8 +140,12 @@ static void schedule_host_step(const kedge_run *run, const operation_t *op, job_
   }
 }
 
-/* A step's job may be queued for another reason, such as the finish of a pending task. */
-static bool is_reclaimable(const job_t *queued) { return queued->run == run_host_step && needs_no_worker(queued); }
+/* A step's job may be queued for another reason, such as the finish of a pending task. A rescue is given up only if the
+ * backend has failed. */
+static bool is_reclaimable(const job_t *queued) {
+  if (queued->run == run_rescue_step) return atomic_load(&state_of_job(queued)->slot->run->backend_failed);
+  return queued->run == run_host_step && needs_no_worker(queued);
+}
 
 void steps_reclaim_cancelled(kedge_run *run, thread_context_t *thread) {
   assert(mutex_is_held(&run->plan->runtime->lock));

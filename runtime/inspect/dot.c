@@ -34,6 +34,7 @@ static void open_site(FILE *out, int site) {
 
 static const char *box_style(const operation_t *op) {
   if (op_is_transfer(op)) return "style=\"filled,dashed\", fillcolor=\"#fff2cc\"";
+  if (op->dormant) return "style=\"filled,dashed\", fillcolor=gray90";
   if (op->kind == OP_JOIN) return "fillcolor=gray90";
   return op->kind == OP_CALLBACK ? "fillcolor=\"#d9ead3\"" : "fillcolor=\"#cfe2f3\"";
 }
@@ -60,7 +61,8 @@ static void open_arrow(FILE *out, const program_t *program, uint32_t from, uint3
     text_put_dot(out, program_buffer_label(program, edge->buffer).text);
     fputs("\\n ", out);
   }
-  fputs(REASONS[edge->reason].words, out);
+  bool wakes = edge->reason == REASON_PART && program->ops.items[edge->to].dormant;
+  fputs(wakes ? "copies if skipped" : REASONS[edge->reason].words, out);
 }
 
 /* Every operation -------------------------------------------------------------------------------------------------- */
@@ -76,7 +78,7 @@ static void put_op(FILE *out, const picture_t *picture, uint32_t index) {
   const program_t *program = picture->program;
   const operation_t *op = &program->ops.items[index];
   open_box(out, index, op, op_title(program, index));
-  if (op->kind == OP_COPY) {
+  if (op->kind == OP_COPY || op->dormant) {
     route_t route = copy_route(program, op);
     fprintf(out, "\\n%s, %s to %s", bytes_label(route.bytes).text, memory_label(route.from).text,
             memory_label(route.to).text);

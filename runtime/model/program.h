@@ -59,6 +59,7 @@ typedef struct {
   uint8_t kind;           /* an op_kind_t */
   memory_id_t memory;     /* [place] where it finds its views; for device work, the device */
   bool cancellable;       /* A cancel skips it. The other operations finish what a node has begun. */
+  bool dormant;           /* [move] It is a join with the two uses of a transfer, and copies only if it is skipped. */
 } operation_t;
 
 typedef enum {
@@ -66,7 +67,7 @@ typedef enum {
   REASON_WAR, /* write after read */
   REASON_WAW, /* write after write */
   REASON_EXPLICIT,
-  REASON_PART,  /* Both ends belong to one node. */
+  REASON_PART,  /* Both ends belong to one node, or the second is a dormant transfer for the first. */
   REASON_MEMORY /* Two replicas share space in order to fit a memory limit. */
 } edge_reason_t;
 
@@ -238,6 +239,9 @@ static inline size_t replica_space(const program_t *program, const replica_t *re
 }
 
 static inline bool op_is_transfer(const operation_t *op) { return op->kind == OP_COPY && op->node == NONE; }
+
+/* Whether the operation may have bytes to copy when it is skipped, as exec/rescue.h explains. */
+static inline bool op_can_rescue(const operation_t *op) { return op_is_transfer(op) || op->dormant; }
 
 /* A callback node without a `call` becomes a join, and may still have an `on_skip`. */
 static inline bool op_has_on_skip(const program_t *program, const operation_t *op) {

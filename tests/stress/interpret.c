@@ -1,17 +1,12 @@
-/* The serial interpreter. Where a promise leaves a choice, an element keeps the set of values that it may have. */
+/* The serial interpreter. Each element has one right value, unless it comes from what a failed node was to write. */
 #include "interpret.h"
 #include "work.h"
 
 #include <stdarg.h>
 
-enum { MOST_VALUES = 12 };
-
 typedef struct {
-  uint32_t values[MOST_VALUES]; /* since the last run that left it exact */
   uint32_t latest;
-  uint8_t count;
-  bool exact;               /* It must have the value `latest`. */
-  bool has_unlisted_values; /* It has also had values that are not in `values`. */
+  bool exact; /* It must have the value `latest`. Otherwise it is unspecified. */
 } cell_t;
 
 typedef struct {
@@ -34,36 +29,17 @@ __attribute__((format(printf, 3, 4))) static void require(interpreter_t *interpr
 
 /* Values ----------------------------------------------------------------------------------------------------------- */
 
-static void assign(cell_t *target, uint32_t value, bool exact) {
-  target->latest = value;
-  target->exact = exact;
-  if (exact && target->count < MOST_VALUES) target->values[target->count++] = value;
-  else target->has_unlisted_values = true;
-}
-
-/* A skipped writer leaves some earlier value, which is known only if there has been just one. */
-static void keep_earlier_value(cell_t *target) { target->exact &= target->count == 1 && !target->has_unlisted_values; }
-
-static bool may_have(const cell_t *target, uint32_t value) {
-  if (target->exact) return value == target->latest;
-  FOR_RANGE (i, target->count)
-    if (target->values[i] == value) return true;
-  return target->has_unlisted_values;
-}
-
-static cell_t exactly(uint32_t value) { return (cell_t){{value}, value, 1, true, false}; }
+static cell_t exactly(uint32_t value) { return (cell_t){value, true}; }
 
 static cell_t *cell_in(interpreter_t *interpreter, use_t use, int element) {
   return &interpreter->cells[use.buffer][home_in(interpreter->recipe, interpreter->run, use.buffer)]
                             [cell_of(interpreter->recipe, use, element)];
 }
 
-static void for_outputs(interpreter_t *interpreter, const node_recipe_t *node, void (*change)(cell_t *)) {
+static void make_outputs_unspecified(interpreter_t *interpreter, const node_recipe_t *node) {
   for (int position = OUTPUT; position < OPERANDS; position++)
-    FOR_RANGE (i, size_of(node->uses[position])) change(cell_in(interpreter, node->uses[position], i));
+    FOR_RANGE (i, size_of(node->uses[position])) cell_in(interpreter, node->uses[position], i)->exact = false;
 }
-
-static void make_unspecified(cell_t *target) { assign(target, 0, false); }
 
 static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
   const node_recipe_t *node = &interpreter->recipe->nodes[index];
@@ -81,7 +57,8 @@ static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
     FOR_RANGE (i, size_of(node->uses[position])) {
       use_mode_t mode = node->uses[position].mode;
       cell_t *target = cell_in(interpreter, node->uses[position], i);
-      assign(target, next_value(mode, target->latest, digest, position, i), exact && (mode == WRITE || target->exact));
+      target->latest = next_value(mode, target->latest, digest, position, i);
+      target->exact = exact && (mode == WRITE || target->exact);
     }
 }
 
@@ -94,7 +71,7 @@ static void execute(interpreter_t *interpreter, int index) {
   }
   FOR_RANGE (i, size_of(node->uses[OUTPUT])) {
     cell_t source = node->uses[INPUT].mode ? *cell_in(interpreter, node->uses[INPUT], i) : exactly(salt);
-    assign(cell_in(interpreter, node->uses[OUTPUT], i), source.latest, source.exact);
+    *cell_in(interpreter, node->uses[OUTPUT], i) = source;
   }
 }
 
@@ -161,14 +138,6 @@ static void check_order(interpreter_t *interpreter, int first, int second) {
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
 
-static void forget_earlier_values(interpreter_t *interpreter) {
-  FOR_RANGE (buffer, interpreter->recipe->buffer_count)
-    FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
-      cell_t *target = &interpreter->cells[buffer][home_in(interpreter->recipe, interpreter->run, buffer)][i];
-      if (target->exact) *target = exactly(target->latest);
-    }
-}
-
 static void interpret_run(interpreter_t *interpreter) {
   const recipe_t *recipe = interpreter->recipe;
   const run_record_t *run = &interpreter->record->runs[interpreter->run];
@@ -179,11 +148,8 @@ static void interpret_run(interpreter_t *interpreter) {
     check_outcome(interpreter, i, cancelled);
     FOR_RANGE (other, recipe->node_count) check_order(interpreter, other, i);
     if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(interpreter, i);
-    else
-      for_outputs(interpreter, &recipe->nodes[i],
-                  run->nodes[i].outcome == KEDGE_NODE_FAILED ? make_unspecified : keep_earlier_value);
+    if (run->nodes[i].outcome == KEDGE_NODE_FAILED) make_outputs_unspecified(interpreter, &recipe->nodes[i]);
   }
-  forget_earlier_values(interpreter);
 }
 
 static void check_home(interpreter_t *interpreter, int buffer, int home) {
@@ -191,8 +157,8 @@ static void check_home(interpreter_t *interpreter, int buffer, int home) {
   FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
     const cell_t *expected = &interpreter->cells[buffer][home][i];
     uint32_t found = interpreter->record->homes[buffer][home][i];
-    require(interpreter, may_have(expected, found), "b%d[%d][%d] in home %d holds %#x, not %#x%s", buffer, i / stride,
-            i % stride, home, found, expected->latest, expected->exact ? "" : " or an earlier value");
+    require(interpreter, !expected->exact || found == expected->latest, "b%d[%d][%d] in home %d holds %#x, not %#x",
+            buffer, i / stride, i % stride, home, found, expected->latest);
     if (expected->exact) interpreter->verdict.exact++;
     else interpreter->verdict.approximate++;
   }

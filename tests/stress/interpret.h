@@ -40,7 +40,7 @@ typedef struct {
 
 typedef struct {
   char mismatch[768];     /* empty if the record is right */
-  int exact, approximate; /* how many final elements had just one right value, and how many had several */
+  int exact, approximate; /* how many final elements had just one right value, and how many were unspecified */
 } verdict_t;
 
 verdict_t interpret(const recipe_t *, const record_t *);

@@ -20,6 +20,11 @@ typedef struct {
   _Alignas(RECORD_ALIGNMENT) char record[];
 } kernel_call_t;
 
+typedef struct {
+  uint32_t count;
+  region_copy_t copies[];
+} rescue_work_t;
+
 static cpu_slot_t *slot_of(backend_slot_t *slot) { return (cpu_slot_t *)slot; }
 
 kedge_status cpu_create_slot(backend_t *base, const program_t *program, const slot_memory_t *memory,
@@ -85,6 +90,30 @@ static bool describe_work(cpu_work_t *work, const program_t *program, const oper
   work->run = run_blocks;
   work->parts = dim_volume(node->grid);
   return true;
+}
+
+static void run_rescue_work(cpu_work_t *work, uint64_t first, uint64_t count) {
+  (void)first;
+  (void)count;
+  const rescue_work_t *rescue = work->payload;
+  for (uint32_t i = 0; i < rescue->count; i++) host_copy(rescue->copies[i].to, rescue->copies[i].from);
+}
+
+static bool describe_rescue(cpu_work_t *work, rescue_t rescue) {
+  if (!rescue.count) return true;
+  size_t bytes = rescue.count * sizeof(region_copy_t);
+  if (!engine_reserve_payload(work, sizeof(rescue_work_t) + bytes)) return false;
+  rescue_work_t *payload = work->payload;
+  payload->count = rescue.count;
+  memcpy(payload->copies, rescue.copies, bytes);
+  work->run = run_rescue_work;
+  return true;
+}
+
+/* Gives the work what the operation does in this run. Returns false if memory runs out. */
+static bool describe_turn(cpu_work_t *work, const program_t *program, uint32_t op, const launch_request_t *request) {
+  if (!request->admit(request->run, op)) return describe_rescue(work, request->rescue(request->run, op));
+  return describe_work(work, program, &program->ops.items[op], &request->inputs);
 }
 
 /* The state of one call of cpu_launch. Once memory has run out it adds no more work, and the call returns the error. */
@@ -164,8 +193,7 @@ static void issue_launch(issuer_t *issuer, uint32_t index, work_ref_t entry) {
     if (request->timer) work->time = (op_time_t *)request->timer + launch_member(slot->program, launch, 0);
     if (is_batch) follow(issuer, work, start);
     else follow_order(issuer, work, launch, entry);
-    if (!issuer->failed && request->admit(request->run, op))
-      issuer->failed = !describe_work(work, slot->program, &slot->program->ops.items[op], &request->inputs);
+    if (!issuer->failed) issuer->failed = !describe_turn(work, slot->program, op, request);
     end = after_both(issuer, end, engine_submit(issuer->engine, work));
   }
   slot->launches[index] = end;

@@ -13,9 +13,8 @@ void issuer_wait_to_enter(issuer_t *issuer, const cuda_stream_t *stream) {
 }
 
 /* A launch that the driver refuses fails only its own members, and keeps its turn. */
-static void issue_or_fail(issuer_t *issuer, cuda_work_t *work, range_t members, const cuda_stream_t *stream) {
+static void fail_if_refused(issuer_t *issuer, range_t members) {
   kedge_error error;
-  work_issue(issuer, work, stream);
   if (!cuda_clear_error(&issuer->scope, &error)) return;
   FOR_RANGE (i, members) issuer->request->fail(issuer->request->run, issuer->program->links.items[i], &error);
 }
@@ -26,20 +25,33 @@ static bool admits_all(const issuer_t *issuer, range_t members) {
   return true;
 }
 
+static void issue_rescue(issuer_t *issuer, uint32_t op, const cuda_stream_t *stream) {
+  const rescue_t rescue = issuer->request->rescue(issuer->request->run, op);
+  for (uint32_t i = 0; i < rescue.count && !issuer->scope.result; i++)
+    cuda_copy_async(&issuer->scope, stream, rescue.copies[i].to, rescue.copies[i].from);
+}
+
 /* A batch goes member by member if one is skipped, or if its table holds addresses that this run has shifted. */
 static void issue_members(issuer_t *issuer, const launch_t *launch, const cuda_stream_t *stream) {
   cuda_work_t work;
   bool shifted = launch->shifts && issuer->request->inputs.shifted;
   if (launch->members.count > 1 && !shifted && admits_all(issuer, launch->members)) {
     work_describe(issuer, launch, NULL, &work);
-    issue_or_fail(issuer, &work, launch->members, stream);
+    work_issue(issuer, &work, stream);
+    fail_if_refused(issuer, launch->members);
     return;
   }
   FOR_RANGE (i, launch->members) {
     const range_t member = {i, 1};
-    if (issuer->scope.result || !admits_all(issuer, member)) continue;
-    work_describe_op(issuer, &issuer->program->ops.items[issuer->program->links.items[i]], &work);
-    issue_or_fail(issuer, &work, member, stream);
+    uint32_t op = issuer->program->links.items[i];
+    if (issuer->scope.result) return;
+    if (admits_all(issuer, member)) {
+      work_describe_op(issuer, &issuer->program->ops.items[op], &work);
+      work_issue(issuer, &work, stream);
+    } else {
+      issue_rescue(issuer, op, stream);
+    }
+    fail_if_refused(issuer, member);
   }
 }
 

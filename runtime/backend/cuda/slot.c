@@ -42,7 +42,7 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
 static bool needs_staging(const program_t *program) {
   if (program->guarded) return true;
   FOR_EACH (op, program->ops) {
-    if (op->kind != OP_COPY || op->segment != NONE) continue;
+    if ((op->kind != OP_COPY && !op->dormant) || op->segment != NONE) continue;
     FOR_RANGE (i, op->uses)
       if (memory_is_device(use_replica(program, &program->uses.items[i])->memory)) return true;
   }

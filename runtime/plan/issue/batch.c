@@ -74,9 +74,10 @@ void pass_batch(planner_t *planner) {
   FOR_EACH (index, program->order) {
     operation_t *op = planner_op(planner, *index);
     if (op->segment == NONE) continue;
+    uint32_t rise = op->dormant ? 0 : 1; /* A dormant transfer must not part the nodes after it from their peers. */
     FOR_RANGE (i, op->edges) {
       const operation_t *from = planner_op(planner, planner_edge(planner, i)->from);
-      if (from->segment == op->segment) op->level = MAX(op->level, from->level + 1);
+      if (from->segment == op->segment) op->level = MAX(op->level, from->level + rise);
     }
     if (is_batchable(planner, op) && join_batch(&batching, *index)) merged = true;
   }

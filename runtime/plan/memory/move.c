@@ -8,6 +8,12 @@
 #include "plan/place/place.h"
 #include "plan/tuning.h"
 
+/* The bytes of a dormant transfer that has not been added yet. */
+typedef struct {
+  rect_t area;
+  uint32_t source, target; /* replicas */
+} dormant_t;
+
 typedef struct {
   planner_t *planner;
   valid_copies_t valid;
@@ -16,6 +22,8 @@ typedef struct {
   indices_t sequence;    /* the operations so far, in an order in which each finds the right data */
   uint32_t *write_backs; /* for each lowered operation, a list of the transfers that take its results home */
   list_cells_t cells;
+  ARRAY(dormant_t) dormant; /* the dormant transfers that must follow the current operation */
+  fetches_t overwritten;    /* where the old value of the latest write's area lies */
 } movement_t;
 
 /* Adding copies ---------------------------------------------------------------------------------------------------- */
@@ -90,6 +98,67 @@ static void emit_fetch(movement_t *movement, uint32_t target, fetch_t fetch) {
   valid_copies_add(&movement->valid, target, fetch.area);
 }
 
+/* Dormant transfers ------------------------------------------------------------------------------------------------ */
+
+/* Suppose that A writes x on device 0, and B overwrites x on device 1. No transfer reads A's result, so if B were
+ * skipped, that result would never reach home. So a dormant transfer from device 0 to device 1 follows B. It does
+ * nothing if B succeeds. Otherwise it puts A's result where B's would have been, and the write-back takes it from
+ * there. */
+
+static bool any_home_lacks(movement_t *movement, uint32_t buffer, rect_t area) {
+  FOR_RANGE (home, planner_homes(movement->planner, buffer)) {
+    rect_t stored = rect_common(planner_replica(movement->planner, home)->area, area);
+    if (rect_empty(stored)) continue;
+    valid_copies_find_missing(&movement->valid, stored, home, &movement->fetches);
+    if (movement->fetches.count) return true;
+  }
+  return false;
+}
+
+/* Notes that the operation writes a view, and which dormant transfers that needs. An update needs none, since its
+ * replica has the old value already. */
+static void note_write(movement_t *movement, uint32_t index, const view_use_t *use) {
+  planner_t *planner = movement->planner;
+  if (!(use->mode & MODE_READ) && planner_homes(planner, use->buffer).count) {
+    valid_copies_find_sources(&movement->valid, use->buffer, use->area, use->replica, &movement->overwritten);
+    FOR_EACH (old, movement->overwritten)
+      if (old->source != use->replica && any_home_lacks(movement, use->buffer, old->area))
+        ARRAY_PUSH(&planner->scratch, movement->dormant, (dormant_t){old->area, old->source, use->replica});
+  }
+  valid_copies_replace(&movement->valid, use->replica, use->area, index);
+}
+
+/* What follows the writer follows its dormant transfer too. So the transfer stays on the host if the writer and its
+ * result are there, and a run without skips makes no further trip between the host and a device. */
+static void emit_dormant(movement_t *movement, uint32_t writer, dormant_t dormant) {
+  planner_t *planner = movement->planner;
+  const view_use_t ends[] = {use_of(planner, dormant.source, dormant.area, MODE_READ),
+                             use_of(planner, dormant.target, dormant.area, MODE_WRITE)};
+  memory_id_t from = memory_of(planner, &ends[0]), to = memory_of(planner, &ends[1]);
+  memory_id_t writer_memory = planner_op(planner, writer)->memory;
+  bool stays_on_host = writer_memory != MEMORY_NONE && !memory_is_device(writer_memory) && !memory_is_device(to);
+  operation_t op = {.kind = OP_JOIN, .node = NONE, .whole = NONE, .dormant = true};
+  op.memory = stays_on_host ? to : copy_performer(planner->machine, from, to);
+  emit(movement, op, ends, 2);
+  planner_add_part_edge(planner, writer, planner->program->ops.count - 1);
+}
+
+static void emit_dormant_transfers(movement_t *movement, uint32_t writer) {
+  planner_t *planner = movement->planner;
+  FOR_EACH (dormant, movement->dormant) {
+    const replica_t source = *planner_replica(planner, dormant->source);
+    if (!machine_connects(planner->machine, source.memory, planner_replica(planner, dormant->target)->memory)) {
+      uint32_t staging = planner_add_replica(planner, source.buffer, dormant->area, MEMORY_PINNED);
+      emit_dormant(movement, writer, (dormant_t){dormant->area, dormant->source, staging});
+      dormant->source = staging;
+    }
+    emit_dormant(movement, writer, *dormant);
+  }
+  movement->dormant.count = 0;
+}
+
+/* Visiting an operation -------------------------------------------------------------------------------------------- */
+
 static bool is_tracked(const movement_t *movement, const view_use_t *use, int mode) {
   return use->replica != NONE && (use->mode & mode) && movement->needs_transfers[use->buffer];
 }
@@ -106,7 +175,7 @@ static void visit_op(movement_t *movement, uint32_t index) {
   }
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
-    if (is_tracked(movement, use, MODE_WRITE)) valid_copies_replace(&movement->valid, use->replica, use->area, index);
+    if (is_tracked(movement, use, MODE_WRITE)) note_write(movement, index, use);
   }
 }
 
@@ -129,7 +198,7 @@ static void emit_parts(movement_t *movement, uint32_t index, view_use_t to) {
       emit_copy(movement, part, use_of(planner, fetch->source, fetch->area, MODE_READ),
                 use_of(planner, to.replica, rect_translate(fetch->area, source.area, target), MODE_WRITE));
   }
-  valid_copies_replace(&movement->valid, to.replica, to.area, index);
+  note_write(movement, index, &to);
 }
 
 /* If there is only one part, the node's own operation does its work, and the part is removed. It was added last. */
@@ -274,6 +343,7 @@ void pass_move(planner_t *planner) {
     if (needs_split(planner_op(planner, *op))) split(&movement, *op);
     else visit_op(&movement, *op);
     ARRAY_PUSH(&planner->scratch, movement.sequence, *op);
+    emit_dormant_transfers(&movement, *op);
   }
   uint32_t first_write_back = movement.sequence.count;
   for (uint32_t home = 0; home < home_count; home++)

@@ -8,8 +8,10 @@
 typedef uint32_t map_chooser_t(const planner_t *, const view_use_t *, const void *context);
 
 /* An operation is skipped if a writer of what it reads does not succeed. The exception is a transfer from a home, since
- * a home always has some earlier value. That keeps the halos of a store equal to the rows that they mirror. */
+ * a home always has some earlier value. That keeps the halos of a store equal to the rows that they mirror. A dormant
+ * transfer is skipped only with the overwriter that it follows, for which the move pass adds an edge. */
 static bool is_skipped_with_writers(const planner_t *planner, const operation_t *op) {
+  if (op->dormant) return false;
   return !op_is_transfer(op) || !use_replica(planner->program, op_use(planner->program, op, 0))->is_home;
 }
 
