@@ -201,7 +201,7 @@ typedef struct kedge_buffer_desc {
 } kedge_buffer_desc;
 
 /* A store is a home that kedge allocates on the devices, and that any number of plans can share. Each device holds a
- * shard: an even share of the rows, or of the elements if there is one row. Use copy nodes to load and save a store. */
+ * shard: an even share of the rows, or of the elements if there is one row. */
 typedef struct kedge_store_desc {
   uint32_t struct_size;
   const char *name;
@@ -221,6 +221,11 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
  * row. A replicated store gives all of them. Both are 0 if the device has no shard. Either pointer may be NULL.
  * Anywhere. */
 void kedge_store_shard(const kedge_store *store, kedge_place device, size_t *first, size_t *count);
+
+/* These two copy all of a store from or to pageable, pinned or device memory, whose rows have no gaps. Each is a run of
+ * one copy node: it follows the earlier runs that it conflicts with, and has ended when the call returns. Blocking. */
+kedge_status kedge_store_write(kedge_store *store, const void *from, kedge_error *error);
+kedge_status kedge_store_read(kedge_store *store, void *to, kedge_error *error);
 
 /* Releases the handle, or does nothing for NULL. The memory is freed once no graph or plan uses the store. Anywhere. */
 void kedge_store_destroy(kedge_store *store);
@@ -439,7 +444,7 @@ typedef struct kedge_callback_desc {
 } kedge_callback_desc;
 
 /* Opens what a library needs on each stream, such as a cuBLAS handle. No two nodes use one state at once. `open`
- * returns 0 on success, and `close` is called when the plan is freed. */
+ * returns 0 on success, and `close` is called when the plan is freed, unless the node has `shares_state`. */
 typedef struct kedge_stream_state {
   int (*open)(void *stream, void *user, void **state);
   void (*close)(void *state);
@@ -460,6 +465,9 @@ typedef struct kedge_enqueue_desc {
    * captures it again only when the arguments change. */
   bool replayable;
   double cost_us;
+  /* When the plan is freed, its states stay open for later plans whose `state` has the same `open` and `user`. They are
+   * closed by kedge_runtime_close, or if a plan still has them then, when that plan is freed. */
+  bool shares_state;
 } kedge_enqueue_desc;
 
 /* Each of the next five functions returns its new node, or no node if the graph has failed. Graph's thread. */

@@ -89,7 +89,7 @@ typedef struct {
 } location_t;
 
 typedef struct {
-  void (*stop)(backend_t *);  /* Ends the backend's threads. No work is left, and none will come. */
+  void (*stop)(backend_t *);  /* Ends its threads, and closes shared states. No work is left, and none will come. */
   void (*close)(backend_t *); /* Comes after `stop`, once everything has been given back. */
   kedge_status (*describe)(backend_t *, int device, kedge_device_info *, kedge_error *);
 

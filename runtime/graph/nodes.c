@@ -229,6 +229,7 @@ static void add_enqueue(kedge_graph *graph, const void *given) {
   node->user = desc.user;
   node->replayable = desc.replayable;
   node->state = intern_state(graph, desc.state);
+  node->shares_state = desc.shares_state && desc.state;
   graph_add_arguments(graph, desc.args);
 }
 

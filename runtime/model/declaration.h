@@ -92,7 +92,8 @@ typedef struct {
         };
         struct { /* an enqueue node */
           kedge_function cpu_call;
-          uint32_t state; /* an index into `states`, or NONE */
+          uint32_t state;    /* an index into `states`, or NONE */
+          bool shares_state; /* The state outlives the plan, and serves later ones. */
         };
       };
     };

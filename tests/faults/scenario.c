@@ -60,6 +60,11 @@ static kedge_status create_store(scenario_t *scenario) {
   return kedge_store_create(scenario->runtime, &desc, &scenario->store, &last_error);
 }
 
+/* Reading a store differs only in the direction of the copy, and each stage makes the sweep longer. */
+static kedge_status write_store(scenario_t *scenario) {
+  return kedge_store_write(scenario->store, scenario->pageable, &last_error);
+}
+
 /* The result is NULL if memory ran out. The calls that then add to it must do nothing. */
 static kedge_graph *new_graph(scenario_t *scenario) {
   kedge_graph_destroy(scenario->graph);
@@ -106,6 +111,8 @@ static kedge_status build_mixed(scenario_t *scenario) {
   KEDGE_ADD_CALLBACK(graph, .call = double_all, .args = KEDGE_ARGS(kedge_update(x)));
   KEDGE_ADD_ENQUEUE(graph, .state = &STATE, .call = do_nothing, .cpu_call = do_nothing, .replayable = true,
                     .args = KEDGE_ARGS(kedge_read(x)), .place = KEDGE_DEVICE(0));
+  KEDGE_ADD_ENQUEUE(graph, .state = &STATE, .call = do_nothing, .cpu_call = do_nothing, .shares_state = true,
+                    .args = KEDGE_ARGS(kedge_read(x)), .place = KEDGE_DEVICE(0));
   KEDGE_ADD_COPY(graph, .from = x, .to = pinned);
   KEDGE_ADD_COPY(graph, .from = x, .to = scenario->external);
   add_addition(graph, pageable, KEDGE_PARAM(params_t, value), 1);
@@ -124,10 +131,10 @@ static kedge_status plan_mixed(scenario_t *scenario) {
 
 kedge_status scenario_prepare(scenario_t *scenario) { return kedge_plan_prepare(scenario->mixed, &last_error); }
 
-const scenario_stage_t SCENARIO_SETUP[] = {{"open", open_runtime},       {"allocate", allocate_pinned},
-                                           {"store", create_store},      {"build loader", build_loader},
-                                           {"plan loader", plan_loader}, {"build mixed", build_mixed},
-                                           {"plan mixed", plan_mixed},   {NULL, NULL}};
+const scenario_stage_t SCENARIO_SETUP[] = {
+    {"open", open_runtime},       {"allocate", allocate_pinned},  {"store", create_store},
+    {"write store", write_store}, {"build loader", build_loader}, {"plan loader", plan_loader},
+    {"build mixed", build_mixed}, {"plan mixed", plan_mixed},     {NULL, NULL}};
 
 /* Waits for the run, if it was accepted, and keeps the first error. */
 static kedge_status finish(kedge_run *run, kedge_status so_far) {

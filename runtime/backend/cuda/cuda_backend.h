@@ -45,6 +45,7 @@ typedef struct cuda_stream {
   cuda_event_t *tail; /* recorded when another stream must follow this one */
   memory_id_t device;
   bool high_priority;
+  struct shared_state *shared_states; /* a list, which belongs to whoever has the stream; see shared_states.c */
   struct cuda_stream *next;
 } cuda_stream_t;
 
@@ -69,9 +70,10 @@ typedef struct {
   cuda_event_t *never_recorded; /* see cuda_flush_output */
 
   /* Under the backend's `lock`. */
-  cuda_event_t *reference;         /* what timed events are measured from */
-  cuda_event_t *spare_events[2];   /* untimed, and timed */
-  cuda_stream_t *spare_streams[2]; /* of normal, and of high priority */
+  cuda_event_t *reference;            /* what timed events are measured from */
+  cuda_event_t *spare_events[2];      /* untimed, and timed */
+  cuda_stream_t *spare_streams[2];    /* of normal, and of high priority */
+  cuda_stream_t *streams_with_states; /* the spare streams that have shared states */
 
   CUfunction builtins[BUILTIN_COUNT]; /* Each is set once, under `builtins_lock`, before a slot that uses it exists. */
 } cuda_device_t;
@@ -86,6 +88,7 @@ typedef struct {
 
   mutex_t lock; /* No driver call is made under this one. */
   tree_t kernels;
+  bool stopped; /* The runtime is closed, so shared states are no longer kept. */
 
   mutex_t libraries_lock;
   tree_t libraries;

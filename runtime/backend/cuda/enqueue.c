@@ -1,30 +1,35 @@
 /* Calls an enqueue node's function, on a stream or under capture. The caller holds the slot's `library_lanes`. */
 #include "backend/cuda/slot.h"
 
-/* Gives the node's stream state, and opens that if need be. Returns false after failing the node. */
-static bool open_state(issuer_t *issuer, const launch_t *launch, void **value) {
-  const program_t *program = issuer->program;
+static kedge_status find_open_state(issuer_t *issuer, const launch_t *launch, void **value, kedge_error *error) {
+  const node_decl_t *node = op_node(issuer->program, launch_op(issuer->program, launch));
+  const kedge_stream_state *declared = &issuer->program->declared->states.items[node->state];
   const cuda_lane_t *lane = &issuer->slot->lanes[launch->lane];
-  uint32_t index = op_node(program, launch_op(program, launch))->state;
-  *value = NULL;
-  if (index == NONE) return true;
-
-  stream_state_t *state = &lane->states[index];
+  stream_state_t *state = node->shares_state ? shared_states_get(lane->stream, declared) : &lane->states[node->state];
+  if (!state) return error_no_memory(error);
   if (!state->open) {
-    const kedge_stream_state *declared = &program->declared->states.items[index];
     int code = declared->open(lane->stream->handle, declared->user, &state->value);
     cuda_restore_context(&issuer->scope);
     if (code) {
-      kedge_error error;
-      error_set(&error, KEDGE_ERROR_CALLBACK, "opening its stream state failed with code %d", code);
-      error.code = code;
-      issuer->request->fail(issuer->request->run, launch_member(program, launch, 0), &error);
-      return false;
+      error_set(error, KEDGE_ERROR_CALLBACK, "opening its stream state failed with code %d", code);
+      error->code = code;
+      return KEDGE_ERROR_CALLBACK;
     }
     state->open = true;
   }
   *value = state->value;
-  return true;
+  return KEDGE_OK;
+}
+
+/* Gives the node's stream state, and opens that if need be. Returns false after failing the node. */
+static bool open_state(issuer_t *issuer, const launch_t *launch, void **value) {
+  const program_t *program = issuer->program;
+  kedge_error error;
+  *value = NULL;
+  if (op_node(program, launch_op(program, launch))->state == NONE) return true;
+  if (!find_open_state(issuer, launch, value, &error)) return true;
+  issuer->request->fail(issuer->request->run, launch_member(program, launch, 0), &error);
+  return false;
 }
 
 void enqueue_on_stream(issuer_t *issuer, const launch_t *launch) {

@@ -106,7 +106,7 @@ static void for_each_lock(cuda_backend_t *cuda, void (*visit)(mutex_t *)) {
 }
 
 /* This backend has no threads to stop. */
-static void cuda_stop(backend_t *base) { (void)base; }
+static void cuda_stop(backend_t *base) { shared_states_close_all(cuda_of(base)); }
 
 static void cuda_close(backend_t *base) {
   cuda_backend_t *cuda = cuda_of(base);

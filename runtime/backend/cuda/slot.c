@@ -49,6 +49,19 @@ static bool needs_staging(const program_t *program) {
   return false;
 }
 
+/* Gives each lane that has a node with a shared state a stream on which that state is open, if one is spare. */
+static void take_streams_with_states(cuda_scope_t *scope, cuda_slot_t *slot) {
+  const program_t *program = slot->program;
+  if (!program->declared->states.count) return;
+  FOR_EACH (launch, program->launches) {
+    const operation_t *op = launch_op(program, launch);
+    cuda_lane_t *lane = &slot->lanes[launch->lane];
+    if (op->kind != OP_ENQUEUE || !op_node(program, op)->shares_state || lane->stream) continue;
+    lane->stream = shared_states_take_stream(scope, &program->lanes.items[launch->lane],
+                                             &program->declared->states.items[op_node(program, op)->state]);
+  }
+}
+
 static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot, const slot_memory_t *memory) {
   const program_t *program = slot->program;
   slot->lanes = cuda_calloc(scope, program->lanes.count, sizeof(cuda_lane_t));
@@ -56,9 +69,11 @@ static void fill_slot(cuda_scope_t *scope, cuda_slot_t *slot, const slot_memory_
   slot->segments = cuda_calloc(scope, program->segments.count, sizeof(cuda_segment_t));
   if (!slot->segments) return;
   for (uint32_t i = 0; i < program->segments.count; i++) mutex_init(&slot->segments[i].lock);
+  take_streams_with_states(scope, slot);
   for (uint32_t i = 0; i < program->lanes.count && !scope->result; i++) {
     const lane_t *planned = &program->lanes.items[i];
-    slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->high_priority);
+    if (!slot->lanes[i].stream)
+      slot->lanes[i].stream = cuda_take_stream(scope, planned->device, planned->high_priority);
     if (planned->kind == LANE_LIBRARY)
       slot->lanes[i].states = cuda_calloc(scope, program->declared->states.count, sizeof(stream_state_t));
   }
@@ -89,14 +104,10 @@ kedge_status cuda_create_slot(backend_t *base, const program_t *program, const s
 }
 
 static void release_lane(cuda_scope_t *scope, const program_t *program, cuda_lane_t *lane) {
-  for (uint32_t i = 0; lane->states && i < program->declared->states.count; i++) {
-    if (!lane->states[i].open || !program->declared->states.items[i].close) continue;
-    cuda_use(scope, lane->stream->device);
-    program->declared->states.items[i].close(lane->states[i].value);
-    cuda_restore_context(scope);
-  }
+  for (uint32_t i = 0; lane->states && i < program->declared->states.count; i++)
+    stream_state_close(scope, lane->stream, &program->declared->states.items[i], &lane->states[i]);
   free(lane->states);
-  cuda_give_stream(scope->cuda, lane->stream);
+  shared_states_give_stream(scope, lane->stream);
 }
 
 void cuda_destroy_slot(backend_slot_t *released) {

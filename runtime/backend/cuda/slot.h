@@ -15,7 +15,7 @@ typedef struct {
   /* It has a sink that no fence follows yet. The launching thread sets this, and the executor's counting of steps
    * orders that before cuda_fence clears it. */
   atomic_bool unfenced;
-  stream_state_t *states; /* for a library lane: one for each stream state that the graph declares */
+  stream_state_t *states; /* for a library lane: one for each state that the graph declares, unless it is shared */
 } cuda_lane_t;
 
 /* A node of a CUDA Graph whose arguments can change, with the inputs that the graph now has for it. */
@@ -112,6 +112,15 @@ bool graph_build(issuer_t *); /* Sets the segment's `graph`, `exec` and `patchab
 /* enqueue.c: calls of an enqueue node's function. */
 void enqueue_on_stream(issuer_t *, const launch_t *);
 CUgraph enqueue_capture(issuer_t *, const launch_t *); /* NULL if the node failed, or did what a capture forbids */
+
+/* shared_states.c */
+/* Prefers a spare stream that has the wanted state. Returns NULL if the scope fails. */
+cuda_stream_t *shared_states_take_stream(cuda_scope_t *, const lane_t *, const kedge_stream_state *wanted);
+void shared_states_give_stream(cuda_scope_t *, cuda_stream_t *); /* for any lane's stream, or NULL */
+/* Returns the stream's state, which may not be open yet, or NULL if memory ran out. */
+stream_state_t *shared_states_get(cuda_stream_t *, const kedge_stream_state *wanted);
+void shared_states_close_all(cuda_backend_t *); /* those of the spare streams now, and the others as they come back */
+void stream_state_close(cuda_scope_t *, const cuda_stream_t *, const kedge_stream_state *, const stream_state_t *);
 
 /* captures.c: whether two captures differ in nothing that a patch would leave as it was. */
 bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);

@@ -197,6 +197,7 @@ typedef struct {
 static struct {
   library_handle_t handles[MOST_STATES];
   int opens, open_result;
+  bool shared; /* the nodes have `shares_state` */
 } library;
 
 static int open_handle(void *stream, void *workspaces, void **state) {
@@ -234,7 +235,7 @@ static void add_library_calls(const kedge_stream_state *state, kedge_view rows, 
         graph, .name = "library", .state = state, .call = fill_through_workspace, .cpu_call = fill_with_no_state,
         .args = KEDGE_ARGS(kedge_write(kedge_rows(rows, i, 1)), KEDGE_VALUE(100 * (int)(rows.first_row + i)),
                            KEDGE_PARAM(step_params_t, digit)),
-        .place = KEDGE_DEVICE(0), .replayable = replayable);
+        .place = KEDGE_DEVICE(0), .replayable = replayable, .shares_state = library.shared);
 }
 
 static kedge_stream_state new_library(void) {
@@ -242,11 +243,34 @@ static kedge_stream_state new_library(void) {
   return (kedge_stream_state){open_handle, close_handle, allocate(KEDGE_DEVICE(0), MOST_STATES * COUNT * sizeof(int))};
 }
 
-Test(enqueue, state_is_never_shared_at_once_and_is_closed_once) {
+static void expect_each_closed(int times) {
+  FOR_RANGE (i, library.opens) expect_eq(library.handles[i].closes, times);
+}
+
+/* Makes a plan, runs it until it replays, and frees it. */
+static void run_one_off(const kedge_stream_state *state, int rows) {
+  new_graph();
+  kedge_view x = INTS("x", .rows = rows);
+  add_library_calls(state, x, true);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (digit, RUNS) {
+    kedge_run *run = submit_digit(plan, digit);
+    finish(run);
+    forget(run);
+    kedge_run_release(run);
+    FOR_RANGE (row, rows) expect_all(kedge_rows(x, row, 1), 100 * row + digit);
+  }
+  forget(plan);
+  kedge_plan_destroy(plan);
+}
+
+static void check_plans_that_run_at_once(bool shared) {
   enum { NODES = 12, PLANS = 2, IN_FLIGHT = 2, ROUNDS = 4 };
   const kedge_stream_state state = new_library();
+  library.shared = shared;
   begin_case("while the runtime is open");
   USE_RUNTIME(.workers = WORKERS);
+  run_one_off(&state, NODES); /* If its states are shared, it leaves them for the plans below. */
   kedge_plan *plans[PLANS];
   kedge_view external[PLANS], results[PLANS * IN_FLIGHT];
   FOR_EACH (result, results) *result = SPARE(.rows = NODES);
@@ -273,20 +297,83 @@ Test(enqueue, state_is_never_shared_at_once_and_is_closed_once) {
 
   begin_case("after it has closed");
   expect(on_cuda() ? library.opens > 0 && library.opens <= PLANS * IN_FLIGHT * NODES * 2 : library.opens == 0);
-  FOR_RANGE (i, library.opens) expect_eq(library.handles[i].closes, 1);
+  expect_each_closed(1);
 }
+
+Test(enqueue, state_is_never_shared_at_once_and_is_closed_once) { check_plans_that_run_at_once(false); }
+Test(enqueue, shared_state_never_serves_two_streams_at_once) { check_plans_that_run_at_once(true); }
 
 Test(enqueue, state_that_fails_to_open_is_reported_and_tried_again) {
   if (!on_cuda()) cr_skip("only CUDA has stream state");
+  FOR_RANGE (shared, 2) {
+    begin_case("%s", shared ? "shared" : "not shared");
+    const kedge_stream_state state = new_library();
+    library.shared = shared;
+    kedge_view x = INTS("x");
+    add_library_calls(&state, x, false);
+    kedge_plan *plan = PLAN();
+    library.open_result = 17;
+    expect_end(submit_digit(plan, 1), KEDGE_ERROR_CALLBACK);
+    expect_named("library");
+    expect_eq(last_error.code, 17);
+    library.open_result = 0;
+    finish(submit_digit(plan, 2));
+    expect_all(x, 2);
+  }
+}
+
+Test(enqueue, one_off_plans_open_a_shared_state_once) {
+  if (!on_cuda()) cr_skip("only CUDA has stream state");
   const kedge_stream_state state = new_library();
-  kedge_view x = INTS("x");
-  add_library_calls(&state, x, false);
+  library.shared = true;
+  begin_case("while the runtime is open");
+  USE_RUNTIME(.workers = WORKERS);
+  run_one_off(&state, 4);
+  int first_opens = library.opens;
+  expect(first_opens > 0);
+  FOR_RANGE (i, 5) {
+    new_graph();
+    STEP("kept", .updates = INTS("y", KEDGE_PINNED));
+    run_once(PLAN()); /* A plan that stays alive must not take the streams that have states. */
+    run_one_off(&state, 4);
+  }
+  expect_eq(library.opens, first_opens);
+  expect_each_closed(0);
+  begin_case("after it has closed");
+  expect_each_closed(1);
+}
+
+Test(enqueue, state_is_shared_only_if_both_ask_and_have_the_same_user) {
+  if (!on_cuda()) cr_skip("only CUDA has stream state");
+  const kedge_stream_state other = new_library(), state = new_library();
+  library.shared = true;
+  run_one_off(&state, 1);
+  run_one_off(&other, 1);
+  expect_eq(library.opens, 2);
+  library.shared = false;
+  run_one_off(&state, 1);
+  expect_eq(library.opens, 3);
+  FOR_RANGE (i, 3) expect_eq(library.handles[i].closes, i == 2);
+  library.shared = true;
+  run_one_off(&state, 1);
+  run_one_off(&other, 1);
+  expect_eq(library.opens, 3);
+}
+
+/* A captured graph points into the state, so the state must last as long as the plan. */
+Test(enqueue, shared_state_of_a_plan_that_outlives_the_runtime_is_closed_with_the_plan) {
+  if (!on_cuda()) cr_skip("only CUDA has stream state");
+  const kedge_stream_state state = new_library();
+  library.shared = true;
+  begin_case("while the plan lives");
+  USE_RUNTIME(.workers = WORKERS);
+  add_library_calls(&state, INTS("x"), true);
   kedge_plan *plan = PLAN();
-  library.open_result = 17;
-  expect_end(submit_digit(plan, 1), KEDGE_ERROR_CALLBACK);
-  expect_named("library");
-  expect_eq(last_error.code, 17);
-  library.open_result = 0;
-  finish(submit_digit(plan, 2));
-  expect_all(x, 2);
+  FOR_RANGE (digit, RUNS) finish(submit_digit(plan, digit));
+  run_one_off(&state, 1);
+  forget(runtime);
+  must(kedge_runtime_close(runtime));
+  expect(library.opens == 2 && library.handles[0].closes == 0 && library.handles[1].closes == 1);
+  begin_case("after it is freed");
+  expect_each_closed(1);
 }

@@ -42,8 +42,9 @@ Test(layout, of_the_public_structs) {
       AT(user, 40), AT(args, 48), AT(after, 64), AT(on_loop, 80), AT(rendezvous, 81), AT(cost_us, 88), AT(tickets, 96));
   PIN(kedge_buffer_info, 128, AT(struct_size, 0), AT(type, 4), AT(element_size, 8), AT(label, 16));
   PIN(kedge_stream_state, 24, AT(open, 0), AT(close, 8), AT(user, 16));
-  PIN(kedge_enqueue_desc, 96, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
-      AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88));
+  PIN(kedge_enqueue_desc, 104, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
+      AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88),
+      AT(shares_state, 96));
   PIN(kedge_plan_desc, 24, AT(struct_size, 0), AT(max_in_flight, 4), AT(memory_limit, 8), AT(no_replay, 16));
   PIN(kedge_binding, 56, AT(buffer, 0), AT(home, 40), AT(bytes, 48));
   PIN(kedge_stream, 16, AT(handle, 0), AT(device, 8));

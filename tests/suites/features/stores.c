@@ -225,3 +225,105 @@ Test(stores, store_that_makes_no_sense_is_refused_by_name) {
   USE_RUNTIME(.device_count = 1);
   expect_refusal(KEDGE_ERROR_INVALID, NULL, "field");
 }
+
+/* Writing and reading a whole store ----------------------------------------------------------------------------------
+ */
+
+Test(stores, are_written_and_read_through_any_memory) {
+  FOR_EACH (layout, LAYOUTS)
+    FOR_RANGE (home, HOMES) {
+      begin_case("%s, home %d", layout->name, home);
+      kedge_store *store = make_store(&layout->desc);
+      kedge_view all = kedge_add_store(graph, store), seen[DEVICES];
+      kedge_view from = SPARE(.at = home_place(home), .rows = all.rows);
+      kedge_view to = SPARE(.at = home_place(home), .rows = all.rows);
+      set_ints(from, ramp(1, ROWS * COUNT));
+      must(kedge_store_write(store, address_of(from), &last_error));
+      must(kedge_store_read(store, address_of(to), &last_error));
+      expect_ints(to, ramp(1, ROWS * COUNT));
+
+      /* Each device reads its own halo or replica, which must be current too. */
+      FOR_RANGE (i, DEVICES) {
+        seen[i] = INTS("seen", KEDGE_DEVICE(i), .rows = all.rows);
+        KEDGE_ADD_COPY(graph, .from = all, .to = seen[i]);
+      }
+      run_once(PLAN());
+      FOR_EACH (copy, seen) expect_ints(*copy, ramp(1, ROWS * COUNT));
+    }
+}
+
+typedef struct {
+  kedge_store *store;
+  int values[COUNT];
+  bool writes;
+  kedge_status status;
+  kedge_error error;
+} whole_copy_t;
+
+static kedge_status copy_whole(void *context) {
+  whole_copy_t *copy = context;
+  copy->status = copy->writes ? kedge_store_write(copy->store, copy->values, &copy->error)
+                              : kedge_store_read(copy->store, copy->values, &copy->error);
+  return copy->status;
+}
+
+Test(stores, writing_and_reading_follow_the_runs_in_flight) {
+  FOR_RANGE (writes, 2) {
+    begin_case("%s", writes ? "write" : "read");
+    whole_copy_t copy = {STORE(.count = COUNT, .halo = 1), .writes = writes};
+    gate_t *held = gate_closed();
+    STEP("held", KEDGE_HOST, .updates = kedge_add_store(graph, copy.store), .digit = 4, .gate = held);
+    kedge_run *earlier = submit(PLAN());
+    await_arrival(held);
+    thread_call_t call;
+    start_thread_call(&call, copy_whole, &copy);
+    expect_unfinished(earlier);
+    expect_eq(__atomic_load_n(&call.finished, __ATOMIC_SEQ_CST), 0);
+    gate_open(held);
+    expect_status(join_thread_call(&call), KEDGE_OK);
+    expect_eq(copy.values[COUNT - 1], writes ? 0 : 4);
+    expect_all(saved(copy.store), writes ? 0 : 4);
+  }
+}
+
+static int copy_whole_in_callback(kedge_task *task) {
+  copy_whole(task->user);
+  return 0;
+}
+
+Test(stores, callback_cannot_write_or_read_one) {
+  FOR_RANGE (variant, 4) {
+    begin_case("variant %d", variant);
+    whole_copy_t copy = {STORE(.count = COUNT), .values = {5}, .writes = variant % 2};
+    KEDGE_ADD_CALLBACK(graph, .call = copy_whole_in_callback, .user = &copy, .on_loop = variant / 2);
+    run_once(PLAN());
+    last_error = copy.error;
+    expect_status(copy.status, KEDGE_ERROR_DEADLOCK);
+    expect_named("field");
+    expect_eq(copy.values[0], 5);
+    expect_all(saved(copy.store), 0);
+  }
+}
+
+Test(stores, bad_write_or_read_is_refused_by_name) {
+  int values[COUNT] = {0};
+  kedge_store *store = STORE(.count = COUNT);
+  expect_status(kedge_store_write(NULL, values, &last_error), KEDGE_ERROR_INVALID);
+  expect_mention("kedge_store_write: the store is NULL");
+  expect_status(kedge_store_read(store, NULL, &last_error), KEDGE_ERROR_INVALID);
+  expect_mention("kedge_store_read of store \"field\": `to` is NULL");
+  expect_status(kedge_store_write(store, NULL, NULL), KEDGE_ERROR_INVALID);
+  expect_status(kedge_store_read(store, allocate(KEDGE_PINNED, ROW_BYTES - 1), &last_error), KEDGE_ERROR_INVALID);
+  expect_mention("past the end of its allocation");
+  expect_eq(last_error.node.graph, 0);
+
+  must(kedge_store_write(STORE(.count = 0), NULL, &last_error));
+  must(kedge_store_write(store, (char *)allocate(KEDGE_HOST, ROW_BYTES + 1) + 1, &last_error));
+
+  USE_RUNTIME(.device_count = 1);
+  store = STORE(.count = COUNT);
+  forget(runtime);
+  must(kedge_runtime_close(runtime));
+  expect_status(kedge_store_read(store, values, &last_error), KEDGE_ERROR_CANCELLED);
+  expect_mention("closed");
+}
