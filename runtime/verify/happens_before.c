@@ -1,239 +1,210 @@
 #include "verify/happens_before.h"
 
+/* The state of a backend as it issues one run's segments in turn. */
+typedef struct {
+  happens_before_t *order;
+  arena_t *arena;
+  const program_t *program;
+  uint32_t run, segment;
+  bool replayed;
+  uint32_t *recorders;       /* for each event, how many launches record it */
+  uint32_t *latest_record;   /* for each event, the launch that recorded it last */
+  uint32_t *lane_tail;       /* for each lane, its last launch */
+  uint32_t *behind_last_run; /* for each lane, the last segment whose waits for the run before it has made */
+  pair_map_t issue_order;    /* two segments' points, if a step links the first directly to the second */
+  pair_map_t lane_waits;     /* for two lanes, the last launch of the second that the first has waited for */
+} issue_t;
+
 /* Points ----------------------------------------------------------------------------------------------------------- */
 
-static uint32_t op_point(const happens_before_t *order, uint32_t run, uint32_t op) {
-  return run * order->points_per_run + op;
+static uint32_t points_per_run(const program_t *program) {
+  return program->launches.count + program->steps.count + program->segments.count + 1;
 }
-static uint32_t launch_start(const happens_before_t *order, uint32_t run, uint32_t index) {
-  return op_point(order, run, order->program->ops.count) + 2 * index;
+static uint32_t launch_point(const program_t *program, uint32_t run, uint32_t index) {
+  return run * points_per_run(program) + index;
 }
-static uint32_t launch_end(const happens_before_t *order, uint32_t run, uint32_t index) {
-  return launch_start(order, run, index) + 1;
+static uint32_t step_point(const program_t *program, uint32_t run, uint32_t index) {
+  return launch_point(program, run, program->launches.count) + index;
 }
-static uint32_t step_point(const happens_before_t *order, uint32_t run, uint32_t index) {
-  const step_t *step = &order->program->steps.items[index];
-  return step->kind == STEP_HOST ? op_point(order, run, step->target)
-                                 : launch_start(order, run, order->program->launches.count) + index;
+/* The segment has been issued, and the launches of the run before that it waits for have ended. */
+static uint32_t cross_run_point(const issue_t *issue) {
+  return step_point(issue->program, issue->run, issue->program->steps.count) + issue->segment;
 }
-static uint32_t end_point(const happens_before_t *order, uint32_t run) { return (run + 1) * order->points_per_run - 1; }
+static uint32_t end_point(const program_t *program, uint32_t run) { return (run + 1) * points_per_run(program) - 1; }
 
-/* Building --------------------------------------------------------------------------------------------------------- */
-
-/* Does nothing if `before` is NONE. */
-static void add_edge(happens_before_t *order, uint32_t before, uint32_t after) {
-  if (before != NONE)
-    order->predecessors[after] = list_push(order->arena, &order->cells, before, order->predecessors[after]);
+static void set_op_point(const issue_t *issue, uint32_t op, uint32_t point) {
+  uint32_t *op_point = &issue->order->op_points[issue->run * issue->program->ops.count + op];
+  if (*op_point != NONE) VERIFY_FAIL(issue->arena, "%s is performed twice", op_label(issue->program, op).text);
+  *op_point = point;
 }
 
-static const launch_t *launch_at(const happens_before_t *order, uint32_t index) {
-  return &order->program->launches.items[index];
+static void add_edge(const issue_t *issue, uint32_t before, uint32_t after) {
+  dag_add_edge(&issue->order->dag, before, after);
 }
 
-static bool links_contain(const happens_before_t *order, range_t links, uint32_t to) {
-  FOR_RANGE (i, links)
-    if (order->program->links.items[i] == to) return true;
-  return false;
+static const launch_t *launch_at(const issue_t *issue, uint32_t index) {
+  return &issue->program->launches.items[index];
 }
 
 /* Returns the point that a wait for a launch's mark follows, or NONE. A wait refers to whoever recorded the event last,
  * so a mark counts only if no other launch records its event. The caller checks that the launch is issued before the
  * wait. */
-static uint32_t marked_end(const happens_before_t *order, uint32_t run, uint32_t index, const uint32_t *recorders) {
-  const launch_t *recorder = launch_at(order, index);
-  return recorder->marked && recorder->event != NONE && recorders[recorder->event] == 1 ? launch_end(order, run, index)
-                                                                                        : NONE;
+static uint32_t mark_point(const issue_t *issue, uint32_t run, uint32_t index) {
+  const launch_t *recorder = launch_at(issue, index);
+  bool is_mark = recorder->marked && recorder->event != NONE && issue->recorders[recorder->event] == 1;
+  return is_mark ? launch_point(issue->program, run, index) : NONE;
 }
 
-static void add_steps(happens_before_t *order, uint32_t run, const uint32_t *recorders) {
-  const program_t *program = order->program;
-  uint32_t *counted = ARENA_NEW(order->arena, uint32_t, program->steps.count);
+/* Steps ------------------------------------------------------------------------------------------------------------ */
+
+/* Links a step of `from_run` to a step of the current run. The segments are the first steps. */
+static void link_steps(issue_t *issue, uint32_t from_run, uint32_t from, uint32_t to) {
+  const program_t *program = issue->program;
+  uint32_t before = step_point(program, from_run, from), after = step_point(program, issue->run, to);
+  add_edge(issue, before, after);
+  if (from < program->segments.count && to < program->segments.count)
+    pair_map_add(&issue->issue_order, issue->arena, before, after);
+}
+
+static void add_steps(issue_t *issue) {
+  const program_t *program = issue->program;
+  uint32_t *counted = ARENA_NEW(issue->arena, uint32_t, program->steps.count);
   for (uint32_t index = 0; index < program->steps.count; index++) {
     const step_t *step = &program->steps.items[index];
+    uint32_t point = step_point(program, issue->run, index);
+    if (step->kind == STEP_HOST) set_op_point(issue, step->target, point);
     FOR_RANGE (i, step->next) {
-      add_edge(order, step_point(order, run, index), step_point(order, run, program->links.items[i]));
+      link_steps(issue, issue->run, index, program->links.items[i]);
       counted[program->links.items[i]]++;
     }
-    if (run > 0)
-      FOR_RANGE (i, step->cross_run)
-        add_edge(order, step_point(order, 0, index), step_point(order, run, program->links.items[i]));
-    if (!step->next.count) add_edge(order, step_point(order, run, index), end_point(order, run));
-    if (step->kind == STEP_MARK && step->needs)
-      add_edge(order, marked_end(order, run, step->target, recorders), step_point(order, run, index));
+    if (issue->run > 0)
+      FOR_RANGE (i, step->cross_run) link_steps(issue, 0, index, program->links.items[i]);
+    if (!step->next.count) add_edge(issue, point, end_point(program, issue->run));
+    if (step->kind == STEP_MARK && step->needs) add_edge(issue, mark_point(issue, issue->run, step->target), point);
   }
   for (uint32_t index = 0; index < program->steps.count; index++)
     if (counted[index] != program->steps.items[index].needs)
-      VERIFY_FAIL(order->arena, "step %u counts %u steps before it, and has %u", index,
+      VERIFY_FAIL(issue->arena, "step %u counts %u steps before it, and has %u", index,
                   program->steps.items[index].needs, counted[index]);
 }
 
-/* The state of a backend as it issues one run's segments in turn. */
-typedef struct {
-  uint32_t run, segment;
-  bool replayed;
-  const uint32_t *recorders; /* for each event, how many launches record it */
-  uint32_t *latest_record;   /* for each event, the launch that recorded it last */
-  uint32_t *lane_tail;       /* for each lane, its last launch */
-  uint32_t *issued_before;   /* for each segment, the last segment that was found to be issued directly after it */
-} issue_t;
+/* Launches --------------------------------------------------------------------------------------------------------- */
 
-/* A wait for a launch of the previous run counts only if a step makes sure that its segment was issued first. */
-static void add_cross_run_waits(happens_before_t *order, const issue_t *issue, uint32_t start) {
-  const program_t *program = order->program;
-  if (!issue->run) return;
-  FOR_RANGE (i, program->segments.items[issue->segment].cross_run) {
-    uint32_t index = program->links.items[i];
-    if (links_contain(order, program->steps.items[launch_at(order, index)->segment].cross_run, issue->segment))
-      add_edge(order, marked_end(order, 0, index, issue->recorders), start);
-  }
+/* A wait for a launch of another segment or run counts only if a step makes sure that its segment was issued first. */
+static void add_wait_for_mark(const issue_t *issue, uint32_t run, uint32_t awaited, uint32_t point) {
+  uint32_t earlier = step_point(issue->program, run, launch_at(issue, awaited)->segment);
+  if (pair_map_find(&issue->issue_order, earlier, step_point(issue->program, issue->run, issue->segment)))
+    add_edge(issue, mark_point(issue, run, awaited), point);
 }
 
-static void add_wait(happens_before_t *order, const issue_t *issue, uint32_t needed, uint32_t start) {
-  const launch_t *recorder = launch_at(order, needed);
+static void add_wait(issue_t *issue, uint32_t index, uint32_t needed) {
+  const launch_t *recorder = launch_at(issue, needed);
+  uint32_t point = launch_point(issue->program, issue->run, index);
   if (recorder->segment != issue->segment) {
-    if (issue->issued_before[recorder->segment] == issue->segment)
-      add_edge(order, marked_end(order, issue->run, needed, issue->recorders), start);
+    add_wait_for_mark(issue, issue->run, needed, point);
   } else if (issue->replayed) {
-    add_edge(order, launch_end(order, issue->run, needed), start);
+    add_edge(issue, launch_point(issue->program, issue->run, needed), point);
   } else if (recorder->event != NONE && issue->latest_record[recorder->event] != NONE) {
-    add_edge(order, launch_end(order, issue->run, issue->latest_record[recorder->event]), start);
+    uint32_t awaited = issue->latest_record[recorder->event];
+    add_edge(issue, launch_point(issue->program, issue->run, awaited), point);
+    pair_entry_t *last =
+        pair_map_add(&issue->lane_waits, issue->arena, launch_at(issue, index)->lane, launch_at(issue, awaited)->lane);
+    last->value = MAX(last->value, awaited);
   }
 }
 
-static void add_launch(happens_before_t *order, const issue_t *issue, uint32_t index) {
-  const program_t *program = order->program;
-  const launch_t *launch = launch_at(order, index);
-  uint32_t start = launch_start(order, issue->run, index), end = launch_end(order, issue->run, index);
-  uint32_t tail = issue->lane_tail[launch->lane];
-  add_edge(order, step_point(order, issue->run, issue->segment), start);
-  if (!issue->replayed && tail != NONE && launch_at(order, tail)->segment == issue->segment)
-    add_edge(order, launch_end(order, issue->run, tail), start);
-  if (issue->replayed || launch->opens_lane) add_cross_run_waits(order, issue, start);
-  range_t awaited = issue->replayed ? launch->needs : launch->waits;
-  FOR_RANGE (i, awaited) add_wait(order, issue, program->links.items[i], start);
-  FOR_RANGE (i, launch->members) {
-    add_edge(order, start, op_point(order, issue->run, program->links.items[i]));
-    add_edge(order, op_point(order, issue->run, program->links.items[i]), end);
-  }
-  if (launch->sink) add_edge(order, end, end_point(order, issue->run));
+/* Whether a launch's lane puts it after an earlier launch of its segment: that one is on the same lane, or the lane has
+ * waited for it or for something behind it. */
+static bool lane_follows(const issue_t *issue, uint32_t index, uint32_t earlier) {
+  uint32_t lane = launch_at(issue, index)->lane, other_lane = launch_at(issue, earlier)->lane;
+  if (earlier < issue->program->segments.items[issue->segment].launches.first || earlier >= index) return false;
+  if (lane == other_lane) return true;
+  const pair_entry_t *last = pair_map_find(&issue->lane_waits, lane, other_lane);
+  return last && earlier <= last->value && last->value < index;
+}
+
+/* A path along a lane can be long. So each need that the lanes are seen to meet gets an edge as a short cut. */
+static void add_lane_order(issue_t *issue, uint32_t index) {
+  const program_t *program = issue->program;
+  const launch_t *launch = launch_at(issue, index);
+  uint32_t point = launch_point(program, issue->run, index), tail = issue->lane_tail[launch->lane];
+  if (tail != NONE && launch_at(issue, tail)->segment == issue->segment)
+    add_edge(issue, launch_point(program, issue->run, tail), point);
   issue->lane_tail[launch->lane] = index;
-  if (launch->event == NONE) return;
+  FOR_RANGE (i, launch->needs) {
+    uint32_t needed = program->links.items[i];
+    if (needed != tail && lane_follows(issue, index, needed))
+      add_edge(issue, launch_point(program, issue->run, needed), point);
+  }
+}
+
+static void record_event(const issue_t *issue, uint32_t index) {
+  const program_t *program = issue->program;
+  const launch_t *launch = launch_at(issue, index);
   uint32_t earlier = issue->latest_record[launch->event];
-  if (earlier != NONE && launch_at(order, earlier)->segment != issue->segment)
-    VERIFY_FAIL(order->arena, "two segments record event %u", launch->event);
+  if (earlier != NONE && launch_at(issue, earlier)->segment != issue->segment)
+    VERIFY_FAIL(issue->arena, "two segments record event %u", launch->event);
   if (program->events.items[launch->event] != launch->device ||
       program->lanes.items[launch->lane].device != launch->device)
-    VERIFY_FAIL(order->arena, "launch %u has a lane or an event of another device", index);
+    VERIFY_FAIL(issue->arena, "launch %u has a lane or an event of another device", index);
   issue->latest_record[launch->event] = index;
 }
 
-static void add_run(happens_before_t *order, uint32_t run, bool replayed) {
-  const program_t *program = order->program;
-  uint32_t *recorders = ARENA_NEW(order->arena, uint32_t, program->events.count);
-  FOR_EACH (launch, program->launches)
-    if (launch->event != NONE) recorders[launch->event]++;
-  add_steps(order, run, recorders);
-  issue_t issue = {.run = run,
+static void add_launch(issue_t *issue, uint32_t index) {
+  const program_t *program = issue->program;
+  const launch_t *launch = launch_at(issue, index);
+  if (launch->segment != issue->segment) VERIFY_FAIL(issue->arena, "launch %u is issued with another segment", index);
+  uint32_t point = launch_point(program, issue->run, index);
+  FOR_RANGE (i, launch->members) set_op_point(issue, program->links.items[i], point);
+
+  if (issue->replayed || launch->opens_lane) issue->behind_last_run[launch->lane] = issue->segment;
+  bool follows_last_run = issue->run > 0 && issue->behind_last_run[launch->lane] == issue->segment;
+  add_edge(issue, follows_last_run ? cross_run_point(issue) : step_point(program, issue->run, issue->segment), point);
+  range_t awaited = issue->replayed ? launch->needs : launch->waits;
+  FOR_RANGE (i, awaited) add_wait(issue, index, program->links.items[i]);
+  if (!issue->replayed) add_lane_order(issue, index);
+  if (launch->sink) add_edge(issue, point, end_point(program, issue->run));
+  if (launch->event != NONE) record_event(issue, index);
+}
+
+static void add_segment(issue_t *issue) {
+  const program_t *program = issue->program;
+  const segment_t *segment = &program->segments.items[issue->segment];
+  if (issue->run > 0) {
+    add_edge(issue, step_point(program, issue->run, issue->segment), cross_run_point(issue));
+    FOR_RANGE (i, segment->cross_run) add_wait_for_mark(issue, 0, program->links.items[i], cross_run_point(issue));
+  }
+  FOR_RANGE (index, segment->launches) add_launch(issue, index);
+}
+
+/* Runs ------------------------------------------------------------------------------------------------------------- */
+
+static void add_run(happens_before_t *order, verifier_t *verifier, uint32_t run, bool replayed) {
+  const program_t *program = verifier->program;
+  arena_t *arena = &verifier->arena;
+  issue_t issue = {.order = order,
+                   .arena = arena,
+                   .program = program,
+                   .run = run,
                    .replayed = replayed,
-                   .recorders = recorders,
-                   .latest_record = arena_indices(order->arena, program->events.count),
-                   .lane_tail = arena_indices(order->arena, program->lanes.count),
-                   .issued_before = arena_indices(order->arena, program->segments.count)};
-  for (; issue.segment < program->segments.count; issue.segment++) {
-    /* The segments are the first steps, so their points are consecutive. */
-    uint32_t first = step_point(order, run, 0);
-    FOR_LIST (point, order->cells, order->predecessors[step_point(order, run, issue.segment)])
-      if (point >= first && point - first < program->segments.count) issue.issued_before[point - first] = issue.segment;
-    FOR_RANGE (index, program->segments.items[issue.segment].launches) add_launch(order, &issue, index);
-  }
+                   .recorders = ARENA_NEW(arena, uint32_t, program->events.count),
+                   .latest_record = arena_indices(arena, program->events.count),
+                   .lane_tail = arena_indices(arena, program->lanes.count),
+                   .behind_last_run = arena_indices(arena, program->lanes.count)};
+  FOR_EACH (launch, program->launches)
+    if (launch->event != NONE) issue.recorders[launch->event]++;
+  add_steps(&issue);
+  for (; issue.segment < program->segments.count; issue.segment++) add_segment(&issue);
 }
 
-/* Sorts the points topologically, from the last to the first. Any that are left over wait for each other. */
-static void find_times(happens_before_t *order) {
-  uint32_t *successor_counts = ARENA_NEW(order->arena, uint32_t, order->point_count);
-  uint32_t left = order->point_count;
-  indices_t ready = {0};
-  FOR_EACH (cell, order->cells) successor_counts[cell->head]++;
-  for (uint32_t point = 0; point < order->point_count; point++)
-    if (!successor_counts[point]) ARRAY_PUSH(order->arena, ready, point);
-  for (uint32_t at = 0; at < ready.count; at++) {
-    left--;
-    order->time[ready.items[at]] = left;
-    FOR_LIST (point, order->cells, order->predecessors[ready.items[at]]) {
-      successor_counts[point]--;
-      if (!successor_counts[point]) ARRAY_PUSH(order->arena, ready, point);
-    }
-  }
-  if (left) VERIFY_FAIL(order->arena, "%s it would hang", order->mode);
-}
-
-void happens_before_build(happens_before_t *order, arena_t *arena, const program_t *program, bool replayed, int runs) {
-  uint32_t points_per_run = program->ops.count + 2 * program->launches.count + program->steps.count + 1;
-  uint32_t count = points_per_run * (uint32_t)runs;
-  *order = (happens_before_t){.arena = arena,
-                              .program = program,
-                              .mode = replayed ? "on replay" : "on streams",
-                              .point_count = count,
-                              .points_per_run = points_per_run,
-                              .predecessors = arena_indices(arena, count),
-                              .time = arena_indices(arena, count),
-                              .last_search = arena_indices(arena, count),
-                              .target = NONE};
-  for (int run = 0; run < runs; run++) add_run(order, (uint32_t)run, replayed);
-  find_times(order);
-}
-
-/* Searching -------------------------------------------------------------------------------------------------------- */
-
-static void frontier_add(happens_before_t *order, uint32_t point) {
-  uint32_t at = ARRAY_PUSH(order->arena, order->frontier, point);
-  uint32_t *heap = order->frontier.items;
-  for (; at && order->time[heap[(at - 1) / 2]] < order->time[point]; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
-  heap[at] = point;
-  order->last_search[point] = order->search;
-}
-
-static uint32_t frontier_take(happens_before_t *order) {
-  uint32_t *heap = order->frontier.items;
-  order->frontier.count--;
-  const uint32_t count = order->frontier.count, top = heap[0], moved = heap[count];
-  uint32_t at = 0;
-  while (2 * at + 1 < count) {
-    uint32_t child = 2 * at + 1;
-    if (child + 1 < count && order->time[heap[child + 1]] > order->time[heap[child]]) child++;
-    if (order->time[heap[child]] < order->time[moved]) break;
-    heap[at] = heap[child];
-    at = child;
-  }
-  heap[at] = moved;
-  return top;
-}
-
-/* No path leads from `before` to a point with an earlier time, so the search stops there. */
-static bool precedes(happens_before_t *order, uint32_t before, uint32_t after) {
-  if (order->target != after) {
-    order->search++;
-    order->target = after;
-    order->frontier.count = 0;
-    frontier_add(order, after);
-  }
-  while (order->last_search[before] != order->search && order->frontier.count &&
-         order->time[order->frontier.items[0]] > order->time[before]) {
-    uint32_t latest = frontier_take(order);
-    FOR_LIST (point, order->cells, order->predecessors[latest])
-      if (order->last_search[point] != order->search) frontier_add(order, point);
-  }
-  return order->last_search[before] == order->search;
-}
-
-static uint32_t point_of(const happens_before_t *order, uint32_t op) {
-  return op_point(order, op / order->program->ops.count, op % order->program->ops.count);
-}
-
-bool happens_before(happens_before_t *order, uint32_t before, uint32_t after) {
-  return precedes(order, point_of(order, before), point_of(order, after));
-}
-
-bool happens_before_end(happens_before_t *order, uint32_t op) {
-  return precedes(order, point_of(order, op), end_point(order, 0));
+void happens_before_build(happens_before_t *order, verifier_t *verifier, bool replayed, uint32_t runs) {
+  const program_t *program = verifier->program;
+  *order = (happens_before_t){.mode = replayed ? "on replay" : "on streams",
+                              .op_points = arena_indices(&verifier->arena, (size_t)runs * program->ops.count),
+                              .first_end = end_point(program, 0)};
+  dag_init(&order->dag, verifier, runs * points_per_run(program));
+  for (uint32_t run = 0; run < runs; run++) add_run(order, verifier, run, replayed);
+  for (uint32_t op = 0; op < program->ops.count; op++)
+    if (order->op_points[op] == NONE) VERIFY_FAIL(&verifier->arena, "nothing performs %s", op_label(program, op).text);
+  if (!dag_finish(&order->dag)) VERIFY_FAIL(&verifier->arena, "%s it would hang", order->mode);
 }

@@ -1,6 +1,7 @@
 /* Checks a replay against the program that it was planned for. The program has been verified, so it is enough to show
  * that the replay does the same launches, in an order that is at least as strict, with variants that are safe. */
-#include "verify/checks.h"
+#include "verify/dag.h"
+#include "verify/tuning.h"
 #include "verify/verify.h"
 
 #include <stdlib.h>
@@ -13,8 +14,8 @@ typedef struct {
 typedef ARRAY(extent_t) extents_t;
 
 typedef struct {
-  trap_t trap;
-  arena_t arena;
+  verifier_t *verifier;
+  arena_t *arena;
   const program_t *program;
   const replay_t *replay;
   const machine_t *machine;
@@ -22,17 +23,13 @@ typedef struct {
   uint32_t *node_of; /* for each launch, or NONE for a join that was left out */
   extents_t table_extents, record_extents;
 
-  /* The search for the ancestors of one node. Each array holds the last node for which its remark was true. */
-  uint32_t node;
-  uint32_t *reached_from; /* for each node: it is an ancestor */
-  uint32_t *listed_by;    /* for each launch: it is among the node's needs */
-  uint32_t *follower_of;  /* for each join that was left out: the node follows all that the join needs */
-  indices_t frontier;     /* the ancestors whose own needs have not been looked at */
-  uint32_t searched_to;   /* Every ancestor from this node onwards has been reached. */
-  indices_t unproved;     /* the launches that the node must still be shown to follow */
+  dag_t order;           /* of the nodes, within each segment */
+  uint32_t *listed_by;   /* for each launch, the last node that was seen to list it among its needs */
+  uint32_t *follower_of; /* for each join that was left out, the last node that follows all that the join needs */
+  indices_t unproved;    /* the launches that the node at hand must still be shown to follow */
 } checker_t;
 
-#define FAIL(...) VERIFY_FAIL(&checker->arena, __VA_ARGS__)
+#define FAIL(...) VERIFY_FAIL(checker->arena, __VA_ARGS__)
 
 static const launch_t *launch_at(const checker_t *checker, uint32_t index) {
   return &checker->program->launches.items[index];
@@ -101,130 +98,63 @@ static void check_each_launch_once(checker_t *checker) {
 
 /* Order ------------------------------------------------------------------------------------------------------------ */
 
-/* A node's needs are checked before any later node's search looks at them. */
-static void check_needs_listed(checker_t *checker, const replay_node_t *node) {
+static void add_needs(checker_t *checker, uint32_t index) {
+  const replay_node_t *node = &checker->replay->nodes.items[index];
   uint32_t segment = first_launch(checker, node)->segment;
   FOR_RANGE (i, node->needs) {
     uint32_t needed = checker->replay->links.items[i];
     require(checker, node, needed < checker->program->launches.count, "follows a launch that does not exist");
-    require(checker, node, checker->listed_by[needed] != checker->node, "has the same edge twice");
-    checker->listed_by[needed] = checker->node;
+    require(checker, node, checker->listed_by[needed] != index, "has the same edge twice");
+    checker->listed_by[needed] = index;
     const launch_t *launch = launch_at(checker, needed);
     if (launch->segment != segment) {
       require(checker, node, launch->segment < segment && launch->marked && launch->event != NONE,
               "follows a launch of another segment whose end it cannot see");
       continue;
     }
-    require(checker, node, checker->node_of[needed] < checker->node, "follows a launch that is not before it");
+    require(checker, node, checker->node_of[needed] < index, "follows a launch that is not before it");
     require(checker, node, first_launch(checker, &checker->replay->nodes.items[checker->node_of[needed]]) == launch,
             "names a node by another launch than its first");
+    dag_add_edge(&checker->order, checker->node_of[needed], index);
   }
 }
 
-static void reach_needs(checker_t *checker, const replay_node_t *node) {
-  uint32_t segment = first_launch(checker, node)->segment;
-  FOR_RANGE (i, node->needs) {
-    uint32_t needed = checker->replay->links.items[i], ancestor = checker->node_of[needed];
-    if (launch_at(checker, needed)->segment != segment || checker->reached_from[ancestor] == checker->node) continue;
-    checker->reached_from[ancestor] = checker->node;
-    ARRAY_PUSH(&checker->arena, checker->frontier, ancestor);
-  }
-}
-
-/* Edges lead only to later nodes, so the search need not go back past the node in question. */
-static bool is_ancestor(checker_t *checker, uint32_t earlier) {
-  if (checker->reached_from[earlier] != checker->node && earlier < checker->searched_to) {
-    indices_t *frontier = &checker->frontier;
-    for (uint32_t i = 0; i < frontier->count;) {
-      uint32_t ancestor = frontier->items[i];
-      if (ancestor <= earlier) {
-        i++;
-        continue;
-      }
-      frontier->count--;
-      frontier->items[i] = frontier->items[frontier->count];
-      reach_needs(checker, &checker->replay->nodes.items[ancestor]);
-    }
-    checker->searched_to = earlier;
-  }
-  return checker->reached_from[earlier] == checker->node;
+static void build_order(checker_t *checker) {
+  dag_init(&checker->order, checker->verifier, checker->replay->nodes.count);
+  for (uint32_t index = 0; index < checker->replay->nodes.count; index++) add_needs(checker, index);
+  (void)dag_finish(&checker->order); /* Each edge leads to a later node, so there is no cycle. */
 }
 
 static void add_unproved_needs(checker_t *checker, const launch_t *launch) {
-  FOR_RANGE (i, launch->needs) ARRAY_PUSH(&checker->arena, checker->unproved, checker->program->links.items[i]);
+  FOR_RANGE (i, launch->needs) ARRAY_PUSH(checker->arena, checker->unproved, checker->program->links.items[i]);
 }
 
 /* A join that was left out is followed by following all that it needs, or a node that is known to do so. */
-static void look_through_join(checker_t *checker, uint32_t join) {
+static void look_through_join(checker_t *checker, uint32_t join, uint32_t index) {
   uint32_t follower = checker->follower_of[join];
-  checker->follower_of[join] = checker->node;
-  if (follower == NONE || (follower != checker->node && !is_ancestor(checker, follower)))
+  checker->follower_of[join] = index;
+  if (follower == index) return;
+  if (follower == NONE || !dag_reaches_soon(&checker->order, follower, index, STEPS_TO_FOLLOWER))
     add_unproved_needs(checker, launch_at(checker, join));
 }
 
 /* No node is its own ancestor, so this also shows that a node's launches are independent. */
 static void check_order(checker_t *checker, uint32_t index) {
   const replay_node_t *node = &checker->replay->nodes.items[index];
-  checker->node = index;
-  checker->searched_to = index;
-  checker->frontier.count = 0;
-  check_needs_listed(checker, node);
-  reach_needs(checker, node);
+  FOR_RANGE (i, node->needs) checker->listed_by[checker->replay->links.items[i]] = index;
   FOR_RANGE (i, node->launches) add_unproved_needs(checker, launch_at(checker, checker->replay->links.items[i]));
   while (checker->unproved.count) {
+    checker->verifier->work++;
     checker->unproved.count--;
     uint32_t needed = checker->unproved.items[checker->unproved.count];
     bool follows = true;
     if (launch_at(checker, needed)->segment != first_launch(checker, node)->segment)
       follows = checker->listed_by[needed] == index;
-    else if (checker->node_of[needed] != NONE) follows = is_ancestor(checker, checker->node_of[needed]);
-    else look_through_join(checker, needed);
+    else if (checker->node_of[needed] != NONE) follows = dag_reaches(&checker->order, checker->node_of[needed], index);
+    else look_through_join(checker, needed, index);
     if (!follows)
       FAIL("in the replay, %s does not follow %s", launch_label(checker, first_launch(checker, node)).text,
            launch_label(checker, launch_at(checker, needed)).text);
-  }
-}
-
-/* Callbacks -------------------------------------------------------------------------------------------------------- */
-
-static bool has_merged_node(const replay_t *replay) {
-  FOR_EACH (node, replay->nodes)
-    if (node->launches.count > 1) return true;
-  return false;
-}
-
-static void compare_callbacks(checker_t *checker, const uint64_t *callbacks_after) {
-  const program_t *program = checker->program;
-  FOR_EACH (node, checker->replay->nodes) {
-    uint64_t first = callbacks_after[launch_member(program, first_launch(checker, node), 0)];
-    for (uint32_t i = 1; i < node->launches.count; i++) {
-      uint32_t op = launch_member(program, replay_node_launch(program, checker->replay, node, i), 0);
-      require(checker, node, callbacks_after[op] == first, "is merged with a launch that other callbacks follow");
-    }
-  }
-}
-
-/* A callback must not wait for work that it is not ordered after. Each sweep gives a bit to the next 64 callbacks, and
- * passes the bits backwards along the edges. */
-static void check_callbacks(checker_t *checker) {
-  const program_t *program = checker->program;
-  if (!has_merged_node(checker->replay)) return;
-  uint64_t *callbacks_after = ARENA_NEW(&checker->arena, uint64_t, program->ops.count);
-  for (uint32_t end = program->order.count; end;) {
-    memset(callbacks_after, 0, program->ops.count * sizeof *callbacks_after);
-    unsigned bits_given = 0;
-    for (uint32_t position = end; position--;) {
-      uint32_t index = program->order.items[position];
-      const operation_t *op = &program->ops.items[index];
-      uint64_t passed_on = callbacks_after[index];
-      if (bits_given < 64) {
-        end = position;
-        if (op_info(op)->calls_user && op->segment == NONE) passed_on |= bit(bits_given++);
-      }
-      if (!passed_on) continue;
-      FOR_RANGE (i, op->edges) callbacks_after[program->edges.items[i].from] |= passed_on;
-    }
-    compare_callbacks(checker, callbacks_after);
   }
 }
 
@@ -317,14 +247,14 @@ static void check_records(checker_t *checker, const replay_node_t *node) {
   require(checker, node,
           (uint64_t)node->grid.z * node->record_count <= checker->machine->devices[launch->device].max_grid.z,
           "has more records than a grid can stack");
-  ARRAY_PUSH(&checker->arena, checker->record_extents,
+  ARRAY_PUSH(checker->arena, checker->record_extents,
              (extent_t){node->table, node->first_record, node->first_record + size});
 }
 
 static void add_table_extent(checker_t *checker, memory_id_t memory, size_t offset, size_t size) {
   size_t room = memory < MEMORY_COUNT ? checker->replay->table_sizes[memory] : 0;
   if (size > room || offset > room - size) FAIL("a table of the replay does not fit its block");
-  ARRAY_PUSH(&checker->arena, checker->table_extents, (extent_t){memory, offset, offset + size});
+  ARRAY_PUSH(checker->arena, checker->table_extents, (extent_t){memory, offset, offset + size});
 }
 
 static int compare_extents(const void *left, const void *right) {
@@ -357,11 +287,11 @@ static void check_tables(checker_t *checker) {
 static void check_replay(void *context) {
   checker_t *checker = context;
   uint32_t launch_count = checker->program->launches.count;
-  checker->node_of = arena_indices(&checker->arena, launch_count);
-  checker->listed_by = arena_indices(&checker->arena, launch_count);
-  checker->follower_of = arena_indices(&checker->arena, launch_count);
-  checker->reached_from = arena_indices(&checker->arena, checker->replay->nodes.count);
+  checker->node_of = arena_indices(checker->arena, launch_count);
+  checker->listed_by = arena_indices(checker->arena, launch_count);
+  checker->follower_of = arena_indices(checker->arena, launch_count);
   check_each_launch_once(checker);
+  build_order(checker);
   for (uint32_t index = 0; index < checker->replay->nodes.count; index++) {
     const replay_node_t *node = &checker->replay->nodes.items[index];
     check_order(checker, index);
@@ -371,14 +301,24 @@ static void check_replay(void *context) {
     check_members(checker, node);
   }
   check_tables(checker);
-  check_callbacks(checker);
+  const replay_node_t *delaying = find_node_that_delays_callback(checker->verifier, checker->replay);
+  require(checker, delaying, !delaying, "is merged with a launch that other callbacks follow");
+}
+
+kedge_status verify_replay_counted(const replay_t *replay, const program_t *program, const machine_t *machine,
+                                   uint32_t most_queued, uint64_t *work, kedge_error *error) {
+  trap_t trap = {0};
+  verifier_t verifier = {
+      .arena = {.trap = &trap}, .program = program, .declared = program->declared, .machine = machine};
+  checker_t checker = {&verifier, &verifier.arena, program, replay, machine, most_queued};
+  trap_call(&trap, check_replay, &checker);
+  arena_clear(&verifier.arena);
+  *work = verifier.work;
+  return error_copy(error, &trap.error);
 }
 
 kedge_status verify_replay(const replay_t *replay, const program_t *program, const machine_t *machine,
                            uint32_t most_queued, kedge_error *error) {
-  checker_t checker = {.program = program, .replay = replay, .machine = machine, .most_queued = most_queued};
-  checker.arena.trap = &checker.trap;
-  trap_call(&checker.trap, check_replay, &checker);
-  arena_clear(&checker.arena);
-  return error_copy(error, &checker.trap.error);
+  uint64_t work;
+  return verify_replay_counted(replay, program, machine, most_queued, &work, error);
 }

@@ -13,4 +13,10 @@ kedge_status verify_program(const program_t *, const declaration_t *, const mach
  * returns KEDGE_ERROR_CHECK. `most_queued` is how many runs with no host work a slot may have on the device. */
 kedge_status verify_replay(const replay_t *, const program_t *, const machine_t *, uint32_t most_queued, kedge_error *);
 
+/* The same two, for tests of growth. They set `work` to the number of edges and tree nodes that the checks visit. */
+kedge_status verify_program_counted(const program_t *, const declaration_t *, const machine_t *, uint64_t *work,
+                                    kedge_error *);
+kedge_status verify_replay_counted(const replay_t *, const program_t *, const machine_t *, uint32_t most_queued,
+                                   uint64_t *work, kedge_error *);
+
 #endif

@@ -1,0 +1,126 @@
+/* Each tree is a treap, so recursion goes only to a logarithmic depth. */
+#include "verify/box_tree.h"
+
+#include "base/hash_table.h"
+
+/* Sorting ---------------------------------------------------------------------------------------------------------- */
+
+static int bit_length(size_t number) { return number ? 64 - __builtin_clzll(number) : 0; }
+
+/* Sorts boxes by the powers of two of their sizes, and then along a Z-order curve that is scaled to those sizes. */
+static bool comes_before(const box_trees_t *trees, uint32_t first, uint32_t second) {
+  const box_t *first_box = box_at(trees, first), *second_box = box_at(trees, second);
+  const rect_t a = first_box->area, b = second_box->area;
+  int height_bits = bit_length(rect_height(a)), width_bits = bit_length(rect_width(a));
+  if (height_bits != bit_length(rect_height(b))) return rect_height(a) < rect_height(b);
+  if (width_bits != bit_length(rect_width(b))) return rect_width(a) < rect_width(b);
+  bool differs_more_in_y = bit_length(a.y0 ^ b.y0) - height_bits >= bit_length(a.x0 ^ b.x0) - width_bits;
+  if (a.y0 != b.y0 && (a.x0 == b.x0 || differs_more_in_y)) return a.y0 < b.y0;
+  if (a.x0 != b.x0) return a.x0 < b.x0;
+  if (a.y1 != b.y1) return a.y1 < b.y1;
+  if (a.x1 != b.x1) return a.x1 < b.x1;
+  if (first_box->value != second_box->value) return first_box->value < second_box->value;
+  return first < second;
+}
+
+/* Changing a tree -------------------------------------------------------------------------------------------------- */
+
+static bool belongs_above(uint32_t first, uint32_t second) { return hash_mix(first, 0) > hash_mix(second, 0); }
+
+/* Recomputes what a box knows about its subtree, and returns its index. */
+static uint32_t summarize(box_trees_t *trees, uint32_t index) {
+  trees->verifier->work++;
+  box_t *box = box_at(trees, index);
+  box->bounds = box->area;
+  box->core = box->area;
+  box->count = 1;
+  box->note = NONE;
+  for (int side = 0; side < 2; side++) {
+    if (box->children[side] == NONE) continue;
+    const box_t *child = box_at(trees, box->children[side]);
+    box->bounds = rect_around(box->bounds, child->bounds);
+    box->core = rect_common(box->core, child->core);
+    box->count += child->count;
+  }
+  return index;
+}
+
+/* Each of these three returns the new top of a subtree. */
+
+static uint32_t with_box(box_trees_t *trees, uint32_t top, uint32_t index) {
+  if (top == NONE) return summarize(trees, index);
+  int side = comes_before(trees, top, index);
+  uint32_t child = with_box(trees, box_at(trees, top)->children[side], index);
+  if (child != index || !belongs_above(child, top)) {
+    box_at(trees, top)->children[side] = child;
+    return summarize(trees, top);
+  }
+  box_at(trees, top)->children[side] = box_at(trees, child)->children[!side];
+  box_at(trees, child)->children[!side] = summarize(trees, top);
+  return summarize(trees, child);
+}
+
+static uint32_t concatenated(box_trees_t *trees, uint32_t low, uint32_t high) {
+  if (low == NONE) return high;
+  if (high == NONE) return low;
+  if (belongs_above(low, high)) {
+    box_at(trees, low)->children[1] = concatenated(trees, box_at(trees, low)->children[1], high);
+    return summarize(trees, low);
+  }
+  box_at(trees, high)->children[0] = concatenated(trees, low, box_at(trees, high)->children[0]);
+  return summarize(trees, high);
+}
+
+static uint32_t without_box(box_trees_t *trees, uint32_t top, uint32_t index) {
+  uint32_t *children = box_at(trees, top)->children;
+  if (top == index) return concatenated(trees, children[0], children[1]);
+  int side = comes_before(trees, top, index);
+  children[side] = without_box(trees, children[side], index);
+  return summarize(trees, top);
+}
+
+uint32_t box_add(box_trees_t *trees, uint32_t *root, rect_t area, uint32_t value) {
+  const box_t box = {.area = area, .value = value, .children = {NONE, NONE}};
+  uint32_t index;
+  if (trees->unused.count) {
+    trees->unused.count--;
+    index = trees->unused.items[trees->unused.count];
+    *box_at(trees, index) = box;
+  } else {
+    index = ARRAY_PUSH(&trees->verifier->arena, trees->boxes, box);
+  }
+  *root = with_box(trees, *root, index);
+  return index;
+}
+
+void box_remove(box_trees_t *trees, uint32_t *root, uint32_t index) {
+  *root = without_box(trees, *root, index);
+  ARRAY_PUSH(&trees->verifier->arena, trees->unused, index);
+}
+
+void box_cut(box_trees_t *trees, uint32_t *root, uint32_t index, rect_t area) {
+  const rect_t whole = box_at(trees, index)->area, hole = rect_common(whole, area);
+  const uint32_t value = box_at(trees, index)->value;
+  box_remove(trees, root, index);
+  if (whole.y0 < hole.y0) box_add(trees, root, (rect_t){whole.x0, whole.x1, whole.y0, hole.y0}, value);
+  if (hole.y1 < whole.y1) box_add(trees, root, (rect_t){whole.x0, whole.x1, hole.y1, whole.y1}, value);
+  if (whole.x0 < hole.x0) box_add(trees, root, (rect_t){whole.x0, hole.x0, hole.y0, hole.y1}, value);
+  if (hole.x1 < whole.x1) box_add(trees, root, (rect_t){hole.x1, whole.x1, hole.y0, hole.y1}, value);
+}
+
+/* Searching -------------------------------------------------------------------------------------------------------- */
+
+static void find_below(box_trees_t *trees, uint32_t top, const rect_t *area, indices_t *found) {
+  if (top == NONE) return;
+  trees->verifier->work++;
+  const box_t *box = box_at(trees, top);
+  if (!rect_overlaps(box->bounds, *area)) return;
+  find_below(trees, box->children[0], area, found);
+  if (rect_overlaps(box->area, *area)) ARRAY_PUSH(&trees->verifier->arena, *found, top);
+  find_below(trees, box->children[1], area, found);
+}
+
+void box_find(box_trees_t *trees, uint32_t root, rect_t area, indices_t *found) {
+  found->count = 0;
+  find_below(trees, root, &area, found);
+}

@@ -1,0 +1,233 @@
+/* The verifier's check of data. It walks the program, and follows which parts of each replica are stale: they differ
+ * from what the buffer would have if the nodes ran one at a time. A write makes its area stale in all other replicas,
+ * and a transfer copies staleness with the bytes. No node may read anything stale, and no home may end with it.
+ *
+ * It has been checked that the program keeps the order of conflicting nodes, so walking it in its own order is as good
+ * as walking the nodes as they were added. */
+#include "verify/box_tree.h"
+
+/* The state of some bytes of a replica is one of these two, or the index of a split node's operation. That index means
+ * that a part of the node has written the bytes, which become current when the node ends. */
+static const uint32_t CURRENT = NONE, STALE = NONE - 1;
+
+typedef struct {
+  rect_t area;
+  uint32_t state;
+} patch_t;
+
+typedef struct {
+  uint32_t patches;  /* a tree of its parts that are not current; they never overlap, and their values are states */
+  uint32_t box;      /* its box in its buffer's tree of live replicas, or NONE */
+  uint32_t last_use; /* a position in the program's order */
+} replica_state_t;
+
+typedef struct {
+  verifier_t *verifier;
+  const program_t *program;
+  box_trees_t trees;
+  replica_state_t *replicas;
+  uint32_t *live; /* for each buffer, a tree of its homes and of its replicas between their first and last use */
+  indices_t found, found_replicas;
+  ARRAY(patch_t) patches; /* the result of find_patches */
+} checker_t;
+
+#define FAIL(...) VERIFY_FAIL(&checker->verifier->arena, __VA_ARGS__)
+
+/* Patches ---------------------------------------------------------------------------------------------------------- */
+
+/* Lists the parts of the area that are not current in the replica. */
+static void find_patches(checker_t *checker, uint32_t replica, rect_t area) {
+  box_find(&checker->trees, checker->replicas[replica].patches, area, &checker->found);
+  checker->patches.count = 0;
+  FOR_EACH (index, checker->found) {
+    const box_t *box = box_at(&checker->trees, *index);
+    ARRAY_PUSH(&checker->verifier->arena, checker->patches, (patch_t){rect_common(box->area, area), box->value});
+  }
+}
+
+/* Looks for a neighbour in the same state that forms one rectangle with the patch. If there is one, this removes it
+ * from the tree, adds it to the patch, and returns true. */
+static bool absorb_neighbour(checker_t *checker, uint32_t *root, patch_t *patch) {
+  const rect_t area = patch->area;
+  /* A probe before the first row or column wraps around, and is empty. */
+  const rect_t probes[] = {{area.x0 - 1, area.x0, area.y0, area.y0 + 1},
+                           {area.x1, area.x1 + 1, area.y0, area.y0 + 1},
+                           {area.x0, area.x0 + 1, area.y0 - 1, area.y0},
+                           {area.x0, area.x0 + 1, area.y1, area.y1 + 1}};
+  for (size_t i = 0; i < COUNT_OF(probes); i++) {
+    box_find(&checker->trees, *root, probes[i], &checker->found);
+    if (!checker->found.count) continue;
+    const box_t *neighbour = box_at(&checker->trees, checker->found.items[0]);
+    rect_t both = rect_around(area, neighbour->area);
+    bool has_same_rows = neighbour->area.y0 == area.y0 && neighbour->area.y1 == area.y1;
+    bool has_same_columns = neighbour->area.x0 == area.x0 && neighbour->area.x1 == area.x1;
+    if (neighbour->value != patch->state || (!has_same_rows && !has_same_columns)) continue;
+    box_remove(&checker->trees, root, checker->found.items[0]);
+    patch->area = both;
+    return true;
+  }
+  return false;
+}
+
+/* Neighbouring patches are merged, so that a column does not have to cut each of the rows that it crosses. */
+static void set_state(checker_t *checker, uint32_t replica, rect_t area, uint32_t state) {
+  uint32_t *root = &checker->replicas[replica].patches;
+  box_find(&checker->trees, *root, area, &checker->found);
+  if (checker->found.count == 1) {
+    const box_t *only = box_at(&checker->trees, checker->found.items[0]);
+    if (only->value == state && rect_contains(only->area, area)) return;
+  }
+  FOR_EACH (index, checker->found) box_cut(&checker->trees, root, *index, area);
+  if (state == CURRENT) return;
+  patch_t patch = {area, state};
+  bool grew = true;
+  while (grew) grew = absorb_neighbour(checker, root, &patch);
+  box_add(&checker->trees, root, patch.area, state);
+}
+
+/* Live replicas ---------------------------------------------------------------------------------------------------- */
+
+/* A home begins with the buffer's contents, and any other replica with garbage. */
+static void open_replica(checker_t *checker, uint32_t index) {
+  const replica_t *replica = &checker->program->replicas.items[index];
+  if (checker->replicas[index].box != NONE || rect_empty(replica->area)) return;
+  checker->replicas[index].box = box_add(&checker->trees, &checker->live[replica->buffer], replica->area, index);
+  if (!replica->is_home) set_state(checker, index, replica->area, STALE);
+}
+
+/* Later writes need not visit a replica that nothing will use again. */
+static void close_replica(checker_t *checker, uint32_t index) {
+  const replica_t *replica = &checker->program->replicas.items[index];
+  if (checker->replicas[index].box == NONE || replica->is_home) return;
+  box_remove(&checker->trees, &checker->live[replica->buffer], checker->replicas[index].box);
+  checker->replicas[index].box = NONE;
+  set_state(checker, index, replica->area, CURRENT); /* This frees its patches. */
+}
+
+/* The operation gives the buffer a new value in the use's area. That makes the area stale in all replicas but the use's
+ * own, except where the operation's parts have written the value. */
+static void outdate_other_replicas(checker_t *checker, uint32_t index, const view_use_t *use, bool is_split) {
+  box_find(&checker->trees, checker->live[use->buffer], use->area, &checker->found_replicas);
+  FOR_EACH (box, checker->found_replicas) {
+    uint32_t replica = box_at(&checker->trees, *box)->value;
+    if (replica == use->replica && !is_split) continue;
+    rect_t area = rect_common(use->area, checker->program->replicas.items[replica].area);
+    checker->patches.count = 0;
+    if (is_split) find_patches(checker, replica, area);
+    set_state(checker, replica, area, STALE);
+    FOR_EACH (patch, checker->patches)
+      if (patch->state == index) set_state(checker, replica, patch->area, CURRENT);
+  }
+}
+
+/* Operations ------------------------------------------------------------------------------------------------------- */
+
+static bool can_reach(const machine_t *machine, const operation_t *op, const view_use_t *use, memory_id_t memory) {
+  if (op->kind == OP_COPY) {
+    if (op->segment == NONE) return true; /* A worker can copy from and to any memory. */
+    if (!memory_is_device(memory)) return memory != MEMORY_PAGEABLE;
+    return memory == op->memory || (machine->devices[op->memory].peers & bit(memory));
+  }
+  if (!memory_is_device(op->memory)) return !memory_is_device(memory);
+  return memory == op->memory || (use->implicit && memory == MEMORY_PINNED);
+}
+
+static void check_reachable(const checker_t *checker, uint32_t index, const view_use_t *use) {
+  const operation_t *op = &checker->program->ops.items[index];
+  if (use->replica == NONE)
+    FAIL("%s has no replica of %s", op_label(checker->program, index).text,
+         program_buffer_label(checker->program, use->buffer).text);
+  const replica_t *replica = use_replica(checker->program, use);
+  if (!can_reach(checker->verifier->machine, op, use, replica->memory) || replica->buffer != use->buffer ||
+      !rect_contains(replica->area, use->area) || (use->implicit && !replica->is_home))
+    FAIL("%s cannot reach its replica of %s", op_label(checker->program, index).text,
+         program_buffer_label(checker->program, use->buffer).text);
+}
+
+static void check_current(checker_t *checker, uint32_t reader, uint32_t replica, rect_t area) {
+  const program_t *program = checker->program;
+  find_patches(checker, replica, area);
+  if (checker->patches.count)
+    FAIL("%s finds stale bytes in %s %s", reader == NONE ? "the end of the run" : op_label(program, reader).text,
+         program_buffer_label(program, program->replicas.items[replica].buffer).text, rect_label(area).text);
+}
+
+static void simulate_transfer(checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
+  if (from->buffer != to->buffer || !rect_equal(from->area, to->area))
+    FAIL("%s moves bytes to another place", op_label(checker->program, index).text);
+  if (!use_has_bytes(checker->program, to)) return;
+  find_patches(checker, from->replica, from->area);
+  set_state(checker, to->replica, to->area, CURRENT);
+  FOR_EACH (patch, checker->patches) set_state(checker, to->replica, patch->area, patch->state);
+}
+
+/* A part of a copy must move its bytes by the same distance as the whole. */
+static void check_part(const checker_t *checker, uint32_t index) {
+  const program_t *program = checker->program;
+  const operation_t *part = &program->ops.items[index], *whole = &program->ops.items[part->whole];
+  rect_t target = op_use(program, whole, whole->uses.count - 1)->area,
+         to = op_use(program, part, part->uses.count - 1)->area;
+  if (!rect_contains(target, to) ||
+      !rect_equal(op_use(program, part, 0)->area, rect_translate(to, target, op_use(program, whole, 0)->area)))
+    FAIL("a part of %s lies in the wrong place", op_label(checker->program, index).text);
+}
+
+static bool writes_bytes(const program_t *program, const view_use_t *use) {
+  return (use->mode & MODE_WRITE) && use_has_bytes(program, use);
+}
+
+static void simulate_op(checker_t *checker, uint32_t index) {
+  const program_t *program = checker->program;
+  const operation_t *op = &program->ops.items[index];
+  const view_use_t *uses = program->uses.items;
+  /* The parts of a split node write the replicas, and the join that ends it writes the buffer as the user sees it. */
+  bool is_split = op->kind == OP_JOIN && op->node != NONE &&
+                  (op_node(program, op)->kind == NODE_COPY || op_node(program, op)->kind == NODE_FILL);
+  if (op->kind == OP_JOIN && !is_split) return;
+  if (op->whole != NONE) check_part(checker, index);
+  FOR_RANGE (i, op->uses) {
+    if (is_split || !use_has_bytes(program, &uses[i])) continue;
+    check_reachable(checker, index, &uses[i]);
+    open_replica(checker, uses[i].replica);
+    if ((uses[i].mode & MODE_READ) && op->node != NONE) check_current(checker, index, uses[i].replica, uses[i].area);
+  }
+  if (op_is_transfer(op)) {
+    simulate_transfer(checker, index, op_use(program, op, 0), op_use(program, op, 1));
+    return;
+  }
+  FOR_RANGE (i, op->uses)
+    if (writes_bytes(program, &uses[i]) && op->whole == NONE)
+      outdate_other_replicas(checker, index, &uses[i], is_split);
+  FOR_RANGE (i, op->uses)
+    if (writes_bytes(program, &uses[i]) && !is_split)
+      set_state(checker, uses[i].replica, uses[i].area, op->whole == NONE ? CURRENT : op->whole);
+}
+
+/* The whole -------------------------------------------------------------------------------------------------------- */
+
+void verify_data(verifier_t *verifier) {
+  const program_t *program = verifier->program;
+  const view_use_t *uses = program->uses.items;
+  checker_t checker = {.verifier = verifier,
+                       .program = program,
+                       .trees = {.verifier = verifier},
+                       .replicas = ARENA_NEW(&verifier->arena, replica_state_t, program->replicas.count),
+                       .live = arena_indices(&verifier->arena, program->buffers.count)};
+  for (uint32_t replica = 0; replica < program->replicas.count; replica++) {
+    checker.replicas[replica] = (replica_state_t){NONE, NONE, NONE};
+    if (program->replicas.items[replica].is_home) open_replica(&checker, replica);
+  }
+  for (uint32_t position = 0; position < program->order.count; position++)
+    FOR_RANGE (i, program->ops.items[program->order.items[position]].uses)
+      if (uses[i].replica != NONE) checker.replicas[uses[i].replica].last_use = position;
+
+  for (uint32_t position = 0; position < program->order.count; position++) {
+    simulate_op(&checker, program->order.items[position]);
+    FOR_RANGE (i, program->ops.items[program->order.items[position]].uses)
+      if (uses[i].replica != NONE && checker.replicas[uses[i].replica].last_use == position)
+        close_replica(&checker, uses[i].replica);
+  }
+  for (uint32_t replica = 0; replica < program->replicas.count; replica++)
+    if (program->replicas.items[replica].is_home)
+      check_current(&checker, NONE, replica, program->replicas.items[replica].area);
+}

@@ -1,0 +1,48 @@
+/* A history keeps the earlier reads and writes of some planes, and shows that a new access follows each one that it
+ * conflicts with. A plane is anything that has rectangles in it, such as a buffer, a replica or a block.
+ *
+ * If n operations write slices of a view and n read all of it, there are n * n conflicts. But the paths from the
+ * writers to a reader meet somewhere, as a rule at a join. The history notes that point as the *witness* of those
+ * writes. A later reader that follows the witness follows them all, which takes one search to show. If a reader does
+ * not follow it, the writes are looked at in smaller groups, and at last one by one. So the answer is exact. */
+#ifndef KEDGE_VERIFY_HISTORY_H
+#define KEDGE_VERIFY_HISTORY_H
+
+#include "verify/box_tree.h"
+#include "verify/happens_before.h"
+
+typedef struct {
+  rect_t area; /* is never empty */
+  uint32_t plane;
+  uint32_t op; /* The second run's operations are numbered after the first's. */
+  bool writes;
+} access_t;
+
+/* What the history has learned about an access that it keeps. */
+typedef struct {
+  uint32_t op;
+  bool is_followed; /* A later access was shown to follow it. */
+} past_access_t;
+
+typedef struct {
+  happens_before_t *order;
+  box_trees_t trees;    /* A box's value is its index in `past`, and its note is its subtree's witness. */
+  uint32_t (*roots)[2]; /* for each plane, the trees of its reads and of its writes */
+  ARRAY(past_access_t) past;
+  indices_t proved; /* the boxes of one tree that a check has proved one by one */
+} history_t;
+
+typedef struct {
+  uint32_t unordered; /* an operation that conflicts with the access and may not have ended before it, or NONE */
+  bool follows_any;   /* The access conflicts with some earlier one. */
+} verdict_t;
+
+void history_init(history_t *, happens_before_t *, uint32_t plane_count);
+
+/* Check all of an operation's accesses before adding any. Checking a write may drop what it overwrites from the
+ * history, since whatever must follow that must follow the write too. So a write that is checked must also be added. */
+verdict_t history_check(history_t *, const access_t *);
+/* Returns the access's index in `past`. */
+uint32_t history_add(history_t *, const access_t *);
+
+#endif

@@ -1,0 +1,201 @@
+/* The verifier's check of order. It goes through the nodes as they were added, and then through the operations on their
+ * replicas. Any two that access an element, of which one writes, must be ordered by happens-before. So must the users
+ * of replicas that share space. */
+#include "verify/history.h"
+
+/* One operation's use of a replica that is not a home. */
+typedef struct {
+  uint32_t access;  /* in the history's `past` */
+  bool follows_any; /* The operation follows another user of the replica. */
+} user_t;
+
+typedef struct {
+  verifier_t *verifier;
+  arena_t *arena;
+  const program_t *program;
+  happens_before_t *order;
+  history_t history;
+  ARRAY(bool) follows_any; /* for each use of the operation at hand */
+
+  ARRAY(user_t) users;
+  uint32_t *users_of; /* for each replica, a list of indices in `users` */
+  list_cells_t cells;
+  indices_t by_first_use; /* the replicas that have users */
+} checker_t;
+
+#define FAIL(...) VERIFY_FAIL(checker->arena, __VA_ARGS__)
+
+/* The history has a plane for each buffer as the user sees it, for each replica, and for each memory's block. */
+static uint32_t replica_plane(const program_t *program, uint32_t replica) { return program->buffers.count + replica; }
+static uint32_t block_plane(const program_t *program, uint32_t memory) {
+  return replica_plane(program, program->replicas.count) + memory;
+}
+
+/* An `id` is an operation's index, plus the count of operations if it belongs to the second run. */
+static label_t name_of(const checker_t *checker, uint32_t id) {
+  return op_label(checker->program, id % checker->program->ops.count);
+}
+
+static _Noreturn void fail_unordered(const checker_t *checker, uint32_t before, uint32_t after, const char *what) {
+  uint32_t op_count = checker->program->ops.count;
+  FAIL("%s, %s%s may run before %s, and both use %s", checker->order->mode, name_of(checker, after).text,
+       after >= op_count && before < op_count ? " of the next run" : "", name_of(checker, before).text, what);
+}
+
+static void require(const checker_t *checker, uint32_t before, uint32_t after, const char *what) {
+  happens_before_t *order = checker->order;
+  if (before != after && !dag_reaches(&order->dag, order->op_points[before], order->op_points[after]))
+    fail_unordered(checker, before, after, what);
+}
+
+/* Hazards ---------------------------------------------------------------------------------------------------------- */
+
+/* Returns the plane in which a use conflicts with others, or NONE if it takes no part. */
+typedef uint32_t plane_chooser_t(const program_t *, const view_use_t *);
+
+static uint32_t by_buffer(const program_t *program, const view_use_t *use) {
+  (void)program;
+  return use->buffer;
+}
+
+static uint32_t by_replica(const program_t *program, const view_use_t *use) {
+  return use->replica == NONE ? NONE : replica_plane(program, use->replica);
+}
+
+/* A second run shares only tokens and fixed homes with the first. */
+static uint32_t by_shared_home(const program_t *program, const view_use_t *use) {
+  if (use->replica == NONE) return use_buffer(program, use)->kind == BUFFER_TOKEN ? use->buffer : NONE;
+  return use_replica(program, use)->home ? replica_plane(program, use->replica) : NONE;
+}
+
+static access_t access_of(const checker_t *checker, uint32_t id, const view_use_t *use, plane_chooser_t *choose) {
+  uint32_t plane = rect_empty(use->area) ? NONE : choose(checker->program, use);
+  return (access_t){.area = use->area, .plane = plane, .op = id, .writes = use->mode & MODE_WRITE};
+}
+
+static void add_user(checker_t *checker, uint32_t replica, user_t user) {
+  uint32_t *list = &checker->users_of[replica];
+  if (*list == NONE) ARRAY_PUSH(checker->arena, checker->by_first_use, replica);
+  uint32_t index = ARRAY_PUSH(checker->arena, checker->users, user);
+  *list = list_push(checker->arena, &checker->cells, index, *list);
+}
+
+static void check_accesses(checker_t *checker, uint32_t id, plane_chooser_t *choose) {
+  const program_t *program = checker->program;
+  const operation_t *op = &program->ops.items[id % program->ops.count];
+  checker->follows_any.count = 0;
+  for (uint32_t i = 0; i < op->uses.count; i++) {
+    const view_use_t *use = op_use(program, op, i);
+    const access_t access = access_of(checker, id, use, choose);
+    verdict_t verdict = access.plane == NONE ? (verdict_t){NONE} : history_check(&checker->history, &access);
+    if (verdict.unordered != NONE)
+      fail_unordered(checker, verdict.unordered, id, program_buffer_label(program, use->buffer).text);
+    ARRAY_PUSH(checker->arena, checker->follows_any, verdict.follows_any);
+  }
+  for (uint32_t i = 0; i < op->uses.count; i++) {
+    const view_use_t *use = op_use(program, op, i);
+    const access_t access = access_of(checker, id, use, choose);
+    if (access.plane == NONE) continue;
+    user_t user = {history_add(&checker->history, &access), checker->follows_any.items[i]};
+    if (access.plane == by_replica(program, use) && !use_replica(program, use)->is_home)
+      add_user(checker, use->replica, user);
+  }
+}
+
+/* Edges and ends --------------------------------------------------------------------------------------------------- */
+
+/* An explicit edge ends at a node's own work, and starts at its last operation. The edges are grouped by their ends,
+ * since questions in a row about one target are faster. */
+static void check_explicit_edges(checker_t *checker) {
+  const program_t *program = checker->program;
+  const declaration_t *declared = checker->verifier->declared;
+  uint32_t *last_op = arena_indices(checker->arena, declared->nodes.count);
+  uint32_t *nodes_before = arena_indices(checker->arena, declared->nodes.count);
+  for (uint32_t index = 0; index < program->lowered_count; index++) last_op[program->ops.items[index].node] = index;
+  FOR_EACH (edge, declared->edges)
+    nodes_before[edge->after] = list_push(checker->arena, &checker->cells, edge->before, nodes_before[edge->after]);
+  for (uint32_t index = 0; index < program->lowered_count; index++) {
+    const operation_t *op = &program->ops.items[index];
+    if (op->uses.first != op_node(program, op)->uses.first) continue;
+    FOR_LIST (node, checker->cells, nodes_before[op->node]) require(checker, last_op[node], index, "an edge");
+    nodes_before[op->node] = NONE;
+  }
+}
+
+/* A node ends after its parts, and a run ends after all its operations. */
+static void check_ends(const checker_t *checker) {
+  const program_t *program = checker->program;
+  for (uint32_t index = program->lowered_count; index < program->ops.count; index++)
+    if (program->ops.items[index].whole != NONE) require(checker, index, program->ops.items[index].whole, "one node");
+  const bool *ends_in_time = dag_ancestors(&checker->order->dag, checker->order->first_end);
+  for (uint32_t index = 0; index < program->ops.count; index++)
+    if (!ends_in_time[checker->order->op_points[index]])
+      FAIL("%s, a run may end before %s", checker->order->mode, name_of(checker, index).text);
+}
+
+/* Shared space ----------------------------------------------------------------------------------------------------- */
+
+/* If two replicas share bytes of a block, all users of the earlier one must come before all users of the later one. It
+ * is enough to check the first users, which follow no other user, against the last users, which no other user follows.
+ * So the last users count as writers of the replica's space, and the first users must be able to read it. */
+static void check_space(checker_t *checker, uint32_t index) {
+  const program_t *program = checker->program;
+  history_t *history = &checker->history;
+  const replica_t *replica = &program->replicas.items[index];
+  access_t access = {.area = {replica->offset, replica->offset + replica_space(program, replica), 0, 1},
+                     .plane = block_plane(program, replica->memory)};
+  if (access.area.x1 > program->block_sizes[replica->memory])
+    FAIL("a replica of %s lies outside its block", program_buffer_label(program, replica->buffer).text);
+
+  /* The list ends with the earliest user, which is a first user. It writes, so that the history can forget the replicas
+   * that had the space before. */
+  for (uint32_t cell = checker->users_of[index]; cell != NONE; cell = checker->cells.items[cell].tail) {
+    const user_t *user = &checker->users.items[checker->cells.items[cell].head];
+    if (user->follows_any) continue;
+    access.op = history->past.items[user->access].op;
+    access.writes = checker->cells.items[cell].tail == NONE;
+    uint32_t unordered = history_check(history, &access).unordered;
+    if (unordered == access.op) FAIL("two replicas of %s share space", name_of(checker, unordered).text);
+    if (unordered != NONE) fail_unordered(checker, unordered, access.op, "the same space");
+  }
+  access.writes = true;
+  FOR_LIST (user, checker->cells, checker->users_of[index]) {
+    const past_access_t past = history->past.items[checker->users.items[user].access];
+    access.op = past.op;
+    if (!past.is_followed) history_add(history, &access);
+  }
+}
+
+/* The whole -------------------------------------------------------------------------------------------------------- */
+
+static void check_order(verifier_t *verifier, happens_before_t *order, uint32_t runs) {
+  const program_t *program = verifier->program;
+  checker_t checker = {.verifier = verifier,
+                       .arena = &verifier->arena,
+                       .program = program,
+                       .order = order,
+                       .users_of = arena_indices(&verifier->arena, program->replicas.count)};
+  history_init(&checker.history, order, block_plane(program, MEMORY_COUNT));
+  for (uint32_t index = 0; index < program->lowered_count; index++) check_accesses(&checker, index, by_buffer);
+  check_explicit_edges(&checker);
+  check_ends(&checker);
+  FOR_EACH (index, program->order) check_accesses(&checker, *index, by_replica);
+  if (runs > 1)
+    FOR_EACH (index, program->order) check_accesses(&checker, program->ops.count + *index, by_shared_home);
+  FOR_EACH (replica, checker.by_first_use) check_space(&checker, *replica);
+}
+
+/* Streams order more than a replay does, as a rule. If they keep each edge of the replay, whatever is ordered on replay
+ * is ordered on streams too. */
+void verify_order(verifier_t *verifier) {
+  uint32_t runs = verifier->machine->max_in_flight > 1 ? 2 : 1;
+  happens_before_t on_streams, on_replay;
+  happens_before_build(&on_streams, verifier, false, runs);
+  if (!verifier->program->launches.count) {
+    check_order(verifier, &on_streams, runs);
+    return;
+  }
+  happens_before_build(&on_replay, verifier, true, runs);
+  if (!dag_implies(&on_streams.dag, &on_replay.dag)) check_order(verifier, &on_streams, runs);
+  check_order(verifier, &on_replay, runs);
+}

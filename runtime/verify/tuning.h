@@ -1,0 +1,45 @@
+/* The verifier's tuning constants. They affect how long it takes, and never what it finds. */
+#ifndef KEDGE_VERIFY_TUNING_H
+#define KEDGE_VERIFY_TUNING_H
+
+/* dag.c ------------------------------------------------------------------------------------------------------------ */
+
+enum {
+  /* A search follows this many edges of one point before the other points get a turn. With more, a point with
+   * thousands of edges holds up the search. With fewer, it goes deep before it has seen the near points. */
+  EDGES_PER_TURN = 16,
+  /* A path that took more steps than this to find is remembered. A lower limit costs memory, and a higher one makes
+   * the searches that could use the path longer. */
+  STEPS_WORTH_REMEMBERING = 8,
+  /* How far two paths are followed to see where they meet. A longer walk slows each meeting. A shorter one gives a
+   * witness that fewer operations can use. */
+  MOST_STEPS_TO_MEET = 64
+};
+
+/* history.c -------------------------------------------------------------------------------------------------------- */
+
+enum {
+  /* Fewer accesses than this get no witness. With a lower limit, stencils try witnesses that fail. With a higher one,
+   * each check of a long range proves more accesses one by one. */
+  FEWEST_TO_WITNESS = 16,
+  /* The search steps that a witness may take, for each access that it stands for. More are wasted on a witness that
+   * fails. With fewer, a good witness is missed. */
+  WITNESS_STEPS_PER_ACCESS = 4,
+  /* How many large writes leave an access uncut, in the hope that they find a shared witness. With too few, a
+   * transposition cuts every row at every column. With too many, overwritten accesses are proved again and again. */
+  TIMES_SPARED = 3
+};
+
+/* replay.c --------------------------------------------------------------------------------------------------------- */
+
+/* How long a node searches for the last node that followed the same join. A longer search is wasted if the two are
+ * independent. A shorter one makes the node look through long chains of joins again. */
+enum { STEPS_TO_FOLLOWER = 256 };
+
+/* replay_callbacks.c ----------------------------------------------------------------------------------------------- */
+
+/* How many unions of sets may be stored, for each operation and edge. More cost memory. With fewer, more programs take
+ * one sweep for each word of callbacks. */
+enum { UNIONS_PER_ITEM = 16 };
+
+#endif
