@@ -141,6 +141,10 @@ kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes
  * have ended. Anywhere. */
 void kedge_free(kedge_runtime *runtime, void *memory);
 
+/* Frees the memory that the runtime has pooled for reuse, on the devices and on the host. Returns the bytes freed, or 0
+ * for NULL. What plans, stores and kedge_alloc hold stays. CUDA may wait for the device in this call. Anywhere. */
+size_t kedge_runtime_trim(kedge_runtime *runtime);
+
 /* The next three connect a runtime to an event loop. kedge/uv.h calls them for a libuv loop. */
 
 /* Returns a file descriptor that is readable while kedge_runtime_dispatch has work to do, or -1 if `runtime` is NULL or

@@ -159,8 +159,11 @@ struct backend {
   const backend_ops_t *ops;
   kedge_backend kind;
   bool has_streams;
-  machine_t machine; /* the facts that no graph changes */
-  int spin_us;       /* the default for the runtime's option */
+  machine_t machine;                   /* the facts that no graph changes */
+  int spin_us;                         /* the default for the runtime's option */
+  uint64_t shares_memory[MAX_DEVICES]; /* for each device: the other devices that allocate from the same GPU */
+  /* The backend sets this when any of its calls finds no memory, and the pool clears it when it frees its spares. */
+  atomic_bool ran_out_of_memory;
 };
 
 static inline void fence_retain(backend_event_t *fence) { atomic_fetch_add(&fence->references, 1); }

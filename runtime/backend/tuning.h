@@ -5,7 +5,19 @@
 enum {
   /* The most spare bytes that the pool keeps in each memory. With too few, plans allocate and free again and again, and
    * a free may wait for the device. With too many, other libraries find the device full. */
-  MOST_SPARE_BYTES = 1 << 30
+  MOST_SPARE_BYTES = 1 << 30,
+
+  /* The pool keeps this many spare bytes in each memory even if they are stale. With too few, small plans cause frees
+   * that gain nothing. With too many, the pool is far larger than a small program needs. */
+  SPARE_BYTES_ALWAYS_KEPT = 8 << 20,
+
+  /* A spare is stale once this many requests have passed it over, and one more for each block of its memory. With too
+   * few, a size that recurs now and then is allocated each time. With too many, one large plan's memory stays long. */
+  STALE_AFTER_REQUESTS = 256,
+
+  /* The most by which a block is larger than asked, to leave room for growing sizes. With too little, each larger plan
+   * allocates anew. With too much, a plan holds far more than its memory limit. */
+  MOST_GROWTH_BYTES = 64 << 20
 };
 
 /* The CPU backend -------------------------------------------------------------------------------------------------- */

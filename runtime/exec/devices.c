@@ -1,4 +1,4 @@
-/* The public calls that describe a runtime's devices and allocate their memory. */
+/* The public calls that describe a runtime's devices and allocate and free their memory. */
 #include "base/desc.h"
 #include "exec/runtime.h"
 
@@ -18,9 +18,13 @@ kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place dev
   memory_id_t device = memory_of_place(device_place);
   kedge_device_info facts = {.backend = backend->kind, .peers = backend->machine.devices[device].peers};
   memcpy(facts.note, runtime->note, sizeof facts.note);
+  /* The spares are counted first, so that one that is freed meanwhile is not missed. */
+  size_t spare_bytes = 0;
+  FOR_DEVICES (sharer, backend->shares_memory[device] | bit(device))
+    spare_bytes += pool_spare_bytes((memory_pool_t *)&runtime->pool, (memory_id_t)sharer);
   status = backend->ops->describe(backend, device, &facts, error);
   if (status) return status;
-  facts.free_memory += pool_spare_bytes((memory_pool_t *)&runtime->pool, device);
+  facts.free_memory = MIN(facts.free_memory + spare_bytes, facts.memory);
   return desc_write(info, &facts, DESC_TYPE(kedge_device_info), error);
 }
 
@@ -42,4 +46,9 @@ void kedge_free(kedge_runtime *runtime, void *memory) {
   if (!memory || runtime_check(runtime, NULL)) return;
   pool_give_back(&runtime->pool, memory);
   runtime_trim_pool(runtime);
+}
+
+size_t kedge_runtime_trim(kedge_runtime *runtime) {
+  DEFER_CANCELLATION();
+  return runtime_check(runtime, NULL) ? 0 : pool_empty(&runtime->pool);
 }

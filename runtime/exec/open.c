@@ -49,6 +49,7 @@ static void lose_device(void *runtime, const kedge_error *reason, thread_context
 }
 
 static void set_lock_order(kedge_runtime *runtime) {
+  mutex_order_after(&runtime->lock, &runtime->pool.freeing);
   mutex_order_after(&runtime->env_files.lock, &runtime->lock);
   mutex_order_after(&runtime->tracer.nvtx.lock, &runtime->env_files.lock);
   mutex_order_after(&runtime->pool.lock, &runtime->tracer.nvtx.lock);

@@ -15,6 +15,7 @@ typedef struct {
   const kedge_graph *graph;
   kedge_plan_desc desc;
   machine_t machine;
+  bool over_limit; /* The planner found that the plan does not fit. */
 } builder_t;
 
 static void must(kedge_plan *plan, kedge_status status) {
@@ -88,12 +89,15 @@ static bool dump_main_pass(void *context, const pass_info_t *pass, const program
   return true;
 }
 
+/* The planner blames a node for a memory that is full, but not for an allocation of its own that failed. */
+static bool is_over_limit(const kedge_error *refusal) {
+  return refusal->status == KEDGE_ERROR_NO_MEMORY && refusal->node.graph;
+}
+
 /* Kernels that use a variable go to the first device. If their data does not fit there, they may go where any other
  * kernel would, since the program may well have set the variable on every device. Returns whether to plan again. */
 static bool let_kernels_leave_first_device(const builder_t *state, const kedge_error *refusal) {
-  /* A device that is full is blamed on a node, whereas an allocation that failed on the host is not. */
-  if (refusal->status != KEDGE_ERROR_NO_MEMORY || !refusal->node.graph || state->machine.device_count == 1)
-    return false;
+  if (!is_over_limit(refusal) || state->machine.device_count == 1) return false;
   bool found = false;
   FOR_EACH (kernel, state->plan->kernels) {
     if (kernel->variable) found = true;
@@ -113,6 +117,7 @@ static void make_program(builder_t *state, program_t *program) {
     status = plan_program(program, &plan->arena, state->graph->declared, &state->machine,
                           plan->dump_number ? &observer : NULL, &plan->trap.error);
   } while (status && let_kernels_leave_first_device(state, &plan->trap.error));
+  state->over_limit = status && is_over_limit(&plan->trap.error);
   must(plan, status);
 }
 
@@ -154,6 +159,26 @@ static kedge_status read_desc(kedge_plan_desc *desc, const kedge_plan_desc *give
   return KEDGE_OK;
 }
 
+static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge_error *error) {
+  kedge_plan *plan = calloc(1, sizeof *plan);
+  if (!plan) return error_no_memory(error);
+  state->plan = plan;
+  runtime_retain(runtime);
+  plan->runtime = runtime;
+  plan->arena.trap = &plan->trap;
+  plan->references = 1;
+  mutex_init(&plan->preparing);
+  mutex_init(&plan->creating_slot);
+  mutex_order_after(&plan->creating_slot, &plan->preparing);
+  plan->replays = !state->desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
+  state->machine = runtime->backend->machine;
+
+  if (!trap_call(&plan->trap, build, state)) return KEDGE_OK;
+  kedge_status status = error_copy(error, &plan->trap.error);
+  plan_free(plan);
+  return status;
+}
+
 kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
                                kedge_plan **plan_out, kedge_error *error) {
   DEFER_CANCELLATION();
@@ -166,24 +191,16 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   if (!status) status = kedge_graph_status(graph, error);
   if (!status) status = read_desc(&state.desc, desc, error);
   if (status) return status;
-  kedge_plan *plan = calloc(1, sizeof *plan);
-  if (!plan) return error_no_memory(error);
-  state.plan = plan;
-  runtime_retain(runtime);
-  plan->runtime = runtime;
-  plan->arena.trap = &plan->trap;
-  plan->references = 1;
-  mutex_init(&plan->preparing);
-  mutex_init(&plan->creating_slot);
-  mutex_order_after(&plan->creating_slot, &plan->preparing);
-  plan->replays = !state.desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
-  state.machine = runtime->backend->machine;
-
-  if (trap_call(&plan->trap, build, &state)) {
-    status = error_copy(error, &plan->trap.error);
-    plan_free(plan);
-    return status;
+  bool had_spares = pool_has_spares(&runtime->pool);
+  status = try_to_build(runtime, &state, error);
+  /* The limit counts spares as free. But the driver cannot use them, and the plan may have got some that were too
+   * large. */
+  if (status == KEDGE_ERROR_NO_MEMORY && !state.over_limit && had_spares) {
+    pool_empty(&runtime->pool);
+    status = try_to_build(runtime, &state, error);
   }
+  if (status) return status;
+  kedge_plan *plan = state.plan;
   run_reserve(plan);
   env_files_add_plan(&runtime->env_files, &plan->program);
   status = runtime->prepares_plans ? kedge_plan_prepare(plan, error) : KEDGE_OK;

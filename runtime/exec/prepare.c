@@ -141,14 +141,21 @@ static kedge_status build_graphs(kedge_plan *plan, kedge_error *error) {
   return status;
 }
 
+static kedge_status prepare(kedge_plan *plan, kedge_error *error) {
+  kedge_status status = plan->preparation ? KEDGE_OK : publish_preparation(plan, error);
+  return !status && preparation_replay(plan) ? build_graphs(plan, error) : status;
+}
+
 kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
   DEFER_CANCELLATION();
   if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
   kedge_status status = runtime_refusal(plan->runtime, error);
   if (status) return status;
   mutex_lock(&plan->preparing);
-  if (!plan->preparation) status = publish_preparation(plan, error);
-  if (!status && preparation_replay(plan)) status = build_graphs(plan, error);
+  status = prepare(plan, error);
+  /* A CUDA Graph that finds no memory is left unbuilt, with no error. */
+  bool ran_out = status == KEDGE_ERROR_NO_MEMORY || atomic_load(&plan->runtime->backend->ran_out_of_memory);
+  if (ran_out && pool_empty(&plan->runtime->pool)) status = prepare(plan, error);
   mutex_unlock(&plan->preparing);
   return status ? status : error_clear(error);
 }

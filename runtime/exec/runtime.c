@@ -41,7 +41,7 @@ kedge_status runtime_refusal(kedge_runtime *runtime, kedge_error *error) {
 }
 
 void runtime_trim_pool(kedge_runtime *runtime) {
-  if (!atomic_load(&runtime->pool.may_be_over_cap)) return;
+  if (!pool_needs_trim(&runtime->pool)) return;
   mutex_lock(&runtime->lock);
   bool devices_idle = !runtime->active_on_devices;
   mutex_unlock(&runtime->lock);

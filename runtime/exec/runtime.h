@@ -51,8 +51,9 @@ kedge_status runtime_refusal(kedge_runtime *, kedge_error *);
 /* Refuses a stream on a device that the runtime does not have. Sets the stream's device if the user left it out. */
 kedge_status runtime_check_stream(const kedge_runtime *, kedge_stream *, kedge_error *);
 
-/* Gives spare memory past the pool's cap back to the system. A free may wait for the device, so this does nothing while
- * a run with device work is live. Call it after each return of memory to the pool, and after the end of each run. */
+/* Gives the pool's excess of spare memory back to the system. A free may wait for the device, so this does nothing
+ * while a run with device work is live. Call it after each return of memory to the pool, and after the end of each run.
+ */
 void runtime_trim_pool(kedge_runtime *);
 
 #endif

@@ -103,6 +103,8 @@ kedge_status slot_ensure_backend(kedge_plan *plan, run_slot_t *slot, kedge_error
   backend_slot_t *made = slot->backend_slot;
   kedge_status status =
       made ? KEDGE_OK : backend->ops->create_slot(backend, &plan->program, &slot->memory, &made, error);
+  if (status == KEDGE_ERROR_NO_MEMORY && pool_empty(&plan->runtime->pool))
+    status = backend->ops->create_slot(backend, &plan->program, &slot->memory, &made, error);
   slot->backend_slot = made;
   mutex_unlock(&plan->creating_slot);
   return status;

@@ -40,6 +40,14 @@ static void divide_into_shards(kedge_store *store, uint64_t devices, size_t halo
   }
 }
 
+/* Clearing may have to create a stream, which takes memory too. */
+static kedge_status clear_shard(kedge_runtime *runtime, const shard_t *shard, size_t bytes, kedge_error *error) {
+  backend_t *backend = runtime->backend;
+  kedge_status status = backend->ops->clear(backend, shard->device, shard->block, bytes, error);
+  if (status != KEDGE_ERROR_NO_MEMORY || !pool_empty(&runtime->pool)) return status;
+  return backend->ops->clear(backend, shard->device, shard->block, bytes, error);
+}
+
 /* Each shard is aligned as it would be in one array of the whole store, so a view's alignment does not depend on the
  * number of devices or on the halo. */
 static kedge_status allocate_shards(kedge_store *store, const char *subject, kedge_error *error) {
@@ -49,7 +57,7 @@ static kedge_status allocate_shards(kedge_store *store, const char *subject, ked
     size_t lead = (shard->stored.y0 * store->count + shard->stored.x0) * store->element_size % REPLICA_ALIGNMENT;
     size_t bytes = lead + rect_size(shard->stored) * store->element_size;
     kedge_status status = pool_take(&runtime->pool, shard->device, bytes, &shard->block, &cause);
-    if (!status) status = runtime->backend->ops->clear(runtime->backend, shard->device, shard->block, bytes, &cause);
+    if (!status) status = clear_shard(runtime, shard, bytes, &cause);
     if (status) return error_set(error, status, "%s: %s", subject, cause.message);
     shard->base = (char *)shard->block + lead;
   }

@@ -51,6 +51,9 @@ void double_then_fail_named_call(const char *name, int error);
 /* The name of the call that was failed since the last of the first two, or NULL if none was yet. */
 const char *double_failed_call(void);
 
+/* As if another program had taken all of the device's free memory but these bytes, for the rest of the process. */
+void double_leave_free(int device, size_t bytes);
+
 /* As if a kernel had touched a bad address: every later call returns CUDA_ERROR_ILLEGAL_ADDRESS at once, for the rest
  * of the process. If a kernel calls this, only its own context's queued work is dropped, and other contexts go on with
  * theirs, as on a real GPU. From any other thread, all queued work is dropped. */

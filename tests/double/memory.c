@@ -104,6 +104,12 @@ void memory_require_reach(const work_t *user, const allocation_t *memory, const 
           device_of(user->context));
 }
 
+void double_leave_free(int device, size_t bytes) {
+  driver_lock();
+  used[device] = CAPACITY - bytes;
+  driver_unlock();
+}
+
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
   ENTER(cuMemGetInfo);
   *free = CAPACITY - used[context_current()->device];

@@ -65,9 +65,12 @@ static void learn_device(cuda_scope_t *scope, int device) {
   cuda->devices[device].has_cooperative_launch = attribute(scope, device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
   cuda->devices[device].never_recorded = cuda_take_event(scope, device);
   (void)CUDA(scope, cuCtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].highest_priority);
-  for (int peer = 0; peer < cuda->base.machine.device_count; peer++)
-    if (peer != device && enable_peer_access(scope, &cuda->devices[device], &cuda->devices[peer]))
-      facts->peers |= bit((unsigned)peer);
+  for (int peer = 0; peer < cuda->base.machine.device_count; peer++) {
+    if (peer == device) continue;
+    if (enable_peer_access(scope, &cuda->devices[device], &cuda->devices[peer])) facts->peers |= bit((unsigned)peer);
+    if (cuda->devices[peer].ordinal == cuda->devices[device].ordinal)
+      cuda->base.shares_memory[device] |= bit((unsigned)peer);
+  }
 }
 
 static kedge_status choose_devices(cuda_backend_t *cuda, const backend_config_t *config, kedge_error *error) {

@@ -7,6 +7,7 @@ bool cuda_check(cuda_scope_t *scope, CUresult result, const char *function) {
   if (scope->result) return false;
   scope->result = result;
   scope->failed_call = function;
+  if (result == CUDA_ERROR_OUT_OF_MEMORY) atomic_store(&scope->cuda->base.ran_out_of_memory, true);
   if (driver_is_fatal(result)) atomic_compare_exchange_strong(&scope->cuda->fault, &(int){0}, (int)result);
   return false;
 }

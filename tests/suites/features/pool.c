@@ -1,5 +1,6 @@
-/* The pool keeps at most 1 GiB of spare memory, whichever handle lets go of it last. The tests use the CPU backend
- * and never touch the large blocks, which therefore show only in the size of the address space. */
+/* The pool stays near what is in use, and keeps at most 1 GiB of spare memory, whichever handle lets go of it last. The
+ * tests use the CPU backend and never touch the large blocks, which therefore show only in the size of the address
+ * space. */
 #include "suite.h"
 
 #include <unistd.h>
@@ -107,4 +108,62 @@ Test(pool, a_store_that_outlives_its_handle_in_a_graph_counts_too) {
   expect(address_space() > while_held - LARGE / 2);
   kedge_graph_destroy(naming);
   await_return_of_memory(while_held);
+}
+
+/* Sizes ------------------------------------------------------------------------------------------------------------ */
+
+static const size_t MIB = (size_t)1 << 20;
+
+/* Returns where the block was. */
+static uintptr_t use_briefly(kedge_place place, size_t bytes) {
+  void *block = NULL;
+  must(kedge_alloc(runtime, place, bytes, &block, &last_error));
+  uintptr_t address = (uintptr_t)block;
+  kedge_free(runtime, block);
+  return address;
+}
+
+Test(pool, spares_stay_near_the_largest_size_whether_sizes_grow_or_jump) {
+  enum { STEPS = 1500 };
+  const size_t largest = 48 * MIB;
+  FOR_RANGE (i, 2 * HOMES) {
+    bool jumps = i / HOMES;
+    unsigned seed = 1;
+    FOR_RANGE (step, STEPS)
+      use_briefly(home_place(i % HOMES), largest / STEPS * (size_t)(1 + (jumps ? rand_r(&seed) % STEPS : step)));
+    size_t kept = kedge_runtime_trim(runtime);
+    expect_that(kept >= largest / 2 && kept <= 4 * largest, "case %d kept %zu bytes", i, kept);
+  }
+}
+
+Test(pool, spares_stay_few_while_the_devices_are_too_busy_for_a_free) {
+  gate_t *held = gate_closed();
+  STEP("held", KEDGE_DEVICE(0), .writes = INTS("x", KEDGE_DEVICE(0)), .gate = held);
+  kedge_run *run = submit(PLAN());
+  await_arrival(held);
+  FOR_RANGE (step, 1000) use_briefly(KEDGE_DEVICE(0), (size_t)(step + 1) * MIB / 50);
+  expect(kedge_runtime_trim(runtime) < MIB * 20 * 4);
+  gate_open(held);
+  finish(run);
+}
+
+Test(pool, a_large_block_goes_once_many_small_requests_have_passed_it_over) {
+  FOR_RANGE (i, HOMES) {
+    use_briefly(home_place(i), 500 * MIB);
+    FOR_RANGE (step, 300) use_briefly(home_place(i), MIB);
+    expect_eq(kedge_runtime_trim(runtime), MIB);
+  }
+}
+
+Test(pool, trim_frees_every_memory_but_nothing_in_use) {
+  kedge_view x = INTS("x"), between = SCRATCH("between");
+  STEP("out", KEDGE_DEVICE(0), .reads = x, .writes = between, .digit = 1);
+  STEP("back", KEDGE_HOST, .reads = between, .writes = x, .digit = 2);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (i, HOMES) use_briefly(home_place(i), MIB << i);
+  expect_eq(kedge_runtime_trim(runtime), 7 * MIB);
+  expect_eq(kedge_runtime_trim(runtime), 0);
+  expect_eq(kedge_runtime_trim(NULL), 0);
+  run_once(plan);
+  expect_all(x, 12);
 }
