@@ -89,9 +89,9 @@ static kedge_status plan_loader(scenario_t *scenario) {
   return kedge_plan_create(scenario->runtime, scenario->graph, NULL, &scenario->loader, &last_error);
 }
 
-static void add_addition(kedge_graph *graph, kedge_view to, kedge_arg value, int device) {
-  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add), .grid = {1}, .block = {(unsigned)to.count},
-                   .place = KEDGE_DEVICE(device), .args = KEDGE_ARGS(kedge_update(to), value));
+static kedge_node add_addition(kedge_graph *graph, kedge_view to, kedge_arg value, int device) {
+  return KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add), .grid = {1}, .block = {(unsigned)to.count},
+                          .place = KEDGE_DEVICE(device), .args = KEDGE_ARGS(kedge_update(to), value));
 }
 
 static kedge_status build_mixed(scenario_t *scenario) {
@@ -121,6 +121,10 @@ static kedge_status build_mixed(scenario_t *scenario) {
                    .args = KEDGE_ARGS(kedge_read(x), kedge_reduce(sum, KEDGE_REDUCE_SUM)));
   kedge_node skipper = KEDGE_ADD_CALLBACK(graph, .call = skip_the_rest, .on_loop = true);
   KEDGE_ADD_CALLBACK(graph, .on_skip = do_nothing, .after = KEDGE_NODES(skipper));
+  /* These are skipped, so the earlier results must be rescued, both by a device and by a worker. */
+  KEDGE_ADD_FILL(graph, .to = pinned, .after = KEDGE_NODES(skipper));
+  kedge_add_edge(graph, skipper, add_addition(graph, pinned, KEDGE_VALUE(1), 1));
+  kedge_add_edge(graph, skipper, add_addition(graph, pageable, KEDGE_VALUE(1), 1));
   return graph_status(scenario);
 }
 
