@@ -123,7 +123,7 @@ static void outdate_other_replicas(checker_t *checker, uint32_t index, const vie
 /* Operations ------------------------------------------------------------------------------------------------------- */
 
 static bool can_reach(const machine_t *machine, const operation_t *op, const view_use_t *use, memory_id_t memory) {
-  if (op->kind == OP_COPY) {
+  if (op->kind == OP_COPY || op->dormant) {
     if (op->segment == NONE) return true; /* A worker can copy from and to any memory. */
     if (!memory_is_device(memory)) return memory != MEMORY_PAGEABLE;
     return memory == op->memory || (machine->devices[op->memory].peers & bit(memory));
@@ -152,9 +152,20 @@ static void check_current(checker_t *checker, uint32_t reader, uint32_t replica,
          program_buffer_label(program, program->replicas.items[replica].buffer).text, rect_label(area).text);
 }
 
-static void simulate_transfer(checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
+static void check_same_place(const checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
   if (from->buffer != to->buffer || !rect_equal(from->area, to->area))
     FAIL("%s moves bytes to another place", op_label(checker->program, index).text);
+}
+
+/* It changes nothing in a run without skips, which is the run that this walk follows. But it must be able to copy. */
+static void check_dormant(const checker_t *checker, uint32_t index) {
+  const operation_t *op = &checker->program->ops.items[index];
+  FOR_RANGE (i, op->uses) check_reachable(checker, index, &checker->program->uses.items[i]);
+  check_same_place(checker, index, op_use(checker->program, op, 0), op_use(checker->program, op, 1));
+}
+
+static void simulate_transfer(checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
+  check_same_place(checker, index, from, to);
   if (!use_has_bytes(checker->program, to)) return;
   find_patches(checker, from->replica, from->area);
   set_state(checker, to->replica, to->area, CURRENT);
@@ -183,6 +194,7 @@ static void simulate_op(checker_t *checker, uint32_t index) {
   /* The parts of a split node write the replicas, and the join that ends it writes the buffer as the user sees it. */
   bool is_split = op->kind == OP_JOIN && op->node != NONE &&
                   (op_node(program, op)->kind == NODE_COPY || op_node(program, op)->kind == NODE_FILL);
+  if (op->dormant) check_dormant(checker, index);
   if (op->kind == OP_JOIN && !is_split) return;
   if (op->whole != NONE) check_part(checker, index);
   FOR_RANGE (i, op->uses) {

@@ -82,6 +82,14 @@ Test(dormant, one_serves_the_slices_of_many_writers) {
   scene_destroy(scene);
 }
 
+Test(dormant, the_verifier_objects_to_one_with_no_path) {
+  scene_t *scene = plan_overwriting(MEMORY_PINNED, true);
+  scene->machine.devices[1].peers = 0;
+  cr_expect_eq(scene_verify(scene), KEDGE_ERROR_CHECK);
+  cr_expect(strstr(scene->error.message, "dormant transfer of \"x\" cannot reach"), "%s", scene->error.message);
+  scene_destroy(scene);
+}
+
 Test(dormant, is_named_in_the_dump_and_the_picture) {
   scene_t *scene = plan_overwriting(MEMORY_PINNED, true);
   char *text;

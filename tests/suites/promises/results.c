@@ -241,6 +241,58 @@ Test(results, of_many_writers_survive_a_long_chain_of_skipped_updates) {
   expect_ints(x, ramp(0, WRITERS));
 }
 
+static int skip_always(kedge_task *task) {
+  (void)task;
+  return KEDGE_SKIP;
+}
+
+/* Submits a run whose write-back of `x` is skipped, and gets its turn only once another plan has the only worker. */
+static kedge_run *submit_with_rescue_behind(gate_t *busy, kedge_view x) {
+  gate_t *held = gate_closed();
+  kedge_node valve = KEDGE_ADD_CALLBACK(graph, .call = skip_always);
+  STEP("first", KEDGE_DEVICE(0), .writes = x, .digit = 1, .gate = held);
+  STEP("later", KEDGE_DEVICE(0), .updates = x, .after = KEDGE_NODES(valve));
+  kedge_plan *plan = PLAN();
+  new_graph();
+  STEP("busy", KEDGE_HOST, .gate = busy);
+  kedge_plan *hog = PLAN();
+
+  kedge_run *run = submit(plan);
+  while (kedge_run_outcome(run, valve) == KEDGE_NODE_UNKNOWN) expect_unfinished(run);
+  submit(hog);
+  await_arrival(busy);
+  gate_open(held);
+  expect_unfinished(run);
+  return run;
+}
+
+Test(results, a_cancel_does_not_drop_a_rescue_that_waits_for_a_worker) {
+  USE_RUNTIME(.workers = 1);
+  gate_t *busy = gate_closed();
+  kedge_view x = INTS("x");
+  kedge_run *run = submit_with_rescue_behind(busy, x);
+  kedge_run_cancel(run);
+  expect_unfinished(run);
+  gate_open(busy);
+  expect_end(run, KEDGE_ERROR_CANCELLED);
+  expect_all(x, 1);
+}
+
+Test(results, a_device_fault_ends_a_run_whose_rescue_waits_for_a_worker) {
+  NEED_CUDA();
+  USE_RUNTIME(.workers = 1);
+  static gate_t busy = {.closed = true}; /* A fault takes pinned memory with it. */
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(fault), .grid = {1}, .block = {1},
+                   .args = KEDGE_ARGS(KEDGE_VALUE((int *)NULL)));
+  kedge_plan *faulty = PLAN();
+  new_graph();
+  kedge_run *run = submit_with_rescue_behind(&busy, INTS("x"));
+  expect_end(submit(faulty), KEDGE_ERROR_DEVICE_LOST);
+  expect_end(run, KEDGE_ERROR_DEVICE_LOST);
+  expect(!busy.gave_up);
+  gate_open(&busy);
+}
+
 Test(results, a_run_without_skips_copies_no_old_value) {
   FOR_RANGE (i, SIDE_PAIRS) {
     place_pair_t on = begin_sides(i);
