@@ -186,7 +186,9 @@ typedef enum {
   KEDGE_U64,
   KEDGE_I64,
   KEDGE_F32,
-  KEDGE_F64
+  KEDGE_F64,
+  KEDGE_F16, /* IEEE 754 binary16, as __half and _Float16 are */
+  KEDGE_BF16 /* bfloat16, as __nv_bfloat16 is */
 } kedge_type;
 
 /* A buffer has `rows` rows of `count` elements. Its home is the memory that holds its contents before and after a run.
@@ -379,7 +381,9 @@ typedef struct kedge_fill_desc {
   uint32_t struct_size;
   const char *name;
   kedge_view to;
-  kedge_arg value; /* one element, as a value or a run parameter; by default zero */
+  /* One element, as a value or a run parameter; by default zero. For KEDGE_F16 and KEDGE_BF16 it may be a uint16_t that
+   * holds the element's bits. */
+  kedge_arg value;
   kedge_nodes after;
 } kedge_fill_desc;
 

@@ -46,7 +46,29 @@
 
 ELEMENT_TYPES(DEFINE_FOLD)
 
-static const element_type_t TYPES[1 + ELEMENT_TYPE_COUNT] = {ELEMENT_TYPES(TABLE_ROW)};
+/* A GPU adds these as floats. The bits are the same, because a float and a double each have at least two bits more than
+ * twice the precision of either format. A sum that is rounded to one of them first still rounds as the exact sum does.
+ */
+static void fold_halves(half_format_t format, kedge_reduction reduction, uint16_t *results, const uint16_t *values,
+                        size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    double old = half_to_double(format, results[i]), value = half_to_double(format, values[i]);
+    if (reduction == KEDGE_REDUCE_SUM) results[i] = half_from_double(format, old + value);
+    else if (kedge_double_replaces_(old, value, reduction == KEDGE_REDUCE_MIN)) results[i] = values[i];
+  }
+}
+
+#define HALF_ROW(id, format)                                              \
+  [id] = {.name = #id,                                                    \
+          .size = sizeof(uint16_t),                                       \
+          .is_signed = true,                                              \
+          .is_float = true,                                               \
+          .half = (format),                                               \
+          .lowest = &(const uint16_t){HALF_SIGN | HALF_INFINITY(format)}, \
+          .highest = &(const uint16_t){HALF_INFINITY(format)}}
+
+static const element_type_t TYPES[1 + ELEMENT_TYPE_COUNT] = {
+    HALF_ROW(KEDGE_F16, HALF_IEEE), HALF_ROW(KEDGE_BF16, HALF_BFLOAT), ELEMENT_TYPES(TABLE_ROW)};
 
 const element_type_t *element_type(kedge_type type) {
   return type != 0 && (size_t)type <= ELEMENT_TYPE_COUNT ? &TYPES[type] : NULL;
@@ -59,5 +81,7 @@ void element_write_identity(kedge_type type, kedge_reduction reduction, void *to
 }
 
 void element_fold(kedge_type type, kedge_reduction reduction, void *into, const void *part, size_t bytes) {
-  TYPES[type].fold(reduction, into, part, bytes / TYPES[type].size);
+  const element_type_t *element = &TYPES[type];
+  if (element->half) fold_halves(element->half, reduction, into, part, bytes / element->size);
+  else element->fold(reduction, into, part, bytes / element->size);
 }

@@ -2,18 +2,21 @@
 #ifndef KEDGE_BASE_ELEMENT_H
 #define KEDGE_BASE_ELEMENT_H
 
+#include "base/half.h"
+
 #include <kedge.h>
 
 /* The values of kedge_type run from 1 to this. */
-enum { ELEMENT_TYPE_COUNT = KEDGE_F64 };
+enum { ELEMENT_TYPE_COUNT = KEDGE_BF16 };
 
 typedef struct {
   const char *name; /* as the user spells it, such as "KEDGE_F32" */
   size_t size;
   bool is_signed; /* floats are signed too */
   bool is_float;
+  half_format_t half;           /* HALF_NONE unless it is a float of 16 bits */
   const void *lowest, *highest; /* one element each; for floats, the infinities */
-  void (*fold)(kedge_reduction, void *into, const void *part, size_t count);
+  void (*fold)(kedge_reduction, void *into, const void *part, size_t count); /* NULL if `half` is set */
 } element_type_t;
 
 /* Returns NULL for 0, which is the type of a buffer that has only an element size, and for what is no kedge_type. */

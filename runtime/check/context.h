@@ -3,6 +3,7 @@
 #define KEDGE_CHECK_CONTEXT_H
 
 #include "backend/pool.h"
+#include "base/element.h"
 
 /* The copy of those views of one node that overlap each other. They keep the pitch and the alignment that they have in
  * their replica.
@@ -29,6 +30,11 @@ typedef struct {
   char **moved;          /* for each use of a view: its address in a sandbox, or NULL */
   sandbox_t **sandboxes; /* for each node: the list of its sandboxes */
 } check_context_t;
+
+/* A buffer of 16-bit floats has a poison of its own. */
+static inline bool holds_halves(const buffer_decl_t *buffer) {
+  return buffer->type && element_type(buffer->type)->half;
+}
 
 static inline char **moved_address(const check_context_t *check, const view_use_t *use) {
   return &check->moved[use - check->program->uses.items];

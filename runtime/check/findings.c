@@ -68,8 +68,10 @@ kedge_status find_stray_write(const check_context_t *check, const operation_t *o
  * bytes by chance, so a view with many elements needs more. That does not apply to floats, whose poison is a NaN. */
 static size_t poison_count_needed(const buffer_decl_t *buffer, const view_use_t *use, size_t x) {
   enum { SURE_BYTES = 8, LIKELY_BYTES = 4, FEW_ELEMENTS = 1 << 16 };
-  bool few_chances =
-      buffer->type == KEDGE_F32 || rect_size(use->area) <= FEW_ELEMENTS || x == 0 || x + 1 == rect_width(use->area);
+  bool ends_row = x == 0 || x + 1 == rect_width(use->area);
+  /* There are so few NaNs of 16 bits that a node which moves arbitrary bits would soon match a single one. */
+  if (holds_halves(buffer)) return ends_row ? 1 : 2;
+  bool few_chances = buffer->type == KEDGE_F32 || rect_size(use->area) <= FEW_ELEMENTS || ends_row;
   size_t bytes = few_chances && buffer->element_size >= LIKELY_BYTES ? LIKELY_BYTES : SURE_BYTES;
   return (bytes + buffer->element_size - 1) / MAX(buffer->element_size, 1);
 }

@@ -20,10 +20,13 @@ static region_t whole_block(const sandbox_t *box, void *bytes, memory_id_t memor
 /* Entering --------------------------------------------------------------------------------------------------------- */
 
 /* Each word of poison is a NaN, both as a float and as the top half of a double. The words differ from each other, so
- * poison that a node copies elsewhere shows as a change. */
-static void poison(char *contents, size_t size) {
+ * poison that a node copies elsewhere shows as a change. In a buffer of 16-bit floats each half of a word is a NaN in
+ * both their formats. It ends in the bits 10, unlike the NaNs that arithmetic gives. */
+static void poison(char *contents, size_t size, const buffer_decl_t *buffer) {
+  uint32_t fixed = holds_halves(buffer) ? 0x7f827f82U : 0x7ff00000U;
+  uint32_t varying = holds_halves(buffer) ? 0x807c807cU : 0xffffeU;
   for (size_t at = 0; at < size; at += sizeof(uint32_t))
-    memcpy(contents + at, &(uint32_t){0x7ff00000U | ((uint32_t)hash_mix(size, at) & 0xffffeU)}, sizeof(uint32_t));
+    memcpy(contents + at, &(uint32_t){fixed | ((uint32_t)hash_mix(size, at) & varying)}, sizeof(uint32_t));
 }
 
 /* Whether a view still needs a sandbox, and may have one. A node reaches an implicit view by a pointer of its own, so
@@ -56,7 +59,7 @@ static view_use_t surround(const check_context_t *check, const operation_t *op, 
 static kedge_status fill_sandbox(const check_context_t *check, const operation_t *op, sandbox_t *box,
                                  kedge_error *error) {
   kedge_status status = KEDGE_OK;
-  poison(box->before, box->size);
+  poison(box->before, box->size, use_buffer(check->program, &box->whole));
   for (uint32_t i = 0; i < op->uses.count && !status; i++) {
     const view_use_t *use = op_use(check->program, op, i);
     if (!overlaps(use, &box->whole)) continue;

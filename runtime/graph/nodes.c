@@ -166,8 +166,10 @@ static void check_fill_value(kedge_graph *graph, uint32_t target) {
                  buffer_label(declared, target).text, buffer->element_size);
   if (value->size > MAX_FILL_BYTES)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": a value has at most %d bytes: use a kernel", MAX_FILL_BYTES);
-  bool wants_float = buffer->type && element_type(buffer->type)->is_float;
-  if (buffer->type && value->value_kind == (wants_float ? KEDGE_KIND_INTEGER : KEDGE_KIND_FLOAT))
+  /* C11 has no float of 16 bits, so an integer may stand for the bits of one. */
+  if (!buffer->type || element_type(buffer->type)->half) return;
+  bool wants_float = element_type(buffer->type)->is_float;
+  if (value->value_kind == (wants_float ? KEDGE_KIND_INTEGER : KEDGE_KIND_FLOAT))
     GRAPH_REFUSE(graph, ": its value is %s, but %s holds %s: cast it", wants_float ? "an integer" : "a float",
                  buffer_label(declared, target).text, wants_float ? "floats" : "integers");
 }

@@ -12,7 +12,7 @@ set_target_properties(cuda_double PROPERTIES
   C_VISIBILITY_PRESET hidden
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_include_directories(cuda_double INTERFACE . PRIVATE "${PROJECT_SOURCE_DIR}/include")
-target_link_libraries(cuda_double PRIVATE CUDA::toolkit PkgConfig::KEDGE_UV Threads::Threads)
+target_link_libraries(cuda_double PRIVATE CUDA::toolkit PkgConfig::KEDGE_UV Threads::Threads m)
 # It is never unloaded, since its counts and its threads' destructors outlast a runtime.
 target_link_options(cuda_double PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,nodelete")

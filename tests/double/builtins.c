@@ -1,5 +1,6 @@
 /* Stand-ins for the kernels that the backend loads as PTX, which the double cannot run. Whatever the grid, each is
  * launched as one thread that does all the work. */
+#include "../suites/support/halves.h"
 #include "driver.h"
 
 #include <math.h>
@@ -45,6 +46,11 @@ static bool only_first_is_nan(long double a, long double b) { return isnan(a) &&
   DEFINE_FOLD(kedge_fold_max_##suffix, type,                                                     \
               is_less(old[x], part[x]) || only_first_is_nan(old[x], part[x]) ? part[x] : old[x])
 
+#define DEFINE_HALF_FOLDS(suffix, type)                                                                \
+  DEFINE_FOLD(kedge_fold_sum_##suffix, uint16_t, half_folded(type, KEDGE_REDUCE_SUM, old[x], part[x])) \
+  DEFINE_FOLD(kedge_fold_min_##suffix, uint16_t, half_folded(type, KEDGE_REDUCE_MIN, old[x], part[x])) \
+  DEFINE_FOLD(kedge_fold_max_##suffix, uint16_t, half_folded(type, KEDGE_REDUCE_MAX, old[x], part[x]))
+
 /* clang-format off */
 #define FOLD_TYPES(X)                                  \
   X(u8, uint8_t, uint8_t) X(s8, int8_t, uint8_t)       \
@@ -52,6 +58,7 @@ static bool only_first_is_nan(long double a, long double b) { return isnan(a) &&
   X(u32, uint32_t, uint32_t) X(s32, int32_t, uint32_t) \
   X(u64, uint64_t, uint64_t) X(s64, int64_t, uint64_t) \
   X(f32, float, float) X(f64, double, double)
+#define HALF_TYPES(X) X(f16, KEDGE_F16) X(bf16, KEDGE_BF16)
 /* clang-format on */
 
 static void *row_of(void *first, uint64_t y, uint64_t pitch) { return (char *)first + y * pitch; }
@@ -61,13 +68,14 @@ KEDGE_DEFINE_KERNEL(kedge_set_flag, (uint32_t *, word)) { __atomic_store_n(word,
 DEFINE_FILL(u8, uint8_t)
 DEFINE_FILL(u32, uint32_t)
 FOLD_TYPES(DEFINE_FOLDS)
+HALF_TYPES(DEFINE_HALF_FOLDS)
 
 #define LIST_FOLDS(suffix, ...) \
   KEDGE_KERNEL(kedge_fold_sum_##suffix), KEDGE_KERNEL(kedge_fold_min_##suffix), KEDGE_KERNEL(kedge_fold_max_##suffix),
 
 const kedge_kernel *builtin_named(const char *name) {
   const kedge_kernel *all[] = {KEDGE_KERNEL(kedge_set_flag), KEDGE_KERNEL(kedge_fill_u8), KEDGE_KERNEL(kedge_fill_u32),
-                               FOLD_TYPES(LIST_FOLDS) NULL};
+                               FOLD_TYPES(LIST_FOLDS) HALF_TYPES(LIST_FOLDS) NULL};
   const kedge_kernel **found = all;
   while (*found && strcmp((*found)->name, name) != 0) found++;
   return *found;

@@ -1,5 +1,6 @@
 /* All-reduce nodes. */
 #include "ranks.h"
+#include "support/halves.h"
 
 #include <math.h>
 
@@ -58,6 +59,18 @@ TEST(allreduce, takes_every_type_and_reduction) {
   EXPECT_REDUCTIONS(KEDGE_I64, int64_t, -1);
   EXPECT_REDUCTIONS(KEDGE_F32, float, -0.5F);
   EXPECT_REDUCTIONS(KEDGE_F64, double, -0.5);
+}
+
+TEST(allreduce, takes_floats_of_16_bits) {
+  for (kedge_type type = KEDGE_F16; type <= KEDGE_BF16; type++) {
+    begin_case("type %d", type);
+    uint16_t *values = allocate(KEDGE_HOST, 3 * sizeof(uint16_t));
+    FOR_RANGE (i, 3) values[i] = half_nearest(type, rank == 1 ? -0.5 : 3);
+    reduce_in_each_way(values, type);
+    expect(half_value(type, values[0]) == 3 * (ranks - 1) - 0.5);
+    expect(half_value(type, values[1]) == -0.5);
+    expect(half_value(type, values[2]) == 3);
+  }
 }
 
 /* One rank gives `lone`, and all the others give `usual`. */

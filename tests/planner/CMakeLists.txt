@@ -11,5 +11,5 @@ add_test(NAME planner.simulation COMMAND simulate)
 
 file(GLOB sources CONFIGURE_DEPENDS suite/*.c)
 add_executable(planner_suite ${sources})
-target_link_libraries(planner_suite PRIVATE planner_scenes kedge_objects PkgConfig::CRITERION)
+target_link_libraries(planner_suite PRIVATE planner_scenes kedge_objects PkgConfig::CRITERION m)
 add_test(NAME planner.suite COMMAND planner_suite)

@@ -54,9 +54,10 @@ typedef struct {
 
 /* Spells a type as PTX does, such as "s32". `size` may be more than the element's own, for a register that holds it. */
 static ptx_type_t ptx_type(const element_type_t *element, size_t size) {
-  char integer_letter = element->is_signed ? 's' : 'u';
+  const char *integer_kind = element->is_signed ? "s" : "u", *float_kind = element->half == HALF_BFLOAT ? "bf" : "f";
   ptx_type_t spelling;
-  (void)snprintf(spelling.text, sizeof spelling.text, "%c%d", element->is_float ? 'f' : integer_letter, 8 * (int)size);
+  (void)snprintf(spelling.text, sizeof spelling.text, "%s%d", element->is_float ? float_kind : integer_kind,
+                 8 * (int)size);
   return spelling;
 }
 
@@ -93,25 +94,62 @@ static void load_fill(cuda_scope_t *scope, int index, kedge_type word) {
 
 /* The minimum or the maximum of floats, bit for bit as KEDGE_MIN_ and KEDGE_MAX_ give it. Two equal numbers differ at
  * most in the sign of zero, which the bitwise operation %3$s settles. Then %new replaces %old if it is no NaN and the
- * comparison %2$s holds, which it also does where %old is a NaN. %1$d is the number of bits. */
-static const char FLOAT_EXTREME[] = "setp.eq.f%1$d %%p, %%new, %%old; @%%p %3$s.b%1$d %%old, %%old, %%new;\n"
-                                    "setp.num.f%1$d %%p, %%new, %%new; setp.%2$s.and.f%1$d %%p, %%new, %%old, %%p;\n"
-                                    "selp.f%1$d %%old, %%new, %%old, %%p;";
+ * comparison %2$s holds, which it also does where %old is a NaN. %1$d is the number of bits. The registers that are
+ * compared have %4$d bits, and their names start with %5$s. %6$c is the letter of %old's type. */
+static const char FLOAT_EXTREME[] =
+    "setp.eq.f%4$d %%p, %%%5$snew, %%%5$sold; @%%p %3$s.b%1$d %%old, %%old, %%new;\n"
+    "setp.num.f%4$d %%p, %%%5$snew, %%%5$snew; setp.%2$s.and.f%4$d %%p, %%%5$snew, %%%5$sold, %%p;\n"
+    "selp.%6$c%1$d %%old, %%new, %%old, %%p;";
+
+/* The oldest GPUs have no arithmetic on floats of 16 bits, so those are widened to f32 first. %1$s widens, %2$s
+ * combines, and %3$s narrows a sum again. */
+static const char HALF_FOLD[] = ".reg .f32 %%wide_old, %%wide_new; %1$s\n%2$s\n%3$s";
+static const char HALF_SUM[] = "add.rn.f32 %wide_old, %wide_old, %wide_new; setp.nan.f32 %p, %wide_old, %wide_old;";
+static const char WIDEN_F16[] = "cvt.f32.f16 %wide_old, %old; cvt.f32.f16 %wide_new, %new;";
+static const char NARROW_F16[] = "cvt.rn.f16.f32 %old, %wide_old; @%p mov.b16 %old, 0x7fff;";
+
+/* They cannot convert a bfloat16 either, but that is just the top half of an f32. Adding 0x7fff and the last bit that
+ * is kept rounds to the nearest, and a tie to even. */
+static const char WIDEN_BF16[] = "mov.b32 %wide_old, {0, %old}; mov.b32 %wide_new, {0, %new};";
+static const char NARROW_BF16[] = ".reg .b32 %bits, %last; mov.b32 %bits, %wide_old; bfe.u32 %last, %bits, 16, 1;\n"
+                                  "add.u32 %bits, %bits, %last; add.u32 %bits, %bits, 0x7fff;\n"
+                                  "shr.u32 %bits, %bits, 16; cvt.u16.u32 %old, %bits; @%p mov.b16 %old, 0x7fff;";
+_Static_assert(HALF_NAN == 0x7fff, "as the kernels store it");
+
+static void write_extreme(char text[TEXT_BYTES], const element_type_t *element, kedge_reduction reduction) {
+  bool least = reduction == KEDGE_REDUCE_MIN;
+  int bits = 8 * (int)element->size;
+  format_text(text, TEXT_BYTES, FLOAT_EXTREME, bits, least ? "ltu" : "gtu", least ? "or" : "and", MAX(bits, 32),
+              element->half ? "wide_" : "", element->half ? 'b' : 'f');
+}
+
+static void write_half_fold(char text[TEXT_BYTES], const element_type_t *element, kedge_reduction reduction) {
+  bool is_ieee = element->half == HALF_IEEE;
+  const char *widen = is_ieee ? WIDEN_F16 : WIDEN_BF16;
+  if (reduction == KEDGE_REDUCE_SUM) {
+    format_text(text, TEXT_BYTES, HALF_FOLD, widen, HALF_SUM, is_ieee ? NARROW_F16 : NARROW_BF16);
+    return;
+  }
+  char extreme[TEXT_BYTES];
+  write_extreme(extreme, element, reduction);
+  format_text(text, TEXT_BYTES, HALF_FOLD, widen, extreme, "");
+}
 
 static void load_fold(cuda_scope_t *scope, kedge_type type, kedge_reduction reduction) {
   static const char REDUCTIONS[][4] = {[KEDGE_REDUCE_SUM] = "sum", "min", "max"};
-  char name[32], body[TEXT_BYTES], combine[2 * sizeof FLOAT_EXTREME];
+  static const ptx_type_t HALF_BITS = {"b16"};
+  char name[32], body[TEXT_BYTES], combine[TEXT_BYTES];
   if (scope->cuda->devices[scope->device].builtins[fold_index(type, reduction)]) return;
   const element_type_t *element = element_type(type);
-  const ptx_type_t stored = ptx_type(element, element->size);
-  const ptx_type_t wide = ptx_type(element, MAX(element->size, 2)); /* PTX has no arithmetic on 8 bits */
-  bool least = reduction == KEDGE_REDUCE_MIN;
-  if (reduction == KEDGE_REDUCE_SUM) format_text(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide.text);
-  else if (element->is_float)
-    format_text(combine, sizeof combine, FLOAT_EXTREME, 8 * (int)element->size, least ? "ltu" : "gtu",
-                least ? "or" : "and");
+  const ptx_type_t stored = element->half ? HALF_BITS : ptx_type(element, element->size);
+  /* PTX has no arithmetic on 8 bits. */
+  const ptx_type_t wide = element->size == 1 ? ptx_type(element, 2) : stored;
+  if (element->half) write_half_fold(combine, element, reduction);
+  else if (reduction == KEDGE_REDUCE_SUM)
+    format_text(combine, sizeof combine, "add.%s %%old, %%old, %%new;", wide.text);
+  else if (element->is_float) write_extreme(combine, element, reduction);
   else format_text(combine, sizeof combine, "%s.%s %%old, %%old, %%new;", REDUCTIONS[reduction], wide.text);
-  format_text(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], stored.text);
+  format_text(name, sizeof name, "kedge_fold_%s_%s", REDUCTIONS[reduction], ptx_type(element, element->size).text);
   format_text(body, sizeof body, FOLD, stored.text, (int)element->size, wide.text, combine);
   load_framed(scope, fold_index(type, reduction), name, (int)element->size, ".param .u64 sixth", body);
 }

@@ -1,5 +1,6 @@
 /* Reductions, whose fold has a fixed order, and the portable atomics. */
 #include "suite.h"
+#include "support/halves.h"
 
 #include <math.h>
 
@@ -24,6 +25,13 @@ typedef long double number_t;
 #define DEFINE_ACCESS(name, type, lowest, highest)                                          \
   static number_t get_##name(const void *array, int i) { return ((const type *)array)[i]; } \
   static void set_##name(void *array, int i, number_t value) { ((type *)array)[i] = (type)value; }
+#define DEFINE_HALF_ACCESS(name)                                        \
+  static number_t get_##name(const void *array, int i) {                \
+    return half_value(KEDGE_##name, ((const uint16_t *)array)[i]);      \
+  }                                                                     \
+  static void set_##name(void *array, int i, number_t value) {          \
+    ((uint16_t *)array)[i] = half_nearest(KEDGE_##name, (double)value); \
+  }
 #define DESCRIBE(name, type, lowest, highest) \
   {#name, KEDGE_##name, sizeof(type), lowest, highest, get_##name, set_##name},
 /* NOLINTEND(bugprone-macro-parentheses) */
@@ -38,7 +46,10 @@ typedef struct {
 } element_type_t;
 
 ELEMENT_TYPES(DEFINE_ACCESS)
-static const element_type_t TYPES[] = {ELEMENT_TYPES(DESCRIBE)};
+DEFINE_HALF_ACCESS(F16)
+DEFINE_HALF_ACCESS(BF16)
+#define ALL_TYPES(X) ELEMENT_TYPES(X) X(F16, uint16_t, -INFINITY, INFINITY) X(BF16, uint16_t, -INFINITY, INFINITY)
+static const element_type_t TYPES[] = {ALL_TYPES(DESCRIBE)};
 
 static int exchange_on_host(kedge_task *task) {
   size_t bytes = *(const size_t *)task->args[3].data;
@@ -153,7 +164,7 @@ static void check_special_folds(const element_type_t *type, kedge_reduction oper
 
 Test(reduce, extremes_pass_over_nan_and_order_the_zeros_on_the_host_and_on_a_device) {
   FOR_EACH (type, TYPES) {
-    if (!isinf(type->highest)) continue;
+    if (type->type != KEDGE_F32 && type->type != KEDGE_F64) continue; /* halves.c tries every value of the others. */
     for (kedge_reduction operation = KEDGE_REDUCE_MIN; operation <= KEDGE_REDUCE_MAX; operation++)
       FOR_RANGE (i, 2 * SPECIAL_COUNT) {
         begin_case("%s, operation %d, old %Lg, side %d", type->name, operation, SPECIALS[i / 2], i % 2);
