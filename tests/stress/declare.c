@@ -40,10 +40,14 @@ static kedge_arg salt_of(const node_recipe_t *node) {
   return node->takes_param ? KEDGE_PARAM(run_recipe_t, param) : KEDGE_VALUE(node->salt);
 }
 
+static kedge_arg workspace_of(const node_recipe_t *node) {
+  return kedge_workspace(node->workspace_cells * sizeof(uint32_t));
+}
+
 static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                  const char *name) {
-  operands_t shapes = {0};
-  kedge_arg args[2 * USES + 1] = {kedge_value(&shapes, sizeof shapes)};
+  operands_t shapes = {.workspace_cells = node->workspace_cells};
+  kedge_arg args[2 * USES + 2] = {kedge_value(&shapes, sizeof shapes)};
   size_t count = 1;
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
@@ -59,6 +63,7 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
     args[count++] = kedge_field(access_to(trial, use), offset + offsetof(operand_t, data), sizeof(void *));
     args[count++] = kedge_field(kedge_stride(view_of(trial, use)), offset + offsetof(operand_t, stride), sizeof(int));
   }
+  if (node->workspace_cells) args[count++] = KEDGE_FIELD(workspace_of(node), operands_t, workspace);
   args[count++] = salt_of(node);
   if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
   bool one_thread = has_aliases(node);
@@ -67,13 +72,14 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
                           .place = place_of(node->device));
 }
 
-/* The function gets the salt, and then the node's views in order. */
+/* The function gets the salt, then the node's views in order, and last its workspace. */
 static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                    const char *name) {
-  kedge_arg items[USES + 1] = {salt_of(node)};
+  kedge_arg items[USES + 2] = {salt_of(node)};
   kedge_args args = {items, 1};
   FOR_RANGE (position, USES)
     if (node->uses[position].mode) items[args.count++] = access_to(trial, node->uses[position]);
+  if (node->workspace_cells) items[args.count++] = workspace_of(node);
   if (node->kind >= ENQUEUED_COPY)
     return KEDGE_ADD_ENQUEUE(graph, .name = name, .call = task_enqueue, .cpu_call = task_enqueue, .user = (void *)node,
                              .args = args, .place = place_of(node->device), .replayable = node->replayable);

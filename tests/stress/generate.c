@@ -226,6 +226,15 @@ static void add_preparing(generator_t *generator) {
     recipe->nodes[i].unmodified = recipe->nodes[i].kind == KERNEL && below(generator, 4) < unmodified_quarters;
 }
 
+static void add_workspaces(generator_t *generator) {
+  if (!one_in(generator, 3)) return;
+  FOR_RANGE (i, generator->recipe.node_count) {
+    node_recipe_t *node = &generator->recipe.nodes[i];
+    if (node->kind != COPY && node->kind != FILL && one_in(generator, 2))
+      node->workspace_cells = 1 + below(generator, MOST_CELLS);
+  }
+}
+
 recipe_t recipe_generate(uint64_t seed) {
   generator_t generator = {.state = seed};
   generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
@@ -249,5 +258,6 @@ recipe_t recipe_generate(uint64_t seed) {
   add_edges(&generator);
   add_runs(&generator);
   add_preparing(&generator);
+  add_workspaces(&generator);
   return *recipe;
 }

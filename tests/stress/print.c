@@ -31,6 +31,7 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
   fprintf(to, "%s%s%s%s%s", node->unmodified ? ", unmodified" : "", node->takes_param ? ", param" : "",
           node->pending ? ", pending" : "", node->has_on_skip ? ", on_skip" : "",
           node->replayable ? ", replayable" : "");
+  if (node->workspace_cells) fprintf(to, ", workspace of %d", node->workspace_cells);
   for (const use_t *use = node->uses; use < node->uses + USES; use++)
     if (use->mode)
       fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[use->mode], use->buffer, use->row, use->row + use->rows, use->column,

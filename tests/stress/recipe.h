@@ -43,6 +43,7 @@ typedef struct {
   node_kind_t kind;
   use_t uses[USES];
   int device, blocks;
+  int workspace_cells; /* 0 if it takes no workspace */
   uint32_t salt;
   bool unmodified;  /* It is a plain __global__ kernel, which only a prepared plan batches. */
   bool takes_param; /* in place of its salt */

@@ -33,7 +33,8 @@ static bool drop_use(recipe_t *recipe, int nth) {
 static bool plain_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count) return false;
   node_recipe_t *node = &recipe->nodes[nth];
-  bool changes = node->takes_param || node->pending || node->has_on_skip || node->unmodified;
+  bool changes = node->takes_param || node->pending || node->has_on_skip || node->unmodified || node->workspace_cells;
+  node->workspace_cells = 0;
   node->unmodified = false;
   node->takes_param = false;
   node->pending = false;

@@ -37,6 +37,7 @@ static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end)
   COUNT_EACH(counter, "aliased", end, has_aliases(&nodes[i]));
   COUNT_EACH(counter, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
   COUNT_EACH(counter, "param", end, nodes[i].takes_param);
+  COUNT_EACH(counter, "workspace", end, nodes[i].workspace_cells > 0);
   COUNT_EACH(counter, "unmodified", end, nodes[i].unmodified);
 }
 

@@ -20,7 +20,8 @@ static operands_t operands_in(const kedge_task *task) {
   const node_recipe_t *node = task->user;
   const recipe_t *recipe = trial_of(task)->recipe;
   const kedge_span *span = task->args + 1;
-  operands_t given = {0};
+  operands_t given = {.workspace_cells = node->workspace_cells};
+  if (node->workspace_cells) given.workspace = task->args[task->arg_count - 1].data;
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
     if (!use.mode) continue;
@@ -94,7 +95,7 @@ int task_enqueue(kedge_task *task) {
   if (run_of(task)->failing & BIT(index_of(task))) return kedge_task_fail(task, "as the recipe says");
   operands_t given = operands_in(task);
   const operand_t *from = &given.items[INPUT], *to = &given.items[OUTPUT];
-  int result = 0;
+  int result = given.workspace ? put_row(task, given.workspace, NULL, given.workspace_cells) : 0;
   for (int i = 0; i < to->size && !result; i += to->columns)
     result = put_row(task, element_at(to, i), from->size ? element_at(from, i) : NULL, to->columns);
   return result;

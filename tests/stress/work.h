@@ -15,6 +15,8 @@ typedef struct {
 
 typedef struct {
   operand_t items[OPERANDS];
+  uint32_t *workspace;
+  int workspace_cells;
 } operands_t;
 
 KEDGE_DECLARE_KERNEL(work);
@@ -58,12 +60,19 @@ KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *operand) {
 }
 
 /* Does one thread's share, and returns the digest. Operands that alias need a single thread. A misaligned operand
- * spoils the digest, so it shows as a wrong result. */
+ * spoils the digest, so it shows as a wrong result. So does a workspace that is misaligned, or that another node writes
+ * while this one reads its inputs. */
 KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands_t *given, uint32_t digest, int thread, int threads) {
+  volatile uint32_t *workspace = given->workspace;
+  const uint32_t stamp = digest;
+  for (int i = thread; i < given->workspace_cells; i += threads) workspace[i] = stamp;
+  if ((uintptr_t)workspace % (ALIGNED_CELLS * sizeof(uint32_t))) digest++;
   FOR_RANGE (position, OPERANDS)
     if (!keeps_alignment(&given->items[position])) digest++;
   FOR_RANGE (position, OUTPUT)
     FOR_RANGE (i, given->items[position].size) digest = blend(digest, *element_at(&given->items[position], i));
+  for (int i = thread; i < given->workspace_cells; i += threads)
+    if (workspace[i] != stamp) digest++;
   for (int position = OUTPUT; position < OPERANDS; position++) {
     const operand_t *output = &given->items[position];
     for (int i = thread; i < output->size; i += threads) {
