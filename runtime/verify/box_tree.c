@@ -27,6 +27,14 @@ static bool comes_before(const box_trees_t *trees, uint32_t first, uint32_t seco
 
 static bool belongs_above(uint32_t first, uint32_t second) { return hash_mix(first, 0) > hash_mix(second, 0); }
 
+/* Tells a box that its subtree has more boxes. */
+static void include(box_t *box, rect_t bounds, rect_t core, uint32_t count) {
+  box->bounds = rect_around(box->bounds, bounds);
+  box->core = rect_common(box->core, core);
+  box->count += count;
+  box->note = NONE;
+}
+
 /* Recomputes what a box knows about its subtree, and returns its index. */
 static uint32_t summarize(box_trees_t *trees, uint32_t index) {
   trees->verifier->work++;
@@ -38,9 +46,7 @@ static uint32_t summarize(box_trees_t *trees, uint32_t index) {
   for (int side = 0; side < 2; side++) {
     if (box->children[side] == NONE) continue;
     const box_t *child = box_at(trees, box->children[side]);
-    box->bounds = rect_around(box->bounds, child->bounds);
-    box->core = rect_common(box->core, child->core);
-    box->count += child->count;
+    include(box, child->bounds, child->core, child->count);
   }
   return index;
 }
@@ -50,14 +56,16 @@ static uint32_t summarize(box_trees_t *trees, uint32_t index) {
 static uint32_t with_box(box_trees_t *trees, uint32_t top, uint32_t index) {
   if (top == NONE) return summarize(trees, index);
   int side = comes_before(trees, top, index);
-  uint32_t child = with_box(trees, box_at(trees, top)->children[side], index);
-  if (child != index || !belongs_above(child, top)) {
-    box_at(trees, top)->children[side] = child;
-    return summarize(trees, top);
+  box_t *box = box_at(trees, top), *added = box_at(trees, index);
+  box->children[side] = with_box(trees, box->children[side], index);
+  if (box->children[side] == index && belongs_above(index, top)) {
+    box->children[side] = added->children[!side];
+    added->children[!side] = summarize(trees, top);
+    return summarize(trees, index);
   }
-  box_at(trees, top)->children[side] = box_at(trees, child)->children[!side];
-  box_at(trees, child)->children[!side] = summarize(trees, top);
-  return summarize(trees, child);
+  trees->verifier->work++;
+  include(box, added->area, added->area, 1);
+  return top;
 }
 
 static uint32_t concatenated(box_trees_t *trees, uint32_t low, uint32_t high) {

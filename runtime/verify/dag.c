@@ -14,7 +14,6 @@
 typedef struct place {
   uint32_t level;      /* the length of the longest path to the point */
   range_t subtree;     /* the numbers of the points below it in the forest; the first is its own */
-  uint32_t given_up;   /* the last backward search during which a question about it ran out of steps */
   bool has_long_paths; /* Some remembered path starts at it. */
 } place_t;
 
@@ -213,7 +212,6 @@ static bool search_between(dag_t *dag, uint32_t from, uint64_t most_steps) {
     }
     return true;
   }
-  dag->places[from].given_up = dag->backward.number;
   return false;
 }
 
@@ -222,9 +220,7 @@ bool dag_reaches_soon(dag_t *dag, uint32_t from, uint32_t to, uint64_t steps) {
   if (dag->places[from].level >= dag->places[to].level) return false;
   if (dag->target != to) restart(dag, &dag->backward, to);
   dag->target = to;
-  if (is_known(dag, from)) return true;
-  if (steps != UINT64_MAX && dag->places[from].given_up == dag->backward.number) return false;
-  return search_between(dag, from, steps);
+  return is_known(dag, from) || search_between(dag, from, steps);
 }
 
 bool dag_reaches(dag_t *dag, uint32_t from, uint32_t to) { return dag_reaches_soon(dag, from, to, UINT64_MAX); }

@@ -1,11 +1,6 @@
 #include "verify/history.h"
 
-#include "verify/tuning.h"
-
-/* A moment is the start or the end of a point. A witness is a moment by which some accesses have all ended. */
-static uint32_t start_of(uint32_t point) { return 2 * point; }
-static uint32_t end_of(uint32_t point) { return 2 * point + 1; }
-static uint32_t point_of(uint32_t moment) { return moment / 2; }
+#include "verify/witness.h"
 
 /* The check of one access. */
 typedef struct {
@@ -31,62 +26,59 @@ uint32_t history_add(history_t *history, const access_t *access) {
 
 /* Proving ---------------------------------------------------------------------------------------------------------- */
 
-/* Both moments have been shown to come before the access, or one is NONE. Returns a moment that follows both, and still
- * comes before the access. */
-static uint32_t joint_witness(const check_t *check, uint32_t a, uint32_t b) {
-  if (a == NONE || a == b) return b;
-  if (b == NONE) return a;
-  uint32_t point = dag_meeting_point(&check->history->order->dag, point_of(a), point_of(b), check->point);
-  return point == check->point ? start_of(point) : end_of(point);
-}
+/* The functions below prove that the access follows some boxes. Unless `witness` is NULL, they make it stand for
+ * those boxes too. */
 
-static bool follows_witness(const check_t *check, const box_t *top) {
-  if (top->note == NONE || top->count < FEWEST_TO_WITNESS) return false;
-  /* A write has to visit the boxes that it covers, in order to drop them. */
-  if (check->access->writes && rect_contains(check->access->area, top->bounds)) return false;
-  return top->note == start_of(check->point) ||
-         dag_reaches_soon(&check->history->order->dag, point_of(top->note), check->point,
-                          (uint64_t)WITNESS_STEPS_PER_ACCESS * top->count);
-}
-
-/* Returns a witness of the one box, or NONE if it is not ordered. */
-static uint32_t prove_box(check_t *check, uint32_t index) {
+static void prove_box(check_t *check, uint32_t index, witness_t *witness) {
   history_t *history = check->history;
   past_access_t *earlier = &history->past.items[box_at(&history->trees, index)->value];
   uint32_t point = history->order->op_points[earlier->op];
   if (!dag_reaches(&history->order->dag, point, check->point)) {
     check->verdict.unordered = earlier->op;
-    return NONE;
+    return;
   }
   earlier->is_followed = true;
   check->verdict.follows_any = true;
   ARRAY_PUSH(&history->trees.verifier->arena, history->proved, index);
-  return end_of(point);
+  const witness_t own = witness_of_point(point);
+  if (witness) witness_unite(&history->order->dag, witness, &own, check->point);
 }
 
-/* Proves that the access follows each box of the subtree that it overlaps. If it overlaps them all, and they are many
- * or `wants_witness` is set, this returns their witness. Otherwise it returns NONE. */
-static uint32_t prove_subtree(check_t *check, uint32_t index, bool wants_witness) {
-  if (index == NONE || check->verdict.unordered != NONE) return NONE;
-  box_trees_t *trees = &check->history->trees;
-  trees->verifier->work++;
-  box_t *top = box_at(trees, index);
+static void prove_subtree(check_t *check, uint32_t index, witness_t *witness);
+
+static void prove_parts(check_t *check, uint32_t index, witness_t *witness) {
+  const box_t *top = box_at(&check->history->trees, index);
+  prove_subtree(check, top->children[0], witness);
+  if (rect_overlaps(top->area, check->access->area)) prove_box(check, index, witness);
+  prove_subtree(check, top->children[1], witness);
+}
+
+/* Only a subtree that is large, and all of whose boxes conflict with the access, has a witness of its own. */
+static void prove_subtree(check_t *check, uint32_t index, witness_t *witness) {
+  if (index == NONE || check->verdict.unordered != NONE) return;
+  history_t *history = check->history;
+  dag_t *dag = &history->order->dag;
+  dag->verifier->work++;
+  box_t *top = box_at(&history->trees, index);
   const rect_t area = check->access->area;
-  if (!rect_overlaps(top->bounds, area)) return NONE;
-  if (box_subtree_overlaps(top, area)) {
-    if (follows_witness(check, top)) {
-      check->used_witness = true;
-      check->verdict.follows_any = true;
-      return top->note;
-    }
-    wants_witness |= top->count >= FEWEST_TO_WITNESS;
+  if (!rect_overlaps(top->bounds, area)) return;
+  /* A write has to visit the boxes that it covers, in order to drop them. */
+  bool is_overwritten = check->access->writes && rect_contains(area, top->bounds);
+  if (top->count < FEWEST_TO_WITNESS || !box_subtree_overlaps(top, area) || is_overwritten) {
+    prove_parts(check, index, witness);
+    return;
   }
-  uint32_t low = prove_subtree(check, top->children[0], wants_witness);
-  uint32_t own = check->verdict.unordered == NONE && rect_overlaps(top->area, area) ? prove_box(check, index) : NONE;
-  uint32_t high = prove_subtree(check, top->children[1], wants_witness);
-  if (!wants_witness || check->verdict.unordered != NONE) return NONE;
-  top->note = joint_witness(check, joint_witness(check, low, own), high);
-  return top->note;
+  witness_t own;
+  uint64_t steps = (uint64_t)WITNESS_STEPS_PER_ACCESS * top->count;
+  if (witness_find(dag, &history->witnesses, top->note, check->point, steps, &own)) {
+    check->used_witness = true;
+    check->verdict.follows_any = true;
+  } else {
+    own.count = 0;
+    prove_parts(check, index, &own);
+    if (check->verdict.unordered == NONE) top->note = witness_keep(dag, &history->witnesses, top->note, &own);
+  }
+  if (witness) witness_unite(dag, witness, &own, check->point);
 }
 
 /* Forgetting ------------------------------------------------------------------------------------------------------- */
@@ -113,7 +105,7 @@ verdict_t history_check(history_t *history, const access_t *access) {
   for (int tree = access->writes ? 0 : 1; tree < 2; tree++) {
     history->proved.count = 0;
     check.used_witness = false;
-    prove_subtree(&check, roots[tree], false);
+    prove_subtree(&check, roots[tree], NULL);
     if (access->writes) forget_overwritten(&check, &roots[tree]);
   }
   return check.verdict;

@@ -1,10 +1,9 @@
 /* A history keeps the earlier reads and writes of some planes, and shows that a new access follows each one that it
  * conflicts with. A plane is anything that has rectangles in it, such as a buffer, a replica or a block.
  *
- * If n operations write slices of a view and n read all of it, there are n * n conflicts. But the paths from the
- * writers to a reader meet somewhere, as a rule at a join. The history notes that point as the *witness* of those
- * writes. A later reader that follows the witness follows them all, which takes one search to show. If a reader does
- * not follow it, the writes are looked at in smaller groups, and at last one by one. So the answer is exact. */
+ * If n operations write slices of a view and n read all of it, there are n * n conflicts. So the first reader leaves a
+ * witness of those writes, as witness.h explains, and a later reader that follows the witness is done. If it does not
+ * follow it, the writes are looked at in smaller groups, and at last one by one. So the answer is exact. */
 #ifndef KEDGE_VERIFY_HISTORY_H
 #define KEDGE_VERIFY_HISTORY_H
 
@@ -26,9 +25,10 @@ typedef struct {
 
 typedef struct {
   happens_before_t *order;
-  box_trees_t trees;    /* A box's value is its index in `past`, and its note is its subtree's witness. */
+  box_trees_t trees;    /* A box's value is its index in `past`, and its note is the list of its subtree's witnesses. */
   uint32_t (*roots)[2]; /* for each plane, the trees of its reads and of its writes */
   ARRAY(past_access_t) past;
+  list_cells_t witnesses;
   indices_t proved; /* the boxes of one tree that a check has proved one by one */
 } history_t;
 

@@ -2,6 +2,8 @@
 #ifndef KEDGE_VERIFY_TUNING_H
 #define KEDGE_VERIFY_TUNING_H
 
+#include "model/machine.h"
+
 /* dag.c ------------------------------------------------------------------------------------------------------------ */
 
 enum {
@@ -16,14 +18,25 @@ enum {
   MOST_STEPS_TO_MEET = 64
 };
 
+/* witness.c -------------------------------------------------------------------------------------------------------- */
+
+enum {
+  /* How many witnesses one group of accesses keeps. More slow a check that none of them suits. If there are fewer than
+   * the memories that gather those accesses, each check loses the witness that the next one needs. */
+  MOST_WITNESSES = MEMORY_COUNT + 8,
+  /* The moments in one witness. More slow the proof of a group whose paths do not meet. With fewer, a group that
+   * reaches its readers through several joins gets a witness that no other reader can use. */
+  MOST_MOMENTS = 8
+};
+
 /* history.c -------------------------------------------------------------------------------------------------------- */
 
 enum {
   /* Fewer accesses than this get no witness. With a lower limit, stencils try witnesses that fail. With a higher one,
    * each check of a long range proves more accesses one by one. */
   FEWEST_TO_WITNESS = 16,
-  /* The search steps that a witness may take, for each access that it stands for. More are wasted on a witness that
-   * fails. With fewer, a good witness is missed. */
+  /* The search steps that witnesses may take, for each access that they stand for. More are wasted on witnesses that
+   * fail. With fewer, a good witness is missed. */
   WITNESS_STEPS_PER_ACCESS = 4,
   /* How many large writes leave an access uncut, in the hope that they find a shared witness. With too few, a
    * transposition cuts every row at every column. With too many, overwritten accesses are proved again and again. */
