@@ -27,11 +27,12 @@ static bool comes_before(const box_trees_t *trees, uint32_t first, uint32_t seco
 
 static bool belongs_above(uint32_t first, uint32_t second) { return hash_mix(first, 0) > hash_mix(second, 0); }
 
-/* Tells a box that its subtree has more boxes. */
-static void include(box_t *box, rect_t bounds, rect_t core, uint32_t count) {
-  box->bounds = rect_around(box->bounds, bounds);
-  box->core = rect_common(box->core, core);
-  box->count += count;
+/* Tells a box that its subtree has the boxes of the subtree `more`. */
+static void include(box_t *box, const box_t *more) {
+  box->bounds = rect_around(box->bounds, more->bounds);
+  box->core = rect_common(box->core, more->core);
+  box->greatest_value = MAX(box->greatest_value, more->greatest_value);
+  box->count += more->count;
   box->note = NONE;
 }
 
@@ -41,30 +42,29 @@ static uint32_t summarize(box_trees_t *trees, uint32_t index) {
   box_t *box = box_at(trees, index);
   box->bounds = box->area;
   box->core = box->area;
+  box->greatest_value = box->value;
   box->count = 1;
   box->note = NONE;
-  for (int side = 0; side < 2; side++) {
-    if (box->children[side] == NONE) continue;
-    const box_t *child = box_at(trees, box->children[side]);
-    include(box, child->bounds, child->core, child->count);
-  }
+  for (int side = 0; side < 2; side++)
+    if (box->children[side] != NONE) include(box, box_at(trees, box->children[side]));
   return index;
 }
 
 /* Each of these three returns the new top of a subtree. */
 
-static uint32_t with_box(box_trees_t *trees, uint32_t top, uint32_t index) {
+/* `alone` is a copy of the new box, as a subtree of its own. */
+static uint32_t with_box(box_trees_t *trees, uint32_t top, uint32_t index, const box_t *alone) {
   if (top == NONE) return summarize(trees, index);
   int side = comes_before(trees, top, index);
   box_t *box = box_at(trees, top), *added = box_at(trees, index);
-  box->children[side] = with_box(trees, box->children[side], index);
+  box->children[side] = with_box(trees, box->children[side], index, alone);
   if (box->children[side] == index && belongs_above(index, top)) {
     box->children[side] = added->children[!side];
     added->children[!side] = summarize(trees, top);
     return summarize(trees, index);
   }
   trees->verifier->work++;
-  include(box, added->area, added->area, 1);
+  include(box, alone);
   return top;
 }
 
@@ -88,7 +88,7 @@ static uint32_t without_box(box_trees_t *trees, uint32_t top, uint32_t index) {
 }
 
 uint32_t box_add(box_trees_t *trees, uint32_t *root, rect_t area, uint32_t value) {
-  const box_t box = {.area = area, .value = value, .children = {NONE, NONE}};
+  const box_t box = {area, area, area, value, value, .children = {NONE, NONE}, .count = 1};
   uint32_t index;
   if (trees->unused.count) {
     trees->unused.count--;
@@ -97,7 +97,7 @@ uint32_t box_add(box_trees_t *trees, uint32_t *root, rect_t area, uint32_t value
   } else {
     index = ARRAY_PUSH(&trees->verifier->arena, trees->boxes, box);
   }
-  *root = with_box(trees, *root, index);
+  *root = with_box(trees, *root, index, &box);
   return index;
 }
 

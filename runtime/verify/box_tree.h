@@ -13,6 +13,7 @@ typedef struct {
   rect_t bounds; /* the smallest rectangle around the subtree's boxes */
   rect_t core;   /* the innermost of each of their four sides; opposite sides may have passed each other */
   uint32_t value;
+  uint32_t greatest_value; /* in the subtree */
   uint32_t children[2];
   uint32_t count; /* of the subtree's boxes */
   uint32_t

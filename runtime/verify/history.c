@@ -18,8 +18,37 @@ void history_init(history_t *history, happens_before_t *order, uint32_t plane_co
                          .roots = (uint32_t(*)[2])arena_indices(&verifier->arena, 2 * (size_t)plane_count)};
 }
 
-uint32_t history_add(history_t *history, const access_t *access) {
-  uint32_t index = ARRAY_PUSH(&history->trees.verifier->arena, history->past, (past_access_t){.op = access->op});
+/* Adding ----------------------------------------------------------------------------------------------------------- */
+
+/* A rectangle that has been read. If it is read, then written anywhere, and then read again, the first read is
+ * superseded: it precedes the second, which has the same conflicts to come. */
+typedef struct read_view {
+  rect_t area;
+  uint32_t plane;
+  uint32_t superseded_to; /* Its reads with a lower index are superseded. */
+} read_view_t;
+
+static uint32_t find_view(history_t *history, const access_t *read) {
+  uint64_t hash = hash_bytes(read->plane, (const char *)&read->area, sizeof read->area);
+  FOR_CANDIDATES (i, &history->view_table, hash)
+    if (history->views.items[i].plane == read->plane && rect_equal(history->views.items[i].area, read->area)) return i;
+  arena_t *arena = &history->trees.verifier->arena;
+  hash_table_add(&history->view_table, arena, hash, history->views.count);
+  return ARRAY_PUSH(arena, history->views, (read_view_t){read->area, read->plane, 0});
+}
+
+static bool is_superseded(const history_t *history, uint32_t index) {
+  uint32_t view = history->past.items[index].view;
+  return view != NONE && index < history->views.items[view].superseded_to;
+}
+
+uint32_t history_add(history_t *history, const access_t *access, verdict_t verdict) {
+  past_access_t added = {.op = access->op, .view = NONE, .follows_any = verdict.follows_to > 0};
+  if (!access->writes) {
+    added.view = find_view(history, access);
+    history->views.items[added.view].superseded_to = verdict.follows_to;
+  }
+  uint32_t index = ARRAY_PUSH(&history->trees.verifier->arena, history->past, added);
   box_add(&history->trees, &history->roots[access->plane][access->writes], access->area, index);
   return index;
 }
@@ -31,15 +60,17 @@ uint32_t history_add(history_t *history, const access_t *access) {
 
 static void prove_box(check_t *check, uint32_t index, witness_t *witness) {
   history_t *history = check->history;
-  past_access_t *earlier = &history->past.items[box_at(&history->trees, index)->value];
+  uint32_t past = box_at(&history->trees, index)->value;
+  ARRAY_PUSH(&history->trees.verifier->arena, history->visited, index);
+  if (is_superseded(history, past)) return;
+  past_access_t *earlier = &history->past.items[past];
   uint32_t point = history->order->op_points[earlier->op];
   if (!dag_reaches(&history->order->dag, point, check->point)) {
     check->verdict.unordered = earlier->op;
     return;
   }
   earlier->is_followed = true;
-  check->verdict.follows_any = true;
-  ARRAY_PUSH(&history->trees.verifier->arena, history->proved, index);
+  check->verdict.follows_to = MAX(check->verdict.follows_to, past + 1);
   const witness_t own = witness_of_point(point);
   if (witness) witness_unite(&history->order->dag, witness, &own, check->point);
 }
@@ -72,7 +103,7 @@ static void prove_subtree(check_t *check, uint32_t index, witness_t *witness) {
   uint64_t steps = (uint64_t)WITNESS_STEPS_PER_ACCESS * top->count;
   if (witness_find(dag, &history->witnesses, top->note, check->point, steps, &own)) {
     check->used_witness = true;
-    check->verdict.follows_any = true;
+    check->verdict.follows_to = MAX(check->verdict.follows_to, top->greatest_value + 1);
   } else {
     own.count = 0;
     prove_parts(check, index, &own);
@@ -84,17 +115,21 @@ static void prove_subtree(check_t *check, uint32_t index, witness_t *witness) {
 /* Forgetting ------------------------------------------------------------------------------------------------------- */
 
 /* An overwritten access that stays in the history does no harm to the answers. But it is proved again and again, along
- * ever longer paths, so it is better cut away. The exception is where many writes cross many earlier accesses, as
- * columns cross rows: cutting would take quadratic time, and would lose the witnesses that make those checks fast. */
+ * ever longer paths, so it is better cut away. There are two exceptions. Where many writes cross many earlier accesses,
+ * as columns cross rows, cutting would take quadratic time, and would lose the witnesses that make those checks fast.
+ * And a read is spared for a while, since being superseded is cheaper than being cut. */
 static void forget_overwritten(const check_t *check, uint32_t *root) {
-  box_trees_t *trees = &check->history->trees;
-  const indices_t proved = check->history->proved;
-  FOR_EACH (index, proved) {
-    box_t *box = box_at(trees, *index);
-    bool is_covered = rect_contains(check->access->area, box->area);
-    if (!is_covered && check->used_witness) continue;
-    if (!is_covered && proved.count >= FEWEST_TO_WITNESS && box->counter < TIMES_SPARED) box->counter++;
-    else box_cut(trees, root, *index, check->access->area);
+  history_t *history = check->history;
+  FOR_EACH (index, history->visited) {
+    box_t *box = box_at(&history->trees, *index);
+    if (rect_contains(check->access->area, box->area) || is_superseded(history, box->value)) {
+      box_remove(&history->trees, root, *index);
+    } else if (!check->used_witness) {
+      bool is_read = history->past.items[box->value].view != NONE;
+      bool can_wait = is_read || history->visited.count >= FEWEST_TO_WITNESS;
+      if (can_wait && box->counter < TIMES_SPARED) box->counter++;
+      else box_cut(&history->trees, root, *index, check->access->area);
+    }
   }
 }
 
@@ -103,7 +138,7 @@ verdict_t history_check(history_t *history, const access_t *access) {
   uint32_t *roots = history->roots[access->plane];
   /* A read conflicts only with the second tree, which has the writes. */
   for (int tree = access->writes ? 0 : 1; tree < 2; tree++) {
-    history->proved.count = 0;
+    history->visited.count = 0;
     check.used_witness = false;
     prove_subtree(&check, roots[tree], NULL);
     if (access->writes) forget_overwritten(&check, &roots[tree]);

@@ -20,6 +20,8 @@ typedef struct {
 /* What the history has learned about an access that it keeps. */
 typedef struct {
   uint32_t op;
+  uint32_t view;    /* for a read, the index of its rectangle in `views`; otherwise NONE */
+  bool follows_any; /* It was shown to follow an earlier access. */
   bool is_followed; /* A later access was shown to follow it. */
 } past_access_t;
 
@@ -28,13 +30,15 @@ typedef struct {
   box_trees_t trees;    /* A box's value is its index in `past`, and its note is the list of its subtree's witnesses. */
   uint32_t (*roots)[2]; /* for each plane, the trees of its reads and of its writes */
   ARRAY(past_access_t) past;
+  ARRAY(struct read_view) views;
+  hash_table_t view_table;
   list_cells_t witnesses;
-  indices_t proved; /* the boxes of one tree that a check has proved one by one */
+  indices_t visited; /* the boxes of one tree that a check has looked at one by one */
 } history_t;
 
 typedef struct {
-  uint32_t unordered; /* an operation that conflicts with the access and may not have ended before it, or NONE */
-  bool follows_any;   /* The access conflicts with some earlier one. */
+  uint32_t unordered;  /* an operation that conflicts with the access and may not have ended before it, or NONE */
+  uint32_t follows_to; /* one more than the index of the latest access that it conflicts with, or 0 */
 } verdict_t;
 
 void history_init(history_t *, happens_before_t *, uint32_t plane_count);
@@ -42,7 +46,7 @@ void history_init(history_t *, happens_before_t *, uint32_t plane_count);
 /* Check all of an operation's accesses before adding any. Checking a write may drop what it overwrites from the
  * history, since whatever must follow that must follow the write too. So a write that is checked must also be added. */
 verdict_t history_check(history_t *, const access_t *);
-/* Returns the access's index in `past`. */
-uint32_t history_add(history_t *, const access_t *);
+/* Takes the verdict of the access's check. Returns its index in `past`. */
+uint32_t history_add(history_t *, const access_t *, verdict_t);
 
 #endif

@@ -3,22 +3,15 @@
  * of replicas that share space. */
 #include "verify/history.h"
 
-/* One operation's use of a replica that is not a home. */
-typedef struct {
-  uint32_t access;  /* in the history's `past` */
-  bool follows_any; /* The operation follows another user of the replica. */
-} user_t;
-
 typedef struct {
   verifier_t *verifier;
   arena_t *arena;
   const program_t *program;
   happens_before_t *order;
   history_t history;
-  ARRAY(bool) follows_any; /* for each use of the operation at hand */
+  ARRAY(verdict_t) verdicts; /* for each use of the operation at hand */
 
-  ARRAY(user_t) users;
-  uint32_t *users_of; /* for each replica, a list of indices in `users` */
+  uint32_t *users_of; /* for each replica that is not a home, a list of its accesses in the history */
   list_cells_t cells;
   indices_t by_first_use; /* the replicas that have users */
 } checker_t;
@@ -73,32 +66,31 @@ static access_t access_of(const checker_t *checker, uint32_t id, const view_use_
   return (access_t){.area = use->area, .plane = plane, .op = id, .writes = use->mode & MODE_WRITE};
 }
 
-static void add_user(checker_t *checker, uint32_t replica, user_t user) {
+static void add_user(checker_t *checker, uint32_t replica, uint32_t access) {
   uint32_t *list = &checker->users_of[replica];
   if (*list == NONE) ARRAY_PUSH(checker->arena, checker->by_first_use, replica);
-  uint32_t index = ARRAY_PUSH(checker->arena, checker->users, user);
-  *list = list_push(checker->arena, &checker->cells, index, *list);
+  *list = list_push(checker->arena, &checker->cells, access, *list);
 }
 
 static void check_accesses(checker_t *checker, uint32_t id, plane_chooser_t *choose) {
   const program_t *program = checker->program;
   const operation_t *op = &program->ops.items[id % program->ops.count];
-  checker->follows_any.count = 0;
+  checker->verdicts.count = 0;
   for (uint32_t i = 0; i < op->uses.count; i++) {
     const view_use_t *use = op_use(program, op, i);
     const access_t access = access_of(checker, id, use, choose);
     verdict_t verdict = access.plane == NONE ? (verdict_t){NONE} : history_check(&checker->history, &access);
     if (verdict.unordered != NONE)
       fail_unordered(checker, verdict.unordered, id, program_buffer_label(program, use->buffer).text);
-    ARRAY_PUSH(checker->arena, checker->follows_any, verdict.follows_any);
+    ARRAY_PUSH(checker->arena, checker->verdicts, verdict);
   }
   for (uint32_t i = 0; i < op->uses.count; i++) {
     const view_use_t *use = op_use(program, op, i);
     const access_t access = access_of(checker, id, use, choose);
     if (access.plane == NONE) continue;
-    user_t user = {history_add(&checker->history, &access), checker->follows_any.items[i]};
+    uint32_t added = history_add(&checker->history, &access, checker->verdicts.items[i]);
     if (access.plane == by_replica(program, use) && !use_replica(program, use)->is_home)
-      add_user(checker, use->replica, user);
+      add_user(checker, use->replica, added);
   }
 }
 
@@ -150,9 +142,9 @@ static void check_space(checker_t *checker, uint32_t index) {
   /* The list ends with the earliest user, which is a first user. It writes, so that the history can forget the replicas
    * that had the space before. */
   for (uint32_t cell = checker->users_of[index]; cell != NONE; cell = checker->cells.items[cell].tail) {
-    const user_t *user = &checker->users.items[checker->cells.items[cell].head];
+    const past_access_t *user = &history->past.items[checker->cells.items[cell].head];
     if (user->follows_any) continue;
-    access.op = history->past.items[user->access].op;
+    access.op = user->op;
     access.writes = checker->cells.items[cell].tail == NONE;
     uint32_t unordered = history_check(history, &access).unordered;
     if (unordered == access.op) FAIL("two replicas of %s share space", name_of(checker, unordered).text);
@@ -160,9 +152,9 @@ static void check_space(checker_t *checker, uint32_t index) {
   }
   access.writes = true;
   FOR_LIST (user, checker->cells, checker->users_of[index]) {
-    const past_access_t past = history->past.items[checker->users.items[user].access];
+    const past_access_t past = history->past.items[user];
     access.op = past.op;
-    if (!past.is_followed) history_add(history, &access);
+    if (!past.is_followed) history_add(history, &access, (verdict_t){NONE});
   }
 }
 

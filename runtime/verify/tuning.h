@@ -38,9 +38,10 @@ enum {
   /* The search steps that witnesses may take, for each access that they stand for. More are wasted on witnesses that
    * fail. With fewer, a good witness is missed. */
   WITNESS_STEPS_PER_ACCESS = 4,
-  /* How many large writes leave an access uncut, in the hope that they find a shared witness. With too few, a
-   * transposition cuts every row at every column. With too many, overwritten accesses are proved again and again. */
-  TIMES_SPARED = 3
+  /* How many writes leave an access uncut. With too few, a transposition cuts its rows before they have a shared
+   * witness, and a stencil cuts reads that would be superseded. With too many, overwritten accesses are proved again
+   * and again. */
+  TIMES_SPARED = 9
 };
 
 /* replay.c --------------------------------------------------------------------------------------------------------- */
