@@ -11,8 +11,10 @@ typedef struct {
   uint32_t *latest_record;   /* for each event, the launch that recorded it last */
   uint32_t *lane_tail;       /* for each lane, its last launch */
   uint32_t *behind_last_run; /* for each lane, the last segment whose waits for the run before it has made */
-  pair_map_t issue_order;    /* two segments' points, if a step links the first directly to the second */
-  pair_map_t lane_waits;     /* for two lanes, the last launch of the second that the first has waited for */
+  uint32_t *links_to; /* for each segment of this run, a list of the segments whose steps lead directly to its own */
+  uint32_t *issued_before; /* for each segment of either run, the last segment that was found to have it in that list */
+  list_cells_t cells;
+  pair_map_t lane_waits; /* for two lanes, the last launch of the second that the first has waited for */
 } issue_t;
 
 /* Points ----------------------------------------------------------------------------------------------------------- */
@@ -31,6 +33,11 @@ static uint32_t cross_run_point(const issue_t *issue) {
   return step_point(issue->program, issue->run, issue->program->steps.count) + issue->segment;
 }
 static uint32_t end_point(const program_t *program, uint32_t run) { return (run + 1) * points_per_run(program) - 1; }
+
+/* Numbers the segments of both runs. */
+static uint32_t segment_id(const program_t *program, uint32_t run, uint32_t segment) {
+  return run * program->segments.count + segment;
+}
 
 static void set_op_point(const issue_t *issue, uint32_t op, uint32_t point) {
   uint32_t *op_point = &issue->order->op_points[issue->run * issue->program->ops.count + op];
@@ -60,10 +67,10 @@ static uint32_t mark_point(const issue_t *issue, uint32_t run, uint32_t index) {
 /* Links a step of `from_run` to a step of the current run. The segments are the first steps. */
 static void link_steps(issue_t *issue, uint32_t from_run, uint32_t from, uint32_t to) {
   const program_t *program = issue->program;
-  uint32_t before = step_point(program, from_run, from), after = step_point(program, issue->run, to);
-  add_edge(issue, before, after);
+  add_edge(issue, step_point(program, from_run, from), step_point(program, issue->run, to));
   if (from < program->segments.count && to < program->segments.count)
-    pair_map_add(&issue->issue_order, issue->arena, before, after);
+    issue->links_to[to] =
+        list_push(issue->arena, &issue->cells, segment_id(program, from_run, from), issue->links_to[to]);
 }
 
 static void add_steps(issue_t *issue) {
@@ -92,8 +99,7 @@ static void add_steps(issue_t *issue) {
 
 /* A wait for a launch of another segment or run counts only if a step makes sure that its segment was issued first. */
 static void add_wait_for_mark(const issue_t *issue, uint32_t run, uint32_t awaited, uint32_t point) {
-  uint32_t earlier = step_point(issue->program, run, launch_at(issue, awaited)->segment);
-  if (pair_map_find(&issue->issue_order, earlier, step_point(issue->program, issue->run, issue->segment)))
+  if (issue->issued_before[segment_id(issue->program, run, launch_at(issue, awaited)->segment)] == issue->segment)
     add_edge(issue, mark_point(issue, run, awaited), point);
 }
 
@@ -170,6 +176,7 @@ static void add_launch(issue_t *issue, uint32_t index) {
 static void add_segment(issue_t *issue) {
   const program_t *program = issue->program;
   const segment_t *segment = &program->segments.items[issue->segment];
+  FOR_LIST (earlier, issue->cells, issue->links_to[issue->segment]) issue->issued_before[earlier] = issue->segment;
   if (issue->run > 0) {
     add_edge(issue, step_point(program, issue->run, issue->segment), cross_run_point(issue));
     FOR_RANGE (i, segment->cross_run) add_wait_for_mark(issue, 0, program->links.items[i], cross_run_point(issue));
@@ -190,7 +197,9 @@ static void add_run(happens_before_t *order, verifier_t *verifier, uint32_t run,
                    .recorders = ARENA_NEW(arena, uint32_t, program->events.count),
                    .latest_record = arena_indices(arena, program->events.count),
                    .lane_tail = arena_indices(arena, program->lanes.count),
-                   .behind_last_run = arena_indices(arena, program->lanes.count)};
+                   .behind_last_run = arena_indices(arena, program->lanes.count),
+                   .links_to = arena_indices(arena, program->segments.count),
+                   .issued_before = arena_indices(arena, segment_id(program, run + 1, 0))};
   FOR_EACH (launch, program->launches)
     if (launch->event != NONE) issue.recorders[launch->event]++;
   add_steps(&issue);
