@@ -19,6 +19,6 @@ void rescues_clear(rescues_t *);
 
 /* Returns what a skipped operation must copy all the same. Ask in the operation's turn; asking again does no harm. If
  * memory runs out, this fails the operation and returns nothing. It serves as a callback of a launch_request_t. */
-rescue_t run_rescue(void *run, uint32_t op);
+rescue_t run_rescue(void *run, uint32_t index);
 
 #endif

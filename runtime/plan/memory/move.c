@@ -119,7 +119,8 @@ static bool any_home_lacks(movement_t *movement, uint32_t buffer, rect_t area) {
  * replica has the old value already. */
 static void note_write(movement_t *movement, uint32_t index, const view_use_t *use) {
   planner_t *planner = movement->planner;
-  if (!(use->mode & MODE_READ) && planner_homes(planner, use->buffer).count) {
+  bool overwrites_home = !(use->mode & MODE_READ) && planner_homes(planner, use->buffer).count;
+  if (overwrites_home && valid_copies_lacks_results(&movement->valid, use->replica, use->area)) {
     valid_copies_find_sources(&movement->valid, use->buffer, use->area, use->replica, &movement->overwritten);
     FOR_EACH (old, movement->overwritten)
       if (old->source != use->replica && any_home_lacks(movement, use->buffer, old->area))

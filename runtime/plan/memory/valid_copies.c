@@ -66,6 +66,16 @@ static uint32_t nearest(const valid_copies_t *copies, uint32_t list, uint32_t ta
   return best;
 }
 
+/* It cuts the map rather than search it, since the write that comes next needs that cut anyway. */
+bool valid_copies_lacks_results(valid_copies_t *copies, uint32_t replica, rect_t area) {
+  rect_map_cut(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
+  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
+    piece_value_t value = rect_map_found(&copies->maps, i)->value;
+    if (value.owner != NONE && nearest(copies, value.list, replica) != replica) return true;
+  }
+  return false;
+}
+
 /* Merging fetches -------------------------------------------------------------------------------------------------- */
 
 static int compare(size_t a, size_t b) { return (a > b) - (a < b); }
