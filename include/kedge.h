@@ -204,6 +204,12 @@ typedef struct kedge_buffer_desc {
   size_t count, rows; /* `rows` defaults to 1 */
   size_t pitch;       /* bytes from one row to the next in the home; by default the rows have no gaps */
   kedge_place place;  /* where an external buffer's homes lie, or where a copy node puts a scratch buffer */
+  /* A promise that nothing changes the home until the plans that name it are destroyed. Each device that reads it then
+   * gets it once, for all those plans, when the first of them runs or is prepared. Runs that were submitted before the
+   * plan was made may still write it; any other write through kedge is refused. A copy counts towards the
+   * `memory_limit` of the plan that allocates it, and a constant that does not fit is uploaded in every run. The
+   * alignment keeps this field out of the padding that ended the struct in the first release. */
+  __attribute__((aligned(8))) bool constant;
 } kedge_buffer_desc;
 
 /* A store is a home that kedge allocates on the devices, and that any number of plans can share. Each device holds a
@@ -569,10 +575,10 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
 
 /* Makes the plan as fast as it can be, and runs no node. It compiles variants of the kernels that can start early,
  * share a launch or take their arguments from a table, and builds the CUDA Graphs, so that even the first run is a
- * replay. A variant may round floating-point results differently. A kernel that cannot have one is no error: the report
- * says why. This can take a fraction of a second for each kernel, and may wait for the device. KEDGE_REWRITE=1 does it
- * for every plan. Returns KEDGE_OK, or an error after which the plan still works. Anywhere, also while the plan runs,
- * and again. */
+ * replay. It also loads the constants, unless a run that is older than the plan is still live. A variant may round
+ * floating-point results differently. A kernel that cannot have one is no error: the report says why. This can take a
+ * fraction of a second for each kernel, and may wait for the device. KEDGE_REWRITE=1 does it for every plan. Returns
+ * KEDGE_OK, or an error after which the plan still works. Anywhere, also while the plan runs, and again. */
 kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error);
 
 /* Releases the handle, or does nothing for NULL. It waits for no run: those that were submitted still finish, and the

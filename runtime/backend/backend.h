@@ -78,6 +78,8 @@ typedef struct {
   void (*replay_failed)(void *run, uint32_t segment, const char *reason); /* The segment then goes on streams. */
 } launch_request_t;
 
+enum { NO_WORKER = -1 };
+
 /* Where a pointer lies. */
 typedef struct {
   /* MEMORY_PAGEABLE for memory that the backend does not know, and MEMORY_NONE for a GPU that it does not use. */
@@ -98,8 +100,8 @@ typedef struct {
   kedge_status (*alloc)(backend_t *, memory_id_t, size_t bytes, void **, kedge_error *);
   void (*free)(backend_t *, memory_id_t, void *, size_t bytes);
   kedge_status (*locate)(backend_t *, const void *, location_t *, kedge_error *);
-  /* These two block until they are done. `copy` is between a device and host memory, and only the worker that it
-   * names may call it. */
+  /* These two block until they are done. `copy` is between a device and host memory, or to a device that can access
+   * the source's. Only the worker that it names may call it, or any thread with NO_WORKER. */
   kedge_status (*copy)(backend_t *, int worker, region_t to, region_t from, kedge_error *);
   kedge_status (*clear)(backend_t *, int device, void *, size_t bytes, kedge_error *);
 

@@ -9,6 +9,28 @@ void regions_flatten(region_t *a, region_t *b) {
   *b = region_of_bytes(b->data, bytes, b->memory);
 }
 
+/* A part is whole rows, or a piece of one row if that is too long. */
+typedef struct {
+  size_t width, height, across;
+} part_grid_t;
+
+static part_grid_t part_grid(region_t whole, size_t most_bytes) {
+  size_t width = MIN(whole.row_bytes, most_bytes);
+  return (part_grid_t){width, MIN(whole.rows, most_bytes / width), (whole.row_bytes + width - 1) / width};
+}
+
+size_t region_part_count(region_t whole, size_t most_bytes) {
+  part_grid_t grid = part_grid(whole, most_bytes);
+  return grid.across * ((whole.rows + grid.height - 1) / grid.height);
+}
+
+region_t region_part(region_t whole, size_t most_bytes, size_t index) {
+  part_grid_t grid = part_grid(whole, most_bytes);
+  size_t x = index % grid.across * grid.width, y = index / grid.across * grid.height;
+  return (region_t){whole.data + y * whole.pitch + x, MIN(grid.width, whole.row_bytes - x),
+                    MIN(grid.height, whole.rows - y), whole.pitch, whole.memory};
+}
+
 void data_work_describe(data_work_t *work, const program_t *program, const operation_t *op,
                         const run_inputs_t *inputs) {
   const view_use_t *target = op_use(program, op, op->uses.count - 1);

@@ -22,6 +22,17 @@ static inline region_t region_of_bytes(const void *data, size_t size, memory_id_
   return (region_t){(char *)data, size, 1, size, memory};
 }
 
+static inline size_t region_bytes(region_t region) { return region.row_bytes * region.rows; }
+
+/* A region of the same shape in pageable memory, with no gaps. */
+static inline region_t region_packed_like(region_t shape, void *data) {
+  return (region_t){data, shape.row_bytes, shape.rows, shape.row_bytes, MEMORY_PAGEABLE};
+}
+
+/* These cut a region that is not empty into parts of at most `most_bytes`. Regions of one shape are cut alike. */
+size_t region_part_count(region_t, size_t most_bytes);
+region_t region_part(region_t, size_t most_bytes, size_t index);
+
 /* Given two regions of the same shape, makes each a single row if neither has gaps. */
 void regions_flatten(region_t *, region_t *);
 

@@ -20,7 +20,7 @@ const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *aren
   home_usage_t *usages = ARENA_NEW(arena, home_usage_t, declared->buffers.count);
   uint32_t *earlier_use = ARENA_NEW(arena, uint32_t, declared->uses.count);
   for (uint32_t i = 0; i < declared->buffers.count; i++)
-    usages[i] = (home_usage_t){.last_use = NONE, .earlier_use = earlier_use};
+    usages[i] = (home_usage_t){.last_use = NONE, .earlier_use = earlier_use, .uses = declared->uses.items};
   for (uint32_t i = 0; i < declared->uses.count; i++) {
     const use_decl_t *use = &declared->uses.items[i];
     if (!declared_use_has_bytes(declared, use)) continue;
@@ -64,7 +64,7 @@ static uintptr_t next_access(const judgement_t *judged, uintptr_t from, bool onl
   const buffer_decl_t *buffer = &judged->declared->buffers.items[judged->home->buffer];
   size_t next = SIZE_MAX;
   for (uint32_t i = judged->usage->last_use; i != NONE; i = judged->usage->earlier_use[i]) {
-    const use_decl_t *use = &judged->declared->uses.items[i];
+    const use_decl_t *use = &judged->usage->uses[i];
     if ((use->mode & MODE_WRITE) || !only_writes)
       next = MIN(next, next_byte_of(buffer, use->area, from - judged->home->begin));
   }
@@ -179,6 +179,17 @@ static kedge_status judge(judgement_t *judged) {
 kedge_status home_locate(kedge_runtime *runtime, const declaration_t *declared, const home_usage_t *usages,
                          home_span_t *home, kedge_error *error) {
   return judge(&(judgement_t){runtime, declared, &usages[home->buffer], home, .error = error});
+}
+
+kedge_status home_locate_area(kedge_runtime *runtime, const declaration_t *declared, uint32_t buffer, rect_t area,
+                              memory_id_t *memory, kedge_error *error) {
+  const use_decl_t only_use = {.area = area, .buffer = buffer, .mode = MODE_READ};
+  home_usage_t usage = {.last_use = 0, .earlier_use = &(uint32_t){NONE}, .uses = &only_use};
+  widen(&usage.used, &declared->buffers.items[buffer], area);
+  home_span_t home = home_span_of(declared, buffer, declared->buffers.items[buffer].home, false);
+  kedge_status status = judge(&(judgement_t){runtime, declared, &usage, &home, .error = error});
+  *memory = home.memory;
+  return status;
 }
 
 kedge_status homes_check_again(kedge_runtime *runtime, const declaration_t *declared, const home_usage_t *usages,

@@ -19,6 +19,7 @@ typedef struct {
   /* A list of the buffer's uses in the declaration, from the last one backwards. It ends with NONE. */
   uint32_t last_use;
   const uint32_t *earlier_use; /* for each use; all buffers share this array */
+  const use_decl_t *uses;      /* what the list's indices refer to */
 } home_usage_t;
 
 /* Returns an array with the usage of each buffer. */
@@ -27,6 +28,10 @@ const home_usage_t *home_usage_find(const declaration_t *, arena_t *);
 /* Sets the home's `memory` and `allocation`, or refuses it by name. */
 kedge_status home_locate(kedge_runtime *, const declaration_t *, const home_usage_t *usages, home_span_t *,
                          kedge_error *);
+
+/* The same for reading all of one rectangle of a fixed home, whether or not nodes use all of it. */
+kedge_status home_locate_area(kedge_runtime *, const declaration_t *, uint32_t buffer, rect_t area, memory_id_t *,
+                              kedge_error *);
 
 /* Judges a plan's fixed homes again at a submit, since they may have been freed or protected after planning. The
  * `allocations` that it gives differ from an earlier submit's if a home has been allocated anew at the same address. */

@@ -18,6 +18,9 @@ typedef ARRAY(home_span_t) home_set_t;
 
 home_span_t home_span_of(const declaration_t *, uint32_t buffer_index, const void *base, bool written);
 
+/* The bytes of one rectangle of a home, which must not be empty. */
+home_span_t home_span_of_area(const declaration_t *, const home_span_t *whole, rect_t area);
+
 /* Sorts by address, and sets each `reach`. */
 void homes_sort(home_set_t);
 

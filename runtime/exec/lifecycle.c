@@ -1,4 +1,5 @@
 #include "exec/lifecycle.h"
+#include "exec/constants.h"
 #include "exec/outcomes.h"
 #include "exec/pending.h"
 #include "exec/prepare.h"
@@ -55,12 +56,14 @@ static void pass_fence(job_t *job, thread_context_t *thread) {
 }
 
 /* A segment waits for the run's fences on the device, at no cost to the host. Host work cannot do that. So if the run
- * has host work, or has no segment, the host first polls the fences one after another. */
+ * has host work or constants to load, or has no segment, the host first polls the fences one after another. */
 static void start_after_fences(job_t *job, thread_context_t *thread) {
   kedge_run *run = run_of_job(job);
   const program_t *program = &run->plan->program;
-  if (run->after_count && (program->has_host_work || !program->segments.count))
+  bool loads = constants_need_loading(run->plan);
+  if (run->after_count && (loads || program->has_host_work || !program->segments.count))
     poller_add(&runtime_of(run)->poller, &run->watch, run->after[run->after_count - 1], pass_fence, thread);
+  else if (loads) constants_load_and_start(run, thread);
   else steps_start(run, thread);
 }
 
@@ -246,6 +249,7 @@ void run_cancel(kedge_run *run, const kedge_error *reason, thread_context_t *thr
   if (rank > RANK_CANCEL && !atomic_exchange(&run->backend_failed, true)) skips_more = true;
   atomic_store(&run->has_skips, true);
   if (skips_more && run_state(run) == RUN_STARTED) steps_reclaim_cancelled(run, thread);
+  constants_reclaim_cancelled(run, thread);
   pending_notify_cancel(run, thread);
 
   /* A queued run can end at once, unless it has an on_skip to call. Then it must start and take its turn. */

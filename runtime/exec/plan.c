@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "base/desc.h"
+#include "exec/constants.h"
 #include "exec/prepare.h"
 #include "exec/run_order.h"
 #include "graph/graph.h"
@@ -15,7 +16,8 @@ typedef struct {
   const kedge_graph *graph;
   kedge_plan_desc desc;
   machine_t machine;
-  bool over_limit; /* The planner found that the plan does not fit. */
+  bool over_limit;                    /* The planner found that the plan does not fit. */
+  bool has_new_copies, no_new_copies; /* of constants: the last try planned some, and the next must not */
 } builder_t;
 
 static void must(kedge_plan *plan, kedge_status status) {
@@ -79,8 +81,12 @@ static void describe_program(kedge_plan_info *info, const program_t *program, in
     if (op_info(launch_op(program, launch))->counts_as_launch) info->launches++;
   FOR_EACH (edge, program->edges)
     if (edge->reason == REASON_MEMORY) info->memory_edges++;
+  size_t of_constants[MAX_DEVICES] = {0};
+  FOR_EACH (copy, program->constant_copies)
+    of_constants[program->replicas.items[copy->replica].memory] += copy->new_bytes;
   for (int device = 0; device < MAX_DEVICES; device++)
-    info->device_memory = MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight);
+    info->device_memory =
+        MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight + of_constants[device]);
 }
 
 static bool dump_main_pass(void *context, const pass_info_t *pass, const program_t *program) {
@@ -92,6 +98,19 @@ static bool dump_main_pass(void *context, const pass_info_t *pass, const program
 /* The planner blames a node for a memory that is full, but not for an allocation of its own that failed. */
 static bool is_over_limit(const kedge_error *refusal) {
   return refusal->status == KEDGE_ERROR_NO_MEMORY && refusal->node.graph;
+}
+
+static bool adds_copies(const program_t *program) {
+  FOR_EACH (copy, program->constant_copies)
+    if (copy->new_bytes) return true;
+  return false;
+}
+
+/* New copies of constants may be what left no room for the rest. Returns whether to plan again without them. */
+static bool let_constants_stream(builder_t *state, const program_t *refused, const kedge_error *refusal) {
+  if (!is_over_limit(refusal) || !adds_copies(refused)) return false;
+  state->machine.no_new_copies = true;
+  return true;
 }
 
 /* Kernels that use a variable go to the first device. If their data does not fit there, they may go where any other
@@ -116,7 +135,8 @@ static void make_program(builder_t *state, program_t *program) {
   do {
     status = plan_program(program, &plan->arena, state->graph->declared, &state->machine,
                           plan->dump_number ? &observer : NULL, &plan->trap.error);
-  } while (status && let_kernels_leave_first_device(state, &plan->trap.error));
+  } while (status && (let_constants_stream(state, program, &plan->trap.error) ||
+                      let_kernels_leave_first_device(state, &plan->trap.error)));
   state->over_limit = status && is_over_limit(&plan->trap.error);
   must(plan, status);
 }
@@ -126,6 +146,7 @@ static void build(void *context) {
   kedge_plan *plan = state->plan;
   plan->usages = home_usage_find(state->graph->declared, &plan->arena);
   locate_homes(state);
+  constants_name(plan, state->graph->declared, &state->machine);
   must(plan, kernels_acquire(&plan->kernels, plan->runtime->backend, state->graph->declared, &plan->arena,
                              &plan->trap.error));
   state->machine.kernels = plan->kernels.items;
@@ -140,6 +161,8 @@ static void build(void *context) {
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards) make_program(state, &made);
   must(plan, kernels_allow_launches(plan->runtime->backend, &made, &plan->trap.error));
+  state->has_new_copies = adds_copies(&made);
+  constants_attach(plan, &made);
   plan->program = made;
   declaration_retain(plan->program.declared);
   order_prepare_plan(plan);
@@ -172,6 +195,7 @@ static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge
   mutex_order_after(&plan->creating_slot, &plan->preparing);
   plan->replays = !state->desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state->machine = runtime->backend->machine;
+  state->machine.no_new_copies = state->no_new_copies;
 
   if (!trap_call(&plan->trap, build, state)) return KEDGE_OK;
   kedge_status status = error_copy(error, &plan->trap.error);
@@ -199,11 +223,16 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
     pool_empty(&runtime->pool);
     status = try_to_build(runtime, &state, error);
   }
+  /* The device may have had less room than it said, or a copy may have spanned bytes that cannot be read. */
+  if ((status == KEDGE_ERROR_NO_MEMORY || status == KEDGE_ERROR_INVALID) && state.has_new_copies) {
+    state.no_new_copies = true;
+    status = try_to_build(runtime, &state, error);
+  }
   if (status) return status;
   kedge_plan *plan = state.plan;
   run_reserve(plan);
   env_files_add_plan(&runtime->env_files, &plan->program);
-  status = runtime->prepares_plans ? kedge_plan_prepare(plan, error) : KEDGE_OK;
+  status = runtime->prepares_plans ? preparation_make(plan, error) : KEDGE_OK;
   if (status) {
     plan_free(plan);
     return status;
@@ -223,6 +252,7 @@ void plan_free(kedge_plan *plan) {
   }
   order_forget_plan(plan);
   slots_destroy(plan);
+  constants_release(plan);
   preparation_free(plan->preparation, plan);
   kernels_release(&plan->kernels, runtime->backend);
   mutex_destroy(&plan->preparing);
@@ -238,6 +268,7 @@ void kedge_plan_destroy(kedge_plan *plan) {
   DEFER_CANCELLATION();
   if (!plan || runtime_check(plan->runtime, NULL)) return;
   kedge_runtime *runtime = plan->runtime;
+  constants_forget(plan);
   mutex_lock(&runtime->lock);
   plan->references--;
   bool last = !plan->references;

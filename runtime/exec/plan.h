@@ -27,16 +27,17 @@ struct kedge_plan {
   program_t program;
   plan_kernels_t kernels;
   kedge_plan_info info;
-  unsigned dump_number;       /* what KEDGE_DUMP calls it, or 0 */
-  bool replays;               /* its runs may replay segments as CUDA Graphs */
-  bool has_on_skip;           /* some callback node has an on_skip */
-  home_set_t homes;           /* the fixed homes, sorted by address */
-  indices_t externals;        /* the buffers that a run binds */
-  const home_usage_t *usages; /* for each buffer */
-  indices_t roots;            /* the steps that follow no other */
-  indices_t cross_run_steps;  /* the steps that the next run follows */
-  uint32_t sink_count;        /* how many steps have no step that follows them */
-  uint32_t *task_of;          /* for each node: its index among a slot's tasks, or NONE */
+  unsigned dump_number;             /* what KEDGE_DUMP calls it, or 0 */
+  bool replays;                     /* its runs may replay segments as CUDA Graphs */
+  bool has_on_skip;                 /* some callback node has an on_skip */
+  home_set_t homes;                 /* the fixed homes, sorted by address */
+  indices_t externals;              /* the buffers that a run binds */
+  const home_usage_t *usages;       /* for each buffer */
+  struct plan_constants *constants; /* NULL unless the graph has a constant */
+  indices_t roots;                  /* the steps that follow no other */
+  indices_t cross_run_steps;        /* the steps that the next run follows */
+  uint32_t sink_count;              /* how many steps have no step that follows them */
+  uint32_t *task_of;                /* for each node: its index among a slot's tasks, or NONE */
   ARRAY(run_slot_t) slots;
   group_queue_t *worker_queues; /* the plan's part of each worker's queue */
   group_queue_t *loop_queue;    /* the plan's part of the mailbox */
@@ -53,6 +54,7 @@ struct kedge_plan {
   /* The runtime's lock guards the rest. */
   int references; /* the user's, and one for each run that is live or that the user has not released */
   uint64_t submitted, started;
+  uint64_t constants_checked; /* the runtime's `constants_added` when the plan was last found to write no constant */
   replay_failures_t replay_failures;
   uint32_t queued, spare_count;
   kedge_run *oldest, *newest; /* the ends of the list of its live runs */

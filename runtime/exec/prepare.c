@@ -1,7 +1,6 @@
-/* kedge_plan_prepare: has the planner choose variants, has the backend compile them, and builds the CUDA Graphs. */
+/* Prepares a plan: has the planner choose variants, has the backend compile them, and builds the CUDA Graphs. */
 #include "exec/prepare.h"
 
-#include "base/cancellation.h"
 #include "exec/tuning.h"
 #include "plan/plan.h"
 #include "verify/verify.h"
@@ -146,9 +145,7 @@ static kedge_status prepare(kedge_plan *plan, kedge_error *error) {
   return !status && preparation_replay(plan) ? build_graphs(plan, error) : status;
 }
 
-kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
-  DEFER_CANCELLATION();
-  if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
+kedge_status preparation_make(kedge_plan *plan, kedge_error *error) {
   kedge_status status = runtime_refusal(plan->runtime, error);
   if (status) return status;
   mutex_lock(&plan->preparing);
@@ -157,7 +154,7 @@ kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
   bool ran_out = status == KEDGE_ERROR_NO_MEMORY || atomic_load(&plan->runtime->backend->ran_out_of_memory);
   if (ran_out && pool_empty(&plan->runtime->pool)) status = prepare(plan, error);
   mutex_unlock(&plan->preparing);
-  return status ? status : error_clear(error);
+  return status;
 }
 
 reported_plan_t preparation_for_report(const kedge_plan *plan) {

@@ -13,6 +13,9 @@ typedef struct preparation {
   size_t launch_count;  /* as kedge_plan_info counts them */
 } preparation_t;
 
+/* Does all that kedge_plan_prepare does, except that it leaves the constants to the first run. So KEDGE_REWRITE=1 does
+ * not change when a home is read. */
+kedge_status preparation_make(kedge_plan *, kedge_error *);
 void preparation_free(preparation_t *optional, const kedge_plan *);
 /* Any thread may call this. */
 reported_plan_t preparation_for_report(const kedge_plan *);

@@ -73,7 +73,9 @@ struct kedge_run {
   LIST_ENTRY(kedge_run) among_blocked;
   LIST_HEAD(, waiter) sleepers; /* the threads that are asleep in a wait for it */
   bool follows_by_fence;        /* it started behind runs that were only issued, and must not end before them */
-  task_t *cancellable_tasks;    /* its pending tasks that have an on_cancel */
+  bool awaits_load;             /* it waits for another load of a constant that it reads */
+  LIST_ENTRY(kedge_run) among_awaiting_load;
+  task_t *cancellable_tasks; /* its pending tasks that have an on_cancel */
 
   /* These let a report find a deadlock through a callback that submits a run. */
   kedge_run *parent;               /* the live run whose callback submitted this one, or NULL */

@@ -34,6 +34,8 @@ struct kedge_runtime {
   kedge_plan *active;               /* the plans with live runs, latest first */
   size_t active_on_devices;         /* how many of those plans launch device work */
   tree_t read_claims, write_claims; /* the homes in use; see run_order.c */
+  tree_t constants;                 /* the homes that plans name as constant; see constants.h */
+  uint64_t constants_added;         /* how many have ever been added to that tree */
   uint64_t submitted;               /* how many runs it has accepted */
   kedge_error refusal;              /* why it accepts no more runs: it is closed, or the device is lost */
 

@@ -1,8 +1,18 @@
-/* The public calls that submit, cancel and release runs. */
+/* The public calls that get a plan ready to run, and that submit, cancel and release its runs. */
 #include "base/desc.h"
 #include "exec/bindings.h"
+#include "exec/constants.h"
 #include "exec/lifecycle.h"
+#include "exec/prepare.h"
 #include "exec/wait.h"
+
+kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
+  DEFER_CANCELLATION();
+  if (!plan) return error_set(error, KEDGE_ERROR_INVALID, "the plan is NULL");
+  kedge_status status = preparation_make(plan, error);
+  if (!status) status = constants_load_ahead(plan, error);
+  return status ? status : error_clear(error);
+}
 
 /* Hands a complete run to its plan, and does as much of its work as this thread may. */
 static kedge_status queue_run(kedge_run *run, kedge_run **run_out, kedge_error *error) {
@@ -14,6 +24,7 @@ static kedge_status queue_run(kedge_run *run, kedge_run **run_out, kedge_error *
   if (!status && plan->queued == MAX_QUEUED)
     status = error_set(error, KEDGE_ERROR_LIMIT, "the plan has %d runs queued, which is the limit: wait for some",
                        MAX_QUEUED);
+  if (!status) status = constants_refuse_run(run, error);
   if (!status) {
     run->references = run_out ? 2 : 1;
     if (run_out) *run_out = run;

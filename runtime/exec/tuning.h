@@ -35,6 +35,10 @@ enum {
   FEWEST_DEFAULT_WORKERS = 4,
   MOST_DEFAULT_WORKERS = 32,
 
+  /* Workers load a constant in chunks of this size. Larger ones leave workers idle, and hold up other plans' jobs and a
+   * cancel for longer. Smaller ones each cost a wait for the device. */
+  CONSTANT_CHUNK_BYTES = 4 << 20,
+
   /* How many of the runs that a run's callbacks have submitted a report tries, when it looks for a deadlock. With too
    * few it misses one. Each costs the walk of a wait chain under the runtime's lock. */
   MOST_CHILDREN_TRIED = 256,

@@ -8,6 +8,7 @@
  * atomics. The executor keeps nothing just for this, except which callback submitted a run. */
 #include "exec/wait_chain.h"
 
+#include "exec/constants.h"
 #include "exec/run_order.h"
 #include "inspect/words.h"
 #include "observe/wait_links.h"
@@ -141,6 +142,8 @@ static position_t follow_steps(snapshot_t *chain, position_t at, step_waits_t *w
   bool begun = atomic_load(&run->sinks_left);
   find_step_waits(run, followed, waits, seen);
   uint32_t index = at.step != NONE && waits[at.step].open ? at.step : last_open_sink(program, waits);
+  bool loads = run->awaits_load || (run->plan->constants && run->plan->constants->loading_run == run);
+  if (loads) return add_run_link(chain, run, WAIT_CONSTANTS, NULL);
   if (!begun) return add_run_link(chain, run, run->stream_count ? WAIT_STREAM : WAIT_MOVING, NULL);
   if (index == NONE) return add_run_link(chain, run, WAIT_MOVING, NULL);
 

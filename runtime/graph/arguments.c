@@ -125,8 +125,8 @@ static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argum
                  buffer_label(declared, use.buffer).text);
   if (use.implicit || buffer->kind == BUFFER_TOKEN) argument->role = ROLE_SILENT;
   argument->size = sizeof(void *);
-  argument->source = ARRAY_PUSH(&declared->arena, declared->uses, use);
-  graph_node(graph)->uses.count++;
+  argument->source = declared->uses.count;
+  graph_add_use(graph, use);
 }
 
 static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {

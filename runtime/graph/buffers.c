@@ -28,6 +28,9 @@ static kedge_status check_buffer(buffer_decl_t *buffer, const kedge_buffer_desc 
   if (kinds == 0 && desc->count)
     return error_set(error, invalid, "%s has a NULL home: give one, or set `scratch` or `external`", subject);
   if (kinds > 1) return error_set(error, invalid, "%s: give exactly one of `home`, `scratch` and `external`", subject);
+  if (desc->constant && (desc->scratch || desc->external))
+    return error_set(error, invalid, "%s is %s, so it cannot be `constant`: only a `home` can", subject,
+                     desc->scratch ? "scratch" : "external");
   if (desc->scratch && desc->pitch)
     return error_set(error, invalid, "%s is scratch, whose pitch kedge chooses: pass kedge_pitch to the node", subject);
   if (place_check(desc->place, MAX_DEVICES, subject, error) || shape_check(buffer, desc->type, subject, error))
@@ -48,6 +51,7 @@ static void add_buffer(kedge_graph *graph, const void *given) {
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_buffer_desc));
   const buffer_decl_t asked = {
       .kind = kind_of(&desc),
+      .constant = desc.constant,
       .place = desc.place,
       .element_size = desc.element_size,
       .count = desc.count,
@@ -163,4 +167,13 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
     GRAPH_REFUSE(graph, ": %s%s%.0zu is %s %s, outside the view that it was taken from", what, space, number,
                  buffer_label(declared, index).text, rect_label(area).text);
   return (use_decl_t){.area = area, .buffer = index};
+}
+
+void graph_add_use(kedge_graph *graph, use_decl_t use) {
+  declaration_t *declared = graph->declared;
+  if ((use.mode & MODE_WRITE) && declared->buffers.items[use.buffer].constant)
+    GRAPH_REFUSE(graph, " writes %s, which is constant: only read it, or clear `constant`",
+                 buffer_label(declared, use.buffer).text);
+  ARRAY_PUSH(&declared->arena, declared->uses, use);
+  graph_node(graph)->uses.count++;
 }

@@ -43,6 +43,9 @@ use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t 
 /* Adds the scratch buffer behind a workspace of the node being added, and returns the view of all of it. */
 kedge_view graph_add_workspace(kedge_graph *, size_t bytes);
 
+/* Gives the node being added a use, which becomes the declaration's last. Refuses a write to a constant. */
+void graph_add_use(kedge_graph *, use_decl_t);
+
 /* Returns the kernel's index in the declaration, and adds it if it is new. */
 uint32_t graph_add_kernel(kedge_graph *, kedge_kernel);
 

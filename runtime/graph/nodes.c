@@ -130,8 +130,7 @@ static use_decl_t add_data_use(kedge_graph *graph, kedge_view view, const char *
   if (graph->declared->buffers.items[use.buffer].kind == BUFFER_TOKEN)
     GRAPH_REFUSE(graph, ": %s is %s, which has no bytes", what, buffer_label(graph->declared, use.buffer).text);
   use.mode = mode;
-  ARRAY_PUSH(&graph->declared->arena, graph->declared->uses, use);
-  graph_node(graph)->uses.count++;
+  graph_add_use(graph, use);
   return use;
 }
 

@@ -8,6 +8,7 @@
 /* A program with more operations or edges than this is drawn as a summary, since Graphviz would take long and no one
  * could read the result. The other two limit the summary. */
 enum { MOST_OPS = 200, MOST_EDGES = 600, MOST_NAMED_GROUPS = 48, MOST_ARROWS = 200 };
+enum { MOST_NAMED_CONSTANTS = 3 }; /* in one box */
 /* A site is a device or the host, and is drawn as a frame around its operations. */
 enum { SITE_HOST = MAX_DEVICES, SITES, MOST_GROUPS = MOST_NAMED_GROUPS + SITES };
 
@@ -74,6 +75,20 @@ static void put_replay_node(FILE *out, const replay_t *replay, const replay_node
   if (node->starts_early) fputs("\\nstarts early", out);
 }
 
+/* No transfer leads to an operation that reads a copy of a constant, so its box names the first few. */
+static void put_constants_read(FILE *out, const program_t *program, const operation_t *op) {
+  uint32_t count = 0;
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = &program->uses.items[i];
+    if (use->replica == NONE || !replica_is_constant_copy(program, use_replica(program, use))) continue;
+    count++;
+    if (count > MOST_NAMED_CONSTANTS) continue;
+    fputs("\\nreads constant ", out);
+    text_put_dot(out, program_buffer_label(program, use->buffer).text);
+  }
+  if (count > MOST_NAMED_CONSTANTS) fprintf(out, "\\nand %u more", count - MOST_NAMED_CONSTANTS);
+}
+
 static void put_op(FILE *out, const picture_t *picture, uint32_t index) {
   const program_t *program = picture->program;
   const operation_t *op = &program->ops.items[index];
@@ -83,6 +98,7 @@ static void put_op(FILE *out, const picture_t *picture, uint32_t index) {
     fprintf(out, "\\n%s, %s to %s", bytes_label(route.bytes).text, memory_label(route.from).text,
             memory_label(route.to).text);
   }
+  put_constants_read(out, program, op);
   const replay_node_t *node = replay_node_of(picture, op);
   if (node) put_replay_node(out, picture->replay, node);
   fputs("\"];\n", out);

@@ -25,7 +25,7 @@ static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
   const replica_t *replica = &program->replicas.items[index];
   put_view(out, program, replica->buffer, replica->area);
   fprintf(out, ", %s, pitch %zu", memory_label(replica->memory).text, replica->pitch);
-  put_flag(out, replica->is_home, "home");
+  put_flag(out, replica->is_home, replica_is_constant_copy(program, replica) ? "constant copy" : "home");
   if (!replica->is_home && program->block_sizes[replica->memory]) fprintf(out, ", offset %zu", replica->offset);
   if (replica->lead) fprintf(out, ", lead %d", replica->lead);
   put_flag(out, replica->shifts, "shifts");

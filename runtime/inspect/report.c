@@ -1,5 +1,6 @@
 #include "inspect/report.h"
 
+#include "inspect/report_homes.h"
 #include "inspect/report_path.h"
 #include "inspect/text.h"
 #include "inspect/words.h"
@@ -24,8 +25,7 @@ static const struct {
     [CAUSE_PENDING] = {"pending", "waits for pending ", "call kedge_task_finish sooner, or let less depend on it"},
     [CAUSE_PAGEABLE_UPLOAD] = {"pageable upload", "uploads pageable ", "allocate it with KEDGE_PINNED"},
     [CAUSE_PAGEABLE_DOWNLOAD] = {"pageable download", "downloads pageable ", "allocate it with KEDGE_PINNED"},
-    [CAUSE_PINNED_TRANSFER] = {"pinned", "transfers pinned ",
-                               "keep it on the device in a store, or work on it in slices, so that copies overlap"},
+    [CAUSE_PINNED_TRANSFER] = {"pinned", "transfers pinned ", "work on it in slices, so that copies overlap"},
     [CAUSE_PEER_TRANSFER] = {"between devices", "goes on copies between devices of ",
                              "place the nodes that share it on one device"},
     [CAUSE_LOCAL_COPY] = {"", "copies, fills or folds for ", "work on the data where it lies"},
@@ -39,6 +39,8 @@ static const struct {
                       "raise memory_limit, or lower max_in_flight"},
     [CAUSE_EARLIER_RUN] = {"an earlier run", "waits for an earlier run",
                            "raise max_in_flight, and give each run homes of its own through external buffers"},
+    [CAUSE_CONSTANTS] = {"constants", "waits for constants to be loaded",
+                         "that is done once, except in check mode, so measure a later run"},
     [CAUSE_FIRST_LAUNCH] = {"launch", "passes before the device starts ",
                             "measure a later run, with no earlier run or host's stream ahead of it"},
     [CAUSE_HAND_OVER] = {"hand-over", "goes on hand-overs between threads and devices",
@@ -161,8 +163,19 @@ static void put_most_blamed(reporter_t *reporter, cause_t cause) {
   if (others) fprintf(reporter->out, " and %u other%s", others, plural(others));
 }
 
-/* Preparing does nothing for fills, folds and enqueue nodes. */
-static const char *cure_for(const reporter_t *reporter, cause_t cause) {
+static bool pinned_transfers_are_needless(reporter_t *reporter) {
+  const program_t *program = reporter->plan->program;
+  const bool *could_stay = report_homes_could_stay(program, &reporter->arena);
+  FOR_EACH (part, reporter->path)
+    if (part->cause == CAUSE_PINNED_TRANSFER && could_stay[op_use(program, &program->ops.items[part->op], 0)->buffer])
+      return true;
+  return false;
+}
+
+/* Data that the host uses cannot stay on the device. Preparing does nothing for fills, folds and enqueue nodes. */
+static const char *cure_for(reporter_t *reporter, cause_t cause) {
+  if (cause == CAUSE_PINNED_TRANSFER && pinned_transfers_are_needless(reporter))
+    return "keep it on the device in a store or as a constant, or work on it in slices, so that copies overlap";
   if (cause != CAUSE_TINY_LAUNCHES || !reporter->plan->preparing_may_help) return ADVICE[cause].cure;
   FOR_EACH (part, reporter->path)
     if (part->cause == cause && reporter->plan->program->ops.items[part->op].kind == OP_KERNEL)
@@ -182,7 +195,8 @@ static void put_limits(reporter_t *reporter) {
     if (share < (first ? 1 : LEAST_PERCENT_OF_LIMIT)) return;
     fprintf(reporter->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", share,
             ADVICE[worst].does);
-    if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_HAND_OVER) put_most_blamed(reporter, worst);
+    if (worst != CAUSE_EARLIER_RUN && worst != CAUSE_CONSTANTS && worst != CAUSE_HAND_OVER)
+      put_most_blamed(reporter, worst);
     fprintf(reporter->out, ": %s\n", cure_for(reporter, worst));
     spent_on[worst] = 0;
   }
@@ -299,6 +313,7 @@ static void put_traced_report(void *context) {
   put_path(reporter);
   put_busy(reporter);
   put_moved(reporter->out, reporter->times->program, reporter->times);
+  report_put_homes(reporter->times->program, reporter->times, &reporter->arena, reporter->out);
   report_put_kernels(reporter->plan, &reporter->arena, reporter->out);
 }
 
@@ -311,6 +326,7 @@ static void put_untraced_report(void *context) {
   fprintf(reporter->out, "Nodes: %u; launches: %u; segments: %u; edges added by the memory limit: %zu\n",
           program->declared->nodes.count, program->launches.count, program->segments.count, memory_edges);
   put_moved(reporter->out, program, NULL);
+  report_put_homes(program, NULL, &reporter->arena, reporter->out);
   report_put_kernels(reporter->plan, &reporter->arena, reporter->out);
   report_suggest_preparing(reporter->plan, reporter->out);
   fputs("It was not traced. For its critical path and main limit, submit with `.trace = true`, or set KEDGE_REPORT.\n",

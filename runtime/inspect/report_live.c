@@ -31,6 +31,7 @@ static void put_link(FILE *out, const wait_link_t *link, uint64_t asked_about) {
       [WAIT_DEVICE] = "is launched, and not yet seen to end",
       [WAIT_UNSEEN] = "is not yet seen to end",
       [WAIT_STREAM] = "starts after work on the host's streams of `after`, which is not yet seen to end",
+      [WAIT_CONSTANTS] = "waits for its constants to be loaded, which needs a free worker",
       [WAIT_MOVING] = "waits for nothing, and is about to go on",
   };
   fputs("  ", out);

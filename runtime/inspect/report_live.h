@@ -21,6 +21,7 @@ typedef enum {
   WAIT_DEVICE,
   WAIT_UNSEEN,
   WAIT_STREAM,
+  WAIT_CONSTANTS,
   WAIT_MOVING,
   WAIT_REASONS
 } wait_reason_t;

@@ -183,6 +183,8 @@ path_t path_find(const timeline_t *times, arena_t *arena) {
   /* The host's and a device's clocks can disagree a little, which could make the walk go in a circle. */
   for (uint32_t op = last; op != NONE && !walk.visited[op];) op = step_back(&walk, op);
   charge(&walk, started, NONE, CAUSE_HAND_OVER, true);
+  if (times->load_began)
+    account(&walk, times->load_began, (path_part_t){.op = NONE, .cause = CAUSE_CONSTANTS, .waits = true});
   account(&walk, times->submitted, (path_part_t){.op = NONE, .cause = CAUSE_EARLIER_RUN, .waits = true});
 
   for (uint32_t i = 0, end = walk.found.count; i + 1 < end; i++, end--) {

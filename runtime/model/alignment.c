@@ -28,3 +28,10 @@ size_t alignment_lead(const alignment_needs_t *needs, uintptr_t home, size_t pre
   size_t least = (home + needs->corner) % kept;
   return preferred % kept == least ? preferred : least;
 }
+
+size_t alignment_pitch(size_t home_pitch, size_t row_bytes, size_t element_size, bool has_stride, size_t modulus) {
+  size_t step = home_pitch % element_size == 0 || has_stride ? element_size : 1;
+  for (size_t steps = 0; steps < modulus; steps++)
+    if ((row_bytes + steps * step - home_pitch) % modulus == 0) return row_bytes + steps * step;
+  return row_bytes;
+}

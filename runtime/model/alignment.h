@@ -33,5 +33,8 @@ void alignment_add_start(alignment_needs_t *, size_t offset);
 size_t alignment_widest_access(const alignment_needs_t *, uintptr_t home);
 /* Gives `preferred` if that lead meets the needs, and otherwise the least that does. */
 size_t alignment_lead(const alignment_needs_t *, uintptr_t home, size_t preferred);
+/* Returns the least pitch that equals the home's, modulo `modulus`. Rows are padded by whole elements if the home's
+ * are, or if a node is passed the stride. In the second case no pitch may fit, and then the rows are not padded. */
+size_t alignment_pitch(size_t home_pitch, size_t row_bytes, size_t element_size, bool has_stride, size_t modulus);
 
 #endif

@@ -24,6 +24,7 @@ typedef struct {
   uint32_t name;     /* an offset into the declaration's `names` */
   uint8_t kind;      /* a buffer_kind_t */
   uint8_t type;      /* a kedge_type, or 0 if the user gave only an element size */
+  bool constant;     /* Only a fixed home can be constant, and no node writes it. */
   bool is_workspace; /* scratch that kedge_workspace added for one node, and that nothing ever reads */
   kedge_place place;
   size_t element_size, count, rows, pitch;
@@ -147,6 +148,11 @@ static inline rect_t buffer_area(const buffer_decl_t *buffer) { return (rect_t){
 /* The bytes from the start of a buffer's home to its end, with the gaps between rows. */
 static inline size_t buffer_extent(const buffer_decl_t *buffer) {
   return buffer->count ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
+}
+
+/* The address of an area's first element in a fixed home. */
+static inline char *buffer_address(const buffer_decl_t *buffer, rect_t area) {
+  return buffer->home + area.y0 * buffer->pitch + area.x0 * buffer->element_size;
 }
 
 /* False for a token and for an empty view. */

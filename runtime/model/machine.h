@@ -3,7 +3,7 @@
 #ifndef KEDGE_MODEL_MACHINE_H
 #define KEDGE_MODEL_MACHINE_H
 
-#include "base/arena.h"
+#include "base/rect.h"
 
 #include <kedge/kernel.h>
 
@@ -57,6 +57,14 @@ typedef struct {
   void *loaded;           /* the backend's kernel object */
 } kernel_facts_t;
 
+/* A copy of a rectangle of a constant home, which a device keeps between runs. */
+typedef struct {
+  rect_t area;
+  size_t pitch;
+  memory_id_t device;
+} copy_shape_t;
+typedef ARRAY(copy_shape_t) copy_shapes_t;
+
 /* The cost model. Rates are in bytes a microsecond. */
 typedef struct {
   double launch_us, copy_us;
@@ -74,8 +82,10 @@ typedef struct {
   bool faults_leave_work; /* After a fault on one device, another may go on with work that no call can wait for. */
 
   /* The rest describe the plan that is being made. */
-  const memory_id_t *homes;      /* for each buffer that has a fixed home, the memory in which that lies */
-  const kernel_facts_t *kernels; /* for each kernel */
+  const memory_id_t *homes;             /* for each buffer that has a fixed home, the memory in which that lies */
+  const kernel_facts_t *kernels;        /* for each kernel */
+  const copy_shapes_t *constant_copies; /* for each buffer, the copies that the runtime has already; may be NULL */
+  bool no_new_copies;                   /* Constants that have no copy yet must move in every run, as other homes do. */
   int max_in_flight;
   bool guards; /* Check mode is on. */
 } machine_t;

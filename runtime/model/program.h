@@ -45,6 +45,14 @@ typedef struct {
   alignment_needs_t needs;
 } shifting_replica_t;
 
+/* A copy of a constant that the program reads. It is the only home of a buffer that the constants pass adds. Until the
+ * executor has given it memory, the replica's `home` is the address of the bytes that it stands for. */
+typedef struct {
+  uint32_t buffer; /* the constant, as declared */
+  uint32_t replica;
+  size_t new_bytes; /* what it takes of the plan's memory limit; 0 if the runtime had it already */
+} planned_copy_t;
+
 /* An operation is a node's work, or work that the planner inserted. */
 typedef struct {
   uint32_t node;          /* NONE for an inserted transfer or join */
@@ -158,12 +166,13 @@ typedef struct {
 
   ARRAY(operation_t) ops;
   edge_list_t edges;
-  indices_t order;                    /* [order] all operations, sorted topologically */
-  edge_list_t cross_run;              /* [cross_run] edges from an operation of one run to an operation of the next */
-  ARRAY(replica_t) replicas;          /* The homes come first. */
-  ARRAY(shifting_replica_t) shifting; /* [allocate] */
-  bool cramped;                       /* [pack] The memory limit leaves some shifting replica no room to shift. */
-  size_t block_sizes[MEMORY_COUNT];   /* [pack] the bytes that each slot allocates for replicas */
+  indices_t order;           /* [order] all operations, sorted topologically */
+  edge_list_t cross_run;     /* [cross_run] edges from an operation of one run to an operation of the next */
+  ARRAY(replica_t) replicas; /* The homes come first. */
+  ARRAY(planned_copy_t) constant_copies; /* [constants] */
+  ARRAY(shifting_replica_t) shifting;    /* [allocate] */
+  bool cramped;                          /* [pack] The memory limit leaves some shifting replica no room to shift. */
+  size_t block_sizes[MEMORY_COUNT];      /* [pack] the bytes that each slot allocates for replicas */
 
   ARRAY(segment_t) segments;        /* [segment] sorted topologically */
   ARRAY(launch_t) launches;         /* [launches] sorted topologically, and by segment */
@@ -236,6 +245,26 @@ static inline size_t replica_extent(const program_t *program, const replica_t *r
 /* The bytes that a replica takes in its block, with padding. */
 static inline size_t replica_space(const program_t *program, const replica_t *replica) {
   return align_up(replica->greatest_lead + replica_extent(program, replica), REPLICA_ALIGNMENT);
+}
+
+/* A copy of a constant begins this far into its allocation, and so is aligned as the home is. */
+static inline size_t copy_shape_lead(const buffer_decl_t *constant, const copy_shape_t *shape) {
+  return (uintptr_t)buffer_address(constant, shape->area) % REPLICA_ALIGNMENT;
+}
+
+/* The size of its allocation. */
+static inline size_t copy_shape_bytes(const buffer_decl_t *constant, const copy_shape_t *shape) {
+  return copy_shape_lead(constant, shape) + (rect_height(shape->area) - 1) * shape->pitch +
+         rect_width(shape->area) * constant->element_size;
+}
+
+/* The bytes of its elements, without padding. */
+static inline size_t constant_copy_bytes(const program_t *program, const planned_copy_t *copy) {
+  return rect_size(program->replicas.items[copy->replica].area) * program->buffers.items[copy->buffer].element_size;
+}
+
+static inline bool replica_is_constant_copy(const program_t *program, const replica_t *replica) {
+  return replica->buffer >= program->declared->buffers.count && program->buffers.items[replica->buffer].constant;
 }
 
 static inline bool op_is_transfer(const operation_t *op) { return op->kind == OP_COPY && op->node == NONE; }

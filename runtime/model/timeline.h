@@ -23,7 +23,9 @@ typedef struct {
   uint32_t slot;
   int workers;
   uint64_t submitted, started, ended;
-  op_time_t *ops; /* for each operation; the members of a batch have the same times */
+  uint64_t load_began; /* From then until it started, it waited for constants to be loaded. */
+  size_t loaded_bytes; /* of constants, by this run itself */
+  op_time_t *ops;      /* for each operation; the members of a batch have the same times */
 } timeline_t;
 
 #endif

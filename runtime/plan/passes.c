@@ -16,6 +16,7 @@ static const pass_t PASSES[] = {
     {pass_lower, {"lower", .is_main = true}},
     {pass_order, {"order", .is_main = true}},
     {pass_place, {"place", .is_main = true}},
+    {pass_constants, {"constants"}},
     {pass_allocate, {"allocate"}},
     {pass_move, {"move", .is_main = true}},
     {pass_pack, {"pack", .is_main = true}},

@@ -34,6 +34,17 @@ enum {
   OWNER_MAX_COUNTERS = 1 << 24
 };
 
+/* constants -------------------------------------------------------------------------------------------------------- */
+
+enum {
+  /* Two views of a constant share a copy if that takes at most this many more bytes than a copy of each. Too many load
+   * and keep bytes that no node reads. Too few make many small allocations, each with a load of its own. */
+  CONSTANT_GAP_BYTES = 16 << 10,
+  /* How much of a device's limit the copies may take if they do not all fit. With too much, what is left cannot hold
+   * the views that stream. With too little, constants stream although there is room for them. */
+  CONSTANT_PERCENT_IF_CROWDED = 50
+};
+
 /* move ------------------------------------------------------------------------------------------------------------- */
 
 /* Workers copy pageable memory, so a large copy is cut into chunks of this size for several workers to share. Larger

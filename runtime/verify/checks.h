@@ -19,6 +19,8 @@ void verify_order(verifier_t *);
 void verify_data(verifier_t *);
 /* Checks that each view which the user's code sees is aligned as it is in its home. */
 void verify_alignment(arena_t *, const program_t *);
+/* Checks that each copy of a constant can stand for the bytes that its readers named. */
+void verify_constants(arena_t *, const program_t *);
 /* Returns a node of the replay whose launches are not all followed by the same callbacks, or NULL. */
 const replay_node_t *find_node_that_delays_callback(verifier_t *, const replay_t *);
 

@@ -10,6 +10,7 @@ static void run_checks(void *context) {
   verify_data(verifier);
   arena_clear(&verifier->arena);
   verify_alignment(&verifier->arena, verifier->program);
+  verify_constants(&verifier->arena, verifier->program);
 }
 
 kedge_status verify_program_counted(const program_t *program, const declaration_t *declared, const machine_t *machine,

@@ -13,6 +13,8 @@
 
 enum { COUNT = SCENARIO_COUNT, IN_FLIGHT = 2 };
 
+static const int CONSTANT[COUNT] = {7, 7, 7, 7};
+
 typedef struct {
   int value;
 } params_t;
@@ -119,6 +121,11 @@ static kedge_status build_mixed(scenario_t *scenario) {
   KEDGE_ADD_FILL(graph, .to = sum);
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(total), .grid = {1}, .block = {COUNT}, .place = KEDGE_DEVICE(1),
                    .args = KEDGE_ARGS(kedge_read(x), kedge_reduce(sum, KEDGE_REDUCE_SUM)));
+  kedge_view constant = KEDGE_ADD_BUFFER(graph, .home = CONSTANT, .type = KEDGE_I32, .count = COUNT, .constant = true),
+             copied = KEDGE_ADD_BUFFER(graph, .home = scenario->copied, .type = KEDGE_I32, .count = COUNT),
+             y = KEDGE_ADD_BUFFER(graph, .scratch = true, .type = KEDGE_I32, .count = COUNT, .place = KEDGE_DEVICE(1));
+  KEDGE_ADD_COPY(graph, .from = constant, .to = y);
+  KEDGE_ADD_COPY(graph, .from = y, .to = copied);
   kedge_node skipper = KEDGE_ADD_CALLBACK(graph, .call = skip_the_rest, .on_loop = true);
   KEDGE_ADD_CALLBACK(graph, .on_skip = do_nothing, .after = KEDGE_NODES(skipper));
   /* These are skipped, so the earlier results must be rescued, both by a device and by a worker. */
@@ -167,6 +174,7 @@ kedge_status scenario_run(scenario_t *scenario) {
   int bound[IN_FLIGHT][COUNT] = {{0}};
   kedge_run *runs[IN_FLIGHT] = {0};
   for (int i = 0; i < COUNT; i++) scenario->pageable[i] = stored;
+  for (int i = 0; i < COUNT; i++) scenario->copied[i] = 0;
   kedge_status status = load(scenario, stored);
   for (int i = 0; i < IN_FLIGHT && !status; i++) {
     const kedge_binding binding = {scenario->external, bound[i], sizeof bound[i]};
@@ -178,6 +186,7 @@ kedge_status scenario_run(scenario_t *scenario) {
   if (status) return status;
 
   for (int i = 0; i < IN_FLIGHT; i++) require_all(bound[i], 2 * (stored + 1 + (i + 1)), "bound");
+  require_all(scenario->copied, CONSTANT[0], "copied");
   require_all(scenario->pinned, 2 * (stored + 1 + IN_FLIGHT), "pinned");
   require_all(scenario->pageable, stored + IN_FLIGHT * (IN_FLIGHT + 1) / 2, "pageable");
   REQUIRE(scenario->sum == COUNT * scenario->pinned[0], "the runs succeeded, but the sum is %d", scenario->sum);

@@ -14,7 +14,7 @@ typedef struct {
   kedge_plan *loader; /* fills the store, with no host work */
   kedge_plan *mixed;  /* every kind of node, on two devices */
   kedge_view external;
-  int *pinned, pageable[SCENARIO_COUNT], sum;
+  int *pinned, pageable[SCENARIO_COUNT], copied[SCENARIO_COUNT], sum;
   int round; /* each run gets values of its own, so that a stale result is a wrong one */
 } scenario_t;
 

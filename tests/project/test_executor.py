@@ -48,4 +48,5 @@ class Calls(unittest.TestCase):
                 if middle in reached:
                     reached |= reaches[middle]
         self.assertEqual({name for name in files if name in reaches[name]},
-                         {"lifecycle.c", "steps.c", "pending.c"})
+                         {"constant_loads.c", "lifecycle.c", "steps.c",
+                          "pending.c"})

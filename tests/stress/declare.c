@@ -16,7 +16,8 @@ static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) 
                             .scratch = buffer->kind == SCRATCH,
                             .rows = buffer->rows,
                             .external = buffer->external,
-                            .count = buffer->columns};
+                            .count = buffer->columns,
+                            .constant = buffer->constant};
   if (buffer->gap) desc.pitch = stride_of(buffer) * sizeof(uint32_t);
   if (!desc.scratch && !desc.external) desc.home = trial_home(trial, index, 0);
   else if (buffer->kind != PAGEABLE) desc.place = buffer->kind == PINNED ? KEDGE_PINNED : place_of(buffer->device);

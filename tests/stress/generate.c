@@ -41,6 +41,7 @@ static void add_buffer(generator_t *generator, buffer_kind_t kind) {
   if (kind == SCRATCH) buffer->device = any_device(generator);
   if (kind <= ON_DEVICE) {
     buffer->external = one_in(generator, 3);
+    buffer->constant = !buffer->external && generator->recipe.buffer_count > 1 && one_in(generator, 3);
     buffer->gap = below(generator, MOST_GAP + 1);
     draw_offsets(generator, buffer);
   }
@@ -68,13 +69,14 @@ static use_t any_bounds(generator_t *generator, use_mode_t mode) {
   int buffer = below(generator, generator->recipe.buffer_count);
   use_t bounds = whole(generator, buffer, mode);
   if (generator->recipe.buffers[buffer].kind == TOKEN) return (use_t){0};
+  if (generator->recipe.buffers[buffer].constant && mode != READ) return (use_t){0};
   if (generator->recipe.buffers[buffer].kind != SCRATCH || !reads(bounds) || one_in(generator, 400)) return bounds;
   bounds = generator->written[buffer];
   if (bounds.mode) bounds.mode = mode;
   return bounds;
 }
 
-/* The first buffer is never scratch or a token, so the search ends. */
+/* The first buffer is never scratch, a constant or a token, so the search ends. */
 static use_t any_use(generator_t *generator, use_mode_t mode) {
   use_t use;
   do use = any_bounds(generator, mode);

@@ -14,7 +14,8 @@ static bool is_used(const recipe_t *recipe, int buffer) {
 }
 
 static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
-  fprintf(to, "  b%d: %s%s", index, buffer->external ? "external " : "", BUFFER_KIND_NAMES[buffer->kind]);
+  fprintf(to, "  b%d: %s%s%s", index, buffer->external ? "external " : "", buffer->constant ? "constant " : "",
+          BUFFER_KIND_NAMES[buffer->kind]);
   if (buffer->kind != TOKEN) fprintf(to, ", %d rows of %d, gap %d", buffer->rows, buffer->columns, buffer->gap);
   if (buffer->kind == ON_DEVICE || (buffer->kind == SCRATCH && buffer->device != ANYWHERE))
     fprintf(to, ", on device %d", buffer->device);

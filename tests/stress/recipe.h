@@ -20,6 +20,7 @@ typedef enum { PAGEABLE, PINNED, ON_DEVICE, SCRATCH, SHARDED, REPLICATED, TOKEN,
 typedef struct {
   buffer_kind_t kind;
   bool external;
+  bool constant; /* It has a fixed home, which no node writes. */
   int columns, rows, gap;
   int offsets[HOMES]; /* the cells from a multiple of 256 bytes to each home */
   int device;         /* ON_DEVICE and SCRATCH */

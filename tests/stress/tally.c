@@ -25,6 +25,7 @@ static void count(counter_t *counter, const char *name, uint64_t times) {
 static void count_buffers(counter_t *counter, const buffer_recipe_t *buffers, int end) {
   FOR_RANGE (kind, BUFFER_KINDS) COUNT_EACH(counter, BUFFER_KIND_NAMES[kind], end, (int)buffers[i].kind == kind);
   COUNT_EACH(counter, "external", end, buffers[i].external);
+  COUNT_EACH(counter, "constant", end, buffers[i].constant);
   COUNT_EACH(counter, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
   COUNT_EACH(counter, "halo", end, buffers[i].halo > 0);
 }

@@ -141,15 +141,19 @@ static void end_run(trial_t *trial, int index) {
   kedge_run_release(run);
 }
 
-static void run_plan(trial_t *trial, kedge_plan *plan) {
+/* This comes before planning, since no run that writes a constant is accepted afterwards. */
+static kedge_run *begin_loading(trial_t *trial) {
   const recipe_t *recipe = trial->recipe;
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
       FOR_RANGE (cell, cells_of(&recipe->buffers[i])) host_side(trial, i, home)[cell] = first_value(i, home, cell);
-  kedge_run *load = submit_staging(trial, true);
+  return submit_staging(trial, true);
+}
+
+static void run_plan(trial_t *trial, kedge_plan *plan) {
+  const recipe_t *recipe = trial->recipe;
   FOR_RANGE (i, recipe->run_count) submit(trial, plan, i);
   await_staging(trial, submit_staging(trial, false));
-  await_staging(trial, load);
   FOR_RANGE (i, recipe->run_count) end_run(trial, i);
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
@@ -165,12 +169,14 @@ void trial_perform(trial_t *trial, const recipe_t *recipe) {
   FOR_RANGE (i, recipe->buffer_count)
     if (is_store(&recipe->buffers[i])) create_store(trial, i);
   kedge_graph *graph = trial_declare(trial);
+  kedge_run *load = begin_loading(trial);
   kedge_plan *plan = NULL;
   if (!kedge_plan_create(trial->memory->runtime, graph,
                          KEDGE_DESC(kedge_plan_desc, .max_in_flight = recipe->max_in_flight,
                                     .memory_limit = recipe->memory_limit, .no_replay = recipe->no_replay),
                          &plan, &trial->record.planning))
     run_plan(trial, plan);
+  await_staging(trial, load);
   kedge_plan_destroy(plan);
   kedge_graph_destroy(graph);
   FOR_RANGE (i, recipe->buffer_count)

@@ -61,14 +61,12 @@ typedef struct {
   route_t *route;
   char *buffers;
   size_t buffer_size;
-  region_t device, host;
-  size_t width, height, across, count;
+  region_t device, host; /* For `pull`, `host` is the source, which may be another device. */
+  size_t count;
 } staged_copy_t;
 
 static region_t part_of(const staged_copy_t *copy, region_t whole, size_t i) {
-  size_t x = i % copy->across * copy->width, y = i / copy->across * copy->height;
-  return (region_t){whole.data + y * whole.pitch + x, MIN(copy->width, whole.row_bytes - x),
-                    MIN(copy->height, whole.rows - y), whole.pitch, whole.memory};
+  return region_part(whole, copy->buffer_size, i);
 }
 
 static region_t buffer_for(const staged_copy_t *copy, size_t i) {
@@ -95,6 +93,12 @@ static void upload(const staged_copy_t *copy) {
   arrived(copy, copy->count - 1);
 }
 
+/* The device can read the source by itself, so this needs no buffer. */
+static void pull(const staged_copy_t *copy) {
+  dispatch(copy, 0, copy->device, copy->host);
+  arrived(copy, 0);
+}
+
 static void download(const staged_copy_t *copy) {
   for (size_t i = 0; i <= copy->count; i++) {
     if (i < copy->count) dispatch(copy, i, buffer_for(copy, i), part_of(copy, copy->device, i));
@@ -119,27 +123,30 @@ static void copy_by_ring(cuda_scope_t *scope, int ring, region_t to, region_t fr
                         .buffer_size = staging->buffer_size,
                         .device = is_upload ? to : from,
                         .host = is_upload ? from : to,
-                        .width = MIN(to.row_bytes, staging->buffer_size)};
-  copy.height = MIN(to.rows, copy.buffer_size / copy.width);
-  copy.across = (to.row_bytes + copy.width - 1) / copy.width;
-  copy.count = copy.across * ((to.rows + copy.height - 1) / copy.height);
-  if (is_upload) upload(&copy);
-  else download(&copy);
-  /* After a failure, no part may still be on its way. Parts touch only the ring, so a failed wait endangers no home. */
+                        .count = region_part_count(to, staging->buffer_size)};
+  if (!is_upload) download(&copy);
+  else if (from.memory == MEMORY_PAGEABLE) upload(&copy);
+  else pull(&copy);
+  /* After a failure, no part may still be on its way. No part writes a home, so a failed wait endangers none. */
   if (scope->result) CUDA_ANYWAY(scope, cuStreamSynchronize, route->stream->handle);
+}
+
+/* The ring after the workers' own is shared by every other thread. */
+static void copy_by_shared_ring(cuda_scope_t *scope, region_t to, region_t from) {
+  cuda_prepare_staging(scope);
+  mutex_lock(&scope->cuda->staging_lock);
+  copy_by_ring(scope, scope->cuda->workers, to, from);
+  mutex_unlock(&scope->cuda->staging_lock);
 }
 
 kedge_status cuda_copy(backend_t *base, int worker, region_t to, region_t from, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), memory_is_device(to.memory) ? to.memory : from.memory);
-  copy_by_ring(&scope, worker, to, from);
+  if (worker == NO_WORKER) copy_by_shared_ring(&scope, to, from);
+  else copy_by_ring(&scope, worker, to, from);
   return cuda_leave(&scope, error);
 }
 
-/* The ring after the workers' own is shared by every other thread. */
 void cuda_upload(cuda_scope_t *scope, int device, void *to, const void *from, size_t bytes) {
-  cuda_prepare_staging(scope);
-  mutex_lock(&scope->cuda->staging_lock);
-  copy_by_ring(scope, scope->cuda->workers, region_of_bytes(to, bytes, (memory_id_t)device),
-               region_of_bytes(from, bytes, MEMORY_PAGEABLE));
-  mutex_unlock(&scope->cuda->staging_lock);
+  copy_by_shared_ring(scope, region_of_bytes(to, bytes, (memory_id_t)device),
+                      region_of_bytes(from, bytes, MEMORY_PAGEABLE));
 }

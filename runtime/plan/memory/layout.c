@@ -116,15 +116,6 @@ static size_t widest_access(const home_layout_t *home, const replica_t *replica,
   return MAX(width, alignment_widest_access(&views->needs, home->address));
 }
 
-/* Returns the least pitch that equals the home's, modulo `modulus`. Rows are padded by whole elements if the home's
- * are, or if a node is passed the stride. In the second case no pitch may fit, and then the rows are not padded. */
-static size_t choose_pitch(const home_layout_t *home, size_t row_bytes, size_t element_size, size_t modulus) {
-  size_t step = home->pitch % element_size == 0 || home->has_stride ? element_size : 1;
-  for (size_t steps = 0; steps < modulus; steps++)
-    if ((row_bytes + steps * step - home->pitch) % modulus == 0) return row_bytes + steps * step;
-  return row_bytes;
-}
-
 /* Plans for a binding that is aligned to REPLICA_ALIGNMENT, and leaves room for any other. */
 static void allow_for_bindings(layout_t *layout, uint32_t index) {
   planner_t *planner = layout->planner;
@@ -154,7 +145,7 @@ static void lay_out(layout_t *layout, uint32_t index) {
   if (rect_height(replica->area) > 1) {
     needs->row_alignment = alignment_of(home->pitch);
     size_t modulus = MAX(views->pitch_modulus, widest_access(home, replica, views));
-    replica->pitch = choose_pitch(home, needs->row_bytes, element_size, modulus);
+    replica->pitch = alignment_pitch(home->pitch, needs->row_bytes, element_size, home->has_stride, modulus);
     /* The lead must align the anchor, so the corner makes up for the difference in pitch over the rows above it. */
     needs->corner += (views->anchor->area.y0 - replica->area.y0) * (home->pitch - replica->pitch);
   }

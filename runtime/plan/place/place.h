@@ -5,6 +5,7 @@
 #include "plan/planner.h"
 
 void pass_place(planner_t *);
+void pass_constants(planner_t *);
 
 /* In the next two, `allowed` has a mask of devices for each operation. It is 0 where the device is not chosen here. */
 

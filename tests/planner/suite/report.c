@@ -93,6 +93,24 @@ Test(report, blames_pinned_transfers) {
   expect_silent_on("pageable");
 }
 
+Test(report, does_not_advise_a_store_for_what_a_callback_reads) {
+  kedge_view x = home("x", MEMORY_PINNED);
+  KERNEL("scale", 0, 400, kedge_update(x));
+  CALLBACK("show", 100, kedge_read(x));
+  play(0);
+  expect_says("transfers pinned \"x\": work on it in slices");
+  expect_silent_on("store");
+}
+
+Test(report, blames_the_first_load_of_constants) {
+  KERNEL("scale", 0, 250, kedge_update(token()));
+  times.load_began = SUBMITTED;
+  times.started = SUBMITTED + 750 * US;
+  play(0);
+  expect_says("Main limit: 75% of the critical path waits for constants to be loaded: that is done once");
+  expect_silent_on("earlier run");
+}
+
 Test(report, blames_a_transfer_between_devices) {
   kedge_view x = scene_add_scratch(scene, "x", DOUBLES);
   KERNEL("make", 0, 125, kedge_write(x));

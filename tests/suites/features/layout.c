@@ -19,8 +19,8 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_device_info, 568, AT(struct_size, 0), AT(backend, 4), AT(name, 8), AT(note, 264), AT(ordinal, 520),
       AT(capability_major, 524), AT(capability_minor, 528), AT(multiprocessors, 532), AT(driver_version, 536),
       AT(toolkit_version, 540), AT(memory, 544), AT(free_memory, 552), AT(peers, 560));
-  PIN(kedge_buffer_desc, 72, AT(struct_size, 0), AT(name, 8), AT(home, 16), AT(scratch, 24), AT(external, 25),
-      AT(type, 28), AT(element_size, 32), AT(count, 40), AT(rows, 48), AT(pitch, 56), AT(place, 64));
+  PIN(kedge_buffer_desc, 80, AT(struct_size, 0), AT(name, 8), AT(home, 16), AT(scratch, 24), AT(external, 25),
+      AT(type, 28), AT(element_size, 32), AT(count, 40), AT(rows, 48), AT(pitch, 56), AT(place, 64), AT(constant, 72));
   PIN(kedge_store_desc, 72, AT(struct_size, 0), AT(name, 8), AT(type, 16), AT(element_size, 24), AT(count, 32),
       AT(rows, 40), AT(devices, 48), AT(halo, 56), AT(replicated, 64));
   PIN(kedge_view, 40, AT(graph, 0), AT(buffer, 4), AT(first, 8), AT(count, 16), AT(first_row, 24), AT(rows, 32));

@@ -302,3 +302,37 @@ Test(report, names_a_pending_task_that_submitted_a_run_which_waits_for_its_own) 
     kedge_run_release(inner_run);
   }
 }
+
+/* Hints about homes ---------------------------------------------------------------------------------------------- */
+
+Test(report, advises_a_store_or_a_constant_for_homes_that_move_in_every_run) {
+  FOR_RANGE (variant, 4) {
+    kedge_place at = begin_home(variant % 2);
+    kedge_view state = INTS("state", at, .rows = 2), weights = INTS("weights", at, .rows = 2);
+    STEP("large", .reads = weights, .updates = state);
+    STEP("small", .updates = INTS("counter", at));
+    kedge_run *run = SUBMIT(PLAN(), .trace = variant / 2);
+    finish(run);
+    await_report(run, "Hint: buffer \"state\" goes to a device and back in every run, which moves 1.5 KiB");
+    await_report(run, "keep it in a store; likewise 1 other, with 800 bytes\n");
+    await_report(run, "Hint: buffer \"weights\" is uploaded in every run, which moves 800 bytes");
+    await_report(run, "set `constant`\n");
+  }
+}
+
+Test(report, gives_no_hint_for_a_home_that_the_host_uses_or_that_does_not_go_up) {
+  kedge_view shown = INTS("shown"), loaded = INTS("loaded"), copied = INTS("copied"), scratch = SCRATCH("scratch");
+  kedge_view in = EXTERNAL("in"), both = EXTERNAL("both");
+  STEP("load", KEDGE_HOST, .writes = loaded);
+  STEP("work", .reads = loaded, .updates = shown);
+  STEP("show", KEDGE_HOST, .reads = shown);
+  STEP("bound", .reads = in, .updates = both);
+  STEP("output", .reads = INTS("constant", .constant = true), .writes = INTS("output"));
+  STEP("resident", .updates = INTS("resident", KEDGE_DEVICE(0)));
+  KEDGE_ADD_COPY(graph, .from = copied, .to = scratch);
+  STEP("use", .updates = scratch);
+  kedge_run *run = submit_bound(PLAN(), 0, binding(in, SPARE()), binding(both, SPARE()));
+  finish(run);
+  await_report(run, "Constants: 400 bytes kept on devices\n");
+  expect_that(!says(run, "Hint"), "a hint in:\n%s", text);
+}

@@ -93,7 +93,8 @@ kedge_view add_ints(ints_t shape) {
   shape = with_defaults(shape);
   if (!shape.home) shape.home = new_home(&shape);
   home_record_t *record = allocate(KEDGE_HOST, sizeof *record);
-  *record = (home_record_t){declare(shape, (kedge_buffer_desc){.home = shape.home}), shape, newest_home};
+  *record = (home_record_t){declare(shape, (kedge_buffer_desc){.home = shape.home, .constant = shape.constant}), shape,
+                            newest_home};
   newest_home = record;
   defer(drop_record, record);
   return record->whole;

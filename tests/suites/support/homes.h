@@ -12,6 +12,7 @@ typedef struct {
   size_t count, rows, stride; /* default: one row of COUNT, with no gap */
   int value;                  /* the initial value of each element */
   const void *home;           /* default: newly allocated and set */
+  bool constant;
 } ints_t;
 
 #define INTS(...) add_ints((ints_t){.name = __VA_ARGS__})
