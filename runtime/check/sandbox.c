@@ -5,9 +5,17 @@
 
 #include <stdlib.h>
 
-/* The poison on each side of the views is as wide as one row, so that it catches a row too many, within these bounds.
- */
-enum { NARROWEST_GUARD = 4096, WIDEST_GUARD = 1 << 20 };
+enum { NARROWEST_GUARD = 4096, WIDEST_GUARD = 1 << 20, SHARED_GUARD_BYTES = 64 << 20 };
+
+/* A guard band is as wide as one row, so that it catches a row too many. But if n nodes each take a slice of a buffer
+ * with a single row, that would be n * n bytes. So such views share a fixed amount, and none gets less than its own
+ * length. */
+size_t sandbox_guard_bytes(const program_t *program, const view_use_t *view, size_t pitch) {
+  size_t wanted = pitch;
+  if (use_buffer(program, view)->rows == 1)
+    wanted = MIN(pitch, MAX(use_bytes(program, view), (size_t)SHARED_GUARD_BYTES / program->declared->uses.count));
+  return align_up(MIN(MAX(wanted, NARROWEST_GUARD), WIDEST_GUARD), REPLICA_ALIGNMENT);
+}
 
 static region_t real_region(const check_context_t *check, const view_use_t *use) {
   return use_region(check->program, use, &(run_inputs_t){.bases = check->bases});
@@ -80,7 +88,7 @@ static kedge_status add_sandbox(const check_context_t *check, const operation_t 
   *box = (sandbox_t){.next = check->sandboxes[op->node], .whole = surround(check, op, *use)};
   check->sandboxes[op->node] = box;
   box->real = real_region(check, &box->whole);
-  size_t guard = align_up(MIN(MAX(box->real.pitch, NARROWEST_GUARD), WIDEST_GUARD), REPLICA_ALIGNMENT);
+  size_t guard = sandbox_guard_bytes(check->program, &box->whole, box->real.pitch);
   box->margin = guard + (uintptr_t)box->real.data % REPLICA_ALIGNMENT;
   box->size =
       align_up(box->margin + (box->real.rows - 1) * box->real.pitch + box->real.row_bytes + guard, REPLICA_ALIGNMENT);

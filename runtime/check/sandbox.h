@@ -13,4 +13,7 @@ kedge_status sandbox_leave(const check_context_t *, const operation_t *, kedge_e
 /* Frees the node's sandboxes. Call it for every OP_INSPECT, even one that is skipped. */
 void sandbox_discard(const check_context_t *, const operation_t *);
 
+/* The poison on each side of a view whose replica has this pitch. */
+size_t sandbox_guard_bytes(const program_t *, const view_use_t *, size_t pitch);
+
 #endif
