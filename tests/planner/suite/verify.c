@@ -72,3 +72,44 @@ Test(verify, objects_to_a_copy_with_no_path) {
   scene->machine.devices[1].peers = 0;
   expect_objection(scene, "transfer of \"x\" cannot reach");
 }
+
+/* Two nodes read "a", and two write the halves of "b". Edges put each writer after each reader, but for one pair if
+ * `lost` is below 4. Then "b" is moved into the space of "a". */
+static scene_t *reuse_scene(int lost) {
+  scene_t *scene = nvlink_scene(1);
+  kedge_view a = scene_add_scratch(scene, "a", 32), b = scene_add_scratch(scene, "b", 32);
+  ADD_ON(scene, 0, "first", kedge_write(a));
+  const kedge_node readers[] = {ADD_ON(scene, 0, "reader", kedge_read(a)), ADD_ON(scene, 0, "reader", kedge_read(a))};
+  for (int half = 0; half < 2; half++) {
+    kedge_node writer = ADD_ON(scene, 0, "writer", kedge_write(kedge_slice(b, 16 * (size_t)half, 16)));
+    for (int i = 0; i < 2; i++)
+      if (2 * half + i != lost) kedge_add_edge(scene->graph, readers[i], writer);
+  }
+  ADD_ON(scene, 0, "last", kedge_read(b));
+  plan_and_verify(scene);
+  FOR_EACH (replica, scene->program.replicas) replica->offset = 0;
+  return scene;
+}
+
+Test(verify, objects_to_shared_space_unless_all_users_are_ordered) {
+  for (int lost = 0; lost < 4; lost++)
+    expect_objection(reuse_scene(lost), "\"writer\" may run before enqueue \"reader\", and both use the same space");
+  scene_t *scene = reuse_scene(4);
+  cr_expect_eq(scene_verify(scene), KEDGE_OK, "%s", scene->error.message);
+  scene_destroy(scene);
+}
+
+Test(verify, objects_to_two_replicas_of_one_node_in_the_same_space) {
+  scene_t *scene = nvlink_scene(1);
+  ADD_ON(scene, 0, "both", kedge_write(scene_add_scratch(scene, "a", 32)),
+         kedge_write(scene_add_scratch(scene, "b", 32)));
+  plan_and_verify(scene);
+  FOR_EACH (replica, scene->program.replicas) replica->offset = 0;
+  expect_objection(scene, "two replicas of enqueue \"both\" share space");
+}
+
+Test(verify, objects_to_a_transfer_that_misses_one_element) {
+  scene_t *scene = relay_scene();
+  FOR_RANGE (i, find_transfer(scene)->uses) scene->program.uses.items[i].area.x1--;
+  expect_objection(scene, "enqueue \"reader\" finds stale bytes in scratch \"x\"");
+}
