@@ -30,8 +30,8 @@ def parse_options() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE", help="draw the targets in SVG")
     add("--rounds", type=int, default=3, metavar="N",
         help="how often the programs take turns; default: 3")
-    add("--timeout", type=float, default=60, metavar="SECONDS",
-        help="for each program; default: 60")
+    add("--timeout", type=float, default=120, metavar="SECONDS",
+        help="for each program; default: 120")
     source = parser.add_mutually_exclusive_group().add_argument
     source("--build-only", action="store_true",
            help="build, and print the folder of the programs")

@@ -14,13 +14,20 @@ constexpr double ONE = 1, ZERO = 0, MINUS_ONE = -1;
 struct cholesky_spec {
   std::string name;
   int n, tile;
-  bool pageable = false; /* the matrix starts and ends in pageable memory, and not on the device */
+  memory home = memory::device; /* where the matrix starts and ends */
+  size_t memory_limit = 0;      /* for tiles on the device; 0 if there is none */
 };
 
 inline std::vector<cholesky_spec> cholesky_specs() {
   return {{"cholesky-16384-512", 16384, 512},
           {"cholesky-32768-2048", 32768, 2048},
-          {"cholesky-8192-1024-pageable", 8192, 1024, true}};
+          {"cholesky-8192-1024-pageable", 8192, 1024, memory::pageable}};
+}
+
+/* Only the lower triangle is used, and a little under half of that fits. */
+inline cholesky_spec quarter_spec() {
+  constexpr size_t N = 32768;
+  return {"cholesky-32768-quarter", N, 2048, memory::pinned, N * N * sizeof(double) / 4};
 }
 
 /* Only the lower triangle counts. Its cells lie in [0, 1), but for a diagonal that makes it positive definite. */
@@ -68,12 +75,12 @@ class cholesky_problem {
 public:
   const int n;
   const size_t count, bytes;
-  const std::shared_ptr<double> on_device, on_host; /* on_host: only where the matrix is pageable */
+  const std::shared_ptr<double> on_device, on_host; /* on_host: only where the matrix has its home there */
 
   explicit cholesky_problem(const cholesky_spec &spec)
       : n(spec.n), count(static_cast<size_t>(n) * n), bytes(count * sizeof(double)),
         on_device(gpu().array<double>(memory::device, count)),
-        on_host(spec.pageable ? gpu().array<double>(memory::pageable, count) : nullptr), x(n),
+        on_host(spec.home == memory::device ? nullptr : gpu().array<double>(spec.home, count)), x(n),
         vectors(gpu().array<double>(memory::device, 2 * x.size())) {
     cublasHandle_t handle = nullptr;
     CHECK_CUDA(cublasCreate(&handle));

@@ -1,10 +1,13 @@
-/* CUDASTF. It gets tokens, so that it only orders the tasks, and it keeps its streams from one context to the next. */
+/* CUDASTF. It gets tokens, so that it only orders the tasks, except where it must evict. It keeps its streams from one
+ * context to the next. */
 #include <cuda/experimental/stf.cuh>
 
 #include "cholesky.h"
 #include "mixed.h"
 #include "patterns.h"
 #include "tiling.h"
+
+#include <deque>
 
 namespace stf = cuda::experimental::stf;
 
@@ -69,6 +72,22 @@ double mixed_on_streams(const mixed_spec &spec) {
 
 /* Cholesky ------------------------------------------------------------------------------------------------------- */
 
+/* The same calls as kedge's nodes make. A step updates `c`, and reads as many of `a` and `b` as it needs. */
+void enqueue(routine calls, library_state &state, int side, int stride, const double *a, const double *b, double *c) {
+  switch (calls) {
+  case routine::potrf: return state.potrf(side, c, stride);
+  case routine::trsm:
+    return CHECK_CUDA(cublasDtrsm(state.blas(), CUBLAS_SIDE_RIGHT, LOWER, CUBLAS_OP_T, CUBLAS_DIAG_NON_UNIT, side, side,
+                                  &ONE, a, stride, c, stride));
+  case routine::syrk:
+    return CHECK_CUDA(
+        cublasDsyrk(state.blas(), LOWER, CUBLAS_OP_N, side, side, &MINUS_ONE, a, stride, &ONE, c, stride));
+  case routine::gemm:
+    return CHECK_CUDA(cublasDgemm(state.blas(), CUBLAS_OP_N, CUBLAS_OP_T, side, side, side, &MINUS_ONE, a, stride, b,
+                                  stride, &ONE, c, stride));
+  }
+}
+
 class tiled_cholesky {
 public:
   tiled_cholesky(const cholesky_spec &spec, const cholesky_problem &given)
@@ -106,30 +125,17 @@ private:
   template <class Task, class Tokens> void add_step(Task task, const tile_step &step, Tokens &token_of, bool is_first) {
     for (int i = 0; i < step.read_count; i++) task.add_deps(token_of(step.read[i]).read());
     task.add_deps(is_first ? token_of(step.updated).write() : token_of(step.updated).rw());
-    task->*[&](cudaStream_t stream) { enqueue(step, states.try_emplace(stream, stream).first->second); };
+    task->*[&](cudaStream_t stream) {
+      double *cells = problem.on_device.get();
+      enqueue(step.calls, states.try_emplace(stream, stream).first->second, side, n, cells + offset_of(step.read[0]),
+              cells + offset_of(step.read[1]), cells + offset_of(step.updated));
+    };
   }
 
   void copy_tile(tile_index tile, double *to, const double *from, cudaStream_t stream) const {
     const size_t at = offset_of(tile), pitch = n * sizeof(double);
     CHECK_CUDA(
         cudaMemcpy2DAsync(to + at, pitch, from + at, pitch, side * sizeof(double), side, cudaMemcpyDefault, stream));
-  }
-
-  /* The same calls as kedge's nodes make. */
-  void enqueue(const tile_step &step, library_state &state) const {
-    double *cells = problem.on_device.get(), *c = cells + offset_of(step.updated);
-    const double *a = cells + offset_of(step.read[0]), *b = cells + offset_of(step.read[1]);
-    switch (step.calls) {
-    case routine::potrf: return state.potrf(side, c, n);
-    case routine::trsm:
-      return CHECK_CUDA(cublasDtrsm(state.blas(), CUBLAS_SIDE_RIGHT, LOWER, CUBLAS_OP_T, CUBLAS_DIAG_NON_UNIT, side,
-                                    side, &ONE, a, n, c, n));
-    case routine::syrk:
-      return CHECK_CUDA(cublasDsyrk(state.blas(), LOWER, CUBLAS_OP_N, side, side, &MINUS_ONE, a, n, &ONE, c, n));
-    case routine::gemm:
-      return CHECK_CUDA(
-          cublasDgemm(state.blas(), CUBLAS_OP_N, CUBLAS_OP_T, side, side, side, &MINUS_ONE, a, n, b, n, &ONE, c, n));
-    }
   }
 };
 
@@ -139,6 +145,119 @@ double cholesky_on_streams(const cholesky_spec &spec) {
   return median_time(problem, [&] { factorization.run(); });
 }
 
+/* Cholesky within a memory limit ----------------------------------------------------------------------------------- */
+
+/* CUDASTF evicts when its allocator refuses, which its own pools never do. This one hands out the tiles of one block.
+ * It takes the tile that has been free for longest, whose last users are the likeliest to have ended. */
+class tile_allocator : public stf::block_allocator_interface {
+public:
+  tile_allocator(char *block, size_t block_bytes, size_t tile_bytes) {
+    for (size_t at = 0; at + tile_bytes <= block_bytes; at += tile_bytes) free_tiles.push_back({block + at, {}});
+  }
+
+  /* A negative size asks for so many bytes to be evicted. */
+  void *allocate(stf::backend_ctx_untyped &, const stf::data_place &place, ptrdiff_t &bytes,
+                 stf::event_list &prerequisites) override {
+    expect(!place.is_host(), "every tile has its home on the host already");
+    if (free_tiles.empty()) {
+      bytes = -bytes;
+      return nullptr;
+    }
+    void *address = free_tiles.front().address;
+    prerequisites.merge(free_tiles.front().last_users);
+    free_tiles.pop_front();
+    return address;
+  }
+
+  void deallocate(stf::backend_ctx_untyped &, const stf::data_place &, stf::event_list &prerequisites, void *address,
+                  size_t) override {
+    free_tiles.push_back({address, prerequisites});
+  }
+
+  stf::event_list deinit(stf::backend_ctx_untyped &) override {
+    stf::event_list unfinished;
+    for (free_tile &tile : free_tiles) unfinished.merge(tile.last_users);
+    free_tiles.clear();
+    return unfinished;
+  }
+
+  std::string to_string() const override { return "tiles"; }
+
+private:
+  struct free_tile {
+    void *address;
+    stf::event_list last_users;
+  };
+  std::deque<free_tile> free_tiles;
+};
+
+/* Each tile is logical data, which CUDASTF moves and evicts. Its device memory is allocated off the clock, as a plan's
+ * is. */
+class evicting_cholesky {
+public:
+  evicting_cholesky(const cholesky_spec &given, double *home)
+      : spec(given), matrix(home), steps(cholesky_steps(spec.n / spec.tile)),
+        block(gpu().array<char>(memory::device, spec.memory_limit)) {}
+
+  void run() {
+    const size_t side = spec.tile, n = spec.n;
+    stf::stream_ctx context(resources);
+    context.set_allocator(
+        stf::block_allocator<tile_allocator>(context, block.get(), spec.memory_limit, side * side * sizeof(double)));
+    tile_columns tiles(n / side);
+    for (size_t column = 0; column < tiles.size(); column++)
+      for (size_t row = column; row < tiles.size(); row++)
+        tiles[column].push_back(
+            context.logical_data(stf::make_slice(matrix + (column * n + row) * side, std::tuple{side, side}, n)));
+    for (const tile_step &step : steps) {
+      /* The column before is final and is not read again. Dropping its tiles sends them home at once, without
+       * blocking, and frees their memory. */
+      if (step.calls == routine::potrf && step.updated.column) tiles[step.updated.column - 1].clear();
+      add_step(context, step, tiles);
+    }
+    tiles.clear();
+    context.finalize();
+  }
+
+private:
+  using tile_slice = stf::slice<double, 2>;
+  using tile_columns = std::vector<std::vector<stf::logical_data<tile_slice>>>; /* each from the diagonal down */
+
+  const cholesky_spec spec;
+  double *const matrix;
+  const std::vector<tile_step> steps;
+  const std::shared_ptr<char> block;
+  stf::async_resources_handle resources;
+  std::map<cudaStream_t, library_state> states;
+
+  /* A tile has no gaps on the device, so its stride there is its side. */
+  void add_step(stf::stream_ctx &context, const tile_step &step, tile_columns &tiles) {
+    auto at = [&](tile_index tile) -> auto & { return tiles[tile.column][tile.row - tile.column]; };
+    auto task = context.task();
+    for (int i = 0; i < step.read_count; i++) task.add_deps(at(step.read[i]).read());
+    task.add_deps(at(step.updated).rw());
+    task->*[&](cudaStream_t stream) {
+      auto operand = [&](int i) { return task.template get<tile_slice>(std::min(i, step.read_count)).data_handle(); };
+      enqueue(step.calls, states.try_emplace(stream, stream).first->second, spec.tile, spec.tile, operand(0),
+              operand(1), operand(2));
+    };
+  }
+};
+
+/* By default CUDASTF evicts clean tiles before any that it must write back. With NAIVE_RECLAIM it goes by age alone.
+ * The faster of the two counts. */
+figures cholesky_evicting(const cholesky_spec &spec) {
+  cholesky_problem problem(spec);
+  evicting_cholesky factorization(spec, problem.on_host.get());
+  auto once = [&] { factorization.run(); };
+  const double clean_first_us = median_time(problem, once);
+  setenv("NAIVE_RECLAIM", "1", 1);
+  const double oldest_first_us = median_time(problem, once);
+  unsetenv("NAIVE_RECLAIM");
+  return {std::min(clean_first_us, oldest_first_us),
+          {{"clean_first_us", clean_first_us}, {"oldest_first_us", oldest_first_us}}};
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -146,5 +265,6 @@ int main(int argc, char **argv) {
   for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "cudastf", pattern_on_streams);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cudastf", mixed_on_streams);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cudastf", cholesky_on_streams);
+  add_row(rows, quarter_spec(), "cudastf", cholesky_evicting);
   return run_rows(rows, argc, argv);
 }

@@ -31,10 +31,12 @@ inline std::shared_ptr<void> allocate_at(const owned_runtime &runtime, kedge_pla
 
 inline owned_graph create_graph() { return {kedge_graph_create(), kedge_graph_destroy}; }
 
-inline owned_plan create_plan(const owned_runtime &runtime, const owned_graph &graph) {
+inline owned_plan create_plan(const owned_runtime &runtime, const owned_graph &graph, size_t memory_limit = 0) {
   kedge_plan *plan = nullptr;
   kedge_error error;
-  require(kedge_plan_create(runtime.get(), graph.get(), nullptr, &plan, &error), error);
+  require(kedge_plan_create(runtime.get(), graph.get(), KEDGE_DESC(kedge_plan_desc, .memory_limit = memory_limit),
+                            &plan, &error),
+          error);
   return {plan, kedge_plan_destroy};
 }
 

@@ -6,6 +6,7 @@
 #include "patterns.h"
 #include "runtime.h"
 #include "sequence_plan.h"
+#include "sweep.h"
 #include "tile_nodes.h"
 #include "upload.h"
 
@@ -13,6 +14,9 @@
 
 KEDGE_DEFINE_KERNEL(defined_cell, (cell_task, task)) { compute_cell(task); }
 KEDGE_DEFINE_KERNEL(defined_counter, (counter_step, step)) { count_step(step); }
+KEDGE_DEFINE_KERNEL(defined_sweep, (sweep_band, band)) {
+  sweep_cell(band, blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y);
+}
 
 namespace {
 
@@ -50,6 +54,20 @@ figures time_prepared_plan(Workload &work, const owned_graph &graph, Run run = r
   const double prepare_us = elapsed_us([&] { require(kedge_plan_prepare(plan.get(), &error), error); });
   figures measured = time_runs(work, plan, REPLAYED, run);
   measured.further["prepare_us"] = prepare_us;
+  return measured;
+}
+
+/* The same within a memory limit, where 0 is none. It also gives the memory that the plan takes, and what a run moves.
+ */
+template <class Workload>
+figures time_limited_plan(Workload &work, const owned_graph &graph, size_t memory_limit, repeats wanted) {
+  const owned_plan plan = create_plan(runtime(), graph, memory_limit);
+  const kedge_plan_info info = describe_plan(plan);
+  expect(!memory_limit || info.device_memory <= memory_limit, "the plan is past its memory limit");
+  figures measured = time_runs(work, plan, wanted);
+  measured.further["device_memory"] = info.device_memory;
+  measured.further["bytes_to_device"] = info.bytes_to_device;
+  measured.further["bytes_to_host"] = info.bytes_to_host;
   return measured;
 }
 
@@ -197,12 +215,52 @@ figures cholesky(const cholesky_spec &spec) {
   cholesky_problem problem(spec);
   const size_t n = spec.n, tiles = n / spec.tile;
   const std::shared_ptr<int> infos = gpu().array<int>(memory::device, tiles);
-  const double *home = spec.pageable ? problem.on_host.get() : problem.on_device.get();
+  const double *home = problem.on_host ? problem.on_host.get() : problem.on_device.get();
   const owned_graph graph = create_graph();
   add_cholesky(graph.get(),
                KEDGE_ADD_BUFFER(graph.get(), .name = "matrix", .home = home, .type = KEDGE_F64, .count = n, .rows = n),
                KEDGE_ADD_BUFFER(graph.get(), .name = "infos", .home = infos.get(), .type = KEDGE_I32, .count = tiles));
-  return time_plan(problem, graph, REPLAYED);
+  return time_limited_plan(problem, graph, spec.memory_limit, REPLAYED);
+}
+
+figures cholesky_unlimited(cholesky_spec spec) {
+  spec.memory_limit = 0;
+  return cholesky(spec);
+}
+
+void add_band(const owned_graph &graph, kedge_view input, kedge_view output, size_t first_row, size_t rows) {
+  const size_t top = first_row ? first_row - 1 : 0, end = std::min(first_row + rows + 1, input.rows);
+  const kedge_view from = kedge_rows(input, top, end - top), to = kedge_rows(output, first_row, rows);
+  const sweep_band band = {.columns = static_cast<unsigned>(to.count),
+                           .from_rows = static_cast<unsigned>(from.rows),
+                           .rows_above = static_cast<unsigned>(first_row - top)};
+  const kedge_kernel *kernel = is_simulated() ? KEDGE_KERNEL(defined_sweep) : KEDGE_GLOBAL(sweep_kernel);
+  KEDGE_ADD_KERNEL(graph.get(), .kernel = kernel, .grid = {band.columns / SWEEP_THREADS, static_cast<unsigned>(rows)},
+                   .block = {SWEEP_THREADS},
+                   .args = KEDGE_ARGS(KEDGE_VALUE(band), KEDGE_FIELD(kedge_read(from), sweep_band, from),
+                                      KEDGE_FIELD(kedge_write(to), sweep_band, to),
+                                      KEDGE_FIELD(kedge_stride(from), sweep_band, from_stride),
+                                      KEDGE_FIELD(kedge_stride(to), sweep_band, to_stride)));
+}
+
+/* The CPU backend gets narrower rows, in as many bands. */
+figures sweep(sweep_spec spec) {
+  if (is_simulated()) spec.columns = SWEEP_THREADS;
+  sweep_grids grids(spec, device());
+  const owned_graph graph = create_graph();
+  auto add_grid = [&](const char *name, const unsigned *home) {
+    return KEDGE_ADD_BUFFER(graph.get(), .name = name, .home = home, .type = KEDGE_U32, .count = spec.columns,
+                            .rows = spec.rows);
+  };
+  const kedge_view input = add_grid("input", grids.input.get()), output = add_grid("output", grids.output.get());
+  for (size_t row = 0; row < spec.rows; row += spec.band_rows) add_band(graph, input, output, row, spec.band_rows);
+  return time_limited_plan(grids, graph, spec.memory_limit(), SWEEP_REPEATS);
+}
+
+double sweep_bound(const sweep_spec &spec) {
+  two_way_copy copy(spec);
+  auto once = [&] { copy.run(); };
+  return median_time(copy, once, SWEEP_REPEATS);
 }
 
 } // namespace
@@ -227,6 +285,10 @@ int main(int argc, char **argv) {
   add_row(rows, upload_spec{}, "kedge", pageable_in);
   add_row(rows, first_use_spec(), "kedge", pageable_first);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "kedge", cholesky);
+  add_row(rows, quarter_spec(), "kedge", cholesky);
+  add_row(rows, quarter_spec(), "kedge-unlimited", cholesky_unlimited);
+  add_row(rows, sweep_spec{}, "kedge", sweep);
+  add_row(rows, sweep_spec{}, "bound", sweep_bound);
   const int status = run_rows(rows, argc, argv);
   shared_runtime.reset();
   return status;

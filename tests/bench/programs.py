@@ -11,7 +11,7 @@ from rows import Row
 
 # Each program, and the systems that are reported if it cannot start.
 PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
-                            "kedge-first"],
+                            "kedge-first", "kedge-unlimited"],
             "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
             "bench-cudastf": ["cudastf"],
             "bench-taskflow": ["taskflow"],

@@ -43,6 +43,9 @@ TARGETS = [
     Target("pageable-first", "kedge", 0.8, ("cuda-memcpy",)),
     Target("cholesky-16384-512", "kedge", 3.5, ("cudastf",)),
     Target("cholesky-32768-2048", "kedge", 1, ("cusolver",)),
+    Target("cholesky-32768-quarter", "kedge", 0.7, ("kedge-unlimited",)),
+    Target("cholesky-32768-quarter", "kedge", 1.2, ("cudastf",)),
+    Target("sweep-halo", "kedge", 0.8, ("bound",)),
     Target("host-only", "kedge", 0.8, ("taskflow",)),
     *(Target(f"round-trip-{size}MiB", "kedge", 0.8, ("mpi",))
       for size in (1, 16, 128)),
