@@ -159,6 +159,9 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
     GRAPH_REFUSE(graph, ": %s%s%.0zu is a view from another graph: add its buffer to this one", what, space, number);
 
   const buffer_decl_t *buffer = &declared->buffers.items[index];
+  if (buffer->is_workspace && buffer->node != declared->nodes.count - 1)
+    GRAPH_REFUSE(graph, ": %s%s%.0zu names the %s, which only that node can use: take a view from kedge_add_buffer",
+                 what, space, number, buffer_label(declared, index).text);
   rect_t area = {view.first, view.first + view.count, view.first_row, view.first_row + view.rows};
   if (!within(view.first, view.count, buffer->count) || !within(view.first_row, view.rows, buffer->rows))
     GRAPH_REFUSE(graph, ": %s%s%.0zu is the view %s, outside %s, which is %s", what, space, number,

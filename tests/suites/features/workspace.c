@@ -152,3 +152,11 @@ Test(workspace, is_refused_where_it_means_nothing) {
                    .args = KEDGE_ARGS(kedge_write(INTS("x")), kedge_workspace(BYTES)));
   expect_refusal(KEDGE_ERROR_INVALID, "too few", NULL);
 }
+
+Test(workspace, no_other_node_reaches_it_through_a_view_made_by_hand) {
+  kedge_view x = INTS("x"), by_hand = x;
+  by_hand.buffer++;
+  add_relay(KEDGE_HOST, kedge_slice(x, 0, 1), kedge_slice(x, 1, 1), BYTES, NULL);
+  KEDGE_ADD_FILL(graph, .name = "fill", .to = by_hand);
+  expect_refusal(KEDGE_ERROR_INVALID, "fill", "relay");
+}
