@@ -12,13 +12,29 @@ struct constant {
   label_t label;
   int names; /* how many buffers name it, in the plans that are not destroyed */
   /* A copy lasts while a plan reads it. A copy of the whole home serves any later plan, so the constant keeps that. */
-  LIST_HEAD(, constant_copy) copies;
+  tree_t copies;
   rect_t whole;
 };
 
-typedef LIST_HEAD(, constant_copy) copy_list_t;
+typedef SLIST_HEAD(, constant_copy) copy_list_t;
 
 static constant_t *constant_of(tree_node_t *node) { return CONTAINER_OF(node, constant_t, node); }
+static constant_copy_t *copy_of(tree_node_t *node) { return CONTAINER_OF(node, constant_copy_t, node); }
+
+/* Returns the node with this very key, or NULL. */
+static tree_node_t *find_key(const tree_t *tree, tree_key_t key) {
+  tree_node_t *node = tree_first_from(tree, key);
+  return node && memcmp(&node->key, &key, sizeof key) == 0 ? node : NULL;
+}
+
+/* Returns the next node that overlaps the query's range, or NULL. No two nodes of the tree may have the same key. */
+static tree_node_t *next_overlapping(const tree_t *tree, tree_query_t *query) {
+  tree_node_t *node = tree_first_overlapping(tree, query);
+  if (!node) return NULL;
+  query->from = node->key;
+  query->from.serial++;
+  return node;
+}
 
 static _Noreturn void fail_for_memory(kedge_plan *plan) {
   error_no_memory(&plan->trap.error);
@@ -47,16 +63,12 @@ static kedge_status refuse_writes(const kedge_plan *plan, const declaration_t *d
   FOR_EACH (home, homes) {
     if (!home->written) continue;
     tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = UINT64_MAX};
-    for (tree_node_t *node = tree_first_overlapping(constants, &query); node;
-         node = tree_first_overlapping(constants, &query)) {
+    for (tree_node_t *node = next_overlapping(constants, &query); node; node = next_overlapping(constants, &query))
       if (writes_into(declared, &plan->usages[home->buffer], home, constant_of(node)))
         return error_set(error, KEDGE_ERROR_INVALID,
                          "a node writes %s, whose home overlaps %s, which another plan has as `constant`: destroy the "
                          "plans that have it so first",
                          buffer_label(declared, home->buffer).text, constant_of(node)->label.text);
-      query.from = node->key;
-      query.from.serial++;
-    }
   }
   return KEDGE_OK;
 }
@@ -75,17 +87,24 @@ kedge_status constants_refuse_run(const kedge_run *run, kedge_error *error) {
 
 /* Copies ----------------------------------------------------------------------------------------------------------- */
 
-static void unlist_copy(constant_copy_t *copy) {
-  if (copy->is_listed) LIST_REMOVE(copy, among_copies);
-  copy->is_listed = false;
+/* The range is that of the copy's bytes in the home, which also tells its rectangle. */
+static tree_key_t key_of_copy(const buffer_decl_t *buffer, const copy_shape_t *shape) {
+  const rect_t past_end = {.x0 = shape->area.x1, .y0 = shape->area.y1 - 1};
+  return (tree_key_t){(uintptr_t)buffer_address(buffer, shape->area), (uintptr_t)buffer_address(buffer, past_end),
+                      shape->pitch, shape->device};
+}
+
+static void stop_sharing(constant_copy_t *copy) {
+  if (copy->shared_in) tree_remove(copy->shared_in, &copy->node);
+  copy->shared_in = NULL;
 }
 
 /* The caller holds the runtime's lock, and frees the `unused` copies once it has released that. */
 static void drop_copy(constant_copy_t *copy, copy_list_t *unused) {
   copy->references--;
   if (copy->references) return;
-  unlist_copy(copy);
-  LIST_INSERT_HEAD(unused, copy, among_copies);
+  stop_sharing(copy);
+  SLIST_INSERT_HEAD(unused, copy, among_unused);
 }
 
 static void free_copy(kedge_runtime *runtime, constant_copy_t *copy) {
@@ -94,9 +113,9 @@ static void free_copy(kedge_runtime *runtime, constant_copy_t *copy) {
 }
 
 static void free_copies(kedge_runtime *runtime, const copy_list_t *unused) {
-  constant_copy_t *copy = LIST_FIRST(unused);
+  constant_copy_t *copy = SLIST_FIRST(unused);
   while (copy) {
-    constant_copy_t *next = LIST_NEXT(copy, among_copies);
+    constant_copy_t *next = SLIST_NEXT(copy, among_unused);
     free_copy(runtime, copy);
     copy = next;
   }
@@ -111,19 +130,17 @@ static void release_copies(kedge_runtime *runtime, constant_copy_t **copies, uin
   free_copies(runtime, &unused);
 }
 
-/* Returns a reference to the constant's copy of this shape. If it has none, it gets `made`, which may be NULL. */
-static constant_copy_t *share_copy(kedge_runtime *runtime, constant_t *constant, const copy_shape_t *shape,
+/* Returns a reference to the constant's copy with this key. If it has none, it gets `made`, which may be NULL. */
+static constant_copy_t *share_copy(kedge_runtime *runtime, constant_t *constant, tree_key_t key,
                                    constant_copy_t *made) {
   mutex_lock(&runtime->lock);
-  constant_copy_t *copy = LIST_FIRST(&constant->copies);
-  while (copy && (copy->shape.device != shape->device || copy->shape.pitch != shape->pitch ||
-                  !rect_equal(copy->shape.area, shape->area)))
-    copy = LIST_NEXT(copy, among_copies);
-  if (!copy && made) {
-    copy = made;
-    copy->is_listed = true;
-    LIST_INSERT_HEAD(&constant->copies, copy, among_copies);
-    if (rect_equal(shape->area, constant->whole)) copy->references++;
+  tree_node_t *node = find_key(&constant->copies, key);
+  constant_copy_t *copy = node ? copy_of(node) : made;
+  if (!node && made) {
+    made->node.key = key;
+    made->shared_in = &constant->copies;
+    tree_insert(made->shared_in, &made->node);
+    if (rect_equal(made->shape.area, constant->whole)) made->references++;
   }
   if (copy) copy->references++;
   mutex_unlock(&runtime->lock);
@@ -160,10 +177,11 @@ static constant_copy_t *acquire_copy(kedge_plan *plan, const program_t *program,
   const replica_t *replica = &program->replicas.items[planned->replica];
   const copy_shape_t shape = {replica->area, replica->pitch, replica->memory};
   constant_t *constant = plan->constants->named[planned->buffer];
-  constant_copy_t *copy = share_copy(plan->runtime, constant, &shape, NULL);
+  const tree_key_t key = key_of_copy(&program->buffers.items[planned->buffer], &shape);
+  constant_copy_t *copy = share_copy(plan->runtime, constant, key, NULL);
   if (copy) return copy;
   constant_copy_t *made = make_copy(plan, program->declared, planned->buffer, &shape);
-  copy = share_copy(plan->runtime, constant, &shape, made);
+  copy = share_copy(plan->runtime, constant, key, made);
   if (copy != made) free_copy(plan->runtime, made); /* Another thread's plan has added one meanwhile. */
   return copy;
 }
@@ -194,8 +212,8 @@ static constant_t *name_constant(kedge_plan *plan, const declaration_t *declared
       .node.key = key, .home = *home, .label = buffer_label(declared, home->buffer), .whole = buffer_area(buffer)};
 
   mutex_lock(&runtime->lock);
-  tree_node_t *node = tree_first_from(&runtime->constants, key);
-  constant_t *constant = node && memcmp(&node->key, &key, sizeof key) == 0 ? constant_of(node) : made;
+  tree_node_t *node = find_key(&runtime->constants, key);
+  constant_t *constant = node ? constant_of(node) : made;
   if (constant == made) {
     tree_insert(&runtime->constants, &made->node);
     runtime->constants_added++;
@@ -207,24 +225,30 @@ static constant_t *name_constant(kedge_plan *plan, const declaration_t *declared
   return constant;
 }
 
-/* Takes a reference to each of the constant's copies, so that none is freed while the planner counts on it. An arena
- * cannot be used under the lock, so a copy that is added after they have been counted may be left out. */
-static void offer_copies(kedge_plan *plan, const constant_t *constant, copy_shapes_t *shapes) {
+/* Takes a reference to each of the constant's copies that the plan may have a use for, so that none is freed while the
+ * planner counts on it. An arena cannot be used under the lock, so a copy that is added after they have been counted
+ * may be left out. */
+static void offer_copies(kedge_plan *plan, const home_span_t *home, copy_shapes_t *shapes) {
   plan_constants_t *constants = plan->constants;
+  const tree_t *copies = &constants->named[home->buffer]->copies;
+  const byte_range_t used = plan->usages[home->buffer].used;
+  const tree_query_t whole_query = {home->begin + used.begin, home->begin + used.end, .serial_below = UINT64_MAX};
+  tree_query_t query = whole_query;
   uint32_t count = 0;
-  constant_copy_t *copy;
   mutex_lock(&plan->runtime->lock);
-  LIST_FOREACH(copy, &constant->copies, among_copies) count++;
+  while (next_overlapping(copies, &query)) count++;
   mutex_unlock(&plan->runtime->lock);
   if (!count) return;
   ARRAY_RESERVE(&plan->arena, *shapes, count);
   ARRAY_RESERVE(&plan->arena, constants->offered, count);
 
+  query = whole_query;
   mutex_lock(&plan->runtime->lock);
-  for (copy = LIST_FIRST(&constant->copies); copy && shapes->count < count; copy = LIST_NEXT(copy, among_copies)) {
-    copy->references++;
-    ARRAY_PUSH(&plan->arena, *shapes, copy->shape);
-    ARRAY_PUSH(&plan->arena, constants->offered, copy);
+  for (tree_node_t *node = next_overlapping(copies, &query); node && shapes->count < count;
+       node = next_overlapping(copies, &query)) {
+    copy_of(node)->references++;
+    ARRAY_PUSH(&plan->arena, *shapes, copy_of(node)->shape);
+    ARRAY_PUSH(&plan->arena, constants->offered, copy_of(node));
   }
   mutex_unlock(&plan->runtime->lock);
 }
@@ -254,7 +278,7 @@ void constants_name(kedge_plan *plan, const declaration_t *declared, machine_t *
       plan->constants = new_plan_constants(plan, declared->buffers.count);
     }
     plan->constants->named[home->buffer] = name_constant(plan, declared, home);
-    offer_copies(plan, plan->constants->named[home->buffer], &shapes[home->buffer]);
+    offer_copies(plan, home, &shapes[home->buffer]);
   }
   machine->constant_copies = shapes;
 }
@@ -264,9 +288,9 @@ static void drop_constant(kedge_runtime *runtime, constant_t *constant, copy_lis
   constant->names--;
   if (constant->names) return;
   tree_remove(&runtime->constants, &constant->node);
-  while (!LIST_EMPTY(&constant->copies)) {
-    constant_copy_t *copy = LIST_FIRST(&constant->copies);
-    unlist_copy(copy);
+  while (constant->copies.root) {
+    constant_copy_t *copy = copy_of(constant->copies.root);
+    stop_sharing(copy);
     if (rect_equal(copy->shape.area, constant->whole)) drop_copy(copy, unused);
   }
   free(constant);

@@ -21,8 +21,9 @@ typedef struct constant_copy {
   region_t from, to;
 
   int references;
-  bool is_listed; /* It is in its constant's list, where later plans find it. */
-  LIST_ENTRY(constant_copy) among_copies;
+  tree_node_t node;
+  tree_t *shared_in; /* its constant's copies, where later plans find it; NULL once no plan names the constant */
+  SLIST_ENTRY(constant_copy) among_unused;
 
   /* It is loaded chunk by chunk, and the chunks before `chunks_loaded` are sure to have arrived. */
   size_t chunks_loaded;

@@ -84,7 +84,7 @@ typedef struct {
   /* The rest describe the plan that is being made. */
   const memory_id_t *homes;             /* for each buffer that has a fixed home, the memory in which that lies */
   const kernel_facts_t *kernels;        /* for each kernel */
-  const copy_shapes_t *constant_copies; /* for each buffer, the copies that the runtime has already; may be NULL */
+  const copy_shapes_t *constant_copies; /* NULL, or for each buffer those that exist, by first element */
   bool no_new_copies;                   /* Constants that have no copy yet must move in every run, as other homes do. */
   int max_in_flight;
   bool guards; /* Check mode is on. */

@@ -16,7 +16,7 @@
 typedef struct {
   uint32_t buffer, use;
   memory_id_t device;
-  size_t begin, end; /* of its elements, counted row by row from the start of the buffer */
+  size_t begin, end; /* see first_element */
 } constant_read_t;
 
 typedef struct {
@@ -32,6 +32,10 @@ typedef struct {
   ARRAY(wanted_copy_t) wanted;
   bool *has_stride; /* for each buffer: some node is passed its stride */
 } constant_planner_t;
+
+/* These two count a buffer's elements row by row. An area lies between them. */
+static size_t first_element(const buffer_decl_t *buffer, rect_t area) { return area.y0 * buffer->count + area.x0; }
+static size_t end_element(const buffer_decl_t *buffer, rect_t area) { return (area.y1 - 1) * buffer->count + area.x1; }
 
 /* Finding the reads ------------------------------------------------------------------------------------------------ */
 
@@ -68,9 +72,9 @@ static void find_reads(constant_planner_t *constants) {
       if (!buffer->constant || use->implicit || rect_empty(use->area)) continue;
       memory_id_t device = reading_memory(planner, op);
       if (!memory_is_device(device) || device == planner->machine->homes[use->buffer]) continue;
-      ARRAY_PUSH(&planner->scratch, constants->reads,
-                 (constant_read_t){use->buffer, i, device, use->area.y0 * buffer->count + use->area.x0,
-                                   (use->area.y1 - 1) * buffer->count + use->area.x1});
+      ARRAY_PUSH(
+          &planner->scratch, constants->reads,
+          (constant_read_t){use->buffer, i, device, first_element(buffer, use->area), end_element(buffer, use->area)});
     }
   if (constants->reads.count)
     qsort(constants->reads.items, constants->reads.count, sizeof(constant_read_t), compare_reads);
@@ -116,20 +120,42 @@ static size_t pitch_of_copy(const constant_planner_t *constants, uint32_t index,
                          REPLICA_ALIGNMENT);
 }
 
-/* Takes the shape of a copy that the runtime has, if one serves all the reads. */
-static void shape_copy(const constant_planner_t *constants, wanted_copy_t *wanted) {
+/* Returns a copy that the runtime has and that serves all the reads, or NULL. Both kinds of copy come in the order of
+ * their first elements, so those before `*passed` are of no use to a later call for this buffer and device. */
+static const copy_shape_t *find_existing(const constant_planner_t *constants, const wanted_copy_t *wanted,
+                                         uint32_t *passed) {
   const planner_t *planner = constants->planner;
-  if (planner->machine->constant_copies)
-    FOR_EACH (existing, planner->machine->constant_copies[wanted->buffer]) {
-      if (existing->device != wanted->shape.device || !rect_contains(existing->area, wanted->shape.area) ||
-          existing->pitch != pitch_of_copy(constants, wanted->buffer, existing->area))
-        continue;
-      wanted->shape = *existing;
-      return;
+  if (!planner->machine->constant_copies) return NULL;
+  const copy_shapes_t copies = planner->machine->constant_copies[wanted->buffer];
+  const buffer_decl_t *buffer = planner_buffer(planner, wanted->buffer);
+  size_t begin = first_element(buffer, wanted->shape.area);
+  for (uint32_t i = *passed; i < copies.count && first_element(buffer, copies.items[i].area) <= begin; i++) {
+    const copy_shape_t *copy = &copies.items[i];
+    if (copy->device != wanted->shape.device || end_element(buffer, copy->area) <= begin) {
+      if (i == *passed) *passed = i + 1;
+    } else if (rect_contains(copy->area, wanted->shape.area) &&
+               copy->pitch == pitch_of_copy(constants, wanted->buffer, copy->area)) {
+      return copy;
     }
-  wanted->shape.pitch = pitch_of_copy(constants, wanted->buffer, wanted->shape.area);
-  wanted->new_bytes =
-      align_up(copy_shape_bytes(planner_buffer(planner, wanted->buffer), &wanted->shape), REPLICA_ALIGNMENT);
+  }
+  return NULL;
+}
+
+static void shape_copies(constant_planner_t *constants) {
+  uint32_t passed = 0;
+  const wanted_copy_t *previous = NULL;
+  FOR_EACH (wanted, constants->wanted) {
+    if (previous && (previous->buffer != wanted->buffer || previous->shape.device != wanted->shape.device)) passed = 0;
+    previous = wanted;
+    const copy_shape_t *existing = find_existing(constants, wanted, &passed);
+    if (existing) {
+      wanted->shape = *existing;
+      continue;
+    }
+    wanted->shape.pitch = pitch_of_copy(constants, wanted->buffer, wanted->shape.area);
+    wanted->new_bytes = align_up(copy_shape_bytes(planner_buffer(constants->planner, wanted->buffer), &wanted->shape),
+                                 REPLICA_ALIGNMENT);
+  }
 }
 
 /* Adding them to the program --------------------------------------------------------------------------------------- */
@@ -186,7 +212,7 @@ void pass_constants(planner_t *planner) {
     if (argument->kind == ARGUMENT_STRIDE) constants.has_stride[planner_use(planner, argument->source)->buffer] = true;
   find_reads(&constants);
   group_reads(&constants);
-  FOR_EACH (wanted, constants.wanted) shape_copy(&constants, wanted);
+  shape_copies(&constants);
 
   range_t *homes = ARENA_NEW(planner->keep, range_t, (size_t)program->buffers.count + constants.wanted.count);
   program->homes = memcpy(homes, program->homes, program->buffers.count * sizeof *homes);

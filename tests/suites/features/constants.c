@@ -104,6 +104,22 @@ Test(constants, go_only_to_the_devices_that_read_them_and_only_in_the_parts_read
   FOR_RANGE (i, LENGTH(parts)) expect_read(results[i], parts[i]);
 }
 
+Test(constants, later_plan_finds_each_of_many_scattered_copies) {
+  enum { VIEWS = 20, STEP_INTS = 1 << 13 };
+  kedge_view weights = SPARE(.constant = true, .count = VIEWS * STEP_INTS), results[VIEWS], parts[VIEWS];
+  set_ints(weights, ramp(1, weights.count));
+  FOR_RANGE (later, 2) {
+    new_graph();
+    kedge_view again = add_again(weights);
+    FOR_RANGE (i, VIEWS) {
+      parts[i] = kedge_slice(again, i * STEP_INTS + later, 10 - later);
+      results[i] = add_reader(parts[i], KEDGE_DEVICE(i % DEVICES));
+    }
+    expect_load(PLAN(), later ? "nothing" : "800 bytes");
+    FOR_RANGE (i, VIEWS) expect_read(results[i], parts[i]);
+  }
+}
+
 Test(constants, copy_of_the_whole_outlasts_its_readers_while_a_plan_names_the_home) {
   kedge_view weights = CONSTANT(.value = 4);
   PLAN();
@@ -211,6 +227,38 @@ Test(constants, preparing_loads_them) {
     must(kedge_plan_prepare(plan, &last_error));
     expect_load(plan, "nothing");
   }
+}
+
+typedef struct {
+  const int *home;
+  int seen[40];
+} sharer_t;
+
+static kedge_status plan_and_run_in_turn(void *context) {
+  sharer_t *sharer = context;
+  kedge_status status = KEDGE_OK;
+  for (size_t i = 0; i < LENGTH(sharer->seen) && !status; i++) {
+    kedge_graph *own = kedge_graph_create();
+    kedge_view weights =
+        KEDGE_ADD_BUFFER(own, .home = sharer->home, .type = KEDGE_I32, .count = COUNT, .constant = true);
+    kedge_view kept =
+        KEDGE_ADD_BUFFER(own, .scratch = true, .type = KEDGE_I32, .count = COUNT - i % 3, .place = KEDGE_DEVICE(i % 2));
+    KEDGE_ADD_COPY(own, .from = kedge_slice(weights, 0, kept.count), .to = kept);
+    KEDGE_ADD_COPY(own, .from = kedge_slice(kept, i, 1),
+                   .to = KEDGE_ADD_BUFFER(own, .home = &sharer->seen[i], .type = KEDGE_I32, .count = 1));
+    status = kedge_graph_run(own, runtime, NULL);
+    kedge_graph_destroy(own);
+  }
+  return status;
+}
+
+Test(constants, threads_may_make_and_destroy_plans_of_one_at_once) {
+  const int *home = ramp(1, COUNT);
+  sharer_t sharers[] = {{home}, {home}, {home}};
+  thread_call_t calls[LENGTH(sharers)];
+  FOR_RANGE (i, LENGTH(calls)) start_thread_call(&calls[i], plan_and_run_in_turn, &sharers[i]);
+  FOR_EACH (call, calls) expect_status(join_thread_call(call), KEDGE_OK);
+  FOR_EACH (sharer, sharers) expect(memcmp(sharer->seen, home, sizeof sharer->seen) == 0);
 }
 
 /* Memory --------------------------------------------------------------------------------------------------------- */
