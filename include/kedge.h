@@ -333,6 +333,17 @@ kedge_arg kedge_field(kedge_arg arg, size_t offset, size_t size);
  * through a pointer of its own. The node must then run where it can reach the view's home. */
 kedge_arg kedge_implicit(kedge_arg arg);
 
+/* The next two let a kernel that has no offset parameter work on one tile or slab.
+ *
+ * Declares `access`, a view, but passes the address that the first element of `origin` would have. `origin` is a view
+ * of the same buffer, and rows lie at the home's pitch. The node may still touch only what it declares. */
+kedge_arg kedge_based(kedge_arg access, kedge_view origin);
+
+/* Lets the node write garbage to its own device's copy of a view, as a stencil does to the halo of its output. It is
+ * not passed: the node reaches it from a view next to it. The buffer's contents do not change, except where the node
+ * also writes, and no node on another device waits for it. */
+kedge_arg kedge_clobber(kedge_view view);
+
 typedef enum { KEDGE_KIND_UNKNOWN, KEDGE_KIND_INTEGER, KEDGE_KIND_FLOAT, KEDGE_KIND_POINTER } kedge_kind;
 
 /* Says what kind of data a value or a run parameter holds, so that it is refused for a parameter of another kind. A
@@ -533,9 +544,14 @@ void kedge_graph_keep(kedge_graph *graph, void (*release)(void *user), void *use
 
 typedef struct kedge_plan_desc {
   uint32_t struct_size;
-  int max_in_flight;   /* how many runs may overlap, each with its own scratch; by default 1; further runs queue */
-  size_t memory_limit; /* the most bytes that the plan may allocate on each device; by default what is free */
-  bool no_replay;      /* always launch on streams, and never as CUDA Graphs */
+  int max_in_flight; /* how many runs may overlap, each with its own scratch; by default 1; further runs queue */
+  /* The most bytes that the plan may allocate on each device; by default what is free. Data that does not fit is
+   * streamed through them. */
+  size_t memory_limit;
+  bool no_replay; /* always launch on streams, and never as CUDA Graphs */
+  /* The most bytes of host and pinned memory for scratch and for copies of buffers; by default there is no limit. Like
+   * `memory_limit`, it is for all the runs in flight, and a plan takes only what keeps the devices and workers busy. */
+  size_t host_memory_limit;
 } kedge_plan_desc;
 
 /* The home of an external buffer for one run. */

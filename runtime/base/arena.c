@@ -71,6 +71,15 @@ void arena_clear(arena_t *arena) {
   }
 }
 
+void arena_move(arena_t *to, arena_t *from) {
+  while (from->blocks) {
+    arena_block_t *block = from->blocks;
+    from->blocks = block->next;
+    *block = (arena_block_t){.next = to->blocks};
+    relink(to, block);
+  }
+}
+
 void *array_grow(arena_t *arena, void *items, uint32_t *capacity, size_t needed, size_t size) {
   if (needed >= NONE) trap_fail(arena->trap, KEDGE_ERROR_LIMIT, "the graph is too large: split it");
   size_t count = MIN(MAX(needed, (size_t)*capacity * 2 + 8), NONE - 1);

@@ -29,6 +29,7 @@ void *arena_alloc_aligned(arena_t *, size_t bytes, size_t alignment);
 void *arena_copy(arena_t *, const void *, size_t count, size_t size);
 uint32_t *arena_indices(arena_t *, size_t count); /* all set to NONE */
 void arena_clear(arena_t *);
+void arena_move(arena_t *to, arena_t *from); /* `to` takes over all the blocks. */
 
 #define ARENA_NEW(arena, type, count) ((type *)arena_alloc(arena, count, sizeof(type)))
 

@@ -47,6 +47,7 @@ kedge_status find_stray_write(const check_context_t *check, const operation_t *o
     if (after[at] == box->before[at]) continue;
     position_t found = position_of(program, box, at);
     const view_use_t *written = view_at(check, op, box, found, MODE_WRITE);
+    if (!written) written = view_at(check, op, box, found, MODE_CLOBBER);
     if (written) { /* The node may write this view, so skip to the end of its row. */
       region_t part = sandbox_part(box, written, after);
       at = (size_t)(part.data - after) + ((size_t)found.y - written->area.y0) * part.pitch + part.row_bytes - 1;

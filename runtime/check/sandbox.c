@@ -49,15 +49,17 @@ static bool overlaps(const view_use_t *a, const view_use_t *b) {
   return a->replica == b->replica && rect_overlaps(a->area, b->area);
 }
 
-/* Grows a view until it contains each of the node's views that it overlaps. */
+/* Grows a view until it contains each of the node's views that it overlaps, and what the node clobbers from there. */
 static view_use_t surround(const check_context_t *check, const operation_t *op, view_use_t whole) {
   bool grew = true;
   while (grew) {
     grew = false;
     for (uint32_t i = 0; i < op->uses.count; i++) {
       const view_use_t *other = op_use(check->program, op, i);
-      if (!overlaps(other, &whole) || rect_contains(whole.area, other->area)) continue;
-      whole.area = rect_around(whole.area, other->area);
+      view_use_t reach = *other;
+      reach.area = use_reach(check->program, op, other);
+      if (!overlaps(&reach, &whole) || rect_contains(whole.area, reach.area)) continue;
+      whole.area = rect_around(whole.area, reach.area);
       grew = true;
     }
   }

@@ -80,7 +80,13 @@ static void apply(actual_copies_t *copies, uint32_t index) {
     if (outcome != OUTCOME_FAILED) apply_transfer(copies, op);
     return;
   }
-  if (outcome != OUTCOME_FINE || !writes_replicas(program, op)) return;
+  if (outcome > OUTCOME_FAILED || !writes_replicas(program, op)) return;
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = &program->uses.items[i];
+    if (use->mode == MODE_CLOBBER && has_home(program, use))
+      set_version(copies, map_of_replica(copies, use->replica), use->area, NONE);
+  }
+  if (outcome == OUTCOME_FAILED) return;
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = &program->uses.items[i];
     if (!(use->mode & MODE_WRITE) || !has_home(program, use)) continue;

@@ -12,8 +12,13 @@ static void widen(byte_range_t *range, const buffer_decl_t *buffer, rect_t area)
   range->end = MAX(range->end, end);
 }
 
-static bool covers(const use_decl_t *outer, const use_decl_t *inner) {
-  return rect_contains(outer->area, inner->area) && (outer->mode & MODE_WRITE) >= (inner->mode & MODE_WRITE);
+/* The only home that a node may clobber is a store's halo. */
+static bool changes_home(const buffer_decl_t *buffer, const use_decl_t *use) {
+  return use->mode & (buffer->kind == BUFFER_STORE ? MODES_THAT_STORE : MODE_WRITE);
+}
+
+static bool covers(const buffer_decl_t *buffer, const use_decl_t *outer, const use_decl_t *inner) {
+  return rect_contains(outer->area, inner->area) && changes_home(buffer, outer) >= changes_home(buffer, inner);
 }
 
 const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *arena) {
@@ -26,9 +31,9 @@ const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *aren
     if (!declared_use_has_bytes(declared, use)) continue;
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     home_usage_t *usage = &usages[use->buffer];
-    if (usage->last_use != NONE && covers(&declared->uses.items[usage->last_use], use)) continue;
+    if (usage->last_use != NONE && covers(buffer, &declared->uses.items[usage->last_use], use)) continue;
     widen(&usage->used, buffer, use->area);
-    if (use->mode & MODE_WRITE) widen(&usage->written, buffer, use->area);
+    if (changes_home(buffer, use)) widen(&usage->written, buffer, use->area);
     earlier_use[i] = usage->last_use;
     usage->last_use = i;
   }

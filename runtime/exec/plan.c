@@ -5,6 +5,7 @@
 #include "exec/constants.h"
 #include "exec/prepare.h"
 #include "exec/run_order.h"
+#include "exec/tuning.h"
 #include "graph/graph.h"
 #include "plan/plan.h"
 #include "verify/verify.h"
@@ -54,11 +55,16 @@ static void locate_homes(builder_t *state) {
 static void find_limits(builder_t *state) {
   kedge_plan *plan = state->plan;
   state->machine.max_in_flight = state->desc.max_in_flight;
+  state->machine.workers = plan->runtime->workers.count;
+  state->machine.host_memory_limit = state->desc.host_memory_limit;
   for (int device = 0; device < state->machine.device_count; device++) {
     kedge_device_info info = {.struct_size = sizeof info};
     must(plan, kedge_device_describe(plan->runtime, KEDGE_DEVICE(device), &info, &plan->trap.error));
     size_t asked = state->desc.memory_limit;
-    state->machine.devices[device].memory_limit = asked ? MIN(asked, info.free_memory) : info.free_memory;
+    device_facts_t *facts = &state->machine.devices[device];
+    facts->memory_limit = asked ? MIN(asked, info.free_memory) : info.free_memory;
+    size_t modest = info.free_memory - info.free_memory / FREE_MEMORY_PART_LEFT;
+    facts->headroom = facts->memory_limit - MIN(modest, facts->memory_limit);
   }
 }
 
@@ -72,7 +78,7 @@ static void count_copy(kedge_plan_info *info, const program_t *program, const op
   else if (memory_is_device(from) && from != to) info->bytes_between_devices += bytes;
 }
 
-static void describe_program(kedge_plan_info *info, const program_t *program, int max_in_flight) {
+static void describe_program(kedge_plan_info *info, const program_t *program) {
   info->nodes = program->declared->nodes.count;
   info->segments = program->segments.count;
   FOR_EACH (op, program->ops)
@@ -81,12 +87,6 @@ static void describe_program(kedge_plan_info *info, const program_t *program, in
     if (op_info(launch_op(program, launch))->counts_as_launch) info->launches++;
   FOR_EACH (edge, program->edges)
     if (edge->reason == REASON_MEMORY) info->memory_edges++;
-  size_t of_constants[MAX_DEVICES] = {0};
-  FOR_EACH (copy, program->constant_copies)
-    of_constants[program->replicas.items[copy->replica].memory] += copy->new_bytes;
-  for (int device = 0; device < MAX_DEVICES; device++)
-    info->device_memory =
-        MAX(info->device_memory, program->block_sizes[device] * (size_t)max_in_flight + of_constants[device]);
 }
 
 static bool dump_main_pass(void *context, const pass_info_t *pass, const program_t *program) {
@@ -156,7 +156,7 @@ static void build(void *context) {
   make_program(state, &made);
   if (plan->runtime->verify)
     must(plan, verify_program(&made, state->graph->declared, &state->machine, &plan->trap.error));
-  describe_program(&plan->info, &made, state->desc.max_in_flight);
+  describe_program(&plan->info, &made);
   /* What is verified and described is the program that runs when check mode is off. */
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards) make_program(state, &made);
@@ -193,6 +193,7 @@ static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge
   mutex_init(&plan->preparing);
   mutex_init(&plan->creating_slot);
   mutex_order_after(&plan->creating_slot, &plan->preparing);
+  plan->memory_limit = state->desc.memory_limit;
   plan->replays = !state->desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state->machine = runtime->backend->machine;
   state->machine.no_new_copies = state->no_new_copies;
@@ -281,7 +282,10 @@ void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info_out) {
   if (plan) {
     const preparation_t *preparation = plan->preparation;
     info = plan->info;
-    if (preparation && preparation->slots) info.launches = preparation->launch_count;
+    bool has_replay = preparation && preparation->slots;
+    if (has_replay) info.launches = preparation->launch_count;
+    info.device_memory =
+        program_device_memory(&plan->program, has_replay ? preparation->replay.table_sizes : NULL, plan->slots.count);
     info.segments_streamed = atomic_load(&((kedge_plan *)plan)->segments_streamed);
     info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
   }

@@ -28,6 +28,7 @@ struct kedge_plan {
   plan_kernels_t kernels;
   kedge_plan_info info;
   unsigned dump_number;             /* what KEDGE_DUMP calls it, or 0 */
+  size_t memory_limit;              /* as the user gave it */
   bool replays;                     /* its runs may replay segments as CUDA Graphs */
   bool has_on_skip;                 /* some callback node has an on_skip */
   home_set_t homes;                 /* the fixed homes, sorted by address */

@@ -52,6 +52,19 @@ static bool compile_chosen_variants(preparer_t *preparer) {
   return all_accepted;
 }
 
+/* The tables count towards the memory limit. Returns false if they are past it, after declining the variant that needs
+ * them. */
+static bool tables_fit(preparer_t *preparer) {
+  static const decline_t NO_ROOM = {"The memory limit leaves no room for its arguments.", "Raise `memory_limit`."};
+  const kedge_plan *plan = preparer->plan;
+  size_t bytes = program_device_memory(&plan->program, preparer->made->replay.table_sizes, plan->slots.count);
+  if (!plan->memory_limit || bytes <= plan->memory_limit) return true;
+  for (uint32_t i = 0; i < plan->kernels.count; i++)
+    if (!preparer->variants[i].declined[VARIANT_INDIRECT].why)
+      preparer->variants[i].declined[VARIANT_INDIRECT] = NO_ROOM;
+  return false;
+}
+
 /* Compiling is slow, so only the variants that the planner chooses are compiled. If one is then declined, the planner
  * chooses again. Each round declines a further variant, so the rounds end. */
 static void choose_variants(preparer_t *preparer) {
@@ -60,7 +73,7 @@ static void choose_variants(preparer_t *preparer) {
   do {
     must(preparer, plan_replay(&made->replay, &made->arena, &preparer->plan->program, &preparer->backend->machine,
                                preparer->variants, MOST_RUNS_IN_SLOT, &made->trap.error));
-  } while (!compile_chosen_variants(preparer));
+  } while (!tables_fit(preparer) || !compile_chosen_variants(preparer));
 }
 
 /* Slots ------------------------------------------------------------------------------------------------------------ */

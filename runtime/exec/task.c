@@ -14,7 +14,8 @@ static kedge_span span_of(const task_t *task, uint32_t argument, const run_input
   const view_use_t *use = &program->uses.items[declared_argument->source];
   if (task->skipped || program->buffers.items[use->buffer].kind == BUFFER_TOKEN) return (kedge_span){0};
   region_t region = use_region(program, use, inputs);
-  return (kedge_span){region.data, rect_width(use->area), region.rows, region.pitch};
+  void *data = argument_address(program, declared_argument, region);
+  return (kedge_span){data, rect_width(use->area), region.rows, region.pitch};
 }
 
 static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {

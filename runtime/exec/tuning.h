@@ -44,4 +44,8 @@ enum {
   MOST_CHILDREN_TRIED = 256,
 };
 
+/* A plan that must stream leaves this part of a device's free memory alone, if it can. CUDA Graphs, kernels' stacks and
+ * libraries allocate later, and fail if it is too small. A larger part makes the plan evict more. */
+enum { FREE_MEMORY_PART_LEFT = 8 };
+
 #endif

@@ -3,11 +3,15 @@
 
 enum { ARG_MAGIC = 0x6b }; /* tells a real kedge_arg from zeros or garbage */
 enum { IS_FIELD = 1, IS_IMPLICIT = 2, IS_REDUCED = 4, IS_INLINE = 8, IS_WORKSPACE = 16 };
+enum { ORIGIN_NONE, ORIGIN_GIVEN, ORIGIN_ELSEWHERE, ORIGIN_TOO_FAR };
 
+/* The bit fields leave room for an origin. */
 typedef struct {
-  uint8_t magic, kind, flags, mode, value_kind;
-  kedge_reduction reduction;
+  unsigned magic : 8, kind : 4, flags : 8, mode : 4, value_kind : 2, origin : 2;
+  unsigned reduction : 4; /* 0 if the user's is not valid */
   uint32_t field_offset, field_size;
+  int32_t rows_from_origin;
+  size_t elements_from_origin; /* It wraps round if the origin lies to the right. */
   union {
     kedge_view view; /* A workspace has only a `count`, which is its bytes. */
     struct {
@@ -42,13 +46,14 @@ static kedge_arg of_view(argument_kind_t kind, uint8_t mode, kedge_view view) {
 kedge_arg kedge_read(kedge_view view) { return of_view(ARGUMENT_VIEW, MODE_READ, view); }
 kedge_arg kedge_write(kedge_view view) { return of_view(ARGUMENT_VIEW, MODE_WRITE, view); }
 kedge_arg kedge_update(kedge_view view) { return of_view(ARGUMENT_VIEW, MODE_UPDATE, view); }
+kedge_arg kedge_clobber(kedge_view view) { return of_view(ARGUMENT_VIEW, MODE_CLOBBER, view); }
 kedge_arg kedge_pitch(kedge_view view) { return of_view(ARGUMENT_PITCH, 0, view); }
 kedge_arg kedge_stride(kedge_view view) { return of_view(ARGUMENT_STRIDE, 0, view); }
 
 kedge_arg kedge_reduce(kedge_view view, kedge_reduction reduction) {
   arg_t arg = unpack(kedge_update(view));
   arg.flags = IS_REDUCED;
-  arg.reduction = reduction;
+  arg.reduction = reduction >= KEDGE_REDUCE_SUM && reduction <= KEDGE_REDUCE_MAX ? reduction : 0;
   return pack(arg);
 }
 
@@ -78,6 +83,15 @@ kedge_arg kedge_implicit(kedge_arg arg) {
   arg_t contents = unpack(arg);
   contents.flags |= IS_IMPLICIT;
   return pack(contents);
+}
+
+kedge_arg kedge_based(kedge_arg access, kedge_view origin) {
+  arg_t arg = unpack(access);
+  arg.origin = ORIGIN_GIVEN;
+  arg.elements_from_origin = arg.view.first - origin.first;
+  if (__builtin_sub_overflow(arg.view.first_row, origin.first_row, &arg.rows_from_origin)) arg.origin = ORIGIN_TOO_FAR;
+  if (origin.graph != arg.view.graph || origin.buffer != arg.view.buffer) arg.origin = ORIGIN_ELSEWHERE;
+  return pack(arg);
 }
 
 /* This also copies a small value into the argument, so that the argument may outlive the value. */
@@ -113,8 +127,7 @@ static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argum
   use.mode = given->mode;
   use.implicit = given->flags & IS_IMPLICIT;
   if (given->flags & IS_REDUCED) {
-    if (given->reduction < KEDGE_REDUCE_SUM || given->reduction > KEDGE_REDUCE_MAX)
-      GRAPH_REFUSE(graph, ": argument %zu: %d is no kedge_reduction", number, (int)given->reduction);
+    if (!given->reduction) GRAPH_REFUSE(graph, ": argument %zu: its operation is no kedge_reduction", number);
     if (!buffer->type)
       GRAPH_REFUSE(graph, " reduces into %s, which has no element type: give it a `type`",
                    buffer_label(declared, use.buffer).text);
@@ -123,10 +136,33 @@ static void add_use(kedge_graph *graph, const arg_t *given, size_t number, argum
   if (use.implicit && (use.reduction || buffer->kind == BUFFER_SCRATCH))
     GRAPH_REFUSE(graph, ": argument %zu is implicit, but a reduction or scratch has no home to run at: pass %s", number,
                  buffer_label(declared, use.buffer).text);
-  if (use.implicit || buffer->kind == BUFFER_TOKEN) argument->role = ROLE_SILENT;
+  if (use.mode == MODE_CLOBBER) {
+    if (buffer->kind == BUFFER_TOKEN)
+      GRAPH_REFUSE(graph, " clobbers %s, which has no bytes: leave it out", buffer_label(declared, use.buffer).text);
+    declared->has_clobbers = true;
+  }
+  if (use.implicit || use.mode == MODE_CLOBBER || buffer->kind == BUFFER_TOKEN) argument->role = ROLE_SILENT;
   argument->size = sizeof(void *);
   argument->source = declared->uses.count;
   graph_add_use(graph, use);
+}
+
+static void add_origin(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
+  declaration_t *declared = graph->declared;
+  if (given->kind != ARGUMENT_VIEW || argument->role == ROLE_SILENT || (given->flags & IS_WORKSPACE))
+    GRAPH_REFUSE(graph, ": argument %zu is based on an origin, which only a view that is passed can be", number);
+  uint32_t index = declared->uses.items[argument->source].buffer;
+  if (given->origin == ORIGIN_ELSEWHERE)
+    GRAPH_REFUSE(graph, ": argument %zu has an origin that is not in %s: give a view of the same buffer", number,
+                 buffer_label(declared, index).text);
+  if (given->origin == ORIGIN_TOO_FAR)
+    GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": argument %zu lies more than %d rows from its origin", number,
+                    INT32_MAX);
+  const buffer_decl_t *buffer = &declared->buffers.items[index];
+  size_t distance =
+      (size_t)given->rows_from_origin * buffer->pitch + given->elements_from_origin * buffer->element_size;
+  ARRAY_PUSH(&declared->arena, declared->origins, (origin_t){argument->source, distance});
+  argument->is_based = true;
 }
 
 static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
@@ -150,7 +186,7 @@ static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, arg
 static void make_field(kedge_graph *graph, const arg_t *given, size_t number, const argument_t *parent,
                        argument_t *argument) {
   if (argument->role == ROLE_SILENT)
-    GRAPH_REFUSE(graph, ": argument %zu is a token or implicit, so it cannot be a field", number);
+    GRAPH_REFUSE(graph, ": argument %zu is a token, implicit or clobbered, so it cannot be a field", number);
   if (!argument_is_value(parent))
     GRAPH_REFUSE(graph, ": argument %zu is a field, but no struct value comes before it", number);
   if ((size_t)given->field_offset + given->field_size > parent->size)
@@ -201,6 +237,23 @@ static void check_reductions(kedge_graph *graph) {
   }
 }
 
+/* A node reaches what it clobbers from its other views of the buffer. An implicit view must stay in the home, and a
+ * reduction's private copy has nothing around it, so neither can have garbage next to it. */
+static void check_clobbers(kedge_graph *graph) {
+  const declaration_t *declared = graph->declared;
+  range_t uses = graph_node(graph)->uses;
+  FOR_RANGE (i, uses) {
+    const use_decl_t *clobbered = &declared->uses.items[i];
+    if (clobbered->mode != MODE_CLOBBER) continue;
+    FOR_RANGE (j, uses) {
+      const use_decl_t *other = &declared->uses.items[j];
+      if (other->buffer == clobbered->buffer && (other->implicit || other->reduction))
+        GRAPH_REFUSE(graph, " clobbers %s, of which it has %s view: pass a plain read, write or update",
+                     buffer_label(declared, other->buffer).text, other->implicit ? "an implicit" : "a reduced");
+    }
+  }
+}
+
 void graph_add_arguments(kedge_graph *graph, kedge_args args) {
   declaration_t *declared = graph->declared;
   if (args.count > MAX_ARGUMENTS)
@@ -219,6 +272,7 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
     argument_t argument = {.kind = given.kind, .value_kind = given.value_kind, .size = sizeof(size_t)};
     if (given.flags & IS_WORKSPACE) given.view = add_workspace(graph, &given, number);
     if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &argument);
+    if (given.origin != ORIGIN_NONE) add_origin(graph, &given, number, &argument);
     if (argument_is_value(&argument)) add_bytes(graph, &given, number, &argument);
     if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &argument);
     if (argument.role == ROLE_PARAMETER) last_parameter = argument;
@@ -230,4 +284,5 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
     if (argument_is_pitch(argument)) argument->source = find_pitched_use(graph, unpack(args.items[i]).view, i);
   }
   check_reductions(graph);
+  check_clobbers(graph);
 }

@@ -72,10 +72,11 @@ static void set_cluster(kedge_graph *graph, kedge_dim given) {
   node->cluster[2] = (uint8_t)cluster.z;
 }
 
+/* A node knows the pitch of a view if it is passed that, or if the view is based and so has the home's. */
 static bool has_pitch_for(const declaration_t *declared, const node_decl_t *node, const use_decl_t *use) {
   FOR_RANGE (i, node->arguments) {
     const argument_t *argument = &declared->arguments.items[i];
-    if (!argument_is_pitch(argument)) continue;
+    if (!argument_is_pitch(argument) && !argument->is_based) continue;
     const use_decl_t *pitched = &declared->uses.items[argument->source];
     if (pitched->buffer == use->buffer && rect_overlaps(pitched->area, use->area)) return true;
   }
@@ -88,7 +89,7 @@ static void check_kernel_views(kedge_graph *graph) {
   FOR_RANGE (i, node->uses) {
     const use_decl_t *use = &declared->uses.items[i];
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
-    if (!declared_use_has_bytes(declared, use) || buffer->is_workspace) continue;
+    if (!declared_use_has_bytes(declared, use) || buffer->is_workspace || use->mode == MODE_CLOBBER) continue;
     if (use->mode == MODE_WRITE && (!node->grid.x || !node->block.x))
       GRAPH_REFUSE(graph, " writes %s, but launches no thread: give it a `grid` and a `block`",
                    buffer_label(declared, use->buffer).text);

@@ -29,10 +29,12 @@ static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
   if (!replica->is_home && program->block_sizes[replica->memory]) fprintf(out, ", offset %zu", replica->offset);
   if (replica->lead) fprintf(out, ", lead %d", replica->lead);
   put_flag(out, replica->shifts, "shifts");
+  put_flag(out, replica->is_tile, "tile");
 }
 
 static void dump_op(FILE *out, const program_t *program, uint32_t index) {
-  static const char MODES[][8] = {[MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates"};
+  static const char MODES[][12] = {
+      [MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates", [MODE_CLOBBER] = "clobbers"};
   const operation_t *op = &program->ops.items[index];
   text_put_plain(out, op_title(program, index).text);
   if (op->node != NONE && (op->kind == OP_JOIN || op_info(op)->is_check)) put_flag(out, true, op_info(op)->name);

@@ -29,11 +29,13 @@ void declaration_copy(declaration_t *to, const declaration_t *from) {
     to->array.capacity = from->array.count;                                                                       \
   } while (0)
   to->id = from->id;
+  to->has_clobbers = from->has_clobbers;
   COPY(names);
   COPY(values);
   COPY(nodes);
   COPY(uses);
   COPY(arguments);
+  COPY(origins);
   COPY(edges);
   COPY(kernels);
   COPY(image_of);
@@ -93,6 +95,15 @@ kedge_status shape_check(buffer_decl_t *buffer, kedge_type type, const char *sub
 static const char *node_noun(node_kind_t kind) {
   static const char NOUNS[][12] = {"kernel", "copy", "fill", "callback", "enqueue"};
   return NOUNS[kind];
+}
+
+static int compare_use_to_origin(const void *use, const void *origin) {
+  uint32_t wanted = *(const uint32_t *)use, found = ((const origin_t *)origin)->use;
+  return (wanted > found) - (wanted < found);
+}
+
+const origin_t *declared_origin(const declaration_t *declared, uint32_t use) {
+  return bsearch(&use, declared->origins.items, declared->origins.count, sizeof(origin_t), compare_use_to_origin);
 }
 
 label_t node_label(const declaration_t *declared, uint32_t index) {

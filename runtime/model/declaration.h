@@ -35,7 +35,13 @@ typedef struct {
   };
 } buffer_decl_t;
 
-enum { MODE_READ = 1, MODE_WRITE = 2, MODE_UPDATE = MODE_READ | MODE_WRITE };
+enum {
+  MODE_READ = 1,
+  MODE_WRITE = 2,
+  MODE_UPDATE = MODE_READ | MODE_WRITE,
+  MODE_CLOBBER = 4, /* leaves garbage in the replica, and changes nothing in the buffer */
+  MODES_THAT_STORE = MODE_WRITE | MODE_CLOBBER
+};
 
 /* A use is one node's access to one view. */
 typedef struct {
@@ -46,18 +52,25 @@ typedef struct {
   bool implicit;     /* The node finds the view by itself, so it must run at the view's home. */
 } use_decl_t;
 
+/* The view that kedge_based passes in place of a use's own. */
+typedef struct {
+  uint32_t use;
+  size_t distance; /* the bytes in the home from the origin's start to the use's; it wraps round if that is negative */
+} origin_t;
+
 typedef enum { ARGUMENT_VIEW, ARGUMENT_PITCH, ARGUMENT_STRIDE, ARGUMENT_VALUE, ARGUMENT_PARAM } argument_kind_t;
 
 typedef enum {
   ROLE_PARAMETER, /* passed as a parameter of its own */
   ROLE_FIELD,     /* written into the struct that is the last parameter before it */
-  ROLE_SILENT     /* a token or an implicit view, which orders the node but is not passed */
+  ROLE_SILENT     /* a token, or an implicit or clobbered view, which is not passed */
 } argument_role_t;
 
 typedef struct {
   uint8_t kind;       /* an argument_kind_t */
   uint8_t role;       /* an argument_role_t */
   uint8_t value_kind; /* a kedge_kind: whether a value is an integer, a float or a pointer, if that is known */
+  bool is_based;      /* It is a view whose use has an origin. */
   /* For a view, a pitch or a stride, the index of a use. For a value, an offset into `values`. For a param, an offset
    * into the run's params. */
   uint32_t source;
@@ -119,6 +132,7 @@ typedef struct {
   ARRAY(node_decl_t) nodes;
   ARRAY(use_decl_t) uses;
   ARRAY(argument_t) arguments;
+  ARRAY(origin_t) origins; /* sorted by use */
   ARRAY(node_edge_t) edges;
   ARRAY(kedge_kernel) kernels; /* each distinct kernel once; its name and image point into `arena` */
   indices_t image_of;          /* for each kernel, its index in `images`, or NONE */
@@ -126,6 +140,7 @@ typedef struct {
   ARRAY(kedge_stream_state) states;
   ARRAY(uint64_t *) tickets; /* the user's counter, for each node that draws tickets */
   finalizer_t *finalizers;
+  bool has_clobbers;
 
   arena_t arena; /* owns all the arrays above */
   atomic_int references;
@@ -159,6 +174,9 @@ static inline char *buffer_address(const buffer_decl_t *buffer, rect_t area) {
 static inline bool declared_use_has_bytes(const declaration_t *declared, const use_decl_t *use) {
   return !rect_empty(use->area) && declared->buffers.items[use->buffer].kind != BUFFER_TOKEN;
 }
+
+/* The origin of a use that has one. */
+const origin_t *declared_origin(const declaration_t *, uint32_t use);
 
 /* A stride is a pitch that is counted in elements. */
 static inline bool argument_is_pitch(const argument_t *argument) {

@@ -41,6 +41,7 @@ typedef struct {
   unsigned multiprocessors, threads_per_multiprocessor;
   bool has_early_starts; /* A kernel can wait for the one before it by itself, and so be started early. */
   size_t memory_limit;   /* for all the runs in flight of the plan being made */
+  size_t headroom;       /* the part of that limit which the plan leaves to the driver and to others, if it can */
 } device_facts_t;
 
 typedef struct {
@@ -87,7 +88,9 @@ typedef struct {
   const copy_shapes_t *constant_copies; /* NULL, or for each buffer those that exist, by first element */
   bool no_new_copies;                   /* Constants that have no copy yet must move in every run, as other homes do. */
   int max_in_flight;
-  bool guards; /* Check mode is on. */
+  int workers;
+  size_t host_memory_limit; /* for all the runs in flight; 0 if there is none */
+  bool guards;              /* Check mode is on. */
 } machine_t;
 
 static inline uint64_t machine_all_devices(const machine_t *machine) {

@@ -13,3 +13,31 @@ label_t op_label(const program_t *program, uint32_t index) {
 label_t program_buffer_label(const program_t *program, uint32_t index) {
   return buffer_decl_label(program->declared, &program->buffers.items[index], index);
 }
+
+static bool touches(rect_t a, rect_t b) { return a.x0 <= b.x1 && b.x0 <= a.x1 && a.y0 <= b.y1 && b.y0 <= a.y1; }
+
+rect_t use_reach(const program_t *program, const operation_t *op, const view_use_t *use) {
+  if (use->mode != MODE_CLOBBER) return use->area;
+  rect_t around_touching = use->area, around_all = use->area;
+  bool any_touches = false;
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *other = &program->uses.items[i];
+    if (other->buffer != use->buffer || other->mode == MODE_CLOBBER || rect_empty(other->area)) continue;
+    around_all = rect_around(around_all, other->area);
+    if (!touches(other->area, use->area)) continue;
+    around_touching = rect_around(around_touching, other->area);
+    any_touches = true;
+  }
+  return any_touches ? around_touching : around_all;
+}
+
+size_t program_device_memory(const program_t *program, const size_t *more_tables, size_t slots) {
+  size_t of_constants[MAX_DEVICES] = {0}, most = 0;
+  FOR_EACH (copy, program->constant_copies)
+    of_constants[program->replicas.items[copy->replica].memory] += copy->new_bytes;
+  for (int device = 0; device < MAX_DEVICES; device++) {
+    size_t tables = program->table_sizes[device] + (more_tables ? more_tables[device] : 0);
+    most = MAX(most, (program->block_sizes[device] + tables) * slots + of_constants[device]);
+  }
+  return most;
+}

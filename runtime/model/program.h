@@ -37,6 +37,7 @@ typedef struct {
   uint8_t lead;          /* [allocate] the padding before its first byte, as model/alignment.h explains */
   uint8_t greatest_lead; /* [allocate] the most padding that its space has room for */
   bool shifts;           /* [allocate] A run's binding can change its lead. */
+  bool is_tile;          /* [allocate] It may overlap another replica in its memory, as plan/memory/tiles.h explains. */
 } replica_t;
 
 /* A replica that must be aligned like an external buffer, whose address only a run gives. */
@@ -52,6 +53,14 @@ typedef struct {
   uint32_t replica;
   size_t new_bytes; /* what it takes of the plan's memory limit; 0 if the runtime had it already */
 } planned_copy_t;
+
+/* The end of a replica's lifetime. */
+typedef struct {
+  uint32_t position; /* It comes before this position of the order that the move pass starts from. */
+  uint32_t replica;
+  bool saves; /* It may have results that must go home first, or for scratch to pinned memory. */
+} eviction_t;
+typedef ARRAY(eviction_t) evictions_t;
 
 /* An operation is a node's work, or work that the planner inserted. */
 typedef struct {
@@ -171,6 +180,7 @@ typedef struct {
   ARRAY(replica_t) replicas; /* The homes come first. */
   ARRAY(planned_copy_t) constant_copies; /* [constants] */
   ARRAY(shifting_replica_t) shifting;    /* [allocate] */
+  evictions_t evictions;                 /* [evict] sorted by position; empty if everything fits */
   bool cramped;                          /* [pack] The memory limit leaves some shifting replica no room to shift. */
   size_t block_sizes[MEMORY_COUNT];      /* [pack] the bytes that each slot allocates for replicas */
 
@@ -287,14 +297,26 @@ static inline const operation_t *launch_op(const program_t *program, const launc
   return &program->ops.items[launch_member(program, launch, 0)];
 }
 
+/* The area that must lie in one piece of memory with a use's own. A node reaches a view that it clobbers from the views
+ * next to it, so that is the area around those. For any other use it is the view itself. */
+rect_t use_reach(const program_t *, const operation_t *, const view_use_t *);
+
+/* The most bytes that a plan with so many slots takes on one device. `more_tables` is NULL, or has the size of each
+ * slot's further tables in each memory. */
+size_t program_device_memory(const program_t *, const size_t *more_tables, size_t slots);
+
 label_t op_label(const program_t *, uint32_t index);             /* such as: transfer of "x" */
 label_t program_buffer_label(const program_t *, uint32_t index); /* also for a buffer that a pass added */
 
 /* The functions below are in record.c. They give the addresses and arguments of one run. */
 
-uint32_t batch_stride(const program_t *, const launch_t *); /* the bytes from one member's record to the next */
+/* The bytes from one record of a batch to the next. The second takes any of its members. */
+uint32_t batch_stride(const program_t *, const launch_t *);
+uint32_t member_stride(const program_t *, const operation_t *);
 size_t use_pitch(const program_t *, const view_use_t *);
 region_t use_region(const program_t *, const view_use_t *, const run_inputs_t *);
+/* The address that a view argument passes, given where its view lies. */
+void *argument_address(const program_t *, const argument_t *, region_t view);
 /* Writes node_record_size bytes. */
 void record_write(const program_t *, const node_decl_t *, const run_inputs_t *, char *record);
 /* Writes the parts of a run's inputs that an operation depends on, so that two runs can be compared. Returns their size

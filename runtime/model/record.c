@@ -21,6 +21,12 @@ region_t use_region(const program_t *program, const view_use_t *use, const run_i
   return result;
 }
 
+/* An origin may lie outside any allocation, so its address is computed as an integer. */
+void *argument_address(const program_t *program, const argument_t *argument, region_t view) {
+  if (!argument->is_based || !view.data) return view.data;
+  return (void *)((uintptr_t)view.data - declared_origin(program->declared, argument->source)->distance);
+}
+
 static void write_argument(const program_t *program, const argument_t *argument, const run_inputs_t *inputs, char *to,
                            size_t size) {
   if (argument_is_value(argument)) {
@@ -29,8 +35,9 @@ static void write_argument(const program_t *program, const argument_t *argument,
     return;
   }
   const view_use_t *use = &program->uses.items[argument->source];
-  uint64_t number =
-      argument->kind == ARGUMENT_VIEW ? (uintptr_t)use_region(program, use, inputs).data : use_pitch(program, use);
+  uint64_t number = argument->kind == ARGUMENT_VIEW
+                        ? (uintptr_t)argument_address(program, argument, use_region(program, use, inputs))
+                        : use_pitch(program, use);
   if (argument->kind == ARGUMENT_STRIDE) number /= use_buffer(program, use)->element_size;
   _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is the first bytes of a wide one");
   memcpy(to, &number, size);
@@ -46,7 +53,11 @@ void record_write(const program_t *program, const node_decl_t *node, const run_i
 }
 
 uint32_t batch_stride(const program_t *program, const launch_t *batch) {
-  const node_decl_t *node = op_node(program, launch_op(program, batch));
+  return member_stride(program, launch_op(program, batch));
+}
+
+uint32_t member_stride(const program_t *program, const operation_t *member) {
+  const node_decl_t *node = op_node(program, member);
   const kernel_facts_t *kernel = &program->kernels[node->kernel];
   size_t alignment = sizeof(kedge_record_head_);
   for (uint32_t i = 0; i < kernel->parameter_count; i++) alignment = MAX(alignment, kernel->parameters[i].alignment);

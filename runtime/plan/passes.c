@@ -18,6 +18,7 @@ static const pass_t PASSES[] = {
     {pass_place, {"place", .is_main = true}},
     {pass_constants, {"constants"}},
     {pass_allocate, {"allocate"}},
+    {pass_evict, {"evict"}},
     {pass_move, {"move", .is_main = true}},
     {pass_pack, {"pack", .is_main = true}},
     {pass_guard, {"guard"}},
@@ -30,26 +31,38 @@ static const pass_t PASSES[] = {
     {pass_steps, {"steps", .is_main = true}},
 };
 
-static void run_passes(void *context) {
-  planner_t *planner = context;
+/* Returns when the program is finished, when the observer has seen enough, or when a pass wants to start over. */
+static void run_passes(planner_t *planner) {
   const pass_observer_t *observer = planner->observer;
   for (size_t i = 0; i < COUNT_OF(PASSES); i++) {
     PASSES[i].run(planner);
     arena_clear(&planner->scratch);
+    if (planner->starts_over) return;
     if (observer && !observer->after_pass(observer->context, &PASSES[i].info, planner->program)) return;
   }
 }
 
+static void make_attempts(void *context) {
+  planner_t *planner = context;
+  const machine_t *machine = planner->machine; /* The constants pass replaces it. */
+  do {
+    arena_clear(planner->keep);
+    planner->machine = machine;
+    *planner->program = (program_t){.declared = planner->declared, .kernels = planner->machine->kernels};
+    planner->starts_over = false;
+    run_passes(planner);
+  } while (planner->starts_over);
+}
+
 kedge_status plan_program(program_t *program, arena_t *keep, const declaration_t *declared, const machine_t *machine,
                           const pass_observer_t *observer, kedge_error *error) {
-  *program = (program_t){.declared = declared, .kernels = machine->kernels};
+  arena_t attempt = {0};
   planner_t planner = {
-      .declared = declared, .machine = machine, .program = program, .keep = keep, .observer = observer};
-  trap_t *callers_trap = keep->trap;
-  keep->trap = &planner.trap;
+      .declared = declared, .machine = machine, .program = program, .keep = &attempt, .observer = observer};
+  attempt.trap = &planner.trap;
   planner.scratch.trap = &planner.trap;
-  trap_call(&planner.trap, run_passes, &planner);
-  keep->trap = callers_trap;
+  trap_call(&planner.trap, make_attempts, &planner);
+  arena_move(keep, &attempt);
   arena_clear(&planner.scratch);
   return error_copy(error, &planner.trap.error);
 }

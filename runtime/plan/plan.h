@@ -9,7 +9,8 @@ typedef struct {
   bool is_main; /* KEDGE_DUMP shows the program after this pass. */
 } pass_info_t;
 
-/* Is shown the program after each pass. Planning stops early, without an error, if `after_pass` returns false. */
+/* Is shown the program after each pass. If the program does not fit in memory, it is shown the passes again, from the
+ * first. Planning stops early, without an error, if `after_pass` returns false. */
 typedef struct {
   bool (*after_pass)(void *context, const pass_info_t *, const program_t *);
   void *context;

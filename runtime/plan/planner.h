@@ -13,6 +13,9 @@ typedef struct {
   arena_t *keep;   /* for the program's arrays */
   arena_t scratch; /* cleared after each pass */
   const pass_observer_t *observer;
+  /* How many attempts at the program did not fit on the devices, and on the host. See memory/limits.h. */
+  unsigned device_failures, host_failures;
+  bool starts_over; /* This attempt has failed too. */
 } planner_t;
 
 /* These return the new operation's index. They may move the array, so earlier pointers to operations are invalid. */

@@ -45,6 +45,32 @@ enum {
   CONSTANT_PERCENT_IF_CROWDED = 50
 };
 
+/* allocate --------------------------------------------------------------------------------------------------------- */
+
+/* In a plan that evicts, overlapping views share a replica only if that takes at most this part of the limit. With a
+ * larger share, one replica crowds out the others. With a smaller one, small buffers are copied between tiles. */
+enum { SHARED_REPLICA_PART_OF_LIMIT = 16 };
+
+/* A view uses the tile of another if that tile is at most so many times as large. A higher factor wastes memory. With a
+ * lower one, a slab and the same slab with its halo get a tile each. middle_of in tiles.c allows up to 1.5. */
+#define TILE_MAX_GROWTH 1.25
+
+/* evict ------------------------------------------------------------------------------------------------------------ */
+
+/* A budget leaves spare the memory of this many typical operations, within these shares of the limit. With less, an
+ * upload waits for the kernel before it. With more, fewer replicas stay for their next use. */
+#define SPARE_OPERATIONS 2.0
+#define LEAST_SPARE_SHARE 0.0625
+#define MOST_SPARE_SHARE 0.75
+
+/* The estimate of an order's time adds this share of its transfers, since they never overlap perfectly. With less, an
+ * order that moves twice the bytes can seem as good. With more, devices take turns in order to move less. */
+#define EXPOSED_TRANSFERS 0.5
+
+/* Another order must be estimated to be so many times as fast. The estimate is rough, and the order in which the user
+ * added the nodes often has merits that it does not see. A higher factor passes up real gains. */
+#define REORDER_LEAST_GAIN 1.1
+
 /* move ------------------------------------------------------------------------------------------------------------- */
 
 /* Workers copy pageable memory, so a large copy is cut into chunks of this size for several workers to share. Larger
@@ -52,6 +78,37 @@ enum {
 enum { HOST_COPY_CHUNK_BYTES = 4 << 20 };
 
 /* pack ------------------------------------------------------------------------------------------------------------- */
+
+/* The room to overlap operations is that of OVERLAP_REPLICAS typical replicas, and on the host one more for each
+ * worker. It is at least OVERLAP_LEAST_BYTES, since many small kernels must run at once to fill a GPU. With less room,
+ * devices or workers wait for memory. More is taken from other plans and processes for nothing. */
+enum { OVERLAP_REPLICAS = 8, OVERLAP_LEAST_BYTES = 128 << 20 };
+
+/* Copies of pageable homes may take this much room. An upload into reused space waits for a mark, and so gives its
+ * reader a segment of its own. With less, more plans pay for that. With more, a large input takes much of the device.
+ */
+enum { OVERLAP_PAGEABLE_BYTES = 1 << 30 };
+
+/* A block is wasteful if it is larger than so many times its peak, plus so many times its room to overlap. With lower
+ * factors, Cholesky on several devices in docs/simulation.md gets edges that slow it. Higher ones let more be wasted.
+ */
+#define WASTEFUL_PEAKS 8.0
+#define WASTEFUL_ROOMS 2.0
+
+/* A block that is packed again gets so many times its peak, plus its room to overlap, if the limit allows. With less,
+ * gaps between replicas keep it from fitting. */
+#define PEAKS_IN_BLOCK 2.0
+
+/* A program that fits is sorted by demand only if that divides its peak by this. With a lower factor, a tiled
+ * factorization would lose its parallelism to save half its memory. */
+#define REORDER_LEAST_SAVING 8.0
+
+/* Replicas leave up to this part of a limit for tables of arguments. A smaller share leaves kernels unbatched. */
+enum { TABLES_PART_OF_LIMIT = 16 };
+
+/* The slow heuristics of pack_limited.c give up after comparing so many pairs of allocations. More makes planning
+ * quadratic. With fewer, a plan that could just fit evicts instead. */
+enum { PACK_COMPARISONS_BASE = 1 << 22, PACK_COMPARISONS_EACH = 64 };
 
 /* The first four bound the search for space that can be reused, so that packing takes linear time. Higher bounds slow
  * planning on dense graphs. Lower ones miss reuse, which costs memory, or needless edges under a limit. */

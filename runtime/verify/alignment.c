@@ -79,6 +79,17 @@ static void check_use(const checker_t *checker, uint32_t index, const view_use_t
     check_view(checker, index, use, address);
 }
 
+/* A node finds the rows of a based view at the home's pitch. */
+static void check_origin(const checker_t *checker, const view_use_t *use) {
+  const program_t *program = checker->program;
+  const view_use_t *original = checker->reduced[use->buffer] ? checker->reduced[use->buffer] : use;
+  checker->pitched[use->buffer] = true;
+  if (use->replica == NONE || use_buffer(program, original)->rows == 1) return;
+  if (use_replica(program, use)->pitch != use_buffer(program, original)->pitch)
+    VERIFY_FAIL(checker->arena, "a based view of %s does not have its home's pitch",
+                program_buffer_label(program, original->buffer).text);
+}
+
 void verify_alignment(arena_t *arena, const program_t *program) {
   const declaration_t *declared = program->declared;
   checker_t checker = {.arena = arena,
@@ -96,6 +107,7 @@ void verify_alignment(arena_t *arena, const program_t *program) {
     checker.pitched[buffer] = true;
     if (argument->kind == ARGUMENT_STRIDE) checker.strided[buffer] = true;
   }
+  FOR_EACH (origin, declared->origins) check_origin(&checker, &program->uses.items[origin->use]);
   for (uint32_t index = 0; index < program->lowered_count; index++) {
     const operation_t *op = &program->ops.items[index];
     if (!op_info(op)->runs_user_code) continue;

@@ -5,6 +5,7 @@
  * It has been checked that the program keeps the order of conflicting nodes, so walking it in its own order is as good
  * as walking the nodes as they were added. */
 #include "verify/box_tree.h"
+#include "verify/tuning.h"
 
 /* The state of some bytes of a replica is one of these two, or the index of a split node's operation. That index means
  * that a part of the node has written the bytes, which become current when the node ends. */
@@ -187,6 +188,21 @@ static bool writes_bytes(const program_t *program, const view_use_t *use) {
   return (use->mode & MODE_WRITE) && use_has_bytes(program, use);
 }
 
+/* A node's views that overlap must alias, whichever replicas the other nodes use. */
+static void check_aliases(checker_t *checker, uint32_t index) {
+  const program_t *program = checker->program;
+  const operation_t *op = &program->ops.items[index];
+  if (!op_info(op)->runs_user_code || op->uses.count > MOST_VIEWS_COMPARED) return;
+  for (uint32_t i = 0; i < op->uses.count; i++)
+    for (uint32_t j = 0; j < i; j++) {
+      const view_use_t *a = op_use(program, op, i), *b = op_use(program, op, j);
+      if (a->buffer == b->buffer && rect_overlaps(a->area, b->area) && a->replica != b->replica && !a->implicit &&
+          !b->implicit)
+        FAIL("%s has views of %s that overlap in different replicas", op_label(program, index).text,
+             program_buffer_label(program, a->buffer).text);
+    }
+}
+
 static void simulate_op(checker_t *checker, uint32_t index) {
   const program_t *program = checker->program;
   const operation_t *op = &program->ops.items[index];
@@ -197,6 +213,7 @@ static void simulate_op(checker_t *checker, uint32_t index) {
   if (op->dormant) check_dormant(checker, index);
   if (op->kind == OP_JOIN && !is_split) return;
   if (op->whole != NONE) check_part(checker, index);
+  check_aliases(checker, index);
   FOR_RANGE (i, op->uses) {
     if (is_split || !use_has_bytes(program, &uses[i])) continue;
     check_reachable(checker, index, &uses[i]);
@@ -207,6 +224,9 @@ static void simulate_op(checker_t *checker, uint32_t index) {
     simulate_transfer(checker, index, op_use(program, op, 0), op_use(program, op, 1));
     return;
   }
+  FOR_RANGE (i, op->uses)
+    if (uses[i].mode == MODE_CLOBBER && use_has_bytes(program, &uses[i]))
+      set_state(checker, uses[i].replica, uses[i].area, STALE);
   FOR_RANGE (i, op->uses)
     if (writes_bytes(program, &uses[i]) && op->whole == NONE)
       outdate_other_replicas(checker, index, &uses[i], is_split);

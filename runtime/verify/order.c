@@ -48,7 +48,7 @@ typedef uint32_t plane_chooser_t(const program_t *, const view_use_t *);
 
 static uint32_t by_buffer(const program_t *program, const view_use_t *use) {
   (void)program;
-  return use->buffer;
+  return use->mode == MODE_CLOBBER ? NONE : use->buffer;
 }
 
 static uint32_t by_replica(const program_t *program, const view_use_t *use) {
@@ -63,7 +63,7 @@ static uint32_t by_shared_home(const program_t *program, const view_use_t *use) 
 
 static access_t access_of(const checker_t *checker, uint32_t id, const view_use_t *use, plane_chooser_t *choose) {
   uint32_t plane = rect_empty(use->area) ? NONE : choose(checker->program, use);
-  return (access_t){.area = use->area, .plane = plane, .op = id, .writes = use->mode & MODE_WRITE};
+  return (access_t){.area = use->area, .plane = plane, .op = id, .writes = use->mode & MODES_THAT_STORE};
 }
 
 static void add_user(checker_t *checker, uint32_t replica, uint32_t access) {

@@ -56,4 +56,8 @@ enum { STEPS_TO_FOLLOWER = 256 };
  * one sweep for each word of callbacks. */
 enum { UNIONS_PER_ITEM = 16 };
 
+/* A node's views are compared pair by pair to see that they alias. A node with more is not checked for that, since it
+ * would take quadratic time. */
+enum { MOST_VIEWS_COMPARED = 64 };
+
 #endif

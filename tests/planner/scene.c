@@ -95,14 +95,22 @@ kedge_status scene_verify(scene_t *scene) {
   return verify_program(&scene->program, scene->graph->declared, &scene->machine, &scene->error);
 }
 
-size_t scene_bytes_between_devices(const scene_t *scene) {
+void scene_limit_devices(scene_t *scene, size_t bytes) {
+  for (int i = 0; i < scene->machine.device_count; i++) scene->machine.devices[i].memory_limit = bytes;
+}
+
+static size_t bytes_copied(const scene_t *scene, bool from_device, bool to_device) {
   const program_t *program = &scene->program;
   size_t bytes = 0;
   FOR_EACH (op, program->ops) {
     if (op->kind != OP_COPY) continue;
     memory_id_t from = copy_source(program, op), to = copy_target(program, op);
-    if (from != to && memory_is_device(from) && memory_is_device(to))
+    if (from != to && memory_is_device(from) == from_device && memory_is_device(to) == to_device)
       bytes += use_bytes(program, op_use(program, op, 0));
   }
   return bytes;
 }
+
+size_t scene_bytes_up(const scene_t *scene) { return bytes_copied(scene, false, true); }
+size_t scene_bytes_down(const scene_t *scene) { return bytes_copied(scene, true, false); }
+size_t scene_bytes_between_devices(const scene_t *scene) { return bytes_copied(scene, true, true); }

@@ -46,6 +46,10 @@ static inline memory_id_t copy_target(const program_t *program, const operation_
   return use_replica(program, op_use(program, copy, 1))->memory;
 }
 
+void scene_limit_devices(scene_t *, size_t bytes);
+
+size_t scene_bytes_up(const scene_t *);
+size_t scene_bytes_down(const scene_t *);
 size_t scene_bytes_between_devices(const scene_t *);
 
 #endif

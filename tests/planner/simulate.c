@@ -17,6 +17,7 @@ static const link_kind_t LINKS[] = {{"NVLink", NVLINK_RATES}, {"PCIe", PCIE_RATE
 
 typedef struct {
   double ms, gigabytes; /* between devices */
+  double gigabytes_up, gigabytes_down;
 } result_t;
 
 static result_t play_and_destroy(scene_t *scene) {
@@ -24,7 +25,8 @@ static result_t play_and_destroy(scene_t *scene) {
     fprintf(stderr, "simulate: %s\n", scene->error.message);
     exit(EXIT_FAILURE);
   }
-  result_t played = {scene_play(scene) / 1e3, (double)scene_bytes_between_devices(scene) / 1e9};
+  result_t played = {scene_play(scene) / 1e3, (double)scene_bytes_between_devices(scene) / 1e9,
+                     (double)scene_bytes_up(scene) / 1e9, (double)scene_bytes_down(scene) / 1e9};
   scene_destroy(scene);
   return played;
 }
@@ -71,6 +73,57 @@ static bool print_cholesky(const link_kind_t *link, int gpus, size_t tile_side) 
   return end_row(ratio <= MOST_RATIO);
 }
 
+/* Streaming -------------------------------------------------------------------------------------------------------- */
+
+enum { STREAMED_SIDE = 32768 };
+static const size_t STREAMED_BYTES = (size_t)STREAMED_SIDE * STREAMED_SIDE * sizeof(double);
+static const double LEAST_OF_UNLIMITED = 0.7, LEAST_OF_BOUND = 0.8;
+
+static scene_t *limited_scene(int gpus, size_t limit) {
+  scene_t *scene = scene_create(gpus, LINKS[0].rates);
+  scene_limit_devices(scene, limit);
+  return scene;
+}
+
+static bool end_streaming_row(int gpus, result_t played, double reference_ms, double least) {
+  printf(" | %4d | %4.0f | %5.1f | %7.1f | %12.0f | %5.2f |", gpus, played.ms, played.gigabytes_up,
+         played.gigabytes_down, reference_ms, reference_ms / played.ms);
+  return end_row(gpus > 1 || reference_ms / played.ms >= least);
+}
+
+static bool print_limited_cholesky(int gpus, size_t tile_side) {
+  scene_t *scene = limited_scene(gpus, STREAMED_BYTES / 4 / (size_t)gpus);
+  scene_t *unlimited = scene_create(gpus, LINKS[0].rates);
+  add_cholesky(scene, STREAMED_SIDE, tile_side, 0);
+  add_cholesky(unlimited, STREAMED_SIDE, tile_side, 0);
+  printf("| Cholesky, tiles of %4zu  ", tile_side);
+  return end_streaming_row(gpus, play_and_destroy(scene), play_and_destroy(unlimited).ms, LEAST_OF_UNLIMITED);
+}
+
+/* The reference is the time that the links need to take the field up and down once for each sweep. */
+static bool print_sweeps(int gpus, size_t slabs, int sweeps) {
+  scene_t *scene = limited_scene(gpus, STREAMED_BYTES / 8 / (size_t)gpus);
+  double bound_ms = (double)STREAMED_BYTES * sweeps / gpus / scene->machine.rates.host_rate / 1e3;
+  add_sweeps(scene, STREAMED_SIDE, slabs, sweeps);
+  printf("| %2d sweep%s over %4zu slabs", sweeps, sweeps == 1 ? " " : "s", slabs);
+  return end_streaming_row(gpus, play_and_destroy(scene), bound_ms, LEAST_OF_BOUND);
+}
+
+static bool print_streaming(void) {
+  printf("\nStreaming, %d x %d. Targets on one GPU: a ratio of %.1f for Cholesky, and of %.1f for sweeps.\n\n",
+         STREAMED_SIDE, STREAMED_SIDE, LEAST_OF_UNLIMITED, LEAST_OF_BOUND);
+  puts("| Case                      | GPUs |   ms | GB up | GB down | Reference ms | Ratio |\n"
+       "|---------------------------|-----:|-----:|------:|--------:|-------------:|------:|");
+  bool met = true;
+  for (int gpus = 1; gpus <= 4; gpus *= 4) {
+    met &= print_limited_cholesky(gpus, 2048);
+    met &= print_sweeps(gpus, 64 * (size_t)gpus, 1);
+    met &= print_sweeps(gpus, 64 * (size_t)gpus, 4);
+    met &= print_sweeps(gpus, 1024, 4);
+  }
+  return met;
+}
+
 int main(void) {
   bool met = true;
   printf("Simulated, not measured.\n\nHeat, %d x %d, %d steps. Target: efficiency of %.0f%% or more.\n\n", HEAT_SIDE,
@@ -85,5 +138,6 @@ int main(void) {
   for (size_t link = 0; link < COUNT_OF(LINKS); link++)
     for (size_t tile = 0; tile < COUNT_OF(TILE_SIDES); tile++)
       for (int gpus = 1; gpus <= MOST_GPUS; gpus++) met &= print_cholesky(&LINKS[link], gpus, TILE_SIDES[tile]);
+  met &= print_streaming();
   return met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -13,6 +13,17 @@ void add_heat(scene_t *scene, size_t side, int steps) {
     }
 }
 
+void add_sweeps(scene_t *scene, size_t side, size_t slabs, int sweeps) {
+  const kedge_view fields[] = {scene_add_home(scene, "even", MEMORY_PINNED, side, side),
+                               scene_add_home(scene, "odd", MEMORY_PINNED, side, side)};
+  for (int sweep = 0; sweep < sweeps; sweep++)
+    for (size_t slab = 0; slab < slabs; slab++) {
+      rect_t written = {0, side, side * slab / slabs, side * (slab + 1) / slabs};
+      rect_t read = {0, side, written.y0 - (slab > 0), written.y1 + (slab + 1 < slabs)};
+      scene_add_stencil(scene, band(fields[sweep % 2], read), band(fields[1 - sweep % 2], written));
+    }
+}
+
 typedef struct {
   scene_t *scene;
   kedge_view matrix;

@@ -4,7 +4,7 @@
 
 #include "trial.h"
 
-enum { MOST_FEATURES = 64 };
+enum { MOST_FEATURES = 80 };
 
 typedef struct {
   int count;

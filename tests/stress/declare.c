@@ -30,11 +30,36 @@ static kedge_view view_of(const trial_t *trial, use_t use) {
   return kedge_slice(kedge_rows(all, use.row, use.rows), use.column, use.columns);
 }
 
-static kedge_arg access_to(const trial_t *trial, use_t use) {
+static kedge_arg plain_access_to(const trial_t *trial, use_t use) {
   kedge_view view = view_of(trial, use);
   if (reduces(use)) return kedge_reduce(view, KEDGE_REDUCE_SUM + (use.mode - SUM));
   if (use.mode == READ) return kedge_read(view);
   return use.mode == WRITE ? kedge_write(view) : kedge_update(view);
+}
+
+static kedge_arg access_to(const trial_t *trial, use_t use) {
+  if (!use.origin) return plain_access_to(trial, use);
+  const buffer_recipe_t *buffer = &trial->recipe->buffers[use.buffer];
+  use_t origin = {READ, use.buffer, 0, 1, 0, 1};
+  if (use.origin == LAST_ELEMENT) origin = (use_t){READ, use.buffer, buffer->columns - 1, 1, buffer->rows - 1, 1};
+  return kedge_based(plain_access_to(trial, use), view_of(trial, origin));
+}
+
+enum { MOST_CLOBBERS = 2 };
+
+/* Returns how many arguments it wrote. */
+static size_t declare_clobbers(const trial_t *trial, const node_recipe_t *node, kedge_arg *args) {
+  use_t output = node->uses[OUTPUT], all = with_halo(trial->recipe, node);
+  if (!all.mode) return 0;
+  kedge_view view = view_of(trial, all);
+  if (node->clobbers_sides) {
+    args[0] = kedge_clobber(view);
+    return 1;
+  }
+  int above = output.row - all.row;
+  args[0] = kedge_clobber(kedge_rows(view, 0, above));
+  args[1] = kedge_clobber(kedge_rows(view, above + output.rows, all.rows - above - output.rows));
+  return 2;
 }
 
 static kedge_arg salt_of(const node_recipe_t *node) {
@@ -48,7 +73,7 @@ static kedge_arg workspace_of(const node_recipe_t *node) {
 static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                  const char *name) {
   operands_t shapes = {.workspace_cells = node->workspace_cells};
-  kedge_arg args[2 * USES + 2] = {kedge_value(&shapes, sizeof shapes)};
+  kedge_arg args[2 * USES + 2 + MOST_CLOBBERS] = {kedge_value(&shapes, sizeof shapes)};
   size_t count = 1;
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
@@ -60,26 +85,32 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
                                          .size = size_of(use),
                                          .mode = use.mode,
                                          .home_offset = offset_of(trial->recipe, use, 0),
-                                         .home_stride = offset_known ? stride_of(buffer) : 0};
+                                         .home_stride = offset_known ? stride_of(buffer) : 0,
+                                         .stride = stride_of(buffer),
+                                         .from_origin = cells_from_origin(trial->recipe, use)};
     args[count++] = kedge_field(access_to(trial, use), offset + offsetof(operand_t, data), sizeof(void *));
+    if (use.origin) continue; /* Its rows lie as they do at home. */
     args[count++] = kedge_field(kedge_stride(view_of(trial, use)), offset + offsetof(operand_t, stride), sizeof(int));
   }
   if (node->workspace_cells) args[count++] = KEDGE_FIELD(workspace_of(node), operands_t, workspace);
   args[count++] = salt_of(node);
   if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
-  bool one_thread = has_aliases(node);
+  count += declare_clobbers(trial, node, args + count);
+  set_halo(&shapes, trial->recipe, node);
+  bool one_thread = has_aliases(node) || clobbers_input(trial->recipe, node);
   return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = node->unmodified ? trial->rig->unmodified : trial->rig->kernel,
                           .grid = {one_thread ? 1 : node->blocks}, .block = {one_thread ? 1 : 2}, .args = {args, count},
                           .place = place_of(node->device));
 }
 
-/* The function gets the salt, then the node's views in order, and last its workspace. */
+/* The function gets the salt, then the node's views in order, what it clobbers, and last its workspace. */
 static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                    const char *name) {
-  kedge_arg items[USES + 2] = {salt_of(node)};
+  kedge_arg items[USES + 2 + MOST_CLOBBERS] = {salt_of(node)};
   kedge_args args = {items, 1};
   FOR_RANGE (position, USES)
     if (node->uses[position].mode) items[args.count++] = access_to(trial, node->uses[position]);
+  args.count += declare_clobbers(trial, node, items + args.count);
   if (node->workspace_cells) items[args.count++] = workspace_of(node);
   if (node->kind >= ENQUEUED_COPY)
     return KEDGE_ADD_ENQUEUE(graph, .name = name, .call = task_enqueue, .cpu_call = task_enqueue, .user = (void *)node,

@@ -24,7 +24,7 @@ static int any_device(generator_t *generator) {
 
 /* A plan that only just fits its memory limit may refuse a binding that is not aligned. */
 static void draw_offsets(generator_t *generator, buffer_recipe_t *buffer) {
-  if (buffer->external && generator->recipe.memory_limit) return;
+  if (buffer->external && (generator->recipe.memory_limit || generator->recipe.host_memory_limit)) return;
   FOR_RANGE (home, HOMES) {
     if (home && one_in(generator, 3)) buffer->offsets[home] = buffer->offsets[0];
     else if (!one_in(generator, 3)) buffer->offsets[home] = below(generator, ALIGNED_CELLS);
@@ -237,6 +237,22 @@ static void add_workspaces(generator_t *generator) {
   }
 }
 
+static void add_origins_and_halos(generator_t *generator) {
+  if (!one_in(generator, 3)) return;
+  FOR_RANGE (i, generator->recipe.node_count) {
+    node_recipe_t *node = &generator->recipe.nodes[i];
+    if (node->kind == COPY || node->kind == FILL) continue;
+    FOR_RANGE (position, OPERANDS)
+      if (node->uses[position].mode && one_in(generator, 4))
+        node->uses[position].origin = one_in(generator, 3) ? LAST_ELEMENT : FIRST_ELEMENT;
+    bool may_clobber = (node->kind == KERNEL || node->kind == CALLBACK) && !reduces(node->uses[OUTPUT]) &&
+                       !node->uses[OUTPUT + 1].mode;
+    if (!may_clobber || one_in(generator, 2)) continue;
+    node->halo = 1 + below(generator, 2);
+    node->clobbers_sides = one_in(generator, 2);
+  }
+}
+
 recipe_t recipe_generate(uint64_t seed) {
   generator_t generator = {.state = seed};
   generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
@@ -245,7 +261,8 @@ recipe_t recipe_generate(uint64_t seed) {
   recipe->shuffled = one_in(&generator, 2);
   recipe->max_in_flight = 1 + below(&generator, 3);
   recipe->no_replay = one_in(&generator, 8);
-  if (one_in(&generator, 4)) recipe->memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 6));
+  if (one_in(&generator, 3)) recipe->memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 4));
+  if (one_in(&generator, 8)) recipe->host_memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 12));
 
   buffer_kind_t first = below(&generator, TOKEN);
   add_buffer(&generator, first == SCRATCH ? PINNED : first);
@@ -261,5 +278,6 @@ recipe_t recipe_generate(uint64_t seed) {
   add_runs(&generator);
   add_preparing(&generator);
   add_workspaces(&generator);
+  add_origins_and_halos(&generator);
   return *recipe;
 }

@@ -3,6 +3,8 @@
 #include "work.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 
 typedef struct {
   uint32_t latest;
@@ -164,6 +166,24 @@ static void check_home(interpreter_t *interpreter, int buffer, int home) {
   }
 }
 
+/* Scratch on the host cannot be evicted, so the host's limit may refuse any graph. A device's limit may refuse only a
+ * node whose own views do not fit. None of those takes more than its whole buffer, and the padding that aligns it. */
+static bool may_not_fit(const recipe_t *recipe, const kedge_error *error) {
+  if (strstr(error->message, "host_memory_limit")) return recipe->host_memory_limit;
+  enum { ALIGNMENT = ALIGNED_CELLS * sizeof(uint32_t) };
+  const char *name = strstr(error->message, "\"n"), *needs = strstr(error->message, " needs ");
+  if (!name || !needs || !strstr(error->message, "split the node")) return false;
+  const node_recipe_t *node = &recipe->nodes[strtol(name + 2, NULL, 10)];
+  size_t most = node->workspace_cells * sizeof(uint32_t) + ALIGNMENT;
+  FOR_RANGE (position, OPERANDS) {
+    use_t use = node->uses[position];
+    size_t space = cells_of(&recipe->buffers[use.buffer]) * sizeof(uint32_t) + (size_t)2 * ALIGNMENT;
+    if (size_of(use)) most += reduces(use) ? 2 * space : space;
+  }
+  size_t needed = strtoul(needs + strlen(" needs "), NULL, 10);
+  return recipe->memory_limit && needed > (size_t)recipe->memory_limit && needed <= most * recipe->max_in_flight;
+}
+
 static void check_planning(interpreter_t *interpreter) {
   const kedge_error *error = &interpreter->record->planning;
   const relations_t *known = &interpreter->relations;
@@ -174,7 +194,7 @@ static void check_planning(interpreter_t *interpreter) {
   require(interpreter,
           !error->status || (error->status == KEDGE_ERROR_CYCLE && known->cyclic) ||
               (error->status == KEDGE_ERROR_INVALID && known->reads_unwritten) ||
-              (error->status == KEDGE_ERROR_NO_MEMORY && sound && limit),
+              (error->status == KEDGE_ERROR_NO_MEMORY && sound && may_not_fit(interpreter->recipe, error)),
           "planning gave status %d: %s", error->status, error->message);
   require(interpreter, !limit || interpreter->record->info.device_memory <= limit,
           "the plan takes %zu bytes, past its limit", interpreter->record->info.device_memory);

@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
   kedge_error planning;
   kedge_plan_info info;
+  bool evicts; /* The plan uploads more than it would with no limit. */
   run_record_t runs[MOST_RUNS];
   uint32_t homes[MOST_BUFFERS][HOMES][MOST_CELLS];
 } record_t;

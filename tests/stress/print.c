@@ -27,6 +27,7 @@ static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
 
 static void print_node(const node_recipe_t *node, int index, FILE *to) {
   static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
+  static const char *const ORIGINS[] = {"", " based on the first element", " based on the last element"};
   fprintf(to, "  n%d: %s", index, NODE_KIND_NAMES[node->kind]);
   if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
   fprintf(to, "%s%s%s%s%s", node->unmodified ? ", unmodified" : "", node->takes_param ? ", param" : "",
@@ -35,8 +36,9 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
   if (node->workspace_cells) fprintf(to, ", workspace of %d", node->workspace_cells);
   for (const use_t *use = node->uses; use < node->uses + USES; use++)
     if (use->mode)
-      fprintf(to, ", %s b%d[%d:%d][%d:%d]", MODES[use->mode], use->buffer, use->row, use->row + use->rows, use->column,
-              use->column + use->columns);
+      fprintf(to, ", %s b%d[%d:%d][%d:%d]%s", MODES[use->mode], use->buffer, use->row, use->row + use->rows,
+              use->column, use->column + use->columns, ORIGINS[use->origin]);
+  if (node->halo) fprintf(to, ", clobbers %d %s", node->halo, node->clobbers_sides ? "all round" : "above and below");
   fputc('\n', to);
 }
 
@@ -54,9 +56,9 @@ static void print_run(const recipe_t *recipe, int index, FILE *to) {
 }
 
 void recipe_print(const recipe_t *recipe, FILE *to) {
-  fprintf(to, "  devices %d, max_in_flight %d, memory_limit %d%s%s; views are [rows][columns]\n", recipe->devices,
-          recipe->max_in_flight, recipe->memory_limit, recipe->shuffled ? ", shuffled" : "",
-          recipe->no_replay ? ", no_replay" : "");
+  fprintf(to, "  devices %d, max_in_flight %d, memory_limit %d, host_memory_limit %d%s%s; views are [rows][columns]\n",
+          recipe->devices, recipe->max_in_flight, recipe->memory_limit, recipe->host_memory_limit,
+          recipe->shuffled ? ", shuffled" : "", recipe->no_replay ? ", no_replay" : "");
   FOR_RANGE (i, recipe->buffer_count)
     if (is_used(recipe, i)) print_buffer(&recipe->buffers[i], i, to);
   FOR_RANGE (i, recipe->node_count)

@@ -27,11 +27,15 @@ typedef struct {
   int devices, halo;  /* stores */
 } buffer_recipe_t;
 
+/* The element of its buffer on which kedge_based bases a use, if any. */
+typedef enum { NO_ORIGIN, FIRST_ELEMENT, LAST_ELEMENT } origin_t;
+
 typedef enum { UNUSED, READ, WRITE, UPDATE, SUM, MIN, MAX } use_mode_t;
 
 typedef struct {
   use_mode_t mode;
   int buffer, column, columns, row, rows;
+  origin_t origin;
 } use_t;
 
 /* A node's uses: inputs, outputs, then a token. A reduction is the only output of its node. */
@@ -46,8 +50,10 @@ typedef struct {
   int device, blocks;
   int workspace_cells; /* 0 if it takes no workspace */
   uint32_t salt;
-  bool unmodified;  /* It is a plain __global__ kernel, which only a prepared plan batches. */
-  bool takes_param; /* in place of its salt */
+  int halo;            /* It clobbers so many rows above and below its first output, which is then its only one. */
+  bool clobbers_sides; /* It clobbers as many columns on each side too, and declares one view around its output. */
+  bool unmodified;     /* It is a plain __global__ kernel, which only a prepared plan batches. */
+  bool takes_param;    /* in place of its salt */
   bool pending, has_on_skip, replayable;
 } node_recipe_t;
 
@@ -65,7 +71,7 @@ typedef struct {
 } edge_recipe_t;
 
 typedef struct {
-  int devices, max_in_flight, memory_limit;
+  int devices, max_in_flight, memory_limit, host_memory_limit;
   bool shuffled, no_replay;
   int buffer_count, node_count, edge_count, run_count;
   buffer_recipe_t buffers[MOST_BUFFERS];
@@ -81,6 +87,9 @@ void recipe_print(const recipe_t *, FILE *);
 /* Simplifies the recipe for as long as it still fails. */
 void recipe_shrink(recipe_t *, bool (*fails)(const recipe_t *, void *context), void *context);
 
+static inline int lesser(int a, int b) { return a < b ? a : b; }
+static inline int greater(int a, int b) { return a > b ? a : b; }
+
 static inline bool reads(use_t use) { return use.mode && use.mode != WRITE; }
 static inline bool writes(use_t use) { return use.mode >= WRITE; }
 static inline bool reduces(use_t use) { return use.mode >= SUM; }
@@ -92,6 +101,22 @@ static inline bool overlap(use_t a, use_t b) {
 }
 
 static inline bool conflict(use_t a, use_t b) { return overlap(a, b) && (writes(a) || writes(b)); }
+
+/* The node's first output with the halo that it clobbers; unused if it clobbers nothing. */
+static inline use_t with_halo(const recipe_t *recipe, const node_recipe_t *node) {
+  use_t output = node->uses[OUTPUT];
+  if (!node->halo || !size_of(output)) return (use_t){UNUSED};
+  const buffer_recipe_t *buffer = &recipe->buffers[output.buffer];
+  int side = node->clobbers_sides ? node->halo : 0;
+  int column = greater(output.column - side, 0), row = greater(output.row - node->halo, 0);
+  return (use_t){WRITE,  output.buffer,
+                 column, lesser(output.column + output.columns + side, buffer->columns) - column,
+                 row,    lesser(output.row + output.rows + node->halo, buffer->rows) - row};
+}
+
+static inline bool clobbers_input(const recipe_t *recipe, const node_recipe_t *node) {
+  return overlap(with_halo(recipe, node), node->uses[INPUT]) || overlap(with_halo(recipe, node), node->uses[INPUT + 1]);
+}
 
 static inline bool has_aliases(const node_recipe_t *node) {
   FOR_RANGE (i, OPERANDS)
@@ -117,6 +142,13 @@ static inline int home_in(const recipe_t *recipe, int run, int buffer) {
 static inline int cell_of(const recipe_t *recipe, use_t use, int element) {
   return (use.row + element / use.columns) * stride_of(&recipe->buffers[use.buffer]) + use.column +
          element % use.columns;
+}
+
+/* The cells from the address that a use is passed to its first element. */
+static inline int cells_from_origin(const recipe_t *recipe, use_t use) {
+  const buffer_recipe_t *buffer = &recipe->buffers[use.buffer];
+  if (!use.origin || !size_of(use)) return 0;
+  return cell_of(recipe, use, 0) - (use.origin == LAST_ELEMENT ? cells_of(buffer) - buffer->gap - 1 : 0);
 }
 
 /* The cells from a multiple of 256 bytes to a use's first element. Scratch and stores count as aligned arrays. */

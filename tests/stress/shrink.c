@@ -42,6 +42,14 @@ static bool plain_node(recipe_t *recipe, int nth) {
   return changes;
 }
 
+static bool drop_origin_or_halo(recipe_t *recipe, int nth) {
+  node_recipe_t *node = &recipe->nodes[nth / USES];
+  bool changes = nth % USES == TOKEN_USE ? node->halo != 0 : node->uses[nth % USES].origin != NO_ORIGIN;
+  if (nth % USES == TOKEN_USE) node->halo = 0;
+  else node->uses[nth % USES].origin = NO_ORIGIN;
+  return changes;
+}
+
 static bool plain_buffer(recipe_t *recipe, int nth) {
   if (nth >= recipe->buffer_count) return false;
   buffer_recipe_t *buffer = &recipe->buffers[nth];
@@ -73,14 +81,15 @@ static bool plain_plan(recipe_t *recipe, int nth) {
   if (nth == 0 && recipe->memory_limit) recipe->memory_limit = 0;
   else if (nth == 1 && recipe->max_in_flight > 1) recipe->max_in_flight = 1;
   else if (nth == 2 && recipe->no_replay) recipe->no_replay = false;
+  else if (nth == 3 && recipe->host_memory_limit) recipe->host_memory_limit = 0;
   else return false;
   return true;
 }
 
 void recipe_shrink(recipe_t *smallest, bool (*fails)(const recipe_t *, void *context), void *context) {
   static bool (*const SIMPLIFICATIONS[])(recipe_t *, int) = {
-      drop_run,   drop_node,    drop_edge,  drop_use,    remove_failures_or_cancel,
-      plain_node, plain_buffer, plain_plan, drop_prepare};
+      drop_run,   drop_node,    drop_edge,  drop_use,     remove_failures_or_cancel,
+      plain_node, plain_buffer, plain_plan, drop_prepare, drop_origin_or_halo};
   for (bool shrunk = true; shrunk;) {
     shrunk = false;
     FOR_RANGE (kind, sizeof SIMPLIFICATIONS / sizeof *SIMPLIFICATIONS)

@@ -37,6 +37,8 @@ static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end)
   COUNT_EACH(counter, "reduction", end, reduces(nodes[i].uses[OUTPUT]));
   COUNT_EACH(counter, "aliased", end, has_aliases(&nodes[i]));
   COUNT_EACH(counter, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
+  COUNT_EACH(counter, "based", end, nodes[i].uses[INPUT].origin || nodes[i].uses[OUTPUT].origin);
+  COUNT_EACH(counter, "clobber", end, nodes[i].halo && size_of(nodes[i].uses[OUTPUT]));
   COUNT_EACH(counter, "param", end, nodes[i].takes_param);
   COUNT_EACH(counter, "workspace", end, nodes[i].workspace_cells > 0);
   COUNT_EACH(counter, "unmodified", end, nodes[i].unmodified);
@@ -79,6 +81,12 @@ void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, c
   count(&counter, "refused_memory", planning == KEDGE_ERROR_NO_MEMORY);
   FOR_RANGE (i, MOST_DEVICES) count(&counter, DEVICES[i], ran && recipe->devices == i + 1);
   count(&counter, "memory_limit", ran && recipe->memory_limit);
+  count(&counter, "host_memory_limit", ran && recipe->host_memory_limit);
+  count(&counter, "evicting", record->evicts);
+  COUNT_EACH(&counter, "evicting_failed_run", MOST_RUNS,
+             record->evicts && record->runs[i].error.status == KEDGE_ERROR_CALLBACK);
+  COUNT_EACH(&counter, "evicting_cancelled_run", MOST_RUNS,
+             record->evicts && record->runs[i].error.status == KEDGE_ERROR_CANCELLED);
   count(&counter, "memory_edge", record->info.memory_edges);
   count(&counter, "batched", ran && record->info.launches < kernels_in(recipe));
   count(&counter, "replayed", record->info.segments_replayed > 0);

@@ -32,9 +32,12 @@ static operands_t operands_in(const kedge_task *task) {
                     .size = (int)(span->count * span->rows),
                     .mode = use.mode,
                     .home_offset = offset_of(recipe, use, home_in(recipe, (int)task->run_index, use.buffer)),
-                    .home_stride = stride_of(&recipe->buffers[use.buffer])};
+                    .home_stride = stride_of(&recipe->buffers[use.buffer]),
+                    .from_origin = cells_from_origin(recipe, use)};
+    if (use.origin) given.items[position].stride = given.items[position].home_stride;
     span++;
   }
+  set_halo(&given, recipe, node);
   return given;
 }
 

@@ -161,6 +161,16 @@ static void run_plan(trial_t *trial, kedge_plan *plan) {
   kedge_plan_describe(plan, &trial->record.info);
 }
 
+static bool moves_more_than_unlimited(const trial_t *trial, const kedge_graph *graph) {
+  kedge_plan *plan;
+  kedge_error error;
+  must(kedge_plan_create(trial->memory->runtime, graph, NULL, &plan, &error), &error);
+  kedge_plan_info unlimited = {sizeof unlimited};
+  kedge_plan_describe(plan, &unlimited);
+  kedge_plan_destroy(plan);
+  return trial->record.info.bytes_to_device > unlimited.bytes_to_device;
+}
+
 void trial_perform(trial_t *trial, const recipe_t *recipe) {
   trial->recipe = recipe;
   trial->memory = rig_memory(trial->rig, trial->memories, recipe);
@@ -173,10 +183,12 @@ void trial_perform(trial_t *trial, const recipe_t *recipe) {
   kedge_plan *plan = NULL;
   if (!kedge_plan_create(trial->memory->runtime, graph,
                          KEDGE_DESC(kedge_plan_desc, .max_in_flight = recipe->max_in_flight,
-                                    .memory_limit = recipe->memory_limit, .no_replay = recipe->no_replay),
+                                    .memory_limit = recipe->memory_limit,
+                                    .host_memory_limit = recipe->host_memory_limit, .no_replay = recipe->no_replay),
                          &plan, &trial->record.planning))
     run_plan(trial, plan);
   await_staging(trial, load);
+  if (plan && recipe->memory_limit) trial->record.evicts = moves_more_than_unlimited(trial, graph);
   kedge_plan_destroy(plan);
   kedge_graph_destroy(graph);
   FOR_RANGE (i, recipe->buffer_count)

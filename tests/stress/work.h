@@ -11,12 +11,14 @@ typedef struct {
   int stride, columns, size;
   use_mode_t mode;
   int home_offset, home_stride; /* as offset_of and stride_of give them; a stride of 0 if they are not known */
+  int from_origin;              /* as cells_from_origin gives it */
 } operand_t;
 
 typedef struct {
   operand_t items[OPERANDS];
   uint32_t *workspace;
   int workspace_cells;
+  int above, below, left, right; /* how far the clobbered halo reaches beyond the first output */
 } operands_t;
 
 KEDGE_DECLARE_KERNEL(work);
@@ -39,7 +41,8 @@ KEDGE_DEVICE_FUNCTION uint32_t next_value(use_mode_t mode, uint32_t old, uint32_
 }
 
 KEDGE_DEVICE_FUNCTION uint32_t *element_at(const operand_t *operand, int element) {
-  return &operand->data[element / operand->columns * operand->stride + element % operand->columns];
+  return &operand
+              ->data[operand->from_origin + element / operand->columns * operand->stride + element % operand->columns];
 }
 
 /* Whether its start, and every access of up to 32 bytes that the promise covers, is aligned as in its home. */
@@ -47,7 +50,7 @@ KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *operand) {
   if (!operand->size || !operand->home_stride) return true;
   for (int width = 2; width <= ALIGNED_CELLS; width *= 2) {
     bool start_aligned = operand->home_offset % width == 0;
-    if (start_aligned && (uintptr_t)operand->data / sizeof(uint32_t) % width) return false;
+    if (start_aligned && (uintptr_t)element_at(operand, 0) / sizeof(uint32_t) % width) return false;
     if (width > (start_aligned ? 8 : 4)) continue;
     FOR_RANGE (i, operand->size) {
       int column = i % operand->columns,
@@ -57,6 +60,25 @@ KEDGE_DEVICE_FUNCTION bool keeps_alignment(const operand_t *operand) {
     }
   }
   return true;
+}
+
+static inline void set_halo(operands_t *operands, const recipe_t *recipe, const node_recipe_t *node) {
+  use_t output = node->uses[OUTPUT], all = with_halo(recipe, node);
+  if (!all.mode) return;
+  operands->above = output.row - all.row;
+  operands->below = all.rows - output.rows - operands->above;
+  operands->left = output.column - all.column;
+  operands->right = all.columns - output.columns - operands->left;
+}
+
+KEDGE_DEVICE_FUNCTION void clobber_halo(const operands_t *given) {
+  const operand_t *output = &given->items[OUTPUT];
+  if (!output->size) return;
+  int rows = output->size / output->columns;
+  for (int row = -given->above; row < rows + given->below; row++)
+    for (int column = -given->left; column < output->columns + given->right; column++)
+      if (row < 0 || row >= rows || column < 0 || column >= output->columns)
+        element_at(output, 0)[row * output->stride + column] = 0xbad;
 }
 
 /* Does one thread's share, and returns the digest. Operands that alias need a single thread. A misaligned operand
@@ -73,6 +95,7 @@ KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands_t *given, uint32_t digest,
     FOR_RANGE (i, given->items[position].size) digest = blend(digest, *element_at(&given->items[position], i));
   for (int i = thread; i < given->workspace_cells; i += threads)
     if (workspace[i] != stamp) digest++;
+  if (thread == 0) clobber_halo(given);
   for (int position = OUTPUT; position < OPERANDS; position++) {
     const operand_t *output = &given->items[position];
     for (int i = thread; i < output->size; i += threads) {

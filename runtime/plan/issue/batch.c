@@ -4,6 +4,7 @@
  * the other. The same callbacks must also follow them, so that no callback waits for more work than it did before. */
 #include "plan/issue/dependent_callbacks.h"
 #include "plan/issue/issue.h"
+#include "plan/memory/limits.h"
 #include "plan/tuning.h"
 
 /* The members are linked from the leader to the last by `next_in_batch`. */
@@ -16,6 +17,7 @@ typedef struct {
   const callback_set_t *dependent_callbacks; /* for each operation, the callbacks that follow it */
   ARRAY(batch_t) batches;
   hash_table_t table;
+  size_t room[MAX_DEVICES]; /* what the memory limit still leaves for the batches' tables */
 } batching_t;
 
 /* A batch's arguments lie in a table that is written once, so they must be the same in every run. A replica
@@ -44,13 +46,25 @@ static uint64_t hash_of(const batching_t *batching, uint32_t index) {
   return hash_mix(hash, batching->dependent_callbacks[index]);
 }
 
-/* Adds the operation to a batch that has room, and returns true. Otherwise it starts a batch of its own. */
+/* Takes the memory for one more record of a batch, if the limit leaves it. A table begins with the second member. */
+static bool take_room(batching_t *batching, const batch_t *batch) {
+  const program_t *program = batching->planner->program;
+  const operation_t *leader = planner_op(batching->planner, batch->leader);
+  size_t stride = member_stride(program, leader);
+  size_t bytes = batch->count > 1 ? stride : 2 * stride + RECORD_ALIGNMENT;
+  if (bytes > batching->room[leader->memory]) return false;
+  batching->room[leader->memory] -= bytes;
+  return true;
+}
+
+/* Adds the operation to a batch that has room, and returns true. Otherwise it gets a launch of its own. */
 static bool join_batch(batching_t *batching, uint32_t index) {
   uint64_t hash = hash_of(batching, index);
   FOR_CANDIDATES (i, &batching->table, hash) {
     batch_t *batch = &batching->batches.items[i];
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has only indices of batches */
     if (batch->count == BATCH_MAX_MEMBERS || !may_share_batch(batching, batch->leader, index)) continue;
+    if (!take_room(batching, batch)) return false;
     planner_op(batching->planner, batch->last)->next_in_batch = index;
     batch->last = index;
     batch->count++;
@@ -71,6 +85,8 @@ void pass_batch(planner_t *planner) {
   bool merged = false;
   batching_t batching = {.planner = planner,
                          .dependent_callbacks = find_dependent_callbacks(program, planner->machine, &planner->scratch)};
+  for (int device = 0; device < planner->machine->device_count; device++)
+    batching.room[device] = limit_of(planner, (memory_id_t)device) - program->block_sizes[device];
   FOR_EACH (index, program->order) {
     operation_t *op = planner_op(planner, *index);
     if (op->segment == NONE) continue;

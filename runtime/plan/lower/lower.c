@@ -114,7 +114,7 @@ static node_ops_t lower_node(planner_t *planner, uint32_t index) {
     view_use_t *use = planner_use(planner, i);
     if (kind == OP_JOIN && use_buffer(planner->program, use)->is_workspace) use->area = (rect_t){0};
     /* A join leaves the old contents in place, so its write is really an update. */
-    if (kind == OP_JOIN && use_has_bytes(planner->program, use)) use->mode |= MODE_READ;
+    if (kind == OP_JOIN && (use->mode & MODE_WRITE) && use_has_bytes(planner->program, use)) use->mode |= MODE_READ;
     else if (use->reduction && !rect_empty(use->area)) add_partial_result(planner, index, i);
   }
   uint32_t work = add_op(planner, kind, index, node->uses);

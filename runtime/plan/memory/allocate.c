@@ -1,17 +1,12 @@
 /* The allocate pass gives each use a replica. An operation that runs where its view's home is uses the home itself.
- * Other views that overlap in one memory share a replica, so that they alias as they do in the home. For example, views
- * [0, 6), [4, 10) and [12, 16) on one device get two replicas: [0, 10) and [12, 16). */
-#include "base/rect_map.h"
+ * Other views that overlap in one memory share a replica, so that they alias as they do in the home, and need no copies
+ * between them. Where that replica would be too large, tiles.h gives them smaller ones. */
+#include "plan/memory/limits.h"
 #include "plan/memory/memory.h"
+#include "plan/memory/tiles.h"
+#include "plan/place/place.h"
 
-/* Views in one memory that overlap, directly or through other views. The groups form a union-find forest. */
-typedef struct {
-  rect_t area; /* around all the views; valid at a root */
-  uint32_t parent, replica;
-} alias_group_t;
-
-/* One buffer in one memory. It has the rectangle map of the same index, in which a piece's `owner` is an alias group.
- */
+/* One buffer in one memory. It has the map of aliases with the same index. */
 typedef struct {
   uint32_t next; /* the same buffer in another memory, or NONE */
   memory_id_t memory;
@@ -19,12 +14,13 @@ typedef struct {
 
 typedef struct {
   planner_t *planner;
-  rect_maps_t maps;
-  ARRAY(alias_group_t) groups;
+  aliases_t aliases;
   ARRAY(presence_t) presences;
   uint32_t *first_presence; /* for each buffer */
   uint32_t *group_of;       /* for each use; NONE if it uses a home or needs no replica */
-} aliasing_t;
+  uint32_t first_tile;      /* The groups from this one on are tiles. */
+  bool *keeps_halos;        /* for each buffer: no node may clobber its shards' halos */
+} allocator_t;
 
 /* Homes ------------------------------------------------------------------------------------------------------------ */
 
@@ -35,83 +31,101 @@ static bool home_serves(const replica_t *home, const view_use_t *use, memory_id_
   return home->memory == memory || (use->implicit && home->memory == MEMORY_PINNED);
 }
 
+static bool writes_all_of(const planner_t *planner, const operation_t *op, uint32_t buffer, rect_t area) {
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = planner_use(planner, i);
+    if (use->buffer == buffer && (use->mode & MODE_WRITE) && rect_contains(use->area, area)) return true;
+  }
+  return false;
+}
+
+/* Garbage may land in a home only where the node's results replace it, or in a halo that is fetched again. */
+static bool may_clobber(const allocator_t *allocator, const operation_t *op, const view_use_t *use, uint32_t home) {
+  rect_t kept = use->area;
+  if (!allocator->keeps_halos[use->buffer]) kept = rect_common(kept, home_owned(allocator->planner, home));
+  return rect_empty(kept) || writes_all_of(allocator->planner, op, use->buffer, kept);
+}
+
 /* Returns the home that the operation can use for this view, or NONE. */
-static uint32_t find_home(const planner_t *planner, const operation_t *op, const view_use_t *use) {
+static uint32_t find_home(const allocator_t *allocator, const operation_t *op, const view_use_t *use) {
+  planner_t *planner = allocator->planner;
   range_t homes = planner_homes(planner, use->buffer);
   uint32_t found = NONE;
   FOR_RANGE (home, homes)
     if (home_serves(planner_replica(planner, home), use, op->memory)) found = home;
-  if (found == NONE || homes.count == 1 || use->implicit) return found;
-  /* If another of the operation's views does not fit in this shard, both go to replicas, since they may overlap. */
+  if (found == NONE || use->implicit || (homes.count == 1 && !planner->declared->has_clobbers)) return found;
+  /* If another of the operation's views cannot use this home, both go to replicas, since they may overlap. */
   FOR_RANGE (i, op->uses) {
     const view_use_t *other = planner_use(planner, i);
-    if (other->buffer == use->buffer && !rect_empty(other->area) &&
-        !rect_contains(planner_replica(planner, found)->area, other->area))
-      return NONE;
+    if (other->buffer != use->buffer || rect_empty(other->area)) continue;
+    if (!rect_contains(planner_replica(planner, found)->area, other->area)) return NONE;
+    if (other->mode == MODE_CLOBBER && !may_clobber(allocator, op, other, found)) return NONE;
   }
   return found;
+}
+
+/* A clobbered halo is fetched again from the shard that owns it. That copy is never skipped, provided that all the
+ * store's nodes write into the owning shards. If one does not, a skip could leave the garbage in place. */
+static void find_halos_to_keep(allocator_t *allocator) {
+  const planner_t *planner = allocator->planner;
+  FOR_EACH (op, planner->program->ops) {
+    if (op->memory == MEMORY_NONE) continue;
+    FOR_RANGE (i, op->uses) {
+      const view_use_t *use = planner_use(planner, i);
+      if (!(use->mode & MODE_WRITE) || !use_has_bytes(planner->program, use)) continue;
+      uint32_t home = find_home(allocator, op, use);
+      if (home == NONE || !rect_contains(home_owned(planner, home), use->area))
+        allocator->keeps_halos[use->buffer] = true;
+    }
+  }
 }
 
 /* Alias groups ----------------------------------------------------------------------------------------------------- */
 
 /* Pinned and pageable memory count as one here. */
-static uint32_t find_or_add_presence(aliasing_t *aliasing, uint32_t buffer, memory_id_t memory) {
-  if (!memory_is_device(memory)) memory = MEMORY_PAGEABLE;
-  uint32_t *first = &aliasing->first_presence[buffer];
-  for (uint32_t i = *first; i != NONE; i = aliasing->presences.items[i].next)
-    if (aliasing->presences.items[i].memory == memory) return i;
-  *first = ARRAY_PUSH(aliasing->maps.arena, aliasing->presences, (presence_t){*first, memory});
+static uint32_t find_or_add_presence(allocator_t *allocator, uint32_t buffer, memory_id_t memory) {
+  memory = limited_memory(memory);
+  uint32_t *first = &allocator->first_presence[buffer];
+  for (uint32_t i = *first; i != NONE; i = allocator->presences.items[i].next)
+    if (allocator->presences.items[i].memory == memory) return i;
+  *first = ARRAY_PUSH(&allocator->planner->scratch, allocator->presences, (presence_t){*first, memory});
   return *first;
 }
 
-static uint32_t find_root(aliasing_t *aliasing, uint32_t index) {
-  alias_group_t *groups = aliasing->groups.items;
-  while (groups[index].parent != index) {
-    groups[index].parent = groups[groups[index].parent].parent; /* Halve the path for the next search. */
-    index = groups[index].parent;
-  }
-  return index;
+/* A fill or a copy can do its work on the host just as well. So one that would crowd a device does, and the readers
+ * fetch what they need. */
+static void move_large_fill_or_copy(const planner_t *planner, operation_t *op) {
+  if (!op_info(op)->placed_with_target || !memory_is_device(op->memory) || !planner->device_failures) return;
+  const view_use_t *target = op_use(planner->program, op, op->uses.count - 1);
+  if (use_bytes(planner->program, target) > limit_of(planner, op->memory) / 2) op->memory = MEMORY_PAGEABLE;
 }
 
-/* Unites the groups that the view overlaps, or starts a new one, and returns the view's group. */
-static uint32_t add_to_group(aliasing_t *aliasing, const view_use_t *use, memory_id_t memory) {
-  uint32_t map = find_or_add_presence(aliasing, use->buffer, memory);
-  const piece_t *corner = rect_map_corner(&aliasing->maps, map, use->area);
-  if (corner->value.owner != NONE && rect_contains(corner->area, use->area)) return corner->value.owner;
-
-  rect_map_cut(&aliasing->maps, map, use->area);
-  rect_t area = use->area;
-  uint32_t root = NONE;
-  for (uint32_t i = 0; i < aliasing->maps.found.count; i++) {
-    uint32_t overlapped = rect_map_found(&aliasing->maps, i)->value.owner;
-    if (overlapped == NONE) continue;
-    overlapped = find_root(aliasing, overlapped);
-    if (root == NONE) root = overlapped;
-    aliasing->groups.items[overlapped].parent = root;
-    area = rect_around(area, aliasing->groups.items[overlapped].area);
+static void find_homes_and_groups(allocator_t *allocator, const operation_t *op) {
+  planner_t *planner = allocator->planner;
+  FOR_RANGE (i, op->uses) {
+    view_use_t *use = planner_use(planner, i);
+    /* A copy reads its source wherever that happens to be valid, which the move pass finds. */
+    if (!use_has_bytes(planner->program, use) || (op->kind == OP_COPY && use->mode == MODE_READ)) continue;
+    use->replica = find_home(allocator, op, use);
+    if (use->replica != NONE) continue;
+    uint32_t map = find_or_add_presence(allocator, use->buffer, op->memory);
+    allocator->group_of[i] = aliases_add(&allocator->aliases, map, use->area);
   }
-  if (root == NONE) {
-    root = aliasing->groups.count;
-    ARRAY_PUSH(aliasing->maps.arena, aliasing->groups, (alias_group_t){.parent = root, .replica = NONE});
-  }
-  aliasing->groups.items[root].area = area;
-  rect_map_merge(&aliasing->maps, map, use->area, (piece_value_t){root, NONE});
-  return root;
 }
 
 /* Replicas --------------------------------------------------------------------------------------------------------- */
 
 /* Says for each buffer whether its replicas on the host are pinned. They are if the user asked for that, or if the
  * buffer's bytes come from a device or go to one. */
-static const bool *find_pinned_buffers(const aliasing_t *aliasing) {
-  const planner_t *planner = aliasing->planner;
-  bool *pinned = ARENA_NEW(aliasing->maps.arena, bool, planner->program->buffers.count);
+static const bool *find_pinned_buffers(const allocator_t *allocator) {
+  const planner_t *planner = allocator->planner;
+  bool *pinned = ARENA_NEW(&allocator->planner->scratch, bool, planner->program->buffers.count);
   for (uint32_t i = 0; i < planner->program->buffers.count; i++) {
     range_t homes = planner_homes(planner, i);
     pinned[i] = planner_buffer(planner, i)->place == KEDGE_PINNED ||
                 (homes.count && memory_is_device(planner_replica(planner, homes.first)->memory));
-    for (uint32_t at = aliasing->first_presence[i]; at != NONE; at = aliasing->presences.items[at].next)
-      if (memory_is_device(aliasing->presences.items[at].memory)) pinned[i] = true;
+    for (uint32_t at = allocator->first_presence[i]; at != NONE; at = allocator->presences.items[at].next)
+      if (memory_is_device(allocator->presences.items[at].memory)) pinned[i] = true;
   }
   FOR_EACH (op, planner->program->ops) {
     if (op->kind != OP_COPY) continue;
@@ -122,13 +136,15 @@ static const bool *find_pinned_buffers(const aliasing_t *aliasing) {
   return pinned;
 }
 
-static uint32_t find_or_add_replica(aliasing_t *aliasing, uint32_t use, memory_id_t memory, const bool *pinned) {
-  planner_t *planner = aliasing->planner;
-  alias_group_t *root = &aliasing->groups.items[find_root(aliasing, aliasing->group_of[use])];
+static uint32_t find_or_add_replica(allocator_t *allocator, uint32_t use, memory_id_t memory, const bool *pinned) {
+  planner_t *planner = allocator->planner;
+  uint32_t group = aliases_root(&allocator->aliases, allocator->group_of[use]);
+  alias_group_t *root = &allocator->aliases.groups.items[group];
   if (root->replica != NONE) return root->replica;
   uint32_t buffer = planner_use(planner, use)->buffer;
   if (!memory_is_device(memory)) memory = pinned[buffer] ? MEMORY_PINNED : MEMORY_PAGEABLE;
   root->replica = planner_add_replica(planner, buffer, root->area, memory);
+  planner_replica(planner, root->replica)->is_tile = group >= allocator->first_tile;
   return root->replica;
 }
 
@@ -155,26 +171,24 @@ static void check_pitches(planner_t *planner, uint32_t node) {
 
 void pass_allocate(planner_t *planner) {
   const program_t *program = planner->program;
-  aliasing_t aliasing = {.planner = planner,
-                         .first_presence = arena_indices(&planner->scratch, program->buffers.count),
-                         .group_of = arena_indices(&planner->scratch, program->uses.count)};
-  rect_maps_init(&aliasing.maps, &planner->scratch);
+  allocator_t allocator = {.planner = planner,
+                           .first_presence = arena_indices(&planner->scratch, program->buffers.count),
+                           .group_of = arena_indices(&planner->scratch, program->uses.count),
+                           .keeps_halos = SCRATCH(planner, bool, program->buffers.count)};
+  aliases_init(&allocator.aliases, &planner->scratch);
+  if (planner->declared->has_clobbers) find_halos_to_keep(&allocator);
   FOR_EACH (op, program->ops) {
-    if (op->memory == MEMORY_NONE) continue;
-    FOR_RANGE (i, op->uses) {
-      view_use_t *use = planner_use(planner, i);
-      /* A copy reads its source wherever that happens to be valid, which the move pass finds. */
-      if (!use_has_bytes(program, use) || (op->kind == OP_COPY && use->mode == MODE_READ)) continue;
-      use->replica = find_home(planner, op, use);
-      if (use->replica == NONE) aliasing.group_of[i] = add_to_group(&aliasing, use, op->memory);
-    }
+    move_large_fill_or_copy(planner, op);
+    if (op->memory != MEMORY_NONE) find_homes_and_groups(&allocator, op);
   }
-  if (aliasing.groups.count) {
-    const bool *pinned = find_pinned_buffers(&aliasing);
+  if (allocator.aliases.groups.count) {
+    allocator.first_tile = allocator.aliases.groups.count;
+    tiles_regroup(planner, &allocator.aliases, allocator.group_of);
+    const bool *pinned = find_pinned_buffers(&allocator);
     FOR_EACH (op, program->ops)
       FOR_RANGE (i, op->uses)
-        if (aliasing.group_of[i] != NONE)
-          planner_use(planner, i)->replica = find_or_add_replica(&aliasing, i, op->memory, pinned);
+        if (allocator.group_of[i] != NONE)
+          planner_use(planner, i)->replica = find_or_add_replica(&allocator, i, op->memory, pinned);
     layout_replicas(planner);
   }
   for (uint32_t node = 0; node < planner->declared->nodes.count; node++) check_pitches(planner, node);

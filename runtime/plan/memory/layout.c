@@ -25,6 +25,7 @@ typedef struct {
   const view_use_t *anchor;
   size_t anchor_alignment;
   size_t pitch_modulus; /* The replica's pitch must equal the home's, modulo this. */
+  bool keeps_pitch;     /* A node finds rows by the home's pitch, so the replica must have that very pitch. */
 } replica_views_t;
 
 typedef struct {
@@ -66,6 +67,8 @@ static void find_home_layouts(layout_t *layout) {
     home->has_pitch = true;
     if (argument->kind == ARGUMENT_STRIDE) home->has_stride = true;
   }
+  FOR_EACH (origin, planner->declared->origins)
+    layout->homes[planner_use(planner, origin->use)->buffer].has_pitch = true;
   FOR_EACH (op, planner->program->ops)
     if (op->kind == OP_FOLD) follow_reduced_view(layout, op);
 }
@@ -107,6 +110,34 @@ static void note_row(layout_t *layout, const view_use_t *use) {
   views->pitch_modulus = MAX(views->pitch_modulus, modulus);
 }
 
+/* An origin lies outside its replica, but its address is aligned as the start of a view is. */
+static void note_origin(layout_t *layout, const origin_t *origin) {
+  const view_use_t *use = planner_use(layout->planner, origin->use);
+  if (use->replica == NONE) return;
+  replica_views_t *views = &layout->views[use->replica];
+  views->keeps_pitch = true;
+  alignment_add_start(&views->needs,
+                      offset_in_home(layout, use->buffer, use->area.x0, use->area.y0) - origin->distance);
+}
+
+static bool takes_pitch(const planner_t *planner, const operation_t *op, uint32_t buffer) {
+  if (op->kind != OP_KERNEL) return true; /* A task's spans have the pitch. */
+  FOR_RANGE (i, op_node(planner->program, op)->arguments) {
+    const argument_t *argument = &planner->declared->arguments.items[i];
+    if (argument_is_pitch(argument) && planner_use(planner, argument->source)->buffer == buffer) return true;
+  }
+  return false;
+}
+
+/* A kernel that is passed no pitch can only find the rows that it clobbers where the home has them. */
+static void note_clobbers(layout_t *layout, const operation_t *op) {
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = planner_use(layout->planner, i);
+    if (use->mode == MODE_CLOBBER && use->replica != NONE && !takes_pitch(layout->planner, op, use->buffer))
+      layout->views[use->replica].keeps_pitch = true;
+  }
+}
+
 /* Replicas --------------------------------------------------------------------------------------------------------- */
 
 /* The widest access that must stay aligned in every row. */
@@ -142,8 +173,10 @@ static void lay_out(layout_t *layout, uint32_t index) {
   needs->row_bytes = rect_width(replica->area) * element_size;
   needs->row_alignment = REPLICA_ALIGNMENT;
   needs->corner = offset_in_home(layout, replica->buffer, replica->area.x0, replica->area.y0);
-  if (rect_height(replica->area) > 1) {
-    needs->row_alignment = alignment_of(home->pitch);
+  if (rect_height(replica->area) > 1) needs->row_alignment = alignment_of(home->pitch);
+  if (views->keeps_pitch) {
+    replica->pitch = home->pitch;
+  } else if (rect_height(replica->area) > 1) {
     size_t modulus = MAX(views->pitch_modulus, widest_access(home, replica, views));
     replica->pitch = alignment_pitch(home->pitch, needs->row_bytes, element_size, home->has_stride, modulus);
     /* The lead must align the anchor, so the corner makes up for the difference in pitch over the rows above it. */
@@ -161,6 +194,18 @@ void layout_replicas(planner_t *planner) {
   find_home_layouts(&layout);
   visit_views(&layout, note_start);
   visit_views(&layout, note_row);
+  FOR_EACH (origin, planner->declared->origins) note_origin(&layout, origin);
+  if (planner->declared->has_clobbers)
+    FOR_EACH (op, planner->program->ops) note_clobbers(&layout, op);
   for (uint32_t i = 0; i < planner->program->replicas.count; i++)
     if (layout.views[i].anchor) lay_out(&layout, i);
+}
+
+bool layout_give_up_room_to_shift(planner_t *planner, uint32_t index) {
+  replica_t *replica = planner_replica(planner, index);
+  size_t space = replica_space(planner->program, replica);
+  replica->greatest_lead = replica->lead;
+  bool saved = replica_space(planner->program, replica) < space;
+  if (saved) planner->program->cramped = true;
+  return saved;
 }

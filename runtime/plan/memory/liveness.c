@@ -81,6 +81,7 @@ void liveness_init(liveness_t *liveness, planner_t *planner) {
   uint32_t starts[MEMORY_COUNT + 1] = {0};
   FOR_EACH (index, by_first_use) starts[planner_replica(planner, *index)->memory + 1]++;
   for (int memory = 0; memory < MEMORY_COUNT; memory++) starts[memory + 1] += starts[memory];
+  memcpy(liveness->starts, starts, sizeof starts);
 
   ARRAY_RESERVE(&planner->scratch, liveness->allocations, by_first_use.count);
   liveness->allocations.count = by_first_use.count;

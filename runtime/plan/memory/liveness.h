@@ -21,7 +21,8 @@ typedef struct {
 
 typedef struct {
   planner_t *planner;
-  ARRAY(allocation_t) allocations; /* sorted by memory, and then by first use */
+  ARRAY(allocation_t) allocations;   /* sorted by memory, and then by first use */
+  uint32_t starts[MEMORY_COUNT + 1]; /* for each memory, its first allocation */
   indices_t users;
   uint32_t *ending_at; /* for each operation, a list of the allocations of which it is a last user */
   list_cells_t cells;

@@ -1,7 +1,8 @@
 /* The move pass inserts transfers. It walks the program in order, and tracks which replicas have a valid copy of each
  * part of a buffer. Before each read it fetches the parts that the reader's replica lacks, and at the end it writes
- * back the parts that each home lacks. Copy and fill nodes are split into parts by where their bytes lie. Last, it
- * orders all these operations by the hazards on their replicas. */
+ * back the parts that each home lacks. A replica that is evicted or clobbered saves its results first. Copy and fill
+ * nodes are split into parts by where their bytes lie. Last, it orders all these operations by the hazards on their
+ * replicas. */
 #include "plan/memory/memory.h"
 #include "plan/memory/valid_copies.h"
 #include "plan/order/order.h"
@@ -22,7 +23,9 @@ typedef struct {
   indices_t sequence;    /* the operations so far, in an order in which each finds the right data */
   uint32_t *write_backs; /* for each lowered operation, a list of the transfers that take its results home */
   list_cells_t cells;
+  uint32_t evicted;         /* how many of the program's evictions have been performed */
   ARRAY(dormant_t) dormant; /* the dormant transfers that must follow the current operation */
+  fetches_t results;        /* what the replica that is being dropped must save */
   fetches_t overwritten;    /* where the old value of the latest write's area lies */
 } movement_t;
 
@@ -91,11 +94,61 @@ static void emit_copy(movement_t *movement, operation_t prototype, view_use_t fr
 
 static void emit_fetch(movement_t *movement, uint32_t target, fetch_t fetch) {
   const planner_t *planner = movement->planner;
-  /* Bytes that no node has written never need to reach a home, so a cancel may skip their transfer. */
-  bool cancellable = fetch.producer == NONE;
+  /* Bytes that no node has written never need to reach a home, so a cancel may skip their transfer. The exception
+   * is a halo that was clobbered. */
+  bool cancellable = fetch.producer == NONE && !planner_replica(planner, target)->is_home;
   emit_copy(movement, transfer_prototype(cancellable), use_of(planner, fetch.source, fetch.area, MODE_READ),
             use_of(planner, target, fetch.area, MODE_WRITE));
   valid_copies_add(&movement->valid, target, fetch.area);
+}
+
+/* Saving results --------------------------------------------------------------------------------------------------- */
+
+/* Adds a fetch that will be sorted to right after its producer, so that the source's space is free early. */
+static void emit_write_back(movement_t *movement, uint32_t target, fetch_t fetch) {
+  uint32_t first_new = movement->sequence.count;
+  emit_fetch(movement, target, fetch);
+  if (fetch.producer == NONE) return;
+  /* They are pushed in reverse, so that the list has them in order. */
+  uint32_t *list = &movement->write_backs[fetch.producer];
+  for (uint32_t i = movement->sequence.count; i > first_new; i--)
+    *list = list_push(&movement->planner->scratch, &movement->cells, movement->sequence.items[i - 1], *list);
+}
+
+/* A result goes to the homes that own it. Scratch has none, so it spills to a new replica in pinned memory. */
+static void save_result(movement_t *movement, fetch_t result) {
+  planner_t *planner = movement->planner;
+  uint32_t buffer = planner_replica(planner, result.source)->buffer;
+  if (!planner_homes(planner, buffer).count)
+    emit_write_back(movement, planner_add_replica(planner, buffer, result.area, MEMORY_PINNED), result);
+  FOR_RANGE (home, planner_homes(planner, buffer)) {
+    rect_t owned = rect_common(home_owned(planner, home), result.area);
+    if (rect_empty(owned)) continue;
+    valid_copies_find_missing(&movement->valid, owned, home, &movement->fetches);
+    FOR_EACH (missing, movement->fetches)
+      emit_write_back(movement, home, (fetch_t){missing->area, result.producer, result.source});
+  }
+}
+
+/* Makes an area of a replica invalid, except for what the operation `kept` wrote. */
+static void drop(movement_t *movement, uint32_t replica, rect_t area, bool saves, uint32_t kept) {
+  if (saves) {
+    valid_copies_find_results(&movement->valid, replica, area, &movement->results);
+    FOR_EACH (result, movement->results)
+      if (result->producer != kept) save_result(movement, *result);
+  }
+  valid_copies_drop(&movement->valid, replica, area, kept);
+}
+
+/* Performs the evictions that come before a position of the order. */
+static void evict_before(movement_t *movement, uint32_t position) {
+  const evictions_t evictions = movement->planner->program->evictions;
+  for (; movement->evicted < evictions.count; movement->evicted++) {
+    const eviction_t *eviction = &evictions.items[movement->evicted];
+    if (eviction->position > position) return;
+    drop(movement, eviction->replica, planner_replica(movement->planner, eviction->replica)->area, eviction->saves,
+         NONE);
+  }
 }
 
 /* Dormant transfers ------------------------------------------------------------------------------------------------ */
@@ -164,7 +217,7 @@ static bool is_tracked(const movement_t *movement, const view_use_t *use, int mo
   return use->replica != NONE && (use->mode & mode) && movement->needs_transfers[use->buffer];
 }
 
-/* Fetches what an operation reads, and then notes what it writes. */
+/* Fetches what an operation reads, and then notes what it writes and clobbers. */
 static void visit_op(movement_t *movement, uint32_t index) {
   const planner_t *planner = movement->planner;
   range_t uses = planner_op(planner, index)->uses;
@@ -177,6 +230,10 @@ static void visit_op(movement_t *movement, uint32_t index) {
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
     if (is_tracked(movement, use, MODE_WRITE)) note_write(movement, index, use);
+  }
+  FOR_RANGE (i, uses) {
+    const view_use_t *use = planner_use(planner, i);
+    if (is_tracked(movement, use, MODE_CLOBBER)) drop(movement, use->replica, use->area, true, index);
   }
 }
 
@@ -263,20 +320,23 @@ static void split(movement_t *movement, uint32_t index) {
 /* The pass --------------------------------------------------------------------------------------------------------- */
 
 /* A buffer needs transfers if two of its replicas can have the same element, or if a node that is split touches it.
- * Replicas in one memory that are not homes never have the same element. Returns whether any buffer needs transfers. */
+ * Replicas in one memory never have the same element, unless they are homes or tiles, or are evicted. Returns whether
+ * any buffer needs transfers. */
 static bool find_buffers_to_transfer(movement_t *movement) {
   planner_t *planner = movement->planner;
   uint32_t *first_replica = arena_indices(&planner->scratch, planner->program->buffers.count);
   bool any = false;
   for (uint32_t i = 0; i < planner->program->replicas.count; i++) {
     const replica_t *replica = planner_replica(planner, i);
-    if (first_replica[replica->buffer] == NONE) {
-      first_replica[replica->buffer] = i;
-      continue;
-    }
+    if (first_replica[replica->buffer] == NONE) first_replica[replica->buffer] = i;
     const replica_t *first = planner_replica(planner, first_replica[replica->buffer]);
-    if (!first->is_home && first->memory == replica->memory) continue;
+    bool is_apart = first == replica || (!first->is_home && first->memory == replica->memory);
+    if (is_apart && !replica->is_tile) continue;
     movement->needs_transfers[replica->buffer] = true;
+    any = true;
+  }
+  FOR_EACH (eviction, planner->program->evictions) {
+    movement->needs_transfers[planner_replica(planner, eviction->replica)->buffer] = true;
     any = true;
   }
   FOR_EACH (op, planner->program->ops) {
@@ -290,25 +350,17 @@ static bool find_buffers_to_transfer(movement_t *movement) {
 static void write_back(movement_t *movement, uint32_t home) {
   planner_t *planner = movement->planner;
   valid_copies_find_missing(&movement->valid, planner_replica(planner, home)->area, home, &movement->fetches);
-  FOR_EACH (fetch, movement->fetches) {
-    uint32_t first_new = movement->sequence.count;
-    emit_fetch(movement, home, *fetch);
-    /* They are pushed in reverse, so that the list has them in order. */
-    uint32_t *list = &movement->write_backs[fetch->producer];
-    for (uint32_t i = movement->sequence.count; i > first_new; i--)
-      *list = list_push(&planner->scratch, &movement->cells, movement->sequence.items[i - 1], *list);
-  }
+  FOR_EACH (fetch, movement->fetches) emit_write_back(movement, home, *fetch);
 }
 
-/* Puts each write-back right after its producer, so that the replica's space is free early. */
-static void sort_with_early_write_backs(movement_t *movement, uint32_t first_write_back) {
+/* Follows the sequence, but puts each write-back right after its producer. Only its first mention counts. */
+static void sort_with_early_write_backs(movement_t *movement) {
   planner_t *planner = movement->planner;
   indices_t preferred = {0};
-  for (uint32_t i = 0; i < first_write_back; i++) {
-    uint32_t op = movement->sequence.items[i];
-    ARRAY_PUSH(&planner->scratch, preferred, op);
-    if (op >= planner->program->lowered_count) continue;
-    FOR_LIST (transfer, movement->cells, movement->write_backs[op]) ARRAY_PUSH(&planner->scratch, preferred, transfer);
+  FOR_EACH (op, movement->sequence) {
+    ARRAY_PUSH(&planner->scratch, preferred, *op);
+    if (*op >= planner->program->lowered_count) continue;
+    FOR_LIST (transfer, movement->cells, movement->write_backs[*op]) ARRAY_PUSH(&planner->scratch, preferred, transfer);
   }
   sort_program(planner, preferred);
 }
@@ -340,17 +392,19 @@ void pass_move(planner_t *planner) {
     if (movement.needs_transfers[planner_replica(planner, home)->buffer])
       valid_copies_add(&movement.valid, home, planner_replica(planner, home)->area);
 
-  FOR_EACH (op, program->order) {
-    if (needs_split(planner_op(planner, *op))) split(&movement, *op);
-    else visit_op(&movement, *op);
-    ARRAY_PUSH(&planner->scratch, movement.sequence, *op);
-    emit_dormant_transfers(&movement, *op);
+  for (uint32_t position = 0; position < program->order.count; position++) {
+    uint32_t op = program->order.items[position];
+    evict_before(&movement, position);
+    if (needs_split(planner_op(planner, op))) split(&movement, op);
+    else visit_op(&movement, op);
+    ARRAY_PUSH(&planner->scratch, movement.sequence, op);
+    emit_dormant_transfers(&movement, op);
   }
-  uint32_t first_write_back = movement.sequence.count;
+  evict_before(&movement, program->order.count);
   for (uint32_t home = 0; home < home_count; home++)
     if (movement.needs_transfers[planner_replica(planner, home)->buffer]) write_back(&movement, home);
 
   order_replicas(planner, movement.sequence, movement.needs_transfers);
-  sort_with_early_write_backs(&movement, first_write_back);
+  sort_with_early_write_backs(&movement);
   protect_transfers_from_cancel(planner);
 }

@@ -12,202 +12,197 @@
  *   0 MiB: a, then c     1 MiB: b     2 MiB: x
  *
  * If that is past the limit, pack_limited.c packs again. It pretends that the operations run one at a time in the
- * program's order, A B C X Y, in which at most 2 MiB are live at once. Under a limit of 2 MiB, x shares the space of b,
- * and a new edge from C to X makes that safe. */
+ * program's order, A B C X Y, in which at most 2 MiB are live at once. That is the peak. Under a limit of 2 MiB, x
+ * shares the space of b, and a new edge from C to X makes that safe.
+ *
+ * A block that fits is packed again too if it is wasteful, which means far larger than the peak and the room to overlap
+ * operations. If nothing fits, planning starts over with evictions, as limits.h explains. */
+#include "plan/memory/demand.h"
+#include "plan/memory/limits.h"
 #include "plan/memory/memory.h"
+#include "plan/memory/pack_freely.h"
 #include "plan/memory/pack_limited.h"
 #include "plan/memory/rendezvous.h"
 #include "plan/order/order.h"
-
-/* Packing freely --------------------------------------------------------------------------------------------------- */
-
-/* The part of the block that one allocation was the last to use. The extents tile the block. */
-typedef struct {
-  size_t offset;
-  size_t size;           /* 0 once later allocations have taken all of it */
-  uint32_t below, above; /* its neighbours by address, or NONE */
-} extent_t;
+#include "plan/tuning.h"
 
 typedef struct {
-  liveness_t *liveness;
-  extent_t *extents; /* for each allocation */
-  uint32_t top;      /* the highest extent, or NONE */
-  size_t size;
-  uint32_t current;     /* the allocation that is being placed */
-  uint32_t free_at_top; /* the lowest of a row of extents that are free for it and reach the top, or NONE */
-} block_t;
+  planner_t *planner;
+  liveness_t liveness;
+  range_t allocations; /* of the memory that is being packed */
+  memory_id_t memory;
+} block_packer_t;
 
-static size_t extent_end(const extent_t *extent) { return extent->offset + extent->size; }
-
-static bool is_free(const block_t *block, uint32_t extent) {
-  return extent != NONE && liveness_precedes(block->liveness, extent, block->current);
+/* Is needed after any change to the order, the edges or the sizes. Each memory keeps its range of allocations. */
+static void redo_liveness(block_packer_t *packer) {
+  arena_clear(&packer->planner->scratch);
+  liveness_init(&packer->liveness, packer->planner);
 }
 
-/* Puts the current allocation at the start of the extent `first`, or on top of the block if that is NONE. */
-static void occupy(block_t *block, uint32_t first) {
-  extent_t *extents = block->extents;
-  allocation_t *allocation = &block->liveness->allocations.items[block->current];
-  extent_t taken = {.offset = first == NONE ? block->size : extents[first].offset,
-                    .size = allocation->size,
-                    .below = first == NONE ? block->top : extents[first].below,
-                    .above = first};
-  size_t end = taken.offset + MIN(taken.size, SIZE_MAX - taken.offset);
-  /* Remove the extents that it covers, and trim the one that it reaches into. */
-  while (taken.above != NONE && extent_end(&extents[taken.above]) <= end) {
-    extents[taken.above].size = 0;
-    taken.above = extents[taken.above].above;
+static range_t allocations_in(const liveness_t *liveness, memory_id_t memory) {
+  return (range_t){liveness->starts[memory], liveness->starts[memory + 1] - liveness->starts[memory]};
+}
+
+static size_t peak_of(const block_packer_t *packer, memory_id_t memory) {
+  return find_peak(&packer->liveness, allocations_in(&packer->liveness, memory)).size;
+}
+
+/* Makes the allocations' offsets the replicas'. */
+static void accept(block_packer_t *packer, size_t size) {
+  packer->planner->program->block_sizes[packer->memory] = size;
+  FOR_RANGE (i, packer->allocations) {
+    const allocation_t *allocation = &packer->liveness.allocations.items[i];
+    planner_replica(packer->planner, allocation->replica)->offset = allocation->offset;
   }
-  if (taken.above == NONE) {
-    block->top = block->current;
-    block->size = end;
-  } else {
-    extent_t *above = &extents[taken.above];
-    above->size -= end - above->offset;
-    above->offset = end;
-    above->below = block->current;
+}
+
+/* How much to take ------------------------------------------------------------------------------------------------- */
+
+/* Pinned memory is packed first, and must leave enough of the host's limit for pageable memory. */
+static size_t find_limit(const block_packer_t *packer) {
+  size_t limit = limit_of(packer->planner, packer->memory), taken = 0;
+  if (!packer->planner->machine->host_memory_limit) return limit;
+  if (packer->memory == MEMORY_PINNED) taken = peak_of(packer, MEMORY_PAGEABLE);
+  if (packer->memory == MEMORY_PAGEABLE) taken = packer->planner->program->block_sizes[MEMORY_PINNED];
+  return limit - MIN(taken, limit);
+}
+
+static bool has_pageable_home(const planner_t *planner, uint32_t replica) {
+  range_t homes = planner_homes(planner, planner_replica(planner, replica)->buffer);
+  return homes.count && planner_replica(planner, homes.first)->memory == MEMORY_PAGEABLE;
+}
+
+/* The bytes beyond the peak that keep a device and its links busy, or the workers. */
+static double room_to_overlap(const block_packer_t *packer) {
+  const machine_t *machine = packer->planner->machine;
+  typical_size_t sizes = {0};
+  double for_pageable = 0;
+  FOR_RANGE (i, packer->allocations) {
+    const allocation_t *allocation = &packer->liveness.allocations.items[i];
+    typical_size_add(&sizes, allocation->size);
+    if (has_pageable_home(packer->planner, allocation->replica)) for_pageable += (double)allocation->size;
   }
-  if (taken.below != NONE) extents[taken.below].above = block->current;
-  extents[block->current] = taken;
-  allocation->offset = taken.offset;
+  double least = MAX(OVERLAP_LEAST_BYTES, MIN(for_pageable, OVERLAP_PAGEABLE_BYTES));
+  int replicas = OVERLAP_REPLICAS + (memory_is_device(packer->memory) ? 0 : machine->workers);
+  return MAX(replicas * typical_size(sizes), least / machine->max_in_flight);
 }
 
-/* Tries the space of an allocation that has ended, together with its free neighbours. */
-static bool try_reuse(void *context, uint32_t ended) {
-  block_t *block = context;
-  const extent_t *extents = block->extents;
-  if (!extents[ended].size) return false;
-  uint32_t low = ended, high = ended;
-  while (is_free(block, extents[low].below)) low = extents[low].below;
-  while (is_free(block, extents[high].above)) high = extents[high].above;
-  if (high == block->top) block->free_at_top = low;
-  size_t room = extent_end(&extents[high]) - extents[low].offset;
-  if (room < block->liveness->allocations.items[block->current].size) return false;
-  occupy(block, low);
-  return true;
+static bool is_wasteful(size_t block_size, size_t peak, double room) {
+  return (double)block_size > WASTEFUL_PEAKS * (double)peak + WASTEFUL_ROOMS * room;
 }
 
-/* Returns the size of the block. */
-static size_t pack_freely(liveness_t *liveness, range_t allocations) {
-  extent_t *extents = SCRATCH(liveness->planner, extent_t, (size_t)allocations.first + allocations.count);
-  block_t block = {.liveness = liveness, .extents = extents, .top = NONE};
-  uint32_t earliest_end = NONE;
-  FOR_RANGE (i, allocations) {
-    const allocation_t *allocation = &liveness->allocations.items[i];
-    block.current = i;
-    block.free_at_top = NONE;
-    bool any_has_ended = allocation->first_use > earliest_end;
-    bool reused = any_has_ended && liveness_search(liveness, i, try_reuse, &block);
-    if (!reused) occupy(&block, block.free_at_top);
-    earliest_end = MIN(earliest_end, allocation->last_use);
+/* Returns the peak, after sorting the program by demand if only that fits the limit, or if it needs far less. */
+static size_t lower_peak(block_packer_t *packer, size_t limit, double room) {
+  planner_t *planner = packer->planner;
+  size_t peak = peak_of(packer, packer->memory);
+  if (peak <= limit && (double)peak <= room) return peak;
+  const indices_t saved = order_save(planner);
+  sort_by_demand(planner, DEMAND_OF_SINKS);
+  liveness_t by_demand;
+  liveness_init(&by_demand, planner);
+  size_t lowered = find_peak(&by_demand, packer->allocations).size;
+  bool helps = peak > limit || REORDER_LEAST_SAVING * (double)lowered < (double)peak;
+  if (!helps || lowered > limit) {
+    order_restore(planner, saved);
+    return peak;
   }
-  return block.size;
+  packer->liveness = by_demand;
+  return lowered;
 }
 
-/* Fitting the limit ------------------------------------------------------------------------------------------------ */
+/* Fitting a limit -------------------------------------------------------------------------------------------------- */
+
+/* If rendezvous keep the allocations from fitting, another order of the program may help. */
+static packing_t pack_in_any_order(block_packer_t *packer, size_t limit) {
+  packing_t packing = pack_limited(&packer->liveness, packer->allocations, limit);
+  for (int attempt = 0; attempt < 2 && packing.size > limit; attempt++) {
+    if (!rendezvous_sort(packer->planner, attempt > 0)) break;
+    redo_liveness(packer);
+    packing = pack_limited(&packer->liveness, packer->allocations, limit);
+  }
+  return packing;
+}
+
+static packing_t pack_at_any_cost(block_packer_t *packer, size_t limit) {
+  packing_t packing = pack_in_any_order(packer, limit);
+  if (packing.size <= limit) return packing;
+  bool saved = false;
+  FOR_RANGE (i, packer->allocations)
+    if (layout_give_up_room_to_shift(packer->planner, packer->liveness.allocations.items[i].replica)) saved = true;
+  if (!saved) return packing;
+  redo_liveness(packer);
+  return pack_in_any_order(packer, limit);
+}
 
 /* A transfer belongs to no node, so the message names the next node in the program's order. */
-static _Noreturn void refuse(planner_t *planner, packing_t packing) {
+static _Noreturn void refuse(const block_packer_t *packer, packing_t packing, size_t limit) {
+  planner_t *planner = packer->planner;
   const indices_t order = planner->program->order;
   uint32_t node = NONE;
   for (uint32_t i = 0; node == NONE; i++)
     node = planner_op(planner, order.items[(packing.highest->first_use + i) % order.count])->node;
-  const replica_t *replica = planner_replica(planner, packing.highest->replica);
-  size_t runs = (size_t)planner->machine->max_in_flight;
-  const char *reason = "is still in use", *cure = "split the node into tiles";
+  const char *reason = "is still in use", *cure = "read scratch soon after it is written";
   label_t awaited = {""};
   if (packing.obstacle == OBSTACLE_EARLIER_RUN) {
     reason = "may wait for a rendezvous of the run before";
+    cure = "set max_in_flight to 1";
+  } else if (packing.obstacle == NONE && rendezvous_cross_runs(planner)) {
     cure = "set max_in_flight to 1";
   } else if (packing.obstacle != NONE) {
     reason = "waits for ";
     awaited = op_label(planner->program, packing.obstacle);
     cure = "add an edge from that node if waiting for it cannot deadlock";
   }
-  PLANNER_REFUSE(
-      planner, node, KEDGE_ERROR_NO_MEMORY,
-      " needs %zu bytes on device %d, with %s and what %s%s, for %zu run%s in flight, but may have %zu: %s, or "
-      "raise memory_limit",
-      packing.size > SIZE_MAX / runs ? SIZE_MAX : packing.size * runs, replica->memory,
-      program_buffer_label(planner->program, replica->buffer).text, reason, awaited.text, runs, runs == 1 ? "" : "s",
-      planner->machine->devices[replica->memory].memory_limit, cure);
+  uint32_t buffer = planner_replica(planner, packing.highest->replica)->buffer;
+  char what[sizeof planner->trap.error.message];
+  (void)snprintf(what, sizeof what, "with %s and what %s%s", program_buffer_label(planner->program, buffer).text,
+                 reason, awaited.text);
+  size_t taken_by_other_kind = limit_of(planner, packer->memory) - limit;
+  limit_refuse(planner, node, packer->memory, add_saturating(packing.size, taken_by_other_kind), what, cure);
 }
 
-/* Is needed after any change to the order, the edges or the sizes. Each memory keeps its range of allocations. */
-static void redo_liveness(liveness_t *liveness) {
-  arena_clear(&liveness->planner->scratch);
-  liveness_init(liveness, liveness->planner);
-}
+static void pack_memory(block_packer_t *packer) {
+  planner_t *planner = packer->planner;
+  size_t limit = find_limit(packer), free_size = pack_freely(&packer->liveness, packer->allocations);
+  accept(packer, free_size);
+  bool fits = free_size <= limit;
+  double room = room_to_overlap(packer);
+  if (fits && !is_wasteful(free_size, 0, room)) return;
+  size_t peak = lower_peak(packer, limit, room);
+  if (fits && !is_wasteful(free_size, peak, room)) return;
 
-/* If rendezvous keep the allocations from fitting, another order of the program may help. */
-static packing_t pack_in_any_order(liveness_t *liveness, range_t allocations, size_t limit) {
-  packing_t packing = pack_limited(liveness, allocations, limit);
-  for (int attempt = 0; attempt < 2 && packing.size > limit; attempt++) {
-    if (!rendezvous_sort(liveness->planner, attempt > 0)) break;
-    redo_liveness(liveness);
-    packing = pack_limited(liveness, allocations, limit);
-  }
-  return packing;
-}
+  size_t target = MIN(limits_preferred(planner)[packer->memory], limit);
+  double enough = PEAKS_IN_BLOCK * (double)peak + room;
+  if (enough < (double)target) target = (size_t)enough;
+  packing_t packing = {.size = SIZE_MAX};
+  if (target < limit) packing = pack_limited(&packer->liveness, packer->allocations, target);
+  if (packing.size <= target) accept(packer, packing.size);
+  if (packing.size <= target || fits) return;
 
-/* Few bindings shift a replica. So a plan that fits only without room to shift is still made, and its submits refuse
- * such bindings. Returns whether any space was saved. */
-static bool give_up_room_to_shift(liveness_t *liveness, range_t allocations) {
-  program_t *program = liveness->planner->program;
-  bool saved = false;
-  FOR_RANGE (i, allocations) {
-    const allocation_t *allocation = &liveness->allocations.items[i];
-    replica_t *replica = &program->replicas.items[allocation->replica];
-    replica->greatest_lead = replica->lead;
-    if (replica_space(program, replica) < allocation->size) saved = true;
-  }
-  if (saved) program->cramped = true;
-  return saved;
-}
-
-static size_t pack_within_limit(liveness_t *liveness, range_t allocations, memory_id_t memory) {
-  planner_t *planner = liveness->planner;
-  size_t size = pack_freely(liveness, allocations);
-  if (!memory_is_device(memory)) return size;
-  size_t limit = planner->machine->devices[memory].memory_limit / (size_t)planner->machine->max_in_flight;
-  if (size <= limit) return size;
-  packing_t packing = pack_in_any_order(liveness, allocations, limit);
-  if (packing.size > limit && give_up_room_to_shift(liveness, allocations)) {
-    redo_liveness(liveness);
-    packing = pack_in_any_order(liveness, allocations, limit);
-  }
-  if (packing.size > limit) refuse(planner, packing);
-  return packing.size;
-}
-
-static void pack_memory(liveness_t *liveness, range_t allocations, memory_id_t memory) {
-  planner_t *planner = liveness->planner;
-  program_t *program = planner->program;
-  uint32_t old_edge_count = program->edges.count;
-  program->block_sizes[memory] = pack_within_limit(liveness, allocations, memory);
-  FOR_RANGE (i, allocations) {
-    const allocation_t *allocation = &liveness->allocations.items[i];
-    planner_replica(planner, allocation->replica)->offset = allocation->offset;
-  }
-  if (program->edges.count == old_edge_count) return;
-  indices_t preferred = program->order;
-  ARRAY_COPY(&planner->scratch, preferred);
-  sort_program(planner, preferred);
-  /* The next memory must see the new edges. */
-  if (allocations.first + allocations.count < liveness->allocations.count) redo_liveness(liveness);
+  packing = pack_at_any_cost(packer, limit);
+  if (packing.obstacle == OBSTACLE_TOO_MANY)
+    trap_fail(&planner->trap, KEDGE_ERROR_LIMIT,
+              "the graph has %u rendezvous among %u operations, which are too many to keep apart under its memory "
+              "limit: split it, or raise the limit",
+              rendezvous_count(planner), planner->program->ops.count);
+  if (packing.size <= limit) accept(packer, packing.size);
+  else if (!eviction_try_harder(planner, packer->memory)) refuse(packer, packing, limit);
 }
 
 void pass_pack(planner_t *planner) {
   const program_t *program = planner->program;
   bool only_homes = !program->replicas.count || program->replicas.items[program->replicas.count - 1].is_home;
   if (only_homes) return;
-  liveness_t liveness;
-  liveness_init(&liveness, planner);
-  uint32_t first = 0;
-  while (first < liveness.allocations.count) {
-    memory_id_t memory = allocation_memory(&liveness, first);
-    uint32_t end = first + 1;
-    while (end < liveness.allocations.count && allocation_memory(&liveness, end) == memory) end++;
-    pack_memory(&liveness, (range_t){first, end - first}, memory);
-    first = end;
+  block_packer_t packer = {.planner = planner};
+  liveness_init(&packer.liveness, planner);
+  for (packer.memory = 0; packer.memory < MEMORY_COUNT && !planner->starts_over; packer.memory++) {
+    packer.allocations = allocations_in(&packer.liveness, packer.memory);
+    if (!packer.allocations.count) continue;
+    uint32_t old_edge_count = program->edges.count;
+    pack_memory(&packer);
+    if (program->edges.count == old_edge_count) continue;
+    sort_program(planner, order_save(planner));
+    /* The next memory must see the new edges. */
+    if (packer.liveness.starts[packer.memory + 1] < packer.liveness.allocations.count) redo_liveness(&packer);
   }
 }

@@ -1,9 +1,13 @@
 /* Allocations whose live ranges do not overlap in the program's order may share space, and new edges then enforce that
- * order. The best packing is NP-hard to find, so three heuristics are tried in turn. */
+ * order. The best packing is NP-hard to find, so heuristics are tried in turn. Those of holes.h come first,
+ * since they are fast. The ones here compare each allocation with all that may be in its way, so they can also keep
+ * rendezvous apart. */
 #include "plan/memory/pack_limited.h"
 
 #include "base/rect_map.h"
+#include "plan/memory/holes.h"
 #include "plan/memory/rendezvous.h"
+#include "plan/tuning.h"
 
 #include <stdlib.h>
 
@@ -19,16 +23,14 @@ typedef struct {
 
 static size_t end_of(const allocation_t *allocation) { return allocation->offset + allocation->size; }
 
-/* The most bytes that are live at once. No packing needs less, so a refusal gives this figure if it is past the limit.
- */
-static packing_t find_peak(const packer_t *packer) {
-  planner_t *planner = packer->liveness->planner;
+packing_t find_peak(const liveness_t *liveness, range_t allocations) {
+  planner_t *planner = liveness->planner;
   size_t *freed_after = SCRATCH(planner, size_t, planner->program->order.count);
   size_t live = 0;
   uint32_t position = 0;
   packing_t peak = {.obstacle = NONE};
-  for (uint32_t i = 0; i < packer->queue.count; i++) {
-    const allocation_t *allocation = packer->queue.items[i];
+  FOR_RANGE (i, allocations) {
+    const allocation_t *allocation = &liveness->allocations.items[i];
     for (; position < allocation->first_use; position++) live -= freed_after[position];
     if (__builtin_add_overflow(live, allocation->size, &live)) return (packing_t){SIZE_MAX, allocation, NONE};
     freed_after[allocation->last_use] += allocation->size;
@@ -113,6 +115,7 @@ static packing_t try_heuristic(packer_t *packer, heuristic_t *choose_offset, boo
   rendezvous_t *rendezvous = &packer->rendezvous;
   packing_t packing = {.obstacle = NONE};
   size_t last_end = 0;
+  size_t comparisons_left = PACK_COMPARISONS_BASE + (size_t)PACK_COMPARISONS_EACH * packer->queue.count;
   packer->placed.count = 0;
   rendezvous_restart(rendezvous);
   for (uint32_t i = 0; i < packer->queue.count; i++) {
@@ -126,6 +129,8 @@ static packing_t try_heuristic(packer_t *packer, heuristic_t *choose_offset, boo
       /* Allocations that rendezvous keep in the way would pile up from here on, so the attempt ends at once. */
       if (last_end > packer->limit) break;
       take_over_space(packer, next);
+    } else if (__builtin_sub_overflow(comparisons_left, packer->placed.count, &comparisons_left)) {
+      return (packing_t){SIZE_MAX, next, NONE};
     }
     insert_by_address(&packer->placed, next);
   }
@@ -138,8 +143,15 @@ static int by_falling_size(const void *first, const void *second) {
   return a < b ? -1 : 1;
 }
 
-static packing_t find_offsets(packer_t *packer) {
-  packing_t packing = try_heuristic(packer, next_fit, true);
+static packing_t find_offsets(packer_t *packer, range_t allocations) {
+  packing_t packing = {.obstacle = NONE};
+  if (rendezvous_matter(&packer->rendezvous)) {
+    packing = try_heuristic(packer, next_fit, true);
+  } else {
+    packing.size = pack_into_holes(packer->liveness, allocations, packer->limit, FREE_LATE);
+    if (packing.size > packer->limit)
+      packing.size = pack_into_holes(packer->liveness, allocations, packer->limit, FREE_AT_ONCE);
+  }
   if (packing.size > packer->limit) packing = try_heuristic(packer, fit_at_either_end, true);
   if (packing.size <= packer->limit) return packing;
   /* Placing the largest first packs best, but rendezvous can be tracked only in the order of first use. */
@@ -156,24 +168,48 @@ static void add_memory_edge(planner_t *planner, uint32_t from, uint32_t to, cons
                    (edge_t){from, to, planner_replica(planner, later->replica)->buffer, REASON_MEMORY, false});
 }
 
-/* Puts all last users of one allocation before all first users of another. The edges meet in one operation, so that
- * their number is a sum and not a product. */
-static void order_allocations(liveness_t *liveness, const allocation_t *earlier, const allocation_t *later) {
+/* The operations through which edges enter an allocation's live range and leave it, or NONE while there is none. */
+typedef struct {
+  uint32_t entry, exit;
+} hubs_t;
+
+/* Returns an operation that follows all of an allocation's last users, or that comes before all its first users. The
+ * edges between two allocations go through these, so that their number is a sum and not a product. */
+static uint32_t find_or_add_hub(liveness_t *liveness, const allocation_t *allocation, bool is_exit, uint32_t *hub) {
+  range_t users = is_exit ? allocation->last_users : allocation->first_users;
+  if (users.count == 1) return liveness->users.items[users.first];
+  if (*hub != NONE) return *hub;
+  *hub = planner_add_join(liveness->planner);
+  FOR_RANGE (i, users) {
+    uint32_t user = liveness->users.items[i];
+    add_memory_edge(liveness->planner, is_exit ? user : *hub, is_exit ? *hub : user, allocation);
+  }
+  return *hub;
+}
+
+/* Puts all last users of one allocation before all first users of another. */
+static void order_allocations(liveness_t *liveness, hubs_t *hubs, uint32_t first, uint32_t second) {
   planner_t *planner = liveness->planner;
+  const allocation_t *earlier = &liveness->allocations.items[first], *later = &liveness->allocations.items[second];
   const uint32_t *users = liveness->users.items;
-  uint32_t hub;
-  if (earlier->last_users.count == 1) hub = users[earlier->last_users.first];
-  else if (later->first_users.count == 1) hub = users[later->first_users.first];
-  else hub = planner_add_join(planner);
-  FOR_RANGE (i, earlier->last_users) add_memory_edge(planner, users[i], hub, later);
-  FOR_RANGE (i, later->first_users) add_memory_edge(planner, hub, users[i], later);
+  if ((uint64_t)earlier->last_users.count * later->first_users.count > JOIN_THRESHOLD) {
+    uint32_t exit = find_or_add_hub(liveness, earlier, true, &hubs[first].exit);
+    add_memory_edge(planner, exit, find_or_add_hub(liveness, later, false, &hubs[second].entry), later);
+    return;
+  }
+  FOR_RANGE (i, earlier->last_users)
+    FOR_RANGE (j, later->first_users) add_memory_edge(planner, users[i], users[j], later);
 }
 
 /* Orders each allocation after the previous users of its bytes, unless the existing edges do so already. */
 static void order_shared_space(liveness_t *liveness, range_t allocations) {
   rect_maps_t block; /* one row of bytes, in which a piece's `owner` is the last allocation that had it */
   rect_maps_init(&block, &liveness->planner->scratch);
-  FOR_RANGE (i, allocations) liveness->allocations.items[i].found_by = NONE;
+  hubs_t *hubs = SCRATCH(liveness->planner, hubs_t, (size_t)allocations.first + allocations.count);
+  FOR_RANGE (i, allocations) {
+    liveness->allocations.items[i].found_by = NONE;
+    hubs[i] = (hubs_t){NONE, NONE};
+  }
   FOR_RANGE (i, allocations) {
     const allocation_t *later = &liveness->allocations.items[i];
     rect_t bytes = {later->offset, end_of(later), 0, 1};
@@ -181,8 +217,7 @@ static void order_shared_space(liveness_t *liveness, range_t allocations) {
     rect_map_cut(&block, 0, bytes);
     for (uint32_t j = 0; j < block.found.count; j++) {
       uint32_t earlier = rect_map_found(&block, j)->value.owner;
-      if (earlier != NONE && !liveness_precedes(liveness, earlier, i))
-        order_allocations(liveness, &liveness->allocations.items[earlier], later);
+      if (earlier != NONE && !liveness_precedes(liveness, earlier, i)) order_allocations(liveness, hubs, earlier, i);
     }
     rect_map_merge(&block, 0, bytes, (piece_value_t){i, NONE});
   }
@@ -194,10 +229,10 @@ packing_t pack_limited(liveness_t *liveness, range_t allocations, size_t limit) 
   ARRAY_RESERVE(&planner->scratch, packer.queue, allocations.count);
   ARRAY_RESERVE(&planner->scratch, packer.placed, allocations.count);
   FOR_RANGE (i, allocations) ARRAY_PUSH(&planner->scratch, packer.queue, &liveness->allocations.items[i]);
-  packing_t peak = find_peak(&packer);
+  packing_t peak = find_peak(liveness, allocations);
   if (peak.size > limit) return peak;
-  rendezvous_init(&packer.rendezvous, liveness);
-  packing_t packing = find_offsets(&packer);
+  if (!rendezvous_init(&packer.rendezvous, liveness)) return (packing_t){SIZE_MAX, peak.highest, OBSTACLE_TOO_MANY};
+  packing_t packing = find_offsets(&packer, allocations);
   if (packing.size <= limit) order_shared_space(liveness, allocations);
   return packing;
 }

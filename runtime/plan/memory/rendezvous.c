@@ -40,22 +40,30 @@ static void propagate_both_ways(const planner_t *planner, edge_list_t cross_run,
   }
 }
 
+static bool is_rendezvous(const planner_t *planner, const operation_t *op) {
+  return op->kind == OP_CALLBACK && op_node(planner->program, op)->rendezvous;
+}
+
+uint32_t rendezvous_count(const planner_t *planner) {
+  uint32_t count = 0;
+  FOR_EACH (op, planner->program->ops)
+    if (is_rendezvous(planner, op)) count++;
+  return count;
+}
+
 /* Returns NULL if no two rendezvous can be in flight. */
 static const uint8_t *find_flags(planner_t *planner) {
+  if (rendezvous_count(planner) * (size_t)planner->machine->max_in_flight < 2) return NULL;
   uint32_t op_count = planner->program->ops.count;
   uint8_t *flags = SCRATCH(planner, uint8_t, op_count);
   bool *before_rendezvous = SCRATCH(planner, bool, op_count);
   bool *after_rendezvous = SCRATCH(planner, bool, op_count);
-  size_t rendezvous_count = 0;
   for (uint32_t i = 0; i < op_count; i++) {
-    const operation_t *op = planner_op(planner, i);
-    if (op->kind != OP_CALLBACK || !op_node(planner->program, op)->rendezvous) continue;
+    if (!is_rendezvous(planner, planner_op(planner, i))) continue;
     flags[i] = IS_RENDEZVOUS;
     before_rendezvous[i] = true;
     after_rendezvous[i] = true;
-    rendezvous_count++;
   }
-  if (rendezvous_count * (size_t)planner->machine->max_in_flight < 2) return NULL;
   edge_list_t cross_run = {0};
   order_runs(planner, &cross_run);
   propagate_both_ways(planner, cross_run, before_rendezvous, after_rendezvous);
@@ -114,23 +122,20 @@ static void find_what_may_be_followed(rendezvous_t *rendezvous) {
   }
 }
 
-void rendezvous_init(rendezvous_t *rendezvous, const liveness_t *liveness) {
+bool rendezvous_init(rendezvous_t *rendezvous, const liveness_t *liveness) {
   planner_t *planner = liveness->planner;
   *rendezvous = (rendezvous_t){.liveness = liveness, .flags = find_flags(planner), .last_obstacle = NONE};
-  if (!rendezvous_matter(rendezvous)) return;
+  if (!rendezvous_matter(rendezvous)) return true;
   FOR_EACH (op, planner->program->order)
     if (rendezvous->flags[*op] & (IS_RENDEZVOUS | BETWEEN_RENDEZVOUS))
       ARRAY_PUSH(&planner->scratch, rendezvous->obstacles, *op);
   rendezvous->words = rendezvous->obstacles.count / 64 + 1;
   size_t op_count = planner->program->ops.count;
-  if (op_count * rendezvous->words > RENDEZVOUS_MAX_SET_WORDS)
-    trap_fail(&planner->trap, KEDGE_ERROR_LIMIT,
-              "the graph has %u rendezvous among %zu operations, which are too many to keep apart under its memory "
-              "limit: split it, or raise memory_limit",
-              rendezvous->obstacles.count, op_count);
+  if (op_count * rendezvous->words > RENDEZVOUS_MAX_SET_WORDS) return false;
   rendezvous->follows = SCRATCH(planner, uint64_t, op_count * rendezvous->words);
   rendezvous->may_follow = SCRATCH(planner, uint64_t, op_count * rendezvous->words);
   find_what_may_be_followed(rendezvous);
+  return true;
 }
 
 static void add_to_set(uint64_t *set, uint32_t obstacle) { set[obstacle / 64] |= bit(obstacle % 64); }

@@ -20,6 +20,8 @@
 
 /* Where runs overlap, the rule also applies from one run to the next. This stands for an obstacle in an earlier run. */
 #define OBSTACLE_EARLIER_RUN (NONE - 1)
+/* This stands for all the obstacles, if there are too many to tell apart. */
+#define OBSTACLE_TOO_MANY (NONE - 2)
 
 typedef struct {
   const liveness_t *liveness;
@@ -33,7 +35,14 @@ typedef struct {
   uint32_t last_obstacle; /* the reason why sharing was last refused: an operation, OBSTACLE_EARLIER_RUN or NONE */
 } rendezvous_t;
 
-void rendezvous_init(rendezvous_t *, const liveness_t *);
+uint32_t rendezvous_count(const planner_t *);
+/* Whether the rendezvous of one run could be made to wait for those of another. */
+static inline bool rendezvous_cross_runs(const planner_t *planner) {
+  return planner->machine->max_in_flight > 1 && rendezvous_count(planner) > 0;
+}
+
+/* Returns false if the sets would be too large. */
+bool rendezvous_init(rendezvous_t *, const liveness_t *);
 /* If this is false, all sharing is allowed. */
 static inline bool rendezvous_matter(const rendezvous_t *rendezvous) { return rendezvous->flags != NULL; }
 /* Forgets all sharing, for a new attempt at packing. */

@@ -20,6 +20,25 @@ void valid_copies_replace(valid_copies_t *copies, uint32_t replica, rect_t area,
   rect_map_assign(&copies->maps, planner_replica(copies->planner, replica)->buffer, area, value);
 }
 
+/* Lists share their tails, so the cells before the replica's are copied. */
+static uint32_t list_without(valid_copies_t *copies, uint32_t list, uint32_t replica) {
+  uint32_t reversed = NONE, at = list;
+  for (; at != NONE && copies->cells.items[at].head != replica; at = copies->cells.items[at].tail)
+    reversed = list_push(copies->maps.arena, &copies->cells, copies->cells.items[at].head, reversed);
+  if (at == NONE) return list;
+  uint32_t result = copies->cells.items[at].tail;
+  FOR_LIST (later, copies->cells, reversed) result = list_push(copies->maps.arena, &copies->cells, later, result);
+  return result;
+}
+
+void valid_copies_drop(valid_copies_t *copies, uint32_t replica, rect_t area, uint32_t kept) {
+  rect_map_cut(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
+  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
+    piece_value_t *value = &rect_map_found(&copies->maps, i)->value;
+    if (kept == NONE || value->owner != kept) value->list = list_without(copies, value->list, replica);
+  }
+}
+
 /* The nearest copy ------------------------------------------------------------------------------------------------- */
 
 /* From the best to the worst. */
@@ -134,4 +153,31 @@ void valid_copies_find_missing(valid_copies_t *copies, rect_t area, uint32_t tar
 void valid_copies_find_sources(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target,
                                fetches_t *fetches) {
   find_fetches(copies, buffer, area, target, false, fetches);
+}
+
+/* The replica that a result was written to is the last of its list, for as long as it has the result. */
+static bool must_save(const valid_copies_t *copies, uint32_t list, uint32_t replica) {
+  const planner_t *planner = copies->planner;
+  bool is_scratch = !planner_homes(planner, planner_replica(planner, replica)->buffer).count;
+  uint32_t oldest = NONE;
+  bool is_host_copy = false;
+  FOR_LIST (copy, copies->cells, list) {
+    oldest = copy;
+    if (!is_scratch || memory_is_device(planner_replica(planner, copy)->memory)) continue;
+    if (copy != replica) return false;
+    is_host_copy = true;
+  }
+  return oldest == replica || is_host_copy;
+}
+
+void valid_copies_find_results(valid_copies_t *copies, uint32_t replica, rect_t area, fetches_t *fetches) {
+  fetches->count = 0;
+  rect_map_find(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
+  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
+    const piece_t *piece = rect_map_found(&copies->maps, i);
+    if (piece->value.owner == NONE || !must_save(copies, piece->value.list, replica)) continue;
+    ARRAY_PUSH(copies->maps.arena, *fetches, (fetch_t){rect_common(piece->area, area), piece->value.owner, replica});
+  }
+  merge_neighbours(fetches, along_rows);
+  merge_neighbours(fetches, along_columns);
 }

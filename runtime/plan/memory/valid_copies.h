@@ -25,9 +25,14 @@ void valid_copies_init(valid_copies_t *, planner_t *);
 void valid_copies_add(valid_copies_t *, uint32_t replica, rect_t area);
 /* Notes that `producer` has written the area in this replica, which makes all other copies stale. */
 void valid_copies_replace(valid_copies_t *, uint32_t replica, rect_t area, uint32_t producer);
+/* Notes that the replica no longer has the area, except for what the operation `kept` wrote there. That may be NONE. */
+void valid_copies_drop(valid_copies_t *, uint32_t replica, rect_t area, uint32_t kept);
 
 /* Whether the area has any result of a node that is not valid in the replica. */
 bool valid_copies_lacks_results(valid_copies_t *, uint32_t replica, rect_t area);
+/* Lists the results in `area` that must be saved before the replica is dropped, unless a home has them. They are those
+ * that were written to this replica. Scratch is safe once the host has a copy of it. */
+void valid_copies_find_results(valid_copies_t *, uint32_t replica, rect_t area, fetches_t *);
 /* Lists the parts of `area` that the replica `target` lacks, each with its nearest valid copy. No fetch has bytes of
  * two producers, so that skipping one producer withholds nothing of another's. */
 void valid_copies_find_missing(valid_copies_t *, rect_t area, uint32_t target, fetches_t *);

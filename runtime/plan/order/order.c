@@ -31,7 +31,7 @@ static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, uint32_t 
   }
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
-    if (!(use->mode & MODE_WRITE) || rect_empty(use->area)) continue;
+    if (!(use->mode & MODES_THAT_STORE) || rect_empty(use->area)) continue;
     uint32_t map = choose_map(planner, use, context);
     if (map != NONE) hazards_write(hazards, id, map, use);
   }
@@ -43,7 +43,7 @@ static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, uint32_t 
 static uint32_t by_buffer(const planner_t *planner, const view_use_t *use, const void *context) {
   (void)planner;
   (void)context;
-  return use->buffer;
+  return use->mode == MODE_CLOBBER ? NONE : use->buffer; /* Clobbering changes only one replica. */
 }
 
 void pass_order(planner_t *planner) {

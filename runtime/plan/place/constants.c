@@ -30,7 +30,8 @@ typedef struct {
   planner_t *planner;
   ARRAY(constant_read_t) reads;
   ARRAY(wanted_copy_t) wanted;
-  bool *has_stride; /* for each buffer: some node is passed its stride */
+  /* For each buffer: some node is passed its stride, has a based view of it, or clobbers it. */
+  bool *has_stride, *is_based, *is_clobbered;
 } constant_planner_t;
 
 /* These two count a buffer's elements row by row. An area lies between them. */
@@ -62,14 +63,15 @@ static int compare_reads(const void *left, const void *right) {
   return a->use < b->use ? -1 : 1;
 }
 
-/* An implicit view is read at its home, and so is one whose home is on the reader's device. */
+/* An implicit view is read at its home, and so is one whose home is on the reader's device. A node that
+ * clobbers needs a replica of its own around its views. */
 static void find_reads(constant_planner_t *constants) {
   planner_t *planner = constants->planner;
   FOR_EACH (op, planner->program->ops)
     FOR_RANGE (i, op->uses) {
       const view_use_t *use = planner_use(planner, i);
       const buffer_decl_t *buffer = planner_buffer(planner, use->buffer);
-      if (!buffer->constant || use->implicit || rect_empty(use->area)) continue;
+      if (!buffer->constant || use->implicit || rect_empty(use->area) || constants->is_clobbered[use->buffer]) continue;
       memory_id_t device = reading_memory(planner, op);
       if (!memory_is_device(device) || device == planner->machine->homes[use->buffer]) continue;
       ARRAY_PUSH(
@@ -115,6 +117,7 @@ static void group_reads(constant_planner_t *constants) {
 static size_t pitch_of_copy(const constant_planner_t *constants, uint32_t index, rect_t area) {
   const buffer_decl_t *buffer = planner_buffer(constants->planner, index);
   size_t row_bytes = rect_width(area) * buffer->element_size;
+  if (constants->is_based[index]) return buffer->pitch;
   if (rect_height(area) == 1) return row_bytes;
   return alignment_pitch(buffer->pitch, row_bytes, buffer->element_size, constants->has_stride[index],
                          REPLICA_ALIGNMENT);
@@ -185,7 +188,8 @@ static void add_copies_that_fit(const constant_planner_t *constants) {
   size_t wanted_bytes[MAX_DEVICES] = {0}, room[MAX_DEVICES] = {0};
   FOR_EACH (wanted, constants->wanted) wanted_bytes[wanted->shape.device] += wanted->new_bytes;
   for (int device = 0; device < reduced->device_count; device++) {
-    size_t limit = reduced->no_new_copies ? 0 : reduced->devices[device].memory_limit;
+    size_t limit =
+        reduced->no_new_copies ? 0 : reduced->devices[device].memory_limit - reduced->devices[device].headroom;
     room[device] = wanted_bytes[device] <= limit ? limit : limit / 100 * CONSTANT_PERCENT_IF_CROWDED;
   }
   FOR_EACH (wanted, constants->wanted) {
@@ -207,7 +211,13 @@ static bool has_constant(const program_t *program) {
 void pass_constants(planner_t *planner) {
   program_t *program = planner->program;
   if (!has_constant(program)) return;
-  constant_planner_t constants = {.planner = planner, .has_stride = SCRATCH(planner, bool, program->buffers.count)};
+  constant_planner_t constants = {.planner = planner,
+                                  .has_stride = SCRATCH(planner, bool, program->buffers.count),
+                                  .is_based = SCRATCH(planner, bool, program->buffers.count),
+                                  .is_clobbered = SCRATCH(planner, bool, program->buffers.count)};
+  FOR_EACH (origin, planner->declared->origins) constants.is_based[planner_use(planner, origin->use)->buffer] = true;
+  FOR_EACH (use, program->uses)
+    if (use->mode == MODE_CLOBBER) constants.is_clobbered[use->buffer] = true;
   FOR_EACH (argument, planner->declared->arguments)
     if (argument->kind == ARGUMENT_STRIDE) constants.has_stride[planner_use(planner, argument->source)->buffer] = true;
   find_reads(&constants);

@@ -45,7 +45,8 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_enqueue_desc, 104, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
       AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88),
       AT(shares_state, 96));
-  PIN(kedge_plan_desc, 24, AT(struct_size, 0), AT(max_in_flight, 4), AT(memory_limit, 8), AT(no_replay, 16));
+  PIN(kedge_plan_desc, 32, AT(struct_size, 0), AT(max_in_flight, 4), AT(memory_limit, 8), AT(no_replay, 16),
+      AT(host_memory_limit, 24));
   PIN(kedge_binding, 56, AT(buffer, 0), AT(home, 40), AT(bytes, 48));
   PIN(kedge_stream, 16, AT(handle, 0), AT(device, 8));
   PIN(kedge_run_desc, 80, AT(struct_size, 0), AT(params, 8), AT(params_size, 16), AT(bindings, 24),
