@@ -4,10 +4,16 @@
 #include "base/rect_map.h"
 
 #include "base/hash_table.h"
+#include "base/rect_gather.h"
 
 #define AT(index) (&maps->pieces.items[index])
 
-static bool comes_before(rect_t a, rect_t b) { return a.y0 < b.y0 || (a.y0 == b.y0 && a.x0 < b.x0); }
+/* Only in a set can two pieces have the same corner. */
+static bool comes_before(rect_t a, rect_t b) {
+  if (a.y0 != b.y0) return a.y0 < b.y0;
+  if (a.x0 != b.x0) return a.x0 < b.x0;
+  return a.y1 < b.y1 || (a.y1 == b.y1 && a.x1 < b.x1);
+}
 static bool overlaps(const rect_t *a, const rect_t *b) {
   return a->y0 < b->y1 && b->y0 < a->y1 && a->x0 < b->x1 && b->x0 < a->x1;
 }
@@ -15,7 +21,8 @@ static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); 
 
 /* Corners ---------------------------------------------------------------------------------------------------------- */
 
-enum { FEWEST_TO_CACHE = 8, MOST_CORNER_BITS = 16 };
+/* Clearing a cache pays only for maps that have had this many pieces, or this many searches. */
+enum { FEWEST_PIECES_TO_CACHE = 8, FEWEST_SEARCHES_TO_CACHE = 64, MOST_CORNER_BITS = 16 };
 
 typedef struct corner {
   uint32_t map_plus_one, piece;
@@ -29,7 +36,10 @@ static corner_t *corner_at(const rect_maps_t *maps, uint32_t map, size_t x, size
 /* A piece never changes its corner, so an entry is wrong only once its piece is erased. Growing the cache empties it.
  */
 static void cache_corner(rect_maps_t *maps, uint32_t map, uint32_t index, bool exists) {
-  if (maps->pieces.count >= MAX(FEWEST_TO_CACHE, bit(maps->corner_bits) / 2) && maps->corner_bits < MOST_CORNER_BITS) {
+  bool must_grow = maps->corners
+                       ? maps->pieces.count >= bit(maps->corner_bits) / 2
+                       : maps->pieces.count >= FEWEST_PIECES_TO_CACHE || maps->searches >= FEWEST_SEARCHES_TO_CACHE;
+  if (must_grow && maps->corner_bits < MOST_CORNER_BITS) {
     maps->corner_bits = MAX(maps->corner_bits + 2, 10);
     maps->corners = ARENA_NEW(maps->arena, corner_t, bit(maps->corner_bits));
   }
@@ -44,21 +54,26 @@ static uint32_t cached_piece(const rect_maps_t *maps, uint32_t map, size_t x, si
   return AT(known.piece)->area.x0 == x && AT(known.piece)->area.y0 == y ? known.piece : NONE;
 }
 
-/* Finds an area that is just one piece, or a row of them, without the tree. */
-static bool find_in_cache(rect_maps_t *maps, uint32_t map, rect_t area) {
+/* Finds an area that is one piece or a row of at most `most`, without the tree. The last may reach past its end. */
+static inline bool find_in_cache(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t most) {
   maps->found.count = 0;
   do {
     uint32_t index = cached_piece(maps, map, area.x0, area.y0);
     if (index == NONE || AT(index)->area.y1 != area.y1) return false;
     ARRAY_PUSH(maps->arena, maps->found, index);
     area.x0 = AT(index)->area.x1;
-  } while (area.x0 < area.x1);
-  return area.x0 == area.x1;
+  } while (area.x0 < area.x1 && maps->found.count < most);
+  return area.x0 >= area.x1;
 }
 
 /* The tree --------------------------------------------------------------------------------------------------------- */
 
+static void forget_memos(rect_maps_t *maps, uint32_t index) {
+  if (index < maps->notes.count && maps->notes.items[index].memos != NONE) rect_memos_release(maps, index);
+}
+
 static uint32_t update_box(rect_maps_t *maps, uint32_t index) {
+  forget_memos(maps, index);
   piece_t *node = AT(index);
   rect_t box = node->area;
   for (int side = 0; side < 2; side++)
@@ -108,6 +123,7 @@ static void insert(rect_maps_t *maps, uint32_t *link, uint32_t index) {
   uint32_t rank = priority(index);
   while (*link != NONE && priority(*link) > rank) {
     piece_t *node = AT(*link);
+    forget_memos(maps, *link);
     node->box = rect_around(node->box, piece->area);
     link = &node->child[comes_before(node->area, piece->area)];
   }
@@ -119,6 +135,7 @@ static uint32_t erase(rect_maps_t *maps, uint32_t tree, uint32_t index) {
   piece_t *node = AT(tree);
   if (tree == index) {
     uint32_t rest = join(maps, node->child[0], node->child[1]);
+    forget_memos(maps, index);
     node->child[0] = maps->unused;
     maps->unused = index;
     return rest;
@@ -128,9 +145,15 @@ static uint32_t erase(rect_maps_t *maps, uint32_t tree, uint32_t index) {
   return update_box(maps, tree);
 }
 
-static uint32_t *root_of(rect_maps_t *maps, uint32_t map) {
+static uint32_t *link_to_root(rect_maps_t *maps, uint32_t map) {
+  if (map >= FIRST_LOWER_MAP) return &maps->lower_roots.items[map - FIRST_LOWER_MAP];
   while (maps->roots.count <= map) ARRAY_PUSH(maps->arena, maps->roots, NONE);
-  uint32_t *root = &maps->roots.items[map];
+  return &maps->roots.items[map];
+}
+
+/* A map begins as one piece. */
+static uint32_t *root_of(rect_maps_t *maps, uint32_t map) {
+  uint32_t *root = link_to_root(maps, map);
   if (*root == NONE) *root = new_piece(maps, (rect_t){0, SIZE_MAX, 0, SIZE_MAX}, (piece_value_t){NONE, NONE});
   return root;
 }
@@ -155,40 +178,74 @@ static void cut_piece(rect_maps_t *maps, uint32_t index, rect_t area) {
   }
 }
 
-static void search(rect_maps_t *maps, uint32_t tree, const rect_t *area, bool cut) {
-  uint32_t offcuts = maps->offcuts.count, low = AT(tree)->child[0], high = AT(tree)->child[1];
-  if (low != NONE && overlaps(&AT(low)->box, area)) search(maps, low, area, cut);
-  if (overlaps(&AT(tree)->area, area)) {
-    if (cut && !rect_contains(*area, AT(tree)->area)) cut_piece(maps, tree, *area);
-    else ARRAY_PUSH(maps->arena, maps->found, tree);
+/* Stops once it has found more than `most` pieces. */
+static void search(rect_maps_t *maps, uint32_t tree, const rect_t *area, uint32_t most) {
+  for (; tree != NONE && overlaps(&AT(tree)->box, area); tree = AT(tree)->child[1]) {
+    uint32_t low = AT(tree)->child[0];
+    if (low != NONE && overlaps(&AT(low)->box, area)) search(maps, low, area, most);
+    if (maps->found.count > most) return;
+    if (overlaps(&AT(tree)->area, area)) ARRAY_PUSH(maps->arena, maps->found, tree);
   }
-  if (high != NONE && overlaps(&AT(high)->box, area)) search(maps, high, area, cut);
+}
+
+static void search_and_cut(rect_maps_t *maps, uint32_t tree, const rect_t *area) {
+  uint32_t offcuts = maps->offcuts.count, low = AT(tree)->child[0], high = AT(tree)->child[1];
+  if (low != NONE && overlaps(&AT(low)->box, area)) search_and_cut(maps, low, area);
+  if (overlaps(&AT(tree)->area, area)) {
+    if (rect_contains(*area, AT(tree)->area)) ARRAY_PUSH(maps->arena, maps->found, tree);
+    else cut_piece(maps, tree, *area);
+  }
+  if (high != NONE && overlaps(&AT(high)->box, area)) search_and_cut(maps, high, area);
   if (maps->offcuts.count != offcuts) update_box(maps, tree);
 }
 
 /* Maps ------------------------------------------------------------------------------------------------------------- */
 
-void rect_maps_init(rect_maps_t *maps, arena_t *arena) { *maps = (rect_maps_t){.arena = arena, .unused = NONE}; }
-
-static void look_up(rect_maps_t *maps, uint32_t map, rect_t area, bool cut) {
-  if (find_in_cache(maps, map, area)) return;
-  uint32_t *root = root_of(maps, map);
-  maps->found.count = 0;
-  maps->offcuts.count = 0;
-  /* Cutting the left end off a piece needs no search. The rest comes next in the tree, so inserting it mends the boxes.
-   */
-  uint32_t front = cut ? cached_piece(maps, map, area.x0, area.y0) : NONE;
-  if (front != NONE && AT(front)->area.y1 == area.y1 && AT(front)->area.x1 > area.x1) cut_piece(maps, front, area);
-  else search(maps, *root, &area, cut);
-  FOR_EACH (offcut, maps->offcuts) {
-    insert(maps, root, *offcut);
-    cache_corner(maps, map, *offcut, true);
-  }
-  FOR_EACH (index, maps->found) cache_corner(maps, map, *index, true);
+void rect_maps_init(rect_maps_t *maps, arena_t *arena) {
+  *maps = (rect_maps_t){.arena = arena, .unused = NONE, .unused_memos = NONE};
 }
 
-void rect_map_find(rect_maps_t *maps, uint32_t map, rect_t area) { look_up(maps, map, area, false); }
-void rect_map_cut(rect_maps_t *maps, uint32_t map, rect_t area) { look_up(maps, map, area, true); }
+bool rect_map_find_few(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t most) {
+  if (find_in_cache(maps, map, area, most)) return true;
+  uint32_t root = *root_of(maps, map);
+  maps->found.count = 0;
+  maps->searches++;
+  search(maps, root, &area, most);
+  if (maps->found.count > most) return false;
+  FOR_EACH (index, maps->found) cache_corner(maps, map, *index, true);
+  return true;
+}
+
+void rect_map_find(rect_maps_t *maps, uint32_t map, rect_t area) { rect_map_find_few(maps, map, area, NONE); }
+
+static void insert_offcuts(rect_maps_t *maps, uint32_t map) {
+  FOR_EACH (offcut, maps->offcuts) {
+    insert(maps, link_to_root(maps, map), *offcut);
+    cache_corner(maps, map, *offcut, true);
+  }
+  maps->offcuts.count = 0;
+}
+
+bool rect_map_cut_row(rect_maps_t *maps, uint32_t map, rect_t area) {
+  if (!find_in_cache(maps, map, area, NONE)) return false;
+  uint32_t last = maps->found.items[maps->found.count - 1];
+  if (AT(last)->area.x1 == area.x1) return true;
+  /* Cutting the left end off a piece needs no search. The rest comes next in the tree, so inserting it mends the boxes.
+   */
+  maps->found.count--;
+  cut_piece(maps, last, area);
+  insert_offcuts(maps, map);
+  return true;
+}
+
+void rect_map_cut(rect_maps_t *maps, uint32_t map, rect_t area) {
+  if (rect_map_cut_row(maps, map, area)) return;
+  uint32_t root = *root_of(maps, map);
+  maps->found.count = 0;
+  search_and_cut(maps, root, &area);
+  insert_offcuts(maps, map);
+  FOR_EACH (index, maps->found) cache_corner(maps, map, *index, true);
+}
 
 piece_t *rect_map_corner(rect_maps_t *maps, uint32_t map, rect_t area) {
   uint32_t known = cached_piece(maps, map, area.x0, area.y0);
@@ -198,12 +255,22 @@ piece_t *rect_map_corner(rect_maps_t *maps, uint32_t map, rect_t area) {
   return rect_map_found(maps, 0);
 }
 
+void rect_map_set(rect_maps_t *maps, uint32_t map, uint32_t piece, piece_value_t value) {
+  AT(piece)->value = value;
+  if (piece >= maps->notes.count || !maps->notes.items[piece].gathered) return;
+  maps->notes.items[piece].gathered = false;
+  uint32_t above = rect_map_root(maps, map);
+  for (; above != piece; above = AT(above)->child[comes_before(AT(above)->area, AT(piece)->area)])
+    forget_memos(maps, above);
+  forget_memos(maps, piece);
+}
+
 void rect_map_merge(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t value) {
   if (maps->found.count == 1) {
-    rect_map_found(maps, 0)->value = value;
+    rect_map_set(maps, map, maps->found.items[0], value);
     return;
   }
-  uint32_t *root = &maps->roots.items[map];
+  uint32_t *root = link_to_root(maps, map);
   FOR_EACH (index, maps->found) {
     cache_corner(maps, map, *index, false);
     *root = erase(maps, *root, *index);
@@ -216,4 +283,22 @@ void rect_map_merge(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t 
 void rect_map_assign(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t value) {
   rect_map_cut(maps, map, area);
   rect_map_merge(maps, map, area, value);
+}
+
+/* Sets ------------------------------------------------------------------------------------------------------------- */
+
+void rect_set_add(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t value) {
+  insert(maps, link_to_root(maps, map), new_piece(maps, area, value));
+}
+
+void rect_set_remove(rect_maps_t *maps, uint32_t map, uint32_t piece) {
+  uint32_t *root = link_to_root(maps, map);
+  *root = erase(maps, *root, piece);
+}
+
+uint32_t rect_set_find(rect_maps_t *maps, uint32_t map, rect_t area) {
+  uint32_t index = rect_map_root(maps, map);
+  while (index != NONE && !rect_equal(AT(index)->area, area))
+    index = AT(index)->child[comes_before(AT(index)->area, area)];
+  return index;
 }

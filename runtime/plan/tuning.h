@@ -3,12 +3,20 @@
 #ifndef KEDGE_PLAN_TUNING_H
 #define KEDGE_PLAN_TUNING_H
 
+/* The random tester's graphs are too small to pass some thresholds, so it is also built with low ones. */
+#ifdef KEDGE_LOW_THRESHOLDS
+#define THRESHOLD(usual, low) (low)
+#else
+#define THRESHOLD(usual, low) (usual)
+#endif
+
 /* order ------------------------------------------------------------------------------------------------------------ */
 
 enum {
-  /* Past this many writers or readers of one view, they meet in a join instead of pair by pair. If it is too high, the
-   * edges grow quadratically. If it is too low, small graphs pay for needless joins at run time. */
-  JOIN_THRESHOLD = 32,
+  /* Past this many pieces or readers of one view, they are summed up and not taken one by one, so that operations meet
+   * in a join. If it is too high, each view costs many edges. If it is too low, small graphs pay for needless joins at
+   * run time. */
+  JOIN_THRESHOLD = THRESHOLD(32, 2),
   /* How many of a piece's latest reader groups a read searches for one with its own rectangle. Too many make a read
    * slow where many different views overlap. Too few split equal readers into several groups, which then get no join.
    */
@@ -20,6 +28,11 @@ enum {
 /* If HEFT's estimate is within this factor of the lower bound, owner computes is not tried. A higher factor misses
  * better placements. A lower one schedules the graph up to three times for almost no gain. */
 #define HEFT_GOOD_ENOUGH 1.02
+
+/* HEFT follows each piece of each view while that takes at most this many pieces for each use so far. Past that, it
+ * treats the pieces of a large view as one. With more, gathers take longer to place. With fewer, HEFT forgets where
+ * tiles are after a few views of all of them. */
+enum { HEFT_PIECES_PER_USE = THRESHOLD(16, 1) };
 
 /* The first two were chosen on the Cholesky cases of docs/simulation.md. */
 enum {

@@ -27,6 +27,20 @@ else()
   add_stress(stress kernel.c KEDGE_BACKEND=cpu)
 endif()
 
+# The planner treats views of many pieces in ways that these small graphs would never reach. So one program first links a
+# copy of the library whose planner has low thresholds.
+file(GLOB_RECURSE planner_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/runtime/plan/*.c")
+add_library(kedge_low_thresholds SHARED ${planner_sources}
+                                        "$<FILTER:$<TARGET_OBJECTS:kedge_objects>,EXCLUDE,kedge_objects.dir.*/plan/>")
+set_target_properties(kedge_low_thresholds PROPERTIES C_VISIBILITY_PRESET hidden)
+target_compile_definitions(kedge_low_thresholds PRIVATE KEDGE_LOW_THRESHOLDS)
+target_include_directories(kedge_low_thresholds PRIVATE "$<TARGET_PROPERTY:kedge_objects,INCLUDE_DIRECTORIES>")
+target_link_libraries(kedge_low_thresholds PRIVATE "$<TARGET_PROPERTY:kedge_objects,INTERFACE_LINK_LIBRARIES>")
+add_executable(stress_low_thresholds main.c)
+target_link_libraries(stress_low_thresholds PRIVATE kedge_low_thresholds stress_rig stress_common)
+add_test(NAME stress.low_thresholds COMMAND stress_low_thresholds 1 1000 2)
+set_tests_properties(stress.low_thresholds PROPERTIES ENVIRONMENT "KEDGE_VERIFY=1;KEDGE_BACKEND=cpu" TIMEOUT 600)
+
 if(TARGET cuda_double)
   add_stress(stress_double kernel.c "KEDGE_BACKEND=cuda;LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
   target_compile_definitions(stress_double_rig PRIVATE KEDGE_TEST_DOUBLE)

@@ -15,9 +15,8 @@ static bool is_skipped_with_writers(const planner_t *planner, const operation_t 
   return !op_is_transfer(op) || !use_replica(planner->program, op_use(planner->program, op, 0))->is_home;
 }
 
-/* Reports an operation's accesses, under the name `id`. Returns a use that reads unwritten scratch, or NULL. */
-static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, uint32_t id, map_chooser_t *choose_map,
-                                      const void *context) {
+/* Reports an operation's accesses. Returns a use that reads unwritten scratch, or NULL. */
+static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, map_chooser_t *choose_map, const void *context) {
   const planner_t *planner = hazards->planner;
   range_t uses = planner_op(planner, op)->uses;
   bool propagates_skip = is_skipped_with_writers(planner, planner_op(planner, op));
@@ -26,14 +25,14 @@ static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, uint32_t 
     if (!(use->mode & MODE_READ) || rect_empty(use->area)) continue;
     uint32_t map = choose_map(planner, use, context);
     if (map == NONE) continue;
-    bool all_written = hazards_read(hazards, id, map, use, propagates_skip);
+    bool all_written = hazards_read(hazards, op, map, use, propagates_skip);
     if (!all_written && planner_buffer(planner, use->buffer)->kind == BUFFER_SCRATCH) return use;
   }
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
     if (!(use->mode & MODES_THAT_STORE) || rect_empty(use->area)) continue;
     uint32_t map = choose_map(planner, use, context);
-    if (map != NONE) hazards_write(hazards, id, map, use);
+    if (map != NONE) hazards_write(hazards, op, map, use);
   }
   return NULL;
 }
@@ -52,7 +51,7 @@ void pass_order(planner_t *planner) {
   indices_t as_added = {0};
   ARRAY_RESERVE(&planner->scratch, as_added, planner->program->lowered_count);
   for (uint32_t op = 0; op < planner->program->lowered_count; op++) {
-    const view_use_t *unwritten = add_accesses(&hazards, op, op, by_buffer, NULL);
+    const view_use_t *unwritten = add_accesses(&hazards, op, by_buffer, NULL);
     if (unwritten)
       PLANNER_REFUSE(planner, planner_op(planner, op)->node, KEDGE_ERROR_INVALID,
                      " reads %s %s, which no earlier node writes: fill it first",
@@ -74,7 +73,7 @@ static uint32_t by_replica(const planner_t *planner, const view_use_t *use, cons
 void order_replicas(planner_t *planner, indices_t sequence, const bool *needs_transfers) {
   hazards_t hazards;
   hazards_init(&hazards, planner, &planner->program->edges, true);
-  FOR_EACH (op, sequence) add_accesses(&hazards, *op, *op, by_replica, needs_transfers);
+  FOR_EACH (op, sequence) add_accesses(&hazards, *op, by_replica, needs_transfers);
 }
 
 /* Between runs ----------------------------------------------------------------------------------------------------- */
@@ -87,32 +86,24 @@ static uint32_t by_shared_home(const planner_t *planner, const view_use_t *use, 
   return use->replica != NONE && planner_replica(planner, use->replica)->home ? use->replica : NONE;
 }
 
-/* Of the edges from `first` on, keeps those from the first run to the second, and gives their ends their usual numbers.
- */
-static void keep_crossing_edges(edge_list_t *edges, uint32_t first, uint32_t op_count) {
-  uint32_t kept = first;
-  for (uint32_t i = first; i < edges->count; i++) {
-    edge_t edge = edges->items[i];
-    if (edge.from >= op_count || edge.to < op_count) continue;
-    edge.to -= op_count;
-    edges->items[kept++] = edge;
-  }
-  edges->count = kept;
-}
-
-/* Treats two runs as one sequence, in which the second run's operations are numbered after the first's. Every run
- * writes the same bytes, so no run needs to look back further than one. */
-void order_runs(planner_t *planner, edge_list_t *cross_run) {
-  const program_t *program = planner->program;
+/* Every run writes the same bytes, so no run needs to look back further than one. */
+static void find_cross_run_edges(planner_t *planner, edge_list_t *cross_run, bool may_add_joins) {
   if (planner->machine->max_in_flight < 2) return;
   hazards_t hazards;
-  hazards_init(&hazards, planner, cross_run, false);
-  for (uint32_t run = 0; run < 2; run++)
-    FOR_EACH (op, program->order) {
-      uint32_t first_new = cross_run->count;
-      add_accesses(&hazards, *op, run * program->ops.count + *op, by_shared_home, NULL);
-      keep_crossing_edges(cross_run, first_new, program->ops.count);
-    }
+  hazards_init(&hazards, planner, cross_run, may_add_joins);
+  for (hazards.scope = EARLIER_RUN; hazards.scope <= LATER_RUN; hazards.scope++)
+    FOR_EACH (op, planner->program->order) add_accesses(&hazards, *op, by_shared_home, NULL);
 }
 
-void pass_cross_run(planner_t *planner) { order_runs(planner, &planner->program->cross_run); }
+void order_runs(planner_t *planner, edge_list_t *cross_run) { find_cross_run_edges(planner, cross_run, false); }
+
+/* A join that only the next run follows comes last in the order. */
+void pass_cross_run(planner_t *planner) {
+  program_t *program = planner->program;
+  uint32_t old_count = program->ops.count;
+  find_cross_run_edges(planner, &program->cross_run, true);
+  if (old_count == program->ops.count) return;
+  indices_t preferred = program->order;
+  ARRAY_COPY(&planner->scratch, preferred);
+  sort_program(planner, preferred);
+}

@@ -109,8 +109,27 @@ static _Noreturn void refuse_cycle(planner_t *planner, frames_t stack, uint32_t 
 
 enum { UNSEEN, ON_STACK, SORTED };
 
-/* A depth-first search from each preferred operation in turn lists an operation once all its predecessors are listed.
- */
+/* A depth-first search, which lists an operation once all its predecessors are listed. */
+static void list_with_predecessors(planner_t *planner, uint32_t root, uint8_t *state, frames_t *stack) {
+  program_t *program = planner->program;
+  if (state[root] == UNSEEN) ARRAY_PUSH(&planner->scratch, *stack, (frame_t){root, 0});
+  while (stack->count) {
+    frame_t *top = &stack->items[stack->count - 1];
+    range_t edges = planner_op(planner, top->op)->edges;
+    state[top->op] = ON_STACK;
+    if (top->edges_taken == edges.count) {
+      state[top->op] = SORTED;
+      program->order.items[program->order.count++] = top->op;
+      stack->count--;
+      continue;
+    }
+    uint32_t from = planner_edge(planner, edges.first + top->edges_taken)->from;
+    top->edges_taken++;
+    if (state[from] == ON_STACK) refuse_cycle(planner, *stack, from);
+    if (state[from] == UNSEEN) ARRAY_PUSH(&planner->scratch, *stack, (frame_t){from, 0});
+  }
+}
+
 void sort_program(planner_t *planner, indices_t preferred) {
   program_t *program = planner->program;
   group_edges(planner);
@@ -118,25 +137,8 @@ void sort_program(planner_t *planner, indices_t preferred) {
   frames_t stack = {0};
   program->order.count = 0;
   ARRAY_RESERVE(planner->keep, program->order, program->ops.count);
-
-  FOR_EACH (root, preferred) {
-    if (state[*root] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame_t){*root, 0});
-    while (stack.count) {
-      frame_t *top = &stack.items[stack.count - 1];
-      range_t edges = planner_op(planner, top->op)->edges;
-      state[top->op] = ON_STACK;
-      if (top->edges_taken == edges.count) {
-        state[top->op] = SORTED;
-        program->order.items[program->order.count++] = top->op;
-        stack.count--;
-        continue;
-      }
-      uint32_t from = planner_edge(planner, edges.first + top->edges_taken)->from;
-      top->edges_taken++;
-      if (state[from] == ON_STACK) refuse_cycle(planner, stack, from);
-      if (state[from] == UNSEEN) ARRAY_PUSH(&planner->scratch, stack, (frame_t){from, 0});
-    }
-  }
+  for (uint32_t i = 0; program->order.count < program->ops.count; i++)
+    list_with_predecessors(planner, i < preferred.count ? preferred.items[i] : i - preferred.count, state, &stack);
 }
 
 void sort_by(planner_t *planner, indices_t *ops, uint32_t (*key)(const void *, uint32_t), const void *context) {

@@ -19,6 +19,7 @@ typedef struct {
   double *finish;                  /* for each operation */
   double device_free[MAX_DEVICES]; /* when each device finishes the work that it has so far */
   double link_busy[MAX_DEVICES];   /* the sum of its inbound transfers, since one can go early and fill a gap */
+  int64_t pieces_left;             /* in the budget for following the pieces of views one by one */
 } schedule_t;
 
 /* The transfers that an operation would cause on one device. */
@@ -44,6 +45,29 @@ static void note_copy(schedule_t *schedule, uint32_t buffer, rect_t area, memory
     uint64_t devices = valid_on(schedule, piece);
     if (!(devices & bit(device))) piece->value.list = add_mask(schedule, devices | bit(device));
   }
+}
+
+/* Keeps the time linear where many views each overlap many pieces. Once the budget is spent, such pieces become one,
+ * which is as late as the latest of them and is valid wherever any of them was. */
+static void keep_within_budget(schedule_t *schedule, const view_use_t *use) {
+  rect_maps_t *maps = &schedule->maps;
+  rect_map_find(maps, use->buffer, use->area);
+  schedule->pieces_left += HEFT_PIECES_PER_USE;
+  if (maps->found.count <= JOIN_THRESHOLD) return;
+  schedule->pieces_left -= maps->found.count;
+  if (schedule->pieces_left >= 0) return;
+  schedule->pieces_left = 0;
+  rect_t around = use->area;
+  uint32_t latest = NONE;
+  uint64_t devices = 0;
+  for (uint32_t i = 0; i < maps->found.count; i++) {
+    const piece_t *piece = rect_map_found(maps, i);
+    uint32_t writer = piece->value.owner;
+    around = rect_around(around, piece->area);
+    devices |= valid_on(schedule, piece);
+    if (writer != NONE && (latest == NONE || schedule->finish[writer] > schedule->finish[latest])) latest = writer;
+  }
+  rect_map_assign(maps, use->buffer, around, (piece_value_t){latest, add_mask(schedule, devices)});
 }
 
 static void note_write(schedule_t *schedule, uint32_t index, const view_use_t *use) {
@@ -142,6 +166,7 @@ static void schedule_op(schedule_t *schedule, uint32_t index, uint64_t devices) 
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(planner, i);
     if (!use_has_bytes(planner->program, use)) continue;
+    keep_within_budget(schedule, use);
     if (use->mode & MODE_WRITE) note_write(schedule, index, use);
     else if (devices) note_copy(schedule, use->buffer, use->area, op->memory);
   }

@@ -1,0 +1,73 @@
+#include "base/rect_layers.h"
+
+/* Pieces go behind a window only if that moves at most this many for each one that would be cut. A higher factor spends
+ * more on attempts that fail. A lower one cuts rows that are themselves made of several pieces. */
+enum { MOVED_FOR_EACH_CUT = 8 };
+
+static void copy_found(rect_maps_t *maps, rect_t clip) {
+  for (uint32_t i = 0; i < maps->found.count; i++) {
+    piece_t piece = *rect_map_found(maps, i);
+    piece.area = rect_common(piece.area, clip);
+    ARRAY_PUSH(maps->arena, maps->copies, piece);
+  }
+}
+
+/* Lists in `copies` all that can be seen in the area, and the windows too. Returns false if that is more than `most`.
+ */
+static bool copy_visible(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t most) {
+  maps->copies.count = 0;
+  if (!rect_map_find_few(maps, map, area, most)) return false;
+  copy_found(maps, area);
+  for (uint32_t i = 0, upper_count = maps->copies.count; i < upper_count; i++) {
+    piece_t piece = maps->copies.items[i];
+    if (!is_window(&piece)) continue;
+    if (maps->copies.count >= most) return false;
+    if (!rect_map_find_few(maps, window_map(&piece), piece.area, most - maps->copies.count)) return false;
+    copy_found(maps, piece.area);
+  }
+  return true;
+}
+
+static void try_to_lower(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t most) {
+  if (!copy_visible(maps, map, area, most)) return;
+  uint32_t lower = FIRST_LOWER_MAP + ARRAY_PUSH(maps->arena, maps->lower_roots, NONE);
+  FOR_EACH (piece, maps->copies)
+    if (!is_window(piece)) rect_set_add(maps, lower, piece->area, piece->value);
+  rect_map_assign(maps, map, area, (piece_value_t){WINDOW_OWNER, lower});
+}
+
+void rect_layers_cut(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many) {
+  if (rect_map_cut_row(maps, map, area)) return;
+  rect_map_find(maps, map, area);
+  uint32_t cut_count = 0;
+  rect_t around = area;
+  for (uint32_t i = 0; i < maps->found.count; i++) {
+    const piece_t *piece = rect_map_found(maps, i);
+    if (rect_contains(area, piece->area)) continue;
+    cut_count++;
+    around = rect_around(around, piece->area);
+  }
+  if (cut_count > many) try_to_lower(maps, map, around, (uint32_t)MIN((uint64_t)MOVED_FOR_EACH_CUT * cut_count, NONE));
+  if (cut_count) rect_map_cut(maps, map, area);
+}
+
+static void change_inside(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t (*change)(void *, piece_value_t),
+                          void *context) {
+  rect_map_cut(maps, map, area);
+  FOR_EACH (index, maps->found) rect_map_set(maps, map, *index, change(context, maps->pieces.items[*index].value));
+}
+
+void rect_layers_change(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t (*change)(void *, piece_value_t),
+                        void *context) {
+  if (maps->lower_roots.count) rect_map_find(maps, map, area);
+  if (!found_window(maps)) {
+    change_inside(maps, map, area, change, context);
+    return;
+  }
+  /* Windows stay uncut. Setting one to its own value drops the memos of what was gathered through it. */
+  FOR_EACH (index, maps->found) rect_map_set(maps, map, *index, maps->pieces.items[*index].value);
+  maps->copies.count = 0;
+  copy_found(maps, area);
+  FOR_EACH (piece, maps->copies)
+    change_inside(maps, is_window(piece) ? window_map(piece) : map, piece->area, change, context);
+}
