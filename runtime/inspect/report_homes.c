@@ -19,8 +19,9 @@ static const struct {
     [HINT_STORE] = {"goes to a device and back",
                     "no callback uses it, so unless the host needs it between runs, keep it in a store"},
     [HINT_CONSTANT] = {"is uploaded", "no node writes it, so unless the host changes it between runs, set `constant`"},
-    [HINT_NO_ROOM] = {"is constant, but is uploaded",
-                      "there was no room to keep a copy, so raise memory_limit or free device memory"},
+    [HINT_NO_ROOM] =
+        {"is constant, but is uploaded",
+         "no copy could be kept, most likely for lack of room, so raise memory_limit or free device memory"},
 };
 
 static bool is_fixed_host_home(const program_t *program, const view_use_t *use) {
