@@ -197,6 +197,15 @@ Test(constants, bytes_between_the_views_need_not_be_readable) {
   expect_all(last, 60);
 }
 
+/* Returns where the kernel will put the address and the pitch that it is given. */
+static const uint64_t *add_locator(kedge_arg access, kedge_view view) {
+  uint64_t *seen = allocate(KEDGE_PINNED, 2 * sizeof *seen);
+  kedge_view sighting = KEDGE_ADD_BUFFER(graph, .home = seen, .type = KEDGE_U64, .count = 2);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(locate), .grid = {1}, .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(access, kedge_pitch(view), kedge_write(sighting)));
+  return seen;
+}
+
 /* The second plan finds its view inside the first plan's copy, which was laid out without knowing of it. */
 Test(constants, copy_is_aligned_like_the_home_for_any_view) {
   enum { STRIDE = 133, ALIGNMENT = 256 };
@@ -205,13 +214,35 @@ Test(constants, copy_is_aligned_like_the_home_for_any_view) {
   run_once(PLAN());
   new_graph();
   kedge_view view = area(add_again(weights), 10, 20, 4, 5);
-  uint64_t *seen = allocate(KEDGE_PINNED, 2 * sizeof *seen);
-  kedge_view sighting = KEDGE_ADD_BUFFER(graph, .home = seen, .type = KEDGE_U64, .count = 2);
-  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(locate), .grid = {1}, .block = {1}, .place = KEDGE_DEVICE(0),
-                   .args = KEDGE_ARGS(kedge_read(view), kedge_pitch(view), kedge_write(sighting)));
+  const uint64_t *seen = add_locator(kedge_read(view), view);
   expect_load(PLAN(), "nothing");
   expect_eq(seen[0] % ALIGNMENT, (uintptr_t)address_of(view) % ALIGNMENT);
   expect_eq(seen[1] % ALIGNMENT, STRIDE * sizeof(int) % ALIGNMENT);
+}
+
+Test(constants, based_view_does_not_share_a_copy_with_another_pitch) {
+  kedge_view weights = CONSTANT(.rows = ROWS), tile = area(weights, 10, 20, 4, 5);
+  const uint64_t *plain = add_locator(kedge_read(tile), tile);
+  expect_load(PLAN(), "400 bytes");
+  expect(plain[1] < COUNT * sizeof(int));
+  const uint64_t *based = add_locator(kedge_based(kedge_read(tile), weights), tile);
+  expect_load(PLAN(), "400 bytes");
+  expect_eq(based[1], COUNT * sizeof(int));
+  expect_eq(plain[0] - based[0], (4 * COUNT + 10) * sizeof(int));
+}
+
+Test(constants, node_that_clobbers_one_does_not_get_the_shared_copy) {
+  kedge_view weights = CONSTANT();
+  const uint64_t *shared = add_locator(kedge_read(weights), weights);
+  run_once(PLAN());
+  new_graph();
+  kedge_view again = add_again(weights);
+  void *own = NULL;
+  KEDGE_ADD_ENQUEUE(graph, .call = note_address, .cpu_call = note_address, .user = &own, .place = KEDGE_DEVICE(0),
+                    .args =
+                        KEDGE_ARGS(kedge_read(kedge_slice(again, 0, 50)), kedge_clobber(kedge_slice(again, 50, 1))));
+  run_once(PLAN());
+  expect(own && (uintptr_t)own != shared[0]);
 }
 
 Test(constants, preparing_loads_them) {
@@ -363,7 +394,7 @@ Test(constants, other_writers_are_refused_until_the_last_plan_is_destroyed) {
   kedge_graph *reading = graph;
   kedge_plan *readers[] = {PLAN(), PLAN()};
   FOR_EACH (reader, readers) {
-    run_once(*reader);
+    finish(submit(*reader));
     expect_all(result, 120);
     expect_refused_as_constant(older, NULL);
     expect_refused_as_constant(binder, bound_run);
@@ -545,6 +576,24 @@ Test(constants, load_that_is_cancelled_half_way_is_finished_by_the_next_run) {
 }
 
 #ifdef KEDGE_TEST_DOUBLE
+/* The second sweep reads each tile again, so the tiles must be evicted in between. */
+Test(constants, stream_if_they_are_larger_than_the_device) {
+  enum { TILES = 16, FREE_TILES = 6 };
+  kedge_view weights = CONSTANT(.at = KEDGE_PINNED, .count = MIB_OF_INTS, .rows = TILES), results[2 * TILES];
+  kedge_view turn = kedge_add_token(graph, "turn");
+  set_ints(weights, ramp(1, weights.count * TILES));
+  FOR_RANGE (i, 2 * TILES) {
+    results[i] = INTS("result", KEDGE_PINNED);
+    STEP("reader", KEDGE_DEVICE(0), .reads = kedge_rows(weights, i % TILES, 1), .writes = results[i],
+         .also = KEDGE_ARGS(kedge_update(turn)));
+  }
+  double_leave_free(0, FREE_TILES << 20);
+  kedge_plan *plan = PLAN();
+  expect(describe(plan).bytes_to_device > TILES << 20);
+  FOR_RANGE (run, RUNS) run_once(plan);
+  FOR_RANGE (i, 2 * TILES) expect_read(results[i], area(weights, 0, COUNT, i % TILES, 1));
+}
+
 Test(constants, stream_if_the_device_has_less_room_than_it_said) {
   enum { OUT_OF_MEMORY = 2 };
   kedge_view result = add_reader(CONSTANT(.value = 2), KEDGE_DEVICE(0));
