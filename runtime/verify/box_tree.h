@@ -18,7 +18,7 @@ typedef struct {
   uint32_t count; /* of the subtree's boxes */
   uint32_t
       note; /* The caller may keep a fact about the whole subtree here. A change to the subtree resets it to NONE. */
-  uint8_t counter; /* for the caller; 0 in a new box */
+  uint32_t effort, counter; /* for the caller; 0 in a new box */
 } box_t;
 
 /* The boxes of any number of trees. Adding a box may move them all. */

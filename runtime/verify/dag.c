@@ -5,16 +5,17 @@
  * so that one comparison shows whether a point lies on the *trunk* of another: its parent, its parent's parent, and so
  * on. So the forward search can stop at the target's trunk, however far the target is.
  *
- * The two ends of a path that was slow to find are remembered. So if each of a sequence of targets asks about the same
- * source, the backward search can stop at an earlier target. */
+ * Each point of a path that has been found gets a *short cut* to the later point of that path with the most successors,
+ * since other targets are the likeliest to follow that one. So when many targets follow the top of one tree of joins,
+ * the forward search jumps from a leaf to that top. */
 #include "verify/dag.h"
 
 #include "verify/tuning.h"
 
 typedef struct place {
-  uint32_t level;      /* the length of the longest path to the point */
-  range_t subtree;     /* the numbers of the points below it in the forest; the first is its own */
-  bool has_long_paths; /* Some remembered path starts at it. */
+  uint32_t level;     /* the length of the longest path to the point */
+  range_t subtree;    /* the numbers of the points below it in the forest; the first is its own */
+  uint32_t short_cut; /* a descendant, or NONE */
 } place_t;
 
 /* A point in a search's queue, with the first of its edges that the search has not followed. */
@@ -91,6 +92,7 @@ static indices_t sort_points(dag_t *dag, uint32_t *parents) {
 static void number_forest(dag_t *dag, indices_t sorted, const uint32_t *parents) {
   for (uint32_t at = sorted.count; at--;) {
     uint32_t point = sorted.items[at];
+    dag->places[point].short_cut = NONE;
     dag->places[point].subtree.count++;
     if (parents[point] != NONE) dag->places[parents[point]].subtree.count += dag->places[point].subtree.count;
   }
@@ -140,6 +142,11 @@ static void restart(dag_t *dag, search_t *search, uint32_t start) {
   reach(dag, search, start, NONE);
 }
 
+static void aim_at(dag_t *dag, uint32_t target) {
+  dag->target = target;
+  restart(dag, &dag->backward, target);
+}
+
 /* Follows one edge. Returns the point at its end if that is new and below `level_limit`, and otherwise NONE. */
 static uint32_t advance(dag_t *dag, search_t *search, const adjacency_t *adjacency, uint32_t level_limit) {
   if (has_ended(search)) return NONE;
@@ -177,17 +184,27 @@ static bool is_known(dag_t *dag, uint32_t point) {
   return true;
 }
 
+/* The forward search has just reached the point, and goes on by its short cuts. Returns the first of these points that
+ * is known to reach the target, or NONE. */
+static uint32_t follow_short_cuts(dag_t *dag, uint32_t point) {
+  while (!is_known(dag, point)) {
+    dag->verifier->work++;
+    uint32_t next = dag->places[point].short_cut;
+    if (next == NONE || has_reached(&dag->forward, next) || dag->places[next].level >= dag->places[dag->target].level)
+      return NONE;
+    reach(dag, &dag->forward, next, point);
+    point = next;
+  }
+  return point;
+}
+
 /* Takes one step of each search. Returns a point that both have reached, or NONE. */
-static uint32_t step_both(dag_t *dag, uint32_t from, uint64_t step) {
+static uint32_t step_both(dag_t *dag) {
   uint32_t ahead = advance(dag, &dag->forward, &dag->successors, dag->places[dag->target].level);
-  if (ahead != NONE && is_known(dag, ahead)) return ahead;
+  if (ahead != NONE) ahead = follow_short_cuts(dag, ahead);
+  if (ahead != NONE) return ahead;
   uint32_t behind = advance(dag, &dag->backward, &dag->predecessors, NONE);
-  if (behind != NONE && has_reached(&dag->forward, behind)) return behind;
-  if (!dag->places[from].has_long_paths || step >= dag->backward.queue.count) return NONE;
-  uint32_t earlier_target = dag->backward.queue.items[step].point;
-  if (!pair_map_find(&dag->long_paths, from, earlier_target)) return NONE;
-  reach(dag, &dag->backward, from, earlier_target);
-  return from;
+  return behind != NONE && has_reached(&dag->forward, behind) ? behind : NONE;
 }
 
 /* The backward search takes in the path that the forward search has found to `meeting`. */
@@ -197,30 +214,41 @@ static void keep_path(dag_t *dag, uint32_t meeting) {
       reach(dag, &dag->backward, dag->forward.found_from[later], later);
 }
 
+/* It looks at no more than `most` points of the path from `from`. */
+static void add_short_cuts(dag_t *dag, uint32_t from, uint64_t most) {
+  dag->path.count = 0;
+  for (uint32_t point = from; point != dag->target && dag->path.count < most; point = dag->backward.found_from[point])
+    ARRAY_PUSH(&dag->verifier->arena, dag->path, point);
+  uint32_t busiest = NONE;
+  for (uint32_t i = dag->path.count; i--;) {
+    uint32_t point = dag->path.items[i];
+    if (busiest != NONE) dag->places[point].short_cut = busiest;
+    if (busiest == NONE ||
+        neighbours_of(&dag->successors, point).count > neighbours_of(&dag->successors, busiest).count)
+      busiest = point;
+  }
+}
+
 /* The forward search alone makes the answer exact: it ends only when it has tested each descendant of `from` that is on
  * a lower level than the target for an edge to the target. */
 static bool search_between(dag_t *dag, uint32_t from, uint64_t most_steps) {
+  if (is_known(dag, from)) return true;
   restart(dag, &dag->forward, from);
-  for (uint64_t step = 0; step < most_steps && !has_ended(&dag->forward); step++) {
-    dag->verifier->work++;
-    uint32_t meeting = step_both(dag, from, step);
-    if (meeting == NONE) continue;
-    keep_path(dag, meeting);
-    if (step > STEPS_WORTH_REMEMBERING) {
-      pair_map_add(&dag->long_paths, &dag->verifier->arena, from, dag->target);
-      dag->places[from].has_long_paths = true;
-    }
-    return true;
-  }
-  return false;
+  uint32_t meeting = follow_short_cuts(dag, from);
+  uint64_t steps = 0;
+  for (; meeting == NONE && steps < most_steps && !has_ended(&dag->forward); steps++) meeting = step_both(dag);
+  dag->verifier->work += steps;
+  if (meeting == NONE) return false;
+  keep_path(dag, meeting);
+  add_short_cuts(dag, from, (uint64_t)dag->forward.queue.count + MOST_STEPS_ALONG_PATH);
+  return true;
 }
 
 bool dag_reaches_soon(dag_t *dag, uint32_t from, uint32_t to, uint64_t steps) {
   dag->verifier->work++;
   if (dag->places[from].level >= dag->places[to].level) return false;
-  if (dag->target != to) restart(dag, &dag->backward, to);
-  dag->target = to;
-  return is_known(dag, from) || search_between(dag, from, steps);
+  if (dag->target != to) aim_at(dag, to);
+  return search_between(dag, from, steps);
 }
 
 bool dag_reaches(dag_t *dag, uint32_t from, uint32_t to) { return dag_reaches_soon(dag, from, to, UINT64_MAX); }
@@ -228,7 +256,7 @@ bool dag_reaches(dag_t *dag, uint32_t from, uint32_t to) { return dag_reaches_so
 /* Moves the earlier point towards the target, until one of the two is on the other's trunk. A point on the target's
  * trunk waits there for the other. */
 uint32_t dag_meeting_point(dag_t *dag, uint32_t a, uint32_t b, uint32_t to) {
-  for (int step = 0; step < MOST_STEPS_TO_MEET && a != to && b != to; step++) {
+  for (int step = 0; step < MOST_STEPS_ALONG_PATH && a != to && b != to; step++) {
     dag->verifier->work++;
     if (is_on_trunk(dag, a, b)) return b;
     if (is_on_trunk(dag, b, a)) return a;
@@ -240,8 +268,7 @@ uint32_t dag_meeting_point(dag_t *dag, uint32_t a, uint32_t b, uint32_t to) {
 }
 
 const bool *dag_ancestors(dag_t *dag, uint32_t to) {
-  dag->target = to;
-  restart(dag, &dag->backward, to);
+  aim_at(dag, to);
   while (!has_ended(&dag->backward)) advance(dag, &dag->backward, &dag->predecessors, NONE);
   bool *ancestors = ARENA_NEW(&dag->verifier->arena, bool, dag->point_count);
   FOR_EACH (turn, dag->backward.queue) ancestors[turn->point] = true;

@@ -1,13 +1,12 @@
 /* A directed acyclic graph of points, which answers whether a path leads from one point to another.
  *
  * No method is known that does that for every graph in constant time and linear space. This one is always exact, and is
- * fast where the path is short, where it meets the longest path to its target, or where it passes near the end of a
- * path that was found before from the same point. */
+ * fast where the path is short, where it meets the longest path to its target, or where it runs along a path that
+ * was found before. */
 #ifndef KEDGE_VERIFY_DAG_H
 #define KEDGE_VERIFY_DAG_H
 
 #include "verify/checks.h"
-#include "verify/pair_map.h"
 
 typedef struct {
   uint32_t from, to;
@@ -38,7 +37,7 @@ typedef struct {
   uint32_t target;   /* of the latest question */
   search_t backward; /* from the target; all questions in a row about one target share it */
   search_t forward;  /* from the source of one question */
-  pair_map_t long_paths;
+  indices_t path;    /* the points that are being given short cuts */
 } dag_t;
 
 void dag_init(dag_t *, verifier_t *, uint32_t point_count);

@@ -5,7 +5,6 @@
  * It has been checked that the program keeps the order of conflicting nodes, so walking it in its own order is as good
  * as walking the nodes as they were added. */
 #include "verify/box_tree.h"
-#include "verify/tuning.h"
 
 /* The state of some bytes of a replica is one of these two, or the index of a split node's operation. That index means
  * that a part of the node has written the bytes, which become current when the node ends. */
@@ -27,7 +26,8 @@ typedef struct {
   const program_t *program;
   box_trees_t trees;
   replica_state_t *replicas;
-  uint32_t *live; /* for each buffer, a tree of its homes and of its replicas between their first and last use */
+  uint32_t *live;   /* for each buffer, a tree of its homes and of its replicas between their first and last use */
+  uint32_t *passed; /* for each buffer, patches of the views that one node is passed; their values are replicas */
   indices_t found, found_replicas;
   ARRAY(patch_t) patches; /* the result of find_patches */
 } checker_t;
@@ -71,8 +71,7 @@ static bool absorb_neighbour(checker_t *checker, uint32_t *root, patch_t *patch)
 }
 
 /* Neighbouring patches are merged, so that a column does not have to cut each of the rows that it crosses. */
-static void set_state(checker_t *checker, uint32_t replica, rect_t area, uint32_t state) {
-  uint32_t *root = &checker->replicas[replica].patches;
+static void set_patch(checker_t *checker, uint32_t *root, rect_t area, uint32_t state) {
   box_find(&checker->trees, *root, area, &checker->found);
   if (checker->found.count == 1) {
     const box_t *only = box_at(&checker->trees, checker->found.items[0]);
@@ -84,6 +83,10 @@ static void set_state(checker_t *checker, uint32_t replica, rect_t area, uint32_
   bool grew = true;
   while (grew) grew = absorb_neighbour(checker, root, &patch);
   box_add(&checker->trees, root, patch.area, state);
+}
+
+static void set_state(checker_t *checker, uint32_t replica, rect_t area, uint32_t state) {
+  set_patch(checker, &checker->replicas[replica].patches, area, state);
 }
 
 /* Live replicas ---------------------------------------------------------------------------------------------------- */
@@ -192,15 +195,21 @@ static bool writes_bytes(const program_t *program, const view_use_t *use) {
 static void check_aliases(checker_t *checker, uint32_t index) {
   const program_t *program = checker->program;
   const operation_t *op = &program->ops.items[index];
-  if (!op_info(op)->runs_user_code || op->uses.count > MOST_VIEWS_COMPARED) return;
-  for (uint32_t i = 0; i < op->uses.count; i++)
-    for (uint32_t j = 0; j < i; j++) {
-      const view_use_t *a = op_use(program, op, i), *b = op_use(program, op, j);
-      if (a->buffer == b->buffer && rect_overlaps(a->area, b->area) && a->replica != b->replica && !a->implicit &&
-          !b->implicit)
+  if (!op_info(op)->runs_user_code || op->uses.count < 2) return;
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = &program->uses.items[i];
+    if (use->implicit || !use_has_bytes(program, use)) continue;
+    box_find(&checker->trees, checker->passed[use->buffer], use->area, &checker->found);
+    FOR_EACH (box, checker->found)
+      if (box_at(&checker->trees, *box)->value != use->replica)
         FAIL("%s has views of %s that overlap in different replicas", op_label(program, index).text,
-             program_buffer_label(program, a->buffer).text);
-    }
+             program_buffer_label(program, use->buffer).text);
+    set_patch(checker, &checker->passed[use->buffer], use->area, use->replica);
+  }
+  FOR_RANGE (i, op->uses) {
+    uint32_t *root = &checker->passed[program->uses.items[i].buffer];
+    while (*root != NONE) box_remove(&checker->trees, root, *root);
+  }
 }
 
 static void simulate_op(checker_t *checker, uint32_t index) {
@@ -244,7 +253,8 @@ void verify_data(verifier_t *verifier) {
                        .program = program,
                        .trees = {.verifier = verifier},
                        .replicas = ARENA_NEW(&verifier->arena, replica_state_t, program->replicas.count),
-                       .live = arena_indices(&verifier->arena, program->buffers.count)};
+                       .live = arena_indices(&verifier->arena, program->buffers.count),
+                       .passed = arena_indices(&verifier->arena, program->buffers.count)};
   for (uint32_t replica = 0; replica < program->replicas.count; replica++) {
     checker.replicas[replica] = (replica_state_t){NONE, NONE, NONE};
     if (program->replicas.items[replica].is_home) open_replica(&checker, replica);

@@ -1,5 +1,7 @@
 #include "verify/happens_before.h"
 
+#include "verify/pair_map.h"
+
 /* The state of a backend as it issues one run's segments in turn. */
 typedef struct {
   happens_before_t *order;
@@ -202,6 +204,7 @@ static void add_run(happens_before_t *order, verifier_t *verifier, uint32_t run,
                    .issued_before = arena_indices(arena, segment_id(program, run + 1, 0))};
   FOR_EACH (launch, program->launches)
     if (launch->event != NONE) issue.recorders[launch->event]++;
+  ARRAY_RESERVE(arena, issue.cells, program->segments.count);
   add_steps(&issue);
   for (; issue.segment < program->segments.count; issue.segment++) add_segment(&issue);
 }

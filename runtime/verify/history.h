@@ -7,6 +7,7 @@
 #ifndef KEDGE_VERIFY_HISTORY_H
 #define KEDGE_VERIFY_HISTORY_H
 
+#include "base/hash_table.h"
 #include "verify/box_tree.h"
 #include "verify/happens_before.h"
 
@@ -39,6 +40,7 @@ typedef struct {
 typedef struct {
   uint32_t unordered;  /* an operation that conflicts with the access and may not have ended before it, or NONE */
   uint32_t follows_to; /* one more than the index of the latest access that it conflicts with, or 0 */
+  uint32_t view;       /* as in past_access_t */
 } verdict_t;
 
 void history_init(history_t *, happens_before_t *, uint32_t plane_count);

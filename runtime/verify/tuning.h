@@ -2,28 +2,23 @@
 #ifndef KEDGE_VERIFY_TUNING_H
 #define KEDGE_VERIFY_TUNING_H
 
-#include "model/machine.h"
-
 /* dag.c ------------------------------------------------------------------------------------------------------------ */
 
 enum {
   /* A search follows this many edges of one point before the other points get a turn. With more, a point with
    * thousands of edges holds up the search. With fewer, it goes deep before it has seen the near points. */
   EDGES_PER_TURN = 16,
-  /* A path that took more steps than this to find is remembered. A lower limit costs memory, and a higher one makes
-   * the searches that could use the path longer. */
-  STEPS_WORTH_REMEMBERING = 8,
-  /* How far two paths are followed to see where they meet. A longer walk slows each meeting. A shorter one gives a
-   * witness that fewer operations can use. */
-  MOST_STEPS_TO_MEET = 64
+  /* How far a known path is followed, to see where it meets another or to add short cuts. A longer walk takes more
+   * time. A shorter one gives witnesses and short cuts that fewer operations can use. */
+  MOST_STEPS_ALONG_PATH = 64
 };
 
 /* witness.c -------------------------------------------------------------------------------------------------------- */
 
 enum {
-  /* How many witnesses one group of accesses keeps. More slow a check that none of them suits. If there are fewer than
-   * the memories that gather those accesses, each check loses the witness that the next one needs. */
-  MOST_WITNESSES = MEMORY_COUNT + 8,
+  /* A group of accesses keeps a witness for each device, and this many more. More slow a check that none of them suits.
+   * With too few, each check loses the witness that a later one needs. */
+  SPARE_WITNESSES = 4,
   /* The moments in one witness. More slow the proof of a group whose paths do not meet. With fewer, a group that
    * reaches its readers through several joins gets a witness that no other reader can use. */
   MOST_MOMENTS = 8
@@ -35,9 +30,9 @@ enum {
   /* Fewer accesses than this get no witness. With a lower limit, stencils try witnesses that fail. With a higher one,
    * each check of a long range proves more accesses one by one. */
   FEWEST_TO_WITNESS = 16,
-  /* The search steps that witnesses may take, for each access that they stand for. More are wasted on witnesses that
+  /* The search steps that witnesses may take, for each proof that they would save. More are wasted on witnesses that
    * fail. With fewer, a good witness is missed. */
-  WITNESS_STEPS_PER_ACCESS = 4,
+  WITNESS_STEPS_PER_PROOF = 8,
   /* How many writes leave an access uncut. With too few, a transposition cuts its rows before they have a shared
    * witness, and a stencil cuts reads that would be superseded. With too many, overwritten accesses are proved again
    * and again. */
@@ -55,9 +50,5 @@ enum { STEPS_TO_FOLLOWER = 256 };
 /* How many unions of sets may be stored, for each operation and edge. More cost memory. With fewer, more programs take
  * one sweep for each word of callbacks. */
 enum { UNIONS_PER_ITEM = 16 };
-
-/* A node's views are compared pair by pair to see that they alias. A node with more is not checked for that, since it
- * would take quadratic time. */
-enum { MOST_VIEWS_COMPARED = 64 };
 
 #endif

@@ -37,7 +37,8 @@ uint32_t witness_keep(dag_t *dag, list_cells_t *cells, uint32_t list, const witn
     moments = list_push(&dag->verifier->arena, cells, witness->moments[i], moments);
   list = list_push(&dag->verifier->arena, cells, moments, list);
   list_cell_t *last = &cells->items[list];
-  for (int kept = 1; kept < MOST_WITNESSES && last->tail != NONE; kept++) last = &cells->items[last->tail];
+  int most = dag->verifier->machine->device_count + SPARE_WITNESSES;
+  for (int kept = 1; kept < most && last->tail != NONE; kept++) last = &cells->items[last->tail];
   last->tail = NONE;
   return list;
 }

@@ -4,11 +4,12 @@
 
 #include <stdlib.h>
 
-enum { MOST_POINTS = 512, WORDS = MOST_POINTS / 64, SIDE = 48, PHASES = 5, MOST_JOINS = 4 };
+enum { MOST_POINTS = 512, WORDS = MOST_POINTS / 64, SIDE = 48, PHASES = 5, MOST_JOINS = 4, LOST_ONE_IN = 500 };
 
 /* Edges lead from lower points to higher ones, and a point gets all its edges before the next point is added. */
 typedef struct {
   trap_t trap;
+  machine_t machine;
   verifier_t verifier;
   happens_before_t order;
   uint64_t random;
@@ -22,6 +23,7 @@ static model_t *model_create(uint64_t seed) {
   model_t *model = calloc(1, sizeof *model);
   cr_assert(model);
   model->verifier.arena.trap = &model->trap;
+  model->verifier.machine = &model->machine;
   model->random = seed << 32;
   model->order.op_points = model->op_points;
   dag_init(&model->order.dag, &model->verifier, MOST_POINTS);
@@ -89,30 +91,35 @@ static access_t access_in_phase(uint32_t kind, size_t i) {
                             {{i, i + 1, 0, SIDE}, .writes = true},
                             {{i, i + 1, i, SIDE}, .writes = true},
                             {{i, i + 1, 0, 1}, .writes = true},
+                            {{i / 2, i / 2 + 1, i % 2, i % 2 + 1}, .writes = true},
+                            {{0, SIDE, i % 2, i % 2 + 1}},
+                            {{0, 1, 0, 1}},
                             {{0, SIDE, 0, SIDE}},
                             {{0, i + 1, 0, SIDE}},
                             {{i, i + SIDE / 2, 0, 1}}};
   return kinds[kind % COUNT_OF(kinds)];
 }
 
-/* Each point of `before` leads to one of some new joins, unless that edge is lost. */
-static range_t add_joins(model_t *model, range_t before, uint32_t lost_one_in) {
+/* Each point of `before` leads to one of some new joins, unless it is the stray or that edge is lost. */
+static range_t add_joins(model_t *model, range_t before, uint32_t stray) {
   range_t joins = {model->point_count, 1 + draw(model, MOST_JOINS)};
   model->point_count += joins.count;
   FOR_RANGE (join, joins)
     FOR_RANGE (point, before)
-      if (point % joins.count == join - joins.first && draw(model, lost_one_in)) add_edge(model, point, join);
+      if (point % joins.count == join - joins.first && point != stray && draw(model, LOST_ONE_IN))
+        add_edge(model, point, join);
   return joins;
 }
 
 /* A phase's operations take turns between two sets of joins, as on two devices. Some share a point, as in a batch. */
-static range_t add_phase(model_t *model, range_t before, uint32_t lost_one_in) {
-  const range_t joins[] = {add_joins(model, before, lost_one_in), add_joins(model, before, lost_one_in)};
-  const uint32_t first = model->point_count, kind = draw(model, 1000);
+static range_t add_phase(model_t *model, range_t before, uint32_t kind) {
+  uint32_t stray = before.first + draw(model, 8 * SIDE); /* Most are past the end, and so name no point. */
+  const range_t joins[] = {add_joins(model, before, stray), add_joins(model, before, stray)};
+  const uint32_t first = model->point_count;
   for (uint32_t i = 0; i < SIDE; i++) {
     if (!i || draw(model, 4)) {
       FOR_RANGE (join, joins[i % 2])
-        if (draw(model, lost_one_in)) add_edge(model, join, model->point_count);
+        if (draw(model, LOST_ONE_IN)) add_edge(model, join, model->point_count);
       model->point_count++;
     }
     uint32_t op = model->access_count++;
@@ -147,12 +154,13 @@ static bool compare_with_all_pairs(model_t *model, int seed) {
 }
 
 Test(history, finds_exactly_the_races_that_comparing_all_pairs_finds) {
-  enum { SEEDS = 600 };
+  enum { SEEDS = 1500 };
   int racy = 0;
   for (int seed = 1; seed <= SEEDS; seed++) {
     model_t *model = model_create((uint64_t)seed);
     range_t phase = {0};
-    for (int i = 0; i < PHASES; i++) phase = add_phase(model, phase, 500);
+    const uint32_t kinds[] = {draw(model, 1000), draw(model, 1000)};
+    for (int i = 0; i < PHASES; i++) phase = add_phase(model, phase, draw(model, 4) ? kinds[i % 2] : draw(model, 1000));
     cr_assert(dag_finish(&model->order.dag));
     racy += compare_with_all_pairs(model, seed);
     model_destroy(model);

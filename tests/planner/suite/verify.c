@@ -113,3 +113,18 @@ Test(verify, objects_to_a_transfer_that_misses_one_element) {
   FOR_RANGE (i, find_transfer(scene)->uses) scene->program.uses.items[i].area.x1--;
   expect_objection(scene, "enqueue \"reader\" finds stale bytes in scratch \"x\"");
 }
+
+/* Only the last of the node's many views overlaps the first. It is moved to a second replica of the same area. */
+Test(verify, objects_to_views_of_one_node_that_overlap_but_do_not_alias) {
+  enum { VIEWS = 100 };
+  scene_t *scene = nvlink_scene(1);
+  kedge_view x = scene_add_home(scene, "x", MEMORY_PINNED, VIEWS, 1);
+  kedge_arg args[VIEWS];
+  for (size_t i = 0; i < VIEWS; i++) args[i] = kedge_read(kedge_slice(x, i % (VIEWS - 1), 1));
+  scene_add_callback(scene, "reader", 1, (kedge_args){args, VIEWS});
+  plan_and_verify(scene);
+  program_t *program = &scene->program;
+  const replica_t twin = program->replicas.items[0];
+  program->uses.items[VIEWS - 1].replica = ARRAY_PUSH(&scene->arena, program->replicas, twin);
+  expect_objection(scene, "callback \"reader\" has views of buffer \"x\" that overlap in different replicas");
+}
