@@ -1,7 +1,7 @@
 # The pure planner on made-up machines: a Criterion suite, and the simulation of docs/simulation.md.
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
-add_library(planner_scenes OBJECT scene.c play.c replay_scene.c workloads.c)
+add_library(planner_scenes OBJECT scene.c play.c replay_scene.c shapes.c workloads.c)
 target_include_directories(planner_scenes PUBLIC .)
 target_link_libraries(planner_scenes PUBLIC kedge_objects)
 
