@@ -86,12 +86,18 @@ size_t alternation(draft &made, size_t nodes) {
   return nodes;
 }
 
+size_t separate_homes(draft &made, size_t nodes) {
+  for (size_t i = 0; i < nodes; i++) made.add_increment(made.add_buffer<unsigned>(KEDGE_HOST, 16));
+  return nodes;
+}
+
 /* Measuring ------------------------------------------------------------------------------------------------------ */
 
 struct planning_spec {
   std::string name;
   size_t (*shape)(draft &, size_t);
   size_t nodes;
+  const char *switched_on = nullptr; /* a variable of the environment */
 };
 
 /* For each node. `bytes` is how far planning raises the peak of resident memory above that of the declared graph. */
@@ -114,6 +120,7 @@ double peak_resident_bytes() {
 double cpu_us() { return 1e6 * static_cast<double>(clock()) / CLOCKS_PER_SEC; }
 
 sample take_sample(const planning_spec &spec) {
+  if (spec.switched_on) setenv(spec.switched_on, "1", 1);
   draft made;
   size_t nodes = 0;
   const double declare_us = elapsed_us([&] { nodes = spec.shape(made, spec.nodes); });
@@ -133,6 +140,12 @@ figures measure(const planning_spec &spec) {
   return {median.us, {{"bytes", median.bytes}, {"cpu_us", median.cpu_us}, {"declare_us", median.declare_us}}};
 }
 
+/* These rows time planning together with the verifier, which check mode runs too. */
+void add_verified_rows(std::vector<row> &rows, const planning_spec &spec, const char *variable) {
+  add_row(rows, planning_spec{"verify-" + spec.name + "-10k", spec.shape, 10000, variable}, "kedge", measure);
+  add_row(rows, planning_spec{"verify-" + spec.name + "-100k", spec.shape, 100000, variable}, "kedge", measure);
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -146,5 +159,7 @@ int main(int argc, char **argv) {
     add_row(rows, planning_spec{"plan-" + each.name + "-100k", each.shape, 100000}, "kedge", measure);
     add_row(rows, planning_spec{"plan-" + each.name + "-1m", each.shape, 1000000}, "kedge", measure);
   }
+  for (const planning_spec &each : shapes) add_verified_rows(rows, each, "KEDGE_VERIFY");
+  add_verified_rows(rows, {"check-mode", separate_homes}, "KEDGE_CHECK");
   return run_rows(rows, argc, argv);
 }

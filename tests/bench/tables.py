@@ -27,6 +27,8 @@ SECTIONS = [
     Section("Round trips between two ranks, µs (GB/s)", r"round-trip-.*",
             "gb_per_s"),
     Section("Planning, µs (bytes) a node", r"plan-.*", "bytes"),
+    Section("Planning and verifying, µs (bytes) a node", r"verify-.*",
+            "bytes"),
     Section("Calls under load, µs of CPU time a call", r"load-.*"),
     Section("Others: µs a task for host-only, and otherwise µs", r".*"),
 ]

@@ -109,6 +109,25 @@ def comparisons(rows: list[Row]) -> list[Comparison]:
     return made
 
 
+def verifier_limits(rows: list[Row]) -> list[Limit]:
+    """The growth of time and memory from each `-10k` row to its `-100k`."""
+    measured, made = {row.case: row for row in rows}, []
+    for case, small in measured.items():
+        name = case.removesuffix("-10k")
+        large = measured.get(name + "-100k")
+        if not case.startswith("verify-") or not large:
+            continue
+        for what, before, after in [
+                ("time", small.us, large.us),
+                ("memory", small.further.get("bytes"),
+                 large.further.get("bytes"))]:
+            if isinstance(before, (int, float)) and before and isinstance(
+                    after, (int, float)):
+                made.append(Limit(name, f"{what} for 10 x the nodes",
+                                  10 * after / before, 15))
+    return made
+
+
 def limits(rows: list[Row]) -> list[Limit]:
     """These rows hold the time for one node, or for one call under load."""
     known, made = times(rows), []
@@ -124,6 +143,7 @@ def limits(rows: list[Row]) -> list[Limit]:
         if small and large:
             made.append(Limit(f"plan-{shape}", "time for 10 x the nodes",
                               10 * large / small, 13))
+    made += verifier_limits(rows)
     for (case, system), small in known.items():
         large = known.get((case + "0", system))
         if case.startswith("load-") and case.endswith("-x1") and large:

@@ -161,6 +161,13 @@ class Figures(unittest.TestCase):
         self.assertEqual((growth.case, growth.value, growth.most),
                          ("load-cancels", 20, 15))
 
+    def test_verifying_has_a_growth_of_time_and_one_of_memory(self):
+        found = limits([Row("verify-chains-10k", "kedge", 2, {"bytes": 100}),
+                        Row("verify-chains-100k", "kedge", 4, {"bytes": 90}),
+                        Row("verify-stencil-10k", "kedge", 1)])
+        self.assertEqual([(each.case, each.value) for each in found],
+                         [("verify-chains", 20), ("verify-chains", 9)])
+
     def test_growth_is_of_the_whole_time_of_planning(self):
         [growth] = limits([Row("plan-chains-100k", "kedge", 2),
                            Row("plan-chains-1m", "kedge", 3)])
