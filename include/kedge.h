@@ -642,10 +642,11 @@ typedef struct kedge_plan_info {
   size_t transfers;    /* the copies that kedge inserted */
   size_t launches;     /* of device work other than copies; a batch of kernels counts as one */
   size_t segments;     /* the groups in which device work is launched */
-  size_t memory_edges; /* the edges that were added to fit the memory limit */
+  size_t memory_edges; /* the edges that were added so that memory can be reused */
   size_t bytes_to_device, bytes_to_host, bytes_between_devices; /* moved in each run */
   size_t device_memory;                                         /* bytes allocated on the fullest device */
   size_t segments_streamed, segments_replayed; /* launched so far in all runs: on streams, and as CUDA Graphs */
+  size_t host_memory;                          /* bytes that count towards `host_memory_limit` */
 } kedge_plan_info;
 
 /* Fills `*info`, with zeros for a NULL plan. Set its `struct_size` first. Anywhere. */

@@ -39,6 +39,7 @@ add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--
 add_sample(ranks "MPI ranks pass their values on: ranks [--ranks N]" MPI ranks.cu)
 add_sample(heat_ranks "heat over MPI ranks; also as: heat --ranks N" MPI heat/solver.cu)
 add_sample(cholesky "tiled, from cuBLAS and cuSOLVER nodes: cholesky [N [TILE]]" cholesky/main.cpp cholesky/tiles.cpp)
+add_sample(large "smooths a volume eight times the memory limit, slab by slab: large [SIDE]" large.cu)
 add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
 add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)
 add_sample(python "ctypes and asyncio; tensors.py, beside it, is for PyTorch" HOSTED)

@@ -286,6 +286,8 @@ void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info_out) {
     if (has_replay) info.launches = preparation->launch_count;
     info.device_memory =
         program_device_memory(&plan->program, has_replay ? preparation->replay.table_sizes : NULL, plan->slots.count);
+    info.host_memory =
+        (plan->program.block_sizes[MEMORY_PINNED] + plan->program.block_sizes[MEMORY_PAGEABLE]) * plan->slots.count;
     info.segments_streamed = atomic_load(&((kedge_plan *)plan)->segments_streamed);
     info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
   }

@@ -173,3 +173,19 @@ class Heat(InFolder):
         for option in "--size=2", "--digits=x", "--every=0", "--cold", "more":
             refused = sample("heat", option, self.folder, status=2)
             self.assertRegex(refused.stderr, "give a whole number|usage")
+
+
+class Large(unittest.TestCase):
+    def test_it_streams_over_all_devices_within_the_limit(self):
+        for side in 64, 77:
+            for machine in machines(1, 3):
+                with self.subTest(side=side, **machine):
+                    printed = sample("large", side, **machine).stdout
+                    self.assertEqual(printed.count(": right\n"), 2)
+                    taken = re.search(r"at most (\d+) bytes", printed)
+                    self.assertLessEqual(int(taken[1]), side ** 3 * 4 // 8)
+
+    def test_it_refuses_a_bad_side(self):
+        for text in "63", "x", "", "5000":
+            self.assertIn("give a whole number",
+                          sample("large", text, status=2).stderr)

@@ -58,13 +58,23 @@ static void accept(block_packer_t *packer, size_t size) {
 
 /* How much to take ------------------------------------------------------------------------------------------------- */
 
-/* Pinned memory is packed first, and must leave enough of the host's limit for pageable memory. */
+/* The two kinds of host memory share a limit. Pinned memory is packed first, and must leave the peak of pageable
+ * memory. */
 static size_t find_limit(const block_packer_t *packer) {
   size_t limit = limit_of(packer->planner, packer->memory), taken = 0;
   if (!packer->planner->machine->host_memory_limit) return limit;
   if (packer->memory == MEMORY_PINNED) taken = peak_of(packer, MEMORY_PAGEABLE);
   if (packer->memory == MEMORY_PAGEABLE) taken = packer->planner->program->block_sizes[MEMORY_PINNED];
   return limit - MIN(taken, limit);
+}
+
+/* The size to aim at first. Pinned memory leaves half of what is spare, if pageable memory has a use for it. */
+static size_t find_target(const block_packer_t *packer, size_t limit, size_t peak, double room) {
+  size_t target = MIN(limits_preferred(packer->planner)[packer->memory], limit);
+  bool shares = packer->memory == MEMORY_PINNED && allocations_in(&packer->liveness, MEMORY_PAGEABLE).count > 1;
+  if (shares && peak < target) target -= (target - peak) / 2;
+  double enough = PEAKS_IN_BLOCK * (double)peak + room;
+  return enough < (double)target ? (size_t)enough : target;
 }
 
 static bool has_pageable_home(const planner_t *planner, uint32_t replica) {
@@ -171,9 +181,7 @@ static void pack_memory(block_packer_t *packer) {
   size_t peak = lower_peak(packer, limit, room);
   if (fits && !is_wasteful(free_size, peak, room)) return;
 
-  size_t target = MIN(limits_preferred(planner)[packer->memory], limit);
-  double enough = PEAKS_IN_BLOCK * (double)peak + room;
-  if (enough < (double)target) target = (size_t)enough;
+  size_t target = find_target(packer, limit, peak, room);
   packing_t packing = {.size = SIZE_MAX};
   if (target < limit) packing = pack_limited(&packer->liveness, packer->allocations, target);
   if (packing.size <= target) accept(packer, packing.size);

@@ -97,3 +97,21 @@ Test(batch, nodes_that_take_run_parameters_get_each_runs_own) {
   FOR_RANGE (run, RUNS) finish(submit_digit(plan, run + 1));
   expect_all(x, 123);
 }
+
+/* The home lies on the device, so the tables are all that the plan allocates. */
+Test(batch, tables_count_towards_the_memory_limit) {
+  enum { MANY = 200 };
+  FOR_RANGE (prepares, 2) {
+    begin_case(prepares ? "prepared" : "not prepared");
+    kedge_view x = INTS("x", KEDGE_DEVICE(0), MANY);
+    FOR_RANGE (i, MANY) STEP("step", KEDGE_DEVICE(0), .updates = cell(x, i), .digit = 1);
+    size_t unlimited = describe(PLAN()).device_memory;
+    expect(unlimited >= MANY * sizeof(void *));
+    kedge_plan *plan = PLAN(.memory_limit = unlimited / 4);
+    if (prepares) must(kedge_plan_prepare(plan, &last_error));
+    expect(describe(plan).device_memory <= unlimited / 4);
+    expect(describe(plan).launches > 1 && describe(plan).launches < MANY);
+    FOR_RANGE (run, RUNS) run_once(plan);
+    expect_all(x, 111);
+  }
+}

@@ -52,9 +52,9 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_run_desc, 80, AT(struct_size, 0), AT(params, 8), AT(params_size, 16), AT(bindings, 24),
       AT(binding_count, 32), AT(after, 40), AT(after_count, 48), AT(on_done, 56), AT(user, 64), AT(on_loop, 72),
       AT(trace, 73));
-  PIN(kedge_plan_info, 96, AT(struct_size, 0), AT(nodes, 8), AT(transfers, 16), AT(launches, 24), AT(segments, 32),
+  PIN(kedge_plan_info, 104, AT(struct_size, 0), AT(nodes, 8), AT(transfers, 16), AT(launches, 24), AT(segments, 32),
       AT(memory_edges, 40), AT(bytes_to_device, 48), AT(bytes_to_host, 56), AT(bytes_between_devices, 64),
-      AT(device_memory, 72), AT(segments_streamed, 80), AT(segments_replayed, 88));
+      AT(device_memory, 72), AT(segments_streamed, 80), AT(segments_replayed, 88), AT(host_memory, 96));
 }
 
 Test(layout, of_what_the_kernel_macros_build_into_user_code) {
