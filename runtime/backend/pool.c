@@ -172,10 +172,12 @@ static bool add_block(memory_pool_t *pool, pool_block_t made) {
   return true;
 }
 
-static kedge_status take_new(memory_pool_t *pool, memory_id_t memory, size_t bytes, void **result, kedge_error *error) {
+static kedge_status take_new(memory_pool_t *pool, memory_id_t memory, size_t bytes, bool may_grow, void **result,
+                             kedge_error *error) {
   if (pool_spare_bytes(pool, memory) > MOST_SPARE_BYTES) free_spares(pool, spare_over_cap);
   size_t needed = align_up(bytes, REPLICA_ALIGNMENT);
-  pool_block_t block = {.size = size_to_allocate(pool, memory, needed), .used = bytes, .memory = memory};
+  pool_block_t block = {
+      .size = may_grow ? size_to_allocate(pool, memory, needed) : needed, .used = bytes, .memory = memory};
   bool had_spares = pool_has_spares(pool); /* Another thread may free them while this one's allocation fails. */
   kedge_status status = allocate(pool, &block, error);
   /* The spares of every memory go, since memories can share their hardware, as pinned and pageable memory do. */
@@ -192,10 +194,11 @@ static kedge_status take_new(memory_pool_t *pool, memory_id_t memory, size_t byt
   return KEDGE_OK;
 }
 
-kedge_status pool_take(memory_pool_t *pool, memory_id_t memory, size_t bytes, void **result, kedge_error *error) {
+kedge_status pool_take_block(memory_pool_t *pool, memory_id_t memory, size_t bytes, bool may_grow, void **result,
+                             kedge_error *error) {
   size_t possible = MIN(bytes, PTRDIFF_MAX - REPLICA_ALIGNMENT); /* No allocation of this size succeeds either. */
   *result = take_spare(pool, memory, possible);
-  kedge_status status = *result ? KEDGE_OK : take_new(pool, memory, possible, result, error);
+  kedge_status status = *result ? KEDGE_OK : take_new(pool, memory, possible, may_grow, result, error);
   if (status != KEDGE_ERROR_NO_MEMORY) return status;
   return error_set(error, status, "%s has no room for %zu bytes", memory_label(memory).text, bytes);
 }

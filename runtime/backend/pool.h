@@ -40,8 +40,12 @@ void pool_init(memory_pool_t *);
 void pool_destroy(memory_pool_t *);
 
 /* Any thread may call the rest. A block is aligned to REPLICA_ALIGNMENT. If an allocation fails, pool_take empties the
- * pool and tries again. */
-kedge_status pool_take(memory_pool_t *, memory_id_t, size_t bytes, void **, kedge_error *);
+ * pool and tries again. Without `may_grow`, a new block has no more bytes than were asked for. */
+kedge_status pool_take_block(memory_pool_t *, memory_id_t, size_t bytes, bool may_grow, void **, kedge_error *);
+static inline kedge_status pool_take(memory_pool_t *pool, memory_id_t memory, size_t bytes, void **result,
+                                     kedge_error *error) {
+  return pool_take_block(pool, memory, bytes, true, result, error);
+}
 void pool_give_back(memory_pool_t *, void *); /* ignores what it did not hand out */
 size_t pool_spare_bytes(memory_pool_t *, memory_id_t);
 bool pool_has_spares(memory_pool_t *);

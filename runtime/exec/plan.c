@@ -194,6 +194,7 @@ static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge
   mutex_init(&plan->creating_slot);
   mutex_order_after(&plan->creating_slot, &plan->preparing);
   plan->memory_limit = state->desc.memory_limit;
+  plan->host_memory_limit = state->desc.host_memory_limit;
   plan->replays = !state->desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state->machine = runtime->backend->machine;
   state->machine.no_new_copies = state->no_new_copies;

@@ -27,18 +27,18 @@ struct kedge_plan {
   program_t program;
   plan_kernels_t kernels;
   kedge_plan_info info;
-  unsigned dump_number;             /* what KEDGE_DUMP calls it, or 0 */
-  size_t memory_limit;              /* as the user gave it */
-  bool replays;                     /* its runs may replay segments as CUDA Graphs */
-  bool has_on_skip;                 /* some callback node has an on_skip */
-  home_set_t homes;                 /* the fixed homes, sorted by address */
-  indices_t externals;              /* the buffers that a run binds */
-  const home_usage_t *usages;       /* for each buffer */
-  struct plan_constants *constants; /* NULL unless the graph has a constant */
-  indices_t roots;                  /* the steps that follow no other */
-  indices_t cross_run_steps;        /* the steps that the next run follows */
-  uint32_t sink_count;              /* how many steps have no step that follows them */
-  uint32_t *task_of;                /* for each node: its index among a slot's tasks, or NONE */
+  unsigned dump_number;                   /* what KEDGE_DUMP calls it, or 0 */
+  size_t memory_limit, host_memory_limit; /* as the user gave them */
+  bool replays;                           /* its runs may replay segments as CUDA Graphs */
+  bool has_on_skip;                       /* some callback node has an on_skip */
+  home_set_t homes;                       /* the fixed homes, sorted by address */
+  indices_t externals;                    /* the buffers that a run binds */
+  const home_usage_t *usages;             /* for each buffer */
+  struct plan_constants *constants;       /* NULL unless the graph has a constant */
+  indices_t roots;                        /* the steps that follow no other */
+  indices_t cross_run_steps;              /* the steps that the next run follows */
+  uint32_t sink_count;                    /* how many steps have no step that follows them */
+  uint32_t *task_of;                      /* for each node: its index among a slot's tasks, or NONE */
   ARRAY(run_slot_t) slots;
   group_queue_t *worker_queues; /* the plan's part of each worker's queue */
   group_queue_t *loop_queue;    /* the plan's part of the mailbox */

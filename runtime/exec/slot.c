@@ -76,7 +76,9 @@ static void create_memory(kedge_plan *plan, run_slot_t *slot) {
   for (int memory = 0; memory < MEMORY_COUNT; memory++) {
     kedge_error cause;
     size_t size = program->block_sizes[memory];
-    if (size && pool_take(&plan->runtime->pool, (memory_id_t)memory, size, &slot->blocks[memory], &cause))
+    bool is_limited = memory_is_device((memory_id_t)memory) ? plan->memory_limit : plan->host_memory_limit;
+    if (size &&
+        pool_take_block(&plan->runtime->pool, (memory_id_t)memory, size, !is_limited, &slot->blocks[memory], &cause))
       refuse_block(plan, (memory_id_t)memory, &cause);
     size = program->table_sizes[memory];
     if (size &&

@@ -292,6 +292,9 @@ static void put_moved(FILE *out, const program_t *program, const timeline_t *tim
           bytes_label(up).text, bytes_label(down).text, bytes_label(across).text);
   if (pageable) fprintf(out, "; %s of it pageable", bytes_label(pageable).text);
   fputc('\n', out);
+  if (program->evictions.count)
+    fprintf(out, "Its data does not fit in its memory, and streams through it in %u replicas.\n",
+            program->evictions.count);
 }
 
 static void put_heading(const reporter_t *reporter) {

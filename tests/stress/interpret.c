@@ -172,7 +172,7 @@ static bool may_not_fit(const recipe_t *recipe, const kedge_error *error) {
   if (strstr(error->message, "host_memory_limit")) return recipe->host_memory_limit;
   enum { ALIGNMENT = ALIGNED_CELLS * sizeof(uint32_t) };
   const char *name = strstr(error->message, "\"n"), *needs = strstr(error->message, " needs ");
-  if (!name || !needs || !strstr(error->message, "split the node")) return false;
+  if (!name || !needs || strstr(error->message, "still in use")) return false;
   const node_recipe_t *node = &recipe->nodes[strtol(name + 2, NULL, 10)];
   size_t most = node->workspace_cells * sizeof(uint32_t) + ALIGNMENT;
   FOR_RANGE (position, OPERANDS) {

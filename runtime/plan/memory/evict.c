@@ -21,7 +21,8 @@ static _Noreturn void refuse_op(planner_t *planner, const operation_t *op, indic
   char what[sizeof(label_t) + 32];
   (void)snprintf(what, sizeof what, "with %s%s", program_buffer_label(program, largest->buffer).text,
                  replicas.count > 1 ? " and its other views" : " alone");
-  limit_refuse(planner, op->node, op->memory, bytes, what, "split the node into tiles");
+  bool is_workspace = planner_buffer(planner, largest->buffer)->is_workspace;
+  limit_refuse(planner, op->node, op->memory, bytes, what, is_workspace ? "ask for less" : "split the node into tiles");
 }
 
 /* Returns false if planning must start over, since the operation's replicas are larger than they have to be. */
@@ -35,7 +36,7 @@ static bool make_op_fit(planner_t *planner, const operation_t *op, indices_t *re
 
 /* A budget leaves some memory spare. An upload can then take space that has been free for a while, and so need not wait
  * for the kernel before it. Returns NULL if planning must start over. */
-static const size_t *find_budgets(planner_t *planner) {
+static const budget_t *find_budgets(planner_t *planner) {
   typical_size_t needs[MEMORY_COUNT] = {0};
   indices_t replicas = {0};
   FOR_EACH (op, planner->program->ops) {
@@ -45,12 +46,15 @@ static const size_t *find_budgets(planner_t *planner) {
     typical_size_add(&needs[limited_memory(op->memory)], bytes);
   }
   const size_t *limits = limits_preferred(planner);
-  size_t *budgets = SCRATCH(planner, size_t, MEMORY_COUNT);
+  budget_t *budgets = SCRATCH(planner, budget_t, MEMORY_COUNT);
   for (int memory = 0; memory < MEMORY_COUNT; memory++) {
     const eviction_strategy_t *strategy = eviction_strategy(planner, (memory_id_t)memory);
+    if (!strategy) continue;
     double limit = (double)limits[memory];
     double spare = MAX(SPARE_OPERATIONS * typical_size(needs[memory]), LEAST_SPARE_SHARE * limit);
-    if (strategy) budgets[memory] = (size_t)(strategy->budget * (limit - MIN(spare, MOST_SPARE_SHARE * limit)));
+    spare = MIN(spare, MOST_SPARE_SHARE * limit);
+    budgets[memory].usual = (size_t)(strategy->budget * (limit - spare));
+    budgets[memory].most = (size_t)(strategy->budget * (limit - spare / 2));
   }
   return budgets;
 }
@@ -58,7 +62,7 @@ static const size_t *find_budgets(planner_t *planner) {
 /* The order -------------------------------------------------------------------------------------------------------- */
 
 /* Leaves the program in the order that is estimated to be the fastest, and returns the evictions for that order. */
-static evictions_t choose_order(planner_t *planner, const size_t *budgets) {
+static evictions_t choose_order(planner_t *planner, const budget_t *budgets) {
   const eviction_strategy_t *strategy = eviction_strategy(planner, planner->device_failures ? 0 : MEMORY_PAGEABLE);
   if (rendezvous_sort(planner, strategy->unneeded_last)) return residency_walk(planner, budgets).evictions;
 
@@ -121,6 +125,6 @@ static void split_lifetimes(planner_t *planner, evictions_t evictions) {
 
 void pass_evict(planner_t *planner) {
   if (!planner->device_failures && !planner->host_failures) return;
-  const size_t *budgets = find_budgets(planner);
+  const budget_t *budgets = find_budgets(planner);
   if (budgets) split_lifetimes(planner, choose_order(planner, budgets));
 }

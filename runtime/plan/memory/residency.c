@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
   planner_t *planner;
-  const size_t *budgets;
+  const budget_t *budgets;
   const forecast_t *forecasts;
   resident_t *residents; /* for each replica */
   room_t rooms[MEMORY_COUNT];
@@ -106,10 +106,11 @@ static void requeue_passed(walk_t *walk, room_t *room) {
   }
 }
 
-static void evict_down_to(walk_t *walk, room_t *room, size_t bytes) {
+static void evict_down_to(walk_t *walk, room_t *room, budget_t budget) {
   requeue_passed(walk, room);
-  while (room->used > bytes && room->queue.root) {
+  while (room->used > budget.usual && room->queue.root) {
     tree_node_t *furthest = tree_last_below(&room->queue, (tree_key_t){.begin = UINT64_MAX});
+    if (furthest->key.begin == walk->position && room->used <= budget.most) return;
     evict(walk, room, CONTAINER_OF(furthest, resident_t, node));
   }
 }
@@ -117,14 +118,16 @@ static void evict_down_to(walk_t *walk, room_t *room, size_t bytes) {
 /* Evicts until the current replicas, which take `needed` bytes, fit in the budget. */
 static void make_room(walk_t *walk, memory_id_t memory, size_t needed) {
   room_t *room = &walk->rooms[memory];
-  size_t budget = walk->budgets[memory], missing = 0;
+  budget_t budget = walk->budgets[memory];
+  size_t missing = 0;
   FOR_EACH (replica, walk->current)
     if (!walk->residents[*replica].is_open) missing += space_of(walk->planner, *replica);
   /* Replicas that stay open also stay where they lie, and may leave no gap that is large enough for the others. */
-  bool starts_afresh = missing && needed > budget && eviction_strategy(walk->planner, memory)->starts_afresh;
+  bool starts_afresh = missing && needed > budget.usual && eviction_strategy(walk->planner, memory)->starts_afresh;
   if (!starts_afresh)
     FOR_EACH (replica, walk->current) dequeue(room, &walk->residents[*replica]);
-  evict_down_to(walk, room, starts_afresh ? 0 : budget - MIN(budget, missing));
+  budget_t left = {budget.usual - MIN(budget.usual, missing), budget.most - MIN(budget.most, missing)};
+  evict_down_to(walk, room, starts_afresh ? (budget_t){0} : left);
 }
 
 /* Using ------------------------------------------------------------------------------------------------------------ */
@@ -191,7 +194,7 @@ static void visit(walk_t *walk, uint32_t index) {
   estimate_time(walk, room, index);
 }
 
-residency_t residency_walk(planner_t *planner, const size_t *budgets) {
+residency_t residency_walk(planner_t *planner, const budget_t *budgets) {
   const program_t *program = planner->program;
   walk_t walk = {.planner = planner,
                  .budgets = budgets,
@@ -202,7 +205,7 @@ residency_t residency_walk(planner_t *planner, const size_t *budgets) {
   for (; walk.position < program->order.count; walk.position++) visit(&walk, program->order.items[walk.position]);
   for (int memory = 0; memory < MEMORY_COUNT; memory++) {
     room_t *room = &walk.rooms[memory];
-    evict_down_to(&walk, room, 0);
+    evict_down_to(&walk, room, (budget_t){0});
     double time = MAX(room->last_end, room->downloading) + EXPOSED_TRANSFERS * (room->uploading + room->downloading);
     walk.result.microseconds = MAX(walk.result.microseconds, time);
   }

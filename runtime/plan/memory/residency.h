@@ -15,12 +15,17 @@
 #include "plan/planner.h"
 
 typedef struct {
+  size_t usual; /* the bytes that the open replicas may take */
+  size_t most;  /* the bytes that they may take in order to keep one that the current operation copies from */
+} budget_t;
+
+typedef struct {
   evictions_t evictions; /* They end with all that is still open after the last operation. */
   double microseconds;   /* a rough estimate of a run's time, for comparing orders */
 } residency_t;
 
-/* `budgets` has the bytes for each memory that has an eviction strategy. */
-residency_t residency_walk(planner_t *, const size_t *budgets);
+/* `budgets` has one for each memory that has an eviction strategy. */
+residency_t residency_walk(planner_t *, const budget_t *budgets);
 
 /* Lists the replicas, other than homes, that an operation uses, each once. Returns the space that they take. */
 size_t replicas_of_op(planner_t *, const operation_t *, indices_t *replicas);
