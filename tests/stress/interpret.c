@@ -178,7 +178,7 @@ static bool may_not_fit(const recipe_t *recipe, const kedge_error *error) {
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
     size_t space = cells_of(&recipe->buffers[use.buffer]) * sizeof(uint32_t) + (size_t)2 * ALIGNMENT;
-    if (size_of(use)) most += reduces(use) ? 2 * space : space;
+    if (size_of(use)) most += space;
   }
   size_t needed = strtoul(needs + strlen(" needs "), NULL, 10);
   return recipe->memory_limit && needed > (size_t)recipe->memory_limit && needed <= most * recipe->max_in_flight;

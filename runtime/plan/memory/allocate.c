@@ -92,12 +92,14 @@ static uint32_t find_or_add_presence(allocator_t *allocator, uint32_t buffer, me
   return *first;
 }
 
-/* A fill or a copy can do its work on the host just as well. So one that would crowd a device does, and the readers
- * fetch what they need. */
-static void move_large_fill_or_copy(const planner_t *planner, operation_t *op) {
-  if (!op_info(op)->placed_with_target || !memory_is_device(op->memory) || !planner->device_failures) return;
+/* A fill, a copy or a fold can do its work on the host just as well. So one that would crowd a device does, and the
+ * readers fetch what they need. A fold takes two replicas of its target's size. */
+static void move_large_work_to_host(const planner_t *planner, operation_t *op) {
+  if (!planner->device_failures || op_info(op)->runs_user_code || !memory_is_device(op->memory)) return;
   const view_use_t *target = op_use(planner->program, op, op->uses.count - 1);
-  if (use_bytes(planner->program, target) > limit_of(planner, op->memory) / 2) op->memory = MEMORY_PAGEABLE;
+  size_t padding = (rect_height(target->area) + 1) * REPLICA_ALIGNMENT; /* at most */
+  if (add_saturating(use_bytes(planner->program, target), padding) > limit_of(planner, op->memory) / 2)
+    op->memory = MEMORY_PAGEABLE;
 }
 
 static void find_homes_and_groups(allocator_t *allocator, const operation_t *op) {
@@ -178,7 +180,7 @@ void pass_allocate(planner_t *planner) {
   aliases_init(&allocator.aliases, &planner->scratch);
   if (planner->declared->has_clobbers) find_halos_to_keep(&allocator);
   FOR_EACH (op, program->ops) {
-    move_large_fill_or_copy(planner, op);
+    move_large_work_to_host(planner, op);
     if (op->memory != MEMORY_NONE) find_homes_and_groups(&allocator, op);
   }
   if (allocator.aliases.groups.count) {

@@ -98,6 +98,21 @@ void liveness_init(liveness_t *liveness, planner_t *planner) {
   }
 }
 
+void liveness_keep_those_behind_callbacks(liveness_t *liveness, range_t allocations) {
+  planner_t *planner = liveness->planner;
+  const indices_t order = planner->program->order;
+  bool *is_behind = SCRATCH(planner, bool, order.count);
+  FOR_EACH (op, order) {
+    is_behind[*op] = planner_op(planner, *op)->kind == OP_CALLBACK;
+    FOR_RANGE (i, planner_op(planner, *op)->edges) is_behind[*op] |= is_behind[planner_edge(planner, i)->from];
+  }
+  FOR_RANGE (index, allocations) {
+    allocation_t *allocation = &liveness->allocations.items[index];
+    FOR_RANGE (i, allocation->last_users)
+      if (is_behind[liveness->users.items[i]]) allocation->last_use = order.count - 1;
+  }
+}
+
 /* Searching -------------------------------------------------------------------------------------------------------- */
 
 bool liveness_precedes(const liveness_t *liveness, uint32_t earlier, uint32_t later) {

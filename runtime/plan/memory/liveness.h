@@ -33,6 +33,10 @@ typedef struct {
 
 void liveness_init(liveness_t *, planner_t *);
 
+/* Keeps each of these allocations live to the end if its last use waits for a callback, so that nothing which takes
+ * over space comes to wait for one. */
+void liveness_keep_those_behind_callbacks(liveness_t *, range_t allocations);
+
 static inline memory_id_t allocation_memory(const liveness_t *liveness, uint32_t index) {
   return planner_replica(liveness->planner, liveness->allocations.items[index].replica)->memory;
 }

@@ -122,6 +122,25 @@ static size_t lower_peak(block_packer_t *packer, size_t limit, double room) {
 
 /* Fitting a limit -------------------------------------------------------------------------------------------------- */
 
+/* Returns false if that fails, or if the target is the limit itself. */
+static bool pack_to_target(block_packer_t *packer, size_t limit, size_t peak, double room) {
+  size_t target = find_target(packer, limit, peak, room);
+  if (target == limit) return false;
+  packing_t packing = pack_limited(&packer->liveness, packer->allocations, target);
+  if (packing.size <= target) accept(packer, packing.size);
+  return packing.size <= target;
+}
+
+/* A callback may take any time. So a plan that fits makes nothing wait for one, unless that is the only way to end the
+ * waste. */
+static bool pack_apart_from_callbacks(block_packer_t *packer, size_t limit, size_t peak, double room) {
+  liveness_keep_those_behind_callbacks(&packer->liveness, packer->allocations);
+  size_t higher_peak = peak_of(packer, packer->memory);
+  if (!is_wasteful(higher_peak, peak, room) && pack_to_target(packer, limit, higher_peak, room)) return true;
+  redo_liveness(packer);
+  return false;
+}
+
 /* If rendezvous keep the allocations from fitting, another order of the program may help. */
 static packing_t pack_in_any_order(block_packer_t *packer, size_t limit) {
   packing_t packing = pack_limited(&packer->liveness, packer->allocations, limit);
@@ -181,13 +200,10 @@ static void pack_memory(block_packer_t *packer) {
   size_t peak = lower_peak(packer, limit, room);
   if (fits && !is_wasteful(free_size, peak, room)) return;
 
-  size_t target = find_target(packer, limit, peak, room);
-  packing_t packing = {.size = SIZE_MAX};
-  if (target < limit) packing = pack_limited(&packer->liveness, packer->allocations, target);
-  if (packing.size <= target) accept(packer, packing.size);
-  if (packing.size <= target || fits) return;
+  if (fits && pack_apart_from_callbacks(packer, limit, peak, room)) return;
+  if (pack_to_target(packer, limit, peak, room) || fits) return;
 
-  packing = pack_at_any_cost(packer, limit);
+  packing_t packing = pack_at_any_cost(packer, limit);
   if (packing.obstacle == OBSTACLE_TOO_MANY)
     trap_fail(&planner->trap, KEDGE_ERROR_LIMIT,
               "the graph has %u rendezvous among %u operations, which are too many to keep apart under its memory "

@@ -123,6 +123,20 @@ Test(modesty, many_reductions_into_one_view_share_their_private_copies) {
   scene_destroy(scene);
 }
 
+Test(modesty, saving_memory_makes_no_kernel_wait_for_a_callback_if_it_need_not) {
+  scene_t *scene = nvlink_scene(1);
+  kedge_node callback = scene_add_callback(scene, "slow", 100, (kedge_args){0});
+  for (int i = 0; i < 1000; i++) {
+    kedge_node node = ADD_ON(scene, 0, "write", kedge_write(scene_add_scratch(scene, NULL, DOUBLES_IN_MIB)));
+    if (i == 0) kedge_add_edge(scene->graph, callback, node);
+  }
+  plan_and_verify(scene);
+  cr_expect_leq(scene->program.block_sizes[0], (size_t)256 * MIB);
+  cr_assert_eq(scene->program.segments.count, 2);
+  cr_expect_eq(scene->program.segments.items[1].launches.count, 1, "only one kernel is behind the callback");
+  scene_destroy(scene);
+}
+
 static scene_t *decode_frames(bool stage_by_stage) {
   enum { FRAMES = 400 };
   scene_t *scene = nvlink_scene(1);

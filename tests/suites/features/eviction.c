@@ -141,6 +141,14 @@ Test(eviction, fill_and_copy_larger_than_the_limit_feed_slabs) {
   }
 }
 
+Test(eviction, reduction_needs_room_only_for_its_private_copy) {
+  kedge_view sums = INTS("sums", KEDGE_PINNED, FIELD_BYTES / sizeof(int));
+  FOR_RANGE (i, 3) STEP("add", KEDGE_DEVICE(0), .sums = sums, .digit = 2);
+  kedge_plan *plan = plan_within(FIELD_BYTES, 1);
+  FOR_RANGE (run, RUNS) run_once(plan);
+  expect_all(sums, RUNS * 3 * 2);
+}
+
 Test(eviction, bindings_of_any_alignment_stream) {
   kedge_view from = EXTERNAL("from", .count = COLUMNS, .rows = ROWS),
              to = EXTERNAL("to", .count = COLUMNS, .rows = ROWS);

@@ -138,8 +138,7 @@ Test(pool, spares_stay_near_the_largest_size_whether_sizes_grow_or_jump) {
 
 Test(pool, a_plan_with_a_limit_gets_no_room_to_grow) {
   FOR_RANGE (limited, 2) {
-    begin_case(limited ? "limited" : "unlimited");
-    kedge_runtime_trim(runtime);
+    new_graph();
     use_briefly(KEDGE_DEVICE(0), 3 * MIB);
     KEDGE_ADD_FILL(graph, .to = SCRATCH("scratch", KEDGE_DEVICE(0), 4 * MIB / sizeof(int)));
     kedge_plan *plan = PLAN(.memory_limit = limited ? 4 * MIB : 0);
