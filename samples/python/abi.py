@@ -91,7 +91,7 @@ class BufferDesc(Desc):
     _fields_ = [*NAMED, ("home", c_void_p),
                 *fields(c_bool, "scratch external"), ("type", c_int),
                 *fields(c_size_t, "element_size count rows pitch"),
-                ("place", c_int)]
+                ("place", c_int), ("(padding)", c_int), ("constant", c_bool)]
 
 
 class Kernel(Desc):

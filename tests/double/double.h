@@ -40,6 +40,10 @@ void double_embed_ptx(const kedge_kernel *const *, size_t count);
 typedef enum { DOUBLE_NO_FLAW, DOUBLE_SPILLS, DOUBLE_FEWER_THREADS, DOUBLE_REFUSED } double_flaw_t;
 void double_spoil_variants(const char *part_of_name, double_flaw_t);
 
+/* A kernel's pointer must lie in memory that its device can reach. That is stricter than the driver, and a pointer from
+ * kedge_based may lie anywhere. This turns the rule off for the rest of the process. */
+void double_allow_any_pointer(void);
+
 /* Makes the nth driver call from now (1: the next; 0: none), on any thread, return the CUresult `error` and do
  * nothing. Calls that only give something back (destroy, free, unload, release, pop, end of capture, restoring the
  * capture mode) or name an error are not counted, since no caller could make up for their failure. */

@@ -250,10 +250,14 @@ static bool within(kedge_dim size, kedge_dim most) {
   return size.x && size.y && size.z && size.x <= most.x && size.y <= most.y && size.z <= most.z;
 }
 
+static atomic_bool allows_any_pointer;
+
+void double_allow_any_pointer(void) { allows_any_pointer = true; }
+
 static void use_pointer(work_t *launch, const char *name, size_t index, const void *argument) {
   const void *pointer;
   memcpy(&pointer, argument, sizeof pointer);
-  if (!pointer) return;
+  if (!pointer || allows_any_pointer) return;
   char what[160];
   (void)snprintf(what, sizeof what, "argument %zu of kernel \"%s\"", index, name);
   memory_require_reach(launch, memory_use(launch, pointer, 0, what), what);

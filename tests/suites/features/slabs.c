@@ -25,6 +25,9 @@ static void expect_slabs(kedge_view field, int even, int odd) {
 
 Test(slabs, based_tile_is_found_from_the_origin_at_the_pitch_of_the_home) {
   enum { STRIDE = COLUMNS + 3, FIRST = 5, WIDTH = 6, TOP = 9 };
+#ifdef KEDGE_TEST_DOUBLE
+  double_allow_any_pointer();
+#endif
   FOR_RANGE (home, HOMES) {
     kedge_view field = INTS("field", begin_home(home), COLUMNS, ROWS, STRIDE, .value = 1);
     kedge_view tile = area(field, FIRST, WIDTH, TOP, SLAB), rows = kedge_rows(field, TOP, SLAB);
