@@ -250,7 +250,7 @@ static bool within(kedge_dim size, kedge_dim most) {
   return size.x && size.y && size.z && size.x <= most.x && size.y <= most.y && size.z <= most.z;
 }
 
-static atomic_bool allows_any_pointer;
+static _Atomic bool allows_any_pointer;
 
 void double_allow_any_pointer(void) { allows_any_pointer = true; }
 
