@@ -5,8 +5,9 @@
 
 #include "base/rect_layers.h"
 
-/* More memos serve more different areas that are gathered in turn, and take longer to look through. */
-enum { MOST_MEMOS_OF_A_KIND = 4, MOST_MEMOS = 128 };
+/* More memos serve more different areas that are gathered in turn, and take longer to look through. A lower map needs
+ * more, since it is seen through many windows. */
+enum { MOST_MEMOS_OF_A_KIND = 3, MOST_LOWER_MEMOS_OF_A_KIND = 12, MOST_MEMOS = 128 };
 
 /* The areas that contain `inner` and lie within `outer`. The sides of `inner` may cross, which only loosens it. */
 typedef struct {
@@ -21,6 +22,7 @@ typedef struct memo {
   uint32_t kind, piece_count;
   uint32_t next; /* the subtree's memos are listed from the one last used */
   bool has_summary;
+  bool was_included; /* in the summary of a larger subtree */
 } memo_t;
 
 typedef struct {
@@ -28,7 +30,8 @@ typedef struct {
   const summarizer_t *summarizer;
   rect_t area;
   uint32_t clip;
-  bool is_summarizing; /* A subtree that is being summed up gets one summary, and not one for each level. */
+  bool is_lower;
+  bool is_summarizing; /* The current subtree lies in one that is being summed up. */
 } gathering_t;
 
 /* Bounds ----------------------------------------------------------------------------------------------------------- */
@@ -79,6 +82,7 @@ void rect_memos_release(rect_maps_t *maps, uint32_t piece) {
 static uint32_t find_memo(const gathering_t *gathering, uint32_t tree) {
   rect_maps_t *maps = gathering->maps;
   uint32_t *first = &maps->notes.items[tree].memos;
+  int most_of_kind = gathering->is_lower ? MOST_LOWER_MEMOS_OF_A_KIND : MOST_MEMOS_OF_A_KIND;
   int seen = 0, seen_of_kind = 0;
   for (uint32_t *link = first; *link != NONE;) {
     uint32_t index = *link;
@@ -93,7 +97,7 @@ static uint32_t find_memo(const gathering_t *gathering, uint32_t tree) {
     }
     seen++;
     seen_of_kind += is_of_kind;
-    if (seen >= MOST_MEMOS || (is_of_kind && seen_of_kind >= MOST_MEMOS_OF_A_KIND)) release_memo(maps, link);
+    if (seen >= MOST_MEMOS || (is_of_kind && seen_of_kind >= most_of_kind)) release_memo(maps, link);
     else link = &memo->next;
   }
   return NONE;
@@ -120,6 +124,7 @@ static uint32_t gather_subtree(gathering_t *, uint32_t tree, bounds_t *);
 static uint32_t gather_through_window(const gathering_t *gathering, const piece_t *window, bounds_t *bounds) {
   rect_maps_t *maps = gathering->maps;
   gathering_t below = *gathering;
+  below.is_lower = true;
   below.area = rect_common(gathering->area, window->area);
   below.clip = ARRAY_PUSH(maps->arena, maps->clips, window->area);
   bounds_t within = ANY_AREA;
@@ -147,6 +152,8 @@ static uint32_t gather_piece_and_children(gathering_t *gathering, uint32_t tree,
   return child[1] == NONE ? piece_count : piece_count + gather_subtree(gathering, child[1], bounds);
 }
 
+/* A subtree that is summed up for the first time gets one summary, and not one for each level, since that is all that
+ * repeats of one area need. A subtree that is included a second time gets its own, so that no piece is in many. */
 static uint32_t gather_by_memo(gathering_t *gathering, uint32_t tree, uint32_t index, bounds_t *bounds) {
   rect_maps_t *maps = gathering->maps;
   memo_t memo = maps->memos.items[index];
@@ -157,8 +164,10 @@ static uint32_t gather_by_memo(gathering_t *gathering, uint32_t tree, uint32_t i
     gather_piece_and_children(gathering, tree, bounds);
     gathering->is_summarizing = is_inside_another;
     const summarizer_t *summarizer = gathering->summarizer;
-    if (is_inside_another || !summarizer->summarize(summarizer->context, &maps->parts.items[first_part],
-                                                    maps->parts.count - first_part, &memo.summary))
+    maps->memos.items[index].was_included = is_inside_another;
+    if (is_inside_another && !memo.was_included) return memo.piece_count;
+    if (!summarizer->summarize(summarizer->context, &maps->parts.items[first_part], maps->parts.count - first_part,
+                               &memo.summary))
       return memo.piece_count;
     maps->parts.count = first_part;
     maps->memos.items[index].summary = memo.summary;
@@ -189,7 +198,8 @@ void rect_gather(rect_maps_t *maps, uint32_t map, rect_t area, const summarizer_
   ARRAY_RESERVE(maps->arena, maps->notes, maps->pieces.count - maps->notes.count);
   while (maps->notes.count < maps->pieces.count)
     maps->notes.items[maps->notes.count++] = (piece_notes_t){.memos = NONE};
-  gathering_t gathering = {maps, summarizer, area, .clip = ARRAY_PUSH(maps->arena, maps->clips, ANY_AREA.outer)};
+  gathering_t gathering = {maps, summarizer, area, .clip = ARRAY_PUSH(maps->arena, maps->clips, ANY_AREA.outer),
+                           .is_lower = map >= FIRST_LOWER_MAP};
   bounds_t bounds = ANY_AREA;
   gather_subtree(&gathering, root, &bounds);
 }

@@ -28,12 +28,13 @@ static bool copy_visible(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t 
   return true;
 }
 
-static void try_to_lower(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t most) {
-  if (!copy_visible(maps, map, area, most)) return;
+static bool try_to_lower(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t most) {
+  if (!copy_visible(maps, map, area, most)) return false;
   uint32_t lower = FIRST_LOWER_MAP + ARRAY_PUSH(maps->arena, maps->lower_roots, NONE);
   FOR_EACH (piece, maps->copies)
     if (!is_window(piece)) rect_set_add(maps, lower, piece->area, piece->value);
   rect_map_assign(maps, map, area, (piece_value_t){WINDOW_OWNER, lower});
+  return true;
 }
 
 void rect_layers_cut(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many) {
@@ -47,7 +48,12 @@ void rect_layers_cut(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many
     cut_count++;
     around = rect_around(around, piece->area);
   }
-  if (cut_count > many) try_to_lower(maps, map, around, (uint32_t)MIN((uint64_t)MOVED_FOR_EACH_CUT * cut_count, NONE));
+  if (cut_count > many) {
+    /* Rows that stayed on both sides of the window would slow each search in it, so they go too if they are few. */
+    uint32_t most = (uint32_t)MIN((uint64_t)MOVED_FOR_EACH_CUT * cut_count, NONE);
+    if (!try_to_lower(maps, map, (rect_t){0, SIZE_MAX, around.y0, around.y1}, most))
+      try_to_lower(maps, map, around, most);
+  }
   if (cut_count) rect_map_cut(maps, map, area);
 }
 

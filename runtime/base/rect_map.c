@@ -1,6 +1,7 @@
 /* Each map is a treap of its pieces, in reading order of their top left corners. Every node knows the box around its
- * subtree, so a search skips the subtrees that it cannot overlap. Recursion goes as deep as the treap, which is
- * logarithmic. Views tend to start where a recent piece does, so a cache of corners spares most calls the tree. */
+ * subtree, so a search skips the subtrees that it cannot overlap. A box around both rows and columns would overlap
+ * almost any area, so tall pieces come after the others, from left to right. Recursion goes as deep as the treap, which
+ * is logarithmic. Views tend to start where a recent piece does, so a cache of corners spares most calls the tree. */
 #include "base/rect_map.h"
 
 #include "base/hash_table.h"
@@ -8,16 +9,19 @@
 
 #define AT(index) (&maps->pieces.items[index])
 
+static bool is_tall(const rect_t *area) { return rect_height(*area) / 4 > rect_width(*area); }
+
 /* Only in a set can two pieces have the same corner. */
-static bool comes_before(rect_t a, rect_t b) {
-  if (a.y0 != b.y0) return a.y0 < b.y0;
-  if (a.x0 != b.x0) return a.x0 < b.x0;
-  return a.y1 < b.y1 || (a.y1 == b.y1 && a.x1 < b.x1);
+static inline bool comes_before(const piece_t *first, const piece_t *second) {
+  const rect_t *a = &first->area, *b = &second->area;
+  if (first->is_tall != second->is_tall) return second->is_tall;
+  if (a->y0 != b->y0 && !(first->is_tall && a->x0 != b->x0)) return a->y0 < b->y0;
+  if (a->x0 != b->x0) return a->x0 < b->x0;
+  return a->y1 < b->y1 || (a->y1 == b->y1 && a->x1 < b->x1);
 }
 static bool overlaps(const rect_t *a, const rect_t *b) {
   return a->y0 < b->y1 && b->y0 < a->y1 && a->x0 < b->x1 && b->x0 < a->x1;
 }
-static uint32_t priority(uint32_t index) { return (uint32_t)hash_mix(0, index); }
 
 /* Corners ---------------------------------------------------------------------------------------------------------- */
 
@@ -72,7 +76,7 @@ static void forget_memos(rect_maps_t *maps, uint32_t index) {
   if (index < maps->notes.count && maps->notes.items[index].memos != NONE) rect_memos_release(maps, index);
 }
 
-static uint32_t update_box(rect_maps_t *maps, uint32_t index) {
+static inline uint32_t update_box(rect_maps_t *maps, uint32_t index) {
   forget_memos(maps, index);
   piece_t *node = AT(index);
   rect_t box = node->area;
@@ -83,22 +87,25 @@ static uint32_t update_box(rect_maps_t *maps, uint32_t index) {
 }
 
 static uint32_t new_piece(rect_maps_t *maps, rect_t area, piece_value_t value) {
-  piece_t piece = {area, value, {NONE, NONE}, area};
   uint32_t index = maps->unused;
-  if (index == NONE) return ARRAY_PUSH(maps->arena, maps->pieces, piece);
-  maps->unused = AT(index)->child[0];
-  *AT(index) = piece;
+  if (index == NONE) {
+    ARRAY_RESERVE(maps->arena, maps->pieces, 1);
+    index = maps->pieces.count++;
+  } else {
+    maps->unused = AT(index)->child[0];
+  }
+  *AT(index) = (piece_t){area, value, {NONE, NONE}, area, (uint32_t)hash_mix(0, index), is_tall(&area)};
   return index;
 }
 
 /* Splits a tree into the pieces before `key` and the rest. */
-static void split(rect_maps_t *maps, uint32_t tree, rect_t key, uint32_t *low, uint32_t *high) {
+static void split(rect_maps_t *maps, uint32_t tree, const piece_t *key, uint32_t *low, uint32_t *high) {
   if (tree == NONE) {
     *low = NONE;
     *high = NONE;
     return;
   }
-  if (comes_before(AT(tree)->area, key)) {
+  if (comes_before(AT(tree), key)) {
     *low = tree;
     split(maps, AT(tree)->child[1], key, &AT(tree)->child[1], high);
   } else {
@@ -110,7 +117,7 @@ static void split(rect_maps_t *maps, uint32_t tree, rect_t key, uint32_t *low, u
 
 static uint32_t join(rect_maps_t *maps, uint32_t low, uint32_t high) {
   if (low == NONE || high == NONE) return low == NONE ? high : low;
-  if (priority(low) > priority(high)) {
+  if (AT(low)->priority > AT(high)->priority) {
     AT(low)->child[1] = join(maps, AT(low)->child[1], high);
     return update_box(maps, low);
   }
@@ -120,14 +127,14 @@ static uint32_t join(rect_maps_t *maps, uint32_t low, uint32_t high) {
 
 static void insert(rect_maps_t *maps, uint32_t *link, uint32_t index) {
   piece_t *piece = AT(index);
-  uint32_t rank = priority(index);
-  while (*link != NONE && priority(*link) > rank) {
+  const rect_t area = piece->area;
+  while (*link != NONE && AT(*link)->priority > piece->priority) {
     piece_t *node = AT(*link);
     forget_memos(maps, *link);
-    node->box = rect_around(node->box, piece->area);
-    link = &node->child[comes_before(node->area, piece->area)];
+    if (!rect_contains(node->box, area)) node->box = rect_around(node->box, area);
+    link = &node->child[comes_before(node, piece)];
   }
-  split(maps, *link, piece->area, &piece->child[0], &piece->child[1]);
+  split(maps, *link, piece, &piece->child[0], &piece->child[1]);
   *link = update_box(maps, index);
 }
 
@@ -140,7 +147,7 @@ static uint32_t erase(rect_maps_t *maps, uint32_t tree, uint32_t index) {
     maps->unused = index;
     return rest;
   }
-  int side = comes_before(node->area, AT(index)->area);
+  int side = comes_before(node, AT(index));
   node->child[side] = erase(maps, node->child[side], index);
   return update_box(maps, tree);
 }
@@ -159,7 +166,8 @@ static uint32_t *root_of(rect_maps_t *maps, uint32_t map) {
 }
 
 /* Cuts a piece into the parts above, left of, inside, right of and below the area. The piece keeps the part with its
- * corner, and so its place in the tree. The other parts become offcuts, which the caller inserts. */
+ * corner, and so its place in the tree, unless only one of the two is tall. The other parts become offcuts, which the
+ * caller inserts. */
 static void cut_piece(rect_maps_t *maps, uint32_t index, rect_t area) {
   rect_t whole = AT(index)->area, in = rect_common(whole, area);
   const rect_t parts[] = {
@@ -170,6 +178,10 @@ static void cut_piece(rect_maps_t *maps, uint32_t index, rect_t area) {
   bool first = true;
   for (size_t i = 0; i < COUNT_OF(parts); i++) {
     if (rect_empty(parts[i])) continue;
+    if (first && is_tall(&parts[i]) != AT(index)->is_tall) {
+      ARRAY_PUSH(maps->arena, maps->replaced, index);
+      first = false;
+    }
     uint32_t made = first ? index : new_piece(maps, parts[i], AT(index)->value);
     if (first) AT(index)->area = parts[i];
     else ARRAY_PUSH(maps->arena, maps->offcuts, made);
@@ -219,6 +231,8 @@ bool rect_map_find_few(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t mo
 void rect_map_find(rect_maps_t *maps, uint32_t map, rect_t area) { rect_map_find_few(maps, map, area, NONE); }
 
 static void insert_offcuts(rect_maps_t *maps, uint32_t map) {
+  FOR_EACH (piece, maps->replaced) rect_set_remove(maps, map, *piece);
+  maps->replaced.count = 0;
   FOR_EACH (offcut, maps->offcuts) {
     insert(maps, link_to_root(maps, map), *offcut);
     cache_corner(maps, map, *offcut, true);
@@ -230,9 +244,10 @@ bool rect_map_cut_row(rect_maps_t *maps, uint32_t map, rect_t area) {
   if (!find_in_cache(maps, map, area, NONE)) return false;
   uint32_t last = maps->found.items[maps->found.count - 1];
   if (AT(last)->area.x1 == area.x1) return true;
-  /* Cutting the left end off a piece needs no search. The rest comes next in the tree, so inserting it mends the boxes.
-   */
+  /* Cutting the left end off a piece needs no search. The rest mostly comes next in the tree, so inserting it mends the
+   * boxes. A box that stays too large only slows a search, but the memos above the piece must go. */
   maps->found.count--;
+  rect_map_set(maps, map, last, AT(last)->value);
   cut_piece(maps, last, area);
   insert_offcuts(maps, map);
   return true;
@@ -260,8 +275,7 @@ void rect_map_set(rect_maps_t *maps, uint32_t map, uint32_t piece, piece_value_t
   if (piece >= maps->notes.count || !maps->notes.items[piece].gathered) return;
   maps->notes.items[piece].gathered = false;
   uint32_t above = rect_map_root(maps, map);
-  for (; above != piece; above = AT(above)->child[comes_before(AT(above)->area, AT(piece)->area)])
-    forget_memos(maps, above);
+  for (; above != piece; above = AT(above)->child[comes_before(AT(above), AT(piece))]) forget_memos(maps, above);
   forget_memos(maps, piece);
 }
 
@@ -297,8 +311,8 @@ void rect_set_remove(rect_maps_t *maps, uint32_t map, uint32_t piece) {
 }
 
 uint32_t rect_set_find(rect_maps_t *maps, uint32_t map, rect_t area) {
+  const piece_t key = {.area = area, .is_tall = is_tall(&area)};
   uint32_t index = rect_map_root(maps, map);
-  while (index != NONE && !rect_equal(AT(index)->area, area))
-    index = AT(index)->child[comes_before(AT(index)->area, area)];
+  while (index != NONE && !rect_equal(AT(index)->area, area)) index = AT(index)->child[comes_before(AT(index), &key)];
   return index;
 }

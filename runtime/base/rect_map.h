@@ -14,8 +14,10 @@ typedef struct {
 typedef struct {
   rect_t area;
   piece_value_t value;
-  uint32_t child[2]; /* a treap, in reading order of the areas' corners */
+  uint32_t child[2]; /* a treap */
   rect_t box;        /* around the subtree */
+  uint32_t priority;
+  bool is_tall;
 } piece_t;
 
 /* What rect_gather.c knows of one piece. */
@@ -36,6 +38,7 @@ typedef struct {
   uint32_t unused;        /* pieces to use again, linked by child[0] */
   indices_t found;        /* the last call's result */
   indices_t offcuts;      /* pieces that a cut has made, and that are not yet in the tree */
+  indices_t replaced;     /* pieces that a cut has made offcuts of altogether, and that are still in the tree */
   ARRAY(piece_t) copies;  /* of pieces that rect_layers.c is working through */
   struct corner *corners; /* a cache of pieces by their top left corner */
   unsigned corner_bits, searches;

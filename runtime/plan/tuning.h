@@ -17,6 +17,9 @@ enum {
    * in a join. If it is too high, each view costs many edges. If it is too low, small graphs pay for needless joins at
    * run time. */
   JOIN_THRESHOLD = THRESHOLD(32, 2),
+  /* The fewest pieces of such a view that one summary stands for. With more, the pieces at a view's ends cost more
+   * edges. With fewer, there are more joins. */
+  FEWEST_TO_SUM_UP = THRESHOLD(8, 2),
   /* How many of a piece's latest reader groups a read searches for one with its own rectangle. Too many make a read
    * slow where many different views overlap. Too few split equal readers into several groups, which then get no join.
    */
@@ -31,8 +34,8 @@ enum {
 
 /* HEFT follows each piece of each view while that takes at most this many pieces for each use so far. Past that, it
  * treats the pieces of a large view as one. With more, gathers take longer to place. With fewer, HEFT forgets where
- * tiles are after a few views of all of them. */
-enum { HEFT_PIECES_PER_USE = THRESHOLD(16, 1) };
+ * tiles are after a few views of all of them. A piece that the view cuts counts as several, since it takes longer. */
+enum { HEFT_PIECES_PER_USE = THRESHOLD(16, 1), HEFT_PIECES_PER_CUT = 16 };
 
 /* The first two were chosen on the Cholesky cases of docs/simulation.md. */
 enum {
@@ -89,6 +92,16 @@ enum { SHARED_REPLICA_PART_OF_LIMIT = 16 };
 /* Workers copy pageable memory, so a large copy is cut into chunks of this size for several workers to share. Larger
  * chunks leave workers idle, and smaller ones add steps to every run. */
 enum { HOST_COPY_CHUNK_BYTES = 4 << 20 };
+
+enum {
+  /* A fetch of a small part of a piece is a sliver up to this size, at which a copy is nearly all latency. With a
+   * higher limit, whole pieces are moved where their parts would be quicker. With a lower one, there are more
+   * transfers. */
+  SLIVER_MAX_BYTES = 16 << 10,
+  /* Slivers are fetched as they are up to this many for each operation. With more, a transposition takes longer to plan
+   * and to run. With fewer, a single column makes a device fetch the whole matrix. */
+  SLIVERS_PER_OPERATION = THRESHOLD(1, 0)
+};
 
 /* pack ------------------------------------------------------------------------------------------------------------- */
 

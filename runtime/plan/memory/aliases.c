@@ -1,5 +1,9 @@
 #include "plan/memory/aliases.h"
 
+#include "base/rect_gather.h"
+#include "base/rect_layers.h"
+#include "plan/tuning.h"
+
 void aliases_init(aliases_t *aliases, arena_t *arena) {
   *aliases = (aliases_t){0};
   rect_maps_init(&aliases->maps, arena);
@@ -19,23 +23,61 @@ uint32_t aliases_add_alone(aliases_t *aliases, rect_t area) {
   return ARRAY_PUSH(aliases->maps.arena, aliases->groups, group);
 }
 
+/* Either group may be NONE. Returns the root of both. */
+static uint32_t unite(aliases_t *aliases, uint32_t first, uint32_t second) {
+  uint32_t root = first == NONE ? NONE : aliases_root(aliases, first);
+  if (second == NONE) return root;
+  uint32_t other = aliases_root(aliases, second);
+  if (root == NONE) return other;
+  alias_group_t *groups = aliases->groups.items;
+  groups[other].parent = root;
+  groups[root].area = rect_around(groups[root].area, groups[other].area);
+  return root;
+}
+
+/* One area overlaps all the parts, so their groups become one, which is their summary. */
+static bool unite_parts(void *aliases, const part_t *parts, uint32_t count, piece_value_t *summary) {
+  *summary = (piece_value_t){NONE, NONE};
+  for (uint32_t i = 0; i < count; i++) summary->owner = unite(aliases, summary->owner, parts[i].value.owner);
+  return true;
+}
+
+static uint32_t group_behind(aliases_t *aliases, const piece_t *window) {
+  rect_maps_t *maps = &aliases->maps;
+  rect_gather(maps, window_map(window), window->area,
+              &(summarizer_t){unite_parts, aliases, .fewest = FEWEST_TO_SUM_UP});
+  piece_value_t all;
+  unite_parts(aliases, maps->parts.items, maps->parts.count, &all);
+  return all.owner;
+}
+
+/* A column that crosses many rows makes them one group, which will span them all. So the column counts as that large,
+ * and later rows and columns lie in a single piece. */
+static rect_t widen_over_many(aliases_t *aliases, uint32_t map, rect_t area) {
+  if (rect_map_find_few(&aliases->maps, map, area, JOIN_THRESHOLD)) return area;
+  rect_map_find(&aliases->maps, map, area);
+  for (uint32_t i = 0; i < aliases->maps.found.count; i++) {
+    const piece_t *piece = rect_map_found(&aliases->maps, i);
+    if (piece->value.owner != NONE && !is_window(piece)) area = rect_around(area, piece->area);
+  }
+  return area;
+}
+
 uint32_t aliases_add(aliases_t *aliases, uint32_t map, rect_t area) {
   const piece_t *corner = rect_map_corner(&aliases->maps, map, area);
-  if (corner->value.owner != NONE && rect_contains(corner->area, area)) return corner->value.owner;
+  if (corner->value.owner != NONE && !is_window(corner) && rect_contains(corner->area, area))
+    return corner->value.owner;
 
-  rect_map_cut(&aliases->maps, map, area);
-  rect_t around = area;
+  area = widen_over_many(aliases, map, area);
+  rect_layers_cut(&aliases->maps, map, area, JOIN_THRESHOLD);
   uint32_t root = NONE;
   for (uint32_t i = 0; i < aliases->maps.found.count; i++) {
-    uint32_t overlapped = rect_map_found(&aliases->maps, i)->value.owner;
-    if (overlapped == NONE) continue;
-    overlapped = aliases_root(aliases, overlapped);
-    if (root == NONE) root = overlapped;
-    aliases->groups.items[overlapped].parent = root;
-    around = rect_around(around, aliases->groups.items[overlapped].area);
+    const piece_t *piece = rect_map_found(&aliases->maps, i);
+    uint32_t overlapped = is_window(piece) ? group_behind(aliases, piece) : piece->value.owner;
+    root = unite(aliases, root, overlapped);
   }
   if (root == NONE) root = aliases_add_alone(aliases, area);
-  aliases->groups.items[root].area = around;
+  aliases->groups.items[root].area = rect_around(aliases->groups.items[root].area, area);
   rect_map_merge(&aliases->maps, map, area, (piece_value_t){root, NONE});
   return root;
 }

@@ -3,6 +3,7 @@
  * back the parts that each home lacks. A replica that is evicted or clobbered saves its results first. Copy and fill
  * nodes are split into parts by where their bytes lie. Last, it orders all these operations by the hazards on their
  * replicas. */
+#include "plan/memory/hubs.h"
 #include "plan/memory/memory.h"
 #include "plan/memory/valid_copies.h"
 #include "plan/order/order.h"
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
   planner_t *planner;
   valid_copies_t valid;
+  hubs_t hubs;
   fetches_t fetches;     /* the result of the latest search of `valid` */
   bool *needs_transfers; /* for each buffer; the pass ignores the other buffers */
   indices_t sequence;    /* the operations so far, in an order in which each finds the right data */
@@ -102,6 +104,33 @@ static void emit_fetch(movement_t *movement, uint32_t target, fetch_t fetch) {
   valid_copies_add(&movement->valid, target, fetch.area);
 }
 
+static void fetch_area(movement_t *movement, uint32_t target, rect_t area) {
+  valid_copies_find_fetches(&movement->valid, area, target, &movement->fetches);
+  FOR_EACH (fetch, movement->fetches) emit_fetch(movement, target, *fetch);
+}
+
+/* Brings a view to the hubs that will serve a memory. Returns false if there are none. */
+static bool fill_hubs(movement_t *movement, const view_use_t *use, memory_id_t memory) {
+  if (!hubs_choose(&movement->hubs, use, memory)) return false;
+  FOR_EACH (hub, movement->hubs.chosen) fetch_area(movement, hub->replica, hub->area);
+  return true;
+}
+
+/* The use is passed by value, since a fetch adds uses, which may move the array. What comes from a hub is not noted as
+ * a valid copy, since it follows all its producers. */
+static void fetch_view(movement_t *movement, view_use_t use) {
+  const planner_t *planner = movement->planner;
+  bool wants_hubs = valid_copies_has_slivers(&movement->valid, use.buffer, use.area, use.replica) &&
+                    hubs_may_serve(&movement->hubs, &use);
+  if (!wants_hubs || !fill_hubs(movement, &use, memory_of(planner, &use))) {
+    fetch_area(movement, use.replica, use.area);
+    return;
+  }
+  FOR_EACH (hub, movement->hubs.chosen)
+    emit_chunks(movement, transfer_prototype(false), use_of(planner, hub->replica, hub->area, MODE_READ),
+                use_of(planner, use.replica, hub->area, MODE_WRITE));
+}
+
 /* Saving results --------------------------------------------------------------------------------------------------- */
 
 /* Adds a fetch that will be sorted to right after its producer, so that the source's space is free early. */
@@ -168,12 +197,34 @@ static bool any_home_lacks(movement_t *movement, uint32_t buffer, rect_t area) {
   return false;
 }
 
+static bool overwrites_home(const movement_t *movement, const view_use_t *use) {
+  return !(use->mode & MODE_READ) && planner_homes(movement->planner, use->buffer).count;
+}
+
+/* A write over many slivers would need a dormant transfer for each. So their pieces go home before it, whole. */
+static void save_slivers(movement_t *movement, view_use_t use) {
+  if (!overwrites_home(movement, &use) || !valid_copies_has_slivers(&movement->valid, use.buffer, use.area, NONE) ||
+      !hubs_may_be_homes(&movement->hubs))
+    return;
+  FOR_RANGE (home, planner_homes(movement->planner, use.buffer)) {
+    rect_t stored = rect_common(planner_replica(movement->planner, home)->area, use.area);
+    if (!rect_empty(stored)) fetch_area(movement, home, stored);
+  }
+}
+
+/* The first test only saves time, where save_slivers has left nothing to do. */
+static bool may_lose_results(movement_t *movement, const view_use_t *use) {
+  if (valid_copies_has_slivers(&movement->valid, use->buffer, use->area, NONE) &&
+      !any_home_lacks(movement, use->buffer, use->area))
+    return false;
+  return valid_copies_lacks_results(&movement->valid, use->replica, use->area);
+}
+
 /* Notes that the operation writes a view, and which dormant transfers that needs. An update needs none, since its
  * replica has the old value already. */
 static void note_write(movement_t *movement, uint32_t index, const view_use_t *use) {
   planner_t *planner = movement->planner;
-  bool overwrites_home = !(use->mode & MODE_READ) && planner_homes(planner, use->buffer).count;
-  if (overwrites_home && valid_copies_lacks_results(&movement->valid, use->replica, use->area)) {
+  if (overwrites_home(movement, use) && may_lose_results(movement, use)) {
     valid_copies_find_sources(&movement->valid, use->buffer, use->area, use->replica, &movement->overwritten);
     FOR_EACH (old, movement->overwritten)
       if (old->source != use->replica && any_home_lacks(movement, use->buffer, old->area))
@@ -221,12 +272,10 @@ static bool is_tracked(const movement_t *movement, const view_use_t *use, int mo
 static void visit_op(movement_t *movement, uint32_t index) {
   const planner_t *planner = movement->planner;
   range_t uses = planner_op(planner, index)->uses;
-  FOR_RANGE (i, uses) {
-    if (!is_tracked(movement, planner_use(planner, i), MODE_READ)) continue;
-    const view_use_t use = *planner_use(planner, i); /* A fetch adds uses, which may move the array. */
-    valid_copies_find_missing(&movement->valid, use.area, use.replica, &movement->fetches);
-    FOR_EACH (fetch, movement->fetches) emit_fetch(movement, use.replica, *fetch);
-  }
+  FOR_RANGE (i, uses)
+    if (is_tracked(movement, planner_use(planner, i), MODE_READ)) fetch_view(movement, *planner_use(planner, i));
+  FOR_RANGE (i, uses)
+    if (is_tracked(movement, planner_use(planner, i), MODE_WRITE)) save_slivers(movement, *planner_use(planner, i));
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
     if (is_tracked(movement, use, MODE_WRITE)) note_write(movement, index, use);
@@ -239,6 +288,18 @@ static void visit_op(movement_t *movement, uint32_t index) {
 
 /* Splitting copy and fill nodes ------------------------------------------------------------------------------------ */
 
+/* Lists in `fetches` where a copy node finds its source. */
+static void find_copy_sources(movement_t *movement, const view_use_t *from, const view_use_t *to) {
+  if (!valid_copies_has_slivers(&movement->valid, from->buffer, from->area, NONE) ||
+      !fill_hubs(movement, from, memory_of(movement->planner, to))) {
+    valid_copies_find_sources(&movement->valid, from->buffer, from->area, to->replica, &movement->fetches);
+    return;
+  }
+  movement->fetches.count = 0;
+  FOR_EACH (hub, movement->hubs.chosen)
+    ARRAY_PUSH(&movement->planner->scratch, movement->fetches, (fetch_t){hub->area, NONE, hub->replica});
+}
+
 /* Adds the parts of a copy or a fill that write `to`, which lies in one replica. */
 static void emit_parts(movement_t *movement, uint32_t index, view_use_t to) {
   const planner_t *planner = movement->planner;
@@ -250,8 +311,9 @@ static void emit_parts(movement_t *movement, uint32_t index, view_use_t to) {
   } else {
     const view_use_t source = *op_use(planner->program, &whole, 0);
     rect_t target = op_use(planner->program, &whole, 1)->area;
-    valid_copies_find_sources(&movement->valid, source.buffer, rect_translate(to.area, target, source.area), to.replica,
-                              &movement->fetches);
+    view_use_t from = source;
+    from.area = rect_translate(to.area, target, source.area);
+    find_copy_sources(movement, &from, &to);
     FOR_EACH (fetch, movement->fetches)
       emit_copy(movement, part, use_of(planner, fetch->source, fetch->area, MODE_READ),
                 use_of(planner, to.replica, rect_translate(fetch->area, source.area, target), MODE_WRITE));
@@ -285,7 +347,7 @@ static void enclose_parts(movement_t *movement, uint32_t index, uint32_t first_p
   FOR_RANGE (i, whole->uses) planner_use(planner, i)->replica = NONE;
   FOR_RANGE (i, whole->edges) planner_edge(planner, i)->to = start;
   for (uint32_t part = first_part; part < start; part++) {
-    if (planner_op(planner, part)->whole != index) continue; /* It is a transfer into a staging replica. */
+    if (planner_op(planner, part)->whole != index) continue; /* It is a transfer into a staging replica or a hub. */
     planner_add_part_edge(planner, start, part);
     planner_add_part_edge(planner, part, index);
   }
@@ -300,6 +362,7 @@ static void split(movement_t *movement, uint32_t index) {
   const planner_t *planner = movement->planner;
   range_t uses = planner_op(planner, index)->uses;
   const view_use_t to = *planner_use(planner, uses.first + uses.count - 1);
+  save_slivers(movement, to);
   uint32_t first_part = planner->program->ops.count;
   if (to.replica != NONE) {
     emit_parts(movement, index, to);
@@ -382,6 +445,7 @@ void pass_move(planner_t *planner) {
   const program_t *program = planner->program;
   movement_t movement = {.planner = planner, .needs_transfers = SCRATCH(planner, bool, program->buffers.count)};
   valid_copies_init(&movement.valid, planner);
+  hubs_init(&movement.hubs, planner);
   if (!find_buffers_to_transfer(&movement)) return;
   movement.write_backs = arena_indices(&planner->scratch, program->lowered_count);
 

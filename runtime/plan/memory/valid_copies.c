@@ -1,5 +1,9 @@
 #include "plan/memory/valid_copies.h"
 
+#include "base/rect_gather.h"
+#include "base/rect_layers.h"
+#include "plan/tuning.h"
+
 #include <stdlib.h>
 
 void valid_copies_init(valid_copies_t *copies, planner_t *planner) {
@@ -7,17 +11,38 @@ void valid_copies_init(valid_copies_t *copies, planner_t *planner) {
   rect_maps_init(&copies->maps, &planner->scratch);
 }
 
+/* Changes ---------------------------------------------------------------------------------------------------------- */
+
+typedef struct {
+  valid_copies_t *copies;
+  uint32_t replica;
+  uint32_t kept; /* the producer whose results a drop leaves, or NONE */
+} change_t;
+
+static bool was_ever_valid(const valid_copies_t *copies, uint32_t replica) {
+  return replica < copies->ever_valid.count && copies->ever_valid.items[replica];
+}
+
+static uint32_t list_with(valid_copies_t *copies, uint32_t list, uint32_t replica) {
+  while (copies->ever_valid.count <= replica) ARRAY_PUSH(copies->maps.arena, copies->ever_valid, false);
+  copies->ever_valid.items[replica] = true;
+  return list_push(copies->maps.arena, &copies->cells, replica, list);
+}
+
+static piece_value_t add_to_piece(void *context, piece_value_t value) {
+  const change_t *change = context;
+  return (piece_value_t){value.owner, list_with(change->copies, value.list, change->replica)};
+}
+
 void valid_copies_add(valid_copies_t *copies, uint32_t replica, rect_t area) {
-  rect_map_cut(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
-  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
-    piece_value_t *value = &rect_map_found(&copies->maps, i)->value;
-    value->list = list_push(copies->maps.arena, &copies->cells, replica, value->list);
-  }
+  rect_layers_change(&copies->maps, planner_replica(copies->planner, replica)->buffer, area, add_to_piece,
+                     &(change_t){copies, replica, NONE});
 }
 
 void valid_copies_replace(valid_copies_t *copies, uint32_t replica, rect_t area, uint32_t producer) {
-  piece_value_t value = {producer, list_push(copies->maps.arena, &copies->cells, replica, NONE)};
-  rect_map_assign(&copies->maps, planner_replica(copies->planner, replica)->buffer, area, value);
+  uint32_t buffer = planner_replica(copies->planner, replica)->buffer;
+  rect_layers_cut(&copies->maps, buffer, area, JOIN_THRESHOLD);
+  rect_map_merge(&copies->maps, buffer, area, (piece_value_t){producer, list_with(copies, NONE, replica)});
 }
 
 /* Lists share their tails, so the cells before the replica's are copied. */
@@ -31,12 +56,16 @@ static uint32_t list_without(valid_copies_t *copies, uint32_t list, uint32_t rep
   return result;
 }
 
+static piece_value_t drop_from_piece(void *context, piece_value_t value) {
+  const change_t *change = context;
+  if (change->kept != NONE && value.owner == change->kept) return value;
+  return (piece_value_t){value.owner, list_without(change->copies, value.list, change->replica)};
+}
+
 void valid_copies_drop(valid_copies_t *copies, uint32_t replica, rect_t area, uint32_t kept) {
-  rect_map_cut(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
-  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
-    piece_value_t *value = &rect_map_found(&copies->maps, i)->value;
-    if (kept == NONE || value->owner != kept) value->list = list_without(copies, value->list, replica);
-  }
+  if (!was_ever_valid(copies, replica)) return;
+  rect_layers_change(&copies->maps, planner_replica(copies->planner, replica)->buffer, area, drop_from_piece,
+                     &(change_t){copies, replica, kept});
 }
 
 /* The nearest copy ------------------------------------------------------------------------------------------------- */
@@ -85,14 +114,94 @@ static uint32_t nearest(const valid_copies_t *copies, uint32_t list, uint32_t ta
   return best;
 }
 
-/* It cuts the map rather than search it, since the write that comes next needs that cut anyway. */
-bool valid_copies_lacks_results(valid_copies_t *copies, uint32_t replica, rect_t area) {
-  rect_map_cut(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
-  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
-    piece_value_t value = rect_map_found(&copies->maps, i)->value;
-    if (value.owner != NONE && nearest(copies, value.list, replica) != replica) return true;
+/* Searching ------------------------------------------------------------------------------------------------------- */
+
+/* The replica that a result was written to is the last of its list, for as long as it has the result. */
+static bool must_save(const valid_copies_t *copies, uint32_t list, uint32_t replica) {
+  const planner_t *planner = copies->planner;
+  bool is_scratch = !planner_homes(planner, planner_replica(planner, replica)->buffer).count;
+  uint32_t oldest = NONE;
+  bool is_host_copy = false;
+  FOR_LIST (copy, copies->cells, list) {
+    oldest = copy;
+    if (!is_scratch || memory_is_device(planner_replica(planner, copy)->memory)) continue;
+    if (copy != replica) return false;
+    is_host_copy = true;
   }
-  return false;
+  return oldest == replica || is_host_copy;
+}
+
+/* What a search wants to know of each piece. Each answer is a replica to copy the piece from, or NONE. */
+typedef enum { ASK_MISSING, ASK_MISSING_RESULTS, ASK_UNSAVED_RESULTS, ASK_SOURCES, QUESTION_COUNT } question_t;
+
+typedef struct {
+  valid_copies_t *copies;
+  question_t question;
+  uint32_t replica;
+} search_t;
+
+static uint32_t answer_for(const search_t *search, piece_value_t value) {
+  bool is_about_results = search->question == ASK_MISSING_RESULTS || search->question == ASK_UNSAVED_RESULTS;
+  if (is_about_results && value.owner == NONE) return NONE;
+  if (search->question == ASK_UNSAVED_RESULTS)
+    return must_save(search->copies, value.list, search->replica) ? search->replica : NONE;
+  uint32_t source = nearest(search->copies, value.list, search->replica);
+  return source == search->replica && search->question != ASK_SOURCES ? NONE : source;
+}
+
+static uint32_t answer_for_part(const search_t *search, const part_t *part) {
+  return part->piece == NONE ? part->value.list : answer_for(search, part->value);
+}
+
+/* Pieces that all give the same answer have a summary, whose `list` is that answer. But what is missing must be fetched
+ * for each producer, so only pieces that need no fetch are summed up for that. */
+static bool summarize(void *context, const part_t *parts, uint32_t count, piece_value_t *summary) {
+  const search_t *search = context;
+  *summary = (piece_value_t){NONE, answer_for_part(search, &parts[0])};
+  if (summary->list != NONE && search->question != ASK_SOURCES && search->question != ASK_MISSING_RESULTS) return false;
+  for (uint32_t i = 1; i < count; i++)
+    if (answer_for_part(search, &parts[i]) != summary->list) return false;
+  return true;
+}
+
+/* Replicas that are in no list of the buffer get the same answers if they are in the same memory. */
+static uint32_t summary_kind(const search_t *search, uint32_t buffer) {
+  const replica_t *replica = planner_replica(search->copies->planner, search->replica);
+  bool may_be_listed = replica->buffer == buffer && was_ever_valid(search->copies, search->replica);
+  return (may_be_listed ? MEMORY_COUNT + search->replica : replica->memory) * QUESTION_COUNT + search->question;
+}
+
+static void add_answer(const search_t *search, rect_t area, uint32_t producer, uint32_t source, fetches_t *fetches) {
+  if (source == NONE) return;
+  ARRAY_PUSH(search->copies->maps.arena, *fetches,
+             (fetch_t){area, search->question == ASK_SOURCES ? NONE : producer, source});
+}
+
+/* Lists a fetch for each piece in the area that has an answer. A fetch has all that can be seen of its piece, beyond
+ * the area too. If all pieces have the same answer, one fetch of the area may stand for them. */
+static void search_pieces(search_t search, uint32_t buffer, rect_t area, fetches_t *fetches) {
+  rect_maps_t *maps = &search.copies->maps;
+  fetches->count = 0;
+  if (rect_map_find_few(maps, buffer, area, JOIN_THRESHOLD) && !found_window(maps)) {
+    for (uint32_t i = 0; i < maps->found.count; i++) {
+      const piece_t *piece = rect_map_found(maps, i);
+      add_answer(&search, piece->area, piece->value.owner, answer_for(&search, piece->value), fetches);
+    }
+    return;
+  }
+  rect_gather(maps, buffer, area, &(summarizer_t){summarize, &search, summary_kind(&search, buffer), FEWEST_TO_SUM_UP});
+  piece_value_t all;
+  if (summarize(&search, maps->parts.items, maps->parts.count, &all)) {
+    add_answer(&search, area, NONE, all.list, fetches);
+    return;
+  }
+  bool needs_pieces = false;
+  FOR_EACH (part, maps->parts)
+    if (part->piece == NONE && part->value.list != NONE) needs_pieces = true;
+  if (needs_pieces) rect_gather(maps, buffer, area, NULL);
+  FOR_EACH (part, maps->parts)
+    if (part->piece != NONE)
+      add_answer(&search, part_area(maps, part), part->value.owner, answer_for(&search, part->value), fetches);
 }
 
 /* Merging fetches -------------------------------------------------------------------------------------------------- */
@@ -131,53 +240,88 @@ static void merge_neighbours(fetches_t *fetches, int (*order)(const void *, cons
   fetches->count = kept;
 }
 
-static void find_fetches(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target, bool only_missing,
-                         fetches_t *fetches) {
-  fetches->count = 0;
-  rect_map_find(&copies->maps, buffer, area);
-  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
-    const piece_t *piece = rect_map_found(&copies->maps, i);
-    uint32_t source = nearest(copies, piece->value.list, target);
-    if (source == NONE || (only_missing && source == target)) continue;
-    fetch_t fetch = {rect_common(piece->area, area), only_missing ? piece->value.owner : NONE, source};
-    ARRAY_PUSH(copies->maps.arena, *fetches, fetch);
-  }
+static void clip_and_merge(fetches_t *fetches, rect_t area) {
+  FOR_EACH (fetch, *fetches) fetch->area = rect_common(fetch->area, area);
   merge_neighbours(fetches, along_rows);
   merge_neighbours(fetches, along_columns);
 }
 
+/* Slivers ---------------------------------------------------------------------------------------------------------- */
+
+static bool is_small(const valid_copies_t *copies, uint32_t buffer, rect_t piece, rect_t area) {
+  return rect_size(rect_common(piece, area)) * planner_buffer(copies->planner, buffer)->element_size <=
+         SLIVER_MAX_BYTES;
+}
+
+/* Counts the slivers among the pieces that a search has listed, if they are many. A piece that lies wholly in the area
+ * counts only if it would be copied again for each view. */
+static void count_slivers(valid_copies_t *copies, uint32_t buffer, rect_t area, const fetches_t *pieces,
+                          bool is_repeated) {
+  if (pieces->count <= JOIN_THRESHOLD) return;
+  uint32_t count = 0;
+  FOR_EACH (piece, *pieces)
+    if ((is_repeated || !rect_contains(area, piece->area)) && is_small(copies, buffer, piece->area, area)) count++;
+  if (count <= JOIN_THRESHOLD) return;
+  copies->sliver_count += count;
+  if (copies->sliver_count <= (size_t)SLIVERS_PER_OPERATION * copies->planner->program->lowered_count) return;
+  if (!copies->is_crossed) copies->is_crossed = SCRATCH(copies->planner, bool, copies->planner->program->buffers.count);
+  copies->is_crossed[buffer] = true;
+}
+
+static bool is_crossed(const valid_copies_t *copies, uint32_t buffer) {
+  return copies->is_crossed && copies->is_crossed[buffer];
+}
+
+bool valid_copies_has_slivers(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target) {
+  rect_maps_t *maps = &copies->maps;
+  if (!is_crossed(copies, buffer)) return false;
+  if (rect_map_find_few(maps, buffer, area, JOIN_THRESHOLD) && !found_window(maps)) return false;
+  size_t x = area.x0 + rect_width(area) / 2, y = area.y0 + rect_height(area) / 2;
+  rect_gather(maps, buffer, (rect_t){x, x + 1, y, y + 1}, NULL);
+  const part_t *centre = &maps->parts.items[0];
+  if (target != NONE && nearest(copies, centre->value.list, target) == target) return false;
+  return is_small(copies, buffer, part_area(maps, centre), area);
+}
+
+/* The searches ----------------------------------------------------------------------------------------------------- */
+
 void valid_copies_find_missing(valid_copies_t *copies, rect_t area, uint32_t target, fetches_t *fetches) {
-  find_fetches(copies, planner_replica(copies->planner, target)->buffer, area, target, true, fetches);
+  search_pieces((search_t){copies, ASK_MISSING, target}, planner_replica(copies->planner, target)->buffer, area,
+                fetches);
+  clip_and_merge(fetches, area);
+}
+
+void valid_copies_find_fetches(valid_copies_t *copies, rect_t area, uint32_t target, fetches_t *fetches) {
+  const replica_t *replica = planner_replica(copies->planner, target);
+  search_pieces((search_t){copies, ASK_MISSING, target}, replica->buffer, area, fetches);
+  count_slivers(copies, replica->buffer, area, fetches, false);
+  if (!is_crossed(copies, replica->buffer)) {
+    clip_and_merge(fetches, area);
+    return;
+  }
+  FOR_EACH (fetch, *fetches)
+    if (!is_small(copies, replica->buffer, fetch->area, area)) fetch->area = rect_common(fetch->area, area);
+  clip_and_merge(fetches, replica->area);
+}
+
+bool valid_copies_lacks_results(valid_copies_t *copies, uint32_t replica, rect_t area) {
+  uint32_t buffer = planner_replica(copies->planner, replica)->buffer;
+  search_pieces((search_t){copies, ASK_MISSING_RESULTS, replica}, buffer, area, &copies->lacked);
+  count_slivers(copies, buffer, area, &copies->lacked, false);
+  return copies->lacked.count > 0;
 }
 
 void valid_copies_find_sources(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target,
                                fetches_t *fetches) {
-  find_fetches(copies, buffer, area, target, false, fetches);
-}
-
-/* The replica that a result was written to is the last of its list, for as long as it has the result. */
-static bool must_save(const valid_copies_t *copies, uint32_t list, uint32_t replica) {
-  const planner_t *planner = copies->planner;
-  bool is_scratch = !planner_homes(planner, planner_replica(planner, replica)->buffer).count;
-  uint32_t oldest = NONE;
-  bool is_host_copy = false;
-  FOR_LIST (copy, copies->cells, list) {
-    oldest = copy;
-    if (!is_scratch || memory_is_device(planner_replica(planner, copy)->memory)) continue;
-    if (copy != replica) return false;
-    is_host_copy = true;
-  }
-  return oldest == replica || is_host_copy;
+  search_pieces((search_t){copies, ASK_SOURCES, target}, buffer, area, fetches);
+  clip_and_merge(fetches, area);
+  count_slivers(copies, buffer, area, fetches, true);
 }
 
 void valid_copies_find_results(valid_copies_t *copies, uint32_t replica, rect_t area, fetches_t *fetches) {
   fetches->count = 0;
-  rect_map_find(&copies->maps, planner_replica(copies->planner, replica)->buffer, area);
-  for (uint32_t i = 0; i < copies->maps.found.count; i++) {
-    const piece_t *piece = rect_map_found(&copies->maps, i);
-    if (piece->value.owner == NONE || !must_save(copies, piece->value.list, replica)) continue;
-    ARRAY_PUSH(copies->maps.arena, *fetches, (fetch_t){rect_common(piece->area, area), piece->value.owner, replica});
-  }
-  merge_neighbours(fetches, along_rows);
-  merge_neighbours(fetches, along_columns);
+  if (!was_ever_valid(copies, replica)) return;
+  uint32_t buffer = planner_replica(copies->planner, replica)->buffer;
+  search_pieces((search_t){copies, ASK_UNSAVED_RESULTS, replica}, buffer, area, fetches);
+  clip_and_merge(fetches, area);
 }

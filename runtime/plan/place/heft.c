@@ -54,7 +54,8 @@ static void keep_within_budget(schedule_t *schedule, const view_use_t *use) {
   rect_map_find(maps, use->buffer, use->area);
   schedule->pieces_left += HEFT_PIECES_PER_USE;
   if (maps->found.count <= JOIN_THRESHOLD) return;
-  schedule->pieces_left -= maps->found.count;
+  for (uint32_t i = 0; i < maps->found.count; i++)
+    schedule->pieces_left -= rect_contains(use->area, rect_map_found(maps, i)->area) ? 1 : HEFT_PIECES_PER_CUT;
   if (schedule->pieces_left >= 0) return;
   schedule->pieces_left = 0;
   rect_t around = use->area;
