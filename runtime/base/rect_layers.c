@@ -77,3 +77,13 @@ void rect_layers_change(rect_maps_t *maps, uint32_t map, rect_t area, piece_valu
   FOR_EACH (piece, maps->copies)
     change_inside(maps, is_window(piece) ? window_map(piece) : map, piece->area, change, context);
 }
+
+rect_t rect_layers_widen(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many) {
+  if (rect_map_find_few(maps, map, area, many)) return area;
+  rect_map_find(maps, map, area);
+  for (uint32_t i = 0; i < maps->found.count; i++) {
+    const piece_t *piece = rect_map_found(maps, i);
+    if (piece->value.owner != NONE && !is_window(piece)) area = rect_around(area, piece->area);
+  }
+  return area;
+}

@@ -51,24 +51,14 @@ static uint32_t group_behind(aliases_t *aliases, const piece_t *window) {
   return all.owner;
 }
 
-/* A column that crosses many rows makes them one group, which will span them all. So the column counts as that large,
- * and later rows and columns lie in a single piece. */
-static rect_t widen_over_many(aliases_t *aliases, uint32_t map, rect_t area) {
-  if (rect_map_find_few(&aliases->maps, map, area, JOIN_THRESHOLD)) return area;
-  rect_map_find(&aliases->maps, map, area);
-  for (uint32_t i = 0; i < aliases->maps.found.count; i++) {
-    const piece_t *piece = rect_map_found(&aliases->maps, i);
-    if (piece->value.owner != NONE && !is_window(piece)) area = rect_around(area, piece->area);
-  }
-  return area;
-}
-
 uint32_t aliases_add(aliases_t *aliases, uint32_t map, rect_t area) {
   const piece_t *corner = rect_map_corner(&aliases->maps, map, area);
   if (corner->value.owner != NONE && !is_window(corner) && rect_contains(corner->area, area))
     return corner->value.owner;
 
-  area = widen_over_many(aliases, map, area);
+  /* A column that crosses many rows makes them one group, which will span them all. So the column counts as that large,
+   * and later rows and columns lie in a single piece. */
+  area = rect_layers_widen(&aliases->maps, map, area, JOIN_THRESHOLD);
   rect_layers_cut(&aliases->maps, map, area, JOIN_THRESHOLD);
   uint32_t root = NONE;
   for (uint32_t i = 0; i < aliases->maps.found.count; i++) {

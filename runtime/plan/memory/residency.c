@@ -96,18 +96,21 @@ static void evict(walk_t *walk, room_t *room, resident_t *resident) {
 }
 
 /* A replica may have been wanted by an operation that copied from it, as a neighbour copies a halo. Once that operation
- * has passed, only the replica's own next use counts. */
+ * has passed, only the replica's own next use counts.
+ *
+ * If very many were wanted at once, they are like rows under a first column. Those with no further use are evicted now,
+ * since the move pass would later have to cut each along every column. */
 static void requeue_passed(walk_t *walk, room_t *room) {
-  for (;;) {
+  for (uint32_t count = 0;; count++) {
     tree_node_t *first = tree_first_from(&room->queue, (tree_key_t){0});
     if (!first || first->key.begin >= walk->position) return;
     resident_t *resident = CONTAINER_OF(first, resident_t, node);
-    enqueue(walk, room, resident, resident->next_use);
+    if (count >= JOIN_THRESHOLD && resident->next_use == NONE) evict(walk, room, resident);
+    else enqueue(walk, room, resident, resident->next_use);
   }
 }
 
 static void evict_down_to(walk_t *walk, room_t *room, budget_t budget) {
-  requeue_passed(walk, room);
   while (room->used > budget.usual && room->queue.root) {
     tree_node_t *furthest = tree_last_below(&room->queue, (tree_key_t){.begin = UINT64_MAX});
     if (furthest->key.begin == walk->position && room->used <= budget.most) return;
@@ -185,6 +188,9 @@ static void visit(walk_t *walk, uint32_t index) {
   const operation_t *op = planner_op(walk->planner, index);
   memory_id_t memory = limited_memory(op->memory);
   room_t *room = &walk->rooms[memory];
+  for (int device = 0; device < walk->planner->machine->device_count; device++)
+    requeue_passed(walk, &walk->rooms[device]);
+  requeue_passed(walk, &walk->rooms[MEMORY_PAGEABLE]);
   size_t needed = replicas_of_op(walk->planner, op, &walk->current);
   if (needed && eviction_strategy(walk->planner, memory)) {
     make_room(walk, memory, needed);
