@@ -12,7 +12,8 @@ typedef enum {
   FREE_AT_ONCE /* leaves larger holes */
 } freeing_t;
 
-/* Gives the allocations offsets, and returns the size of the block. Returns SIZE_MAX if they do not fit the limit. */
-size_t pack_into_holes(liveness_t *, range_t allocations, size_t limit, freeing_t);
+/* Gives offsets to a range of allocations, and returns the size of the block. Returns SIZE_MAX if they do not fit the
+ * limit. */
+size_t pack_into_holes(liveness_t *, range_t, size_t limit, freeing_t);
 
 #endif

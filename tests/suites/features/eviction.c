@@ -178,6 +178,21 @@ Test(eviction, refusal_names_the_node_whose_own_views_do_not_fit) {
   run_once(plan_within(2 * LIMIT, 1));
 }
 
+#ifdef KEDGE_TEST_DOUBLE
+Test(eviction, with_no_limit_data_streams_through_most_of_what_is_free) {
+  USE_RUNTIME(.device_count = 1);
+  kedge_view fields[] = {INTS("even", KEDGE_PINNED, COLUMNS, ROWS), INTS("odd", KEDGE_PINNED, COLUMNS, ROWS)};
+  FOR_RANGE (sweep, 2) add_sweep(fields[sweep], fields[1 - sweep], 0);
+  int *field = ramp(1, ROWS * COLUMNS);
+  set_ints(fields[0], field);
+  double_leave_free(0, FIELD_BYTES / 2);
+  kedge_plan *plan = PLAN();
+  expect(describe(plan).device_memory <= FIELD_BYTES / 2 - FIELD_BYTES / 16);
+  run_once(plan);
+  expect_ints(fields[0], stencil_of(stencil_of(field, COLUMNS, ROWS), COLUMNS, ROWS));
+}
+#endif
+
 Test(eviction, callbacks_stream_a_device_home_through_the_host_limit) {
   kedge_view field = INTS("field", KEDGE_DEVICE(0), COLUMNS, ROWS);
   FOR_RANGE (sweep, 2)
