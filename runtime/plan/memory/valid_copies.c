@@ -314,8 +314,8 @@ bool valid_copies_lacks_results(valid_copies_t *copies, uint32_t replica, rect_t
 void valid_copies_find_sources(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target,
                                fetches_t *fetches) {
   search_pieces((search_t){copies, ASK_SOURCES, target}, buffer, area, fetches);
-  clip_and_merge(fetches, area);
   count_slivers(copies, buffer, area, fetches, true);
+  clip_and_merge(fetches, area);
 }
 
 void valid_copies_find_results(valid_copies_t *copies, uint32_t replica, rect_t area, fetches_t *fetches) {
