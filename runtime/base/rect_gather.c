@@ -153,29 +153,39 @@ static uint32_t gather_piece_and_children(gathering_t *gathering, uint32_t tree,
 }
 
 /* A subtree that is summed up for the first time gets one summary, and not one for each level, since that is all that
- * repeats of one area need. A subtree that is included a second time gets its own, so that no piece is in many. */
+ * repeats of one area need. A subtree that is included a second time gets its own, so that no piece is in many. Either
+ * way, this lists the parts. */
+static bool try_to_summarize(gathering_t *gathering, uint32_t tree, uint32_t index, bounds_t *bounds) {
+  rect_maps_t *maps = gathering->maps;
+  uint32_t first_part = maps->parts.count;
+  bool is_inside_another = gathering->is_summarizing;
+  gathering->is_summarizing = true;
+  gather_piece_and_children(gathering, tree, bounds);
+  gathering->is_summarizing = is_inside_another;
+  memo_t *memo = &maps->memos.items[index];
+  if (is_inside_another && !memo->was_included) {
+    memo->was_included = true;
+    return false;
+  }
+  const summarizer_t *summarizer = gathering->summarizer;
+  memo->has_summary = summarizer->summarize(summarizer->context, &maps->parts.items[first_part],
+                                            maps->parts.count - first_part, &memo->summary);
+  return memo->has_summary;
+}
+
 static uint32_t gather_by_memo(gathering_t *gathering, uint32_t tree, uint32_t index, bounds_t *bounds) {
   rect_maps_t *maps = gathering->maps;
-  memo_t memo = maps->memos.items[index];
-  if (!memo.has_summary) {
-    uint32_t first_part = maps->parts.count;
-    bool is_inside_another = gathering->is_summarizing;
-    gathering->is_summarizing = true;
-    gather_piece_and_children(gathering, tree, bounds);
-    gathering->is_summarizing = is_inside_another;
-    const summarizer_t *summarizer = gathering->summarizer;
-    maps->memos.items[index].was_included = is_inside_another;
-    if (is_inside_another && !memo.was_included) return memo.piece_count;
-    if (!summarizer->summarize(summarizer->context, &maps->parts.items[first_part], maps->parts.count - first_part,
-                               &memo.summary))
-      return memo.piece_count;
-    maps->parts.count = first_part;
-    maps->memos.items[index].summary = memo.summary;
-    maps->memos.items[index].has_summary = true;
-  }
-  narrow(bounds, &memo.bounds);
-  ARRAY_PUSH(maps->arena, maps->parts, (part_t){memo.summary, NONE, NONE});
-  return memo.piece_count;
+  const summarizer_t *summarizer = gathering->summarizer;
+  uint32_t first_part = maps->parts.count;
+  bool is_listed = !maps->memos.items[index].has_summary;
+  bool has_summary = !is_listed || try_to_summarize(gathering, tree, index, bounds);
+  const memo_t *memo = &maps->memos.items[index];
+  if (!has_summary || (summarizer->suffices && !summarizer->suffices(summarizer->context, memo->summary)))
+    return is_listed ? memo->piece_count : gather_piece_and_children(gathering, tree, bounds);
+  maps->parts.count = first_part;
+  narrow(bounds, &memo->bounds);
+  ARRAY_PUSH(maps->arena, maps->parts, (part_t){memo->summary, NONE, NONE});
+  return memo->piece_count;
 }
 
 static uint32_t gather_subtree(gathering_t *gathering, uint32_t tree, bounds_t *bounds) {

@@ -26,6 +26,8 @@ typedef struct {
   void *context;
   uint32_t kind;   /* A summary serves only gatherings of the same kind. */
   uint32_t fewest; /* pieces that a summary stands for */
+  /* If this is not NULL and returns false, the summary does not say enough, and its parts are listed instead. */
+  bool (*suffices)(void *context, piece_value_t summary);
 } summarizer_t;
 
 /* Lists in `parts` the pieces that overlap `area`, and summaries of such pieces. It looks through the windows of

@@ -37,24 +37,39 @@ static bool try_to_lower(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t 
   return true;
 }
 
-void rect_layers_cut(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many) {
-  if (rect_map_cut_row(maps, map, area)) return;
+/* The pieces that an area would cut. */
+typedef struct {
+  uint32_t cut_count;
+  rect_t around; /* them and the area */
+} crossing_t;
+
+static crossing_t find_crossing(rect_maps_t *maps, uint32_t map, rect_t area, bool only_owned) {
+  crossing_t crossing = {0, area};
   rect_map_find(maps, map, area);
-  uint32_t cut_count = 0;
-  rect_t around = area;
   for (uint32_t i = 0; i < maps->found.count; i++) {
     const piece_t *piece = rect_map_found(maps, i);
-    if (rect_contains(area, piece->area)) continue;
-    cut_count++;
-    around = rect_around(around, piece->area);
+    if (rect_contains(area, piece->area) || (only_owned && (piece->value.owner == NONE || is_window(piece)))) continue;
+    crossing.cut_count++;
+    crossing.around = rect_around(crossing.around, piece->area);
   }
-  if (cut_count > many) {
+  return crossing;
+}
+
+void rect_layers_cut(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many) {
+  if (rect_map_cut_row(maps, map, area)) return;
+  crossing_t crossing = find_crossing(maps, map, area, false);
+  if (crossing.cut_count > many) {
     /* Rows that stayed on both sides of the window would slow each search in it, so they go too if they are few. */
-    uint32_t most = (uint32_t)MIN((uint64_t)MOVED_FOR_EACH_CUT * cut_count, NONE);
-    if (!try_to_lower(maps, map, (rect_t){0, SIZE_MAX, around.y0, around.y1}, most))
-      try_to_lower(maps, map, around, most);
+    uint32_t most = (uint32_t)MIN((uint64_t)MOVED_FOR_EACH_CUT * crossing.cut_count, NONE);
+    rect_t whole_rows = {0, SIZE_MAX, crossing.around.y0, crossing.around.y1};
+    if (!try_to_lower(maps, map, whole_rows, most)) try_to_lower(maps, map, crossing.around, most);
   }
-  if (cut_count) rect_map_cut(maps, map, area);
+  if (crossing.cut_count) rect_map_cut(maps, map, area);
+}
+
+rect_t rect_layers_widen(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many, bool only_owned) {
+  crossing_t crossing = find_crossing(maps, map, area, only_owned);
+  return crossing.cut_count > many ? crossing.around : area;
 }
 
 static void change_inside(rect_maps_t *maps, uint32_t map, rect_t area, piece_value_t (*change)(void *, piece_value_t),
@@ -78,12 +93,3 @@ void rect_layers_change(rect_maps_t *maps, uint32_t map, rect_t area, piece_valu
     change_inside(maps, is_window(piece) ? window_map(piece) : map, piece->area, change, context);
 }
 
-rect_t rect_layers_widen(rect_maps_t *maps, uint32_t map, rect_t area, uint32_t many) {
-  if (rect_map_find_few(maps, map, area, many)) return area;
-  rect_map_find(maps, map, area);
-  for (uint32_t i = 0; i < maps->found.count; i++) {
-    const piece_t *piece = rect_map_found(maps, i);
-    if (piece->value.owner != NONE && !is_window(piece)) area = rect_around(area, piece->area);
-  }
-  return area;
-}

@@ -31,9 +31,9 @@ static inline bool found_window(const rect_maps_t *maps) {
  * pieces, it first tries to put them behind a window. */
 void rect_layers_cut(rect_maps_t *, uint32_t map, rect_t area, uint32_t many);
 
-/* If the area overlaps more than `many` pieces, returns the area around those that have an owner and are no windows.
- * Otherwise it returns the area itself. A caller that can treat all of that alike need cut none of them. */
-rect_t rect_layers_widen(rect_maps_t *, uint32_t map, rect_t area, uint32_t many);
+/* Returns the area, or if it would cut more than `many` pieces, the rectangle around it and them. A caller that may
+ * treat all of that alike need not cut them. With `only_owned`, windows and pieces without an owner do not count. */
+rect_t rect_layers_widen(rect_maps_t *, uint32_t map, rect_t area, uint32_t many, bool only_owned);
 
 /* Gives all that can be seen in the area a new value, which `change` makes of the old one. It must not use the maps. */
 void rect_layers_change(rect_maps_t *, uint32_t map, rect_t area, piece_value_t (*change)(void *, piece_value_t),

@@ -58,7 +58,7 @@ uint32_t aliases_add(aliases_t *aliases, uint32_t map, rect_t area) {
 
   /* A column that crosses many rows makes them one group, which will span them all. So the column counts as that large,
    * and later rows and columns lie in a single piece. */
-  area = rect_layers_widen(&aliases->maps, map, area, JOIN_THRESHOLD);
+  area = rect_layers_widen(&aliases->maps, map, area, JOIN_THRESHOLD, true);
   rect_layers_cut(&aliases->maps, map, area, JOIN_THRESHOLD);
   uint32_t root = NONE;
   for (uint32_t i = 0; i < aliases->maps.found.count; i++) {

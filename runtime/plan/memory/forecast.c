@@ -15,11 +15,11 @@ typedef struct {
 static uint32_t later_of(uint32_t a, uint32_t b) { return a == NONE || b == NONE ? MIN(a, b) : MAX(a, b); }
 
 /* Returns the first and the last read of any part of a view. The view becomes one piece with both, so that a view of
- * many pieces is slow only once. It then takes in all of those pieces, since a row would otherwise cut every column. */
+ * many pieces is slow only once. If it crosses many, they all become that piece. */
 static piece_value_t gather_reads(forecaster_t *forecaster, const view_use_t *use) {
   rect_maps_t *reads = &forecaster->reads;
   piece_value_t all = {NONE, NONE};
-  rect_t area = rect_layers_widen(reads, use->buffer, use->area, JOIN_THRESHOLD);
+  rect_t area = rect_layers_widen(reads, use->buffer, use->area, JOIN_THRESHOLD, false);
   rect_map_cut(reads, use->buffer, area);
   for (uint32_t i = 0; i < reads->found.count; i++) {
     piece_value_t piece = rect_map_found(reads, i)->value;

@@ -45,29 +45,6 @@ void valid_copies_replace(valid_copies_t *copies, uint32_t replica, rect_t area,
   rect_map_merge(&copies->maps, buffer, area, (piece_value_t){producer, list_with(copies, NONE, replica)});
 }
 
-/* Lists share their tails, so the cells before the replica's are copied. */
-static uint32_t list_without(valid_copies_t *copies, uint32_t list, uint32_t replica) {
-  uint32_t reversed = NONE, at = list;
-  for (; at != NONE && copies->cells.items[at].head != replica; at = copies->cells.items[at].tail)
-    reversed = list_push(copies->maps.arena, &copies->cells, copies->cells.items[at].head, reversed);
-  if (at == NONE) return list;
-  uint32_t result = copies->cells.items[at].tail;
-  FOR_LIST (later, copies->cells, reversed) result = list_push(copies->maps.arena, &copies->cells, later, result);
-  return result;
-}
-
-static piece_value_t drop_from_piece(void *context, piece_value_t value) {
-  const change_t *change = context;
-  if (change->kept != NONE && value.owner == change->kept) return value;
-  return (piece_value_t){value.owner, list_without(change->copies, value.list, change->replica)};
-}
-
-void valid_copies_drop(valid_copies_t *copies, uint32_t replica, rect_t area, uint32_t kept) {
-  if (!was_ever_valid(copies, replica)) return;
-  rect_layers_change(&copies->maps, planner_replica(copies->planner, replica)->buffer, area, drop_from_piece,
-                     &(change_t){copies, replica, kept});
-}
-
 /* The nearest copy ------------------------------------------------------------------------------------------------- */
 
 /* From the best to the worst. */
@@ -116,23 +93,11 @@ static uint32_t nearest(const valid_copies_t *copies, uint32_t list, uint32_t ta
 
 /* Searching ------------------------------------------------------------------------------------------------------- */
 
-/* The replica that a result was written to is the last of its list, for as long as it has the result. */
-static bool must_save(const valid_copies_t *copies, uint32_t list, uint32_t replica) {
-  const planner_t *planner = copies->planner;
-  bool is_scratch = !planner_homes(planner, planner_replica(planner, replica)->buffer).count;
-  uint32_t oldest = NONE;
-  bool is_host_copy = false;
-  FOR_LIST (copy, copies->cells, list) {
-    oldest = copy;
-    if (!is_scratch || memory_is_device(planner_replica(planner, copy)->memory)) continue;
-    if (copy != replica) return false;
-    is_host_copy = true;
-  }
-  return oldest == replica || is_host_copy;
-}
-
 /* What a search wants to know of each piece. Each answer is a replica to copy the piece from, or NONE. */
-typedef enum { ASK_MISSING, ASK_MISSING_RESULTS, ASK_UNSAVED_RESULTS, ASK_SOURCES, QUESTION_COUNT } question_t;
+typedef enum { ASK_MISSING, ASK_MISSING_RESULTS, ASK_SOURCES, QUESTION_COUNT } question_t;
+
+/* The kind of the summaries that a drop uses. No question has it. */
+#define HOLDERS_KIND NONE
 
 typedef struct {
   valid_copies_t *copies;
@@ -141,10 +106,7 @@ typedef struct {
 } search_t;
 
 static uint32_t answer_for(const search_t *search, piece_value_t value) {
-  bool is_about_results = search->question == ASK_MISSING_RESULTS || search->question == ASK_UNSAVED_RESULTS;
-  if (is_about_results && value.owner == NONE) return NONE;
-  if (search->question == ASK_UNSAVED_RESULTS)
-    return must_save(search->copies, value.list, search->replica) ? search->replica : NONE;
+  if (search->question == ASK_MISSING_RESULTS && value.owner == NONE) return NONE;
   uint32_t source = nearest(search->copies, value.list, search->replica);
   return source == search->replica && search->question != ASK_SOURCES ? NONE : source;
 }
@@ -158,7 +120,7 @@ static uint32_t answer_for_part(const search_t *search, const part_t *part) {
 static bool summarize(void *context, const part_t *parts, uint32_t count, piece_value_t *summary) {
   const search_t *search = context;
   *summary = (piece_value_t){NONE, answer_for_part(search, &parts[0])};
-  if (summary->list != NONE && search->question != ASK_SOURCES && search->question != ASK_MISSING_RESULTS) return false;
+  if (summary->list != NONE && search->question == ASK_MISSING) return false;
   for (uint32_t i = 1; i < count; i++)
     if (answer_for_part(search, &parts[i]) != summary->list) return false;
   return true;
@@ -189,7 +151,8 @@ static void search_pieces(search_t search, uint32_t buffer, rect_t area, fetches
     }
     return;
   }
-  rect_gather(maps, buffer, area, &(summarizer_t){summarize, &search, summary_kind(&search, buffer), FEWEST_TO_SUM_UP});
+  rect_gather(maps, buffer, area,
+              &(summarizer_t){summarize, &search, summary_kind(&search, buffer), FEWEST_TO_SUM_UP, NULL});
   piece_value_t all;
   if (summarize(&search, maps->parts.items, maps->parts.count, &all)) {
     add_answer(&search, area, NONE, all.list, fetches);
@@ -306,9 +269,9 @@ void valid_copies_find_fetches(valid_copies_t *copies, rect_t area, uint32_t tar
 
 bool valid_copies_lacks_results(valid_copies_t *copies, uint32_t replica, rect_t area) {
   uint32_t buffer = planner_replica(copies->planner, replica)->buffer;
-  search_pieces((search_t){copies, ASK_MISSING_RESULTS, replica}, buffer, area, &copies->lacked);
-  count_slivers(copies, buffer, area, &copies->lacked, false);
-  return copies->lacked.count > 0;
+  search_pieces((search_t){copies, ASK_MISSING_RESULTS, replica}, buffer, area, &copies->listed);
+  count_slivers(copies, buffer, area, &copies->listed, false);
+  return copies->listed.count > 0;
 }
 
 void valid_copies_find_sources(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target,
@@ -318,10 +281,91 @@ void valid_copies_find_sources(valid_copies_t *copies, uint32_t buffer, rect_t a
   clip_and_merge(fetches, area);
 }
 
+/* Dropping --------------------------------------------------------------------------------------------------------- */
+
+/* A replica may have been overwritten by many others, which should not all be looked at. So a summary says between
+ * which indices the replicas of its pieces lie, homes apart. Its `owner` is the lowest, and its `list` is the highest.
+ */
+static bool summarize_holders(void *context, const part_t *parts, uint32_t count, piece_value_t *summary) {
+  const valid_copies_t *copies = ((const change_t *)context)->copies;
+  *summary = (piece_value_t){NONE, 0};
+  for (uint32_t i = 0; i < count; i++) {
+    piece_value_t value = parts[i].value;
+    if (parts[i].piece == NONE) {
+      *summary = (piece_value_t){MIN(summary->owner, value.owner), MAX(summary->list, value.list)};
+      continue;
+    }
+    FOR_LIST (replica, copies->cells, value.list)
+      if (!planner_replica(copies->planner, replica)->is_home)
+        *summary = (piece_value_t){MIN(summary->owner, replica), MAX(summary->list, replica)};
+  }
+  return true;
+}
+
+static bool rules_out_replica(void *context, piece_value_t summary) {
+  const change_t *change = context;
+  if (planner_replica(change->copies->planner, change->replica)->is_home) return false;
+  return change->replica < summary.owner || change->replica > summary.list;
+}
+
+/* Lists in the map's `parts` at least those pieces of the area that the replica has. */
+static void gather_held(change_t *change, rect_t area) {
+  rect_maps_t *maps = &change->copies->maps;
+  maps->parts.count = 0;
+  if (!was_ever_valid(change->copies, change->replica)) return;
+  rect_gather(maps, planner_replica(change->copies->planner, change->replica)->buffer, area,
+              &(summarizer_t){summarize_holders, change, HOLDERS_KIND, FEWEST_TO_SUM_UP, rules_out_replica});
+}
+
+/* Lists share their tails, so the cells before the replica's are copied. */
+static uint32_t list_without(valid_copies_t *copies, uint32_t list, uint32_t replica) {
+  uint32_t reversed = NONE, at = list;
+  for (; at != NONE && copies->cells.items[at].head != replica; at = copies->cells.items[at].tail)
+    reversed = list_push(copies->maps.arena, &copies->cells, copies->cells.items[at].head, reversed);
+  if (at == NONE) return list;
+  uint32_t result = copies->cells.items[at].tail;
+  FOR_LIST (later, copies->cells, reversed) result = list_push(copies->maps.arena, &copies->cells, later, result);
+  return result;
+}
+
+static piece_value_t drop_from_piece(void *context, piece_value_t value) {
+  const change_t *change = context;
+  if (change->kept != NONE && value.owner == change->kept) return value;
+  return (piece_value_t){value.owner, list_without(change->copies, value.list, change->replica)};
+}
+
+void valid_copies_drop(valid_copies_t *copies, uint32_t replica, rect_t area, uint32_t kept) {
+  change_t change = {copies, replica, kept};
+  gather_held(&change, area);
+  fetches_t *held = &copies->listed;
+  held->count = 0;
+  FOR_EACH (part, copies->maps.parts)
+    if (part->piece != NONE && nearest(copies, part->value.list, replica) == replica)
+      ARRAY_PUSH(copies->maps.arena, *held, (fetch_t){.area = rect_common(part_area(&copies->maps, part), area)});
+  uint32_t buffer = planner_replica(copies->planner, replica)->buffer;
+  FOR_EACH (piece, *held) rect_layers_change(&copies->maps, buffer, piece->area, drop_from_piece, &change);
+}
+
+/* The replica that a result was written to is the last of its list, for as long as it has the result. */
+static bool must_save(const valid_copies_t *copies, uint32_t list, uint32_t replica) {
+  const planner_t *planner = copies->planner;
+  bool is_scratch = !planner_homes(planner, planner_replica(planner, replica)->buffer).count;
+  uint32_t oldest = NONE;
+  bool is_host_copy = false;
+  FOR_LIST (copy, copies->cells, list) {
+    oldest = copy;
+    if (!is_scratch || memory_is_device(planner_replica(planner, copy)->memory)) continue;
+    if (copy != replica) return false;
+    is_host_copy = true;
+  }
+  return oldest == replica || is_host_copy;
+}
+
 void valid_copies_find_results(valid_copies_t *copies, uint32_t replica, rect_t area, fetches_t *fetches) {
   fetches->count = 0;
-  if (!was_ever_valid(copies, replica)) return;
-  uint32_t buffer = planner_replica(copies->planner, replica)->buffer;
-  search_pieces((search_t){copies, ASK_UNSAVED_RESULTS, replica}, buffer, area, fetches);
+  gather_held(&(change_t){copies, replica, NONE}, area);
+  FOR_EACH (part, copies->maps.parts)
+    if (part->piece != NONE && part->value.owner != NONE && must_save(copies, part->value.list, replica))
+      ARRAY_PUSH(copies->maps.arena, *fetches, (fetch_t){part_area(&copies->maps, part), part->value.owner, replica});
   clip_and_merge(fetches, area);
 }

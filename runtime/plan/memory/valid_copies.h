@@ -24,7 +24,7 @@ typedef struct {
   rect_maps_t maps;
   list_cells_t cells;
   ARRAY(bool) ever_valid; /* for each replica; false past the end */
-  fetches_t lacked;
+  fetches_t listed;       /* for the calls that return no list */
   size_t sliver_count;
   bool *is_crossed; /* for each buffer; NULL until one is */
 } valid_copies_t;

@@ -134,7 +134,7 @@ static bool summarize(void *context, const part_t *parts, uint32_t count, piece_
 static void gather(hazards_t *hazards, rect_maps_t *maps, uint32_t map, rect_t area, summary_kind_t kind) {
   summarizing_t summarizing = {hazards, kind};
   rect_gather(maps, map, area,
-              &(summarizer_t){summarize, &summarizing, hazards->scope * SUMMARY_KINDS + kind, FEWEST_TO_SUM_UP});
+              &(summarizer_t){summarize, &summarizing, hazards->scope * SUMMARY_KINDS + kind, FEWEST_TO_SUM_UP, NULL});
 }
 
 /* Reads ------------------------------------------------------------------------------------------------------------ */
