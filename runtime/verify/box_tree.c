@@ -11,6 +11,8 @@ static int bit_length(size_t number) { return number ? 64 - __builtin_clzll(numb
 static bool comes_before(const box_trees_t *trees, uint32_t first, uint32_t second) {
   const box_t *first_box = box_at(trees, first), *second_box = box_at(trees, second);
   const rect_t a = first_box->area, b = second_box->area;
+  /* Disjoint boxes in the first row, as in a buffer of one row, come first and are simply sorted by position. */
+  if (trees->are_disjoint && (a.y1 == 1 || b.y1 == 1)) return a.y1 == b.y1 ? a.x0 < b.x0 : a.y1 == 1;
   int height_bits = bit_length(rect_height(a)), width_bits = bit_length(rect_width(a));
   if (height_bits != bit_length(rect_height(b))) return rect_height(a) < rect_height(b);
   if (width_bits != bit_length(rect_width(b))) return rect_width(a) < rect_width(b);
@@ -106,14 +108,30 @@ void box_remove(box_trees_t *trees, uint32_t *root, uint32_t index) {
   ARRAY_PUSH(&trees->verifier->arena, trees->unused, index);
 }
 
+void box_clear(box_trees_t *trees, uint32_t *root) {
+  if (*root == NONE) return;
+  box_clear(trees, &box_at(trees, *root)->children[0]);
+  box_clear(trees, &box_at(trees, *root)->children[1]);
+  ARRAY_PUSH(&trees->verifier->arena, trees->unused, *root);
+  *root = NONE;
+}
+
+size_t box_parts_outside(const box_t *box, rect_t area, rect_t parts[4]) {
+  const rect_t whole = box->area, hole = rect_common(whole, area);
+  size_t count = 0;
+  if (whole.y0 < hole.y0) parts[count++] = (rect_t){whole.x0, whole.x1, whole.y0, hole.y0};
+  if (hole.y1 < whole.y1) parts[count++] = (rect_t){whole.x0, whole.x1, hole.y1, whole.y1};
+  if (whole.x0 < hole.x0) parts[count++] = (rect_t){whole.x0, hole.x0, hole.y0, hole.y1};
+  if (hole.x1 < whole.x1) parts[count++] = (rect_t){hole.x1, whole.x1, hole.y0, hole.y1};
+  return count;
+}
+
 void box_cut(box_trees_t *trees, uint32_t *root, uint32_t index, rect_t area) {
-  const rect_t whole = box_at(trees, index)->area, hole = rect_common(whole, area);
+  rect_t parts[4];
+  size_t count = box_parts_outside(box_at(trees, index), area, parts);
   const uint32_t value = box_at(trees, index)->value;
   box_remove(trees, root, index);
-  if (whole.y0 < hole.y0) box_add(trees, root, (rect_t){whole.x0, whole.x1, whole.y0, hole.y0}, value);
-  if (hole.y1 < whole.y1) box_add(trees, root, (rect_t){whole.x0, whole.x1, hole.y1, whole.y1}, value);
-  if (whole.x0 < hole.x0) box_add(trees, root, (rect_t){whole.x0, hole.x0, hole.y0, hole.y1}, value);
-  if (hole.x1 < whole.x1) box_add(trees, root, (rect_t){hole.x1, whole.x1, hole.y0, hole.y1}, value);
+  for (size_t i = 0; i < count; i++) box_add(trees, root, parts[i], value);
 }
 
 /* Searching -------------------------------------------------------------------------------------------------------- */

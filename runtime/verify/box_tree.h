@@ -26,12 +26,16 @@ typedef struct {
   verifier_t *verifier;
   ARRAY(box_t) boxes;
   indices_t unused;
+  bool are_disjoint; /* No two boxes of one tree will overlap, which allows a faster order. */
 } box_trees_t;
 
 /* `area` is never empty. Returns the box's index, which it keeps until it is removed. */
 uint32_t box_add(box_trees_t *, uint32_t *root, rect_t area, uint32_t value);
 void box_remove(box_trees_t *, uint32_t *root, uint32_t index);
-/* Replaces a box that overlaps `area` with its parts outside `area`, which are at most four. */
+void box_clear(box_trees_t *, uint32_t *root);
+/* Lists the parts of a box that lie outside an area that it overlaps, and returns how many there are. */
+size_t box_parts_outside(const box_t *, rect_t area, rect_t parts[4]);
+/* Replaces a box with those parts. */
 void box_cut(box_trees_t *, uint32_t *root, uint32_t index, rect_t area);
 /* Sets `found` to the boxes that overlap `area`. */
 void box_find(box_trees_t *, uint32_t root, rect_t area, indices_t *found);

@@ -4,19 +4,13 @@
  *
  * It has been checked that the program keeps the order of conflicting nodes, so walking it in its own order is as good
  * as walking the nodes as they were added. */
-#include "verify/box_tree.h"
+#include "verify/patch_map.h"
 
 /* The state of some bytes of a replica is one of these two, or the index of a split node's operation. That index means
  * that a part of the node has written the bytes, which become current when the node ends. */
 static const uint32_t CURRENT = NONE, STALE = NONE - 1;
 
 typedef struct {
-  rect_t area;
-  uint32_t state;
-} patch_t;
-
-typedef struct {
-  uint32_t patches;  /* a tree of its parts that are not current; they never overlap, and their values are states */
   uint32_t box;      /* its box in its buffer's tree of live replicas, or NONE */
   uint32_t last_use; /* a position in the program's order */
 } replica_state_t;
@@ -26,68 +20,13 @@ typedef struct {
   const program_t *program;
   box_trees_t trees;
   replica_state_t *replicas;
-  uint32_t *live;   /* for each buffer, a tree of its homes and of its replicas between their first and last use */
-  uint32_t *passed; /* for each buffer, patches of the views that one node is passed; their values are replicas */
-  indices_t found, found_replicas;
-  ARRAY(patch_t) patches; /* the result of find_patches */
+  uint32_t *live; /* for each buffer, a tree of its homes and of its replicas between their first and last use */
+  indices_t found_replicas;
+  patch_maps_t states; /* a map for each replica */
+  patch_maps_t passed; /* for each buffer, the replicas of the views that one node is passed */
 } checker_t;
 
 #define FAIL(...) VERIFY_FAIL(&checker->verifier->arena, __VA_ARGS__)
-
-/* Patches ---------------------------------------------------------------------------------------------------------- */
-
-/* Lists the parts of the area that are not current in the replica. */
-static void find_patches(checker_t *checker, uint32_t replica, rect_t area) {
-  box_find(&checker->trees, checker->replicas[replica].patches, area, &checker->found);
-  checker->patches.count = 0;
-  FOR_EACH (index, checker->found) {
-    const box_t *box = box_at(&checker->trees, *index);
-    ARRAY_PUSH(&checker->verifier->arena, checker->patches, (patch_t){rect_common(box->area, area), box->value});
-  }
-}
-
-/* Looks for a neighbour in the same state that forms one rectangle with the patch. If there is one, this removes it
- * from the tree, adds it to the patch, and returns true. */
-static bool absorb_neighbour(checker_t *checker, uint32_t *root, patch_t *patch) {
-  const rect_t area = patch->area;
-  /* A probe before the first row or column wraps around, and is empty. */
-  const rect_t probes[] = {{area.x0 - 1, area.x0, area.y0, area.y0 + 1},
-                           {area.x1, area.x1 + 1, area.y0, area.y0 + 1},
-                           {area.x0, area.x0 + 1, area.y0 - 1, area.y0},
-                           {area.x0, area.x0 + 1, area.y1, area.y1 + 1}};
-  for (size_t i = 0; i < COUNT_OF(probes); i++) {
-    box_find(&checker->trees, *root, probes[i], &checker->found);
-    if (!checker->found.count) continue;
-    const box_t *neighbour = box_at(&checker->trees, checker->found.items[0]);
-    rect_t both = rect_around(area, neighbour->area);
-    bool has_same_rows = neighbour->area.y0 == area.y0 && neighbour->area.y1 == area.y1;
-    bool has_same_columns = neighbour->area.x0 == area.x0 && neighbour->area.x1 == area.x1;
-    if (neighbour->value != patch->state || (!has_same_rows && !has_same_columns)) continue;
-    box_remove(&checker->trees, root, checker->found.items[0]);
-    patch->area = both;
-    return true;
-  }
-  return false;
-}
-
-/* Neighbouring patches are merged, so that a column does not have to cut each of the rows that it crosses. */
-static void set_patch(checker_t *checker, uint32_t *root, rect_t area, uint32_t state) {
-  box_find(&checker->trees, *root, area, &checker->found);
-  if (checker->found.count == 1) {
-    const box_t *only = box_at(&checker->trees, checker->found.items[0]);
-    if (only->value == state && rect_contains(only->area, area)) return;
-  }
-  FOR_EACH (index, checker->found) box_cut(&checker->trees, root, *index, area);
-  if (state == CURRENT) return;
-  patch_t patch = {area, state};
-  bool grew = true;
-  while (grew) grew = absorb_neighbour(checker, root, &patch);
-  box_add(&checker->trees, root, patch.area, state);
-}
-
-static void set_state(checker_t *checker, uint32_t replica, rect_t area, uint32_t state) {
-  set_patch(checker, &checker->replicas[replica].patches, area, state);
-}
 
 /* Live replicas ---------------------------------------------------------------------------------------------------- */
 
@@ -96,7 +35,7 @@ static void open_replica(checker_t *checker, uint32_t index) {
   const replica_t *replica = &checker->program->replicas.items[index];
   if (checker->replicas[index].box != NONE || rect_empty(replica->area)) return;
   checker->replicas[index].box = box_add(&checker->trees, &checker->live[replica->buffer], replica->area, index);
-  if (!replica->is_home) set_state(checker, index, replica->area, STALE);
+  if (!replica->is_home) patch_map_set(&checker->states, index, replica->area, STALE);
 }
 
 /* Later writes need not visit a replica that nothing will use again. */
@@ -105,7 +44,7 @@ static void close_replica(checker_t *checker, uint32_t index) {
   if (checker->replicas[index].box == NONE || replica->is_home) return;
   box_remove(&checker->trees, &checker->live[replica->buffer], checker->replicas[index].box);
   checker->replicas[index].box = NONE;
-  set_state(checker, index, replica->area, CURRENT); /* This frees its patches. */
+  patch_map_clear(&checker->states, index);
 }
 
 /* The operation gives the buffer a new value in the use's area. That makes the area stale in all replicas but the use's
@@ -116,11 +55,11 @@ static void outdate_other_replicas(checker_t *checker, uint32_t index, const vie
     uint32_t replica = box_at(&checker->trees, *box)->value;
     if (replica == use->replica && !is_split) continue;
     rect_t area = rect_common(use->area, checker->program->replicas.items[replica].area);
-    checker->patches.count = 0;
-    if (is_split) find_patches(checker, replica, area);
-    set_state(checker, replica, area, STALE);
-    FOR_EACH (patch, checker->patches)
-      if (patch->state == index) set_state(checker, replica, patch->area, CURRENT);
+    checker->states.found.count = 0;
+    if (is_split) patch_map_find(&checker->states, replica, area);
+    patch_map_set(&checker->states, replica, area, STALE);
+    FOR_EACH (patch, checker->states.found)
+      if (patch->value == index) patch_map_set(&checker->states, replica, patch->area, CURRENT);
   }
 }
 
@@ -150,8 +89,8 @@ static void check_reachable(const checker_t *checker, uint32_t index, const view
 
 static void check_current(checker_t *checker, uint32_t reader, uint32_t replica, rect_t area) {
   const program_t *program = checker->program;
-  find_patches(checker, replica, area);
-  if (checker->patches.count)
+  patch_map_find(&checker->states, replica, area);
+  if (checker->states.found.count)
     FAIL("%s finds stale bytes in %s %s", reader == NONE ? "the end of the run" : op_label(program, reader).text,
          program_buffer_label(program, program->replicas.items[replica].buffer).text, rect_label(area).text);
 }
@@ -171,9 +110,9 @@ static void check_dormant(const checker_t *checker, uint32_t index) {
 static void simulate_transfer(checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
   check_same_place(checker, index, from, to);
   if (!use_has_bytes(checker->program, to)) return;
-  find_patches(checker, from->replica, from->area);
-  set_state(checker, to->replica, to->area, CURRENT);
-  FOR_EACH (patch, checker->patches) set_state(checker, to->replica, patch->area, patch->state);
+  patch_map_find(&checker->states, from->replica, from->area);
+  patch_map_set(&checker->states, to->replica, to->area, CURRENT);
+  FOR_EACH (patch, checker->states.found) patch_map_set(&checker->states, to->replica, patch->area, patch->value);
 }
 
 /* A part of a copy must move its bytes by the same distance as the whole. */
@@ -199,17 +138,14 @@ static void check_aliases(checker_t *checker, uint32_t index) {
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = &program->uses.items[i];
     if (use->implicit || !use_has_bytes(program, use)) continue;
-    box_find(&checker->trees, checker->passed[use->buffer], use->area, &checker->found);
-    FOR_EACH (box, checker->found)
-      if (box_at(&checker->trees, *box)->value != use->replica)
+    patch_map_find(&checker->passed, use->buffer, use->area);
+    FOR_EACH (patch, checker->passed.found)
+      if (patch->value != use->replica)
         FAIL("%s has views of %s that overlap in different replicas", op_label(program, index).text,
              program_buffer_label(program, use->buffer).text);
-    set_patch(checker, &checker->passed[use->buffer], use->area, use->replica);
+    patch_map_set(&checker->passed, use->buffer, use->area, use->replica);
   }
-  FOR_RANGE (i, op->uses) {
-    uint32_t *root = &checker->passed[program->uses.items[i].buffer];
-    while (*root != NONE) box_remove(&checker->trees, root, *root);
-  }
+  FOR_RANGE (i, op->uses) patch_map_clear(&checker->passed, program->uses.items[i].buffer);
 }
 
 static void simulate_op(checker_t *checker, uint32_t index) {
@@ -235,13 +171,13 @@ static void simulate_op(checker_t *checker, uint32_t index) {
   }
   FOR_RANGE (i, op->uses)
     if (uses[i].mode == MODE_CLOBBER && use_has_bytes(program, &uses[i]))
-      set_state(checker, uses[i].replica, uses[i].area, STALE);
+      patch_map_set(&checker->states, uses[i].replica, uses[i].area, STALE);
   FOR_RANGE (i, op->uses)
     if (writes_bytes(program, &uses[i]) && op->whole == NONE)
       outdate_other_replicas(checker, index, &uses[i], is_split);
   FOR_RANGE (i, op->uses)
     if (writes_bytes(program, &uses[i]) && !is_split)
-      set_state(checker, uses[i].replica, uses[i].area, op->whole == NONE ? CURRENT : op->whole);
+      patch_map_set(&checker->states, uses[i].replica, uses[i].area, op->whole == NONE ? CURRENT : op->whole);
 }
 
 /* The whole -------------------------------------------------------------------------------------------------------- */
@@ -253,10 +189,11 @@ void verify_data(verifier_t *verifier) {
                        .program = program,
                        .trees = {.verifier = verifier},
                        .replicas = ARENA_NEW(&verifier->arena, replica_state_t, program->replicas.count),
-                       .live = arena_indices(&verifier->arena, program->buffers.count),
-                       .passed = arena_indices(&verifier->arena, program->buffers.count)};
+                       .live = arena_indices(&verifier->arena, program->buffers.count)};
+  patch_maps_init(&checker.states, verifier, program->replicas.count);
+  patch_maps_init(&checker.passed, verifier, program->buffers.count);
   for (uint32_t replica = 0; replica < program->replicas.count; replica++) {
-    checker.replicas[replica] = (replica_state_t){NONE, NONE, NONE};
+    checker.replicas[replica] = (replica_state_t){NONE, NONE};
     if (program->replicas.items[replica].is_home) open_replica(&checker, replica);
   }
   for (uint32_t position = 0; position < program->order.count; position++)

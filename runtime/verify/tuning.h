@@ -39,6 +39,13 @@ enum {
   TIMES_SPARED = 9
 };
 
+/* patch_map.c ------------------------------------------------------------------------------------------------------ */
+
+/* A map is built anew if it has so many changes waiting, and no more than so many patches for each. Doing that more
+ * often repeats work on patches that do not change. Doing it less often lets the changes cut patches that later ones
+ * hide. */
+enum { FEWEST_CHANGES_TO_REBUILD = 16, MOST_PATCHES_PER_CHANGE = 4 };
+
 /* replay.c --------------------------------------------------------------------------------------------------------- */
 
 /* How long a node searches for the last node that followed the same join. A longer search is wasted if the two are

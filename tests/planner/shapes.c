@@ -122,6 +122,16 @@ static void prefixes(const draft_t *draft, size_t nodes) {
   }
 }
 
+/* Twice over, a node for each row of a matrix, and then one for each column. */
+static void transpose(const draft_t *draft, size_t nodes) {
+  size_t side = nodes / 4;
+  kedge_view matrix = add_home(draft, side, side);
+  for (int round = 0; round < 2; round++) {
+    for (size_t y = 0; y < side; y++) add_update(draft, 0, kedge_rows(matrix, y, 1));
+    for (size_t x = 0; x < side; x++) add_update(draft, 0, cell(matrix, x));
+  }
+}
+
 /* Shared space ----------------------------------------------------------------------------------------------------- */
 
 enum { TILE = 32 };
@@ -162,13 +172,21 @@ static void tables(const draft_t *draft, size_t nodes) {
   }
 }
 
-const shape_t SHAPES[] = {{"wide", wide},         {"chains", chains},
-                          {"stencil", stencil},   {"2-D stencil", stencil_2d},
-                          {"Cholesky", cholesky}, {"fan", fan_out_and_in},
-                          {"barriers", barriers}, {"KV cache", kv_cache},
-                          {"gather", gather},     {"prefixes", prefixes},
-                          {"streamed", streamed}, {"evicted", evicted},
-                          {"tables", tables},     {0}};
+const shape_t SHAPES[] = {{"wide", wide},
+                          {"chains", chains},
+                          {"stencil", stencil},
+                          {"2-D stencil", stencil_2d},
+                          {"Cholesky", cholesky},
+                          {"fan", fan_out_and_in},
+                          {"barriers", barriers},
+                          {"KV cache", kv_cache},
+                          {"gather", gather},
+                          {"prefixes", prefixes},
+                          {"transpose", transpose},
+                          {"streamed", streamed},
+                          {"evicted", evicted},
+                          {"tables", tables},
+                          {0}};
 
 const setting_t SETTINGS[] = {{"one device", 1, 1, ON_DEVICES, MEMORY_PAGEABLE},
                               {"batches in flight", 1, 2, ON_DEVICES, MEMORY_PINNED, .batched = true},
