@@ -17,6 +17,7 @@ typedef struct {
   const kedge_graph *graph;
   kedge_plan_desc desc;
   machine_t machine;
+  arena_t unguarded;                  /* in check mode, for the program that is only verified and described */
   bool over_limit;                    /* The planner found that the plan does not fit. */
   bool has_new_copies, no_new_copies; /* of constants: the last try planned some, and the next must not */
 } builder_t;
@@ -128,12 +129,12 @@ static bool let_kernels_leave_first_device(const builder_t *state, const kedge_e
 /* Check mode plans twice, and KEDGE_DUMP shows only the program that will run. */
 static void make_program(builder_t *state, program_t *program) {
   kedge_plan *plan = state->plan;
-  if (state->machine.guards == plan->runtime->check)
-    plan->dump_number = env_files_begin_dump(&plan->runtime->env_files);
+  bool will_run = state->machine.guards == plan->runtime->check;
+  if (will_run) plan->dump_number = env_files_begin_dump(&plan->runtime->env_files);
   const pass_observer_t observer = {dump_main_pass, plan};
   kedge_status status;
   do {
-    status = plan_program(program, &plan->arena, state->graph->declared, &state->machine,
+    status = plan_program(program, will_run ? &plan->arena : &state->unguarded, state->graph->declared, &state->machine,
                           plan->dump_number ? &observer : NULL, &plan->trap.error);
   } while (status && (let_constants_stream(state, program, &plan->trap.error) ||
                       let_kernels_leave_first_device(state, &plan->trap.error)));
@@ -158,6 +159,7 @@ static void build(void *context) {
     must(plan, verify_program(&made, state->graph->declared, &state->machine, &plan->trap.error));
   describe_program(&plan->info, &made);
   /* What is verified and described is the program that runs when check mode is off. */
+  arena_clear(&state->unguarded);
   state->machine.guards = plan->runtime->check;
   if (state->machine.guards) make_program(state, &made);
   must(plan, kernels_allow_launches(plan->runtime->backend, &made, &plan->trap.error));
@@ -201,6 +203,7 @@ static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge
 
   if (!trap_call(&plan->trap, build, state)) return KEDGE_OK;
   kedge_status status = error_copy(error, &plan->trap.error);
+  arena_clear(&state->unguarded);
   plan_free(plan);
   return status;
 }
