@@ -29,7 +29,7 @@ endfunction()
 add_bench(planning planning.cpp "${samples}/cholesky/tiles.cpp")
 target_link_libraries(bench-planning PRIVATE kedge::static)
 add_test(NAME bench.planning COMMAND bench-planning "plan-cholesky-100k/*" "plan-fan-out-100k/*"
-                                     "verify-check-mode-10k/*")
+                                     "verify-check-mode-10k/*" "growth-transpose-*-2k/*")
 
 add_bench(load load.cpp)
 target_link_libraries(bench-load PRIVATE kedge::static)

@@ -13,11 +13,12 @@ using owned_plan = std::shared_ptr<kedge_plan>;
 
 inline void require(kedge_status status, const kedge_error &error) { expect(status == KEDGE_OK, error.message); }
 
-inline owned_runtime open_runtime(kedge_backend backend) {
+inline owned_runtime open_runtime(kedge_backend backend, int devices = 1) {
   kedge_runtime *runtime = nullptr;
   kedge_error error;
-  require(kedge_runtime_open(KEDGE_DESC(kedge_runtime_desc, .backend = backend, .device_count = 1, .workers = WORKERS),
-                             &runtime, &error),
+  require(kedge_runtime_open(
+              KEDGE_DESC(kedge_runtime_desc, .backend = backend, .device_count = devices, .workers = WORKERS), &runtime,
+              &error),
           error);
   return {runtime, kedge_runtime_close};
 }
@@ -31,10 +32,12 @@ inline std::shared_ptr<void> allocate_at(const owned_runtime &runtime, kedge_pla
 
 inline owned_graph create_graph() { return {kedge_graph_create(), kedge_graph_destroy}; }
 
-inline owned_plan create_plan(const owned_runtime &runtime, const owned_graph &graph, size_t memory_limit = 0) {
+inline owned_plan create_plan(const owned_runtime &runtime, const owned_graph &graph, size_t memory_limit = 0,
+                              int max_in_flight = 0) {
   kedge_plan *plan = nullptr;
   kedge_error error;
-  require(kedge_plan_create(runtime.get(), graph.get(), KEDGE_DESC(kedge_plan_desc, .memory_limit = memory_limit),
+  require(kedge_plan_create(runtime.get(), graph.get(),
+                            KEDGE_DESC(kedge_plan_desc, .max_in_flight = max_in_flight, .memory_limit = memory_limit),
                             &plan, &error),
           error);
   return {plan, kedge_plan_destroy};

@@ -1,5 +1,6 @@
 /* The time and memory that kedge_plan_create takes for each node, on the CPU backend. The plans are never run.
  * Each sample has a process of its own, so that no size inherits another's warm heap or peak of memory. */
+#include "../planner/phases.h"
 #include "child.h"
 #include "handles.h"
 #include "tile_nodes.h"
@@ -12,15 +13,24 @@
 
 KEDGE_DEFINE_KERNEL(derive, (const unsigned *, from), (unsigned *, to)) { *to = *from + 1; }
 KEDGE_DEFINE_KERNEL(increment, (unsigned *, cell)) { ++*cell; }
+KEDGE_DEFINE_KERNEL(touch, (const char *, view), (size_t, pitch)) {
+  (void)view;
+  (void)pitch;
+}
+KEDGE_DEFINE_KERNEL(change, (char *, view), (size_t, pitch)) {
+  (void)view;
+  (void)pitch;
+}
 
 namespace {
 
 /* Shapes: each adds about so many nodes, and returns how many. ---------------------------------------------------- */
 
 struct draft {
-  owned_runtime runtime = open_runtime(KEDGE_BACKEND_CPU);
+  owned_runtime runtime;
   owned_graph graph = create_graph();
   std::vector<std::shared_ptr<void>> homes;
+  size_t memory_limit = 0;
 
   template <class T> kedge_view add_buffer(kedge_place place, size_t count, size_t rows = 1) {
     homes.push_back(allocate_at(runtime, place, sizeof(T) * count * rows));
@@ -91,13 +101,38 @@ size_t separate_homes(draft &made, size_t nodes) {
   return nodes;
 }
 
+/* Where the phases of a shape run, and how it is planned. */
+struct setting {
+  const char *name;
+  int devices, max_in_flight;
+  unsigned phases_on_host; /* a bit for each */
+  bool is_limited;         /* A device has room for a quarter of the buffer. */
+};
+
+size_t add_phases(draft &made, const phased_shape &shape, const setting &where, size_t nodes) {
+  const size_t steps = nodes / phase_count(&shape);
+  const kedge_view buffer = made.add_buffer<char>(KEDGE_HOST, steps, shape.is_square ? steps : 1);
+  if (where.is_limited) made.memory_limit = steps * steps / 4;
+  for (size_t node = 0; node < steps * phase_count(&shape); node++) {
+    const size_t phase = phase_of(&shape, node, steps);
+    const kedge_view view = view_in_phase(&shape, node, buffer);
+    const kedge_arg use = shape.phases[phase].use(view);
+    const kedge_kernel *kernel = shape.phases[phase].use == kedge_read ? KEDGE_KERNEL(touch) : KEDGE_KERNEL(change);
+    if (where.phases_on_host >> phase & 1)
+      KEDGE_ADD_CALLBACK(made.graph.get(), .call = increment_on_host, .args = KEDGE_ARGS(use));
+    else made.add_kernel(kernel, KEDGE_ARGS(use, kedge_pitch(view)));
+  }
+  return steps * phase_count(&shape);
+}
+
 /* Measuring ------------------------------------------------------------------------------------------------------ */
 
 struct planning_spec {
   std::string name;
-  size_t (*shape)(draft &, size_t);
+  std::function<size_t(draft &, size_t)> shape;
   size_t nodes;
   const char *switched_on = nullptr; /* a variable of the environment */
+  int devices = 1, max_in_flight = 0;
 };
 
 /* For each node. `bytes` is how far planning raises the peak of resident memory above that of the declared graph. */
@@ -121,12 +156,13 @@ double cpu_us() { return 1e6 * static_cast<double>(clock()) / CLOCKS_PER_SEC; }
 
 sample take_sample(const planning_spec &spec) {
   if (spec.switched_on) setenv(spec.switched_on, "1", 1);
-  draft made;
+  draft made{open_runtime(KEDGE_BACKEND_CPU, spec.devices)};
   size_t nodes = 0;
   const double declare_us = elapsed_us([&] { nodes = spec.shape(made, spec.nodes); });
   const double bytes_before = resident_bytes(), cpu_before = cpu_us(), each = 1.0 / static_cast<double>(nodes);
   owned_plan plan;
-  const double us = elapsed_us([&] { plan = create_plan(made.runtime, made.graph); });
+  const double us =
+      elapsed_us([&] { plan = create_plan(made.runtime, made.graph, made.memory_limit, spec.max_in_flight); });
   expect(describe_plan(plan).nodes == nodes, "the plan lacks nodes");
   return {us * each, (cpu_us() - cpu_before) * each, declare_us * each, (peak_resident_bytes() - bytes_before) * each};
 }
@@ -146,6 +182,26 @@ void add_verified_rows(std::vector<row> &rows, const planning_spec &spec, const 
   add_row(rows, planning_spec{"verify-" + spec.name + "-100k", spec.shape, 100000, variable}, "kedge", measure);
 }
 
+/* These rows are for shapes that a simple planner would take quadratic time over. */
+void add_growth_rows(std::vector<row> &rows) {
+  const setting settings[] = {{"", 1, 1, 0, false},
+                              {"-callbacks", 1, 2, 0b1111, false},
+                              {"-mixed", 1, 1, 0b1010, false},
+                              {"-devices", 4, 2, 0, false},
+                              {"-limited", 1, 1, 0, true}};
+  for (const phased_shape &shape : PHASED_SHAPES)
+    for (const setting &where : settings) {
+      if (where.is_limited && !shape.is_square) continue;
+      const auto add = [&shape, where](draft &made, size_t nodes) { return add_phases(made, shape, where, nodes); };
+      for (const size_t thousands : {2, 20}) {
+        const std::string name =
+            std::string("growth-") + shape.name + where.name + "-" + std::to_string(thousands) + "k";
+        add_row(rows, planning_spec{name, add, 1000 * thousands, nullptr, where.devices, where.max_in_flight}, "kedge",
+                measure);
+      }
+    }
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -161,5 +217,6 @@ int main(int argc, char **argv) {
   }
   for (const planning_spec &each : shapes) add_verified_rows(rows, each, "KEDGE_VERIFY");
   add_verified_rows(rows, {"check-mode", separate_homes}, "KEDGE_CHECK");
+  add_growth_rows(rows);
   return run_rows(rows, argc, argv);
 }

@@ -29,6 +29,8 @@ SECTIONS = [
     Section("Planning, µs (bytes) a node", r"plan-.*", "bytes"),
     Section("Planning and verifying, µs (bytes) a node", r"verify-.*",
             "bytes"),
+    Section("Planning overlapping views, µs (bytes) a node", r"growth-.*",
+            "bytes"),
     Section("Calls under load, µs of CPU time a call", r"load-.*"),
     Section("Others: µs a task for host-only, and otherwise µs", r".*"),
 ]

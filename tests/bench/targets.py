@@ -109,13 +109,13 @@ def comparisons(rows: list[Row]) -> list[Comparison]:
     return made
 
 
-def verifier_limits(rows: list[Row]) -> list[Limit]:
-    """The growth of time and memory from each `-10k` row to its `-100k`."""
+def growth_limits(rows: list[Row], prefix: str, thousands: int) -> list[Limit]:
+    """The growth of time and memory from so many nodes to ten times that."""
     measured, made = {row.case: row for row in rows}, []
     for case, small in measured.items():
-        name = case.removesuffix("-10k")
-        large = measured.get(name + "-100k")
-        if not case.startswith("verify-") or not large:
+        name = case.removesuffix(f"-{thousands}k")
+        large = measured.get(f"{name}-{10 * thousands}k")
+        if not case.startswith(prefix) or not large:
             continue
         for what, before, after in [
                 ("time", small.us, large.us),
@@ -143,7 +143,8 @@ def limits(rows: list[Row]) -> list[Limit]:
         if small and large:
             made.append(Limit(f"plan-{shape}", "time for 10 x the nodes",
                               10 * large / small, 13))
-    made += verifier_limits(rows)
+    made += growth_limits(rows, "verify-", 10)
+    made += growth_limits(rows, "growth-", 2)
     for (case, system), small in known.items():
         large = known.get((case + "0", system))
         if case.startswith("load-") and case.endswith("-x1") and large:

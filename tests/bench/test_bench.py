@@ -168,6 +168,12 @@ class Figures(unittest.TestCase):
         self.assertEqual([(each.case, each.value) for each in found],
                          [("verify-chains", 20), ("verify-chains", 9)])
 
+    def test_overlapping_views_have_a_growth_too(self):
+        [growth] = limits([Row("growth-cache-2k", "kedge", 2),
+                           Row("growth-cache-20k", "kedge", 2.5)])
+        self.assertEqual((growth.case, growth.value, growth.most),
+                         ("growth-cache", 12.5, 15))
+
     def test_growth_is_of_the_whole_time_of_planning(self):
         [growth] = limits([Row("plan-chains-100k", "kedge", 2),
                            Row("plan-chains-1m", "kedge", 3)])

@@ -183,7 +183,7 @@ static uint32_t find_open_group(const hazards_t *hazards, uint32_t list) {
 }
 
 /* Lists the reader in the pieces that the map last found. If one has too many groups, the read counts as wide. No
- * summary in this map depends on a list, so the lists are written directly. */
+ * summary in this map depends on a list before the later run, so the lists are written directly. */
 static void note_narrow_read(hazards_t *hazards, uint32_t map) {
   rect_maps_t *maps = &hazards->maps;
   uint32_t group = find_open_group(hazards, rect_map_found(maps, 0)->value.list);
@@ -261,26 +261,50 @@ static void follow_wide_readers(hazards_t *hazards, uint32_t map, uint32_t oldes
   }
 }
 
-void hazards_write(hazards_t *hazards, uint32_t op, uint32_t map, const view_use_t *use) {
+static void follow_gathered_users(hazards_t *hazards, uint32_t map, rect_t area, summary_kind_t kind) {
+  gather(hazards, &hazards->maps, map, area, kind);
+  FOR_EACH (part, hazards->maps.parts) follow_part(hazards, part, kind, false);
+}
+
+/* Overwrites the pieces, and follows their users. Returns the time of the oldest write among them. */
+static uint32_t overwrite(hazards_t *hazards, uint32_t map, summary_kind_t kind) {
   rect_maps_t *maps = &hazards->maps;
-  hazards->op = op;
-  hazards->use = use;
-  hazards->visit++;
-  rect_layers_cut(maps, map, use->area, JOIN_THRESHOLD);
-  /* An update has followed the writers already, as a read. */
-  summary_kind_t kind = use->mode == MODE_UPDATE ? SUMMARY_OF_READERS : SUMMARY_OF_LAST_USERS;
+  rect_layers_cut(maps, map, hazards->use->area, JOIN_THRESHOLD);
   uint32_t oldest_write = NONE;
   for (uint32_t i = 0; i < maps->found.count; i++) {
     const piece_t *piece = rect_map_found(maps, i);
     oldest_write = MIN(oldest_write, time_at(hazards->write_times, piece->value.owner));
-    if (is_window(piece)) {
-      gather(hazards, maps, window_map(piece), piece->area, kind);
-      FOR_EACH (part, maps->parts) follow_part(hazards, part, kind, false);
-    } else {
-      follow_users(hazards, piece->value, kind);
-    }
+    if (is_window(piece)) follow_gathered_users(hazards, window_map(piece), piece->area, kind);
+    else follow_users(hazards, piece->value, kind);
   }
+  uint32_t writer = hazards->scope == LATER_RUN ? NONE : hazards->op;
+  if (hazards->clock && writer != NONE) set_time(hazards, &hazards->write_times, writer);
+  rect_map_merge(maps, map, hazards->use->area, (piece_value_t){writer, NONE});
+  return oldest_write;
+}
+
+/* The later run overwrites pieces only to spare its later accesses edges that are implied anyway. So a write that
+ * crosses many pieces just follows their users, and this returns true. */
+static bool follow_crossed_users(hazards_t *hazards, uint32_t map, summary_kind_t kind) {
+  rect_maps_t *maps = &hazards->maps;
+  rect_t area = hazards->use->area;
+  if (rect_map_find_few(maps, map, area, JOIN_THRESHOLD) && !found_window(maps)) return false;
+  gather(hazards, maps, map, area, kind);
+  uint32_t cut_count = 0;
+  FOR_EACH (part, maps->parts)
+    cut_count += part->piece == NONE ? JOIN_THRESHOLD : !rect_contains(area, part_area(maps, part));
+  if (cut_count < JOIN_THRESHOLD) return false;
+  FOR_EACH (part, maps->parts) follow_part(hazards, part, kind, false);
+  return true;
+}
+
+void hazards_write(hazards_t *hazards, uint32_t op, uint32_t map, const view_use_t *use) {
+  hazards->op = op;
+  hazards->use = use;
+  hazards->visit++;
+  /* An update has followed the writers already, as a read. */
+  summary_kind_t kind = use->mode == MODE_UPDATE ? SUMMARY_OF_READERS : SUMMARY_OF_LAST_USERS;
+  bool is_done = hazards->scope == LATER_RUN && follow_crossed_users(hazards, map, kind);
+  uint32_t oldest_write = is_done ? 0 : overwrite(hazards, map, kind);
   if (time_at(hazards->wide_read_times, map) > oldest_write) follow_wide_readers(hazards, map, oldest_write);
-  if (hazards->clock && hazards->scope != LATER_RUN) set_time(hazards, &hazards->write_times, op);
-  rect_map_merge(maps, map, use->area, (piece_value_t){hazards->scope == LATER_RUN ? NONE : op, NONE});
 }

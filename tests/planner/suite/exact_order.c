@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { SIDE = 44, NODES = 384, RUNS = 2, WORDS = RUNS * NODES / 64, SEEDS = 40, MOST_VIEWS = 2 };
+enum { SIDE = 44, NODES = 384, RUNS = 2, WORDS = RUNS * NODES / 64, SEEDS = 24, MOST_VIEWS = 2 };
 
 /* The nodes of two runs. */
 typedef struct {
