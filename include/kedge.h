@@ -191,6 +191,12 @@ typedef enum {
   KEDGE_BF16 /* bfloat16, as __nv_bfloat16 is */
 } kedge_type;
 
+/* A number that differs from run to run. A plan is made for each size's largest value, and a submit refuses a run whose
+ * sizes are out of range. All zero means no size. */
+typedef struct kedge_size {
+  uint32_t graph, index;
+} kedge_size;
+
 /* A buffer has `rows` rows of `count` elements. Its home is the memory that holds its contents before and after a run.
  * Give exactly one of `home`, `scratch` and `external`, and exactly one of `type` and `element_size`. */
 typedef struct kedge_buffer_desc {
@@ -210,6 +216,10 @@ typedef struct kedge_buffer_desc {
    * `memory_limit` of the plan that allocates it, and a constant that does not fit is uploaded in every run. The
    * alignment keeps this field out of the padding that ended the struct in the first release. */
   __attribute__((aligned(8))) bool constant;
+  /* The buffer's shape in each run; `count` and `rows` are then its capacity. Views are clipped to that shape, and a
+   * binding needs only its bytes. Unless a pitch is given, the rows are packed at `run_count`. `run_pitch` is in bytes,
+   * and only for an external buffer. */
+  kedge_size run_count, run_rows, run_pitch;
 } kedge_buffer_desc;
 
 /* A store is a home that kedge allocates on the devices, and that any number of plans can share. Each device holds a
@@ -350,6 +360,48 @@ typedef enum { KEDGE_KIND_UNKNOWN, KEDGE_KIND_INTEGER, KEDGE_KIND_FLOAT, KEDGE_K
  * value of up to 32 bytes is copied into the argument at once. KEDGE_VALUE and KEDGE_PARAM call this function. */
 kedge_arg kedge_typed(kedge_arg arg, kedge_kind kind);
 
+/* Sizes ------------------------------------------------------------------------------------------------------ */
+
+typedef struct kedge_size_desc {
+  uint32_t struct_size;
+  const char *name;
+  kedge_arg from; /* a KEDGE_PARAM of an integer type */
+  size_t most;    /* a run's value must lie in [0, most] */
+} kedge_size_desc;
+
+typedef enum {
+  KEDGE_SIZE_PLUS = 1,
+  KEDGE_SIZE_MINUS, /* never below 0 */
+  KEDGE_SIZE_TIMES,
+  KEDGE_SIZE_DIVIDE_UP, /* by a constant, as is the next */
+  KEDGE_SIZE_MODULO,
+  KEDGE_SIZE_MIN
+} kedge_size_operator;
+
+/* These three return a new size, or an all-zero one if the graph has failed. Arithmetic that could overflow is refused.
+ * Graph's thread. */
+kedge_size kedge_add_size(kedge_graph *graph, const kedge_size_desc *desc);
+kedge_size kedge_constant_size(kedge_graph *graph, size_t value);
+kedge_size kedge_combine_sizes(kedge_graph *graph, kedge_size left, kedge_size_operator op, kedge_size right);
+
+/* Passes a size's value in each run. It fits any integer parameter or field that holds its largest value without the
+ * sign bit. A callback gets a size_t. Anywhere. */
+kedge_arg kedge_size_value(kedge_size size);
+
+/* A window is a view that moves or grows within `bounds`. Its sizes count from the start of `bounds`. A start that is
+ * not given is 0, and an extent that is not given is the rest of `bounds`. */
+typedef struct kedge_window_desc {
+  uint32_t struct_size;
+  kedge_view bounds;
+  kedge_size first, count, first_row, rows;
+} kedge_window_desc;
+
+/* Returns a view that a node can take like any other, but that cannot be narrowed, or an all-zero view if the graph has
+ * failed. A node is given just the window, and a submit refuses a window that leaves its bounds. For ordering and for
+ * kedge's own transfers it counts as all of `bounds`, so those had best lie on the device. Writing a window keeps the
+ * rest of `bounds`, which in scratch may be unwritten. Graph's thread. */
+kedge_view kedge_add_window(kedge_graph *graph, const kedge_window_desc *desc);
+
 /* Nodes ------------------------------------------------------------------------------------------------------ */
 
 /* The size of a grid, a block or a cluster. `y` and `z` default to 1. */
@@ -373,6 +425,11 @@ typedef struct kedge_kernel {
 /* In each node's descriptor, `name` is what messages call the node. `after` lists nodes that it must follow, besides
  * those that its views imply. `cost_us` is an estimate of its duration, which guides placement and priority. */
 
+/* The dimensions of a grid that differ from run to run. */
+typedef struct kedge_run_dim {
+  kedge_size x, y, z;
+} kedge_run_dim;
+
 typedef struct kedge_kernel_desc {
   uint32_t struct_size;
   const char *name;
@@ -385,6 +442,10 @@ typedef struct kedge_kernel_desc {
   double cost_us;
   bool cooperative;  /* needed for grid.sync(); a grid that cannot be resident all at once is refused */
   kedge_dim cluster; /* the blocks in a thread block cluster, at most 16; it must divide the grid */
+  /* Each size that is given replaces that dimension of `grid`. In a run where one is 0 nothing is launched, and the
+   * views that the node takes by kedge_write must be empty too. */
+  kedge_run_dim run_grid;
+  kedge_size run_shared_bytes; /* replaces `shared_bytes` */
 } kedge_kernel_desc;
 
 typedef struct kedge_copy_desc {
@@ -525,6 +586,7 @@ typedef struct kedge_buffer_info {
   kedge_type type;     /* 0 if the buffer was declared by `element_size` */
   size_t element_size; /* 0 for a token */
   char label[112];     /* what error messages call the buffer */
+  bool varies;         /* The view follows a size, so its `count` and `rows` are only its largest extents. */
 } kedge_buffer_info;
 
 /* Fills `*info` for the buffer of a view. Set its `struct_size` first. Returns the graph's error if it has one, or
@@ -678,7 +740,7 @@ kedge_status kedge_run_write_report(const kedge_run *run, FILE *file, kedge_erro
  *   KEDGE_VALUE(expression)             a kedge_value of the expression, with its kind
  *   KEDGE_PARAM(type, member)           a kedge_param for that member, where each run's `params` is a `type`
  *   KEDGE_FIELD(arg, type, member)      a kedge_field for that member of the struct before it
- *   KEDGE_ADD_BUFFER(graph, fields...)  kedge_add_buffer with such a descriptor; each kind of node has the like */
+ *   KEDGE_ADD_BUFFER(graph, fields...)  kedge_add_buffer with such a descriptor; so have sizes, windows and nodes */
 #define KEDGE_NO_ARRAY_ "an array is no value: wrap it in a struct, or make it a buffer"
 #ifdef __cplusplus
 }
@@ -731,6 +793,8 @@ template <class T> kedge_arg kedge_value_(const T &value) {
   kedge_typed(kedge_param(offsetof(type, member), KEDGE_MEMBER_SIZE_(type, member)), KEDGE_KIND_(((type *)0)->member))
 #define KEDGE_FIELD(arg, type, member) kedge_field(arg, offsetof(type, member), KEDGE_MEMBER_SIZE_(type, member))
 #define KEDGE_ADD_BUFFER(graph, ...) kedge_add_buffer(graph, KEDGE_DESC(kedge_buffer_desc, __VA_ARGS__))
+#define KEDGE_ADD_SIZE(graph, ...) kedge_add_size(graph, KEDGE_DESC(kedge_size_desc, __VA_ARGS__))
+#define KEDGE_ADD_WINDOW(graph, ...) kedge_add_window(graph, KEDGE_DESC(kedge_window_desc, __VA_ARGS__))
 #define KEDGE_ADD_KERNEL(graph, ...) kedge_add_kernel(graph, KEDGE_DESC(kedge_kernel_desc, __VA_ARGS__))
 #define KEDGE_ADD_COPY(graph, ...) kedge_add_copy(graph, KEDGE_DESC(kedge_copy_desc, __VA_ARGS__))
 #define KEDGE_ADD_FILL(graph, ...) kedge_add_fill(graph, KEDGE_DESC(kedge_fill_desc, __VA_ARGS__))

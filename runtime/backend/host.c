@@ -37,8 +37,7 @@ void data_work_describe(data_work_t *work, const program_t *program, const opera
   work->kind = op->kind;
   work->type = program->buffers.items[target->buffer].type;
   work->reduction = target->reduction;
-  work->to = use_region(program, target, inputs);
-  work->from = use_region(program, op_use(program, op, 0), inputs);
+  op_regions(program, op, inputs, &work->to, &work->from);
   work->pattern_size = op->kind == OP_FILL ? fill_pattern(program, op, inputs, work->pattern) : 0;
   regions_flatten(&work->to, &work->from);
 }

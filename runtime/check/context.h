@@ -26,6 +26,7 @@ typedef struct {
   memory_pool_t *pool;
   int worker;            /* the index of the calling worker */
   const char *params;    /* the run's */
+  const size_t *sizes;   /* likewise */
   char **bases;          /* for each replica: its address */
   char **moved;          /* for each use of a view: its address in a sandbox, or NULL */
   sandbox_t **sandboxes; /* for each node: the list of its sandboxes */

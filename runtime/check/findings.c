@@ -33,10 +33,21 @@ static const view_use_t *view_at(const check_context_t *check, const operation_t
   for (uint32_t i = 0; i < op->uses.count && at.x >= 0 && at.y >= 0; i++) {
     const view_use_t *use = op_use(check->program, op, i);
     if ((use->mode & mode) == mode && sandbox_contains(check, box, use) &&
-        rect_contains(use->area, (rect_t){(size_t)at.x, (size_t)at.x + 1, (size_t)at.y, (size_t)at.y + 1}))
+        rect_contains(use_area(check->program, use, check->sizes),
+                      (rect_t){(size_t)at.x, (size_t)at.x + 1, (size_t)at.y, (size_t)at.y + 1}))
       return use;
   }
   return NULL;
+}
+
+/* The sandbox has all of a window's bounds, but the node may touch only the window. */
+static rect_t area_around_views(const check_context_t *check, const operation_t *op, const sandbox_t *box) {
+  rect_t around = {SIZE_MAX, 0, SIZE_MAX, 0};
+  for (uint32_t i = 0; i < op->uses.count; i++) {
+    const view_use_t *use = op_use(check->program, op, i);
+    if (sandbox_contains(check, box, use)) around = rect_around(around, use_area(check->program, use, check->sizes));
+  }
+  return around;
 }
 
 kedge_status find_stray_write(const check_context_t *check, const operation_t *op, const sandbox_t *box, char *after,
@@ -49,8 +60,9 @@ kedge_status find_stray_write(const check_context_t *check, const operation_t *o
     const view_use_t *written = view_at(check, op, box, found, MODE_WRITE);
     if (!written) written = view_at(check, op, box, found, MODE_CLOBBER);
     if (written) { /* The node may write this view, so skip to the end of its row. */
-      region_t part = sandbox_part(box, written, after);
-      at = (size_t)(part.data - after) + ((size_t)found.y - written->area.y0) * part.pitch + part.row_bytes - 1;
+      const view_use_t in_run = {.area = use_area(program, written, check->sizes)};
+      region_t part = sandbox_part(box, &in_run, after);
+      at = (size_t)(part.data - after) + ((size_t)found.y - in_run.area.y0) * part.pitch + part.row_bytes - 1;
       continue;
     }
     label_t name = program_buffer_label(program, box->whole.buffer), offset = offset_label(buffer, found);
@@ -60,7 +72,7 @@ kedge_status find_stray_write(const check_context_t *check, const operation_t *o
     if (view_at(check, op, box, found, MODE_READ))
       return FINDING("writes %s at %s, but declared it as read: pass kedge_update", name.text, offset.text);
     return FINDING("writes %s at %s, outside its view %s: mend its bounds, or widen the view", name.text, offset.text,
-                   rect_label(box->whole.area).text);
+                   rect_label(area_around_views(check, op, box)).text);
   }
   return KEDGE_OK;
 }
@@ -81,6 +93,8 @@ kedge_status find_unwritten(const check_context_t *check, const operation_t *op,
                             const view_use_t *use, char *after, kedge_error *error) {
   const buffer_decl_t *buffer = use_buffer(check->program, use);
   region_t then = sandbox_part(box, use, box->before), now = sandbox_part(box, use, after);
+  check_context_t by_bounds = *check;
+  by_bounds.sizes = NULL;
   for (size_t y = 0; use->mode == MODE_WRITE && y < now.rows; y++)
     for (size_t x = 0, poisoned = 0; x < rect_width(use->area); x++) {
       size_t at = y * now.pitch + x * buffer->element_size;
@@ -88,8 +102,8 @@ kedge_status find_unwritten(const check_context_t *check, const operation_t *op,
       bool unchanged =
           now.data[at] == then.data[at] && memcmp(now.data + at, then.data + at, buffer->element_size) == 0;
       /* An element that the node also reads got its old value and not poison, and the node may rightly write that
-       * again. */
-      bool is_poison = unchanged && !view_at(check, op, box, found, MODE_READ);
+       * again. All the bounds of a window got theirs. */
+      bool is_poison = unchanged && !view_at(&by_bounds, op, box, found, MODE_READ);
       poisoned = is_poison ? poisoned + 1 : 0;
       if (!poisoned || poisoned < poison_count_needed(buffer, use, x)) continue;
       found.x -= (ptrdiff_t)poisoned - 1;

@@ -1,8 +1,10 @@
 #include "exec/bindings.h"
 
+#include "exec/sizes.h"
+
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
-/* Names the first node that reads past the `size` bytes of params that the submit gave. */
+/* Names the first node or size that reads past the `size` bytes of params that the submit gave. */
 static kedge_status refuse_params(const program_t *program, size_t size, kedge_error *error) {
   const declaration_t *declared = program->declared;
   for (uint32_t node = 0; node < declared->nodes.count; node++)
@@ -14,6 +16,12 @@ static kedge_status refuse_params(const program_t *program, size_t size, kedge_e
       if (error) error->node = node_handle(declared, node);
       return KEDGE_ERROR_INVALID;
     }
+  for (uint32_t i = 0; i < declared->sizes.count; i++) {
+    const size_decl_t *wanted = &declared->sizes.items[i];
+    if (wanted->kind == SIZE_PARAM && wanted->offset + wanted->bytes > size)
+      return REFUSE("%s reads bytes [%u, %u) of the run's params, which has %zu: set `params` and `params_size`",
+                    size_label(declared, i).text, wanted->offset, wanted->offset + wanted->bytes, size);
+  }
   return KEDGE_ERROR_INVALID;
 }
 
@@ -38,16 +46,22 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
   if (home->begin) return REFUSE("%s is bound twice", buffer_label(declared, index).text);
   if (binding->buffer.count != buffer->count || binding->buffer.rows != buffer->rows)
     return REFUSE("%s is bound by a part of it: give the whole view", buffer_label(declared, index).text);
+  const buffer_decl_t shape = buffer_in_run(declared, buffer, run->sizes);
+  if (!buffer_extent(&shape)) { /* Nothing touches an empty home, so any address will do that no other home has. */
+    *home = (home_span_t){.begin = REPLICA_ALIGNMENT, .end = REPLICA_ALIGNMENT, .buffer = index};
+    return KEDGE_OK;
+  }
   if (!binding->home) return REFUSE("%s is bound to a NULL home", buffer_label(declared, index).text);
-  if (binding->bytes < buffer_extent(buffer))
+  if (binding->bytes < buffer_extent(&shape))
     return REFUSE("%s needs %zu bytes, but its binding has %zu", buffer_label(declared, index).text,
-                  buffer_extent(buffer), binding->bytes);
+                  buffer_extent(&shape), binding->bytes);
   if (buffer->type && (uintptr_t)binding->home % buffer->element_size)
     return REFUSE("%s: its binding is not aligned to its elements of %zu bytes", buffer_label(declared, index).text,
                   buffer->element_size);
 
-  *home = home_span_of(declared, index, binding->home, plan->usages[index].written.end);
-  kedge_status status = home_locate(plan->runtime, declared, plan->usages, home, error);
+  *home = home_span_of_shape(&shape, index, (uintptr_t)binding->home, plan->usages[index].written.end);
+  kedge_status status = buffer->run_shape ? home_locate_shape(plan->runtime, declared, &shape, home, error)
+                                          : home_locate(plan->runtime, declared, plan->usages, home, error);
   memory_id_t wanted = plan->program.replicas.items[plan->program.homes[index].first].memory;
   if (status || memory_serves(home->memory, wanted)) return status;
   return REFUSE("%s has its place in %s, but its binding lies in %s: bind a home there, or change its `place`",
@@ -85,6 +99,8 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
   size_t params_size = desc->params ? desc->params_size : 0;
   if (params_size < plan->program.params_size) return refuse_params(&plan->program, params_size, error);
   if (desc->params) memcpy(run->params, desc->params, plan->program.params_size);
+  bool has_sizes = declared->sizes.count || declared->sized_nodes.count;
+  if (has_sizes && sizes_evaluate(declared, run->params, run->sizes, error)) return KEDGE_ERROR_INVALID;
 
   if (desc->binding_count && !desc->bindings) return REFUSE("the %zu bindings are at NULL", desc->binding_count);
   FOR_EACH (home, run->bound) home->begin = 0; /* This marks a buffer as not yet bound. */

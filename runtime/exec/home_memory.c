@@ -2,6 +2,7 @@
 
 #include "base/hash_table.h"
 #include "base/pages.h"
+#include "model/sizes.h"
 
 /* The bytes that nodes use ----------------------------------------------------------------------------------------- */
 
@@ -31,6 +32,10 @@ const home_usage_t *home_usage_find(const declaration_t *declared, arena_t *aren
     if (!declared_use_has_bytes(declared, use)) continue;
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     home_usage_t *usage = &usages[use->buffer];
+    if (buffer_pitch_varies(declared, buffer)) { /* A narrower run puts the view's rows nearer to the start. */
+      widen(&usage->used, buffer, (rect_t){0, 1, 0, 1});
+      if (changes_home(buffer, use)) widen(&usage->written, buffer, (rect_t){0, 1, 0, 1});
+    }
     if (usage->last_use != NONE && covers(buffer, &declared->uses.items[usage->last_use], use)) continue;
     widen(&usage->used, buffer, use->area);
     if (changes_home(buffer, use)) widen(&usage->written, buffer, use->area);
@@ -48,6 +53,7 @@ typedef struct {
   home_span_t *home;
   uintptr_t begin, end; /* of its used bytes */
   kedge_error *error;
+  const buffer_decl_t *shape; /* NULL if it is the declared one */
 
   /* Up to which address the verdict is true, which may be past the home's end, and whether it covers writing. */
   uintptr_t valid_until;
@@ -66,7 +72,7 @@ static size_t next_byte_of(const buffer_decl_t *buffer, rect_t area, size_t offs
 /* The first address at or after `from` that a node uses, or writes; UINTPTR_MAX if there is none. This looks at every
  * view, so it is only asked about memory that has turned out to be unusable. */
 static uintptr_t next_access(const judgement_t *judged, uintptr_t from, bool only_writes) {
-  const buffer_decl_t *buffer = &judged->declared->buffers.items[judged->home->buffer];
+  const buffer_decl_t *buffer = judged->shape ? judged->shape : &judged->declared->buffers.items[judged->home->buffer];
   size_t next = SIZE_MAX;
   for (uint32_t i = judged->usage->last_use; i != NONE; i = judged->usage->earlier_use[i]) {
     const use_decl_t *use = &judged->usage->uses[i];
@@ -186,13 +192,26 @@ kedge_status home_locate(kedge_runtime *runtime, const declaration_t *declared, 
   return judge(&(judgement_t){runtime, declared, &usages[home->buffer], home, .error = error});
 }
 
+/* Judges a home as if one node used all of an area, and wrote it if the home is written. */
+static kedge_status judge_area(judgement_t judged, rect_t area) {
+  const use_decl_t only_use = {.area = area, .mode = judged.home->written ? MODE_UPDATE : MODE_READ};
+  home_usage_t usage = {.last_use = 0, .earlier_use = &(uint32_t){NONE}, .uses = &only_use};
+  widen(&usage.used, judged.shape, area);
+  if (judged.home->written) usage.written = usage.used;
+  judged.usage = &usage;
+  return judge(&judged);
+}
+
+kedge_status home_locate_shape(kedge_runtime *runtime, const declaration_t *declared, const buffer_decl_t *shape,
+                               home_span_t *home, kedge_error *error) {
+  return judge_area((judgement_t){runtime, declared, NULL, home, .error = error, .shape = shape}, buffer_area(shape));
+}
+
 kedge_status home_locate_area(kedge_runtime *runtime, const declaration_t *declared, uint32_t buffer, rect_t area,
                               memory_id_t *memory, kedge_error *error) {
-  const use_decl_t only_use = {.area = area, .buffer = buffer, .mode = MODE_READ};
-  home_usage_t usage = {.last_use = 0, .earlier_use = &(uint32_t){NONE}, .uses = &only_use};
-  widen(&usage.used, &declared->buffers.items[buffer], area);
-  home_span_t home = home_span_of(declared, buffer, declared->buffers.items[buffer].home, false);
-  kedge_status status = judge(&(judgement_t){runtime, declared, &usage, &home, .error = error});
+  const buffer_decl_t *shape = &declared->buffers.items[buffer];
+  home_span_t home = home_span_of(declared, buffer, shape->home, false);
+  kedge_status status = judge_area((judgement_t){runtime, declared, NULL, &home, .error = error, .shape = shape}, area);
   *memory = home.memory;
   return status;
 }

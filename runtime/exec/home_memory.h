@@ -29,6 +29,10 @@ const home_usage_t *home_usage_find(const declaration_t *, arena_t *);
 kedge_status home_locate(kedge_runtime *, const declaration_t *, const home_usage_t *usages, home_span_t *,
                          kedge_error *);
 
+/* The same for all of a binding that has this shape in its run. */
+kedge_status home_locate_shape(kedge_runtime *, const declaration_t *, const buffer_decl_t *, home_span_t *,
+                               kedge_error *);
+
 /* The same for reading all of one rectangle of a fixed home, whether or not nodes use all of it. */
 kedge_status home_locate_area(kedge_runtime *, const declaration_t *, uint32_t buffer, rect_t area, memory_id_t *,
                               kedge_error *);

@@ -1,6 +1,6 @@
 #include "exec/homes.h"
 
-static home_span_t span_of_shape(const buffer_decl_t *buffer, uint32_t index, uintptr_t begin, bool written) {
+home_span_t home_span_of_shape(const buffer_decl_t *buffer, uint32_t index, uintptr_t begin, bool written) {
   size_t extent = MIN(buffer_extent(buffer), UINTPTR_MAX - begin), row_bytes = buffer->count * buffer->element_size;
   bool has_gaps = buffer->rows > 1 && buffer->pitch != row_bytes;
   return (home_span_t){.begin = begin,
@@ -12,7 +12,7 @@ static home_span_t span_of_shape(const buffer_decl_t *buffer, uint32_t index, ui
 }
 
 home_span_t home_span_of(const declaration_t *declared, uint32_t index, const void *base, bool written) {
-  return span_of_shape(&declared->buffers.items[index], index, (uintptr_t)base, written);
+  return home_span_of_shape(&declared->buffers.items[index], index, (uintptr_t)base, written);
 }
 
 home_span_t home_span_of_area(const declaration_t *declared, const home_span_t *whole, rect_t area) {
@@ -20,7 +20,7 @@ home_span_t home_span_of_area(const declaration_t *declared, const home_span_t *
   shape.count = rect_width(area);
   shape.rows = rect_height(area);
   uintptr_t begin = whole->begin + area.y0 * shape.pitch + area.x0 * shape.element_size;
-  return span_of_shape(&shape, whole->buffer, begin, whole->written);
+  return home_span_of_shape(&shape, whole->buffer, begin, whole->written);
 }
 
 /* This is a Shell sort, since qsort may allocate, and a submit should not. */

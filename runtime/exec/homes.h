@@ -17,6 +17,7 @@ typedef struct {
 typedef ARRAY(home_span_t) home_set_t;
 
 home_span_t home_span_of(const declaration_t *, uint32_t buffer_index, const void *base, bool written);
+home_span_t home_span_of_shape(const buffer_decl_t *, uint32_t index, uintptr_t begin, bool written);
 
 /* The bytes of one rectangle of a home, which must not be empty. */
 home_span_t home_span_of_area(const declaration_t *, const home_span_t *whole, rect_t area);

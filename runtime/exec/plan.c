@@ -53,8 +53,20 @@ static void locate_homes(builder_t *state) {
   state->machine.homes = memories;
 }
 
+/* Runs overlap by the rectangles that they use of a fixed home. But where the pitch varies, the rows of two runs do not
+ * match, so such runs take turns. */
+static bool runs_may_overlap(const kedge_plan *plan, const declaration_t *declared) {
+  FOR_EACH (index, declared->shaped_buffers) {
+    const buffer_decl_t *buffer = &declared->buffers.items[*index];
+    if (buffer->kind == BUFFER_HOME && plan->usages[*index].written.end && buffer_pitch_varies(declared, buffer))
+      return false;
+  }
+  return true;
+}
+
 static void find_limits(builder_t *state) {
   kedge_plan *plan = state->plan;
+  if (!runs_may_overlap(plan, state->graph->declared)) state->desc.max_in_flight = 1;
   state->machine.max_in_flight = state->desc.max_in_flight;
   state->machine.workers = plan->runtime->workers.count;
   state->machine.host_memory_limit = state->desc.host_memory_limit;

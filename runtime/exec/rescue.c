@@ -36,7 +36,8 @@ static region_t region_of_part(const question_t *question, uint32_t end, rect_t 
   const program_t *program = &question->run->plan->program;
   view_use_t part = *op_use(program, &program->ops.items[question->transfer], end);
   part.area = area;
-  return use_region(program, &part, &(run_inputs_t){.bases = question->run->slot->memory.bases});
+  return use_region(program, &part,
+                    &(run_inputs_t){.bases = question->run->slot->memory.bases, .sizes = question->run->sizes});
 }
 
 /* Grows `area` over the parts from `next` on, for as long as it stays a rectangle. Returns the first part that is left.
@@ -63,6 +64,7 @@ static void answer(void *context) {
     rect_t area = parts.items[next].area;
     next = absorb_neighbours(parts, next + 1, &area);
     region_copy_t copy = {.to = region_of_part(question, 1, area), .from = region_of_part(question, 0, area)};
+    if (!copy.to.row_bytes || !copy.to.rows) continue; /* It lies beyond the buffer's shape in this run. */
     regions_flatten(&copy.to, &copy.from);
     ARRAY_PUSH(&log->arena, copies, copy);
   }

@@ -14,9 +14,10 @@ static kedge_run *take_spare(kedge_plan *plan) {
   return run;
 }
 
-/* One allocation has the run, and then its bindings, claims, tickets and params. */
+/* One allocation has the run, and then its bindings, claims, tickets, sizes and params. */
 kedge_run *run_new(kedge_plan *plan) {
   uint32_t externals = plan->externals.count, tickets = plan->program.declared->tickets.count;
+  uint32_t sizes = plan->program.declared->sizes.count;
   kedge_run *run = take_spare(plan);
   backend_event_t **after = NULL;
   size_t after_capacity = 0;
@@ -26,7 +27,7 @@ kedge_run *run_new(kedge_plan *plan) {
     after_capacity = run->after_capacity;
   } else {
     run = malloc(sizeof *run + externals * (sizeof(home_span_t) + sizeof(home_claim_t)) + tickets * sizeof(uint64_t) +
-                 plan->program.params_size);
+                 sizes * sizeof(size_t) + plan->program.params_size);
     if (!run) return NULL;
   }
   memset(run, 0, offsetof(kedge_run, error));
@@ -37,7 +38,8 @@ kedge_run *run_new(kedge_plan *plan) {
   run->bound = (home_set_t){(home_span_t *)(run + 1), externals, externals};
   run->claims = (home_claim_t *)(run->bound.items + externals);
   run->tickets = (uint64_t *)(run->claims + externals);
-  run->params = (char *)(run->tickets + tickets);
+  run->sizes = (size_t *)(run->tickets + tickets);
+  run->params = (char *)(run->sizes + sizes);
   return run;
 }
 

@@ -30,6 +30,7 @@ struct kedge_run {
   void *user;
   bool on_loop;
   uint64_t *tickets;
+  size_t *sizes; /* the value of each size */
   char *params;
   home_set_t bound;           /* its bindings, sorted by address */
   home_claim_t *claims;       /* one for each binding */
@@ -114,7 +115,7 @@ static inline run_state_t run_state(const kedge_run *run) { return atomic_load(&
 
 static inline run_inputs_t run_inputs_of(const kedge_run *run) {
   return (run_inputs_t){run->slot->memory.bases, run->params, run->slot->moved, run->slot->shifted,
-                        run->slot->allocations};
+                        run->slot->allocations,  run->sizes};
 }
 
 #endif

@@ -24,6 +24,16 @@ static bool skips_any(const kedge_run *run, const segment_t *segment) {
   return false;
 }
 
+/* So must one in which this run's sizes leave a launch empty, since a node of a CUDA Graph cannot be. */
+static bool has_empty_launch(const program_t *program, const segment_t *segment, const run_inputs_t *inputs) {
+  if (!program->declared->sizes.count) return false;
+  FOR_RANGE (index, segment->launches) {
+    const launch_t *launch = &program->launches.items[index];
+    if (launch->varies && op_is_empty(program, launch_op(program, launch), inputs)) return true;
+  }
+  return false;
+}
+
 static void note_replay_failure(void *run, uint32_t segment, const char *reason) {
   kedge_plan *plan = ((kedge_run *)run)->plan;
   mutex_lock(&plan->runtime->lock);
@@ -36,13 +46,14 @@ kedge_status segment_launch(kedge_run *run, uint32_t segment_index, kedge_error 
   kedge_plan *plan = run->plan;
   const segment_t *segment = &plan->program.segments.items[segment_index];
   launch_request_t request = request_order(run, segment_index);
-  request.replay = run->replays && !segment->alone && !skips_any(run, segment);
+  request.inputs = run_inputs_of(run);
+  request.replay = run->replays && !segment->alone && !skips_any(run, segment) &&
+                   !has_empty_launch(&plan->program, segment, &request.inputs);
   if (request.replay && segment->shifts && run->slot->shifted) {
     request.replay = false;
     note_replay_failure(run, segment_index,
                         "a binding's alignment moved the data of a batch: align bindings to 256 bytes");
   }
-  request.inputs = run_inputs_of(run);
   request.fixed_allocations = run->fixed_allocations;
   request.timer = run->timer;
   request.run = run;

@@ -1,5 +1,7 @@
 /* All the slots are allocated with their plan, so that a plan that cannot fit is refused before any run. */
 #include "exec/slot.h"
+
+#include "check/clipped.h"
 #include "exec/plan.h"
 
 static bool is_task(const node_decl_t *node) {
@@ -126,6 +128,7 @@ void slots_create(kedge_plan *plan, int count) {
     create_memory(plan, slot);
     create_tasks(plan, slot, sizes);
     if (program->guarded) {
+      if (program->declared->run_shapes.count) slot->clipped = clipped_program_create(program, &plan->arena);
       slot->moved = arena_alloc(&plan->arena, program->uses.count, sizeof(void *));
       slot->sandboxes = arena_alloc(&plan->arena, program->declared->nodes.count, sizeof(void *));
     }

@@ -62,6 +62,7 @@ struct run_slot {
   bool outcomes_set;     /* some outcome is not OUTCOME_FINE, so the next run must clear them */
   rescues_t rescues;     /* The steps share it, under its own lock. */
   bool shifted;          /* the bindings of `run` have shifted a replica */
+  program_t *clipped;    /* in check mode, if buffers have run shapes; otherwise NULL */
   char **moved;          /* see check_context_t */
   sandbox_t **sandboxes; /* see check_context_t */
 

@@ -1,5 +1,6 @@
 #include "exec/steps.h"
 #include "backend/copy.h"
+#include "check/clipped.h"
 #include "check/sandbox.h"
 #include "exec/lifecycle.h"
 #include "exec/outcomes.h"
@@ -32,6 +33,7 @@ static void end_mark_step(job_t *job, thread_context_t *thread) {
 
 static kedge_status move_data(kedge_run *run, const operation_t *op, int worker, kedge_error *error) {
   run_inputs_t inputs = run_inputs_of(run);
+  if (op_is_empty(&run->plan->program, op, &inputs)) return KEDGE_OK;
   data_work_t work;
   data_work_describe(&work, &run->plan->program, op, &inputs);
   if (op->kind == OP_COPY) return backend_copy(run->plan->runtime->backend, worker, work.to, work.from, error);
@@ -40,11 +42,12 @@ static kedge_status move_data(kedge_run *run, const operation_t *op, int worker,
 }
 
 static check_context_t check_context_of(const kedge_run *run, const thread_context_t *thread) {
-  return (check_context_t){.program = &run->plan->program,
+  return (check_context_t){.program = run->slot->clipped ? run->slot->clipped : &run->plan->program,
                            .backend = run->plan->runtime->backend,
                            .pool = &run->plan->runtime->pool,
                            .worker = thread->index,
                            .params = run->params,
+                           .sizes = run->sizes,
                            .bases = run->slot->memory.bases,
                            .moved = run->slot->moved,
                            .sandboxes = run->slot->sandboxes};
@@ -277,6 +280,7 @@ void steps_start(kedge_run *run, thread_context_t *thread) {
   }
   if (slot->outcomes_set) memset(slot->outcomes, OUTCOME_FINE, program->ops.count);
   slot->outcomes_set = false;
+  if (slot->clipped) clipped_program_update(slot->clipped, program, run->sizes);
   FOR_EACH (home, run->bound) {
     uint32_t bound = program->homes[home->buffer].first;
     slot->memory.bases[bound] = (char *)home->begin;

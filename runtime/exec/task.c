@@ -15,7 +15,7 @@ static kedge_span span_of(const task_t *task, uint32_t argument, const run_input
   if (task->skipped || program->buffers.items[use->buffer].kind == BUFFER_TOKEN) return (kedge_span){0};
   region_t region = use_region(program, use, inputs);
   void *data = argument_address(program, declared_argument, region);
-  return (kedge_span){data, rect_width(use->area), region.rows, region.pitch};
+  return (kedge_span){data, rect_width(use_area(program, use, inputs->sizes)), region.rows, region.pitch};
 }
 
 static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {

@@ -14,6 +14,7 @@ typedef struct {
   size_t elements_from_origin; /* It wraps round if the origin lies to the right. */
   union {
     kedge_view view; /* A workspace has only a `count`, which is its bytes. */
+    kedge_size run_size;
     struct {
       size_t size;
       union {
@@ -71,6 +72,10 @@ kedge_arg kedge_param(size_t offset, size_t size) {
   return pack((arg_t){.magic = ARG_MAGIC, .kind = ARGUMENT_PARAM, .size = size, .offset = offset});
 }
 
+kedge_arg kedge_size_value(kedge_size size) {
+  return pack((arg_t){.magic = ARG_MAGIC, .kind = ARGUMENT_SIZE, .run_size = size});
+}
+
 kedge_arg kedge_field(kedge_arg arg, size_t offset, size_t size) {
   arg_t contents = unpack(arg);
   contents.flags |= IS_FIELD;
@@ -104,6 +109,16 @@ kedge_arg kedge_typed(kedge_arg arg, kedge_kind kind) {
     contents.flags |= IS_INLINE;
   }
   return pack(contents);
+}
+
+enum { MAX_BYTES = 1 << 30 };
+
+bool graph_read_integer_param(kedge_arg opaque, size_decl_t *size) {
+  arg_t arg = unpack(opaque);
+  if (arg.magic != ARG_MAGIC || arg.kind != ARGUMENT_PARAM || arg.flags || arg.offset > MAX_BYTES) return false;
+  size->offset = (uint32_t)arg.offset;
+  size->bytes = (uint32_t)arg.size;
+  return arg.value_kind <= KEDGE_KIND_INTEGER && arg.size >= 1 && arg.size <= sizeof(size_t);
 }
 
 /* Adding arguments to a node --------------------------------------------------------------------------------------- */
@@ -151,6 +166,9 @@ static void add_origin(kedge_graph *graph, const arg_t *given, size_t number, ar
   declaration_t *declared = graph->declared;
   if (given->kind != ARGUMENT_VIEW || argument->role == ROLE_SILENT || (given->flags & IS_WORKSPACE))
     GRAPH_REFUSE(graph, ": argument %zu is based on an origin, which only a view that is passed can be", number);
+  if (declared->uses.items[argument->source].window)
+    GRAPH_REFUSE(graph, ": argument %zu is a based window: base its bounds, and pass its start by kedge_size_value",
+                 number);
   uint32_t index = declared->uses.items[argument->source].buffer;
   if (given->origin == ORIGIN_ELSEWHERE)
     GRAPH_REFUSE(graph, ": argument %zu has an origin that is not in %s: give a view of the same buffer", number,
@@ -159,14 +177,22 @@ static void add_origin(kedge_graph *graph, const arg_t *given, size_t number, ar
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": argument %zu lies more than %d rows from its origin", number,
                     INT32_MAX);
   const buffer_decl_t *buffer = &declared->buffers.items[index];
+  if (buffer_pitch_varies(declared, buffer))
+    GRAPH_REFUSE(graph, ": argument %zu is based, but the pitch of %s changes from run to run: give it a `pitch`",
+                 number, buffer_label(declared, index).text);
   size_t distance =
       (size_t)given->rows_from_origin * buffer->pitch + given->elements_from_origin * buffer->element_size;
   ARRAY_PUSH(&declared->arena, declared->origins, (origin_t){argument->source, distance});
   argument->is_based = true;
 }
 
+static void add_size(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
+  argument->source = graph_check_size(graph, given->run_size, NULL, "an argument");
+  argument->value_kind = KEDGE_KIND_INTEGER;
+  if (argument->source == NONE) GRAPH_REFUSE(graph, ": argument %zu is no size: take one from kedge_add_size", number);
+}
+
 static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, argument_t *argument) {
-  enum { MAX_BYTES = 1 << 30 };
   declaration_t *declared = graph->declared;
   if (!given->size) GRAPH_REFUSE(graph, ": argument %zu has no bytes", number);
   if (given->size > MAX_BYTES || (given->kind == ARGUMENT_PARAM && given->offset > MAX_BYTES))
@@ -192,9 +218,9 @@ static void make_field(kedge_graph *graph, const arg_t *given, size_t number, co
   if ((size_t)given->field_offset + given->field_size > parent->size)
     GRAPH_REFUSE(graph, ": argument %zu is a field of %u bytes at %u, outside its struct of %u", number,
                  given->field_size, given->field_offset, parent->size);
-  /* A pitch can be stored in any integer up to a size_t. */
-  bool fits = argument_is_pitch(argument) ? given->field_size > 0 && given->field_size <= argument->size
-                                          : given->field_size == argument->size;
+  /* A pitch or a size can be stored in any integer up to a size_t. */
+  bool fits = argument_may_narrow(argument) ? given->field_size > 0 && given->field_size <= argument->size
+                                            : given->field_size == argument->size;
   if (!fits)
     GRAPH_REFUSE(graph, ": argument %zu is %u bytes, but its field takes %u", number, argument->size,
                  given->field_size);
@@ -273,6 +299,7 @@ void graph_add_arguments(kedge_graph *graph, kedge_args args) {
     if (given.flags & IS_WORKSPACE) given.view = add_workspace(graph, &given, number);
     if (given.kind == ARGUMENT_VIEW) add_use(graph, &given, number, &argument);
     if (given.origin != ORIGIN_NONE) add_origin(graph, &given, number, &argument);
+    if (given.kind == ARGUMENT_SIZE) add_size(graph, &given, number, &argument);
     if (argument_is_value(&argument)) add_bytes(graph, &given, number, &argument);
     if (given.flags & IS_FIELD) make_field(graph, &given, number, &last_parameter, &argument);
     if (argument.role == ROLE_PARAMETER) last_parameter = argument;

@@ -1,8 +1,10 @@
-/* Buffers, tokens, stores, workspaces, and views of them. */
+/* Buffers, tokens, stores, workspaces, and views and windows of them. */
 #include "graph/graph.h"
 
 /* Set in the `buffer` of a view that reaches outside the view it was taken from. Its first use is refused. */
 enum { VIEW_OUT_OF_BOUNDS = 1 << 30 };
+/* Set in the `buffer` of a window, whose other bits are then an index into `windows`. Its extents are its bounds'. */
+enum { VIEW_IS_WINDOW = 1 << 29 };
 
 static void push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
   if (graph->declared->buffers.count == MAX_BUFFERS)
@@ -46,10 +48,31 @@ static buffer_kind_t kind_of(const kedge_buffer_desc *desc) {
   return desc->external ? BUFFER_EXTERNAL : BUFFER_HOME;
 }
 
+/* Gives the buffer the sizes of its shape, if it has any. Its capacity has not been checked yet. */
+static void add_run_shape(kedge_graph *graph, const kedge_buffer_desc *desc, buffer_decl_t *buffer) {
+  declaration_t *declared = graph->declared;
+  const kedge_size none[3] = {0}, given[] = {desc->run_count, desc->run_rows, desc->run_pitch};
+  if (memcmp(given, none, sizeof none) == 0) return;
+  const label_t subject = label_of("buffer", desc->name, declared->buffers.count);
+  const run_shape_t shape = {graph_check_size(graph, desc->run_count, subject.text, "`run_count`"),
+                             graph_check_size(graph, desc->run_rows, subject.text, "`run_rows`"),
+                             graph_check_size(graph, desc->run_pitch, subject.text, "`run_pitch`"),
+                             .is_packed = !desc->pitch && !desc->run_pitch.graph};
+  if (desc->constant)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s is constant, so its shape cannot change: read a window of it",
+              subject.text);
+  if (shape.pitch != NONE && (desc->pitch || !desc->external))
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: `run_pitch` is for an external buffer that has no `pitch`",
+              subject.text);
+  if (shape.pitch != NONE) buffer->pitch = declared->sizes.items[shape.pitch].most;
+  buffer->run_shape = ARRAY_PUSH(&declared->arena, declared->run_shapes, shape) + 1;
+  ARRAY_PUSH(&declared->arena, declared->shaped_buffers, declared->buffers.count);
+}
+
 static void add_buffer(kedge_graph *graph, const void *given) {
   kedge_buffer_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_buffer_desc));
-  const buffer_decl_t asked = {
+  buffer_decl_t asked = {
       .kind = kind_of(&desc),
       .constant = desc.constant,
       .place = desc.place,
@@ -59,6 +82,7 @@ static void add_buffer(kedge_graph *graph, const void *given) {
       .pitch = desc.pitch,
       .home = (char *)desc.home,
   };
+  add_run_shape(graph, &desc, &asked);
   buffer_decl_t buffer = asked;
   /* Making a label costs more than the check, so a refusal repeats the check with one. */
   if (check_buffer(&buffer, &desc, "", NULL)) {
@@ -136,15 +160,77 @@ kedge_view kedge_rows(kedge_view view, size_t first, size_t count) {
   return view;
 }
 
+/* Windows ---------------------------------------------------------------------------------------------------------- */
+
+static rect_t area_of(kedge_view view) {
+  return (rect_t){view.first, view.first + view.count, view.first_row, view.first_row + view.rows};
+}
+
+static bool lies_in(kedge_view view, const buffer_decl_t *buffer) {
+  return within(view.first, view.count, buffer->count) && within(view.first_row, view.rows, buffer->rows);
+}
+
+static void add_window(kedge_graph *graph, const void *given) {
+  static const char SUBJECT[] = "a window";
+  declaration_t *declared = graph->declared;
+  kedge_window_desc desc;
+  graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_window_desc));
+  uint32_t index = desc.bounds.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
+  if (desc.bounds.graph != declared->id || index >= declared->buffers.count ||
+      declared->buffers.items[index].is_workspace)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: its `bounds` must be a view of this graph, and no window",
+              SUBJECT);
+  if (desc.bounds.buffer != index || !lies_in(desc.bounds, &declared->buffers.items[index]))
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
+              "%s: its `bounds` are %s %s, outside the view that they were taken from", SUBJECT,
+              buffer_label(declared, index).text, rect_label(area_of(desc.bounds)).text);
+  if (declared->buffers.items[index].kind == BUFFER_TOKEN)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: its `bounds` are %s, which has no bytes", SUBJECT,
+              buffer_label(declared, index).text);
+  if (declared->windows.count == MAX_SIZES)
+    trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d windows", MAX_SIZES);
+  const window_decl_t window = {area_of(desc.bounds),
+                                index,
+                                {graph_check_size(graph, desc.first, SUBJECT, "`first`"),
+                                 graph_check_size(graph, desc.count, SUBJECT, "`count`")},
+                                {graph_check_size(graph, desc.first_row, SUBJECT, "`first_row`"),
+                                 graph_check_size(graph, desc.rows, SUBJECT, "`rows`")}};
+  ARRAY_PUSH(&declared->arena, declared->windows, window);
+}
+
+static kedge_view window_view(const declaration_t *declared, uint32_t index) {
+  rect_t bounds = declared->windows.items[index].bounds;
+  return (kedge_view){.graph = declared->id,
+                      .buffer = VIEW_IS_WINDOW | index,
+                      .count = rect_width(bounds),
+                      .rows = rect_height(bounds)};
+}
+
+kedge_view kedge_add_window(kedge_graph *graph, const kedge_window_desc *desc) {
+  if (!graph_extend(graph, add_window, desc)) return (kedge_view){0};
+  return window_view(graph->declared, graph->declared->windows.count - 1);
+}
+
+/* Returns the index of the window that a view was made from, or NONE. */
+static uint32_t window_of(const declaration_t *declared, kedge_view view) {
+  uint32_t index = view.buffer & ~(uint32_t)(VIEW_OUT_OF_BOUNDS | VIEW_IS_WINDOW);
+  return view.graph == declared->id && (view.buffer & VIEW_IS_WINDOW) && index < declared->windows.count ? index : NONE;
+}
+
+/* Using views ------------------------------------------------------------------------------------------------------ */
+
 kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, kedge_buffer_info *info,
                                    kedge_error *error) {
   kedge_status status = kedge_graph_status(graph, error);
   if (status) return status;
-  uint32_t index = view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
+  uint32_t window = window_of(graph->declared, view);
+  uint32_t index =
+      window == NONE ? view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS : graph->declared->windows.items[window].buffer;
   if (view.graph != graph->declared->id || index >= graph->declared->buffers.count)
     return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
   const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
-  kedge_buffer_info facts = {.type = buffer->type, .element_size = buffer->element_size};
+  kedge_buffer_info facts = {
+      .type = buffer->type, .element_size = buffer->element_size, .varies = window != NONE || buffer->run_shape};
   (void)snprintf(facts.label, sizeof facts.label, "%s", buffer_label(graph->declared, index).text);
   return desc_write(info, &facts, DESC_TYPE(kedge_buffer_info), error);
 }
@@ -155,6 +241,15 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   const char *space = number ? " " : "";
   uint32_t index = view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
   if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
+  if (window_of(declared, view) != NONE) {
+    uint32_t number_of_window = window_of(declared, view);
+    const window_decl_t *window = &declared->windows.items[number_of_window];
+    const kedge_view whole = window_view(declared, number_of_window);
+    if (memcmp(&view, &whole, sizeof view) != 0)
+      GRAPH_REFUSE(graph, ": %s%s%.0zu is a part of a window in %s: make a window of the part", what, space, number,
+                   buffer_label(declared, window->buffer).text);
+    return (use_decl_t){.area = window->bounds, .buffer = window->buffer, .window = number_of_window + 1};
+  }
   if (view.graph != declared->id || index >= declared->buffers.count)
     GRAPH_REFUSE(graph, ": %s%s%.0zu is a view from another graph: add its buffer to this one", what, space, number);
 
@@ -162,8 +257,8 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   if (buffer->is_workspace && buffer->node != declared->nodes.count - 1)
     GRAPH_REFUSE(graph, ": %s%s%.0zu names the %s, which only that node can use: take a view from kedge_add_buffer",
                  what, space, number, buffer_label(declared, index).text);
-  rect_t area = {view.first, view.first + view.count, view.first_row, view.first_row + view.rows};
-  if (!within(view.first, view.count, buffer->count) || !within(view.first_row, view.rows, buffer->rows))
+  rect_t area = area_of(view);
+  if (!lies_in(view, buffer))
     GRAPH_REFUSE(graph, ": %s%s%.0zu is the view %s, outside %s, which is %s", what, space, number,
                  rect_label(area).text, buffer_label(declared, index).text, rect_label(buffer_area(buffer)).text);
   if (view.buffer != index)
@@ -177,6 +272,7 @@ void graph_add_use(kedge_graph *graph, use_decl_t use) {
   if ((use.mode & MODE_WRITE) && declared->buffers.items[use.buffer].constant)
     GRAPH_REFUSE(graph, " writes %s, which is constant: only read it, or clear `constant`",
                  buffer_label(declared, use.buffer).text);
+  if (use.window || declared->buffers.items[use.buffer].run_shape) graph_note_sized_node(graph);
   ARRAY_PUSH(&declared->arena, declared->uses, use);
   graph_node(graph)->uses.count++;
 }

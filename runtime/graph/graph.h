@@ -5,7 +5,7 @@
 
 #include "base/desc.h"
 #include "base/hash_table.h"
-#include "model/declaration.h"
+#include "model/sizes.h"
 
 struct kedge_graph {
   trap_t trap;             /* keeps the graph's first error */
@@ -39,6 +39,16 @@ static inline node_decl_t *graph_node(kedge_graph *graph) {
 /* Refuses a view that is not of this graph, or is out of bounds. The message names it by `what` and `number`, as in
  * "argument 2". A `number` of 0 is left out. */
 use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
+
+/* Returns the index of a size. Refuses one that is not of this graph, in a message that starts with `subject`, or with
+ * the label of the node being added if that is NULL. An all-zero size gives NONE. */
+uint32_t graph_check_size(kedge_graph *, kedge_size, const char *subject, const char *what);
+/* Gives the kernel node being added the sizes of its launch. */
+void graph_size_launch(kedge_graph *, kedge_run_dim grid, kedge_size shared_bytes);
+/* Notes that each submit must check the sizes of the node being added. */
+void graph_note_sized_node(kedge_graph *);
+/* Sets a size's place in the run's params. Returns false if the argument is no param that can be an integer. */
+bool graph_read_integer_param(kedge_arg, size_decl_t *);
 
 /* Adds the scratch buffer behind a workspace of the node being added, and returns the view of all of it. */
 kedge_view graph_add_workspace(kedge_graph *, size_t bytes);

@@ -64,7 +64,7 @@ static void set_cluster(kedge_graph *graph, kedge_dim given) {
   if (MAX(cluster.x, MAX(cluster.y, cluster.z)) > MAX_CLUSTER_BLOCKS || dim_volume(cluster) > MAX_CLUSTER_BLOCKS)
     GRAPH_REFUSE_AS(graph, KEDGE_ERROR_LIMIT, ": its cluster of %u x %u x %u is past the limit of %d blocks", cluster.x,
                     cluster.y, cluster.z, MAX_CLUSTER_BLOCKS);
-  if (!dim_divides(cluster, node->grid))
+  if (!node->sized_launch && !dim_divides(cluster, node->grid)) /* Otherwise each submit checks that. */
     GRAPH_REFUSE(graph, ": its cluster of %u x %u x %u does not divide its grid of %u x %u x %u, which counts blocks",
                  cluster.x, cluster.y, cluster.z, node->grid.x, node->grid.y, node->grid.z);
   node->cluster[0] = (uint8_t)cluster.x;
@@ -83,6 +83,23 @@ static bool has_pitch_for(const declaration_t *declared, const node_decl_t *node
   return false;
 }
 
+/* Whether the view can have several rows, with gaps between them. */
+static bool may_have_gaps(const declaration_t *declared, const use_decl_t *use) {
+  const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
+  size_t rows = rect_height(use->area);
+  bool is_narrow = rect_width(use->area) * buffer->element_size != buffer->pitch;
+  if (buffer->run_shape) {
+    const run_shape_t *shape = &declared->run_shapes.items[buffer->run_shape - 1];
+    if (!shape->is_packed && (shape->count != NONE || shape->pitch != NONE)) is_narrow = true;
+  }
+  if (use->window) {
+    const window_decl_t *window = &declared->windows.items[use->window - 1];
+    if (window->rows.count != NONE) rows = MIN(rows, declared->sizes.items[window->rows.count].most);
+    if (window->columns.first != NONE || window->columns.count != NONE) is_narrow = true;
+  }
+  return rows > 1 && is_narrow;
+}
+
 static void check_kernel_views(kedge_graph *graph) {
   const declaration_t *declared = graph->declared;
   const node_decl_t *node = graph_node(graph);
@@ -90,11 +107,12 @@ static void check_kernel_views(kedge_graph *graph) {
     const use_decl_t *use = &declared->uses.items[i];
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     if (!declared_use_has_bytes(declared, use) || buffer->is_workspace || use->mode == MODE_CLOBBER) continue;
-    if (use->mode == MODE_WRITE && (!node->grid.x || !node->block.x))
+    if (use->mode == MODE_WRITE && (!node->block.x || (!node->grid.x && !use->window && !buffer->run_shape)))
       GRAPH_REFUSE(graph, " writes %s, but launches no thread: give it a `grid` and a `block`",
                    buffer_label(declared, use->buffer).text);
-    bool has_gaps = rect_height(use->area) > 1 && rect_width(use->area) * buffer->element_size != buffer->pitch;
-    if (has_gaps && !use->implicit && !use->reduction && !has_pitch_for(declared, node, use))
+    /* A private copy has no gaps, but a window in one may. */
+    bool is_packed = use->reduction && !use->window;
+    if (may_have_gaps(declared, use) && !use->implicit && !is_packed && !has_pitch_for(declared, node, use))
       GRAPH_REFUSE(graph, " takes %s %s, which has gaps between its rows: pass its kedge_pitch or kedge_stride too",
                    buffer_label(declared, use->buffer).text, rect_label(use->area).text);
   }
@@ -115,6 +133,7 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   node->block = with_defaults(desc.block);
   node->shared_bytes = (uint32_t)MIN(desc.shared_bytes, UINT32_MAX);
   node->cooperative = desc.cooperative;
+  graph_size_launch(graph, desc.run_grid, desc.run_shared_bytes);
   set_cluster(graph, desc.cluster);
   graph_add_arguments(graph, desc.args);
   check_kernel_views(graph);
@@ -144,12 +163,14 @@ static void add_copy(kedge_graph *graph, const void *given) {
   use_decl_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   size_t from_size = declared->buffers.items[from.buffer].element_size;
   size_t to_size = declared->buffers.items[to.buffer].element_size;
-  if (desc.from.count != desc.to.count || desc.from.rows != desc.to.rows || from_size != to_size)
+  /* Each submit compares the shapes of windows, and sees that they do not overlap. */
+  bool is_fixed = !from.window && !to.window;
+  if ((is_fixed && (desc.from.count != desc.to.count || desc.from.rows != desc.to.rows)) || from_size != to_size)
     GRAPH_REFUSE(graph,
                  ": the shapes differ: %s gives %zu rows of %zu elements of %zu bytes, and %s takes %zu of %zu of %zu",
                  buffer_label(declared, from.buffer).text, desc.from.rows, desc.from.count, from_size,
                  buffer_label(declared, to.buffer).text, desc.to.rows, desc.to.count, to_size);
-  if (from.buffer == to.buffer && rect_overlaps(from.area, to.area))
+  if (is_fixed && from.buffer == to.buffer && rect_overlaps(from.area, to.area))
     GRAPH_REFUSE(graph, " copies %s %s onto itself: where views overlap, go through scratch",
                  buffer_label(declared, to.buffer).text, rect_label(rect_common(from.area, to.area)).text);
 }
@@ -159,8 +180,10 @@ kedge_node kedge_add_copy(kedge_graph *graph, const kedge_copy_desc *desc) { ret
 static void check_fill_value(kedge_graph *graph, uint32_t target) {
   const declaration_t *declared = graph->declared;
   const buffer_decl_t *buffer = &declared->buffers.items[target];
-  const argument_t *value = &declared->arguments.items[graph_node(graph)->arguments.first];
-  if (!argument_is_value(value)) GRAPH_REFUSE(graph, ": its `value` must be a KEDGE_VALUE or a KEDGE_PARAM");
+  argument_t *value = &declared->arguments.items[graph_node(graph)->arguments.first];
+  if (value->kind == ARGUMENT_SIZE) value->size = (uint32_t)MIN(value->size, buffer->element_size);
+  else if (!argument_is_value(value))
+    GRAPH_REFUSE(graph, ": its `value` must be a KEDGE_VALUE or a KEDGE_PARAM, or a kedge_size_value");
   if (value->size != buffer->element_size)
     GRAPH_REFUSE(graph, ": its value is %u bytes, but an element of %s is %zu", value->size,
                  buffer_label(declared, target).text, buffer->element_size);

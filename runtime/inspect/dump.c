@@ -49,6 +49,7 @@ static void dump_op(FILE *out, const program_t *program, uint32_t index) {
     fprintf(out, "\n      %s ", MODES[use->mode]);
     put_view(out, program, use->buffer, use->area);
     put_index(out, "replica", use->replica);
+    put_flag(out, use->window, "in a window");
     put_flag(out, use->implicit, "implicit");
   }
 }

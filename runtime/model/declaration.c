@@ -36,6 +36,12 @@ void declaration_copy(declaration_t *to, const declaration_t *from) {
   COPY(uses);
   COPY(arguments);
   COPY(origins);
+  COPY(sizes);
+  COPY(windows);
+  COPY(run_shapes);
+  COPY(shaped_buffers);
+  COPY(sized_launches);
+  COPY(sized_nodes);
   COPY(edges);
   COPY(kernels);
   COPY(image_of);
@@ -104,6 +110,10 @@ static int compare_use_to_origin(const void *use, const void *origin) {
 
 const origin_t *declared_origin(const declaration_t *declared, uint32_t use) {
   return bsearch(&use, declared->origins.items, declared->origins.count, sizeof(origin_t), compare_use_to_origin);
+}
+
+label_t size_label(const declaration_t *declared, uint32_t index) {
+  return label_of("size", declared->names.items + declared->sizes.items[index].name, index);
 }
 
 label_t node_label(const declaration_t *declared, uint32_t index) {

@@ -12,6 +12,7 @@
 enum {
   MAX_NODES = 1 << 24,
   MAX_BUFFERS = 1 << 24,
+  MAX_SIZES = 1 << 24, /* and as many windows */
   MAX_EDGES = 1 << 27,
   MAX_ARGUMENTS = 1 << 16,
   MAX_FILL_BYTES = 1024,
@@ -27,11 +28,13 @@ typedef struct {
   bool constant;     /* Only a fixed home can be constant, and no node writes it. */
   bool is_workspace; /* scratch that kedge_workspace added for one node, and that nothing ever reads */
   kedge_place place;
+  uint32_t run_shape; /* one more than its index in `run_shapes`, or 0 if its shape never changes */
   size_t element_size, count, rows, pitch;
   union {
     char *home;
     kedge_store *store;
-    uint32_t node; /* of a workspace */
+    uint32_t node;        /* of a workspace */
+    uint32_t reduced_use; /* of a partial result that has a `run_shape`: the use into which it is folded */
   };
 } buffer_decl_t;
 
@@ -43,13 +46,52 @@ enum {
   MODES_THAT_STORE = MODE_WRITE | MODE_CLOBBER
 };
 
-/* A use is one node's access to one view. */
+/* A size is a run parameter, a constant, or the result of an operator on two earlier sizes. */
+enum { SIZE_CONSTANT = 0, SIZE_PARAM = UINT8_MAX };
+
 typedef struct {
-  rect_t area;
+  uint32_t name; /* an offset into the declaration's `names` */
+  uint8_t kind;  /* one of the two above, or a kedge_size_operator */
+  size_t most;   /* its largest value, which for a constant is its only one */
+  union {
+    struct {
+      uint32_t offset, bytes; /* in the run's params */
+    };
+    struct {
+      uint32_t left, right;
+    };
+  };
+} size_decl_t;
+
+/* Where a window lies along one axis of its bounds. Each is the index of a size, or NONE for the default. */
+typedef struct {
+  uint32_t first, count;
+} window_axis_t;
+
+typedef struct {
+  rect_t bounds;
   uint32_t buffer;
-  uint8_t mode;
-  uint8_t reduction; /* a kedge_reduction, or 0 */
-  bool implicit;     /* The node finds the view by itself, so it must run at the view's home. */
+  window_axis_t columns, rows;
+} window_decl_t;
+
+/* What a buffer takes from sizes. Each is the index of a size, or NONE. The buffer itself has its capacity. */
+typedef struct {
+  uint32_t count, rows, pitch;
+  bool is_packed; /* Its pitch is that of `count` elements. */
+} run_shape_t;
+
+/* What a kernel node takes from sizes. Each is the index of a size, or NONE. The node itself has the largest values. */
+typedef struct {
+  uint32_t grid[3], shared_bytes;
+} sized_launch_t;
+
+/* A use is one node's access to one view. The bit fields keep it small, since a graph can have millions. */
+typedef struct {
+  rect_t area;     /* for a window, its bounds */
+  uint32_t window; /* one more than its index in `windows`, or 0 if the view is the same in every run */
+  unsigned buffer : 24, mode : 3;
+  unsigned reduction : 4; /* a kedge_reduction, or 0 */
+  bool implicit : 1;      /* The node finds the view by itself, so it must run at the view's home. */
 } use_decl_t;
 
 /* The view that kedge_based passes in place of a use's own. */
@@ -58,7 +100,14 @@ typedef struct {
   size_t distance; /* the bytes in the home from the origin's start to the use's; it wraps round if that is negative */
 } origin_t;
 
-typedef enum { ARGUMENT_VIEW, ARGUMENT_PITCH, ARGUMENT_STRIDE, ARGUMENT_VALUE, ARGUMENT_PARAM } argument_kind_t;
+typedef enum {
+  ARGUMENT_VIEW,
+  ARGUMENT_PITCH,
+  ARGUMENT_STRIDE,
+  ARGUMENT_SIZE,
+  ARGUMENT_VALUE,
+  ARGUMENT_PARAM
+} argument_kind_t;
 
 typedef enum {
   ROLE_PARAMETER, /* passed as a parameter of its own */
@@ -72,7 +121,7 @@ typedef struct {
   uint8_t value_kind; /* a kedge_kind: whether a value is an integer, a float or a pointer, if that is known */
   bool is_based;      /* It is a view whose use has an origin. */
   /* For a view, a pitch or a stride, the index of a use. For a value, an offset into `values`. For a param, an offset
-   * into the run's params. */
+   * into the run's params. For a size, its index. */
   uint32_t source;
   uint32_t size;
   uint32_t field_offset; /* within its struct */
@@ -95,6 +144,7 @@ typedef struct {
       kedge_dim grid, block;
       uint8_t cluster[3]; /* all zero if the user gave no cluster */
       bool cooperative;
+      uint32_t sized_launch; /* one more than its index in `sized_launches`, or 0 */
     };
     struct {
       kedge_function call;
@@ -133,6 +183,12 @@ typedef struct {
   ARRAY(use_decl_t) uses;
   ARRAY(argument_t) arguments;
   ARRAY(origin_t) origins; /* sorted by use */
+  ARRAY(size_decl_t) sizes;
+  ARRAY(window_decl_t) windows;
+  ARRAY(run_shape_t) run_shapes;
+  indices_t shaped_buffers; /* the buffer of each of those */
+  ARRAY(sized_launch_t) sized_launches;
+  indices_t sized_nodes; /* those with a window, a run shape or a sized launch, which each submit must check */
   ARRAY(node_edge_t) edges;
   ARRAY(kedge_kernel) kernels; /* each distinct kernel once; its name and image point into `arena` */
   indices_t image_of;          /* for each kernel, its index in `images`, or NONE */
@@ -162,7 +218,7 @@ static inline rect_t buffer_area(const buffer_decl_t *buffer) { return (rect_t){
 
 /* The bytes from the start of a buffer's home to its end, with the gaps between rows. */
 static inline size_t buffer_extent(const buffer_decl_t *buffer) {
-  return buffer->count ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
+  return buffer->count && buffer->rows ? (buffer->rows - 1) * buffer->pitch + buffer->count * buffer->element_size : 0;
 }
 
 /* The address of an area's first element in a fixed home. */
@@ -183,6 +239,11 @@ static inline bool argument_is_pitch(const argument_t *argument) {
   return argument->kind == ARGUMENT_PITCH || argument->kind == ARGUMENT_STRIDE;
 }
 
+/* Whether the argument is an integer of kedge's making, which a kernel may take in fewer bytes than a size_t. */
+static inline bool argument_may_narrow(const argument_t *argument) {
+  return argument_is_pitch(argument) || argument->kind == ARGUMENT_SIZE;
+}
+
 /* A param is a value that each run supplies. */
 static inline bool argument_is_value(const argument_t *argument) {
   return argument->kind == ARGUMENT_VALUE || argument->kind == ARGUMENT_PARAM;
@@ -199,6 +260,7 @@ static inline kedge_node node_handle(const declaration_t *declared, uint32_t nod
   return (kedge_node){declared->id, node};
 }
 
+label_t size_label(const declaration_t *, uint32_t index);   /* such as: size "position" */
 label_t node_label(const declaration_t *, uint32_t index);   /* such as: kernel "blur" */
 label_t buffer_label(const declaration_t *, uint32_t index); /* such as: scratch "partial" */
 /* The same for a buffer that need not be in the declaration, though its name is. */

@@ -31,6 +31,12 @@ rect_t use_reach(const program_t *program, const operation_t *op, const view_use
   return any_touches ? around_touching : around_all;
 }
 
+rect_t use_replica_area(const program_t *program, const operation_t *op, const view_use_t *use) {
+  rect_t area = use_reach(program, op, use);
+  const buffer_decl_t *buffer = use_buffer(program, use);
+  return buffer_pitch_varies(program->declared, buffer) ? (rect_t){0, buffer->count, 0, area.y1} : area;
+}
+
 size_t program_device_memory(const program_t *program, const size_t *more_tables, size_t slots) {
   size_t of_constants[MAX_DEVICES] = {0}, most = 0;
   FOR_EACH (copy, program->constant_copies)

@@ -7,6 +7,7 @@
 #include "model/alignment.h"
 #include "model/declaration.h"
 #include "model/op_kind.h"
+#include "model/sizes.h"
 
 enum { RECORD_ALIGNMENT = 64, PINNED_WORD_BYTES = 64 };
 
@@ -15,8 +16,10 @@ typedef struct {
   rect_t area;
   uint32_t buffer;
   uint32_t replica; /* [allocate, move] where the bytes are, or NONE if the operation touches none */
+  uint32_t window; /* as in use_decl_t; it is 0 for a part of a copy or a fill, whose area is only some of the bounds */
   uint8_t mode, reduction;
   bool implicit;
+  bool writes_window; /* It is an update only because the rest of its window's bounds keep their contents. */
 } view_use_t;
 
 /* Where an argument lies in its node's record, which is the block of bytes that the node is called with. */
@@ -37,6 +40,7 @@ typedef struct {
   uint8_t lead;          /* [allocate] the padding before its first byte, as model/alignment.h explains */
   uint8_t greatest_lead; /* [allocate] the most padding that its space has room for */
   bool shifts;           /* [allocate] A run's binding can change its lead. */
+  bool pitch_varies;     /* [lower, allocate] `pitch` is only the largest, and use_pitch gives a run's. */
   bool is_tile;          /* [allocate] It may overlap another replica in its memory, as plan/memory/tiles.h explains. */
 } replica_t;
 
@@ -203,6 +207,7 @@ typedef struct {
   char *const *moved; /* in check mode, each use's address in a sandbox if it has one; otherwise NULL */
   bool shifted;       /* The bindings have shifted a replica, so a launch that `shifts` cannot use its table. */
   const uint64_t *allocations; /* for each home that the run binds; tells two allocations at one address apart */
+  const size_t *sizes;         /* the value of each size, or NULL for the capacities */
 } run_inputs_t;
 
 /* The bytes of a view in one run. */
@@ -231,6 +236,11 @@ static inline uint32_t node_record_size(const program_t *program, const node_dec
 
 static inline const buffer_decl_t *use_buffer(const program_t *program, const view_use_t *use) {
   return &program->buffers.items[use->buffer];
+}
+
+/* The buffers that lowering adds for reductions are the only added ones that can have a run shape. */
+static inline bool use_is_shaped_partial(const program_t *program, const view_use_t *use) {
+  return use->buffer >= program->declared->buffers.count && use_buffer(program, use)->run_shape;
 }
 
 static inline const replica_t *use_replica(const program_t *program, const view_use_t *use) {
@@ -279,6 +289,15 @@ static inline bool replica_is_constant_copy(const program_t *program, const repl
 
 static inline bool op_is_transfer(const operation_t *op) { return op->kind == OP_COPY && op->node == NONE; }
 
+/* Whether the operation belongs to a copy or a fill node that has a window. */
+static inline bool op_moves_window(const program_t *program, const operation_t *op) {
+  if (op->node == NONE || !program->declared->windows.count) return false;
+  const node_decl_t *node = op_node(program, op);
+  if (node->kind != NODE_COPY && node->kind != NODE_FILL) return false;
+  const view_use_t *uses = &program->uses.items[node->uses.first];
+  return uses[0].window || uses[node->uses.count - 1].window;
+}
+
 /* Whether the operation may have bytes to copy when it is skipped, as exec/rescue.h explains. */
 static inline bool op_can_rescue(const operation_t *op) { return op_is_transfer(op) || op->dormant; }
 
@@ -305,6 +324,10 @@ rect_t use_reach(const program_t *, const operation_t *, const view_use_t *);
  * slot's further tables in each memory. */
 size_t program_device_memory(const program_t *, const size_t *more_tables, size_t slots);
 
+/* The area that a use's replica must have. Where the pitch varies, that is whole rows from the first on, since only
+ * then does every row keep the alignment that it has at home. */
+rect_t use_replica_area(const program_t *, const operation_t *, const view_use_t *);
+
 label_t op_label(const program_t *, uint32_t index);             /* such as: transfer of "x" */
 label_t program_buffer_label(const program_t *, uint32_t index); /* also for a buffer that a pass added */
 
@@ -313,8 +336,15 @@ label_t program_buffer_label(const program_t *, uint32_t index); /* also for a b
 /* The bytes from one record of a batch to the next. The second takes any of its members. */
 uint32_t batch_stride(const program_t *, const launch_t *);
 uint32_t member_stride(const program_t *, const operation_t *);
-size_t use_pitch(const program_t *, const view_use_t *);
+size_t use_pitch(const program_t *, const view_use_t *, const size_t *optional_sizes);
+/* The first clips a use's area to its buffer's shape in a run. The second also narrows it to its window. */
+rect_t use_bounds(const program_t *, const view_use_t *, const size_t *optional_sizes);
+rect_t use_area(const program_t *, const view_use_t *, const size_t *optional_sizes);
 region_t use_region(const program_t *, const view_use_t *, const run_inputs_t *);
+/* The bytes that a copy, a fill or a fold writes, and those that it reads. A fill has only the first, twice. */
+void op_regions(const program_t *, const operation_t *, const run_inputs_t *, region_t *to, region_t *from);
+/* Whether this run's sizes leave a kernel no block, or a copy, a fill or a fold no byte. */
+bool op_is_empty(const program_t *, const operation_t *, const run_inputs_t *);
 /* The address that a view argument passes, given where its view lies. */
 void *argument_address(const program_t *, const argument_t *, region_t view);
 /* Writes node_record_size bytes. */

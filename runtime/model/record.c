@@ -3,22 +3,94 @@
 
 #include "base/element.h"
 
-size_t use_pitch(const program_t *program, const view_use_t *use) {
-  if (use->replica != NONE) return use_replica(program, use)->pitch;
-  return rect_width(use->area) * use_buffer(program, use)->element_size;
+/* A partial result is clipped as the view is that it will be folded into. */
+static rect_t clip(const program_t *program, const view_use_t *use, rect_t area, const size_t *sizes) {
+  const buffer_decl_t *buffer = use_buffer(program, use);
+  if (!use_is_shaped_partial(program, use)) return area_in_run(program->declared, buffer, area, sizes);
+  const view_use_t *reduced = &program->uses.items[buffer->reduced_use];
+  const rect_t whole = buffer_area(buffer);
+  rect_t clipped = clip(program, reduced, rect_translate(area, whole, reduced->area), sizes);
+  return rect_translate(clipped, reduced->area, whole);
 }
 
-region_t use_region(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
+rect_t use_bounds(const program_t *program, const view_use_t *use, const size_t *sizes) {
+  return clip(program, use, use->area, sizes);
+}
+
+rect_t use_area(const program_t *program, const view_use_t *use, const size_t *sizes) {
+  if (!sizes || !program->declared->sizes.count) return use->area;
+  rect_t area = use->area;
+  if (use->window) area = window_area(&program->declared->windows.items[use->window - 1], area, sizes);
+  return clip(program, use, area, sizes);
+}
+
+/* Where the pitch varies, a partial result has no gaps, and any other replica has its home's pitch. */
+size_t use_pitch(const program_t *program, const view_use_t *use, const size_t *sizes) {
+  const buffer_decl_t *buffer = use_buffer(program, use);
+  if (use->replica == NONE) return rect_width(use->area) * buffer->element_size;
+  const replica_t *replica = use_replica(program, use);
+  if (!replica->pitch_varies || !sizes) return replica->pitch;
+  if (!use_is_shaped_partial(program, use)) return buffer_in_run(program->declared, buffer, sizes).pitch;
+  return rect_width(clip(program, use, replica->area, sizes)) * buffer->element_size;
+}
+
+/* `area` lies within the use's. */
+static region_t region_within(const program_t *program, const view_use_t *use, rect_t area,
+                              const run_inputs_t *inputs) {
   size_t element = use_buffer(program, use)->element_size;
-  region_t result = {NULL, rect_width(use->area) * element, rect_height(use->area), use_pitch(program, use),
+  region_t result = {NULL, rect_width(area) * element, rect_height(area), use_pitch(program, use, inputs->sizes),
                      MEMORY_NONE};
   if (use->replica == NONE) return result;
   const replica_t *replica = use_replica(program, use);
+  char *moved = inputs->moved ? inputs->moved[use - program->uses.items] : NULL;
+  rect_t from = moved ? use->area : replica->area;
   result.memory = replica->memory;
-  result.data = inputs->bases[use->replica] + (use->area.y0 - replica->area.y0) * replica->pitch +
-                (use->area.x0 - replica->area.x0) * element;
-  if (inputs->moved && inputs->moved[use - program->uses.items]) result.data = inputs->moved[use - program->uses.items];
+  result.data = (moved ? moved : inputs->bases[use->replica]) + (area.y0 - from.y0) * result.pitch +
+                (area.x0 - from.x0) * element;
   return result;
+}
+
+region_t use_region(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
+  return region_within(program, use, use_area(program, use, inputs->sizes), inputs);
+}
+
+/* A part of a node that has a window does what falls within its own two areas in this run. Returns false if nothing
+ * does. */
+static bool find_window_part(const program_t *program, const operation_t *part, const size_t *sizes, rect_t *to,
+                             rect_t *from) {
+  const operation_t *whole = &program->ops.items[part->whole];
+  uint32_t last = part->uses.count - 1;
+  rect_t source = use_area(program, op_use(program, whole, 0), sizes);
+  rect_t target = use_area(program, op_use(program, whole, last), sizes);
+  rect_t available = rect_common(source, op_use(program, part, 0)->area);
+  if (rect_empty(available)) return false;
+  *to = rect_common(rect_translate(available, source, target), op_use(program, part, last)->area);
+  *from = rect_translate(*to, target, source);
+  return !rect_empty(*to);
+}
+
+void op_regions(const program_t *program, const operation_t *op, const run_inputs_t *inputs, region_t *to,
+                region_t *from) {
+  const view_use_t *source = op_use(program, op, 0), *target = op_use(program, op, op->uses.count - 1);
+  if (op->whole == NONE || !op_moves_window(program, op)) {
+    *to = use_region(program, target, inputs);
+    *from = use_region(program, source, inputs);
+    return;
+  }
+  rect_t written, read;
+  bool has_bytes = find_window_part(program, op, inputs->sizes, &written, &read);
+  *to = has_bytes ? region_within(program, target, written, inputs) : (region_t){0};
+  *from = has_bytes ? region_within(program, source, read, inputs) : (region_t){0};
+}
+
+bool op_is_empty(const program_t *program, const operation_t *op, const run_inputs_t *inputs) {
+  if (!program->declared->sizes.count) return false;
+  if (op->kind == OP_KERNEL)
+    return !dim_volume(node_launch_shape(program->declared, op_node(program, op), inputs->sizes).grid);
+  if (op->kind != OP_COPY && op->kind != OP_FILL && op->kind != OP_FOLD) return false;
+  region_t to, from;
+  op_regions(program, op, inputs, &to, &from);
+  return !to.row_bytes || !to.rows;
 }
 
 /* An origin may lie outside any allocation, so its address is computed as an integer. */
@@ -34,17 +106,26 @@ static void write_argument(const program_t *program, const argument_t *argument,
     memcpy(to, bytes + argument->source, size);
     return;
   }
+  _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is the first bytes of a wide one");
+  if (argument->kind == ARGUMENT_SIZE) {
+    memcpy(to,
+           inputs->sizes ? &inputs->sizes[argument->source] : &program->declared->sizes.items[argument->source].most,
+           size);
+    return;
+  }
   const view_use_t *use = &program->uses.items[argument->source];
   uint64_t number = argument->kind == ARGUMENT_VIEW
                         ? (uintptr_t)argument_address(program, argument, use_region(program, use, inputs))
-                        : use_pitch(program, use);
+                        : use_pitch(program, use, inputs->sizes);
   if (argument->kind == ARGUMENT_STRIDE) number /= use_buffer(program, use)->element_size;
-  _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a narrow integer is the first bytes of a wide one");
   memcpy(to, &number, size);
 }
 
 void record_write(const program_t *program, const node_decl_t *node, const run_inputs_t *inputs, char *record) {
-  if (node->kind == NODE_KERNEL) memcpy(record, &(kedge_record_head_){.grid = node->grid}, sizeof(kedge_record_head_));
+  if (node->kind == NODE_KERNEL) {
+    const kedge_record_head_ head = {.grid = node_launch_shape(program->declared, node, inputs->sizes).grid};
+    memcpy(record, &head, sizeof head);
+  }
   FOR_RANGE (i, node->arguments) {
     argument_layout_t layout = program->arguments[i];
     if (layout.offset != NONE)
@@ -88,6 +169,11 @@ static size_t write_params_and_bindings(const program_t *program, const operatio
     }
     size += 2 * sizeof(uint64_t);
   }
+  const size_t *sizes = inputs ? inputs->sizes : NULL;
+  if (program->declared->run_shapes.count)
+    FOR_RANGE (i, op->uses)
+      size += buffer_write_sizes(program->declared, use_buffer(program, &program->uses.items[i]), sizes,
+                                 inputs ? to + size : NULL);
   if (op->node == NONE || op->kind == OP_JOIN) return size;
   FOR_RANGE (i, op_node(program, op)->arguments) {
     const argument_t *argument = &program->declared->arguments.items[i];
@@ -95,7 +181,7 @@ static size_t write_params_and_bindings(const program_t *program, const operatio
     if (inputs) memcpy(to + size, inputs->params + argument->source, argument->size);
     size += argument->size;
   }
-  return size;
+  return size + node_write_sizes(program->declared, op_node(program, op), sizes, inputs ? to + size : NULL);
 }
 
 static bool use_shifts(const program_t *program, const view_use_t *use) {

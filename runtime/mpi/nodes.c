@@ -108,6 +108,9 @@ static kedge_status describe_payload(const kedge_graph *graph, kedge_view view, 
   if (!view.graph && !kedge_graph_status(graph, NULL))
     return error_set(error, KEDGE_ERROR_INVALID, "it has no `view`: give one, or a token");
   if (kedge_buffer_describe(graph, view, &buffer, error)) return error->status;
+  if (buffer.varies)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "its `view` follows a size, but a message is the same in every run: give a fixed view");
   payload_info_t *payload = &node->payload;
   node->element_size = buffer.element_size;
   payload->bytes = view.count * view.rows * buffer.element_size;

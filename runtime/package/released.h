@@ -20,6 +20,8 @@
 #define LAST_RELEASED_FIELD_kedge_buffer_desc place
 #define LAST_RELEASED_FIELD_kedge_buffer_info label
 #define LAST_RELEASED_FIELD_kedge_store_desc replicated
+#define LAST_RELEASED_FIELD_kedge_size_desc most
+#define LAST_RELEASED_FIELD_kedge_window_desc rows
 #define LAST_RELEASED_FIELD_kedge_kernel generated
 #define LAST_RELEASED_FIELD_kedge_generated_ batched_entry
 #define LAST_RELEASED_FIELD_kedge_kernel_desc cost_us

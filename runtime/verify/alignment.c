@@ -70,6 +70,10 @@ static void check_view(const checker_t *checker, uint32_t index, const view_use_
 static void check_use(const checker_t *checker, uint32_t index, const view_use_t *use) {
   const view_use_t *original = checker->reduced[use->buffer] ? checker->reduced[use->buffer] : use;
   const buffer_decl_t *buffer = &checker->program->buffers.items[original->buffer];
+  /* A private copy of a view whose shape varies has no gaps, and so cannot follow the home's rows. */
+  if (original != use &&
+      (use_replica(checker->program, use)->pitch_varies || buffer_pitch_varies(checker->program->declared, buffer)))
+    return;
   if (checker->strided[use->buffer] && buffer->pitch % buffer->element_size) return; /* No stride can match its rows. */
   if (buffer->kind != BUFFER_EXTERNAL) {
     check_view(checker, index, use, buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0);

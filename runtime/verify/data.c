@@ -90,9 +90,12 @@ static void check_reachable(const checker_t *checker, uint32_t index, const view
 static void check_current(checker_t *checker, uint32_t reader, uint32_t replica, rect_t area) {
   const program_t *program = checker->program;
   patch_map_find(&checker->states, replica, area);
-  if (checker->states.found.count)
-    FAIL("%s finds stale bytes in %s %s", reader == NONE ? "the end of the run" : op_label(program, reader).text,
-         program_buffer_label(program, program->replicas.items[replica].buffer).text, rect_label(area).text);
+  /* The parts of a node with a window share their bounds, so each may find what another has written. */
+  uint32_t whole = reader == NONE ? NONE : program->ops.items[reader].whole;
+  FOR_EACH (patch, checker->states.found)
+    if (patch->value != whole || !op_moves_window(program, &program->ops.items[reader]))
+      FAIL("%s finds stale bytes in %s %s", reader == NONE ? "the end of the run" : op_label(program, reader).text,
+           program_buffer_label(program, program->replicas.items[replica].buffer).text, rect_label(area).text);
 }
 
 static void check_same_place(const checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
@@ -157,13 +160,16 @@ static void simulate_op(checker_t *checker, uint32_t index) {
                   (op_node(program, op)->kind == NODE_COPY || op_node(program, op)->kind == NODE_FILL);
   if (op->dormant) check_dormant(checker, index);
   if (op->kind == OP_JOIN && !is_split) return;
-  if (op->whole != NONE) check_part(checker, index);
+  if (op->whole != NONE && !op_moves_window(program, op)) check_part(checker, index);
   check_aliases(checker, index);
   FOR_RANGE (i, op->uses) {
     if (is_split || !use_has_bytes(program, &uses[i])) continue;
     check_reachable(checker, index, &uses[i]);
     open_replica(checker, uses[i].replica);
-    if ((uses[i].mode & MODE_READ) && op->node != NONE) check_current(checker, index, uses[i].replica, uses[i].area);
+    /* The bounds around a written window may be unwritten scratch, which is stale everywhere. */
+    bool may_be_stale = uses[i].writes_window && use_buffer(program, &uses[i])->kind == BUFFER_SCRATCH;
+    if ((uses[i].mode & MODE_READ) && op->node != NONE && !may_be_stale)
+      check_current(checker, index, uses[i].replica, uses[i].area);
   }
   if (op_is_transfer(op)) {
     simulate_transfer(checker, index, op_use(program, op, 0), op_use(program, op, 1));

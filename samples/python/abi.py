@@ -91,7 +91,8 @@ class BufferDesc(Desc):
     _fields_ = [*NAMED, ("home", c_void_p),
                 *fields(c_bool, "scratch external"), ("type", c_int),
                 *fields(c_size_t, "element_size count rows pitch"),
-                ("place", c_int), ("(padding)", c_int), ("constant", c_bool)]
+                ("place", c_int), ("(padding)", c_int), ("constant", c_bool),
+                *fields(c_uint32 * 2, "run_count run_rows run_pitch")]
 
 
 class Kernel(Desc):
@@ -105,7 +106,8 @@ class KernelDesc(Desc):
                 *fields(Dim, "grid block"), ("shared_bytes", c_size_t),
                 ("args", Args), ("after", Nodes), ("place", c_int),
                 ("cost_us", c_double), ("cooperative", c_bool),
-                ("cluster", Dim)]
+                ("cluster", Dim), ("run_grid", c_uint32 * 6),
+                ("run_shared_bytes", c_uint32 * 2)]
 
 
 class CopyDesc(Desc):

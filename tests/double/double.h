@@ -66,6 +66,7 @@ void double_raise_fault(void);
 /* For a kernel to call: the blocks in its cluster, or 0 if it has none; and whether it was launched cooperatively. */
 unsigned double_cluster_blocks(void);
 bool double_is_cooperative(void);
+unsigned double_shared_bytes(void); /* the dynamic shared memory of each of its blocks */
 
 /* For a kernel to call, as printf. The text goes to standard output when a thread next synchronizes with anything. */
 void double_print(const char *text);

@@ -424,3 +424,8 @@ static launch_attributes_t executing_attributes(void) {
 
 unsigned double_cluster_blocks(void) { return volume(executing_attributes().cluster); }
 bool double_is_cooperative(void) { return executing_attributes().cooperative; }
+
+unsigned double_shared_bytes(void) {
+  const work_t *launch = caller_self()->executing;
+  return launch ? launch->kernel.shared_bytes : 0;
+}

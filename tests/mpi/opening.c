@@ -19,6 +19,8 @@ TEST(refusal, of_a_node_names_it_and_the_cure) {
   expect_refused(KEDGE_ERROR_INVALID, "the view is not of this graph");
   SEND(kedge_slice(INTS("x"), 1, COUNT));
   expect_refused(KEDGE_ERROR_INVALID, "outside buffer \"x\"");
+  SEND(KEDGE_ADD_WINDOW(graph, .bounds = INTS("x"), .count = kedge_constant_size(graph, 1)));
+  expect_refused(KEDGE_ERROR_INVALID, "its `view` follows a size");
   SEND(SCRATCH("x"));
   expect_refused(KEDGE_ERROR_INVALID, "which no earlier node writes");
   ALLREDUCE(INTS("x"));

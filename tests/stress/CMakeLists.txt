@@ -1,7 +1,7 @@
 # Random graphs against a serial interpreter: `stress` runs any number, and `stress_suite` a quick share.
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
-add_library(stress_common OBJECT campaign.c declare.c generate.c interpret.c print.c relations.c shrink.c tally.c
+add_library(stress_common OBJECT campaign.c declare.c generate.c interpret.c print.c relations.c shapes.c shrink.c tally.c
             tasks.c trial.c)
 target_link_libraries(stress_common PUBLIC kedge::kedge PkgConfig::KEDGE_UV)
 

@@ -4,6 +4,29 @@
 
 static kedge_place place_of(int device) { return device == ANYWHERE ? 0 : KEDGE_DEVICE(device); }
 
+static kedge_size constant(const trial_t *trial, int value) { return kedge_constant_size(trial->graph, value); }
+
+static kedge_size with_shift(const trial_t *trial, int value, kedge_size_operator op) {
+  return kedge_combine_sizes(trial->graph, constant(trial, value), op, trial->shift);
+}
+
+/* How many of the elements [first, first + count) lie below an end that is `shift` less than `capacity`, if it shrinks.
+ */
+static kedge_size clipped_count(const trial_t *trial, int first, int count, int capacity, bool shrinks) {
+  if (!shrinks) return constant(trial, count);
+  return kedge_combine_sizes(trial->graph, with_shift(trial, capacity - first, KEDGE_SIZE_MINUS), KEDGE_SIZE_MIN,
+                             constant(trial, count));
+}
+
+static void declare_shape(const trial_t *trial, const buffer_recipe_t *buffer, kedge_buffer_desc *desc) {
+  if (buffer->loses_columns) desc->run_count = with_shift(trial, buffer->columns, KEDGE_SIZE_MINUS);
+  if (buffer->loses_rows) desc->run_rows = with_shift(trial, buffer->rows, KEDGE_SIZE_MINUS);
+  if (!has_run_pitch(buffer)) return;
+  kedge_size stride = kedge_combine_sizes(trial->graph, desc->run_count, KEDGE_SIZE_PLUS, constant(trial, buffer->gap));
+  desc->run_pitch = kedge_combine_sizes(trial->graph, stride, KEDGE_SIZE_TIMES, constant(trial, sizeof(uint32_t)));
+  desc->pitch = 0;
+}
+
 static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) {
   const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   char name[16];
@@ -21,13 +44,20 @@ static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) 
   if (buffer->gap) desc.pitch = stride_of(buffer) * sizeof(uint32_t);
   if (!desc.scratch && !desc.external) desc.home = trial_home(trial, index, 0);
   else if (buffer->kind != PAGEABLE) desc.place = buffer->kind == PINNED ? KEDGE_PINNED : place_of(buffer->device);
+  declare_shape(trial, buffer, &desc);
   return kedge_add_buffer(graph, &desc);
 }
 
 static kedge_view view_of(const trial_t *trial, use_t use) {
   kedge_view all = trial->views[use.buffer];
   if (trial->recipe->buffers[use.buffer].kind == TOKEN) return all;
-  return kedge_slice(kedge_rows(all, use.row, use.rows), use.column, use.columns);
+  kedge_view view = kedge_slice(kedge_rows(all, use.row, use.rows), use.column, use.columns);
+  if (!use.window) return view;
+  if (use.window == LOSES_ROWS)
+    return KEDGE_ADD_WINDOW(trial->graph, .bounds = view, .first_row = with_shift(trial, use.rows, KEDGE_SIZE_MIN));
+  kedge_size first = use.window == SLIDES_RIGHT ? trial->shift : with_shift(trial, MOST_SHIFT, KEDGE_SIZE_MINUS);
+  return KEDGE_ADD_WINDOW(trial->graph, .bounds = view, .first = first,
+                          .count = constant(trial, use.columns - MOST_SHIFT));
 }
 
 static kedge_arg plain_access_to(const trial_t *trial, use_t use) {
@@ -73,22 +103,35 @@ static kedge_arg workspace_of(const node_recipe_t *node) {
 static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                  const char *name) {
   operands_t shapes = {.workspace_cells = node->workspace_cells};
-  kedge_arg args[2 * USES + 2 + MOST_CLOBBERS] = {kedge_value(&shapes, sizeof shapes)};
+  kedge_arg args[4 * USES + 2 + MOST_CLOBBERS] = {kedge_value(&shapes, sizeof shapes)};
   size_t count = 1;
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
     if (!use.mode) continue;
     size_t offset = position * sizeof(operand_t);
     const buffer_recipe_t *buffer = &trial->recipe->buffers[use.buffer];
-    bool offset_known = !buffer->external || buffer->offsets[0] == buffer->offsets[1];
-    shapes.items[position] = (operand_t){.columns = use.columns,
-                                         .size = size_of(use),
+    bool offset_known =
+        !use.window && !is_shaped(buffer) && (!buffer->external || buffer->offsets[0] == buffer->offsets[1]);
+    shapes.items[position] = (operand_t){.columns = in_run(use, 0).columns,
+                                         .size = size_of(in_run(use, 0)),
                                          .mode = use.mode,
                                          .home_offset = offset_of(trial->recipe, use, 0),
                                          .home_stride = offset_known ? stride_of(buffer) : 0,
                                          .stride = stride_of(buffer),
                                          .from_origin = cells_from_origin(trial->recipe, use)};
     args[count++] = kedge_field(access_to(trial, use), offset + offsetof(operand_t, data), sizeof(void *));
+    if (use.window == LOSES_ROWS) {
+      kedge_size size = kedge_combine_sizes(graph, with_shift(trial, use.rows, KEDGE_SIZE_MINUS), KEDGE_SIZE_TIMES,
+                                            constant(trial, use.columns));
+      args[count++] = kedge_field(kedge_size_value(size), offset + offsetof(operand_t, size), sizeof(int));
+    }
+    if (is_shaped(buffer)) {
+      kedge_size columns = clipped_count(trial, use.column, use.columns, buffer->columns, buffer->loses_columns);
+      kedge_size rows = clipped_count(trial, use.row, use.rows, buffer->rows, buffer->loses_rows);
+      kedge_size size = kedge_combine_sizes(graph, columns, KEDGE_SIZE_TIMES, rows);
+      args[count++] = kedge_field(kedge_size_value(columns), offset + offsetof(operand_t, columns), sizeof(int));
+      args[count++] = kedge_field(kedge_size_value(size), offset + offsetof(operand_t, size), sizeof(int));
+    }
     if (use.origin) continue; /* Its rows lie as they do at home. */
     args[count++] = kedge_field(kedge_stride(view_of(trial, use)), offset + offsetof(operand_t, stride), sizeof(int));
   }
@@ -98,7 +141,10 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
   count += declare_clobbers(trial, node, args + count);
   set_halo(&shapes, trial->recipe, node);
   bool one_thread = has_aliases(node) || clobbers_input(trial->recipe, node);
-  return KEDGE_ADD_KERNEL(graph, .name = name, .kernel = node->unmodified ? trial->rig->unmodified : trial->rig->kernel,
+  kedge_size blocks =
+      node->has_run_grid && !one_thread ? with_shift(trial, node->blocks, KEDGE_SIZE_PLUS) : (kedge_size){0};
+  return KEDGE_ADD_KERNEL(graph, .run_grid = {blocks}, .name = name,
+                          .kernel = node->unmodified ? trial->rig->unmodified : trial->rig->kernel,
                           .grid = {one_thread ? 1 : node->blocks}, .block = {one_thread ? 1 : 2}, .args = {args, count},
                           .place = place_of(node->device));
 }
@@ -140,6 +186,9 @@ static kedge_node declare_node(const trial_t *trial, kedge_graph *graph, int ind
 kedge_graph *trial_declare(trial_t *trial) {
   const recipe_t *recipe = trial->recipe;
   kedge_graph *graph = kedge_graph_create();
+  trial->graph = graph;
+  if (recipe->has_sizes)
+    trial->shift = KEDGE_ADD_SIZE(graph, .name = "shift", .from = KEDGE_PARAM(run_recipe_t, shift), .most = MOST_SHIFT);
   FOR_RANGE (i, recipe->buffer_count) trial->views[i] = declare_buffer(trial, graph, i);
   FOR_RANGE (i, recipe->node_count) trial->nodes[i] = declare_node(trial, graph, i);
   FOR_RANGE (i, recipe->edge_count)

@@ -253,6 +253,61 @@ static void add_origins_and_halos(generator_t *generator) {
   }
 }
 
+/* The two ends of a copy keep equal shapes. */
+static void add_windows(generator_t *generator, node_recipe_t *node) {
+  bool is_copy = node->kind == COPY || node->kind == ENQUEUED_COPY, loses_rows = one_in(generator, 2);
+  FOR_RANGE (position, OPERANDS) {
+    use_t *use = &node->uses[position];
+    if (!size_of(*use) || (!is_copy && one_in(generator, 2))) continue;
+    use->origin = NO_ORIGIN;
+    if (!is_copy) loses_rows = one_in(generator, 2);
+    if (loses_rows || use->columns < MOST_SHIFT) use->window = LOSES_ROWS;
+    else use->window = one_in(generator, 2) ? SLIDES_RIGHT : SLIDES_LEFT;
+  }
+}
+
+/* A kernel's sizes follow either a window or a shape. Origins and halos need fixed shapes, and a copy needs ends that
+ * stay alike. */
+static bool node_allows_shapes(const recipe_t *recipe, int index) {
+  const node_recipe_t *node = &recipe->nodes[index];
+  FOR_RANGE (position, OPERANDS) {
+    use_t use = node->uses[position];
+    bool needs_fixed = use.origin || node->halo || (use.window && node->kind == KERNEL);
+    if (use.mode && needs_fixed && is_shaped(&recipe->buffers[use.buffer])) return false;
+  }
+  for (int shift = 0; shift <= MOST_SHIFT && (node->kind == COPY || node->kind == ENQUEUED_COPY); shift++) {
+    const recipe_t actual = recipe_in_run(recipe, shift);
+    use_t from = actual.nodes[index].uses[INPUT], to = actual.nodes[index].uses[OUTPUT];
+    if ((size_of(from) || size_of(to)) && (from.columns != to.columns || from.rows != to.rows)) return false;
+  }
+  return true;
+}
+
+static void add_shape(generator_t *generator, buffer_recipe_t *buffer) {
+  if (buffer->kind > SCRATCH || buffer->constant) return;
+  buffer->loses_columns = one_in(generator, 2);
+  buffer->loses_rows = one_in(generator, 2);
+  FOR_RANGE (i, generator->recipe.node_count) {
+    if (node_allows_shapes(&generator->recipe, i)) continue;
+    buffer->loses_columns = false;
+    buffer->loses_rows = false;
+  }
+}
+
+static void add_sizes(generator_t *generator) {
+  recipe_t *recipe = &generator->recipe;
+  recipe->has_sizes = one_in(generator, 3);
+  if (!recipe->has_sizes) return;
+  FOR_RANGE (i, recipe->run_count) recipe->runs[i].shift = (short)below(generator, MOST_SHIFT + 1);
+  int window_rarity = 2 + below(generator, 12);
+  FOR_RANGE (i, recipe->node_count) {
+    node_recipe_t *node = &recipe->nodes[i];
+    node->has_run_grid = node->kind == KERNEL && one_in(generator, 3);
+    if (!node->halo && one_in(generator, window_rarity)) add_windows(generator, node);
+  }
+  FOR_RANGE (i, recipe->buffer_count) add_shape(generator, &recipe->buffers[i]);
+}
+
 recipe_t recipe_generate(uint64_t seed) {
   generator_t generator = {.state = seed};
   generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
@@ -279,5 +334,6 @@ recipe_t recipe_generate(uint64_t seed) {
   add_preparing(&generator);
   add_workspaces(&generator);
   add_origins_and_halos(&generator);
+  add_sizes(&generator);
   return *recipe;
 }

@@ -16,6 +16,7 @@ typedef struct {
   const record_t *record;
   relations_t relations;
   int run;
+  recipe_t actual; /* as it is in that run */
   cell_t cells[MOST_BUFFERS][HOMES][MOST_CELLS];
   verdict_t verdict;
 } interpreter_t;
@@ -35,7 +36,7 @@ static cell_t exactly(uint32_t value) { return (cell_t){value, true}; }
 
 static cell_t *cell_in(interpreter_t *interpreter, use_t use, int element) {
   return &interpreter->cells[use.buffer][home_in(interpreter->recipe, interpreter->run, use.buffer)]
-                            [cell_of(interpreter->recipe, use, element)];
+                            [cell_of(&interpreter->actual, use, element)];
 }
 
 static void make_outputs_unspecified(interpreter_t *interpreter, const node_recipe_t *node) {
@@ -44,7 +45,7 @@ static void make_outputs_unspecified(interpreter_t *interpreter, const node_reci
 }
 
 static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
-  const node_recipe_t *node = &interpreter->recipe->nodes[index];
+  const node_recipe_t *node = &interpreter->actual.nodes[index];
   bool exact = true;
   FOR_RANGE (position, OUTPUT)
     FOR_RANGE (i, size_of(node->uses[position])) {
@@ -65,7 +66,7 @@ static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
 }
 
 static void execute(interpreter_t *interpreter, int index) {
-  const node_recipe_t *node = &interpreter->recipe->nodes[index];
+  const node_recipe_t *node = &interpreter->actual.nodes[index];
   uint32_t salt = node->takes_param ? interpreter->recipe->runs[interpreter->run].param : node->salt;
   if (node->kind == KERNEL || node->kind == CALLBACK) {
     compute(interpreter, index, salt);
@@ -145,12 +146,17 @@ static void interpret_run(interpreter_t *interpreter) {
   const run_record_t *run = &interpreter->record->runs[interpreter->run];
   bool cancelled = recipe->runs[interpreter->run].cancel != NEVER && run->error.status != KEDGE_OK;
   check_status(interpreter, cancelled);
+  interpreter->actual = recipe_in_run(recipe, recipe->runs[interpreter->run].shift);
+  FOR_RANGE (buffer, recipe->buffer_count) /* What lies around a window in scratch is unspecified. */
+    if (recipe->buffers[buffer].kind == SCRATCH)
+      memset(interpreter->cells[buffer], 0, sizeof interpreter->cells[buffer]);
   FOR_RANGE (i, recipe->node_count) {
     if (!recipe->nodes[i].kind) continue;
     check_outcome(interpreter, i, cancelled);
     FOR_RANGE (other, recipe->node_count) check_order(interpreter, other, i);
     if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(interpreter, i);
-    if (run->nodes[i].outcome == KEDGE_NODE_FAILED) make_outputs_unspecified(interpreter, &recipe->nodes[i]);
+    if (run->nodes[i].outcome == KEDGE_NODE_FAILED)
+      make_outputs_unspecified(interpreter, &interpreter->actual.nodes[i]);
   }
 }
 
@@ -178,6 +184,7 @@ static bool may_not_fit(const recipe_t *recipe, const kedge_error *error) {
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
     size_t space = cells_of(&recipe->buffers[use.buffer]) * sizeof(uint32_t) + (size_t)2 * ALIGNMENT;
+    if (recipe->has_sizes) space += recipe->buffers[use.buffer].rows * ALIGNMENT;
     if (size_of(use)) most += space;
   }
   size_t needed = strtoul(needs + strlen(" needs "), NULL, 10);

@@ -21,6 +21,7 @@ static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
     fprintf(to, ", on device %d", buffer->device);
   if (buffer->kind <= ON_DEVICE)
     FOR_RANGE (home, homes_of(buffer)) fprintf(to, ", a home at offset %d", buffer->offsets[home]);
+  fprintf(to, "%s%s", buffer->loses_columns ? ", loses columns" : "", buffer->loses_rows ? ", loses rows" : "");
   if (is_store(buffer)) fprintf(to, ", devices %#x, halo %d", (unsigned)buffer->devices, buffer->halo);
   fputc('\n', to);
 }
@@ -28,6 +29,7 @@ static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
 static void print_node(const node_recipe_t *node, int index, FILE *to) {
   static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
   static const char *const ORIGINS[] = {"", " based on the first element", " based on the last element"};
+  static const char *const WINDOWS[] = {"", " sliding right", " sliding left", " losing rows"};
   fprintf(to, "  n%d: %s", index, NODE_KIND_NAMES[node->kind]);
   if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
   fprintf(to, "%s%s%s%s%s", node->unmodified ? ", unmodified" : "", node->takes_param ? ", param" : "",
@@ -36,8 +38,9 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
   if (node->workspace_cells) fprintf(to, ", workspace of %d", node->workspace_cells);
   for (const use_t *use = node->uses; use < node->uses + USES; use++)
     if (use->mode)
-      fprintf(to, ", %s b%d[%d:%d][%d:%d]%s", MODES[use->mode], use->buffer, use->row, use->row + use->rows,
-              use->column, use->column + use->columns, ORIGINS[use->origin]);
+      fprintf(to, ", %s b%d[%d:%d][%d:%d]%s%s", MODES[use->mode], use->buffer, use->row, use->row + use->rows,
+              use->column, use->column + use->columns, ORIGINS[use->origin], WINDOWS[use->window]);
+  if (node->has_run_grid) fputs(", run_grid", to);
   if (node->halo) fprintf(to, ", clobbers %d %s", node->halo, node->clobbers_sides ? "all round" : "above and below");
   fputc('\n', to);
 }
@@ -45,7 +48,7 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
 static void print_run(const recipe_t *recipe, int index, FILE *to) {
   const run_recipe_t *run = &recipe->runs[index];
   if (run->prepares) fputs("  prepare\n", to);
-  fprintf(to, "  run %d: param %#x", index, run->param);
+  fprintf(to, "  run %d: param %#x, shift %d", index, run->param, run->shift);
   FOR_RANGE (i, recipe->buffer_count)
     if (home_in(recipe, index, i)) fprintf(to, ", b%d at its second home", i);
   FOR_RANGE (i, recipe->node_count)

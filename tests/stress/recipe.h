@@ -22,13 +22,18 @@ typedef struct {
   bool external;
   bool constant; /* It has a fixed home, which no node writes. */
   int columns, rows, gap;
-  int offsets[HOMES]; /* the cells from a multiple of 256 bytes to each home */
-  int device;         /* ON_DEVICE and SCRATCH */
-  int devices, halo;  /* stores */
+  bool loses_columns, loses_rows; /* as many as a run's `shift` */
+  int offsets[HOMES];             /* the cells from a multiple of 256 bytes to each home */
+  int device;                     /* ON_DEVICE and SCRATCH */
+  int devices, halo;              /* stores */
 } buffer_recipe_t;
 
 /* The element of its buffer on which kedge_based bases a use, if any. */
 typedef enum { NO_ORIGIN, FIRST_ELEMENT, LAST_ELEMENT } origin_t;
+
+/* How a window follows a run's `shift`. One that slides is MOST_SHIFT columns narrower than its bounds. */
+typedef enum { NO_WINDOW, SLIDES_RIGHT, SLIDES_LEFT, LOSES_ROWS } window_t;
+enum { MOST_SHIFT = 2 };
 
 typedef enum { UNUSED, READ, WRITE, UPDATE, SUM, MIN, MAX } use_mode_t;
 
@@ -36,6 +41,7 @@ typedef struct {
   use_mode_t mode;
   int buffer, column, columns, row, rows;
   origin_t origin;
+  window_t window; /* With one, the fields above give its bounds. */
 } use_t;
 
 /* A node's uses: inputs, outputs, then a token. A reduction is the only output of its node. */
@@ -54,11 +60,13 @@ typedef struct {
   bool clobbers_sides; /* It clobbers as many columns on each side too, and declares one view around its output. */
   bool unmodified;     /* It is a plain __global__ kernel, which only a prepared plan batches. */
   bool takes_param;    /* in place of its salt */
+  bool has_run_grid;   /* It has `shift` more blocks. */
   bool pending, has_on_skip, replayable;
 } node_recipe_t;
 
 typedef struct {
   uint32_t param;
+  short shift;                /* the size that all others derive from */
   uint64_t second_homes;      /* a bit for each buffer that is bound to its second home */
   uint64_t failing, skipping; /* a bit for each node that fails, or returns KEDGE_SKIP, if it is called */
   int cancel;                 /* NEVER, AT_ONCE, or the callback that cancels */
@@ -72,7 +80,7 @@ typedef struct {
 
 typedef struct {
   int devices, max_in_flight, memory_limit, host_memory_limit;
-  bool shuffled, no_replay;
+  bool has_sizes, shuffled, no_replay;
   int buffer_count, node_count, edge_count, run_count;
   buffer_recipe_t buffers[MOST_BUFFERS];
   node_recipe_t nodes[MOST_NODES];
@@ -94,6 +102,21 @@ static inline bool reads(use_t use) { return use.mode && use.mode != WRITE; }
 static inline bool writes(use_t use) { return use.mode >= WRITE; }
 static inline bool reduces(use_t use) { return use.mode >= SUM; }
 static inline int size_of(use_t use) { return use.mode ? use.columns * use.rows : 0; }
+
+/* The view that a use stands for in a run. */
+static inline use_t in_run(use_t use, int shift) {
+  if (use.window == LOSES_ROWS) {
+    use.row += lesser(shift, use.rows);
+    use.rows -= lesser(shift, use.rows);
+  } else if (use.window) {
+    use.column += use.window == SLIDES_RIGHT ? shift : MOST_SHIFT - shift;
+    use.columns -= MOST_SHIFT;
+  }
+  return use;
+}
+
+/* For ordering and skipping, a write to a window is an update of its bounds. */
+static inline bool depends_on_contents(use_t use) { return reads(use) || use.window; }
 
 static inline bool overlap(use_t a, use_t b) {
   return size_of(a) && size_of(b) && a.buffer == b.buffer && a.column < b.column + b.columns &&
@@ -125,6 +148,12 @@ static inline bool has_aliases(const node_recipe_t *node) {
   return false;
 }
 
+static inline bool has_window(const node_recipe_t *node) {
+  FOR_RANGE (i, OPERANDS)
+    if (node->uses[i].window) return true;
+  return false;
+}
+
 static inline bool is_store(const buffer_recipe_t *buffer) {
   return buffer->kind == SHARDED || buffer->kind == REPLICATED;
 }
@@ -133,6 +162,15 @@ static inline bool has_home(const buffer_recipe_t *buffer) { return buffer->kind
 static inline int stride_of(const buffer_recipe_t *buffer) { return buffer->columns + buffer->gap; }
 static inline int cells_of(const buffer_recipe_t *buffer) { return stride_of(buffer) * buffer->rows; }
 static inline int homes_of(const buffer_recipe_t *buffer) { return buffer->external ? (int)HOMES : has_home(buffer); }
+
+static inline bool is_shaped(const buffer_recipe_t *buffer) { return buffer->loses_columns || buffer->loses_rows; }
+/* Any other buffer with a gap keeps its pitch, so that the gap grows. */
+static inline bool has_run_pitch(const buffer_recipe_t *buffer) {
+  return buffer->loses_columns && buffer->external && buffer->gap == 1;
+}
+
+/* The recipe with the shapes and the views that it has in a run with this shift. */
+recipe_t recipe_in_run(const recipe_t *, int shift);
 
 static inline int home_in(const recipe_t *recipe, int run, int buffer) {
   return recipe->buffers[buffer].external && (recipe->runs[run].second_homes & BIT(buffer));

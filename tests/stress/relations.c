@@ -8,10 +8,10 @@ static void find_skip_sources(const recipe_t *recipe, relations_t *found) {
   FOR_RANGE (node, recipe->node_count) {
     const use_t *uses = recipe->nodes[node].uses;
     for (const use_t *use = uses; use < uses + USES; use++)
-      FOR_RANGE (i, reads(*use) ? size_of(*use) : 0) {
+      FOR_RANGE (i, depends_on_contents(*use) ? size_of(*use) : 0) {
         uint64_t last = writer[use->buffer][cell_of(recipe, *use, i)];
         found->skip_sources[phase_of(node, *use)] |= last;
-        found->reads_unwritten |= !last && recipe->buffers[use->buffer].kind == SCRATCH;
+        found->reads_unwritten |= !last && reads(*use) && recipe->buffers[use->buffer].kind == SCRATCH;
       }
     for (const use_t *use = uses; use < uses + USES; use++)
       FOR_RANGE (i, writes(*use) ? size_of(*use) : 0) writer[use->buffer][cell_of(recipe, *use, i)] = BIT(node);

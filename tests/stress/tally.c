@@ -27,6 +27,9 @@ static void count_buffers(counter_t *counter, const buffer_recipe_t *buffers, in
   COUNT_EACH(counter, "external", end, buffers[i].external);
   COUNT_EACH(counter, "constant", end, buffers[i].constant);
   COUNT_EACH(counter, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
+  COUNT_EACH(counter, "run_count", end, buffers[i].loses_columns);
+  COUNT_EACH(counter, "run_rows", end, buffers[i].loses_rows);
+  COUNT_EACH(counter, "run_pitch", end, has_run_pitch(&buffers[i]));
   COUNT_EACH(counter, "halo", end, buffers[i].halo > 0);
 }
 
@@ -39,6 +42,9 @@ static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end)
   COUNT_EACH(counter, "empty_view", end, nodes[i].uses[OUTPUT].mode && !size_of(nodes[i].uses[OUTPUT]));
   COUNT_EACH(counter, "based", end, nodes[i].uses[INPUT].origin || nodes[i].uses[OUTPUT].origin);
   COUNT_EACH(counter, "clobber", end, nodes[i].halo && size_of(nodes[i].uses[OUTPUT]));
+  COUNT_EACH(counter, "window", end, has_window(&nodes[i]));
+  COUNT_EACH(counter, "copied_window", end, nodes[i].kind == COPY && nodes[i].uses[INPUT].window);
+  COUNT_EACH(counter, "run_grid", end, nodes[i].has_run_grid);
   COUNT_EACH(counter, "param", end, nodes[i].takes_param);
   COUNT_EACH(counter, "workspace", end, nodes[i].workspace_cells > 0);
   COUNT_EACH(counter, "unmodified", end, nodes[i].unmodified);

@@ -17,8 +17,8 @@ static node_record_t *record_of(const kedge_task *task) {
 static int tick(trial_t *trial) { return atomic_fetch_add_explicit(&trial->clock, 1, memory_order_relaxed); }
 
 static operands_t operands_in(const kedge_task *task) {
-  const node_recipe_t *node = task->user;
-  const recipe_t *recipe = trial_of(task)->recipe;
+  const recipe_t actual = recipe_in_run(trial_of(task)->recipe, run_of(task)->shift), *recipe = &actual;
+  const node_recipe_t *node = &recipe->nodes[index_of(task)];
   const kedge_span *span = task->args + 1;
   operands_t given = {.workspace_cells = node->workspace_cells};
   if (node->workspace_cells) given.workspace = task->args[task->arg_count - 1].data;
@@ -34,6 +34,7 @@ static operands_t operands_in(const kedge_task *task) {
                     .home_offset = offset_of(recipe, use, home_in(recipe, (int)task->run_index, use.buffer)),
                     .home_stride = stride_of(&recipe->buffers[use.buffer]),
                     .from_origin = cells_from_origin(recipe, use)};
+    if (reduces(use) && is_shaped(&recipe->buffers[use.buffer])) given.items[position].home_stride = 0;
     if (use.origin) given.items[position].stride = given.items[position].home_stride;
     span++;
   }

@@ -47,6 +47,8 @@ struct trial {
   const recipe_t *recipe;
   record_t record;
   kedge_store *stores[MOST_BUFFERS];
+  kedge_graph *graph; /* while it is being declared */
+  kedge_size shift;
   kedge_view views[MOST_BUFFERS];
   kedge_node nodes[MOST_NODES];
   live_run_t runs[MOST_RUNS];

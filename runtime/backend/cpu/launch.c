@@ -73,7 +73,7 @@ static void run_data(cpu_work_t *work, uint64_t first, uint64_t count) {
 /* The work takes its own copy of the arguments, as a launch on a GPU does. */
 static bool describe_work(cpu_work_t *work, const program_t *program, const operation_t *op,
                           const run_inputs_t *inputs) {
-  if (op->kind == OP_JOIN) return true;
+  if (op->kind == OP_JOIN || op_is_empty(program, op, inputs)) return true;
   if (op->kind != OP_KERNEL) {
     if (!engine_reserve_payload(work, sizeof(data_work_t))) return false;
     data_work_describe(work->payload, program, op, inputs);
@@ -84,11 +84,11 @@ static bool describe_work(cpu_work_t *work, const program_t *program, const oper
   if (!engine_reserve_payload(work, sizeof(kernel_call_t) + node_record_size(program, node))) return false;
   kernel_call_t *call = work->payload;
   call->entry = ((const kedge_generated_ *)program->kernels[node->kernel].loaded)->cpu_entry;
-  call->grid = node->grid;
+  call->grid = node_launch_shape(program->declared, node, inputs->sizes).grid;
   call->block = node->block;
   record_write(program, node, inputs, call->record);
   work->run = run_blocks;
-  work->parts = dim_volume(node->grid);
+  work->parts = dim_volume(call->grid);
   return true;
 }
 

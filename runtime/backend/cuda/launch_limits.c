@@ -45,7 +45,7 @@ static kedge_status check_compiled_cluster(kedge_dim compiled, const node_decl_t
     return error_set(error, KEDGE_ERROR_INVALID,
                      "its kernel was compiled for clusters of %u x %u x %u: give that `cluster`, or none", compiled.x,
                      compiled.y, compiled.z);
-  if (!dim_divides(compiled, node->grid))
+  if (!node->sized_launch && !dim_divides(compiled, node->grid)) /* Otherwise the driver judges each launch. */
     return error_set(
         error, KEDGE_ERROR_INVALID,
         "its kernel was compiled for clusters of %u x %u x %u, which do not divide its grid of %u x %u x %u",

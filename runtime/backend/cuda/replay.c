@@ -73,14 +73,15 @@ static void back_off(cuda_segment_t *segment) {
 }
 
 /* The driver looks up the memory that a node names, so such a node must wait for a run's bindings. An indirect variant
- * names only its table. */
-static bool needs_bindings(const issuer_t *issuer) {
+ * names only its table. A copy or a fill of a window has no shape until a run gives its sizes. */
+static bool needs_a_run(const issuer_t *issuer) {
   const program_t *program = issuer->program;
   const replay_t *replay = issuer->request->prepared->replay;
   FOR_RANGE (i, replay->segments.items[issuer->request->segment].nodes) {
     const replay_node_t *node = &replay->nodes.items[i];
     const operation_t *op = launch_op(program, replay_node_launch(program, replay, node, 0));
     if (node->variant != VARIANT_INDIRECT && op_takes_bindings(program, op)) return true;
+    if (op_moves_window(program, op)) return true;
   }
   return false;
 }
@@ -90,7 +91,7 @@ void replay_build_ahead(issuer_t *issuer) {
   cuda_scope_t *scope = &issuer->scope;
   issuer->segment->failures = 0;
   issuer->segment->backoff_runs = 0;
-  if (is_current(issuer) || needs_bindings(issuer)) return;
+  if (is_current(issuer) || needs_a_run(issuer)) return;
   CUstream origin = issuer->slot->lanes[issuer->planned->origin].stream->handle;
   if (rebuild(issuer) && CUDA(scope, cuGraphUpload, issuer->segment->exec, origin)) return;
   replay_discard(scope, issuer->segment);

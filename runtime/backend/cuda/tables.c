@@ -40,9 +40,9 @@ void tables_upload_batches(cuda_scope_t *scope, const cuda_slot_t *slot, const r
 static void write_record(issuer_t *issuer, const operation_t *op, char *record) {
   const node_decl_t *node = op_node(issuer->program, op);
   const ptx_facts_t *code = &cuda_kernel_of(issuer->program, node)->code;
-  const ptx_record_head_t head = {{node->grid.x, node->grid.y, node->grid.z}};
   cuda_work_t plain;
   work_describe_op(issuer, op, &plain);
+  const ptx_record_head_t head = {{plain.kernel.gridDimX, plain.kernel.gridDimY, plain.kernel.gridDimZ}};
   memcpy(record, &head, sizeof head);
   for (uint32_t i = 0; i < code->parameter_count; i++)
     memcpy(record + code->parameters[i].record_offset, plain.kernel.kernelParams[i], code->parameters[i].size);

@@ -30,7 +30,9 @@ static void describe_kernel(issuer_t *issuer, const operation_t *op, variant_t v
     if (program->declared->arguments.items[i].role == ROLE_PARAMETER)
       *parameter++ = segment->record + program->arguments[i].offset;
   *parameter = &work->variant.release;
-  work->kernel = kernel_params(functions_of(program, op)->variants[variant], node->grid, node, segment->parameters);
+  launch_shape_t shape = node_launch_shape(program->declared, node, issuer->request->inputs.sizes);
+  work->kernel = kernel_params(functions_of(program, op)->variants[variant], shape.grid, node, segment->parameters);
+  work->kernel.sharedMemBytes = shape.shared_bytes;
   if (kernel_groups_blocks(program, node))
     work->attributes = cuda_launch_attributes(&program->kernels[node->kernel], node);
 }
@@ -79,7 +81,7 @@ static void begin_describing(const launch_t *launch, work_kind_t kind, cuda_work
 
 void work_describe_op(issuer_t *issuer, const operation_t *op, cuda_work_t *work) {
   const launch_t *launch = &issuer->program->launches.items[op->launch];
-  switch (op->kind) {
+  switch (op_is_empty(issuer->program, op, &issuer->request->inputs) ? OP_JOIN : op->kind) {
   case OP_JOIN: begin_describing(launch, WORK_NOTHING, work); break;
   case OP_ENQUEUE: begin_describing(launch, WORK_ENQUEUE, work); break;
   case OP_KERNEL:

@@ -14,8 +14,15 @@ static void copy_buffers_and_uses(planner_t *planner) {
   size_t reductions = 0;
   ARRAY_RESERVE(planner->keep, program->uses, declared->uses.count);
   FOR_EACH (use, declared->uses) {
-    program->uses.items[program->uses.count++] =
-        (view_use_t){use->area, use->buffer, NONE, use->mode, use->reduction, use->implicit};
+    bool writes_window = use->window && use->mode == MODE_WRITE;
+    program->uses.items[program->uses.count++] = (view_use_t){.area = use->area,
+                                                              .buffer = use->buffer,
+                                                              .replica = NONE,
+                                                              .window = use->window,
+                                                              .mode = writes_window ? MODE_UPDATE : use->mode,
+                                                              .reduction = use->reduction,
+                                                              .implicit = use->implicit,
+                                                              .writes_window = writes_window};
     if (use->reduction) reductions++;
   }
   ARRAY_RESERVE(planner->keep, program->buffers, declared->buffers.count + reductions);
@@ -25,6 +32,7 @@ static void copy_buffers_and_uses(planner_t *planner) {
 
 static void add_home(planner_t *planner, uint32_t buffer, rect_t area, memory_id_t memory, char *base, size_t pitch) {
   replica_t home = {.area = area, .pitch = pitch, .home = base, .buffer = buffer, .memory = memory, .is_home = true};
+  home.pitch_varies = buffer_pitch_varies(planner->declared, planner_buffer(planner, buffer));
   ARRAY_PUSH(planner->keep, planner->program->replicas, home);
   planner->program->homes[buffer].count++;
 }
@@ -57,7 +65,10 @@ static void lower_buffer(planner_t *planner, uint32_t index) {
 static op_kind_t op_kind_of(const planner_t *planner, const node_decl_t *node) {
   switch (node->kind) {
   case NODE_KERNEL: return node->grid.x && node->block.x ? OP_KERNEL : OP_JOIN;
-  case NODE_COPY: return rect_empty(planner_use(planner, node->uses.first)->area) ? OP_JOIN : OP_COPY;
+  case NODE_COPY:
+    FOR_RANGE (i, node->uses)
+      if (rect_empty(planner_use(planner, i)->area)) return OP_JOIN;
+    return OP_COPY;
   case NODE_FILL: return rect_empty(planner_use(planner, node->uses.first)->area) ? OP_JOIN : OP_FILL;
   case NODE_CALLBACK: return node->call ? OP_CALLBACK : OP_JOIN;
   default: return OP_ENQUEUE;
@@ -78,12 +89,18 @@ static void add_partial_result(planner_t *planner, uint32_t node, uint32_t use_i
   const buffer_decl_t partial = {.name = reduced->name,
                                  .kind = BUFFER_SCRATCH,
                                  .type = reduced->type,
+                                 .run_shape = reduced->run_shape,
+                                 .reduced_use = program->uses.count + 2,
                                  .element_size = reduced->element_size,
                                  .count = rect_width(target.area),
                                  .rows = rect_height(target.area),
                                  .pitch = rect_width(target.area) * reduced->element_size};
   uint32_t partial_index = ARRAY_PUSH(planner->keep, program->buffers, partial);
-  view_use_t use = {.area = buffer_area(&partial), .buffer = partial_index, .replica = NONE, .mode = MODE_UPDATE};
+  view_use_t use = {.area = buffer_area(&partial),
+                    .buffer = partial_index,
+                    .replica = NONE,
+                    .window = target.window,
+                    .mode = MODE_UPDATE};
   *planner_use(planner, use_index) = use;
 
   use.reduction = target.reduction;
@@ -135,6 +152,8 @@ void pass_lower(planner_t *planner) {
   copy_buffers_and_uses(planner);
   for (uint32_t i = 0; i < declared->buffers.count; i++) lower_buffer(planner, i);
 
+  FOR_EACH (size, declared->sizes)
+    if (size->kind == SIZE_PARAM) program->params_size = MAX(program->params_size, size->offset + size->bytes);
   program->arguments = ARENA_NEW(planner->keep, argument_layout_t, declared->arguments.count);
   program->record_sizes = ARENA_NEW(planner->keep, uint32_t, declared->nodes.count);
   node_ops_t *ops_of = SCRATCH(planner, node_ops_t, declared->nodes.count);

@@ -29,16 +29,16 @@ static void check_kind(planner_t *planner, uint32_t index, uint32_t number, cons
                        const kedge_parameter_ *parameter) {
   kedge_kind passed = kind_passed(argument);
   if (!passed || !parameter->kind || passed == parameter->kind) return;
-  /* Users pass addresses as integers on purpose, so the two may be mixed. But a pitch is never an address. */
-  if (passed == KEDGE_KIND_FLOAT || parameter->kind == KEDGE_KIND_FLOAT || argument_is_pitch(argument))
+  /* Users pass addresses as integers on purpose, so the two may be mixed. But a pitch or a size is never an address. */
+  if (passed == KEDGE_KIND_FLOAT || parameter->kind == KEDGE_KIND_FLOAT || argument_may_narrow(argument))
     REFUSE(": argument %u is %s, but the kernel takes %s: cast it, or mend the order", number, kind_name(passed),
            kind_name(parameter->kind));
 }
 
-/* A kernel may take a pitch as an integer that is narrower than a size_t. Every other size must match. */
+/* A kernel may take a pitch or a size as an integer that is narrower than a size_t. Every other size must match. */
 static void check_parameter(planner_t *planner, uint32_t index, uint32_t number, const argument_t *argument,
                             const kedge_parameter_ *parameter) {
-  if (argument_is_pitch(argument) ? parameter->size > argument->size : parameter->size != argument->size)
+  if (argument_may_narrow(argument) ? parameter->size > argument->size : parameter->size != argument->size)
     REFUSE(": argument %u is %u bytes, but the kernel takes %u", number, argument->size, parameter->size);
   check_kind(planner, index, number, argument, parameter);
   if (argument->kind != ARGUMENT_VIEW || !parameter->written) return;
@@ -119,6 +119,20 @@ static void lay_out_record(planner_t *planner, uint32_t index, const node_decl_t
   program->record_sizes[index] = (uint32_t)record_size;
 }
 
+/* The integer that takes a size may be signed. */
+static void check_sizes_fit(planner_t *planner, uint32_t index, const node_decl_t *node) {
+  const declaration_t *declared = planner->declared;
+  FOR_RANGE (i, node->arguments) {
+    const argument_t *argument = &declared->arguments.items[i];
+    if (argument->kind != ARGUMENT_SIZE) continue;
+    uint32_t bytes = planner->program->arguments[i].size;
+    size_t most = declared->sizes.items[argument->source].most;
+    if (bytes < sizeof most && most >= bit(bytes * 8 - 1))
+      REFUSE(": argument %u is %s of up to %zu, which may not fit an integer of %u bytes: lower its `most`",
+             i - node->arguments.first + 1, size_label(declared, argument->source).text, most, bytes);
+  }
+}
+
 void signature_bind(planner_t *planner, uint32_t index) {
   const node_decl_t *node = &planner->declared->nodes.items[index];
   const kernel_facts_t *kernel = node->kind == NODE_KERNEL ? &planner->machine->kernels[node->kernel] : NULL;
@@ -128,4 +142,5 @@ void signature_bind(planner_t *planner, uint32_t index) {
     PLANNER_REFUSE(planner, index, KEDGE_ERROR_UNSUPPORTED, " has no entry for this backend: give it a `%s`",
                    on_host ? "cpu_call" : "call");
   lay_out_record(planner, index, node, kernel);
+  if (planner->declared->sizes.count) check_sizes_fit(planner, index, node);
 }

@@ -111,7 +111,7 @@ static void find_homes_and_groups(allocator_t *allocator, const operation_t *op)
     use->replica = find_home(allocator, op, use);
     if (use->replica != NONE) continue;
     uint32_t map = find_or_add_presence(allocator, use->buffer, op->memory);
-    allocator->group_of[i] = aliases_add(&allocator->aliases, map, use->area);
+    allocator->group_of[i] = aliases_add(&allocator->aliases, map, use_replica_area(planner->program, op, use));
   }
 }
 
@@ -157,7 +157,7 @@ static void check_pitches(planner_t *planner, uint32_t node) {
     const argument_t *argument = &planner->declared->arguments.items[i];
     if (!argument_is_pitch(argument)) continue;
     const view_use_t *use = planner_use(planner, argument->source);
-    size_t pitch = use_pitch(program, use);
+    size_t pitch = use_pitch(program, use, NULL);
     size_t unit = argument->kind == ARGUMENT_STRIDE ? use_buffer(program, use)->element_size : 1;
     if (pitch % unit)
       PLANNER_REFUSE(planner, node, KEDGE_ERROR_INVALID,

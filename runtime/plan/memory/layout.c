@@ -14,9 +14,10 @@ typedef struct {
   uintptr_t address; /* of the home; 0 for an external buffer */
   size_t offset;     /* from that address to the buffer's first element */
   size_t pitch;
-  uint32_t binding; /* for an external buffer, the replica that is its home; otherwise NONE */
-  bool has_pitch;   /* Some node is passed its pitch or its stride. */
-  bool has_stride;  /* Some node is passed its stride. */
+  uint32_t binding;  /* for an external buffer, the replica that is its home; otherwise NONE */
+  bool has_pitch;    /* Some node is passed its pitch or its stride. */
+  bool pitch_varies; /* from run to run */
+  bool has_stride;   /* Some node is passed its stride. */
 } home_layout_t;
 
 /* The views in one replica. The anchor is the view whose start is best aligned in the home. */
@@ -49,17 +50,23 @@ static void follow_reduced_view(layout_t *layout, const operation_t *fold) {
   partial->address = reduced->address;
   partial->offset = offset_in_home(layout, target->buffer, target->area.x0, target->area.y0);
   partial->binding = reduced->binding;
-  if (partial->has_pitch || op_node(program, fold)->kind != NODE_KERNEL) partial->pitch = reduced->pitch;
+  /* No lead suits a start that moves with the pitch, so the copy gets the greatest alignment. */
+  if (reduced->pitch_varies && target->area.y0) *partial = (home_layout_t){.pitch = partial->pitch, .binding = NONE};
+  bool knows_pitch = partial->has_pitch || op_node(program, fold)->kind != NODE_KERNEL;
+  bool is_packed = !knows_pitch || reduced->pitch_varies;
+  if (!is_packed) partial->pitch = reduced->pitch;
+  partial->pitch_varies = is_packed && buffer_count_varies(program->declared, use_buffer(program, target));
 }
 
 static void find_home_layouts(layout_t *layout) {
   planner_t *planner = layout->planner;
   for (uint32_t i = 0; i < planner->program->buffers.count; i++) {
     const buffer_decl_t *buffer = planner_buffer(planner, i);
-    layout->homes[i] =
-        (home_layout_t){.address = buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0,
-                        .pitch = buffer->pitch,
-                        .binding = buffer->kind == BUFFER_EXTERNAL ? planner_homes(planner, i).first : NONE};
+    layout->homes[i] = (home_layout_t){
+        .address = buffer->kind == BUFFER_HOME ? (uintptr_t)buffer->home : 0,
+        .pitch = buffer->pitch,
+        .pitch_varies = i < planner->declared->buffers.count && buffer_pitch_varies(planner->declared, buffer),
+        .binding = buffer->kind == BUFFER_EXTERNAL ? planner_homes(planner, i).first : NONE};
   }
   FOR_EACH (argument, planner->declared->arguments) {
     if (!argument_is_pitch(argument)) continue;
@@ -87,16 +94,28 @@ static void visit_views(layout_t *layout, void (*visit)(layout_t *, const view_u
   }
 }
 
-/* For an external buffer this assumes the greatest alignment, since a binding can give that to any view. */
+/* Whether a view's place in its home differs from run to run. */
+static bool can_move(const layout_t *layout, const view_use_t *use) {
+  if (layout->homes[use->buffer].pitch_varies) return true;
+  if (!use->window) return false;
+  const window_decl_t *window = &layout->planner->declared->windows.items[use->window - 1];
+  return window->columns.first != NONE || window->rows.first != NONE;
+}
+
+/* For an external buffer or a view that moves, this assumes the greatest alignment, which some run can give it. */
 static size_t start_alignment(const layout_t *layout, const view_use_t *use) {
   const home_layout_t *home = &layout->homes[use->buffer];
-  if (home->binding != NONE) return REPLICA_ALIGNMENT;
+  if (home->binding != NONE || can_move(layout, use)) return REPLICA_ALIGNMENT;
   return alignment_of(home->address + offset_in_home(layout, use->buffer, use->area.x0, use->area.y0));
 }
 
 static void note_start(layout_t *layout, const view_use_t *use) {
   replica_views_t *views = &layout->views[use->replica];
   alignment_add_start(&views->needs, offset_in_home(layout, use->buffer, use->area.x0, use->area.y0));
+  if (can_move(layout, use)) { /* It can start anywhere, and in any row. */
+    memset(views->needs.starts, 0xff, sizeof views->needs.starts);
+    views->pitch_modulus = REPLICA_ALIGNMENT;
+  }
   if (start_alignment(layout, use) <= views->anchor_alignment) return;
   views->anchor = use;
   views->anchor_alignment = start_alignment(layout, use);
@@ -174,7 +193,8 @@ static void lay_out(layout_t *layout, uint32_t index) {
   needs->row_alignment = REPLICA_ALIGNMENT;
   needs->corner = offset_in_home(layout, replica->buffer, replica->area.x0, replica->area.y0);
   if (rect_height(replica->area) > 1) needs->row_alignment = alignment_of(home->pitch);
-  if (views->keeps_pitch) {
+  replica->pitch_varies = home->pitch_varies;
+  if (views->keeps_pitch || home->pitch_varies) {
     replica->pitch = home->pitch;
   } else if (rect_height(replica->area) > 1) {
     size_t modulus = MAX(views->pitch_modulus, widest_access(home, replica, views));

@@ -25,10 +25,11 @@ typedef struct {
   indices_t sequence;    /* the operations so far, in an order in which each finds the right data */
   uint32_t *write_backs; /* for each lowered operation, a list of the transfers that take its results home */
   list_cells_t cells;
-  uint32_t evicted;         /* how many of the program's evictions have been performed */
-  ARRAY(dormant_t) dormant; /* the dormant transfers that must follow the current operation */
-  fetches_t results;        /* what the replica that is being dropped must save */
-  fetches_t overwritten;    /* where the old value of the latest write's area lies */
+  uint32_t evicted;          /* how many of the program's evictions have been performed */
+  ARRAY(dormant_t) dormant;  /* the dormant transfers that must follow the current operation */
+  ARRAY(view_use_t) targets; /* of the copy or fill that is being split, one for each replica that it writes */
+  fetches_t results;         /* what the replica that is being dropped must save */
+  fetches_t overwritten;     /* where the old value of the latest write's area lies */
 } movement_t;
 
 /* Adding copies ---------------------------------------------------------------------------------------------------- */
@@ -64,6 +65,10 @@ static void emit(movement_t *movement, operation_t prototype, const view_use_t *
 static void emit_chunks(movement_t *movement, operation_t prototype, view_use_t from, view_use_t to) {
   const planner_t *planner = movement->planner;
   prototype.memory = copy_performer(planner->machine, memory_of(planner, &from), memory_of(planner, &to));
+  if (op_moves_window(planner->program, &prototype)) { /* Only a run knows which bytes go where. */
+    emit(movement, prototype, (view_use_t[]){from, to}, 2);
+    return;
+  }
   size_t max_elements = SIZE_MAX;
   if (!memory_is_device(prototype.memory))
     max_elements = MAX(1, HOST_COPY_CHUNK_BYTES / planner_buffer(planner, from.buffer)->element_size);
@@ -318,7 +323,24 @@ static void emit_parts(movement_t *movement, uint32_t index, view_use_t to) {
       emit_copy(movement, part, use_of(planner, fetch->source, fetch->area, MODE_READ),
                 use_of(planner, to.replica, rect_translate(fetch->area, source.area, target), MODE_WRITE));
   }
-  note_write(movement, index, &to);
+}
+
+/* A window may take any piece of its bounds to any piece of the other end. So each such pair gets a part, which does
+ * what falls to it in each run. `to` lies in one replica, and keeps the rest of its contents. */
+static void emit_window_parts(movement_t *movement, uint32_t index, view_use_t to) {
+  const planner_t *planner = movement->planner;
+  const operation_t whole = *planner_op(planner, index);
+  operation_t part = {.kind = whole.kind, .node = whole.node, .whole = index, .memory = memory_of(planner, &to)};
+  to.window = 0;
+  if (to.mode & MODE_READ) fetch_area(movement, to.replica, to.area);
+  if (whole.kind == OP_FILL) {
+    emit(movement, part, &to, 1);
+    return;
+  }
+  const view_use_t source = *op_use(planner->program, &whole, 0);
+  valid_copies_find_sources(&movement->valid, source.buffer, source.area, to.replica, &movement->fetches);
+  FOR_EACH (fetch, movement->fetches)
+    emit_copy(movement, part, use_of(planner, fetch->source, fetch->area, MODE_READ), to);
 }
 
 /* If there is only one part, the node's own operation does its work, and the part is removed. It was added last. */
@@ -359,19 +381,24 @@ static bool needs_split(const operation_t *op) {
 }
 
 static void split(movement_t *movement, uint32_t index) {
-  const planner_t *planner = movement->planner;
+  planner_t *planner = movement->planner;
   range_t uses = planner_op(planner, index)->uses;
   const view_use_t to = *planner_use(planner, uses.first + uses.count - 1);
   save_slivers(movement, to);
   uint32_t first_part = planner->program->ops.count;
+  bool has_window = op_moves_window(planner->program, planner_op(planner, index));
+  movement->targets.count = 0;
   if (to.replica != NONE) {
-    emit_parts(movement, index, to);
+    ARRAY_PUSH(&planner->scratch, movement->targets, to);
   } else {
     FOR_RANGE (home, planner_homes(planner, to.buffer)) {
       rect_t owned = rect_common(home_owned(planner, home), to.area);
-      if (!rect_empty(owned)) emit_parts(movement, index, use_of(planner, home, owned, MODE_WRITE));
+      if (!rect_empty(owned)) ARRAY_PUSH(&planner->scratch, movement->targets, use_of(planner, home, owned, to.mode));
     }
   }
+  FOR_EACH (target, movement->targets) (has_window ? emit_window_parts : emit_parts)(movement, index, *target);
+  /* The bounds of two windows may overlap, so no part counts as written until all have found their sources. */
+  FOR_EACH (target, movement->targets) note_write(movement, index, target);
 
   uint32_t part_count = 0;
   for (uint32_t i = first_part; i < planner->program->ops.count; i++)

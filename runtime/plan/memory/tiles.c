@@ -46,7 +46,7 @@ static void add_requests(tiler_t *tiler, const operation_t *op) {
   FOR_RANGE (i, op->uses) {
     if (!needs_tile(tiler, i, memory)) continue;
     const view_use_t *use = planner_use(planner, i);
-    tiler->group_of[i] = aliases_add(within_op, use->buffer, use_reach(planner->program, op, use));
+    tiler->group_of[i] = aliases_add(within_op, use->buffer, use_replica_area(planner->program, op, use));
     ARRAY_PUSH(&planner->scratch, tiler->requests, (request_t){.use = i, .buffer = use->buffer, .memory = memory});
     added.count++;
   }

@@ -26,7 +26,7 @@ static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, map_choos
     uint32_t map = choose_map(planner, use, context);
     if (map == NONE) continue;
     bool all_written = hazards_read(hazards, op, map, use, propagates_skip);
-    if (!all_written && planner_buffer(planner, use->buffer)->kind == BUFFER_SCRATCH) return use;
+    if (!all_written && !use->writes_window && planner_buffer(planner, use->buffer)->kind == BUFFER_SCRATCH) return use;
   }
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);

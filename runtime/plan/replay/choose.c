@@ -54,6 +54,10 @@ static bool leaves_room_for_record(const replay_planner_t *planner, const launch
 /* A grid that fills the GPU by itself gains nothing from sharing a launch, and reads its arguments more slowly. */
 bool launch_can_be_indirect(const replay_planner_t *planner, const launch_t *launch) {
   if (!has_variant(planner, launch, VARIANT_INDIRECT) || !leaves_room_for_record(planner, launch)) return false;
+  /* The records of one launch share its shared memory. */
+  const declaration_t *declared = planner->program->declared;
+  uint32_t sized = kernel_node(planner->program, launch)->sized_launch;
+  if (sized && declared->sized_launches.items[sized - 1].shared_bytes != NONE) return false;
   kedge_dim grid = launch_greatest_grid(planner->program, launch);
   return dim_volume(grid) <= resident_blocks(planner, launch) &&
          (uint64_t)grid.z * launch->members.count <= MOST_GRID_Z &&

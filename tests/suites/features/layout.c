@@ -19,8 +19,9 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_device_info, 568, AT(struct_size, 0), AT(backend, 4), AT(name, 8), AT(note, 264), AT(ordinal, 520),
       AT(capability_major, 524), AT(capability_minor, 528), AT(multiprocessors, 532), AT(driver_version, 536),
       AT(toolkit_version, 540), AT(memory, 544), AT(free_memory, 552), AT(peers, 560));
-  PIN(kedge_buffer_desc, 80, AT(struct_size, 0), AT(name, 8), AT(home, 16), AT(scratch, 24), AT(external, 25),
-      AT(type, 28), AT(element_size, 32), AT(count, 40), AT(rows, 48), AT(pitch, 56), AT(place, 64), AT(constant, 72));
+  PIN(kedge_buffer_desc, 104, AT(struct_size, 0), AT(name, 8), AT(home, 16), AT(scratch, 24), AT(external, 25),
+      AT(type, 28), AT(element_size, 32), AT(count, 40), AT(rows, 48), AT(pitch, 56), AT(place, 64), AT(constant, 72),
+      AT(run_count, 76), AT(run_rows, 84), AT(run_pitch, 92));
   PIN(kedge_store_desc, 72, AT(struct_size, 0), AT(name, 8), AT(type, 16), AT(element_size, 24), AT(count, 32),
       AT(rows, 40), AT(devices, 48), AT(halo, 56), AT(replicated, 64));
   PIN(kedge_view, 40, AT(graph, 0), AT(buffer, 4), AT(first, 8), AT(count, 16), AT(first_row, 24), AT(rows, 32));
@@ -30,9 +31,14 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_dim, 12, AT(x, 0), AT(y, 4), AT(z, 8));
   PIN(kedge_kernel, 56, AT(struct_size, 0), AT(name, 8), AT(image, 16), AT(image_size, 24), AT(handle, 32),
       AT(generated, 40), AT(image_is_constant, 48));
-  PIN(kedge_kernel_desc, 120, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
+  PIN(kedge_size, 8, AT(graph, 0), AT(index, 4));
+  PIN(kedge_run_dim, 24, AT(x, 0), AT(y, 8), AT(z, 16));
+  PIN(kedge_size_desc, 88, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(most, 80));
+  PIN(kedge_window_desc, 80, AT(struct_size, 0), AT(bounds, 8), AT(first, 48), AT(count, 56), AT(first_row, 64),
+      AT(rows, 72));
+  PIN(kedge_kernel_desc, 152, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
       AT(shared_bytes, 48), AT(args, 56), AT(after, 72), AT(place, 88), AT(cost_us, 96), AT(cooperative, 104),
-      AT(cluster, 108));
+      AT(cluster, 108), AT(run_grid, 120), AT(run_shared_bytes, 144));
   PIN(kedge_copy_desc, 112, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(to, 56), AT(after, 96));
   PIN(kedge_fill_desc, 136, AT(struct_size, 0), AT(name, 8), AT(to, 16), AT(value, 56), AT(after, 120));
   PIN(kedge_span, 32, AT(data, 0), AT(count, 8), AT(rows, 16), AT(pitch, 24));
@@ -40,7 +46,7 @@ Test(layout, of_the_public_structs) {
       AT(state, 48), AT(place, 56), AT(ticket, 64));
   PIN(kedge_callback_desc, 104, AT(struct_size, 0), AT(name, 8), AT(call, 16), AT(on_skip, 24), AT(on_cancel, 32),
       AT(user, 40), AT(args, 48), AT(after, 64), AT(on_loop, 80), AT(rendezvous, 81), AT(cost_us, 88), AT(tickets, 96));
-  PIN(kedge_buffer_info, 128, AT(struct_size, 0), AT(type, 4), AT(element_size, 8), AT(label, 16));
+  PIN(kedge_buffer_info, 136, AT(struct_size, 0), AT(type, 4), AT(element_size, 8), AT(label, 16), AT(varies, 128));
   PIN(kedge_stream_state, 24, AT(open, 0), AT(close, 8), AT(user, 16));
   PIN(kedge_enqueue_desc, 104, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
       AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88),

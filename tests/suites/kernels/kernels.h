@@ -65,6 +65,7 @@ typedef struct {
 } matrix_t;
 
 KEDGE_DECLARE_KERNEL(describe_launch);
+KEDGE_DECLARE_KERNEL(measure_shared);
 KEDGE_DECLARE_KERNEL(say_hello);
 KEDGE_DECLARE_KERNEL(add_one);
 KEDGE_DECLARE_KERNEL(add_one_restricted);

@@ -53,6 +53,17 @@ KEDGE_DEFINE_KERNEL(fault, (int *, nowhere)) {
 /* Parameters and grids ------------------------------------------------------------------------------------------- */
 
 /* Writes the blocks in its cluster, whether it is cooperative, and `extra`. The CPU backend has nothing to tell. */
+/* The CPU backend has no shared memory, and gives -1. */
+KEDGE_DEFINE_KERNEL(measure_shared, (int *, bytes)) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("mov.u32 %0, %%dynamic_smem_size;" : "=r"(*bytes));
+#elif defined(KEDGE_TEST_DOUBLE)
+  *bytes = (int)double_shared_bytes();
+#else
+  *bytes = -1;
+#endif
+}
+
 KEDGE_DEFINE_KERNEL(describe_launch, (int *, facts), (int, extra)) {
   if (THREAD) return;
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
