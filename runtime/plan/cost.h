@@ -27,13 +27,16 @@ static inline double cost_of_op(const program_t *program, const machine_t *machi
   return machine->rates.launch_us + bytes / rate;
 }
 
-/* Gives each operation's upward rank: the cost of the longest path from its start to the end of the run. */
-static inline double *cost_ranks(const program_t *program, const machine_t *machine, arena_t *arena) {
+/* Gives each operation's upward rank: the cost of the longest path from its start to the end of the run. Unless
+ * `costs` is NULL, it also notes each operation's own cost there. */
+static inline double *cost_ranks(const program_t *program, const machine_t *machine, arena_t *arena, double *costs) {
   double *ranks = ARENA_NEW(arena, double, program->ops.count);
   for (uint32_t position = program->order.count; position--;) {
     uint32_t index = program->order.items[position];
     const operation_t *op = &program->ops.items[index];
-    double rank = ranks[index] + cost_of_op(program, machine, op);
+    double cost = cost_of_op(program, machine, op);
+    if (costs) costs[index] = cost;
+    double rank = ranks[index] + cost;
     ranks[index] = rank;
     FOR_RANGE (i, op->edges) {
       uint32_t from = program->edges.items[i].from;

@@ -52,7 +52,8 @@ static void add_launch(planner_t *planner, uint32_t leader, uint32_t *last_neede
     ARRAY_PUSH(planner->keep, program->links, op);
     launch.members.count++;
     planner_op(planner, op)->launch = index;
-    if (is_batch && op_uses_shifting_replica(program, planner_op(planner, op))) launch.shifts = true;
+    if (is_batch && program->shifting.count && op_uses_shifting_replica(program, planner_op(planner, op)))
+      launch.shifts = true;
   }
   if (is_batch) reserve_batch_table(program, &launch);
   else launch.varies = inputs_write(program, first, NULL, NULL) > 0;

@@ -7,8 +7,9 @@
 void pass_priority(planner_t *planner) {
   const program_t *program = planner->program;
   if (program->launches.count < 3) return;
-  const double *ranks = cost_ranks(program, planner->machine, &planner->scratch);
+  /* An operation's entry is its own cost until the walk below reaches it. */
   double *earliest_finish = SCRATCH(planner, double, program->ops.count);
+  const double *ranks = cost_ranks(program, planner->machine, &planner->scratch, earliest_finish);
   /* For each launch that computes, the cost of the longest path through it. For any other launch, 0. */
   double *longest_through = SCRATCH(planner, double, program->launches.count);
   double critical_path = 0, total_cost = 0;
@@ -16,7 +17,7 @@ void pass_priority(planner_t *planner) {
     const operation_t *op = planner_op(planner, *index);
     double start = 0;
     FOR_RANGE (i, op->edges) start = MAX(start, earliest_finish[planner_edge(planner, i)->from]);
-    double cost = cost_of_op(program, planner->machine, op);
+    double cost = earliest_finish[*index];
     double path = start + ranks[*index];
     earliest_finish[*index] = start + cost;
     critical_path = MAX(critical_path, path);

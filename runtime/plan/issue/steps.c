@@ -44,8 +44,8 @@ static uint32_t awaited_step(step_graph_t *graph, const edge_t *edge) {
 static void find_pairs(step_graph_t *graph) {
   const planner_t *planner = graph->planner;
   FOR_EACH (edge, planner->program->edges) {
-    uint32_t from = awaited_step(graph, edge), to = step_of(planner_op(planner, edge->to));
-    if (from != to) add_pair(graph, &graph->next, from, to);
+    uint32_t to = step_of(planner_op(planner, edge->to));
+    if (planner_op(planner, edge->from)->segment != to) add_pair(graph, &graph->next, awaited_step(graph, edge), to);
   }
   FOR_EACH (edge, planner->program->cross_run) {
     const operation_t *from = planner_op(planner, edge->from), *to = planner_op(planner, edge->to);

@@ -1,6 +1,5 @@
 #include "plan/memory/tiles.h"
 
-#include "base/rect_layers.h"
 #include "plan/memory/limits.h"
 #include "plan/tuning.h"
 
@@ -92,7 +91,7 @@ static uint32_t find_or_add_tile(tiler_t *tiler, rect_maps_t *middles, uint32_t 
   if (strategy && !strategy->shares_space) return aliases_add_alone(tiler->shared, request->area);
 
   uint32_t tile = rect_map_corner(middles, map, centre_of(request->area))->value.owner;
-  if (tile != NONE && tile != WINDOW_OWNER) {
+  if (tile != NONE) {
     rect_t *area = &tiler->shared->groups.items[tile].area;
     rect_t both = rect_around(*area, request->area);
     /* Growing lets a window that slides in small steps keep its tile. But neighbours must not clobber one tile. */
@@ -103,8 +102,9 @@ static uint32_t find_or_add_tile(tiler_t *tiler, rect_maps_t *middles, uint32_t 
     }
   }
   tile = aliases_add_alone(tiler->shared, request->area);
-  rect_layers_cut(middles, map, middle_of(request->area), JOIN_THRESHOLD);
-  rect_map_merge(middles, map, middle_of(request->area), (piece_value_t){tile, NONE});
+  /* A column that crosses many rows is left out, since cutting them all would take quadratic time. */
+  if (rect_map_find_few(middles, map, middle_of(request->area), JOIN_THRESHOLD))
+    rect_map_assign(middles, map, middle_of(request->area), (piece_value_t){tile, NONE});
   return tile;
 }
 

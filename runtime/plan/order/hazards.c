@@ -71,6 +71,7 @@ static void add_to_join(hazards_t *hazards, uint32_t from, uint32_t join, edge_r
 /* The first writer follows the readers directly, since a join pays only if there is a second. */
 static void follow_group(hazards_t *hazards, uint32_t index) {
   reader_group_t *group = &hazards->groups.items[index];
+  /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the lists and sets have only indices of groups */
   if (group->visit == hazards->visit) return;
   bool was_written = group->visit != 0;
   group->visit = hazards->visit;

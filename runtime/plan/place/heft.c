@@ -222,7 +222,7 @@ static double lower_bound(const planner_t *planner, const uint64_t *allowed, dou
 }
 
 void place_by_heft(planner_t *planner, const uint64_t *allowed) {
-  const double *ranks = cost_ranks(planner->program, planner->machine, &planner->scratch);
+  const double *ranks = cost_ranks(planner->program, planner->machine, &planner->scratch, NULL);
   const uint32_t *queue = sort_by_rank(planner, ranks);
   double free_score = schedule_all(planner, queue, allowed);
   if (free_score <= HEFT_GOOD_ENOUGH * lower_bound(planner, allowed, ranks[queue[0]])) return;
