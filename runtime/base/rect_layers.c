@@ -92,4 +92,3 @@ void rect_layers_change(rect_maps_t *maps, uint32_t map, rect_t area, piece_valu
   FOR_EACH (piece, maps->copies)
     change_inside(maps, is_window(piece) ? window_map(piece) : map, piece->area, change, context);
 }
-

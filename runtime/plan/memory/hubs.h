@@ -3,8 +3,8 @@
  * column comes from there in one transfer. With n rows and n columns, that is 2n transfers.
  *
  * Such a transfer waits for all the rows. No node may wait for a row that it does not read, so the transfer serves only
- * one view: an update, which replaces what it fetched, or the only read of its replica. A copy node whose source lies in
- * many small replicas reads from a hub too. */
+ * one view: an update, which replaces what it fetched, or the only read of its replica. A copy node whose source lies
+ * in many small replicas reads from a hub too. */
 #ifndef KEDGE_PLAN_MEMORY_HUBS_H
 #define KEDGE_PLAN_MEMORY_HUBS_H
 
@@ -20,7 +20,7 @@ typedef struct {
   ARRAY(hub_t) chosen;
   uint32_t declared_uses; /* how many uses there were before the move pass added its own */
   /* These are found when the first hub is wanted. */
-  uint32_t *read_counts;   /* for each replica, how many of those uses only read it */
+  uint32_t *read_counts;  /* for each replica, how many of those uses only read it */
   uint32_t *scratch_hubs; /* for each buffer, or NONE */
   bool avoids_homes;
 } hubs_t;
