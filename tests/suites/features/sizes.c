@@ -134,9 +134,8 @@ Test(sizes, one_plan_writes_each_row_of_a_cache_in_turn) {
   FOR_RANGE (home, HOMES) {
     kedge_view cache = INTS("cache", begin_home(home), COLUMNS, ROWS, COLUMNS + 2, .value = -5);
     kedge_view copy = INTS("copy", KEDGE_PINNED, COLUMNS, ROWS, .value = -7);
-    kedge_size position = first_size(ROWS - 1),
-               length = kedge_combine_sizes(graph, position, KEDGE_SIZE_PLUS, constant(1));
-    kedge_view row = KEDGE_ADD_WINDOW(graph, .bounds = cache, .first_row = position, .rows = constant(1));
+    kedge_size token = first_size(ROWS - 1), length = kedge_combine_sizes(graph, token, KEDGE_SIZE_PLUS, constant(1));
+    kedge_view row = KEDGE_ADD_WINDOW(graph, .bounds = cache, .first_row = token, .rows = constant(1));
     add_store(kedge_write(row), kedge_size_value(length), constant(COLUMNS));
     KEDGE_ADD_COPY(graph, .from = KEDGE_ADD_WINDOW(graph, .bounds = cache, .rows = length),
                    .to = KEDGE_ADD_WINDOW(graph, .bounds = copy, .rows = length));
