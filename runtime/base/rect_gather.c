@@ -6,7 +6,7 @@
 #include "base/rect_layers.h"
 
 /* More memos serve more different areas that are gathered in turn, and take longer to look through. A lower map needs
- * more, since it is seen through many windows. */
+ * more, since it is seen through many portals. */
 enum { MOST_MEMOS_OF_A_KIND = 3, MOST_LOWER_MEMOS_OF_A_KIND = 12, MOST_MEMOS = 128 };
 
 /* The areas that contain `inner` and lie within `outer`. The sides of `inner` may cross, which only loosens it. */
@@ -56,13 +56,13 @@ static void keep_overlapping(bounds_t *bounds, const rect_t *rect) {
   bounds->inner = rect_around(bounds->inner, (rect_t){rect->x1 - 1, rect->x0 + 1, rect->y1 - 1, rect->y0 + 1});
 }
 
-/* Turns bounds on the part of an area that lies in a window into bounds on the whole area. */
-static void free_beyond_window(bounds_t *bounds, rect_t window) {
+/* Turns bounds on the part of an area that lies in a portal into bounds on the whole area. */
+static void free_beyond_portal(bounds_t *bounds, rect_t portal) {
   rect_t *outer = &bounds->outer;
-  if (outer->x0 <= window.x0) outer->x0 = 0;
-  if (outer->y0 <= window.y0) outer->y0 = 0;
-  if (outer->x1 >= window.x1) outer->x1 = SIZE_MAX;
-  if (outer->y1 >= window.y1) outer->y1 = SIZE_MAX;
+  if (outer->x0 <= portal.x0) outer->x0 = 0;
+  if (outer->y0 <= portal.y0) outer->y0 = 0;
+  if (outer->x1 >= portal.x1) outer->x1 = SIZE_MAX;
+  if (outer->y1 >= portal.y1) outer->y1 = SIZE_MAX;
 }
 
 /* Memos ------------------------------------------------------------------------------------------------------------ */
@@ -121,15 +121,15 @@ static void add_memo(const gathering_t *gathering, uint32_t tree, const bounds_t
  * parts stand for. */
 static uint32_t gather_subtree(gathering_t *, uint32_t tree, bounds_t *);
 
-static uint32_t gather_through_window(const gathering_t *gathering, const piece_t *window, bounds_t *bounds) {
+static uint32_t gather_through_portal(const gathering_t *gathering, const piece_t *portal, bounds_t *bounds) {
   rect_maps_t *maps = gathering->maps;
   gathering_t below = *gathering;
   below.is_lower = true;
-  below.area = rect_common(gathering->area, window->area);
-  below.clip = ARRAY_PUSH(maps->arena, maps->clips, window->area);
+  below.area = rect_common(gathering->area, portal->area);
+  below.clip = ARRAY_PUSH(maps->arena, maps->clips, portal->area);
   bounds_t within = ANY_AREA;
-  uint32_t piece_count = gather_subtree(&below, rect_map_root(maps, window_map(window)), &within);
-  free_beyond_window(&within, window->area);
+  uint32_t piece_count = gather_subtree(&below, rect_map_root(maps, portal_map(portal)), &within);
+  free_beyond_portal(&within, portal->area);
   narrow(bounds, &within);
   return piece_count;
 }
@@ -140,7 +140,7 @@ static uint32_t gather_piece(const gathering_t *gathering, uint32_t index, bound
   if (misses(&gathering->area, &piece->area, bounds)) return 0;
   keep_overlapping(bounds, &piece->area);
   maps->notes.items[index].gathered = true;
-  if (is_window(piece)) return gather_through_window(gathering, piece, bounds);
+  if (is_portal(piece)) return gather_through_portal(gathering, piece, bounds);
   ARRAY_PUSH(maps->arena, maps->parts, (part_t){piece->value, index, gathering->clip});
   return 1;
 }

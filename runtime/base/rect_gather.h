@@ -30,7 +30,7 @@ typedef struct {
   bool (*suffices)(void *context, piece_value_t summary);
 } summarizer_t;
 
-/* Lists in `parts` the pieces that overlap `area`, and summaries of such pieces. It looks through the windows of
+/* Lists in `parts` the pieces that overlap `area`, and summaries of such pieces. It looks through the portals of
  * rect_layers.h, and leaves `found` as it is. With no summarizer, it lists only pieces. */
 void rect_gather(rect_maps_t *, uint32_t map, rect_t area, const summarizer_t *);
 

@@ -46,7 +46,7 @@ typedef struct {
   ARRAY(struct memo) memos;
   uint32_t unused_memos;    /* a list of memos to use again */
   ARRAY(struct part) parts; /* the last gathering's result */
-  ARRAY(rect_t) clips;      /* the windows through which it saw them */
+  ARRAY(rect_t) clips;      /* the portals through which it saw them */
 } rect_maps_t;
 
 void rect_maps_init(rect_maps_t *, arena_t *);

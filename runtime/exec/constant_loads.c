@@ -55,8 +55,7 @@ static kedge_status work_on_chunk(const kedge_plan *plan, int worker, const chun
   return status;
 }
 
-/* Claims. The caller of these holds the runtime's lock. --------------------------------------------------------------
- */
+/* Claiming copies, under the runtime's lock ------------------------------------------------------------------------ */
 
 static size_t first_chunk_to_visit(const kedge_plan *plan, const constant_copy_t *copy) {
   return plan->runtime->check ? 0 : copy->chunks_loaded;

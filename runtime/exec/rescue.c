@@ -64,7 +64,7 @@ static void answer(void *context) {
     rect_t area = parts.items[next].area;
     next = absorb_neighbours(parts, next + 1, &area);
     region_copy_t copy = {.to = region_of_part(question, 1, area), .from = region_of_part(question, 0, area)};
-    if (!copy.to.row_bytes || !copy.to.rows) continue; /* It lies beyond the buffer's shape in this run. */
+    if (!region_bytes(copy.to)) continue; /* It lies beyond the buffer's shape in this run. */
     regions_flatten(&copy.to, &copy.from);
     ARRAY_PUSH(&log->arena, copies, copy);
   }

@@ -241,8 +241,8 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   const char *space = number ? " " : "";
   uint32_t index = view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
   if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
-  if (window_of(declared, view) != NONE) {
-    uint32_t number_of_window = window_of(declared, view);
+  uint32_t number_of_window = window_of(declared, view);
+  if (number_of_window != NONE) {
     const window_decl_t *window = &declared->windows.items[number_of_window];
     const kedge_view whole = window_view(declared, number_of_window);
     if (memcmp(&view, &whole, sizeof view) != 0)

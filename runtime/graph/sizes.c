@@ -113,7 +113,7 @@ void graph_size_launch(kedge_graph *graph, kedge_run_dim grid, kedge_size shared
                                  take_size(graph, grid.y, "`run_grid.y`", &node->grid.y),
                                  take_size(graph, grid.z, "`run_grid.z`", &node->grid.z)},
                                 take_size(graph, shared_bytes, "`run_shared_bytes`", &node->shared_bytes)};
-  if ((sized.grid[0] & sized.grid[1] & sized.grid[2] & sized.shared_bytes) == NONE) return;
+  if (sized.grid[0] == NONE && sized.grid[1] == NONE && sized.grid[2] == NONE && sized.shared_bytes == NONE) return;
   /* Only x may be 0 in a node, and that makes it empty in every run. */
   if (!node->grid.y || !node->grid.z) node->grid = (kedge_dim){0, 1, 1};
   node->sized_launch = ARRAY_PUSH(&declared->arena, declared->sized_launches, sized) + 1;

@@ -89,7 +89,7 @@ typedef enum {
   REASON_WAW, /* write after write */
   REASON_EXPLICIT,
   REASON_PART,  /* Both ends belong to one node, or the second is a dormant transfer for the first. */
-  REASON_MEMORY /* Two replicas share space in order to fit a memory limit. */
+  REASON_MEMORY /* Two replicas share space, to fit a limit or to save memory. */
 } edge_reason_t;
 
 typedef struct {

@@ -42,9 +42,9 @@ static bool unite_parts(void *aliases, const part_t *parts, uint32_t count, piec
   return true;
 }
 
-static uint32_t group_behind(aliases_t *aliases, const piece_t *window) {
+static uint32_t group_behind(aliases_t *aliases, const piece_t *portal) {
   rect_maps_t *maps = &aliases->maps;
-  rect_gather(maps, window_map(window), window->area,
+  rect_gather(maps, portal_map(portal), portal->area,
               &(summarizer_t){unite_parts, aliases, .fewest = FEWEST_TO_SUM_UP});
   piece_value_t all;
   unite_parts(aliases, maps->parts.items, maps->parts.count, &all);
@@ -53,7 +53,7 @@ static uint32_t group_behind(aliases_t *aliases, const piece_t *window) {
 
 uint32_t aliases_add(aliases_t *aliases, uint32_t map, rect_t area) {
   const piece_t *corner = rect_map_corner(&aliases->maps, map, area);
-  if (corner->value.owner != NONE && !is_window(corner) && rect_contains(corner->area, area))
+  if (corner->value.owner != NONE && !is_portal(corner) && rect_contains(corner->area, area))
     return corner->value.owner;
 
   /* A column that crosses many rows makes them one group, which will span them all. So the column counts as that large,
@@ -63,7 +63,7 @@ uint32_t aliases_add(aliases_t *aliases, uint32_t map, rect_t area) {
   uint32_t root = NONE;
   for (uint32_t i = 0; i < aliases->maps.found.count; i++) {
     const piece_t *piece = rect_map_found(&aliases->maps, i);
-    uint32_t overlapped = is_window(piece) ? group_behind(aliases, piece) : piece->value.owner;
+    uint32_t overlapped = is_portal(piece) ? group_behind(aliases, piece) : piece->value.owner;
     root = unite(aliases, root, overlapped);
   }
   if (root == NONE) root = aliases_add_alone(aliases, area);

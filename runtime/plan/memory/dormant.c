@@ -29,7 +29,8 @@ void move_save_slivers(movement_t *movement, view_use_t use) {
   }
 }
 
-/* The first test only saves time, where move_save_slivers has left nothing to do. */
+/* A view that crosses many slivers is slow to search. If the homes have all of it, as after move_save_slivers, it has
+ * no result to lose. */
 static bool may_lose_results(movement_t *movement, const view_use_t *use) {
   if (valid_copies_has_slivers(&movement->valid, use->buffer, use->area, NONE) &&
       !any_home_lacks(movement, use->buffer, use->area))

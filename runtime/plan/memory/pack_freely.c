@@ -1,4 +1,5 @@
 #include "plan/memory/pack_freely.h"
+#include "plan/memory/limits.h"
 
 /* The part of the block that one allocation was the last to use. The extents tile the block. */
 typedef struct {
@@ -30,7 +31,7 @@ static void occupy(block_t *block, uint32_t first) {
                     .size = allocation->size,
                     .below = first == NONE ? block->top : extents[first].below,
                     .above = first};
-  size_t end = taken.offset + MIN(taken.size, SIZE_MAX - taken.offset);
+  size_t end = add_saturating(taken.offset, taken.size);
   /* Remove the extents that it covers, and trim the one that it reaches into. */
   while (taken.above != NONE && extent_end(&extents[taken.above]) <= end) {
     extents[taken.above].size = 0;

@@ -171,30 +171,30 @@ static void add_memory_edge(planner_t *planner, uint32_t from, uint32_t to, cons
 /* The operations through which edges enter an allocation's live range and leave it, or NONE while there is none. */
 typedef struct {
   uint32_t entry, exit;
-} hubs_t;
+} joins_t;
 
 /* Returns an operation that follows all of an allocation's last users, or that comes before all its first users. The
  * edges between two allocations go through these, so that their number is a sum and not a product. */
-static uint32_t find_or_add_hub(liveness_t *liveness, const allocation_t *allocation, bool is_exit, uint32_t *hub) {
+static uint32_t find_or_add_join(liveness_t *liveness, const allocation_t *allocation, bool is_exit, uint32_t *join) {
   range_t users = is_exit ? allocation->last_users : allocation->first_users;
   if (users.count == 1) return liveness->users.items[users.first];
-  if (*hub != NONE) return *hub;
-  *hub = planner_add_join(liveness->planner);
+  if (*join != NONE) return *join;
+  *join = planner_add_join(liveness->planner);
   FOR_RANGE (i, users) {
     uint32_t user = liveness->users.items[i];
-    add_memory_edge(liveness->planner, is_exit ? user : *hub, is_exit ? *hub : user, allocation);
+    add_memory_edge(liveness->planner, is_exit ? user : *join, is_exit ? *join : user, allocation);
   }
-  return *hub;
+  return *join;
 }
 
 /* Puts all last users of one allocation before all first users of another. */
-static void order_allocations(liveness_t *liveness, hubs_t *hubs, uint32_t first, uint32_t second) {
+static void order_allocations(liveness_t *liveness, joins_t *joins, uint32_t first, uint32_t second) {
   planner_t *planner = liveness->planner;
   const allocation_t *earlier = &liveness->allocations.items[first], *later = &liveness->allocations.items[second];
   const uint32_t *users = liveness->users.items;
   if ((uint64_t)earlier->last_users.count * later->first_users.count > JOIN_THRESHOLD) {
-    uint32_t exit = find_or_add_hub(liveness, earlier, true, &hubs[first].exit);
-    add_memory_edge(planner, exit, find_or_add_hub(liveness, later, false, &hubs[second].entry), later);
+    uint32_t exit = find_or_add_join(liveness, earlier, true, &joins[first].exit);
+    add_memory_edge(planner, exit, find_or_add_join(liveness, later, false, &joins[second].entry), later);
     return;
   }
   FOR_RANGE (i, earlier->last_users)
@@ -205,10 +205,10 @@ static void order_allocations(liveness_t *liveness, hubs_t *hubs, uint32_t first
 static void order_shared_space(liveness_t *liveness, range_t allocations) {
   rect_maps_t block; /* one row of bytes, in which a piece's `owner` is the last allocation that had it */
   rect_maps_init(&block, &liveness->planner->scratch);
-  hubs_t *hubs = SCRATCH(liveness->planner, hubs_t, (size_t)allocations.first + allocations.count);
+  joins_t *joins = SCRATCH(liveness->planner, joins_t, (size_t)allocations.first + allocations.count);
   FOR_RANGE (i, allocations) {
     liveness->allocations.items[i].found_by = NONE;
-    hubs[i] = (hubs_t){NONE, NONE};
+    joins[i] = (joins_t){NONE, NONE};
   }
   FOR_RANGE (i, allocations) {
     const allocation_t *later = &liveness->allocations.items[i];
@@ -217,7 +217,7 @@ static void order_shared_space(liveness_t *liveness, range_t allocations) {
     rect_map_cut(&block, 0, bytes);
     for (uint32_t j = 0; j < block.found.count; j++) {
       uint32_t earlier = rect_map_found(&block, j)->value.owner;
-      if (earlier != NONE && !liveness_precedes(liveness, earlier, i)) order_allocations(liveness, hubs, earlier, i);
+      if (earlier != NONE && !liveness_precedes(liveness, earlier, i)) order_allocations(liveness, joins, earlier, i);
     }
     rect_map_merge(&block, 0, bytes, (piece_value_t){i, NONE});
   }

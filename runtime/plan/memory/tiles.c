@@ -94,7 +94,7 @@ static uint32_t find_or_add_tile(tiler_t *tiler, rect_maps_t *middles, uint32_t 
   if (tile != NONE) {
     rect_t *area = &tiler->shared->groups.items[tile].area;
     rect_t both = rect_around(*area, request->area);
-    /* Growing lets a window that slides in small steps keep its tile. But neighbours must not clobber one tile. */
+    /* Growing lets a view that slides in small steps keep its tile. But neighbours must not clobber one tile. */
     bool may_serve = rect_equal(both, *area) || !tiler->is_clobbered[request->buffer];
     if (may_serve && (double)rect_size(both) <= TILE_MAX_GROWTH * (double)rect_size(request->area)) {
       *area = both;

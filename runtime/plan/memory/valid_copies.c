@@ -144,7 +144,7 @@ static void add_answer(const search_t *search, rect_t area, uint32_t producer, u
 static void search_pieces(search_t search, uint32_t buffer, rect_t area, fetches_t *fetches) {
   rect_maps_t *maps = &search.copies->maps;
   fetches->count = 0;
-  if (rect_map_find_few(maps, buffer, area, JOIN_THRESHOLD) && !found_window(maps)) {
+  if (rect_map_find_few(maps, buffer, area, JOIN_THRESHOLD) && !found_portal(maps)) {
     for (uint32_t i = 0; i < maps->found.count; i++) {
       const piece_t *piece = rect_map_found(maps, i);
       add_answer(&search, piece->area, piece->value.owner, answer_for(&search, piece->value), fetches);
@@ -238,7 +238,7 @@ static bool is_crossed(const valid_copies_t *copies, uint32_t buffer) {
 bool valid_copies_has_slivers(valid_copies_t *copies, uint32_t buffer, rect_t area, uint32_t target) {
   rect_maps_t *maps = &copies->maps;
   if (!is_crossed(copies, buffer)) return false;
-  if (rect_map_find_few(maps, buffer, area, JOIN_THRESHOLD) && !found_window(maps)) return false;
+  if (rect_map_find_few(maps, buffer, area, JOIN_THRESHOLD) && !found_portal(maps)) return false;
   size_t x = area.x0 + rect_width(area) / 2, y = area.y0 + rect_height(area) / 2;
   rect_gather(maps, buffer, (rect_t){x, x + 1, y, y + 1}, NULL);
   const part_t *centre = &maps->parts.items[0];

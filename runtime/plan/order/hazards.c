@@ -238,7 +238,7 @@ static bool follow_gathered_writers(hazards_t *hazards, uint32_t map, bool propa
 bool hazards_read(hazards_t *hazards, uint32_t op, uint32_t map, const view_use_t *use, bool propagates_skip) {
   hazards->op = op;
   hazards->use = use;
-  bool is_narrow = rect_map_find_few(&hazards->maps, map, use->area, JOIN_THRESHOLD) && !found_window(&hazards->maps);
+  bool is_narrow = rect_map_find_few(&hazards->maps, map, use->area, JOIN_THRESHOLD) && !found_portal(&hazards->maps);
   bool all_written = is_narrow ? follow_found_writers(hazards, propagates_skip)
                                : follow_gathered_writers(hazards, map, propagates_skip);
   /* Later operations will follow an update as the writer, so it need not be noted as a reader too. */
@@ -275,7 +275,7 @@ static uint32_t overwrite(hazards_t *hazards, uint32_t map, summary_kind_t kind)
   for (uint32_t i = 0; i < maps->found.count; i++) {
     const piece_t *piece = rect_map_found(maps, i);
     oldest_write = MIN(oldest_write, time_at(hazards->write_times, piece->value.owner));
-    if (is_window(piece)) follow_gathered_users(hazards, window_map(piece), piece->area, kind);
+    if (is_portal(piece)) follow_gathered_users(hazards, portal_map(piece), piece->area, kind);
     else follow_users(hazards, piece->value, kind);
   }
   uint32_t writer = hazards->scope == LATER_RUN ? NONE : hazards->op;
@@ -289,7 +289,7 @@ static uint32_t overwrite(hazards_t *hazards, uint32_t map, summary_kind_t kind)
 static bool follow_crossed_users(hazards_t *hazards, uint32_t map, summary_kind_t kind) {
   rect_maps_t *maps = &hazards->maps;
   rect_t area = hazards->use->area;
-  if (rect_map_find_few(maps, map, area, JOIN_THRESHOLD) && !found_window(maps)) return false;
+  if (rect_map_find_few(maps, map, area, JOIN_THRESHOLD) && !found_portal(maps)) return false;
   gather(hazards, maps, map, area, kind);
   uint32_t cut_count = 0;
   FOR_EACH (part, maps->parts)
