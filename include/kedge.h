@@ -191,8 +191,8 @@ typedef enum {
   KEDGE_BF16 /* bfloat16, as __nv_bfloat16 is */
 } kedge_type;
 
-/* A number that differs from run to run. A plan is made for each size's largest value, and a submit refuses a run whose
- * sizes are out of range. All zero means no size. */
+/* A number that differs from run to run, or within a run. A plan is made for each size's largest value. All zero means
+ * no size. */
 typedef struct kedge_size {
   uint32_t graph, index;
 } kedge_size;
@@ -216,9 +216,9 @@ typedef struct kedge_buffer_desc {
    * `memory_limit` of the plan that allocates it, and a constant that does not fit is uploaded in every run. The
    * alignment keeps this field out of the padding that ended the struct in the first release. */
   __attribute__((aligned(8))) bool constant;
-  /* The buffer's shape in each run; `count` and `rows` are then its capacity. Views are clipped to that shape, and a
-   * binding needs only its bytes. Unless a pitch is given, the rows are packed at `run_count`. `run_pitch` is in bytes,
-   * and only for an external buffer. */
+  /* The buffer's shape in each run, from params only; `count` and `rows` are then its capacity. Views are clipped to
+   * that shape, and a binding needs only its bytes. Unless a pitch is given, the rows are packed at `run_count`.
+   * `run_pitch` is in bytes, and only for an external buffer. */
   kedge_size run_count, run_rows, run_pitch;
 } kedge_buffer_desc;
 
@@ -365,8 +365,10 @@ kedge_arg kedge_typed(kedge_arg arg, kedge_kind kind);
 typedef struct kedge_size_desc {
   uint32_t struct_size;
   const char *name;
-  kedge_arg from; /* a KEDGE_PARAM of an integer type */
-  size_t most;    /* a run's value must lie in [0, most] */
+  /* A KEDGE_PARAM of an integer type, or a kedge_read of one integer element. Each node that uses the size reads that
+   * element in its own turn, so one kernel can compute the grid of the next. */
+  kedge_arg from;
+  size_t most; /* Outside [0, most], a param is refused at the submit, and an element fails the node that uses it. */
 } kedge_size_desc;
 
 typedef enum {
@@ -397,9 +399,10 @@ typedef struct kedge_window_desc {
 } kedge_window_desc;
 
 /* Returns a view that a node can take like any other, but that cannot be narrowed, or an all-zero view if the graph has
- * failed. A node is given just the window, and a submit refuses a window that leaves its bounds. For ordering and for
- * kedge's own transfers it counts as all of `bounds`, so those had best lie on the device. Writing a window keeps the
- * rest of `bounds`, which in scratch may be unwritten. Graph's thread. */
+ * failed. A node is given just the window. One that leaves its bounds is refused at the submit if the node's sizes
+ * follow only params, and otherwise fails the node. For ordering and for kedge's own transfers it counts as all of
+ * `bounds`, so those had best lie on the device. Writing a window keeps the rest of `bounds`, which in scratch may be
+ * unwritten. Graph's thread. */
 kedge_view kedge_add_window(kedge_graph *graph, const kedge_window_desc *desc);
 
 /* Nodes ------------------------------------------------------------------------------------------------------ */
@@ -579,6 +582,61 @@ kedge_node kedge_add_enqueue(kedge_graph *graph, const kedge_enqueue_desc *desc)
  * adds nothing if either is no node. Planning refuses a cycle. Graph's thread. */
 void kedge_add_edge(kedge_graph *graph, kedge_node before, kedge_node after);
 
+/* Loops and branches ----------------------------------------------------------------------------------------- */
+
+/* The nodes that are added between a kedge_begin_ call and its kedge_end are a body. Bodies nest up to 32 deep. From
+ * outside, a loop or a branch is one node with all the accesses of its bodies, where each write counts as an update. No
+ * edge may cross into or out of a body, and no node in one may draw `tickets`. */
+
+typedef enum { KEDGE_UNEQUAL, KEDGE_EQUAL, KEDGE_LESS, KEDGE_GREATER } kedge_comparison;
+
+/* Compares one element, or a size, with a number. A NaN on either side makes every comparison false. */
+typedef struct kedge_condition {
+  kedge_view view; /* one element of a buffer that has a `type`; give this or `size` */
+  kedge_size size;
+  kedge_comparison is;
+  /* A value or a run parameter; by default 0. It has the element's type, but may be a float for KEDGE_F16 and
+   * KEDGE_BF16. Beside a size it is an integer of any width, and is taken as unsigned. */
+  kedge_arg than;
+} kedge_condition;
+
+/* The body runs as in `for (i = 0; i < count && condition; i++)`. An iteration in which a node fails or is skipped is
+ * the last, and the nodes that read the loop's results are then skipped. A cancel ends a loop when an iteration ends.
+ */
+typedef struct kedge_loop_desc {
+  uint32_t struct_size;
+  const char *name;
+  size_t count;              /* Give this or `run_count`, since a loop always has a bound. */
+  kedge_size run_count;      /* read once, before the first iteration */
+  kedge_condition condition; /* optional; tested before each iteration */
+  bool at_least_once;        /* As in do-while, nothing is tested before the first iteration. */
+  bool must_converge;        /* If the condition still holds at the bound, the loop fails with KEDGE_ERROR_LIMIT. */
+  kedge_nodes after;
+} kedge_loop_desc;
+
+typedef struct kedge_if_desc {
+  uint32_t struct_size;
+  const char *name;
+  kedge_condition condition;
+  kedge_nodes after;
+} kedge_if_desc;
+
+/* Opens a loop. Returns the number of the iteration, from 0, as a size that only its body may use, or an all-zero size
+ * if the graph has failed. Graph's thread. */
+kedge_size kedge_begin_loop(kedge_graph *graph, const kedge_loop_desc *desc);
+
+/* Opens a branch, whose body runs if the condition holds. A body that does not run changes nothing, and skips nothing.
+ * Graph's thread. */
+void kedge_begin_if(kedge_graph *graph, const kedge_if_desc *desc);
+
+/* Closes the first body of the innermost open branch, and opens the one that runs if its condition does not hold.
+ * Graph's thread. */
+void kedge_begin_else(kedge_graph *graph);
+
+/* Closes the innermost open loop or branch. Returns the whole of it as a node, for edges and outcomes, or no node if
+ * the graph has failed. Graph's thread. */
+kedge_node kedge_end(kedge_graph *graph);
+
 /* For libraries that add nodes of their own, as kedge/mpi.h does ------------------------------------------------ */
 
 typedef struct kedge_buffer_info {
@@ -643,7 +701,13 @@ typedef struct kedge_run_desc {
   bool trace;   /* record the run's timeline; a traced run is launched on streams, and not replayed */
 } kedge_run_desc;
 
-typedef enum { KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NODE_SKIPPED } kedge_outcome;
+typedef enum {
+  KEDGE_NODE_UNKNOWN,
+  KEDGE_NODE_DONE,
+  KEDGE_NODE_FAILED,
+  KEDGE_NODE_SKIPPED,
+  KEDGE_NODE_NOT_TAKEN /* It is in a body that never ran, because of a condition or a count of 0. */
+} kedge_outcome;
 
 /* Checks and compiles a graph, loads its kernels, and allocates its memory. Sets `*plan`, to NULL on failure. `desc`
  * may be NULL for the defaults. The graph may be extended or destroyed afterwards, which does not change the plan. CUDA
@@ -678,13 +742,19 @@ kedge_status kedge_run_wait(kedge_run *run, int64_t timeout_ms, kedge_error *err
  * the run's error if it has one by then. Blocking, if it has to wait. */
 kedge_status kedge_run_join(kedge_run *run, kedge_stream stream, kedge_error *error);
 
-/* Skips every node of the run that has not started, and returns without waiting. The run then ends with
- * KEDGE_ERROR_CANCELLED, unless something failed. It does nothing for NULL or a run that has ended. Anywhere. */
+/* Skips every node of the run that has not started, and returns without waiting. A loop that has started finishes its
+ * iteration. The run then ends with KEDGE_ERROR_CANCELLED, unless something failed. It does nothing for NULL or a run
+ * that has ended. Anywhere. */
 void kedge_run_cancel(kedge_run *run);
 
-/* Returns what became of a node in this run. Until the run ends, only callbacks that have finished are known. A node of
- * another graph gives KEDGE_NODE_UNKNOWN. Anywhere. */
+/* Returns what became of a node in this run. Until the run ends, only callbacks that have finished are known. A node in
+ * a body has the outcome of its last turn, once the run has ended. A node of another graph gives KEDGE_NODE_UNKNOWN.
+ * Anywhere. */
 kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node);
+
+/* Returns how many iterations of a loop began in this run, in all, or how often a branch's condition held. Returns 0
+ * until the run's work is done, and for any other node. Anywhere, in the run's `on_done` too. */
+size_t kedge_run_iterations(const kedge_run *run, kedge_node node);
 
 /* Releases the handle, or does nothing for NULL. A run that has not ended goes on. Anywhere, in its `on_done` too. */
 void kedge_run_release(kedge_run *run);
@@ -711,7 +781,8 @@ typedef struct kedge_plan_info {
   size_t host_memory;                          /* bytes that count towards `host_memory_limit` */
 } kedge_plan_info;
 
-/* Fills `*info`, with zeros for a NULL plan. Set its `struct_size` first. Anywhere. */
+/* Fills `*info`, with zeros for a NULL plan. It counts the work of each body once, however often that runs. Set its
+ * `struct_size` first. Anywhere. */
 void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info);
 
 /* The next three functions leave the file open, and return KEDGE_ERROR_IO if a write fails. The environment variables
@@ -740,7 +811,8 @@ kedge_status kedge_run_write_report(const kedge_run *run, FILE *file, kedge_erro
  *   KEDGE_VALUE(expression)             a kedge_value of the expression, with its kind
  *   KEDGE_PARAM(type, member)           a kedge_param for that member, where each run's `params` is a `type`
  *   KEDGE_FIELD(arg, type, member)      a kedge_field for that member of the struct before it
- *   KEDGE_ADD_BUFFER(graph, fields...)  kedge_add_buffer with such a descriptor; so have sizes, windows and nodes */
+ *   KEDGE_ADD_BUFFER(graph, fields...)  kedge_add_buffer with such a descriptor; so have sizes, windows and nodes
+ *   KEDGE_BEGIN_LOOP(graph, fields...)  kedge_begin_loop with such a descriptor; KEDGE_BEGIN_IF is alike */
 #define KEDGE_NO_ARRAY_ "an array is no value: wrap it in a struct, or make it a buffer"
 #ifdef __cplusplus
 }
@@ -800,5 +872,7 @@ template <class T> kedge_arg kedge_value_(const T &value) {
 #define KEDGE_ADD_FILL(graph, ...) kedge_add_fill(graph, KEDGE_DESC(kedge_fill_desc, __VA_ARGS__))
 #define KEDGE_ADD_CALLBACK(graph, ...) kedge_add_callback(graph, KEDGE_DESC(kedge_callback_desc, __VA_ARGS__))
 #define KEDGE_ADD_ENQUEUE(graph, ...) kedge_add_enqueue(graph, KEDGE_DESC(kedge_enqueue_desc, __VA_ARGS__))
+#define KEDGE_BEGIN_LOOP(graph, ...) kedge_begin_loop(graph, KEDGE_DESC(kedge_loop_desc, __VA_ARGS__))
+#define KEDGE_BEGIN_IF(graph, ...) kedge_begin_if(graph, KEDGE_DESC(kedge_if_desc, __VA_ARGS__))
 
 #endif

@@ -85,3 +85,34 @@ void element_fold(kedge_type type, kedge_reduction reduction, void *into, const 
   if (element->half) fold_halves(element->half, reduction, into, part, bytes / element->size);
   else element->fold(reduction, into, part, bytes / element->size);
 }
+
+wide_element_t element_widen(kedge_type given, const void *element) {
+  const element_type_t *type = element_type(given);
+  wide_element_t wide = {0};
+  memcpy(&wide, element, type->size); /* The machine is little-endian. */
+  if (type->half) return (wide_element_t){.real = half_to_double(type->half, (uint16_t)wide.unsigned_integer)};
+  if (given == KEDGE_F32) {
+    float narrow;
+    memcpy(&narrow, element, sizeof narrow);
+    return (wide_element_t){.real = narrow};
+  }
+  uint64_t sign = type->is_signed ? (uint64_t)1 << (type->size * 8 - 1) : 0;
+  return (wide_element_t){.unsigned_integer = (wide.unsigned_integer ^ sign) - sign};
+}
+
+bool element_compare(kedge_type given, wide_element_t left, kedge_comparison comparison, wide_element_t right) {
+  const element_type_t *type = element_type(given);
+  bool is_less = left.unsigned_integer < right.unsigned_integer;
+  bool is_greater = left.unsigned_integer > right.unsigned_integer;
+  if (type->is_float) {
+    if (isunordered(left.real, right.real)) return false;
+    is_less = left.real < right.real;
+    is_greater = left.real > right.real;
+  } else if (type->is_signed) {
+    is_less = left.signed_integer < right.signed_integer;
+    is_greater = left.signed_integer > right.signed_integer;
+  }
+  if (comparison == KEDGE_LESS) return is_less;
+  if (comparison == KEDGE_GREATER) return is_greater;
+  return (is_less || is_greater) == (comparison == KEDGE_UNEQUAL);
+}

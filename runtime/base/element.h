@@ -22,7 +22,7 @@ typedef struct {
 /* Returns NULL for 0, which is the type of a buffer that has only an element size, and for what is no kedge_type. */
 const element_type_t *element_type(kedge_type);
 
-/* The type of these two must be a valid one. */
+/* The type of all the rest must be a valid one. */
 
 /* Writes the one element that the reduction can be started from. */
 void element_write_identity(kedge_type, kedge_reduction, void *to);
@@ -30,5 +30,17 @@ void element_write_identity(kedge_type, kedge_reduction, void *to);
 /* Combines each element of `part` into the same element of `into`, as a GPU would. Sums of integers wrap. A minimum or
  * maximum of floats passes over NaN, and takes -0 to be less than +0. */
 void element_fold(kedge_type, kedge_reduction, void *into, const void *part, size_t bytes);
+
+/* An element with 64 bits. Its type says which member is set. */
+typedef union {
+  uint64_t unsigned_integer;
+  int64_t signed_integer;
+  double real;
+} wide_element_t;
+
+/* This is exact. */
+wide_element_t element_widen(kedge_type, const void *element);
+/* Compares two widened elements of one type. A NaN makes every comparison false. */
+bool element_compare(kedge_type, wide_element_t left, kedge_comparison, wide_element_t right);
 
 #endif

@@ -71,11 +71,12 @@ static bool writes_replicas(const program_t *program, const operation_t *op) {
 }
 
 /* What a failed node was to write is unspecified, so it counts as skipped. The earlier value is then kept wherever the
- * node has not touched it. */
+ * node has not touched it. But a loop or a branch that has begun leaves the results of its body in all that it lent. */
 static void apply(actual_copies_t *copies, uint32_t index) {
   const program_t *program = copies->program;
   const operation_t *op = &program->ops.items[index];
   uint8_t outcome = copies->outcomes[index];
+  if (outcome == OUTCOME_CUT_SHORT || (outcome == OUTCOME_FAILED && op->kind == OP_CONTROL)) outcome = OUTCOME_FINE;
   if (op_can_rescue(op)) {
     if (outcome != OUTCOME_FAILED) apply_transfer(copies, op);
     return;

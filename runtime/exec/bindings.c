@@ -4,18 +4,22 @@
 
 #define REFUSE(...) error_set(error, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
-/* Names the first node or size that reads past the `size` bytes of params that the submit gave. */
-static kedge_status refuse_params(const program_t *program, size_t size, kedge_error *error) {
-  const declaration_t *declared = program->declared;
+static bool refuse_param(const declaration_t *declared, uint32_t node, const argument_t *argument, size_t size,
+                         kedge_error *error) {
+  if (argument->kind != ARGUMENT_PARAM || argument->source + argument->size <= size) return false;
+  REFUSE("%s reads bytes [%u, %u) of the run's params, which has %zu: set `params` and `params_size`",
+         node_label(declared, node).text, argument->source, argument->source + argument->size, size);
+  if (error) error->node = node_handle(declared, node);
+  return true;
+}
+
+/* Names a node or a size that reads past the `size` bytes of params that the submit gave. */
+static kedge_status refuse_params(const declaration_t *declared, size_t size, kedge_error *error) {
   for (uint32_t node = 0; node < declared->nodes.count; node++)
-    FOR_RANGE (i, declared->nodes.items[node].arguments) {
-      const argument_t *argument = &declared->arguments.items[i];
-      if (argument->kind != ARGUMENT_PARAM || argument->source + argument->size <= size) continue;
-      REFUSE("%s reads bytes [%u, %u) of the run's params, which has %zu: set `params` and `params_size`",
-             node_label(declared, node).text, argument->source, argument->source + argument->size, size);
-      if (error) error->node = node_handle(declared, node);
-      return KEDGE_ERROR_INVALID;
-    }
+    FOR_RANGE (i, declared->nodes.items[node].arguments)
+      if (refuse_param(declared, node, &declared->arguments.items[i], size, error)) return KEDGE_ERROR_INVALID;
+  FOR_EACH (control, declared->controls)
+    if (refuse_param(declared, control->node, &control->condition.than, size, error)) return KEDGE_ERROR_INVALID;
   for (uint32_t i = 0; i < declared->sizes.count; i++) {
     const size_decl_t *wanted = &declared->sizes.items[i];
     if (wanted->kind == SIZE_PARAM && wanted->offset + wanted->bytes > size)
@@ -33,7 +37,7 @@ static uint32_t find_external(const kedge_plan *plan, uint32_t buffer) {
 
 static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, size_t number, kedge_error *error) {
   const kedge_plan *plan = run->plan;
-  const declaration_t *declared = plan->program.declared;
+  const declaration_t *declared = plan->declared;
   uint32_t index = binding->buffer.buffer;
   if (binding->buffer.graph != declared->id || index >= declared->buffers.count)
     return REFUSE("binding %zu is for no buffer of the plan's graph: it is from another graph, or no view", number);
@@ -72,22 +76,17 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
 static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error) {
   const program_t *program = &run->plan->program;
   FOR_EACH (shifting, program->shifting) {
-    const replica_t *replica = &program->replicas.items[shifting->replica];
     uint32_t buffer = program->replicas.items[shifting->home].buffer;
     uintptr_t home = run->bound.items[find_external(run->plan, buffer)].begin;
-    size_t lead = alignment_lead(&shifting->needs, home, replica->lead);
-    if (lead + replica_extent(program, replica) > replica_space(program, replica))
-      return error_set(error, KEDGE_ERROR_NO_MEMORY,
-                       "%s: the memory limit leaves no room on device %d to align its replica like its binding: align "
-                       "the binding to %d bytes, or raise memory_limit",
-                       program_buffer_label(program, buffer).text, replica->memory, REPLICA_ALIGNMENT);
+    kedge_status status = shifting_check_room(program, shifting, (const char *)home, error);
+    if (status) return status;
   }
   return KEDGE_OK;
 }
 
 /* Sorts the run's bindings, and compares them with each other and with the plan's fixed homes. */
 static kedge_status refuse_overlaps(kedge_run *run, kedge_error *error) {
-  const declaration_t *declared = run->plan->program.declared;
+  const declaration_t *declared = run->plan->declared;
   homes_sort(run->bound);
   kedge_status status = homes_refuse_conflict(declared, run->bound, run->bound, error);
   return status ? status : homes_refuse_conflict(declared, run->bound, run->plan->homes, error);
@@ -95,10 +94,10 @@ static kedge_status refuse_overlaps(kedge_run *run, kedge_error *error) {
 
 kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *error) {
   const kedge_plan *plan = run->plan;
-  const declaration_t *declared = plan->program.declared;
+  const declaration_t *declared = plan->declared;
   size_t params_size = desc->params ? desc->params_size : 0;
-  if (params_size < plan->program.params_size) return refuse_params(&plan->program, params_size, error);
-  if (desc->params) memcpy(run->params, desc->params, plan->program.params_size);
+  if (params_size < declared->params_size) return refuse_params(declared, params_size, error);
+  if (desc->params) memcpy(run->params, desc->params, declared->params_size);
   bool has_sizes = declared->sizes.count || declared->sized_nodes.count;
   if (has_sizes && sizes_evaluate(declared, run->params, run->sizes, error)) return KEDGE_ERROR_INVALID;
 

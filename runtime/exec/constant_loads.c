@@ -38,7 +38,7 @@ static kedge_status load_through_host(backend_t *backend, int worker, const chun
 
 static kedge_status work_on_chunk(const kedge_plan *plan, int worker, const chunk_t *chunk, kedge_error *error) {
   backend_t *backend = plan->runtime->backend;
-  const declaration_t *declared = plan->program.declared;
+  const declaration_t *declared = plan->declared;
   uint32_t buffer = plan->program.constant_copies.items[chunk->copy].buffer;
   memory_id_t from = chunk->from.memory, device = chunk->to.memory;
   bool is_reachable = !memory_is_device(from) || (backend->machine.devices[device].peers & bit(from));
@@ -226,8 +226,7 @@ kedge_status constants_load_ahead(kedge_plan *plan, kedge_error *error) {
   if (!constants_need_loading(plan) || runtime->check) return KEDGE_OK;
   uint64_t allocations;
   kedge_error cause;
-  kedge_status status =
-      homes_check_again(runtime, plan->program.declared, plan->usages, plan->homes, &allocations, &cause);
+  kedge_status status = homes_check_again(runtime, plan->declared, plan->usages, plan->homes, &allocations, &cause);
   thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);
   mutex_lock(&runtime->lock);
   if (!status && !writers_may_be_live(plan) && !find_other_load(plan) && begin_load(plan, NULL)) {

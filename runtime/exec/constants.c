@@ -78,11 +78,11 @@ kedge_status constants_refuse_run(const kedge_run *run, kedge_error *error) {
   kedge_plan *plan = run->plan;
   if (!plan->runtime->constants.root) return KEDGE_OK;
   if (plan->constants_checked != plan->runtime->constants_added) {
-    kedge_status status = refuse_writes(plan, plan->program.declared, plan->homes, error);
+    kedge_status status = refuse_writes(plan, plan->declared, plan->homes, error);
     if (status) return status;
     plan->constants_checked = plan->runtime->constants_added;
   }
-  return refuse_writes(plan, plan->program.declared, run->bound, error);
+  return refuse_writes(plan, plan->declared, run->bound, error);
 }
 
 /* Copies ----------------------------------------------------------------------------------------------------------- */

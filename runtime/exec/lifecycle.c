@@ -1,5 +1,6 @@
 #include "exec/lifecycle.h"
 #include "exec/constants.h"
+#include "exec/control.h"
 #include "exec/outcomes.h"
 #include "exec/pending.h"
 #include "exec/prepare.h"
@@ -105,9 +106,19 @@ static void start_queued(kedge_plan *plan, thread_context_t *thread) {
 
 /* The counters belong to the user, and runtimes may share one, so the runtime's lock does not guard them. */
 static void draw_tickets(kedge_run *run) {
-  const declaration_t *declared = run->plan->program.declared;
+  const declaration_t *declared = run->plan->declared;
   for (uint32_t i = 0; i < declared->tickets.count; i++)
     run->tickets[i] = __atomic_fetch_add(declared->tickets.items[i], 1, __ATOMIC_RELAXED);
+}
+
+static void join_queue(kedge_run *run, thread_context_t *thread) {
+  kedge_plan *plan = run->plan;
+  plan->submitted++;
+  plan->references++;
+  plan->queued++;
+  order_add_run(run);
+  if (!plan->next_to_start) plan->next_to_start = run;
+  start_queued(plan, thread);
 }
 
 void run_accept(kedge_run *run, thread_context_t *thread) {
@@ -117,15 +128,18 @@ void run_accept(kedge_run *run, thread_context_t *thread) {
   runtime->submitted++;
   run->sequence = runtime->submitted;
   run->index = plan->submitted;
-  plan->submitted++;
   draw_tickets(run);
-  plan->references++;
-  plan->queued++;
   if (!runtime->active) mailbox_set_busy(&runtime->mailbox, true);
-  order_add_run(run);
   wait_chain_note_parent(run);
-  if (!plan->next_to_start) plan->next_to_start = run;
-  start_queued(plan, thread);
+  join_queue(run, thread);
+}
+
+/* A body has no home that another plan could use, so its runs need an order only among themselves. */
+void run_accept_iteration(kedge_run *run, thread_context_t *thread) {
+  assert(mutex_is_held(&runtime_of(run)->lock));
+  run->sequence = run->plan->submitted + 1;
+  join_queue(run, thread);
+  assert(run_state(run) == RUN_STARTED);
 }
 
 /* Ending ----------------------------------------------------------------------------------------------------------- */
@@ -139,12 +153,12 @@ static void end_run(job_t *job, thread_context_t *thread);
  * A run that followed others by their fences may be seen to drain before they are, and then waits for them to end. */
 static void schedule_end(kedge_run *run, thread_context_t *thread) {
   assert(mutex_is_held(&runtime_of(run)->lock) && run_state(run) == RUN_DRAINED);
-  const declaration_t *declared = run->plan->program.declared;
+  const declaration_t *declared = run->plan->declared;
   kedge_run *blocker = run->follows_by_fence ? order_find_earlier(run) : NULL;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop)
     mailbox_post(&runtime_of(run)->mailbox, run->plan->loop_queue, &run->watch.job, end_run);
-  else if (run->on_done || declared->states.count || declared->finalizers)
+  else if (run->on_done || (run->root == run && (declared->states.count || declared->finalizers)))
     workers_keep_or_post(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end_run, thread);
   else job_defer(thread, &run->watch.job, end_run);
 }
@@ -169,7 +183,7 @@ static void end_run(job_t *job, thread_context_t *thread) {
   backend_event_t *fence = run->fence;
   assert(mutex_none_held_from(&runtime->lock));
   run_release_fences(run); /* A run that never started still has them. */
-  if (run->timeline) {
+  if (run->timeline && run->root == run) {
     const reported_plan_t plan = preparation_for_report(run->plan);
     env_files_add_run(&runtime->env_files, &plan, run->timeline);
   }
@@ -181,6 +195,7 @@ static void end_run(job_t *job, thread_context_t *thread) {
   if (run->plan->last_started == run) run->plan->last_started = NULL;
   set_state(run, RUN_ENDED);
   release_blocked(run, thread);
+  if (run->root != run) control_note_iteration(run, thread);
   assert(LIST_EMPTY(&run->blocked) && !run->blocker && !run->cancellable_tasks);
   if (!runtime->active) mailbox_set_busy(&runtime->mailbox, false);
   kedge_plan *unused = run_drop(run);
@@ -193,7 +208,7 @@ static void end_run(job_t *job, thread_context_t *thread) {
 /* This calls the backend only for a run that has started, so a queued run can be cancelled under the runtime's lock. */
 static void finish_timeline(kedge_run *run) {
   kedge_runtime *runtime = runtime_of(run);
-  tracing_finish(&runtime->tracer, run->timeline, run->sequence, run->index);
+  tracing_finish(&runtime->tracer, run->timeline, run->root->sequence, run->index);
   if (run->timer) runtime->backend->ops->read_timer(run->timer);
   tracing_share_launch_times(run->timeline);
 }
@@ -230,6 +245,7 @@ void run_steps_done(kedge_run *run, thread_context_t *thread) {
   run->fence = fence;
   set_state(run, RUN_ISSUED);
   release_blocked(run, thread);
+  if (run->root != run) control_note_iteration(run, thread);
   mutex_unlock(&runtime->lock);
   if (fence) poller_add(&runtime->poller, &run->watch, fence, finish_device_work, thread);
   else finish_device_work(&run->watch.job, thread);
@@ -249,6 +265,7 @@ void run_cancel(kedge_run *run, const kedge_error *reason, thread_context_t *thr
   if (rank > RANK_CANCEL && !atomic_exchange(&run->backend_failed, true)) skips_more = true;
   atomic_store(&run->has_skips, true);
   if (skips_more && run_state(run) == RUN_STARTED) steps_reclaim_cancelled(run, thread);
+  if (skips_more && run_state(run) == RUN_STARTED) control_pass_on_cancel(run, reason, thread);
   constants_reclaim_cancelled(run, thread);
   pending_notify_cancel(run, thread);
 

@@ -5,8 +5,9 @@
 
 #include "exec/run.h"
 
-/* The caller of these two holds the runtime's lock. */
-void run_accept(kedge_run *, thread_context_t *); /* queues a new run, and starts it if it can */
+/* The caller of these three holds the runtime's lock. */
+void run_accept(kedge_run *, thread_context_t *);           /* queues a new run, and starts it if it can */
+void run_accept_iteration(kedge_run *, thread_context_t *); /* The body's slot must have room for it. */
 void run_cancel(kedge_run *, const kedge_error *reason, thread_context_t *);
 
 /* The caller of the rest does not hold the runtime's lock. */

@@ -14,9 +14,13 @@ void run_skip(kedge_run *, uint32_t op);
 kedge_status run_skip_cause(kedge_run *, uint32_t op, kedge_error *);
 /* Notes that one operation has failed. This takes the runtime's lock. */
 void run_fail(void *run, uint32_t op, const kedge_error *);
+/* The same for an error whose message names its node already. */
+void run_fail_as(kedge_run *, uint32_t op, const kedge_error *, error_rank_t);
+void run_cut_short(kedge_run *, uint32_t op);
 /* The rank of a reason for stopping a whole run. */
 error_rank_t rank_of_stop(const kedge_error *reason);
-/* Copies the outcomes out of the run's slot. Call it before the slot goes to another run. */
+/* Copies the outcomes out of the run's slot, to the user's run. Call it before the slot goes to another run. This takes
+ * the runtime's lock. */
 void run_keep_outcomes(kedge_run *);
 
 #endif

@@ -22,6 +22,10 @@ typedef struct home_claim {
 struct kedge_plan {
   /* These do not change once the plan is made. */
   kedge_runtime *runtime;
+  const declaration_t *declared; /* the whole graph; if that has loops or branches, the program has only one scope */
+  kedge_plan *root;              /* the user's plan, which is this one unless it is a body's; see bodies.h */
+  struct control *control;       /* for a body: the loop or branch that runs it; otherwise NULL */
+  bool borrows_blocks;           /* It is a body whose blocks on the devices are workspaces of that loop or branch. */
   trap_t trap;
   arena_t arena;
   program_t program;
@@ -39,6 +43,7 @@ struct kedge_plan {
   indices_t cross_run_steps;              /* the steps that the next run follows */
   uint32_t sink_count;                    /* how many steps have no step that follows them */
   uint32_t *task_of;                      /* for each node: its index among a slot's tasks, or NONE */
+  indices_t control_ops;                  /* the operations that are loops or branches */
   ARRAY(run_slot_t) slots;
   group_queue_t *worker_queues; /* the plan's part of each worker's queue */
   group_queue_t *loop_queue;    /* the plan's part of the mailbox */
@@ -67,6 +72,23 @@ struct kedge_plan {
   kedge_run *spare_runs;    /* released runs, linked by `older`, for later submits to reuse */
   kedge_plan *next_active, **active_link;
 };
+
+/* Returns an empty plan with one reference, or NULL if memory ran out. */
+kedge_plan *plan_new(kedge_runtime *);
+
+/* Plans one scope of the graph, or all of it, into the plan's arena. It verifies the program if the runtime asks for
+ * that, and describes it in the plan's `info`. The planner's refusal springs the plan's trap. */
+typedef struct {
+  const declaration_t *scope;
+  machine_t machine;
+  const program_t *around; /* for a body: the program around it, and the operation there of its loop or branch */
+  uint32_t control_op;
+  bool is_dumped;
+  arena_t unguarded; /* in check mode, for the program that is only verified and described; the caller clears it */
+  bool over_limit;   /* The planner found that the scope does not fit. */
+} scope_request_t;
+
+program_t plan_compile(kedge_plan *, scope_request_t *);
 
 /* Frees a plan that has no references left, or does nothing for NULL. The caller must not hold the runtime's lock. */
 void plan_free(kedge_plan *);

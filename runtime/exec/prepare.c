@@ -1,6 +1,7 @@
 /* Prepares a plan: has the planner choose variants, has the backend compile them, and builds the CUDA Graphs. */
 #include "exec/prepare.h"
 
+#include "exec/describe.h"
 #include "exec/tuning.h"
 #include "plan/plan.h"
 #include "verify/verify.h"
@@ -57,8 +58,10 @@ static bool compile_chosen_variants(preparer_t *preparer) {
 static bool tables_fit(preparer_t *preparer) {
   static const decline_t NO_ROOM = {"The memory limit leaves no room for its arguments.", "Raise `memory_limit`."};
   const kedge_plan *plan = preparer->plan;
-  size_t bytes = program_device_memory(&plan->program, preparer->made->replay.table_sizes, plan->slots.count);
-  if (!plan->memory_limit || bytes <= plan->memory_limit) return true;
+  size_t more[MAX_DEVICES];
+  for (int device = 0; device < MAX_DEVICES; device++)
+    more[device] = preparer->made->replay.table_sizes[device] * plan->slots.count;
+  if (!plan->memory_limit || describe_device_memory(plan->root, more) <= plan->memory_limit) return true;
   for (uint32_t i = 0; i < plan->kernels.count; i++)
     if (!preparer->variants[i].declined[VARIANT_INDIRECT].why)
       preparer->variants[i].declined[VARIANT_INDIRECT] = NO_ROOM;
@@ -134,10 +137,10 @@ static kedge_status build_graphs(kedge_plan *plan, kedge_error *error) {
   launch_request_t request = {0};
   char **bases = calloc(program->replicas.count + 1, sizeof *bases);
   uint64_t *allocations = calloc(program->replicas.count + 1, sizeof *allocations);
-  char *params = calloc(program->params_size + 1, 1);
+  char *params = calloc(plan->declared->params_size + 1, 1);
   request.inputs = (run_inputs_t){.bases = bases, .params = params, .allocations = allocations};
   kedge_status status = bases && allocations && params
-                            ? homes_check_again(plan->runtime, program->declared, plan->usages, plan->homes,
+                            ? homes_check_again(plan->runtime, plan->declared, plan->root->usages, plan->root->homes,
                                                 &request.fixed_allocations, error)
                             : error_no_memory(error);
   for (uint32_t i = 0; i < plan->slots.count && !status; i++) {
@@ -153,9 +156,14 @@ static kedge_status build_graphs(kedge_plan *plan, kedge_error *error) {
   return status;
 }
 
-static kedge_status prepare(kedge_plan *plan, kedge_error *error) {
+/* The lock of the user's plan serves for its bodies too. */
+static kedge_status prepare(kedge_plan *plan, kedge_error *error) { /* NOLINT(misc-no-recursion): MAX_NESTING deep */
   kedge_status status = plan->preparation ? KEDGE_OK : publish_preparation(plan, error);
-  return !status && preparation_replay(plan) ? build_graphs(plan, error) : status;
+  if (!status && preparation_replay(plan)) status = build_graphs(plan, error);
+  FOR_EACH (slot, plan->slots)
+    FOR_EACH (body, slot->bodies)
+      if (!status) status = prepare(*body, error);
+  return status;
 }
 
 kedge_status preparation_make(kedge_plan *plan, kedge_error *error) {

@@ -14,10 +14,13 @@ static kedge_run *take_spare(kedge_plan *plan) {
   return run;
 }
 
-/* One allocation has the run, and then its bindings, claims, tickets, sizes and params. */
+/* One allocation has the run, and then its bindings, claims, tickets, counts of iterations, sizes and params. An
+ * iteration has none of those. */
 kedge_run *run_new(kedge_plan *plan) {
-  uint32_t externals = plan->externals.count, tickets = plan->program.declared->tickets.count;
-  uint32_t sizes = plan->program.declared->sizes.count;
+  static const declaration_t NOTHING;
+  const declaration_t *declared = plan->control ? &NOTHING : plan->declared;
+  uint32_t externals = plan->externals.count, tickets = declared->tickets.count;
+  uint32_t bodies = declared->bodies.count, sizes = declared->sizes.count;
   kedge_run *run = take_spare(plan);
   backend_event_t **after = NULL;
   size_t after_capacity = 0;
@@ -27,25 +30,28 @@ kedge_run *run_new(kedge_plan *plan) {
     after_capacity = run->after_capacity;
   } else {
     run = malloc(sizeof *run + externals * (sizeof(home_span_t) + sizeof(home_claim_t)) + tickets * sizeof(uint64_t) +
-                 sizes * sizeof(size_t) + plan->program.params_size);
+                 (bodies + sizes) * sizeof(size_t) + declared->params_size);
     if (!run) return NULL;
   }
   memset(run, 0, offsetof(kedge_run, error));
   error_clear(&run->error);
   run->plan = plan;
+  run->root = run;
   run->after = after;
   run->after_capacity = after_capacity;
   run->bound = (home_set_t){(home_span_t *)(run + 1), externals, externals};
   run->claims = (home_claim_t *)(run->bound.items + externals);
   run->tickets = (uint64_t *)(run->claims + externals);
-  run->sizes = (size_t *)(run->tickets + tickets);
+  run->iterations = (size_t *)(run->tickets + tickets);
+  if (bodies) memset(run->iterations, 0, bodies * sizeof(size_t));
+  run->sizes = run->iterations + bodies;
   run->params = (char *)(run->sizes + sizes);
   return run;
 }
 
 void run_free(kedge_run *run) {
   free(run->node_outcomes);
-  free(run->timeline);
+  timeline_free(run->timeline);
   free(run->after);
   free(run);
 }
@@ -57,7 +63,7 @@ static void keep_spare(kedge_run *run) {
     return;
   }
   if (run->timeline) {
-    free(run->timeline);
+    timeline_free(run->timeline);
     run->timeline = NULL;
   }
   run->older = plan->spare_runs;

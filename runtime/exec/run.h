@@ -24,13 +24,15 @@ struct kedge_run {
 
   /* The submit sets these. */
   kedge_plan *plan;
-  uint64_t sequence; /* its place among the runtime's runs, from 1 */
+  kedge_run *root;   /* the user's run: this one, unless it is an iteration of a body, which control.c sets up */
+  size_t iteration;  /* the number of such an iteration */
+  uint64_t sequence; /* its place among the runtime's runs, from 1; for an iteration, among those of its body */
   uint64_t index;    /* its place among the plan's runs, from 0 */
   void (*on_done)(const kedge_error *, void *);
   void *user;
   bool on_loop;
   uint64_t *tickets;
-  size_t *sizes; /* the value of each size */
+  size_t *sizes; /* the value of each size; iterations share these and the params with the user's run */
   char *params;
   home_set_t bound;           /* its bindings, sorted by address */
   home_claim_t *claims;       /* one for each binding */
@@ -84,8 +86,12 @@ struct kedge_run {
   LIST_HEAD(, kedge_run) children; /* the live runs that this run's callbacks submitted */
   LIST_ENTRY(kedge_run) among_children;
 
+  /* Only the user's run has these three. They cover its iterations too. */
+  size_t *iterations;     /* for each body: how many have begun */
   uint8_t *node_outcomes; /* for each node, once a run with skips is issued */
   bool outcomes_kept;     /* the run had skips, so `node_outcomes` is NULL only if memory ran out */
+
+  bool is_incomplete; /* It is issued, and one of its operations failed or was skipped. */
   error_rank_t error_rank;
   kedge_error error; /* This comes last, so that a submit need not clear all of its long message. */
 };
@@ -112,6 +118,11 @@ static inline void run_add_fence(kedge_run *run, backend_event_t *fence) {
 }
 
 static inline run_state_t run_state(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
+
+/* A cancel skips nothing in an iteration, so that a loop stops only where its results are whole. */
+static inline bool run_skips_for_cancel(const kedge_run *run) {
+  return run->root == run && atomic_load(&((kedge_run *)run)->cancelled);
+}
 
 static inline run_inputs_t run_inputs_of(const kedge_run *run) {
   return (run_inputs_t){run->slot->memory.bases, run->params, run->slot->moved, run->slot->shifted,

@@ -67,7 +67,8 @@ kedge_status segment_launch(kedge_run *run, uint32_t segment_index, kedge_error 
   if (run->timeline) tracing_enter_segment(&plan->runtime->tracer, &plan->program, segment);
   kedge_status status = plan->runtime->backend->ops->launch(run->slot->backend_slot, &request, &replayed, error);
   if (run->timeline) tracing_leave_segment(&plan->runtime->tracer);
-  atomic_fetch_add_explicit(replayed ? &plan->segments_replayed : &plan->segments_streamed, 1, memory_order_relaxed);
+  atomic_fetch_add_explicit(replayed ? &plan->root->segments_replayed : &plan->root->segments_streamed, 1,
+                            memory_order_relaxed);
   return status;
 }
 

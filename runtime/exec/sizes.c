@@ -1,4 +1,5 @@
-/* What a submit must check of a run's sizes. The graph checks the same for views and launches that never change. */
+/* What must be checked of a run's sizes: by the submit, or for late sizes in the node's turn. The graph checks the same
+ * for views and launches that never change. */
 #include "exec/sizes.h"
 
 #include "model/machine.h"
@@ -7,7 +8,7 @@ typedef struct {
   trap_t trap;
   const declaration_t *declared;
   const size_t *values;
-  uint32_t node; /* the one that is being checked */
+  uint32_t node, use; /* those that are being checked */
 } checker_t;
 
 #define REFUSE(...) node_refuse(&checker->trap, checker->declared, checker->node, KEDGE_ERROR_INVALID, __VA_ARGS__)
@@ -55,7 +56,8 @@ static bool check_launch(checker_t *checker, const node_decl_t *node) {
   return false;
 }
 
-static void check_node(checker_t *checker) {
+static void check_node(void *context) {
+  checker_t *checker = context;
   const declaration_t *declared = checker->declared;
   const node_decl_t *node = &declared->nodes.items[checker->node];
   if (node->kind == NODE_COPY) {
@@ -71,6 +73,14 @@ static void check_node(checker_t *checker) {
       REFUSE(" writes %s, but launches no thread in this run: write a view that is empty too, or pass kedge_update",
              buffer_label(declared, use->buffer).text);
   }
+}
+
+static void check_element(void *context) {
+  checker_t *checker = context;
+  const use_decl_t *use = &checker->declared->uses.items[checker->use];
+  if (rect_empty(check_view(checker, use)))
+    REFUSE(" tests or takes a size from an element of %s, but its view is empty in this run",
+           buffer_label(checker->declared, use->buffer).text);
 }
 
 static void check_shape(checker_t *checker, uint32_t index) {
@@ -107,10 +117,33 @@ static kedge_status refuse_value(const declaration_t *declared, uint32_t index, 
                    size_label(declared, index).text, has_top_bit ? "negative, or " : "", value, size->most);
 }
 
+/* The checker is large, so only what is used of it is set. */
+static kedge_status run_check(void (*check)(void *), const declaration_t *declared, uint32_t node, uint32_t use,
+                              const size_t *values, kedge_error *error) {
+  checker_t checker;
+  checker.declared = declared;
+  checker.values = values;
+  checker.node = node;
+  checker.use = use;
+  error_clear(&checker.trap.error);
+  return trap_call(&checker.trap, check, &checker) ? error_copy(error, &checker.trap.error) : KEDGE_OK;
+}
+
+kedge_status sizes_check_node(const declaration_t *declared, uint32_t node, const size_t *values, kedge_error *error) {
+  return run_check(check_node, declared, node, NONE, values, error);
+}
+
+kedge_status sizes_check_element(const declaration_t *declared, uint32_t node, uint32_t use, const size_t *values,
+                                 kedge_error *error) {
+  return run_check(check_element, declared, node, use, values, error);
+}
+
 kedge_status sizes_evaluate(const declaration_t *declared, const char *params, size_t *values, kedge_error *error) {
   for (uint32_t i = 0; i < declared->sizes.count; i++) {
     const size_decl_t *size = &declared->sizes.items[i];
-    if (size->kind == SIZE_CONSTANT) {
+    if (size->is_late) {
+      values[i] = 0;
+    } else if (size->kind == SIZE_CONSTANT) {
       values[i] = size->most;
     } else if (size->kind == SIZE_PARAM) {
       values[i] = 0;
@@ -120,9 +153,5 @@ kedge_status sizes_evaluate(const declaration_t *declared, const char *params, s
       values[i] = size_apply(size->kind, values[size->left], values[size->right]);
     }
   }
-  checker_t checker;
-  checker.declared = declared;
-  checker.values = values;
-  error_clear(&checker.trap.error);
-  return trap_call(&checker.trap, check_all, &checker) ? error_copy(error, &checker.trap.error) : KEDGE_OK;
+  return run_check(check_all, declared, NONE, NONE, values, error);
 }

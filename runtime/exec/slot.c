@@ -73,21 +73,23 @@ static _Noreturn void refuse_block(kedge_plan *plan, memory_id_t memory, const k
               use_bytes(program, largest), program_buffer_label(program, largest->buffer).text, cause->message);
 }
 
-static void create_memory(kedge_plan *plan, run_slot_t *slot) {
+static void create_memory(kedge_plan *plan, run_slot_t *slot, void *const *lent_blocks) {
   const program_t *program = &plan->program;
   for (int memory = 0; memory < MEMORY_COUNT; memory++) {
     kedge_error cause;
     size_t size = program->block_sizes[memory];
     bool is_limited = memory_is_device((memory_id_t)memory) ? plan->memory_limit : plan->host_memory_limit;
-    if (size &&
-        pool_take_block(&plan->runtime->pool, (memory_id_t)memory, size, !is_limited, &slot->blocks[memory], &cause))
+    if (lent_blocks && memory_is_device((memory_id_t)memory)) slot->blocks[memory] = lent_blocks[memory];
+    else if (size && pool_take_block(&plan->runtime->pool, (memory_id_t)memory, size, !is_limited,
+                                     &slot->blocks[memory], &cause))
       refuse_block(plan, (memory_id_t)memory, &cause);
     size = program->table_sizes[memory];
     if (size &&
         pool_take(&plan->runtime->pool, (memory_id_t)memory, size, &slot->memory.tables[memory], &plan->trap.error))
       trap_spring(&plan->trap);
   }
-  if (plan->externals.count) slot->allocations = ARENA_NEW(&plan->arena, uint64_t, program->replicas.count);
+  if (plan->externals.count || plan->control)
+    slot->allocations = ARENA_NEW(&plan->arena, uint64_t, program->replicas.count);
   slot->memory.bases = ARENA_NEW(&plan->arena, char *, program->replicas.count);
   slot_planned_bases(program, slot, slot->memory.bases);
 }
@@ -114,18 +116,22 @@ kedge_status slot_ensure_backend(kedge_plan *plan, run_slot_t *slot, kedge_error
   return status;
 }
 
-void slots_create(kedge_plan *plan, int count) {
+void slots_create(kedge_plan *plan, int count, void *const *lent_blocks) {
   const program_t *program = &plan->program;
   task_sizes_t sizes = index_tasks(plan);
   index_steps(plan);
   size_t workers = (size_t)plan->runtime->workers.count;
-  plan->worker_queues = arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(group_queue_t), CACHE_LINE);
+  /* Bodies use the queues of the user's plan, so that a plan with many gets no more turns than any other. */
+  plan->worker_queues = plan->control
+                            ? plan->root->worker_queues
+                            : arena_alloc_aligned(&plan->arena, (workers + 1) * sizeof(group_queue_t), CACHE_LINE);
+  plan->borrows_blocks = lent_blocks != NULL;
   plan->loop_queue = plan->worker_queues + workers;
   plan->slots.items = ARENA_NEW(&plan->arena, run_slot_t, (size_t)count);
   plan->slots.count = (uint32_t)count;
   FOR_EACH (slot, plan->slots) rescues_init(&slot->rescues);
   FOR_EACH (slot, plan->slots) {
-    create_memory(plan, slot);
+    create_memory(plan, slot, lent_blocks);
     create_tasks(plan, slot, sizes);
     if (program->guarded) {
       if (program->declared->run_shapes.count) slot->clipped = clipped_program_create(program, &plan->arena);
@@ -148,7 +154,8 @@ void slots_destroy(kedge_plan *plan) {
     rescues_destroy(&slot->rescues);
     if (slot->backend_slot) plan->runtime->backend->ops->destroy_slot(slot->backend_slot);
     for (int memory = 0; memory < MEMORY_COUNT; memory++) {
-      pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
+      if (!plan->borrows_blocks || !memory_is_device((memory_id_t)memory))
+        pool_give_back(&plan->runtime->pool, slot->blocks[memory]);
       pool_give_back(&plan->runtime->pool, slot->memory.tables[memory]);
     }
   }

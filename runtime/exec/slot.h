@@ -66,12 +66,17 @@ struct run_slot {
   char **moved;          /* see check_context_t */
   sandbox_t **sandboxes; /* see check_context_t */
 
+  /* These two never change. Each slot has plans of its own for the bodies, since those have its addresses. */
+  struct control *controls; /* one for each of the plan's `control_ops` */
+  ARRAY(kedge_plan *) bodies;
+
   /* It is set once, by slot_ensure_backend, and is NULL before that. */
   backend_slot_t *_Atomic backend_slot;
 };
 
-/* Allocates all of a plan's slots. It runs under the plan's trap. */
-void slots_create(kedge_plan *, int count);
+/* Allocates all of a plan's slots. It runs under the plan's trap. A body that borrows its blocks has them in
+ * `lent_blocks`, which is NULL for any other plan. */
+void slots_create(kedge_plan *, int count, void *const *lent_blocks);
 void slots_destroy(kedge_plan *);
 
 /* Makes the slot's streams and events, unless it has them. */

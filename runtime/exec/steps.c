@@ -2,6 +2,8 @@
 #include "backend/copy.h"
 #include "check/clipped.h"
 #include "check/sandbox.h"
+#include "exec/control.h"
+#include "exec/late_sizes.h"
 #include "exec/lifecycle.h"
 #include "exec/outcomes.h"
 #include "exec/pending.h"
@@ -58,6 +60,15 @@ static void note_failure(kedge_run *run, uint32_t op, const kedge_error *error, 
   else run_fail(run, op, error);
 }
 
+static void compute_sizes(kedge_run *run, uint32_t index, thread_context_t *thread) {
+  const program_t *program = &run->plan->program;
+  kedge_error error;
+  if (op_is_loop_test(program, &program->ops.items[index])) control_test_in_body(run, index, thread);
+  else if (!late_check_node(run, index, thread, &error)) return;
+  else if (error.status == KEDGE_ERROR_DEVICE_LOST) run_fail_backend(run, &error, thread);
+  else run_fail_as(run, index, &error, RANK_NODE);
+}
+
 /* Does host work that is kedge's and not the user's: a copy, a fill, a fold, or the work of check mode. */
 static void do_builtin_work(kedge_run *run, uint32_t index, thread_context_t *thread) {
   const operation_t *op = &run->plan->program.ops.items[index];
@@ -102,6 +113,10 @@ static void run_host_step(job_t *job, thread_context_t *thread) {
     else step_end(state, thread);
     return;
   }
+  if (admitted && kind == OP_CONTROL) {
+    control_begin(run, op, thread);
+    return;
+  }
   if (!admitted && run_rescue(run, op).count) {
     workers_keep_or_post(&run->plan->runtime->workers, run->plan->worker_queues, job, run_rescue_step, thread);
     return;
@@ -109,7 +124,9 @@ static void run_host_step(job_t *job, thread_context_t *thread) {
   tracer_t *tracer = &run->plan->runtime->tracer;
   bool traced = run->timeline && admitted;
   if (traced) tracing_enter(tracer, run->timeline, op, thread);
-  if (admitted && kind != OP_JOIN) do_builtin_work(run, op, thread);
+  if (admitted && kind == OP_SIZES) compute_sizes(run, op, thread);
+  else if (admitted && kind != OP_JOIN) do_builtin_work(run, op, thread);
+  if (kind == OP_SIZES && run->slot->outcomes[op]) late_clear_sizes(run, op);
   tracing_note_thread_free(tracer, thread);
   if (traced) tracing_leave(tracer, run->timeline, op, false);
   if (kind == OP_INSPECT) {
@@ -119,15 +136,17 @@ static void run_host_step(job_t *job, thread_context_t *thread) {
   step_end(state, thread);
 }
 
-/* Whether a ready step has nothing to do: it is a join or will be skipped, and has no on_skip. Once this is true it
- * stays true, so any thread may run the step. If it then finds bytes to rescue, it hands the step to a worker. */
+/* Whether a ready step has next to nothing to do: it is a join, computes sizes on the host, or will be skipped, and has
+ * no on_skip. Once this is true it stays true, so any thread may run the step. If it then finds bytes to rescue, it
+ * hands the step to a worker. */
 static bool needs_no_worker(const job_t *job) {
   const step_state_t *state = state_of_job(job);
   const kedge_run *run = state->slot->run;
-  uint32_t op = step_of(state)->target;
+  uint32_t index = step_of(state)->target;
   const program_t *program = &run->plan->program;
-  return (program->ops.items[op].kind == OP_JOIN || op_must_skip(run, op)) &&
-         !op_has_on_skip(program, &program->ops.items[op]);
+  const operation_t *op = &program->ops.items[index];
+  bool is_quick = op->kind == OP_JOIN || (op->kind == OP_SIZES && !op_reads_device(program, op));
+  return (is_quick || op_must_skip(run, index)) && !op_has_on_skip(program, op);
 }
 
 static void schedule_host_step(const kedge_run *run, const operation_t *op, job_t *job, thread_context_t *thread) {
@@ -187,7 +206,7 @@ static void schedule_segment_step(const kedge_run *run, const segment_t *segment
    * is not done for a plan with no host work, which is promised to be issued inside its submit. */
   bool has_launch_ahead = thread->deferred.first && thread->deferred.last->run == run_segment_step;
   bool shares_work = has_launch_ahead && plan->program.has_host_work && workers_any_searching(workers);
-  bool calls_user = segment->calls_user && !atomic_load(&run->cancelled);
+  bool calls_user = segment->calls_user && !run_skips_for_cancel(run);
   if (shares_work) workers_post(workers, plan->worker_queues, job, run_segment_step, thread);
   else if (calls_user && thread->role != THREAD_SUBMITTER)
     workers_keep_or_post(workers, plan->worker_queues, job, run_segment_step, thread);

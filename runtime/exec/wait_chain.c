@@ -9,6 +9,7 @@
 #include "exec/wait_chain.h"
 
 #include "exec/constants.h"
+#include "exec/control.h"
 #include "exec/run_order.h"
 #include "inspect/words.h"
 #include "observe/wait_links.h"
@@ -34,12 +35,12 @@ static const program_t *program_of(const kedge_run *run) { return &run->plan->pr
 
 /* Adds a link whose subject is the run itself. The chain goes on at `awaited`, or ends if that is NULL. */
 static position_t add_run_link(snapshot_t *chain, const kedge_run *run, wait_reason_t kind, kedge_run *awaited) {
-  snapshot_extend(chain, (wait_link_t){.sequence = run->sequence, .kind = kind});
+  snapshot_extend(chain, (wait_link_t){.sequence = run->root->sequence, .kind = kind});
   return (position_t){awaited, NONE};
 }
 
 static wait_link_t op_link(const kedge_run *run, uint32_t op, wait_reason_t kind) {
-  return wait_link_of_op(program_of(run), run->sequence, op, kind);
+  return wait_link_of_op(program_of(run), run->root->sequence, op, kind);
 }
 
 /* Says where a job is that waits for no other. */
@@ -71,7 +72,7 @@ static position_t follow_issued(snapshot_t *chain, kedge_run *run, bool *seen) {
   if (last == NONE) return add_run_link(chain, run, WAIT_MOVING, NULL);
   kedge_run *followed = find_followed_on_device(run);
   bool after_stream = !followed && run->stream_count && !program->has_host_work;
-  wait_links_add_launches(chain, program, run->sequence, last, seen, followed || after_stream);
+  wait_links_add_launches(chain, program, run->root->sequence, last, seen, followed || after_stream);
   if (after_stream)
     snapshot_extend(chain,
                     (wait_link_t){run->sequence, words_label("work on the host's streams of `after`"), WAIT_UNSEEN});
@@ -157,7 +158,12 @@ static position_t follow_steps(snapshot_t *chain, position_t at, step_waits_t *w
     return (position_t){followed, waits[index].cross_run};
   }
   const step_t *root = &program->steps.items[index];
-  if (root->kind == STEP_MARK) wait_links_add_launches(chain, program, run->sequence, root->target, seen, false);
+  kedge_run *iteration = root->kind == STEP_HOST ? control_live_iteration(run, root->target) : NULL;
+  if (iteration) {
+    snapshot_extend(chain, op_link(run, root->target, WAIT_FOLLOWS));
+    return (position_t){iteration, NONE};
+  }
+  if (root->kind == STEP_MARK) wait_links_add_launches(chain, program, run->root->sequence, root->target, seen, false);
   else snapshot_extend(chain, ready_link(run, index));
 
   /* The run's other ready steps are causes too. Past the first few they are only counted, and need no label. */
@@ -188,7 +194,7 @@ static position_t follow_idle(snapshot_t *chain, kedge_run *run) {
 }
 
 /* Follows the chain from a run to its end, or until it comes to `goal`. Returns the last run that it came to, or NULL
- * if memory ran out. Each turn goes to an earlier run, so this ends. */
+ * if memory ran out. Each turn goes to an earlier run or into a body, so this ends. */
 static kedge_run *follow_chain(snapshot_t *chain, kedge_run *run, const kedge_run *goal) {
   for (position_t at = {run, NONE}; at.run;) {
     run = at.run;

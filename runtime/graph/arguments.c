@@ -121,6 +121,12 @@ bool graph_read_integer_param(kedge_arg opaque, size_decl_t *size) {
   return arg.value_kind <= KEDGE_KIND_INTEGER && arg.size >= 1 && arg.size <= sizeof(size_t);
 }
 
+bool graph_read_view(kedge_arg opaque, kedge_view *view) {
+  arg_t arg = unpack(opaque);
+  *view = arg.view;
+  return arg.magic == ARG_MAGIC && arg.kind == ARGUMENT_VIEW && arg.mode == MODE_READ && !arg.flags && !arg.origin;
+}
+
 /* Adding arguments to a node --------------------------------------------------------------------------------------- */
 
 /* In all that follows, `number` counts a node's arguments from 1, as messages do. */
@@ -200,13 +206,25 @@ static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, arg
                     MAX_BYTES);
   argument->size = (uint32_t)given->size;
   argument->source = given->kind == ARGUMENT_PARAM ? (uint32_t)given->offset : declared->values.count;
-  if (given->kind == ARGUMENT_PARAM) return;
+  if (given->kind == ARGUMENT_PARAM) {
+    declared->params_size = MAX(declared->params_size, argument->source + argument->size);
+    return;
+  }
 
   const void *bytes = given->flags & IS_INLINE ? given->inline_bytes : given->bytes;
   if (!bytes) GRAPH_REFUSE(graph, ": argument %zu is a value at NULL", number);
   ARRAY_RESERVE(&declared->arena, declared->values, given->size);
   memcpy(declared->values.items + argument->source, bytes, given->size);
   declared->values.count += argument->size;
+}
+
+argument_t graph_add_number(kedge_graph *graph, kedge_arg opaque) {
+  arg_t given = unpack(opaque);
+  argument_t argument = {.kind = given.kind, .value_kind = given.value_kind};
+  if (given.magic != ARG_MAGIC || !argument_is_value(&argument) || (given.flags & ~IS_INLINE))
+    GRAPH_REFUSE(graph, ": its condition's `than` must be a KEDGE_VALUE or a KEDGE_PARAM");
+  add_bytes(graph, &given, 1, &argument);
+  return argument;
 }
 
 static void make_field(kedge_graph *graph, const arg_t *given, size_t number, const argument_t *parent,

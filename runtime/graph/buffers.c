@@ -9,7 +9,7 @@ enum { VIEW_IS_WINDOW = 1 << 29 };
 static void push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
   if (graph->declared->buffers.count == MAX_BUFFERS)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d buffers: use views of fewer", MAX_BUFFERS);
-  buffer.name = graph_add_name(graph, name);
+  if (name) buffer.name = graph_add_name(graph, name);
   ARRAY_PUSH(&graph->declared->arena, graph->declared->buffers, buffer);
 }
 
@@ -58,6 +58,12 @@ static void add_run_shape(kedge_graph *graph, const kedge_buffer_desc *desc, buf
                              graph_check_size(graph, desc->run_rows, subject.text, "`run_rows`"),
                              graph_check_size(graph, desc->run_pitch, subject.text, "`run_pitch`"),
                              .is_packed = !desc->pitch && !desc->run_pitch.graph};
+  const uint32_t sizes[] = {shape.count, shape.rows, shape.pitch};
+  for (size_t i = 0; i < COUNT_OF(sizes); i++)
+    if (sizes[i] != NONE && declared->sizes.items[sizes[i]].is_late)
+      trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
+                "%s: its shape follows %s, but may follow only params: give nodes a window instead", subject.text,
+                size_label(declared, sizes[i]).text);
   if (desc->constant)
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s is constant, so its shape cannot change: read a window of it",
               subject.text);
@@ -131,17 +137,8 @@ kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
 
 kedge_view graph_add_workspace(kedge_graph *graph, size_t bytes) {
   declaration_t *declared = graph->declared;
-  const buffer_decl_t workspace = {.kind = BUFFER_SCRATCH,
-                                   .is_workspace = true,
-                                   .element_size = 1,
-                                   .count = bytes,
-                                   .rows = 1,
-                                   .pitch = bytes,
-                                   .node = declared->nodes.count - 1};
-  push_buffer(graph, workspace, NULL);
-  uint32_t index = declared->buffers.count - 1;
-  declared->buffers.items[index].name = graph_node(graph)->name;
-  return whole_view(graph, index);
+  push_buffer(graph, declared_workspace(declared, declared->nodes.count - 1, bytes), NULL);
+  return whole_view(graph, declared->buffers.count - 1);
 }
 
 static bool within(size_t first, size_t count, size_t limit) { return first <= limit && count <= limit - first; }
@@ -170,6 +167,12 @@ static bool lies_in(kedge_view view, const buffer_decl_t *buffer) {
   return within(view.first, view.count, buffer->count) && within(view.first_row, view.rows, buffer->rows);
 }
 
+uint32_t graph_push_window(kedge_graph *graph, window_decl_t window) {
+  if (graph->declared->windows.count == MAX_SIZES)
+    trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d windows", MAX_SIZES);
+  return ARRAY_PUSH(&graph->declared->arena, graph->declared->windows, window);
+}
+
 static void add_window(kedge_graph *graph, const void *given) {
   static const char SUBJECT[] = "a window";
   declaration_t *declared = graph->declared;
@@ -187,15 +190,13 @@ static void add_window(kedge_graph *graph, const void *given) {
   if (declared->buffers.items[index].kind == BUFFER_TOKEN)
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: its `bounds` are %s, which has no bytes", SUBJECT,
               buffer_label(declared, index).text);
-  if (declared->windows.count == MAX_SIZES)
-    trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d windows", MAX_SIZES);
   const window_decl_t window = {area_of(desc.bounds),
                                 index,
                                 {graph_check_size(graph, desc.first, SUBJECT, "`first`"),
                                  graph_check_size(graph, desc.count, SUBJECT, "`count`")},
                                 {graph_check_size(graph, desc.first_row, SUBJECT, "`first_row`"),
                                  graph_check_size(graph, desc.rows, SUBJECT, "`rows`")}};
-  ARRAY_PUSH(&declared->arena, declared->windows, window);
+  graph_push_window(graph, window);
 }
 
 static kedge_view window_view(const declaration_t *declared, uint32_t index) {
@@ -265,6 +266,37 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
     GRAPH_REFUSE(graph, ": %s%s%.0zu is %s %s, outside the view that it was taken from", what, space, number,
                  buffer_label(declared, index).text, rect_label(area).text);
   return (use_decl_t){.area = area, .buffer = index};
+}
+
+/* An extent that is not given is all of the bounds, or what is left of them. */
+static size_t largest_extent(const declaration_t *declared, window_axis_t axis, size_t bounds) {
+  return axis.count == NONE ? bounds : declared->sizes.items[axis.count].most;
+}
+
+use_decl_t graph_check_element(kedge_graph *graph, kedge_view view, const char *subject, const char *what) {
+  const declaration_t *declared = graph->declared;
+  use_decl_t use = {.area = area_of(view), .mode = MODE_READ, .memory = MEMORY_PAGEABLE};
+  uint32_t buffer = view.buffer, number_of_window = window_of(declared, view);
+  if (number_of_window != NONE && view.buffer == window_view(declared, number_of_window).buffer &&
+      rect_equal(use.area, area_of(window_view(declared, number_of_window)))) {
+    const window_decl_t *window = &declared->windows.items[number_of_window];
+    buffer = window->buffer;
+    use.area = window->bounds;
+    use.window = number_of_window + 1;
+    view.count = largest_extent(declared, window->columns, view.count);
+    view.rows = largest_extent(declared, window->rows, view.rows);
+  }
+  if (view.graph != declared->id || buffer >= declared->buffers.count || declared->buffers.items[buffer].is_workspace ||
+      !rect_contains(buffer_area(&declared->buffers.items[buffer]), use.area) || rect_empty(use.area))
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: %s is no element of a buffer of this graph", subject, what);
+  if (view.count != 1 || view.rows != 1)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: %s has %zu rows of %zu elements of %s: give a view of one",
+              subject, what, view.rows, view.count, buffer_label(declared, buffer).text);
+  if (!declared->buffers.items[buffer].type)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: %s is in %s, which has no element type: give it a `type`",
+              subject, what, buffer_label(declared, buffer).text);
+  use.buffer = buffer;
+  return use;
 }
 
 void graph_add_use(kedge_graph *graph, use_decl_t use) {

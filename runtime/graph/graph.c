@@ -19,6 +19,7 @@ kedge_graph *kedge_graph_create(void) {
     return NULL;
   }
   graph->arena.trap = &graph->trap;
+  graph->open_body = NONE;
   /* The id is a hash, because a counter would be a mutable global. Two graphs get the same id once in two billion
    * times. */
   graph->declared->id = (uint32_t)hash_mix(uv_hrtime(), (uintptr_t)graph) | 1;

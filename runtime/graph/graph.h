@@ -11,10 +11,13 @@ struct kedge_graph {
   trap_t trap;             /* keeps the graph's first error */
   declaration_t *declared; /* shared with the plans that were made since the graph last grew */
 
+  uint32_t open_body, depth; /* the innermost body that is open, or NONE, and how many are */
+
   /* The rest only serves to find what the declaration already has. */
   arena_t arena;
   ARRAY(struct image_source) sources;
   hash_table_t kernel_table, image_table, source_table, store_table;
+  indices_t size_copies, needed_sizes; /* see late_sizes.c */
 };
 
 /* Every change to a graph goes through this. It calls `add(graph, given)` under the graph's trap, after making sure
@@ -36,6 +39,11 @@ static inline node_decl_t *graph_node(kedge_graph *graph) {
   node_refuse(&(graph)->trap, (graph)->declared, (graph)->declared->nodes.count - 1, status, __VA_ARGS__)
 #define GRAPH_REFUSE(graph, ...) GRAPH_REFUSE_AS(graph, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
+/* Adds a node with no uses or arguments, and the edges to it. It becomes the node being added. */
+void graph_begin_node(kedge_graph *, node_kind_t, const char *name, kedge_nodes after);
+/* Refuses a graph that has a body open. */
+kedge_status graph_check_closed(const kedge_graph *, kedge_error *);
+
 /* Refuses a view that is not of this graph, or is out of bounds. The message names it by `what` and `number`, as in
  * "argument 2". A `number` of 0 is left out. */
 use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
@@ -43,13 +51,27 @@ use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t 
 /* Returns the index of a size. Refuses one that is not of this graph, in a message that starts with `subject`, or with
  * the label of the node being added if that is NULL. An all-zero size gives NONE. */
 uint32_t graph_check_size(kedge_graph *, kedge_size, const char *subject, const char *what);
+/* Returns the new size's index. */
+uint32_t graph_push_size(kedge_graph *, size_decl_t);
 /* Gives the kernel node being added the sizes of its launch. */
 void graph_size_launch(kedge_graph *, kedge_run_dim grid, kedge_size shared_bytes);
 /* Notes that each submit must check the sizes of the node being added. */
 void graph_note_sized_node(kedge_graph *);
+/* Gives the node being added its own copies of its late sizes, once it is otherwise complete. */
+void graph_copy_late_sizes(kedge_graph *);
+/* The same for one size, or else for one element, of the control node being added. It changes `*size` to the copy. */
+late_sizes_t graph_copy_late_value(kedge_graph *, uint32_t *size, const use_decl_t *element);
+/* Sets `*view`, or returns false if the argument is no plain kedge_read. */
+bool graph_read_view(kedge_arg, kedge_view *view);
+/* Returns the use that reads a view of one element. Refuses any other view, in a message that starts with `subject`. */
+use_decl_t graph_check_element(kedge_graph *, kedge_view, const char *subject, const char *what);
+/* Returns a condition's `than`, for the node being added. */
+argument_t graph_add_number(kedge_graph *, kedge_arg);
 /* Sets a size's place in the run's params. Returns false if the argument is no param that can be an integer. */
 bool graph_read_integer_param(kedge_arg, size_decl_t *);
 
+/* Returns the new window's index. */
+uint32_t graph_push_window(kedge_graph *, window_decl_t);
 /* Adds the scratch buffer behind a workspace of the node being added, and returns the view of all of it. */
 kedge_view graph_add_workspace(kedge_graph *, size_t bytes);
 

@@ -12,13 +12,27 @@ static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) 
 /* A zeroed handle stands for no node, and an edge to it or from it is ignored. */
 static bool is_no_node(kedge_node node) { return !node.graph && !node.index; }
 
+/* The message names the control node of the body that begins later, which is a body that the edge crosses. */
+static void check_same_body(kedge_graph *graph, uint32_t before, uint32_t after) {
+  const declaration_t *declared = graph->declared;
+  uint32_t from = declared_body_of(declared, before), to = declared_body_of(declared, after);
+  if (from == to) return;
+  uint32_t crossed = from == NONE || to == NONE ? MIN(from, to) : MAX(from, to);
+  node_refuse(&graph->trap, declared, after, KEDGE_ERROR_INVALID,
+              " cannot come after %s, since the edge would cross into or out of a body of %s: use its `after`, or the "
+              "node that kedge_end gives",
+              node_label(declared, before).text,
+              node_label(declared, declared->controls.items[declared->bodies.items[crossed].control].node).text);
+}
+
 static void push_edge(kedge_graph *graph, uint32_t before, uint32_t after) {
+  check_same_body(graph, before, after);
   if (graph->declared->edges.count == MAX_EDGES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d edges", MAX_EDGES);
   ARRAY_PUSH(&graph->declared->arena, graph->declared->edges, (node_edge_t){before, after});
 }
 
-static void begin_node(kedge_graph *graph, node_kind_t kind, const char *name, kedge_nodes after) {
+void graph_begin_node(kedge_graph *graph, node_kind_t kind, const char *name, kedge_nodes after) {
   declaration_t *declared = graph->declared;
   if (declared->nodes.count == MAX_NODES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d nodes: split it", MAX_NODES);
@@ -48,8 +62,14 @@ static void set_device(kedge_graph *graph, kedge_place place) {
   graph_node(graph)->place = place;
 }
 
+static void finish_node(kedge_graph *graph, const void *unused) {
+  (void)unused;
+  graph_copy_late_sizes(graph);
+}
+
 static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *desc) {
   if (!graph_extend(graph, add, desc)) return (kedge_node){0};
+  if (graph->declared->has_late_sizes && !graph_extend(graph, finish_node, NULL)) return (kedge_node){0};
   return node_handle(graph->declared, graph->declared->nodes.count - 1);
 }
 
@@ -123,7 +143,7 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   kedge_kernel kernel = {0};
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_kernel_desc));
   if (desc.kernel) graph_read_desc(graph, &kernel, desc.kernel, DESC_TYPE(kedge_kernel));
-  begin_node(graph, NODE_KERNEL, desc.name ? desc.name : kernel.name, desc.after);
+  graph_begin_node(graph, NODE_KERNEL, desc.name ? desc.name : kernel.name, desc.after);
   if (!desc.kernel) GRAPH_REFUSE(graph, ": its `kernel` is NULL: give KEDGE_KERNEL(name) or KEDGE_GLOBAL(function)");
   set_device(graph, desc.place);
   set_cost(graph, desc.cost_us);
@@ -158,7 +178,7 @@ static void add_copy(kedge_graph *graph, const void *given) {
   const declaration_t *declared = graph->declared;
   kedge_copy_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_copy_desc));
-  begin_node(graph, NODE_COPY, desc.name, desc.after);
+  graph_begin_node(graph, NODE_COPY, desc.name, desc.after);
   use_decl_t from = add_data_use(graph, desc.from, "`from`", MODE_READ);
   use_decl_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   size_t from_size = declared->buffers.items[from.buffer].element_size;
@@ -200,7 +220,7 @@ static void check_fill_value(kedge_graph *graph, uint32_t target) {
 static void add_fill(kedge_graph *graph, const void *given) {
   kedge_fill_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_fill_desc));
-  begin_node(graph, NODE_FILL, desc.name, desc.after);
+  graph_begin_node(graph, NODE_FILL, desc.name, desc.after);
   use_decl_t to = add_data_use(graph, desc.to, "`to`", MODE_WRITE);
   bool fills_with_zeros = memcmp(&desc.value, &(kedge_arg){0}, sizeof(kedge_arg)) == 0;
   if (fills_with_zeros) return;
@@ -215,7 +235,7 @@ kedge_node kedge_add_fill(kedge_graph *graph, const kedge_fill_desc *desc) { ret
 static void add_callback(kedge_graph *graph, const void *given) {
   kedge_callback_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_callback_desc));
-  begin_node(graph, NODE_CALLBACK, desc.name, desc.after);
+  graph_begin_node(graph, NODE_CALLBACK, desc.name, desc.after);
   set_cost(graph, desc.cost_us);
   node_decl_t *node = graph_node(graph);
   node->call = desc.call;
@@ -224,6 +244,9 @@ static void add_callback(kedge_graph *graph, const void *given) {
   node->on_loop = desc.on_loop;
   node->rendezvous = desc.rendezvous;
   node->user = desc.user;
+  if (desc.tickets && graph->depth)
+    GRAPH_REFUSE(graph, " draws `tickets`, as MPI's nodes do, so it cannot be in a loop or a branch: submit a run for "
+                        "each iteration");
   if (desc.tickets) node->ticket = ARRAY_PUSH(&graph->declared->arena, graph->declared->tickets, desc.tickets) + 1;
   graph_add_arguments(graph, desc.args);
 }
@@ -244,7 +267,7 @@ static uint32_t intern_state(kedge_graph *graph, const kedge_stream_state *state
 static void add_enqueue(kedge_graph *graph, const void *given) {
   kedge_enqueue_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_enqueue_desc));
-  begin_node(graph, NODE_ENQUEUE, desc.name, desc.after);
+  graph_begin_node(graph, NODE_ENQUEUE, desc.name, desc.after);
   if (!desc.call && !desc.cpu_call) GRAPH_REFUSE(graph, " has neither a `call` nor a `cpu_call`");
   set_device(graph, desc.place);
   set_cost(graph, desc.cost_us);

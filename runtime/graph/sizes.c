@@ -1,6 +1,8 @@
 /* Sizes, their arithmetic, and the launches that follow them. Windows are views, and so are in buffers.c. */
 #include "graph/graph.h"
 
+#include "base/element.h"
+
 #include <limits.h>
 
 uint32_t graph_check_size(kedge_graph *graph, kedge_size size, const char *subject, const char *what) {
@@ -11,10 +13,13 @@ uint32_t graph_check_size(kedge_graph *graph, kedge_size size, const char *subje
             what);
 }
 
-static void push_size(kedge_graph *graph, size_decl_t size) {
+uint32_t graph_push_size(kedge_graph *graph, size_decl_t size) {
   if (graph->declared->sizes.count == MAX_SIZES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d sizes", MAX_SIZES);
-  ARRAY_PUSH(&graph->declared->arena, graph->declared->sizes, size);
+  if (size.kind == SIZE_PARAM)
+    graph->declared->params_size = MAX(graph->declared->params_size, size.offset + size.bytes);
+  if (size.is_late) graph->declared->has_late_sizes = true;
+  return ARRAY_PUSH(&graph->declared->arena, graph->declared->sizes, size);
 }
 
 static kedge_size add_size(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
@@ -22,20 +27,35 @@ static kedge_size add_size(kedge_graph *graph, void (*add)(kedge_graph *, const 
   return (kedge_size){graph->declared->id, graph->declared->sizes.count - 1};
 }
 
-static void add_param(kedge_graph *graph, const void *given) {
+static void take_element(kedge_graph *graph, kedge_view view, const char *subject, size_decl_t *size) {
+  declaration_t *declared = graph->declared;
+  const use_decl_t use = graph_check_element(graph, view, subject, "its `from`");
+  const element_type_t *type = element_type(declared->buffers.items[use.buffer].type);
+  if (type->is_float)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: its `from` is in %s, which holds %s: read an integer", subject,
+              buffer_label(declared, use.buffer).text, type->name);
+  size->kind = SIZE_ELEMENT;
+  size->is_late = true;
+  size->element = ARRAY_PUSH(&declared->arena, declared->elements, use);
+}
+
+static void add_given(kedge_graph *graph, const void *given) {
   kedge_size_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_size_desc));
   size_decl_t size = {.name = graph_add_name(graph, desc.name), .kind = SIZE_PARAM, .most = desc.most};
-  if (!graph_read_integer_param(desc.from, &size))
-    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: its `from` must be a KEDGE_PARAM of an integer type",
-              label_of("size", desc.name, graph->declared->sizes.count).text);
-  push_size(graph, size);
+  const label_t subject = label_of("size", desc.name, graph->declared->sizes.count);
+  kedge_view element;
+  if (graph_read_view(desc.from, &element)) take_element(graph, element, subject.text, &size);
+  else if (!graph_read_integer_param(desc.from, &size))
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
+              "%s: its `from` must be a KEDGE_PARAM of an integer type, or a kedge_read of one element", subject.text);
+  graph_push_size(graph, size);
 }
 
-kedge_size kedge_add_size(kedge_graph *graph, const kedge_size_desc *desc) { return add_size(graph, add_param, desc); }
+kedge_size kedge_add_size(kedge_graph *graph, const kedge_size_desc *desc) { return add_size(graph, add_given, desc); }
 
 static void add_constant(kedge_graph *graph, const void *value) {
-  push_size(graph, (size_decl_t){.kind = SIZE_CONSTANT, .most = *(const size_t *)value});
+  graph_push_size(graph, (size_decl_t){.kind = SIZE_CONSTANT, .most = *(const size_t *)value});
 }
 
 kedge_size kedge_constant_size(kedge_graph *graph, size_t value) { return add_size(graph, add_constant, &value); }
@@ -83,7 +103,8 @@ static void add_combination(kedge_graph *graph, const void *given) {
   size.kind = left->kind == SIZE_CONSTANT && right->kind == SIZE_CONSTANT ? SIZE_CONSTANT : (uint8_t)op;
   size.most = largest_result(op, left, right);
   size.name = left->name ? left->name : right->name; /* Messages then name what it derives from. */
-  push_size(graph, size);
+  size.is_late = left->is_late || right->is_late;
+  graph_push_size(graph, size);
 }
 
 kedge_size kedge_combine_sizes(kedge_graph *graph, kedge_size left, kedge_size_operator op, kedge_size right) {

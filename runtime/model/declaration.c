@@ -30,6 +30,8 @@ void declaration_copy(declaration_t *to, const declaration_t *from) {
   } while (0)
   to->id = from->id;
   to->has_clobbers = from->has_clobbers;
+  to->has_late_sizes = from->has_late_sizes;
+  to->params_size = from->params_size;
   COPY(names);
   COPY(values);
   COPY(nodes);
@@ -42,6 +44,10 @@ void declaration_copy(declaration_t *to, const declaration_t *from) {
   COPY(shaped_buffers);
   COPY(sized_launches);
   COPY(sized_nodes);
+  COPY(elements);
+  COPY(late_nodes);
+  COPY(controls);
+  COPY(bodies);
   COPY(edges);
   COPY(kernels);
   COPY(image_of);
@@ -99,8 +105,19 @@ kedge_status shape_check(buffer_decl_t *buffer, kedge_type type, const char *sub
 }
 
 static const char *node_noun(node_kind_t kind) {
-  static const char NOUNS[][12] = {"kernel", "copy", "fill", "callback", "enqueue"};
+  static const char NOUNS[][12] = {"kernel", "copy", "fill", "callback", "enqueue", "loop", "branch"};
   return NOUNS[kind];
+}
+
+buffer_decl_t declared_workspace(const declaration_t *declared, uint32_t node, size_t bytes) {
+  return (buffer_decl_t){.name = declared->nodes.items[node].name,
+                         .kind = BUFFER_SCRATCH,
+                         .is_workspace = true,
+                         .element_size = 1,
+                         .count = bytes,
+                         .rows = 1,
+                         .pitch = bytes,
+                         .node = node};
 }
 
 static int compare_use_to_origin(const void *use, const void *origin) {
@@ -112,20 +129,45 @@ const origin_t *declared_origin(const declaration_t *declared, uint32_t use) {
   return bsearch(&use, declared->origins.items, declared->origins.count, sizeof(origin_t), compare_use_to_origin);
 }
 
+static int compare_node_to_late_sizes(const void *node, const void *late) {
+  uint32_t wanted = *(const uint32_t *)node, found = ((const late_sizes_t *)late)->node;
+  return (wanted > found) - (wanted < found);
+}
+
+const late_sizes_t *declared_late_sizes(const declaration_t *declared, uint32_t node) {
+  if (!declared->late_nodes.count) return NULL;
+  return bsearch(&node, declared->late_nodes.items, declared->late_nodes.count, sizeof(late_sizes_t),
+                 compare_node_to_late_sizes);
+}
+
+/* The node is in the last body that begins at or before it, or else in one around that. */
+uint32_t declared_body_of(const declaration_t *declared, uint32_t node) {
+  uint32_t low = 0, high = declared->bodies.count;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
+    if (declared->bodies.items[middle].nodes.first <= node) low = middle + 1;
+    else high = middle;
+  }
+  uint32_t body = low ? low - 1 : NONE;
+  while (body != NONE && node - declared->bodies.items[body].nodes.first >= declared->bodies.items[body].nodes.count)
+    body = declared->bodies.items[body].parent;
+  return body;
+}
+
 label_t size_label(const declaration_t *declared, uint32_t index) {
   return label_of("size", declared->names.items + declared->sizes.items[index].name, index);
 }
 
 label_t node_label(const declaration_t *declared, uint32_t index) {
-  const node_decl_t *node = &declared->nodes.items[index];
-  return label_of(node_noun(node->kind), declared->names.items + node->name, index);
+  const node_decl_t *node = &declared_whole(declared)->nodes.items[node_number(declared, index)];
+  return label_of(node_noun(node->kind), declared->names.items + node->name, node_number(declared, index));
 }
 
 label_t buffer_decl_label(const declaration_t *declared, const buffer_decl_t *buffer, uint32_t index) {
   static const char NOUNS[][12] = {"buffer", "external", "store", "scratch", "token"};
   const char *name = declared->names.items + buffer->name;
   if (buffer->is_workspace) return label_of("workspace of", name, buffer->node);
-  return label_of(NOUNS[buffer->kind], name, index);
+  return label_of(NOUNS[buffer->kind], name, buffer_number(declared, index));
 }
 
 label_t buffer_label(const declaration_t *declared, uint32_t index) {

@@ -16,7 +16,9 @@ enum {
   MAX_EDGES = 1 << 27,
   MAX_ARGUMENTS = 1 << 16,
   MAX_FILL_BYTES = 1024,
-  MAX_CLUSTER_BLOCKS = 16
+  MAX_CLUSTER_BLOCKS = 16,
+  MAX_NESTING = 32,
+  MAX_CONTROLS = 1 << 16 /* loops and branches */
 };
 
 typedef enum { BUFFER_HOME, BUFFER_EXTERNAL, BUFFER_STORE, BUFFER_SCRATCH, BUFFER_TOKEN } buffer_kind_t;
@@ -46,12 +48,13 @@ enum {
   MODES_THAT_STORE = MODE_WRITE | MODE_CLOBBER
 };
 
-/* A size is a run parameter, a constant, or the result of an operator on two earlier sizes. */
-enum { SIZE_CONSTANT = 0, SIZE_PARAM = UINT8_MAX };
+/* A size is one of these, or the result of an operator on two earlier sizes. */
+enum { SIZE_CONSTANT = 0, SIZE_ITERATION = UINT8_MAX - 2, SIZE_ELEMENT, SIZE_PARAM };
 
 typedef struct {
   uint32_t name; /* an offset into the declaration's `names` */
-  uint8_t kind;  /* one of the two above, or a kedge_size_operator */
+  uint8_t kind;  /* one of those above, or a kedge_size_operator */
+  bool is_late;  /* It follows an element or an iteration, so the submit cannot compute it. */
   size_t most;   /* its largest value, which for a constant is its only one */
   union {
     struct {
@@ -60,6 +63,8 @@ typedef struct {
     struct {
       uint32_t left, right;
     };
+    uint32_t loop;    /* of an iteration: an index into `controls` */
+    uint32_t element; /* an index into `elements`, or for a node's own copy into the `reads` of its late_sizes_t */
   };
 } size_decl_t;
 
@@ -87,8 +92,9 @@ typedef struct {
 
 /* A use is one node's access to one view. The bit fields keep it small, since a graph can have millions. */
 typedef struct {
-  rect_t area;     /* for a window, its bounds */
-  uint32_t window; /* one more than its index in `windows`, or 0 if the view is the same in every run */
+  rect_t area;          /* for a window, its bounds */
+  unsigned window : 25; /* one more than its index in `windows`, or 0 if the view is the same in every run */
+  unsigned memory : 7;  /* only for the uses of a loop, a branch or late sizes: where the view must lie */
   unsigned buffer : 24, mode : 3;
   unsigned reduction : 4; /* a kedge_reduction, or 0 */
   bool implicit : 1;      /* The node finds the view by itself, so it must run at the view's home. */
@@ -127,7 +133,48 @@ typedef struct {
   uint32_t field_offset; /* within its struct */
 } argument_t;
 
-typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE } node_kind_t;
+/* The late sizes of one node. Each node has its own copies of them, and of the windows that follow them, since two
+ * nodes may find different values in one element. An iteration is not copied, since it is the same for a whole body. */
+typedef struct {
+  uint32_t node;
+  range_t sizes; /* in the order in which they are computed */
+  range_t reads; /* uses of the elements; they come after the node's own uses */
+} late_sizes_t;
+
+typedef struct {
+  bool is_given;
+  uint8_t comparison; /* a kedge_comparison */
+  uint32_t size;      /* NONE if it tests the last element that it reads */
+  argument_t than;    /* a value or a param; its `size` is 0 for the default */
+  late_sizes_t late;
+} condition_t;
+
+/* A control node is a loop or a branch. Its only declared uses are the reads of its count and of its condition. */
+typedef struct {
+  uint32_t node;
+  uint32_t bodies[2]; /* The second is a branch's `else`, or NONE. */
+  condition_t condition;
+
+  /* The rest is for a loop. */
+  uint32_t count, iteration; /* sizes */
+  late_sizes_t late_count;
+  bool at_least_once, must_converge;
+} control_decl_t;
+
+typedef struct {
+  uint32_t control;
+  uint32_t parent; /* the body that its control node is in, or NONE */
+  range_t nodes;   /* with those of the bodies within it */
+} body_decl_t;
+
+/* A rectangle of a buffer that a body borrows from the scope around it, and treats as a home. */
+typedef struct {
+  uint32_t buffer;
+  uint32_t lender; /* the use of the control node whose replica it is, counted from that node's first */
+  rect_t area;
+} loan_t;
+
+typedef enum { NODE_KERNEL, NODE_COPY, NODE_FILL, NODE_CALLBACK, NODE_ENQUEUE, NODE_LOOP, NODE_BRANCH } node_kind_t;
 
 typedef struct {
   uint32_t name; /* an offset into the declaration's `names` */
@@ -139,7 +186,8 @@ typedef struct {
   range_t arguments;
   uint32_t ticket; /* one more than its index in `tickets`, or 0 if it draws no ticket */
   union {
-    struct { /* a kernel */
+    uint32_t control; /* of a loop or a branch: its index in `controls` */
+    struct {          /* a kernel */
       uint32_t kernel, shared_bytes;
       kedge_dim grid, block;
       uint8_t cluster[3]; /* all zero if the user gave no cluster */
@@ -175,7 +223,7 @@ typedef struct {
   size_t size;
 } kernel_image_t;
 
-typedef struct {
+typedef struct declaration {
   uint32_t id; /* tells this graph's views and nodes from another graph's */
   ARRAY(char) names, values;
   ARRAY(buffer_decl_t) buffers;
@@ -188,7 +236,11 @@ typedef struct {
   ARRAY(run_shape_t) run_shapes;
   indices_t shaped_buffers; /* the buffer of each of those */
   ARRAY(sized_launch_t) sized_launches;
-  indices_t sized_nodes; /* those with a window, a run shape or a sized launch, which each submit must check */
+  indices_t sized_nodes;          /* those with a window, a run shape or a sized launch, which each submit must check */
+  ARRAY(use_decl_t) elements;     /* that sizes are read from */
+  ARRAY(late_sizes_t) late_nodes; /* sorted by node; these nodes are checked in their turn, and not by the submit */
+  ARRAY(control_decl_t) controls;
+  ARRAY(body_decl_t) bodies; /* sorted by their first node */
   ARRAY(node_edge_t) edges;
   ARRAY(kedge_kernel) kernels; /* each distinct kernel once; its name and image point into `arena` */
   indices_t image_of;          /* for each kernel, its index in `images`, or NONE */
@@ -196,7 +248,14 @@ typedef struct {
   ARRAY(kedge_stream_state) states;
   ARRAY(uint64_t *) tickets; /* the user's counter, for each node that draws tickets */
   finalizer_t *finalizers;
-  bool has_clobbers;
+  uint32_t params_size; /* how many bytes of a run's params it reads */
+  bool has_clobbers, has_late_sizes;
+
+  /* These are set only in a scope, which plan/scopes/scopes.h explains. */
+  const struct declaration *whole;
+  const uint32_t *node_numbers, *buffer_numbers; /* each one's index in `whole` */
+  ARRAY(loan_t) loans;                           /* sorted by buffer */
+  bool is_body;
 
   arena_t arena; /* owns all the arrays above */
   atomic_int references;
@@ -231,6 +290,9 @@ static inline bool declared_use_has_bytes(const declaration_t *declared, const u
   return !rect_empty(use->area) && declared->buffers.items[use->buffer].kind != BUFFER_TOKEN;
 }
 
+/* The scratch buffer behind a workspace of a node. */
+buffer_decl_t declared_workspace(const declaration_t *, uint32_t node, size_t bytes);
+
 /* The origin of a use that has one. */
 const origin_t *declared_origin(const declaration_t *, uint32_t use);
 
@@ -256,8 +318,30 @@ static inline kedge_dim node_cluster(const node_decl_t *kernel) {
 /* Whether a kernel's blocks must run together. Such a launch can be neither batched nor started early. */
 static inline bool node_groups_blocks(const node_decl_t *kernel) { return kernel->cooperative || kernel->cluster[0]; }
 
+static inline bool node_is_control(const node_decl_t *node) {
+  return node->kind == NODE_LOOP || node->kind == NODE_BRANCH;
+}
+
+/* NULL if the node has none. A control node has its own in its control_decl_t. */
+const late_sizes_t *declared_late_sizes(const declaration_t *, uint32_t node);
+/* The innermost body that a node is in, or NONE. */
+uint32_t declared_body_of(const declaration_t *, uint32_t node);
+
+/* These three lead from a scope to what the user declared. */
+static inline const declaration_t *declared_whole(const declaration_t *declared) {
+  return declared->whole ? declared->whole : declared;
+}
+
+static inline uint32_t node_number(const declaration_t *declared, uint32_t node) {
+  return declared->node_numbers ? declared->node_numbers[node] : node;
+}
+
+static inline uint32_t buffer_number(const declaration_t *declared, uint32_t buffer) {
+  return declared->buffer_numbers && buffer < declared->buffers.count ? declared->buffer_numbers[buffer] : buffer;
+}
+
 static inline kedge_node node_handle(const declaration_t *declared, uint32_t node) {
-  return (kedge_node){declared->id, node};
+  return (kedge_node){declared->id, node_number(declared, node)};
 }
 
 label_t size_label(const declaration_t *, uint32_t index);   /* such as: size "position" */

@@ -66,6 +66,13 @@ typedef struct {
 } copy_shape_t;
 typedef ARRAY(copy_shape_t) copy_shapes_t;
 
+/* Where a body's loan lies. */
+typedef struct {
+  char *base; /* NULL if it differs from run to run */
+  size_t pitch;
+  memory_id_t memory;
+} loan_facts_t;
+
 /* The cost model. Rates are in bytes a microsecond. */
 typedef struct {
   double launch_us, copy_us;
@@ -80,12 +87,15 @@ typedef struct {
   device_facts_t devices[MAX_DEVICES];
   machine_rates_t rates;
   bool enqueues_on_host;  /* The backend has no streams to hand out, so workers call enqueue nodes' cpu_call. */
+  bool has_conditionals;  /* A device can run a loop or a branch by itself. */
   bool faults_leave_work; /* After a fault on one device, another may go on with work that no call can wait for. */
 
   /* The rest describe the plan that is being made. */
   const memory_id_t *homes;             /* for each buffer that has a fixed home, the memory in which that lies */
   const kernel_facts_t *kernels;        /* for each kernel */
   const copy_shapes_t *constant_copies; /* NULL, or for each buffer those that exist, by first element */
+  const loan_facts_t *loans;            /* for each loan, if it is a body that is planned */
+  bool no_tables;                       /* Its memory is lent too, so nothing on a device lasts from run to run. */
   bool no_new_copies;                   /* Constants that have no copy yet must move in every run, as other homes do. */
   int max_in_flight;
   int workers;

@@ -11,6 +11,8 @@ typedef enum {
   OP_FOLD, /* combines a reduction's partial result into the view that the user named */
   OP_CALLBACK,
   OP_ENQUEUE,
+  OP_CONTROL, /* a loop or a branch, which runs the plans of its bodies */
+  OP_SIZES,   /* computes and checks a node's late sizes */
   OP_JOIN,    /* does no work, and only passes on order and skips */
   OP_GUARD,   /* in check mode, copies a node's views into sandboxes */
   OP_INSPECT, /* in check mode, checks the sandboxes and copies the results back */
@@ -31,6 +33,7 @@ typedef struct {
   bool is_builtin_kernel;  /* On a device, a kernel of kedge's own does the work. */
   bool counts_as_launch;   /* kedge_plan_info counts it among `launches` when it runs on a device. */
   bool placed_with_target; /* It runs wherever the view that it writes is wanted. */
+  bool uses_lie_apart;     /* It runs on the host, but each of its uses names a memory of its own. */
   bool is_check;           /* Only check mode adds it. */
 } op_kind_info_t;
 

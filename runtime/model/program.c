@@ -7,7 +7,7 @@ label_t op_label(const program_t *program, uint32_t index) {
   if (op->kind == OP_JOIN && !op->dormant) return label_of("join", NULL, index);
   uint32_t buffer = op_use(program, op, 0)->buffer;
   const char *noun = op->dormant ? "dormant transfer of" : "transfer of";
-  return label_of(noun, declared->names.items + program->buffers.items[buffer].name, buffer);
+  return label_of(noun, declared->names.items + program->buffers.items[buffer].name, buffer_number(declared, buffer));
 }
 
 label_t program_buffer_label(const program_t *program, uint32_t index) {
@@ -37,13 +37,8 @@ rect_t use_replica_area(const program_t *program, const operation_t *op, const v
   return buffer_pitch_varies(program->declared, buffer) ? (rect_t){0, buffer->count, 0, area.y1} : area;
 }
 
-size_t program_device_memory(const program_t *program, const size_t *more_tables, size_t slots) {
-  size_t of_constants[MAX_DEVICES] = {0}, most = 0;
+bool program_adds_copies(const program_t *program) {
   FOR_EACH (copy, program->constant_copies)
-    of_constants[program->replicas.items[copy->replica].memory] += copy->new_bytes;
-  for (int device = 0; device < MAX_DEVICES; device++) {
-    size_t tables = program->table_sizes[device] + (more_tables ? more_tables[device] : 0);
-    most = MAX(most, (program->block_sizes[device] + tables) * slots + of_constants[device]);
-  }
-  return most;
+    if (copy->new_bytes) return true;
+  return false;
 }

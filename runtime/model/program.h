@@ -17,9 +17,12 @@ typedef struct {
   uint32_t buffer;
   uint32_t replica; /* [allocate, move] where the bytes are, or NONE if the operation touches none */
   uint32_t window; /* as in use_decl_t; it is 0 for a part of a copy or a fill, whose area is only some of the bounds */
-  uint8_t mode, reduction;
-  bool implicit;
-  bool writes_window; /* It is an update only because the rest of its window's bounds keep their contents. */
+  uint8_t mode;    /* 0 if it only keeps the replica that a body borrows */
+  uint8_t reduction;
+  memory_id_t memory; /* see use_memory */
+  bool implicit : 1;
+  /* It reads only to keep the contents that it may leave as they are, such as the bounds around a written window. */
+  bool may_be_unwritten : 1;
 } view_use_t;
 
 /* Where an argument lies in its node's record, which is the block of bytes that the node is called with. */
@@ -163,7 +166,7 @@ typedef struct {
   range_t cross_run; /* the steps of the next run that follow it */
 } step_t;
 
-typedef struct {
+typedef struct program {
   const declaration_t *declared; /* must outlive the program */
   const kernel_facts_t *kernels; /* for each declared kernel */
 
@@ -174,7 +177,6 @@ typedef struct {
   range_t *homes;               /* [lower] for each buffer, the replicas that are its homes */
   argument_layout_t *arguments; /* [lower] for each declared argument */
   uint32_t *record_sizes;       /* [lower] for each node */
-  uint32_t params_size;         /* [lower] how many bytes of a run's params the nodes read */
   uint32_t lowered_count;       /* [lower] Running this many first operations in turn defines the right result. */
 
   ARRAY(operation_t) ops;
@@ -218,12 +220,33 @@ typedef struct {
 } region_t;
 
 /* How an operation of a run went. OUTCOME_FINE is zero, so a run without trouble writes no outcome. */
-enum { OUTCOME_FINE, OUTCOME_FAILED, OUTCOME_SKIPPED, OUTCOME_SKIPPED_BY_FAILURE };
+enum {
+  OUTCOME_FINE,
+  OUTCOME_FAILED,
+  OUTCOME_SKIPPED,
+  OUTCOME_SKIPPED_BY_FAILURE,
+  OUTCOME_CUT_SHORT /* A cancel or a skip ended a loop or a branch that had begun. It counts as skipped. */
+};
 
 static inline const op_kind_info_t *op_info(const operation_t *op) { return &OP_KINDS[op->kind]; }
 
 static inline const view_use_t *op_use(const program_t *program, const operation_t *op, uint32_t i) {
   return &program->uses.items[op->uses.first + i];
+}
+
+/* Where an operation finds one of its views. */
+static inline memory_id_t use_memory(const operation_t *op, const view_use_t *use) {
+  return op_info(op)->uses_lie_apart ? use->memory : op->memory;
+}
+
+/* Whether the operation takes no time, and so need not be waited for: it computes sizes that follow no element. */
+static inline bool op_only_counts(const operation_t *op) { return op->kind == OP_SIZES && !op->uses.count; }
+
+/* Whether the operation belongs to the test at the end of a loop's body, which has the number of the loop. */
+static inline bool op_is_loop_test(const program_t *program, const operation_t *op) {
+  const declaration_t *scope = program->declared;
+  return scope->is_body && op->node != NONE && op->kind != OP_CONTROL &&
+         node_is_control(&scope->whole->nodes.items[scope->node_numbers[op->node]]);
 }
 
 static inline const node_decl_t *op_node(const program_t *program, const operation_t *op) {
@@ -291,7 +314,7 @@ static inline bool op_is_transfer(const operation_t *op) { return op->kind == OP
 
 /* Whether the operation belongs to a copy or a fill node that has a window. */
 static inline bool op_moves_window(const program_t *program, const operation_t *op) {
-  if (op->node == NONE || !program->declared->windows.count) return false;
+  if (op->node == NONE || op->kind == OP_SIZES || !program->declared->windows.count) return false;
   const node_decl_t *node = op_node(program, op);
   if (node->kind != NODE_COPY && node->kind != NODE_FILL) return false;
   const view_use_t *uses = &program->uses.items[node->uses.first];
@@ -320,9 +343,8 @@ static inline const operation_t *launch_op(const program_t *program, const launc
  * next to it, so that is the area around those. For any other use it is the view itself. */
 rect_t use_reach(const program_t *, const operation_t *, const view_use_t *);
 
-/* The most bytes that a plan with so many slots takes on one device. `more_tables` is NULL, or has the size of each
- * slot's further tables in each memory. */
-size_t program_device_memory(const program_t *, const size_t *more_tables, size_t slots);
+/* Whether it needs a copy of a constant that the runtime did not have. */
+bool program_adds_copies(const program_t *);
 
 /* The area that a use's replica must have. Where the pitch varies, that is whole rows from the first on, since only
  * then does every row keep the alignment that it has at home. */
@@ -358,6 +380,8 @@ bool op_uses_shifting_replica(const program_t *, const operation_t *);
 /* Sets the bases of the shifting replicas to suit the bases of their homes. Returns whether any lead then differs from
  * the planned one. */
 bool replicas_shift(const program_t *, void *const blocks[MEMORY_COUNT], char **bases);
+/* Refuses a home for which the replica would need more padding than it has room for, as in a `cramped` program. */
+kedge_status shifting_check_room(const program_t *, const shifting_replica_t *, const char *home_base, kedge_error *);
 /* Writes the bytes that a fill repeats, and returns how many there are: at most MAX_FILL_BYTES. */
 size_t fill_pattern(const program_t *, const operation_t *, const run_inputs_t *, char *pattern);
 

@@ -209,15 +209,35 @@ bool op_uses_shifting_replica(const program_t *program, const operation_t *op) {
   return false;
 }
 
+/* A home that a body borrows may begin anywhere in its buffer, and is aligned as that place is in the binding. */
+static size_t shifted_lead(const program_t *program, const shifting_replica_t *shifting, const char *home_base) {
+  const replica_t *home = &program->replicas.items[shifting->home];
+  const buffer_decl_t *buffer = &program->buffers.items[home->buffer];
+  uintptr_t binding = (uintptr_t)home_base - home->area.y0 * buffer->pitch - home->area.x0 * buffer->element_size;
+  return alignment_lead(&shifting->needs, binding, program->replicas.items[shifting->replica].lead);
+}
+
 bool replicas_shift(const program_t *program, void *const blocks[MEMORY_COUNT], char **bases) {
   bool shifted = false;
   FOR_EACH (shifting, program->shifting) {
     const replica_t *replica = &program->replicas.items[shifting->replica];
-    size_t lead = alignment_lead(&shifting->needs, (uintptr_t)bases[shifting->home], replica->lead);
+    size_t lead = shifted_lead(program, shifting, bases[shifting->home]);
     bases[shifting->replica] = (char *)blocks[replica->memory] + replica->offset + lead;
     if (lead != replica->lead) shifted = true;
   }
   return shifted;
+}
+
+kedge_status shifting_check_room(const program_t *program, const shifting_replica_t *shifting, const char *home_base,
+                                 kedge_error *error) {
+  const replica_t *replica = &program->replicas.items[shifting->replica];
+  if (shifted_lead(program, shifting, home_base) + replica_extent(program, replica) <= replica_space(program, replica))
+    return KEDGE_OK;
+  return error_set(error, KEDGE_ERROR_NO_MEMORY,
+                   "%s: the memory limit leaves no room on device %d to align its replica like its binding: align "
+                   "the binding to %d bytes, or raise memory_limit",
+                   program_buffer_label(program, program->replicas.items[shifting->home].buffer).text, replica->memory,
+                   REPLICA_ALIGNMENT);
 }
 
 size_t fill_pattern(const program_t *program, const operation_t *op, const run_inputs_t *inputs, char *pattern) {

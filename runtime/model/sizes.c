@@ -52,6 +52,15 @@ bool buffer_pitch_varies(const declaration_t *declared, const buffer_decl_t *buf
   return shape->pitch != NONE || (shape->is_packed && shape->count != NONE);
 }
 
+wide_element_t condition_number(const declaration_t *declared, const condition_t *condition, kedge_type tested,
+                                const char *params) {
+  const argument_t *than = &condition->than;
+  uint64_t bytes = 0;
+  if (than->size)
+    memcpy(&bytes, (than->kind == ARGUMENT_PARAM ? params : declared->values.items) + than->source, than->size);
+  return element_widen(element_type(tested)->half && than->size == sizeof(float) ? KEDGE_F32 : tested, &bytes);
+}
+
 launch_shape_t node_launch_shape(const declaration_t *declared, const node_decl_t *node, const size_t *values) {
   if (!node->sized_launch) return (launch_shape_t){node->grid, node->shared_bytes};
   const sized_launch_t *sized = &declared->sized_launches.items[node->sized_launch - 1];

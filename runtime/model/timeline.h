@@ -16,7 +16,7 @@ typedef struct {
 
 enum { THREAD_OF_LOOP = -1 };
 
-typedef struct {
+typedef struct timeline {
   const program_t *program;
   uint64_t sequence; /* its number among the runtime's runs, from 1 */
   uint64_t index;    /* its number among the plan's runs, from 0 */
@@ -26,6 +26,16 @@ typedef struct {
   uint64_t load_began; /* From then until it started, it waited for constants to be loaded. */
   size_t loaded_bytes; /* of constants, by this run itself */
   op_time_t *ops;      /* for each operation; the members of a batch have the same times */
+
+  /* Each iteration of a body has a timeline of its own, with the body's program and the numbers of the whole run. These
+   * list those of this program's loops and branches, in the order in which they ended. */
+  struct timeline *first_inner, *last_inner, *next;
+  uint32_t control; /* for an iteration: the operation of its loop or branch, in the timeline around it */
+  size_t iteration; /* its number, from 0 */
+
+  /* These are only for the whole run. Any thread adds to them while it is live. */
+  atomic_size_t inner_ops;           /* in all the timelines of its iterations */
+  atomic_size_t untraced_iterations; /* which came after the most that a trace holds */
 } timeline_t;
 
 #endif

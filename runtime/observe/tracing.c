@@ -11,16 +11,43 @@ timeline_t *tracing_submit(tracer_t *tracer, const program_t *program, int worke
   return timeline;
 }
 
+timeline_t *tracing_begin_iteration(tracer_t *tracer, timeline_t *whole, const timeline_t *around,
+                                    const program_t *body) {
+  /* A loop may have billions of iterations. This many operations take 10 MB, and a viewer can still open their trace.
+   */
+  enum { MOST_INNER_OPS = 1 << 18, OPS_FOR_EACH_TIMELINE = 4 };
+  bool has_room =
+      around && atomic_fetch_add(&whole->inner_ops, body->ops.count + OPS_FOR_EACH_TIMELINE) < MOST_INNER_OPS;
+  timeline_t *timeline = has_room ? tracing_submit(tracer, body, whole->workers) : NULL;
+  if (!timeline) atomic_fetch_add(&whole->untraced_iterations, 1);
+  return timeline;
+}
+
+void tracing_add_iteration(timeline_t *around, timeline_t *iteration) {
+  if (around->last_inner) around->last_inner->next = iteration;
+  else around->first_inner = iteration;
+  around->last_inner = iteration;
+}
+
+void timeline_free(timeline_t *optional) { /* NOLINT(misc-no-recursion): MAX_NESTING deep */
+  while (optional) {
+    timeline_t *next = optional->next;
+    timeline_free(optional->first_inner);
+    free(optional);
+    optional = next;
+  }
+}
+
 void tracing_start(tracer_t *tracer, timeline_t *timeline, uint32_t slot) {
   timeline->slot = slot;
   atomic_fetch_add(&tracer->traced_runs, 1);
   timeline->started = uv_hrtime();
 }
 
-/* A timeline does not tell the two reasons for a skip apart. */
+/* A timeline does not tell the reasons for a skip apart. */
 void tracing_keep_outcomes(timeline_t *timeline, const uint8_t *outcomes) {
   for (uint32_t i = 0; i < timeline->program->ops.count; i++)
-    timeline->ops[i].outcome = outcomes[i] == OUTCOME_SKIPPED_BY_FAILURE ? OUTCOME_SKIPPED : outcomes[i];
+    timeline->ops[i].outcome = MIN(outcomes[i], OUTCOME_SKIPPED);
 }
 
 void tracing_finish(tracer_t *tracer, timeline_t *timeline, uint64_t sequence, uint64_t index) {

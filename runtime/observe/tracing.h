@@ -15,8 +15,13 @@ typedef struct {
   atomic_int traced_runs;
 } tracer_t;
 
-/* Returns the timeline for a run that is being submitted, or NULL if memory ran out. The caller frees it. */
+/* Returns the timeline for a run that is being submitted, or NULL if memory ran out. */
 timeline_t *tracing_submit(tracer_t *, const program_t *, int workers);
+/* The same for an iteration of a body. It also returns NULL once the run's trace is full, or if `around` is NULL. */
+timeline_t *tracing_begin_iteration(tracer_t *, timeline_t *whole, const timeline_t *around, const program_t *body);
+/* Hands the finished timeline of an iteration to the one around it. Calls for one `around` must take turns. */
+void tracing_add_iteration(timeline_t *around, timeline_t *iteration);
+void timeline_free(timeline_t *optional);
 void tracing_start(tracer_t *, timeline_t *, uint32_t slot);
 /* Copies the outcome of each operation. Call it before the run's slot goes to another run. */
 void tracing_keep_outcomes(timeline_t *, const uint8_t *outcomes);

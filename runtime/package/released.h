@@ -29,6 +29,8 @@
 #define LAST_RELEASED_FIELD_kedge_fill_desc after
 #define LAST_RELEASED_FIELD_kedge_callback_desc tickets
 #define LAST_RELEASED_FIELD_kedge_enqueue_desc cost_us
+#define LAST_RELEASED_FIELD_kedge_loop_desc after
+#define LAST_RELEASED_FIELD_kedge_if_desc after
 #define LAST_RELEASED_FIELD_kedge_plan_desc no_replay
 #define LAST_RELEASED_FIELD_kedge_plan_info segments_replayed
 #define LAST_RELEASED_FIELD_kedge_run_desc trace

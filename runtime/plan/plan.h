@@ -21,6 +21,22 @@ typedef struct {
 kedge_status plan_program(program_t *, arena_t *keep, const declaration_t *, const machine_t *, const pass_observer_t *,
                           kedge_error *);
 
+/* How much a body's data may stay on the devices between iterations. If a plan does not fit, the next is tried. */
+typedef enum {
+  LENDING_ALL,  /* and each body allocates what else it needs */
+  LENDING_SOME, /* and each body streams the rest through a workspace of half the memory of the scope around it */
+  LENDING_NONE  /* and the workspace is all of that memory */
+} lending_t;
+
+/* What a graph with loops or branches is cut into. Each is planned as a graph is. */
+typedef struct {
+  const declaration_t *root;
+  const declaration_t **bodies; /* for each declared body */
+} scopes_t;
+
+/* Allocates the scopes from `keep`. They refer to the declaration, which must outlive them. */
+kedge_status plan_scopes(scopes_t *, arena_t *keep, const declaration_t *, const machine_t *, lending_t, kedge_error *);
+
 /* Plans how a finished program is replayed with the variants that its kernels can have. The replay's arrays come from
  * `keep`, and it refers to `variants`. `most_queued` is how many runs with no host work a slot may have on the device.
  */

@@ -189,6 +189,19 @@ enum {
   WAIT_CACHE_ENTRIES = 4096
 };
 
+/* Loops and branches -------------------------------------------------------------------------------------------- */
+
+enum {
+  /* If only copies and fills of windows use a home in a body, it is lent on the body's device if it has no more bytes
+   * than this. With too few, each iteration copies to or from the host. With too many, a loop that touches a few rows
+   * of a large home moves all of it. */
+  MOST_LENT_WINDOW_BYTES = 1 << 20,
+
+  /* Where not everything fits, a body's loans take at most one in this many bytes of a device. With too few loans, data
+   * that would fit moves in every iteration. With too many, the scope around has no room for its own nodes. */
+  LENT_PART_OF_LIMIT = 4
+};
+
 /* Prepared plans ------------------------------------------------------------------------------------------------ */
 
 /* A variant saves a fraction of a microsecond, and gives up non-coherent loads. So a grid that fills the GPU more often

@@ -60,7 +60,10 @@ static void check_view(const checker_t *checker, uint32_t index, const view_use_
   bool must_be_packed = row_bytes == buffer->pitch || (original != use && program->ops.items[index].kind == OP_KERNEL &&
                                                        !checker->pitched[use->buffer]);
   if (must_be_packed) home.pitch = row_bytes;
-  if ((must_be_packed && rows > 1 && copy.pitch != row_bytes) ||
+  /* A body's views may start anywhere in a loan, so each of its bytes must be aligned just as in the home. */
+  bool is_shifted =
+      (copy.start - home.start) % REPLICA_ALIGNMENT || (rows > 1 && (copy.pitch - home.pitch) % REPLICA_ALIGNMENT);
+  if ((!use->mode && is_shifted) || (must_be_packed && rows > 1 && copy.pitch != row_bytes) ||
       !keeps_alignment(home, copy, row_bytes, rows, replica->memory))
     VERIFY_FAIL(checker->arena, "%s finds %s %s laid out worse than in its home", op_label(program, index).text,
                 program_buffer_label(program, original->buffer).text, rect_label(original->area).text);
@@ -114,9 +117,10 @@ void verify_alignment(arena_t *arena, const program_t *program) {
   FOR_EACH (origin, declared->origins) check_origin(&checker, &program->uses.items[origin->use]);
   for (uint32_t index = 0; index < program->lowered_count; index++) {
     const operation_t *op = &program->ops.items[index];
-    if (!op_info(op)->runs_user_code) continue;
+    if (!op_info(op)->runs_user_code && op->kind != OP_CONTROL) continue;
     FOR_RANGE (i, op->uses) {
       const view_use_t *use = &program->uses.items[i];
+      if (op->kind == OP_CONTROL && use->mode) continue; /* A loan is a use with no mode. */
       if (use->replica != NONE && !use_replica(program, use)->is_home) check_use(&checker, index, use);
     }
   }

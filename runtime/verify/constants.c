@@ -29,7 +29,7 @@ void verify_constants(arena_t *arena, const program_t *program) {
     const view_use_t *use = &program->uses.items[i];
     uint32_t named = declared->uses.items[i].buffer;
     if (stands_for[use->buffer] == NONE) continue;
-    if (stands_for[use->buffer] != named || use->mode != MODE_READ || use->implicit)
+    if (stands_for[use->buffer] != named || (use->mode & ~MODE_READ) || use->implicit)
       VERIFY_FAIL(arena, "a use of %s is given a constant copy that cannot serve it",
                   buffer_label(declared, named).text);
   }

@@ -24,6 +24,9 @@ typedef struct {
   indices_t found_replicas;
   patch_maps_t states; /* a map for each replica */
   patch_maps_t passed; /* for each buffer, the replicas of the views that one node is passed */
+  /* For each scratch buffer that some use may find unwritten, the parts that nodes have written. */
+  bool *may_be_unwritten;
+  patch_maps_t written;
 } checker_t;
 
 #define FAIL(...) VERIFY_FAIL(&checker->verifier->arena, __VA_ARGS__)
@@ -71,8 +74,8 @@ static bool can_reach(const machine_t *machine, const operation_t *op, const vie
     if (!memory_is_device(memory)) return memory != MEMORY_PAGEABLE;
     return memory == op->memory || (machine->devices[op->memory].peers & bit(memory));
   }
-  if (!memory_is_device(op->memory)) return !memory_is_device(memory);
-  return memory == op->memory || (use->implicit && memory == MEMORY_PINNED);
+  if (!memory_is_device(use_memory(op, use))) return !memory_is_device(memory);
+  return memory == use_memory(op, use) || (use->implicit && memory == MEMORY_PINNED);
 }
 
 static void check_reachable(const checker_t *checker, uint32_t index, const view_use_t *use) {
@@ -96,6 +99,16 @@ static void check_current(checker_t *checker, uint32_t reader, uint32_t replica,
     if (patch->value != whole || !op_moves_window(program, &program->ops.items[reader]))
       FAIL("%s finds stale bytes in %s %s", reader == NONE ? "the end of the run" : op_label(program, reader).text,
            program_buffer_label(program, program->replicas.items[replica].buffer).text, rect_label(area).text);
+}
+
+/* Unwritten scratch is stale everywhere, so only the written parts of such a use must be current. */
+static void check_read(checker_t *checker, uint32_t reader, const view_use_t *use) {
+  if (!use->may_be_unwritten || !checker->may_be_unwritten[use->buffer]) {
+    check_current(checker, reader, use->replica, use->area);
+    return;
+  }
+  patch_map_find(&checker->written, use->buffer, use->area);
+  FOR_EACH (patch, checker->written.found) check_current(checker, reader, use->replica, patch->area);
 }
 
 static void check_same_place(const checker_t *checker, uint32_t index, const view_use_t *from, const view_use_t *to) {
@@ -166,10 +179,7 @@ static void simulate_op(checker_t *checker, uint32_t index) {
     if (is_split || !use_has_bytes(program, &uses[i])) continue;
     check_reachable(checker, index, &uses[i]);
     open_replica(checker, uses[i].replica);
-    /* The bounds around a written window may be unwritten scratch, which is stale everywhere. */
-    bool may_be_stale = uses[i].writes_window && use_buffer(program, &uses[i])->kind == BUFFER_SCRATCH;
-    if ((uses[i].mode & MODE_READ) && op->node != NONE && !may_be_stale)
-      check_current(checker, index, uses[i].replica, uses[i].area);
+    if ((uses[i].mode & MODE_READ) && op->node != NONE) check_read(checker, index, &uses[i]);
   }
   if (op_is_transfer(op)) {
     simulate_transfer(checker, index, op_use(program, op, 0), op_use(program, op, 1));
@@ -178,9 +188,11 @@ static void simulate_op(checker_t *checker, uint32_t index) {
   FOR_RANGE (i, op->uses)
     if (uses[i].mode == MODE_CLOBBER && use_has_bytes(program, &uses[i]))
       patch_map_set(&checker->states, uses[i].replica, uses[i].area, STALE);
-  FOR_RANGE (i, op->uses)
-    if (writes_bytes(program, &uses[i]) && op->whole == NONE)
-      outdate_other_replicas(checker, index, &uses[i], is_split);
+  FOR_RANGE (i, op->uses) {
+    if (!writes_bytes(program, &uses[i]) || op->whole != NONE) continue;
+    outdate_other_replicas(checker, index, &uses[i], is_split);
+    if (checker->may_be_unwritten[uses[i].buffer]) patch_map_set(&checker->written, uses[i].buffer, uses[i].area, 0);
+  }
   FOR_RANGE (i, op->uses)
     if (writes_bytes(program, &uses[i]) && !is_split)
       patch_map_set(&checker->states, uses[i].replica, uses[i].area, op->whole == NONE ? CURRENT : op->whole);
@@ -198,6 +210,10 @@ void verify_data(verifier_t *verifier) {
                        .live = arena_indices(&verifier->arena, program->buffers.count)};
   patch_maps_init(&checker.states, verifier, program->replicas.count);
   patch_maps_init(&checker.passed, verifier, program->buffers.count);
+  patch_maps_init(&checker.written, verifier, program->buffers.count);
+  checker.may_be_unwritten = ARENA_NEW(&verifier->arena, bool, program->buffers.count);
+  FOR_EACH (use, program->uses)
+    if (use->may_be_unwritten && !program->homes[use->buffer].count) checker.may_be_unwritten[use->buffer] = true;
   for (uint32_t replica = 0; replica < program->replicas.count; replica++) {
     checker.replicas[replica] = (replica_state_t){NONE, NONE};
     if (program->replicas.items[replica].is_home) open_replica(&checker, replica);

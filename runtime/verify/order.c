@@ -62,7 +62,7 @@ static uint32_t by_shared_home(const program_t *program, const view_use_t *use) 
 }
 
 static access_t access_of(const checker_t *checker, uint32_t id, const view_use_t *use, plane_chooser_t *choose) {
-  uint32_t plane = rect_empty(use->area) ? NONE : choose(checker->program, use);
+  uint32_t plane = rect_empty(use->area) || !use->mode ? NONE : choose(checker->program, use);
   return (access_t){.area = use->area, .plane = plane, .op = id, .writes = use->mode & MODES_THAT_STORE};
 }
 
@@ -108,9 +108,22 @@ static void check_explicit_edges(checker_t *checker) {
     nodes_before[edge->after] = list_push(checker->arena, &checker->cells, edge->before, nodes_before[edge->after]);
   for (uint32_t index = 0; index < program->lowered_count; index++) {
     const operation_t *op = &program->ops.items[index];
-    if (op->uses.first != op_node(program, op)->uses.first) continue;
+    if (op->kind == OP_SIZES || op->uses.first != op_node(program, op)->uses.first) continue;
     FOR_LIST (node, checker->cells, nodes_before[op->node]) require(checker, last_op[node], index, "an edge");
     nodes_before[op->node] = NONE;
+  }
+}
+
+/* All of a node's other operations use its late sizes. They follow the one that computes those. */
+static void check_late_sizes(const checker_t *checker) {
+  const program_t *program = checker->program;
+  uint32_t *sizes_of = arena_indices(checker->arena, program->declared->nodes.count);
+  for (uint32_t index = 0; index < program->ops.count; index++) {
+    const operation_t *op = &program->ops.items[index];
+    if (op->node == NONE || !declared_late_sizes(program->declared, op->node)) continue;
+    if (op->kind == OP_SIZES) sizes_of[op->node] = index;
+    else if (sizes_of[op->node] == NONE) FAIL("nothing computes the sizes of %s", name_of(checker, index).text);
+    else require(checker, sizes_of[op->node], index, "late sizes");
   }
 }
 
@@ -170,6 +183,7 @@ static void check_order(verifier_t *verifier, happens_before_t *order, uint32_t 
   history_init(&checker.history, order, block_plane(program, MEMORY_COUNT));
   for (uint32_t index = 0; index < program->lowered_count; index++) check_accesses(&checker, index, by_buffer);
   check_explicit_edges(&checker);
+  if (program->declared->late_nodes.count) check_late_sizes(&checker);
   check_ends(&checker);
   FOR_EACH (index, program->order) check_accesses(&checker, *index, by_replica);
   if (runs > 1)

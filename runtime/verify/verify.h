@@ -9,6 +9,11 @@
  * the right bytes, and that each view is aligned as in its home. Otherwise returns KEDGE_ERROR_CHECK. */
 kedge_status verify_program(const program_t *, const declaration_t *, const machine_t *, kedge_error *);
 
+/* Shows that a control operation of the first program covers what the program of one of its bodies does with the data
+ * that it borrows, and that the body keeps the nodes' uses as they were declared. Otherwise returns KEDGE_ERROR_CHECK.
+ */
+kedge_status verify_body(const program_t *around, uint32_t op, const program_t *body, kedge_error *);
+
 /* Shows that a replay of a verified program does each launch once, keeps its order, and uses variants safely. Otherwise
  * returns KEDGE_ERROR_CHECK. `most_queued` is how many runs with no host work a slot may have on the device. */
 kedge_status verify_replay(const replay_t *, const program_t *, const machine_t *, uint32_t most_queued, kedge_error *);

@@ -35,7 +35,8 @@ class Page(unittest.TestCase):
 
 class Calls(unittest.TestCase):
     def test_only_the_files_that_continue_a_run_call_in_a_circle(self):
-        """A run starts steps, and the end of a step or task takes it on."""
+        """A run starts steps, and the end of a step, a task or an
+        iteration takes it on."""
         files = {path.name: code for path, code in sources("exec")
                  if path.suffix == ".c"}
         home = {function: name for name, code in files.items()
@@ -48,5 +49,5 @@ class Calls(unittest.TestCase):
                 if middle in reached:
                     reached |= reaches[middle]
         self.assertEqual({name for name in files if name in reaches[name]},
-                         {"constant_loads.c", "lifecycle.c", "steps.c",
-                          "pending.c"})
+                         {"constant_loads.c", "control.c", "lifecycle.c",
+                          "steps.c", "pending.c"})

@@ -28,7 +28,8 @@ MAY_INCLUDE = {
     "package": {"base"},
 }
 # The folders of plan/, each after those that it may include.
-PASS_FOLDERS = ["lower", "order", "place", "memory", "issue", "replay"]
+PASS_FOLDERS = ["lower", "order", "place", "memory", "issue", "replay",
+                "scopes"]
 
 
 def sources(folder=""):

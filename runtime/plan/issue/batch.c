@@ -80,7 +80,7 @@ void pass_batch(planner_t *planner) {
   bool any_batched_entry = false;
   for (uint32_t i = 0; i < planner->declared->kernels.count; i++)
     if (planner->machine->kernels[i].max_batched_threads > 0) any_batched_entry = true;
-  if (!any_batched_entry || program->guarded) return;
+  if (!any_batched_entry || program->guarded || planner->machine->no_tables) return;
 
   bool merged = false;
   batching_t batching = {.planner = planner,

@@ -172,6 +172,7 @@ static void assign_draft(segmentation_t *state, uint32_t index, range_t cross_ru
   FOR_RANGE (i, op->edges) {
     uint32_t from = planner_edge(planner, i)->from;
     uint32_t draft = planner_op(planner, from)->segment;
+    if (op_only_counts(planner_op(planner, from))) continue; /* The segment's step still follows it. */
     if (draft == NONE) add_prerequisite(state, index, from);
     else if (needs_listing(&state->drafts.items[draft]))
       ARRAY_PUSH(&planner->scratch, state->overflow, draft_id(state, draft));

@@ -88,7 +88,8 @@ void pass_steps(planner_t *planner) {
     operation_t *op = planner_op(planner, *index);
     if (op->segment != NONE) continue;
     op->step = add_step(planner, STEP_HOST, *index);
-    if (op->kind != OP_JOIN || op->dormant || op_has_on_skip(program, op)) program->has_host_work = true;
+    bool is_idle = op->kind == OP_JOIN ? !op->dormant && !op_has_on_skip(program, op) : op_only_counts(op);
+    if (!is_idle) program->has_host_work = true;
   }
   find_pairs(&graph);
 

@@ -2,7 +2,7 @@
  *
  * Most nodes become one operation. A node that reduces into a view gets a scratch buffer for its partial result
  * instead, and so becomes three: a fill of that buffer with the identity, the node's own work, and a fold of the
- * buffer into the view. */
+ * buffer into the view. A node with late sizes gets one more before all of those, which computes the sizes. */
 #include "plan/lower/lower.h"
 
 /* Buffers and uses ------------------------------------------------------------------------------------------------- */
@@ -21,8 +21,9 @@ static void copy_buffers_and_uses(planner_t *planner) {
                                                               .window = use->window,
                                                               .mode = writes_window ? MODE_UPDATE : use->mode,
                                                               .reduction = use->reduction,
+                                                              .memory = use->memory,
                                                               .implicit = use->implicit,
-                                                              .writes_window = writes_window};
+                                                              .may_be_unwritten = writes_window};
     if (use->reduction) reductions++;
   }
   ARRAY_RESERVE(planner->keep, program->buffers, declared->buffers.count + reductions);
@@ -37,7 +38,16 @@ static void add_home(planner_t *planner, uint32_t buffer, rect_t area, memory_id
   planner->program->homes[buffer].count++;
 }
 
-static void lower_buffer(planner_t *planner, uint32_t index) {
+/* A body's homes are what it borrows. */
+static void lower_loans(planner_t *planner, uint32_t buffer, uint32_t *next_loan) {
+  const declaration_t *declared = planner->declared;
+  for (; *next_loan < declared->loans.count && declared->loans.items[*next_loan].buffer == buffer; ++*next_loan) {
+    const loan_facts_t *lent = &planner->machine->loans[*next_loan];
+    add_home(planner, buffer, declared->loans.items[*next_loan].area, lent->memory, lent->base, lent->pitch);
+  }
+}
+
+static void lower_buffer(planner_t *planner, uint32_t index, uint32_t *next_loan) {
   const buffer_decl_t *buffer = planner_buffer(planner, index);
   int device_count = planner->machine->device_count;
   if (place_check(buffer->place, device_count, "", NULL)) { /* Making a label is slow, so only a refusal does it. */
@@ -45,7 +55,9 @@ static void lower_buffer(planner_t *planner, uint32_t index) {
     trap_spring(&planner->trap);
   }
   planner->program->homes[index].first = planner->program->replicas.count;
-  if (buffer->kind == BUFFER_HOME && buffer->count) {
+  if (planner->declared->is_body && buffer->kind != BUFFER_STORE) {
+    lower_loans(planner, index, next_loan);
+  } else if (buffer->kind == BUFFER_HOME && buffer->count) {
     add_home(planner, index, buffer_area(buffer), planner->machine->homes[index], buffer->home, buffer->pitch);
   } else if (buffer->kind == BUFFER_EXTERNAL && buffer->count) {
     memory_id_t memory = memory_of_place(buffer->place ? buffer->place : KEDGE_HOST);
@@ -71,7 +83,8 @@ static op_kind_t op_kind_of(const planner_t *planner, const node_decl_t *node) {
     return OP_COPY;
   case NODE_FILL: return rect_empty(planner_use(planner, node->uses.first)->area) ? OP_JOIN : OP_FILL;
   case NODE_CALLBACK: return node->call ? OP_CALLBACK : OP_JOIN;
-  default: return OP_ENQUEUE;
+  case NODE_ENQUEUE: return OP_ENQUEUE;
+  default: return OP_CONTROL;
   }
 }
 
@@ -126,9 +139,12 @@ static node_ops_t lower_node(planner_t *planner, uint32_t index) {
   signature_bind(planner, index);
 
   op_kind_t kind = op_kind_of(planner, node);
+  const late_sizes_t *late = declared_late_sizes(planner->declared, index);
+  uint32_t sizes = late ? add_op(planner, OP_SIZES, index, late->reads) : NONE;
   uint32_t first_fill = planner->program->ops.count;
   FOR_RANGE (i, node->uses) {
     view_use_t *use = planner_use(planner, i);
+    if (kind == OP_CONTROL) use->may_be_unwritten = true; /* plan/scopes/ has checked what its bodies really read. */
     if (kind == OP_JOIN && use_buffer(planner->program, use)->is_workspace) use->area = (rect_t){0};
     /* A join leaves the old contents in place, so its write is really an update. */
     if (kind == OP_JOIN && (use->mode & MODE_WRITE) && use_has_bytes(planner->program, use)) use->mode |= MODE_READ;
@@ -136,6 +152,10 @@ static node_ops_t lower_node(planner_t *planner, uint32_t index) {
   }
   uint32_t work = add_op(planner, kind, index, node->uses);
   planner_op(planner, work)->cancellable = true;
+  if (late) {
+    planner_op(planner, sizes)->cancellable = true;
+    for (uint32_t user = first_fill; user <= work; user++) planner_add_part_edge(planner, sizes, user);
+  }
 
   uint32_t last = work;
   for (uint32_t fill = first_fill; fill < work; fill++) {
@@ -150,10 +170,9 @@ void pass_lower(planner_t *planner) {
   const declaration_t *declared = planner->declared;
   program_t *program = planner->program;
   copy_buffers_and_uses(planner);
-  for (uint32_t i = 0; i < declared->buffers.count; i++) lower_buffer(planner, i);
+  uint32_t next_loan = 0;
+  for (uint32_t i = 0; i < declared->buffers.count; i++) lower_buffer(planner, i, &next_loan);
 
-  FOR_EACH (size, declared->sizes)
-    if (size->kind == SIZE_PARAM) program->params_size = MAX(program->params_size, size->offset + size->bytes);
   program->arguments = ARENA_NEW(planner->keep, argument_layout_t, declared->arguments.count);
   program->record_sizes = ARENA_NEW(planner->keep, uint32_t, declared->nodes.count);
   node_ops_t *ops_of = SCRATCH(planner, node_ops_t, declared->nodes.count);

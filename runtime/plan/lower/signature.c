@@ -93,8 +93,6 @@ static void lay_out_record(planner_t *planner, uint32_t index, const node_decl_t
   FOR_RANGE (i, node->arguments) {
     const argument_t *argument = &planner->declared->arguments.items[i];
     uint32_t number = i - node->arguments.first + 1;
-    if (argument->kind == ARGUMENT_PARAM)
-      program->params_size = MAX(program->params_size, argument->source + argument->size);
     if (kernel && is_raw_pointer(planner, argument))
       REFUSE(": argument %u is a raw pointer, whose use kedge cannot order: add a buffer, and pass its view", number);
 

@@ -52,8 +52,9 @@ static uint32_t find_home(const allocator_t *allocator, const operation_t *op, c
   range_t homes = planner_homes(planner, use->buffer);
   uint32_t found = NONE;
   FOR_RANGE (home, homes)
-    if (home_serves(planner_replica(planner, home), use, op->memory)) found = home;
-  if (found == NONE || use->implicit || (homes.count == 1 && !planner->declared->has_clobbers)) return found;
+    if (home_serves(planner_replica(planner, home), use, use_memory(op, use))) found = home;
+  if (found == NONE || use->implicit || op_info(op)->uses_lie_apart) return found;
+  if (homes.count == 1 && !planner->declared->has_clobbers) return found;
   /* If another of the operation's views cannot use this home, both go to replicas, since they may overlap. */
   FOR_RANGE (i, op->uses) {
     const view_use_t *other = planner_use(planner, i);
@@ -110,7 +111,7 @@ static void find_homes_and_groups(allocator_t *allocator, const operation_t *op)
     if (!use_has_bytes(planner->program, use) || (op->kind == OP_COPY && use->mode == MODE_READ)) continue;
     use->replica = find_home(allocator, op, use);
     if (use->replica != NONE) continue;
-    uint32_t map = find_or_add_presence(allocator, use->buffer, op->memory);
+    uint32_t map = find_or_add_presence(allocator, use->buffer, use_memory(op, use));
     allocator->group_of[i] = aliases_add(&allocator->aliases, map, use_replica_area(planner->program, op, use));
   }
 }
@@ -129,6 +130,8 @@ static const bool *find_pinned_buffers(const allocator_t *allocator) {
     for (uint32_t at = allocator->first_presence[i]; at != NONE; at = allocator->presences.items[at].next)
       if (memory_is_device(allocator->presences.items[at].memory)) pinned[i] = true;
   }
+  FOR_EACH (use, planner->program->uses)
+    if (use->memory == MEMORY_PINNED) pinned[use->buffer] = true;
   FOR_EACH (op, planner->program->ops) {
     if (op->kind != OP_COPY) continue;
     uint32_t from = op_use(planner->program, op, 0)->buffer, to = op_use(planner->program, op, 1)->buffer;
@@ -190,7 +193,8 @@ void pass_allocate(planner_t *planner) {
     FOR_EACH (op, program->ops)
       FOR_RANGE (i, op->uses)
         if (allocator.group_of[i] != NONE)
-          planner_use(planner, i)->replica = find_or_add_replica(&allocator, i, op->memory, pinned);
+          planner_use(planner, i)->replica =
+              find_or_add_replica(&allocator, i, use_memory(op, planner_use(planner, i)), pinned);
     layout_replicas(planner);
   }
   for (uint32_t node = 0; node < planner->declared->nodes.count; node++) check_pitches(planner, node);

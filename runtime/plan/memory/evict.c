@@ -12,7 +12,8 @@
 
 /* Budgets ---------------------------------------------------------------------------------------------------------- */
 
-static _Noreturn void refuse_op(planner_t *planner, const operation_t *op, indices_t replicas, size_t bytes) {
+static _Noreturn void refuse_op(planner_t *planner, const operation_t *op, memory_id_t memory, indices_t replicas,
+                                size_t bytes) {
   const program_t *program = planner->program;
   const replica_t *largest = planner_replica(planner, replicas.items[0]);
   FOR_EACH (index, replicas)
@@ -22,15 +23,15 @@ static _Noreturn void refuse_op(planner_t *planner, const operation_t *op, indic
   (void)snprintf(what, sizeof what, "with %s%s", program_buffer_label(program, largest->buffer).text,
                  replicas.count > 1 ? " and its other views" : " alone");
   bool is_workspace = planner_buffer(planner, largest->buffer)->is_workspace;
-  limit_refuse(planner, op->node, op->memory, bytes, what, is_workspace ? "ask for less" : "split the node into tiles");
+  limit_refuse(planner, op->node, memory, bytes, what, is_workspace ? "ask for less" : "split the node into tiles");
 }
 
 /* Returns false if planning must start over, since the operation's replicas are larger than they have to be. */
-static bool make_op_fit(planner_t *planner, const operation_t *op, indices_t *replicas) {
-  if (eviction_strategy(planner, op->memory)->shares_space) return !eviction_try_harder(planner, op->memory);
+static bool make_op_fit(planner_t *planner, const operation_t *op, memory_id_t memory, indices_t *replicas) {
+  if (eviction_strategy(planner, memory)->shares_space) return !eviction_try_harder(planner, memory);
   FOR_EACH (replica, *replicas) layout_give_up_room_to_shift(planner, *replica);
-  size_t bytes = replicas_of_op(planner, op, replicas);
-  if (bytes > limit_of(planner, op->memory)) refuse_op(planner, op, *replicas, bytes);
+  size_t bytes = replicas_of_op(planner, op, memory, replicas);
+  if (bytes > limit_of(planner, memory)) refuse_op(planner, op, memory, *replicas, bytes);
   return true;
 }
 
@@ -39,12 +40,13 @@ static bool make_op_fit(planner_t *planner, const operation_t *op, indices_t *re
 static const budget_t *find_budgets(planner_t *planner) {
   typical_size_t needs[MEMORY_COUNT] = {0};
   indices_t replicas = {0};
-  FOR_EACH (op, planner->program->ops) {
-    if (!eviction_strategy(planner, op->memory)) continue;
-    size_t bytes = replicas_of_op(planner, op, &replicas);
-    if (bytes > limit_of(planner, op->memory) && !make_op_fit(planner, op, &replicas)) return NULL;
-    typical_size_add(&needs[limited_memory(op->memory)], bytes);
-  }
+  FOR_EACH (op, planner->program->ops)
+    FOR_MEMORIES_OF (memory, planner, op) {
+      if (!eviction_strategy(planner, memory)) continue;
+      size_t bytes = replicas_of_op(planner, op, memory, &replicas);
+      if (bytes > limit_of(planner, memory) && !make_op_fit(planner, op, memory, &replicas)) return NULL;
+      typical_size_add(&needs[memory], bytes);
+    }
   const size_t *limits = limits_preferred(planner);
   budget_t *budgets = SCRATCH(planner, budget_t, MEMORY_COUNT);
   for (int memory = 0; memory < MEMORY_COUNT; memory++) {

@@ -82,21 +82,23 @@ static void find_home_layouts(layout_t *layout) {
 
 /* Views ------------------------------------------------------------------------------------------------------------ */
 
-/* Visits each view that the user's code sees in a replica other than a home. */
+/* Visits each view that the user's code or a body sees in a replica other than a home. */
 static void visit_views(layout_t *layout, void (*visit)(layout_t *, const view_use_t *)) {
   const planner_t *planner = layout->planner;
   FOR_EACH (op, planner->program->ops) {
-    if (!op_info(op)->runs_user_code) continue;
+    if (!op_info(op)->runs_user_code && op->kind != OP_CONTROL) continue;
     FOR_RANGE (i, op->uses) {
       const view_use_t *use = planner_use(planner, i);
+      if (op->kind == OP_CONTROL && use->mode) continue; /* Each loan has one use with no mode. */
       if (use->replica != NONE && !planner_replica(planner, use->replica)->is_home) visit(layout, use);
     }
   }
 }
 
-/* Whether a view's place in its home differs from run to run. */
+/* Whether a view's place in its home differs from run to run. A loan counts as such a view, since a body's views may
+ * start anywhere in it. */
 static bool can_move(const layout_t *layout, const view_use_t *use) {
-  if (layout->homes[use->buffer].pitch_varies) return true;
+  if (layout->homes[use->buffer].pitch_varies || !use->mode) return true;
   if (!use->window) return false;
   const window_decl_t *window = &layout->planner->declared->windows.items[use->window - 1];
   return window->columns.first != NONE || window->rows.first != NONE;

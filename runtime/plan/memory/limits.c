@@ -7,6 +7,17 @@ static size_t limit_for_all_runs(const machine_t *machine, memory_id_t memory) {
   return machine->host_memory_limit ? machine->host_memory_limit : PTRDIFF_MAX;
 }
 
+memory_id_t next_memory_of(const planner_t *planner, const operation_t *op, unsigned from) {
+  if (!op_info(op)->uses_lie_apart)
+    return limited_memory(op->memory) >= from ? limited_memory(op->memory) : MEMORY_NONE;
+  memory_id_t next = MEMORY_NONE;
+  FOR_RANGE (i, op->uses) {
+    memory_id_t memory = limited_memory(planner_use(planner, i)->memory);
+    if (memory >= from) next = MIN(next, memory);
+  }
+  return next;
+}
+
 size_t limit_of(const planner_t *planner, memory_id_t memory) {
   return limit_for_all_runs(planner->machine, memory) / (size_t)planner->machine->max_in_flight;
 }

@@ -14,6 +14,16 @@ static inline memory_id_t limited_memory(memory_id_t memory) {
   return memory_is_device(memory) ? memory : MEMORY_PAGEABLE;
 }
 
+/* The first of the memories in which an operation has views that is not below `from`, or MEMORY_NONE. They go by their
+ * limited_memory. Only a loop, a branch or late sizes can have several. */
+memory_id_t next_memory_of(const planner_t *, const operation_t *, unsigned from);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
+#define FOR_MEMORIES_OF(memory, planner, op)                                       \
+  for (memory_id_t memory = next_memory_of(planner, op, 0); memory != MEMORY_NONE; \
+       memory = next_memory_of(planner, op, memory + 1U))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 /* The bytes that one slot may allocate. */
 size_t limit_of(const planner_t *, memory_id_t);
 /* For each memory, the bytes that one slot's replicas should keep to if they can. That leaves room for tables, and for

@@ -41,7 +41,7 @@ static void propagate_both_ways(const planner_t *planner, edge_list_t cross_run,
 }
 
 static bool is_rendezvous(const planner_t *planner, const operation_t *op) {
-  return op->kind == OP_CALLBACK && op_node(planner->program, op)->rendezvous;
+  return (op->kind == OP_CALLBACK || op->kind == OP_CONTROL) && op_node(planner->program, op)->rendezvous;
 }
 
 uint32_t rendezvous_count(const planner_t *planner) {

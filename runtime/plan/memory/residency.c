@@ -42,13 +42,17 @@ static size_t space_of(const planner_t *planner, uint32_t replica) {
   return replica_space(planner->program, planner_replica(planner, replica));
 }
 
-size_t replicas_of_op(planner_t *planner, const operation_t *op, indices_t *replicas) {
+static bool takes_room_in(const planner_t *planner, const view_use_t *use, memory_id_t memory) {
+  if (use->replica == NONE) return false;
+  const replica_t *replica = planner_replica(planner, use->replica);
+  return !replica->is_home && limited_memory(replica->memory) == memory;
+}
+
+size_t replicas_of_op(planner_t *planner, const operation_t *op, memory_id_t memory, indices_t *replicas) {
   replicas->count = 0;
-  FOR_RANGE (i, op->uses) {
-    uint32_t replica = planner_use(planner, i)->replica;
-    if (replica != NONE && !planner_replica(planner, replica)->is_home)
-      ARRAY_PUSH(&planner->scratch, *replicas, replica);
-  }
+  FOR_RANGE (i, op->uses)
+    if (takes_room_in(planner, planner_use(planner, i), memory))
+      ARRAY_PUSH(&planner->scratch, *replicas, planner_use(planner, i)->replica);
   indices_sort_unique(replicas);
   size_t bytes = 0;
   FOR_EACH (replica, *replicas) bytes = add_saturating(bytes, space_of(planner, *replica));
@@ -137,11 +141,12 @@ static void make_room(walk_t *walk, memory_id_t memory, size_t needed) {
 
 /* Opens the replicas that the operation lacks, and estimates the time of their uploads. Those may overlap the operation
  * before, but the spare memory allows no more. */
-static void open_replicas(walk_t *walk, room_t *room, const operation_t *op) {
+static void open_replicas(walk_t *walk, memory_id_t memory, const operation_t *op) {
+  room_t *room = &walk->rooms[memory];
   room->uploads_end = MAX(room->uploads_end, room->last_start);
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(walk->planner, i);
-    if (use->replica == NONE || planner_replica(walk->planner, use->replica)->is_home) continue;
+    if (!takes_room_in(walk->planner, use, memory)) continue;
     resident_t *resident = &walk->residents[use->replica];
     dequeue(room, resident);
     if (resident->is_open) continue;
@@ -154,15 +159,16 @@ static void open_replicas(walk_t *walk, room_t *room, const operation_t *op) {
 }
 
 /* Queues the operation's replicas by when they are next wanted. */
-static void note_uses(walk_t *walk, room_t *room, const operation_t *op) {
+static void note_uses(walk_t *walk, memory_id_t memory, const operation_t *op) {
+  room_t *room = &walk->rooms[memory];
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(walk->planner, i);
-    if (use->replica == NONE || planner_replica(walk->planner, use->replica)->is_home) continue;
+    if (!takes_room_in(walk->planner, use, memory)) continue;
     resident_t *resident = &walk->residents[use->replica];
     const forecast_t *forecast = &walk->forecasts[i];
     if (use->mode & MODE_WRITE) resident->is_written = true;
     /* A device drops scratch that the host has too, so any replica on the host may become the only copy. */
-    bool may_be_only_copy = (use->mode & MODE_WRITE) || !memory_is_device(op->memory);
+    bool may_be_only_copy = (use->mode & MODE_WRITE) || !memory_is_device(memory);
     if (may_be_only_copy && forecast->last_read != NONE)
       resident->needed_until = MAX(resident->needed_until, forecast->last_read + 1);
     /* A result that is overwritten while its replica is still open never has to go home. */
@@ -186,18 +192,17 @@ static void estimate_time(walk_t *walk, room_t *room, uint32_t index) {
 
 static void visit(walk_t *walk, uint32_t index) {
   const operation_t *op = planner_op(walk->planner, index);
-  memory_id_t memory = limited_memory(op->memory);
-  room_t *room = &walk->rooms[memory];
   for (int device = 0; device < walk->planner->machine->device_count; device++)
     requeue_passed(walk, &walk->rooms[device]);
   requeue_passed(walk, &walk->rooms[MEMORY_PAGEABLE]);
-  size_t needed = replicas_of_op(walk->planner, op, &walk->current);
-  if (needed && eviction_strategy(walk->planner, memory)) {
+  FOR_MEMORIES_OF (memory, walk->planner, op) {
+    size_t needed = replicas_of_op(walk->planner, op, memory, &walk->current);
+    if (!needed || !eviction_strategy(walk->planner, memory)) continue;
     make_room(walk, memory, needed);
-    open_replicas(walk, room, op);
-    note_uses(walk, room, op);
+    open_replicas(walk, memory, op);
+    note_uses(walk, memory, op);
   }
-  estimate_time(walk, room, index);
+  estimate_time(walk, &walk->rooms[limited_memory(op->memory)], index);
 }
 
 residency_t residency_walk(planner_t *planner, const budget_t *budgets) {

@@ -27,7 +27,8 @@ typedef struct {
 /* `budgets` has one for each memory that has an eviction strategy. */
 residency_t residency_walk(planner_t *, const budget_t *budgets);
 
-/* Lists the replicas, other than homes, that an operation uses, each once. Returns the space that they take. */
-size_t replicas_of_op(planner_t *, const operation_t *, indices_t *replicas);
+/* Lists the replicas, other than homes, that an operation uses in one memory, each once. Returns the space that they
+ * take. */
+size_t replicas_of_op(planner_t *, const operation_t *, memory_id_t, indices_t *replicas);
 
 #endif

@@ -36,15 +36,14 @@ static bool needs_tile(tiler_t *tiler, uint32_t index, memory_id_t memory) {
   return bytes > tiler->preferred_limits[memory] / SHARED_REPLICA_PART_OF_LIMIT;
 }
 
-/* Adds the requests of one operation. Its views that overlap each other ask for the same area. */
-static void add_requests(tiler_t *tiler, const operation_t *op) {
+/* Adds the requests of one operation in one memory. Its views that overlap each other ask for the same area. */
+static void add_requests(tiler_t *tiler, const operation_t *op, memory_id_t memory) {
   planner_t *planner = tiler->planner;
   aliases_t *within_op = &tiler->within_op;
-  memory_id_t memory = limited_memory(op->memory);
   range_t added = {tiler->requests.count, 0};
   FOR_RANGE (i, op->uses) {
-    if (!needs_tile(tiler, i, memory)) continue;
     const view_use_t *use = planner_use(planner, i);
+    if (limited_memory(use_memory(op, use)) != memory || !needs_tile(tiler, i, memory)) continue;
     tiler->group_of[i] = aliases_add(within_op, use->buffer, use_replica_area(planner->program, op, use));
     ARRAY_PUSH(&planner->scratch, tiler->requests, (request_t){.use = i, .buffer = use->buffer, .memory = memory});
     added.count++;
@@ -137,6 +136,7 @@ void tiles_regroup(planner_t *planner, aliases_t *aliases, uint32_t *group_of) {
   for (uint32_t i = 0; i < program->uses.count; i++)
     if (planner_use(planner, i)->mode == MODE_CLOBBER && group_of[i] != NONE)
       tiler.is_clobbered[planner_use(planner, i)->buffer] = true;
-  FOR_EACH (op, program->ops) add_requests(&tiler, op);
+  FOR_EACH (op, program->ops)
+    FOR_MEMORIES_OF (memory, planner, op) add_requests(&tiler, op, memory);
   assign_tiles(&tiler);
 }

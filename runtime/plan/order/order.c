@@ -15,6 +15,11 @@ static bool is_skipped_with_writers(const planner_t *planner, const operation_t 
   return !op_is_transfer(op) || !use_replica(planner->program, op_use(planner->program, op, 0))->is_home;
 }
 
+/* Scratch has a home only in a body that borrows it. */
+static bool starts_unwritten(const planner_t *planner, uint32_t buffer) {
+  return planner_buffer(planner, buffer)->kind == BUFFER_SCRATCH && !planner_homes(planner, buffer).count;
+}
+
 /* Reports an operation's accesses. Returns a use that reads unwritten scratch, or NULL. */
 static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, map_chooser_t *choose_map, const void *context) {
   const planner_t *planner = hazards->planner;
@@ -26,7 +31,7 @@ static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, map_choos
     uint32_t map = choose_map(planner, use, context);
     if (map == NONE) continue;
     bool all_written = hazards_read(hazards, op, map, use, propagates_skip);
-    if (!all_written && !use->writes_window && planner_buffer(planner, use->buffer)->kind == BUFFER_SCRATCH) return use;
+    if (!all_written && !use->may_be_unwritten && starts_unwritten(planner, use->buffer)) return use;
   }
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);

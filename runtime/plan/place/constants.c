@@ -42,8 +42,8 @@ static size_t end_element(const buffer_decl_t *buffer, rect_t area) { return (ar
 
 /* A copy node that writes homes has no memory yet. It is best served on the device of the first home that it writes,
  * unless the bytes could reach another of them only through the host. */
-static memory_id_t reading_memory(const planner_t *planner, const operation_t *op) {
-  if (op->kind != OP_COPY || op->memory != MEMORY_NONE) return op->memory;
+static memory_id_t reading_memory(const planner_t *planner, const operation_t *op, const view_use_t *use) {
+  if (op->kind != OP_COPY || op->memory != MEMORY_NONE) return use_memory(op, use);
   const view_use_t *target = op_use(planner->program, op, 1);
   memory_id_t first = MEMORY_NONE;
   FOR_RANGE (home, planner_homes(planner, target->buffer)) {
@@ -72,7 +72,7 @@ static void find_reads(constant_planner_t *constants) {
       const view_use_t *use = planner_use(planner, i);
       const buffer_decl_t *buffer = planner_buffer(planner, use->buffer);
       if (!buffer->constant || use->implicit || rect_empty(use->area) || constants->is_clobbered[use->buffer]) continue;
-      memory_id_t device = reading_memory(planner, op);
+      memory_id_t device = reading_memory(planner, op, use);
       if (!memory_is_device(device) || device == planner->machine->homes[use->buffer]) continue;
       ARRAY_PUSH(
           &planner->scratch, constants->reads,

@@ -82,7 +82,8 @@ static uint64_t allowed_devices(planner_t *planner, const operation_t *op) {
   const node_decl_t *node = op_node(planner->program, op);
   uint64_t allowed = machine_all_devices(planner->machine);
   if (op->kind == OP_KERNEL) allowed &= planner->machine->kernels[node->kernel].devices;
-  if (op->kind != OP_FOLD && node->place) allowed = bit(memory_of_place(node->place));
+  /* A body has memory only on the devices of its nodes, so there a fold stays with its node. */
+  if (node->place && (op->kind != OP_FOLD || planner->declared->is_body)) allowed = bit(memory_of_place(node->place));
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(planner, i);
     if (!use->implicit || !use_has_bytes(planner->program, use)) continue;
@@ -112,6 +113,7 @@ static void place_near_readers(planner_t *planner) {
   const program_t *program = planner->program;
   memory_id_t *wanted_in = SCRATCH(planner, memory_id_t, program->ops.count);
   memset(wanted_in, MEMORY_PAGEABLE, program->ops.count);
+  memory_id_t *buffer_read_in = SCRATCH(planner, memory_id_t, program->buffers.count);
   for (uint32_t position = program->order.count; position--;) {
     uint32_t index = program->order.items[position];
     operation_t *op = planner_op(planner, index);
@@ -124,8 +126,13 @@ static void place_near_readers(planner_t *planner) {
         reads_in = op->memory;
       }
     }
-    FOR_RANGE (i, op->edges)
-      if (planner_edge(planner, i)->reason == REASON_RAW) wanted_in[planner_edge(planner, i)->from] = reads_in;
+    bool lie_apart = op_info(op)->uses_lie_apart;
+    if (lie_apart)
+      FOR_RANGE (i, op->uses) buffer_read_in[planner_use(planner, i)->buffer] = planner_use(planner, i)->memory;
+    FOR_RANGE (i, op->edges) {
+      const edge_t *edge = planner_edge(planner, i);
+      if (edge->reason == REASON_RAW) wanted_in[edge->from] = lie_apart ? buffer_read_in[edge->buffer] : reads_in;
+    }
   }
 }
 
@@ -137,7 +144,10 @@ void pass_place(planner_t *planner) {
     if (op->kind == OP_JOIN) continue;
     if (op_info(op)->placed_with_target) {
       const buffer_decl_t *target = planner_buffer(planner, target_buffer(planner, op));
-      if (target->kind == BUFFER_SCRATCH) op->memory = memory_of_place(target->place);
+      if (target->kind == BUFFER_SCRATCH && !planner_homes(planner, target_buffer(planner, op)).count)
+        op->memory = memory_of_place(target->place);
+    } else if (op_info(op)->uses_lie_apart) {
+      op->memory = MEMORY_PAGEABLE;
     } else if (op_node(planner->program, op)->kind == NODE_CALLBACK) { /* or the fold of a callback's reduction */
       place_callback(planner, op);
     } else {

@@ -22,7 +22,7 @@ bool place_writes_homes(const planner_t *, const operation_t *);
 static inline rect_t home_owned(const planner_t *planner, uint32_t home) {
   uint32_t index = planner_replica(planner, home)->buffer;
   const buffer_decl_t *buffer = planner_buffer(planner, index);
-  if (buffer->kind != BUFFER_STORE) return buffer_area(buffer);
+  if (buffer->kind != BUFFER_STORE) return planner_replica(planner, home)->area;
   return buffer->store->shards[home - planner_homes(planner, index).first].owned;
 }
 

@@ -104,7 +104,8 @@ Test(eviction, any_graph_fits_the_limit_of_its_largest_node) {
     }
     scene_limit_devices(scene, limit);
     cr_assert(!scene_plan(scene, NULL) && !scene_verify(scene), "seed %u: %s", first_seed, scene->error.message);
-    cr_assert_leq(program_device_memory(&scene->program, NULL, 1), limit);
+    for (int device = 0; device < scene->machine.device_count; device++)
+      cr_assert_leq(scene->program.block_sizes[device] + scene->program.table_sizes[device], limit);
     scene_limit_devices(scene, limit - 1);
     cr_assert_eq(scene_plan(scene, NULL), KEDGE_ERROR_NO_MEMORY, "seed %u", first_seed);
     scene_destroy(scene);

@@ -156,7 +156,7 @@ static void renew_slots(kedge_plan *plan) {
   plan->sink_count = 0;
   plan->started = 0;
   plan->last_started = NULL;
-  slots_create(plan, (int)plan->slots.count);
+  slots_create(plan, (int)plan->slots.count, NULL);
 }
 
 static bool runs_right(subject_t *subject) {

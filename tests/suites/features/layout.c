@@ -51,6 +51,10 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_enqueue_desc, 104, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
       AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88),
       AT(shares_state, 96));
+  PIN(kedge_condition, 120, AT(view, 0), AT(size, 40), AT(is, 48), AT(than, 56));
+  PIN(kedge_loop_desc, 176, AT(struct_size, 0), AT(name, 8), AT(count, 16), AT(run_count, 24), AT(condition, 32),
+      AT(at_least_once, 152), AT(must_converge, 153), AT(after, 160));
+  PIN(kedge_if_desc, 152, AT(struct_size, 0), AT(name, 8), AT(condition, 16), AT(after, 136));
   PIN(kedge_plan_desc, 32, AT(struct_size, 0), AT(max_in_flight, 4), AT(memory_limit, 8), AT(no_replay, 16),
       AT(host_memory_limit, 24));
   PIN(kedge_binding, 56, AT(buffer, 0), AT(home, 40), AT(bytes, 48));
@@ -81,7 +85,9 @@ Test(layout, of_the_enums) {
               KEDGE_F32, KEDGE_F64, KEDGE_F16, KEDGE_BF16);
   COUNTS_FROM(kedge_reduction, 1, KEDGE_REDUCE_SUM, KEDGE_REDUCE_MIN, KEDGE_REDUCE_MAX);
   COUNTS_FROM(kedge_kind, 0, KEDGE_KIND_UNKNOWN, KEDGE_KIND_INTEGER, KEDGE_KIND_FLOAT, KEDGE_KIND_POINTER);
-  COUNTS_FROM(kedge_outcome, 0, KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NODE_SKIPPED);
+  COUNTS_FROM(kedge_outcome, 0, KEDGE_NODE_UNKNOWN, KEDGE_NODE_DONE, KEDGE_NODE_FAILED, KEDGE_NODE_SKIPPED,
+              KEDGE_NODE_NOT_TAKEN);
+  COUNTS_FROM(kedge_comparison, 0, KEDGE_UNEQUAL, KEDGE_EQUAL, KEDGE_LESS, KEDGE_GREATER);
   expect_eq(KEDGE_HOST, -1);
   expect_eq(KEDGE_PINNED, -2);
   expect_eq(KEDGE_DEVICE(3), 0x103);

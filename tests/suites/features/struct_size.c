@@ -129,6 +129,14 @@ Test(struct_size, of_a_buffer_a_copy_and_a_fill) {
   expect_all(filled, 0);
 }
 
+static kedge_status try_loop(const void *desc) { return kedge_begin_loop(graph, desc), kedge_end(graph), run_graph(); }
+static kedge_status try_branch(const void *desc) { return kedge_begin_if(graph, desc), kedge_end(graph), run_graph(); }
+
+Test(struct_size, of_a_loop_and_a_branch) {
+  EXPECT_SIZES(try_loop, kedge_loop_desc, 176, run_count, .count = 2);
+  EXPECT_SIZES(try_branch, kedge_if_desc, 152, after, .condition = {.view = add_number("x", 1)});
+}
+
 Test(struct_size, of_a_callback_an_enqueue_node_and_a_kernel) {
   gate_t *called = new_gate(), *enqueued = new_gate();
   EXPECT_SIZES(try_callback, kedge_callback_desc, 104, args, .call = count_call, .user = called);

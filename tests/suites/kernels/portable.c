@@ -112,6 +112,8 @@ KEDGE_DEFINE_KERNEL(take_ticks, (int *, count)) {
 
 KEDGE_DEFINE_KERNEL(store_int, (int *, to), (int, value)) { to[THREAD] = value; }
 
+KEDGE_DEFINE_KERNEL(add_int, (int *, to), (int, amount)) { to[THREAD] += amount; }
+
 KEDGE_DEFINE_KERNEL(scale, (const int *, from), (int *, to), (float, factor), (int, count)) {
   if (THREAD < (size_t)count) to[THREAD] = (int)(from[THREAD] * factor);
 }

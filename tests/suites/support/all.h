@@ -3,6 +3,7 @@
 #define SUPPORT_ALL_H
 
 #include "../kernels/kernels.h"
+#include "counting.h"
 #include "driver.h"
 #include "homes.h"
 #include "host.h"
@@ -34,6 +35,7 @@ static inline void note_line(const char *file, int line) {
 #define expect_all(...) HERE(expect_all(__VA_ARGS__))
 #define expect_end(...) HERE(expect_end(__VA_ARGS__))
 #define expect_ints(...) HERE(expect_ints(__VA_ARGS__))
+#define expect_iterations(...) HERE(expect_iterations(__VA_ARGS__))
 #define expect_mention(...) HERE(expect_mention(__VA_ARGS__))
 #define expect_moved_between_devices(...) HERE(expect_moved_between_devices(__VA_ARGS__))
 #define expect_named(...) HERE(expect_named(__VA_ARGS__))
