@@ -2,6 +2,7 @@
 #include "base/desc.h"
 #include "exec/bodies.h"
 #include "exec/constants.h"
+#include "exec/explain.h"
 #include "exec/prepare.h"
 #include "exec/run_order.h"
 #include "exec/tuning.h"
@@ -170,7 +171,7 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   if (status) return status;
   kedge_plan *plan = state.plan;
   run_reserve(plan);
-  env_files_add_plan(&runtime->env_files, &plan->program);
+  explain_plan_in_env_files(plan);
   status = runtime->prepares_plans ? preparation_make(plan, error) : KEDGE_OK;
   if (status) {
     plan_free(plan);

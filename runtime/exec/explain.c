@@ -1,9 +1,30 @@
-/* The public calls that draw a plan, and write the report and the trace of a run. */
+#include "exec/explain.h"
+
 #include "base/signals.h"
 #include "exec/prepare.h"
 #include "exec/wait_chain.h"
 #include "inspect/dot.h"
 #include "inspect/report.h"
+
+static reported_plan_t plan_for_report(const kedge_plan *plan) {
+  const kedge_runtime *runtime = plan->runtime;
+  const replay_t *replay = preparation_replay(plan);
+  bool rewrites = plan->replays && runtime->backend->ops->compile_variant && !runtime->no_rewrite;
+  return (reported_plan_t){.program = &plan->program,
+                           .replay = replay,
+                           .device_count = runtime->backend->machine.device_count,
+                           .no_rewrite = runtime->no_rewrite,
+                           .preparing_may_help = rewrites && !replay};
+}
+
+void explain_plan_in_env_files(const kedge_plan *plan) {
+  env_files_add_plan(&plan->runtime->env_files, &plan->program);
+}
+
+void explain_run_in_env_files(const kedge_run *run) {
+  const reported_plan_t plan = plan_for_report(run->plan);
+  env_files_add_run(&run->plan->runtime->env_files, &plan, run->timeline);
+}
 
 static kedge_status check_call(const kedge_plan *plan, const char *noun, const FILE *file, kedge_error *error) {
   if (!plan || !file) return error_set(error, KEDGE_ERROR_INVALID, "the %s is NULL", plan ? "file" : noun);
@@ -34,7 +55,7 @@ static kedge_status write_report(kedge_run *run, FILE *file, kedge_error *error)
   /* A drained run has done its work, but may still wait to end. */
   kedge_status status = chain.length ? snapshot_write(&chain, file, error) : KEDGE_OK;
   if (status || state < RUN_DRAINED) return status;
-  const reported_plan_t plan = preparation_for_report(run->plan);
+  const reported_plan_t plan = plan_for_report(run->plan);
   status = run->timeline ? report_write(&plan, run->timeline, file, error)
                          : report_write_untraced(&plan, run->sequence, &result, file, error);
   return status ? status : replay_failures_write(&failures, &run->plan->program, file, error);

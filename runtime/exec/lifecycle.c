@@ -1,9 +1,9 @@
 #include "exec/lifecycle.h"
 #include "exec/constants.h"
 #include "exec/control.h"
+#include "exec/explain.h"
 #include "exec/outcomes.h"
 #include "exec/pending.h"
-#include "exec/prepare.h"
 #include "exec/run_order.h"
 #include "exec/steps.h"
 #include "exec/wait.h"
@@ -183,10 +183,7 @@ static void end_run(job_t *job, thread_context_t *thread) {
   backend_event_t *fence = run->fence;
   assert(mutex_none_held_from(&runtime->lock));
   run_release_fences(run); /* A run that never started still has them. */
-  if (run->timeline && run->root == run) {
-    const reported_plan_t plan = preparation_for_report(run->plan);
-    env_files_add_run(&runtime->env_files, &plan, run->timeline);
-  }
+  if (run->timeline && run->root == run) explain_run_in_env_files(run);
   if (run->on_done) run->on_done(&run->error, run->user);
 
   mutex_lock(&runtime->lock);

@@ -178,17 +178,6 @@ kedge_status preparation_make(kedge_plan *plan, kedge_error *error) {
   return status;
 }
 
-reported_plan_t preparation_for_report(const kedge_plan *plan) {
-  const kedge_runtime *runtime = plan->runtime;
-  const replay_t *replay = preparation_replay(plan);
-  bool rewrites = plan->replays && runtime->backend->ops->compile_variant && !runtime->no_rewrite;
-  return (reported_plan_t){.program = &plan->program,
-                           .replay = replay,
-                           .device_count = runtime->backend->machine.device_count,
-                           .no_rewrite = runtime->no_rewrite,
-                           .preparing_may_help = rewrites && !replay};
-}
-
 void preparation_free(preparation_t *optional, const kedge_plan *plan) {
   if (!optional) return;
   for (uint32_t i = 0; optional->slots && i < plan->slots.count; i++)

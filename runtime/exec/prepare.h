@@ -3,7 +3,6 @@
 #define KEDGE_EXEC_PREPARE_H
 
 #include "exec/plan.h"
-#include "inspect/report_kernels.h"
 
 typedef struct preparation {
   trap_t trap;
@@ -17,8 +16,6 @@ typedef struct preparation {
  * not change when a home is read. */
 kedge_status preparation_make(kedge_plan *, kedge_error *);
 void preparation_free(preparation_t *optional, const kedge_plan *);
-/* Any thread may call this. */
-reported_plan_t preparation_for_report(const kedge_plan *);
 
 /* These two return NULL if the plan has no replay, as before it is prepared. */
 static inline const replay_t *preparation_replay(const kedge_plan *plan) {

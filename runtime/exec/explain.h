@@ -1,0 +1,12 @@
+/* Draws plans, and writes the reports and traces of runs. explain.c has the public calls for that too. */
+#ifndef KEDGE_EXEC_EXPLAIN_H
+#define KEDGE_EXEC_EXPLAIN_H
+
+#include "exec/run.h"
+
+/* These two add to the files that the environment names. The run is a user's, and is traced and drained. The caller
+ * does not hold the runtime's lock. */
+void explain_plan_in_env_files(const kedge_plan *);
+void explain_run_in_env_files(const kedge_run *);
+
+#endif
