@@ -256,6 +256,7 @@ typedef struct declaration {
   const uint32_t *node_numbers, *buffer_numbers; /* each one's index in `whole` */
   ARRAY(loan_t) loans;                           /* sorted by buffer */
   bool is_body;
+  bool may_run_on_device; /* It is a body that may become part of a device loop, and so reads its elements there. */
 
   arena_t arena; /* owns all the arrays above */
   atomic_int references;

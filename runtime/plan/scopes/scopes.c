@@ -52,7 +52,9 @@ static void note_body_node(builder_t *builder, uint32_t index, control_plan_t *p
   const declaration_t *declared = builder->splitter.planner->declared;
   const node_decl_t *node = &declared->nodes.items[index];
   if (memory_is_device(builder->memory_of_node[index])) planned->devices |= bit(builder->memory_of_node[index]);
-  if (node->kind == NODE_CALLBACK && (node->call || node->on_skip)) planned->has_callbacks = true;
+  bool calls_user =
+      node->kind == NODE_CALLBACK ? node->call || node->on_skip : node->kind == NODE_ENQUEUE && !node->replayable;
+  if (calls_user || (node->kind != NODE_KERNEL && declared_late_sizes(declared, index))) planned->needs_host = true;
   if (node->rendezvous) planned->has_rendezvous = true;
   FOR_RANGE (i, node->uses) {
     const buffer_decl_t *buffer = &declared->buffers.items[declared->uses.items[i].buffer];
@@ -70,14 +72,18 @@ static void note_body_node(builder_t *builder, uint32_t index, control_plan_t *p
   }
 }
 
-/* A body that one device may run by itself reads its sizes and conditions there, and so do the bodies within it. */
-static void choose_memories(const splitter_t *splitter, control_plan_t *planned, const control_plan_t *around) {
+/* A loop that one device may run by itself reads its sizes and conditions there, and so do the bodies within it. */
+static void choose_memories(const splitter_t *splitter, uint32_t control, const control_plan_t *around) {
+  control_plan_t *planned = &splitter->controls[control];
+  bool is_in_loop = splitter->planner->declared->controls.items[control].count != NONE ||
+                    (around && memory_is_device(around->reads_in));
   planned->depth = around ? around->depth + 1 : 1;
   planned->main_memory = around ? around->main_memory : MEMORY_PAGEABLE;
   if (planned->devices) planned->main_memory = first_device(planned->devices);
   bool is_alone = memory_is_device(planned->main_memory) && !(planned->devices & ~bit(planned->main_memory));
   bool may_run_itself = splitter->planner->machine->has_conditionals && splitter->lending == LENDING_ALL;
-  planned->reads_in = may_run_itself && is_alone && !planned->has_callbacks ? planned->main_memory : MEMORY_PAGEABLE;
+  planned->reads_in =
+      may_run_itself && is_in_loop && is_alone && !planned->needs_host ? planned->main_memory : MEMORY_PAGEABLE;
 }
 
 /* Returns the loop or branch whose body a node is in, or NULL. */
@@ -106,11 +112,11 @@ static void survey(builder_t *builder) {
     control_plan_t *around = control_around(splitter, declared->controls.items[i].node);
     if (!around) continue;
     around->devices |= splitter->controls[i].devices;
-    around->has_callbacks |= splitter->controls[i].has_callbacks;
+    around->needs_host |= splitter->controls[i].needs_host;
     around->has_rendezvous |= splitter->controls[i].has_rendezvous;
   }
   for (uint32_t i = 0; i < declared->controls.count; i++)
-    choose_memories(splitter, &splitter->controls[i], control_around(splitter, declared->controls.items[i].node));
+    choose_memories(splitter, i, control_around(splitter, declared->controls.items[i].node));
   for (uint32_t i = declared->edges.count; i--;) {
     uint32_t body = declared_body_of(declared, declared->edges.items[i].after);
     uint32_t *list = &builder->edges_of[MIN(body, declared->bodies.count)];
@@ -280,6 +286,7 @@ static void make_bodies(builder_t *builder, uint32_t index) {
     uint32_t body = control->bodies[i];
     declaration_t *scope = begin_scope(builder, planned->reads_in);
     scope->is_body = true;
+    scope->may_run_on_device = memory_is_device(planned->reads_in);
     add_nodes_and_edges(builder, whole->bodies.items[body].nodes, builder->edges_of[body]);
     add_test(builder, control);
     scope->node_numbers = builder->node_numbers.items;

@@ -32,7 +32,7 @@ typedef ARRAY(use_decl_t) use_list_t;
 /* The two bodies of a branch borrow the same loans. Otherwise the one that runs would leave the other's loans stale. */
 typedef struct {
   uint64_t devices; /* on which its bodies' nodes run or have asked for their data, with those of the bodies within */
-  bool has_callbacks, has_rendezvous;
+  bool needs_host, has_rendezvous;
   memory_id_t main_memory; /* for data that only copies and fills use */
   memory_id_t reads_in;    /* for the elements of sizes and conditions in its bodies */
   unsigned depth;          /* 1 for a loop or a branch of the root */
