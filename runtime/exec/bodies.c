@@ -65,6 +65,7 @@ static void set_limits(body_builder_t *builder, void *workspaces[MAX_DEVICES]) {
     machine->devices[use->memory].memory_limit = use_bytes(around, use);
   }
   if (machine->host_memory_limit) machine->host_memory_limit = MAX(family->room[MEMORY_PINNED], 1);
+  machine->body_copies = machine->max_in_flight;
   machine->max_in_flight = 1;
 }
 

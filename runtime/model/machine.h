@@ -98,6 +98,8 @@ typedef struct {
   bool no_tables;                       /* Its memory is lent too, so nothing on a device lasts from run to run. */
   bool no_new_copies;                   /* Constants that have no copy yet must move in every run, as other homes do. */
   int max_in_flight;
+  int body_copies; /* If it is a body that is planned: one for each run in flight, each with these limits. Otherwise 0.
+                    */
   int workers;
   size_t host_memory_limit; /* for all the runs in flight; 0 if there is none */
   bool guards;              /* Check mode is on. */

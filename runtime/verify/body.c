@@ -90,7 +90,8 @@ static void check_written_are_homes(checker_t *checker) {
 }
 
 static void check_covered(checker_t *checker, const view_use_t *use, uint32_t map, rect_t area) {
-  if (covers(&checker->read, map, area) && (!(use->mode & MODE_WRITE) || covers(&checker->written, map, area))) return;
+  if (covers(&checker->read, map, area) && (!(use->mode & MODES_THAT_STORE) || covers(&checker->written, map, area)))
+    return;
   FAIL("%s does not declare what its body does with %s %s", control_label(checker).text,
        program_buffer_label(checker->body, use->buffer).text, rect_label(area).text);
 }
@@ -110,6 +111,8 @@ static void check_use(checker_t *checker, const view_use_t *use, bool *is_own) {
   const buffer_decl_t *buffer = use_buffer(body, use);
   range_t homes = body->homes[use->buffer];
   if (use->buffer >= body->declared->buffers.count || buffer->is_workspace) return;
+  if (use->mode == MODE_CLOBBER && use->replica != NONE && use_replica(body, use)->is_home)
+    check_covered(checker, use, checker->lent_replica[use->replica], use->area);
   if (!(use->mode & MODE_UPDATE) || rect_empty(use->area)) return;
   uint32_t number = buffer_number(body->declared, use->buffer);
   if (buffer->kind == BUFFER_TOKEN) {

@@ -20,6 +20,7 @@ typedef struct {
   uint32_t *group_of;       /* for each use; NONE if it uses a home or needs no replica */
   uint32_t first_tile;      /* The groups from this one on are tiles. */
   bool *keeps_halos;        /* for each buffer: no node may clobber its shards' halos */
+  rect_maps_t *written;     /* NULL, or in a body with clobbers, the parts of each store that its nodes write */
 } allocator_t;
 
 /* Homes ------------------------------------------------------------------------------------------------------------ */
@@ -39,10 +40,21 @@ static bool writes_all_of(const planner_t *planner, const operation_t *op, uint3
   return false;
 }
 
+/* The scope around a body knows only of the bytes that the body reads and writes, and may be using any other halo. */
+static bool may_disturb_halo(const allocator_t *allocator, const view_use_t *use) {
+  rect_maps_t *written = allocator->written;
+  if (allocator->keeps_halos[use->buffer]) return false;
+  if (!written) return true;
+  rect_map_find(written, use->buffer, use->area);
+  for (uint32_t i = 0; i < written->found.count; i++)
+    if (rect_map_found(written, i)->value.owner == NONE) return false;
+  return true;
+}
+
 /* Garbage may land in a home only where the node's results replace it, or in a halo that is fetched again. */
 static bool may_clobber(const allocator_t *allocator, const operation_t *op, const view_use_t *use, uint32_t home) {
   rect_t kept = use->area;
-  if (!allocator->keeps_halos[use->buffer]) kept = rect_common(kept, home_owned(allocator->planner, home));
+  if (may_disturb_halo(allocator, use)) kept = rect_common(kept, home_owned(allocator->planner, home));
   return rect_empty(kept) || writes_all_of(allocator->planner, op, use->buffer, kept);
 }
 
@@ -63,6 +75,16 @@ static uint32_t find_home(const allocator_t *allocator, const operation_t *op, c
     if (other->mode == MODE_CLOBBER && !may_clobber(allocator, op, other, found)) return NONE;
   }
   return found;
+}
+
+static rect_maps_t *find_written_stores(planner_t *planner) {
+  rect_maps_t *written = SCRATCH(planner, rect_maps_t, 1);
+  rect_maps_init(written, &planner->scratch);
+  FOR_EACH (use, planner->program->uses)
+    if ((use->mode & MODE_WRITE) && !rect_empty(use->area) &&
+        planner_buffer(planner, use->buffer)->kind == BUFFER_STORE)
+      rect_map_assign(written, use->buffer, use->area, (piece_value_t){0, NONE});
+  return written;
 }
 
 /* A clobbered halo is fetched again from the shard that owns it. That copy is never skipped, provided that all the
@@ -181,6 +203,7 @@ void pass_allocate(planner_t *planner) {
                            .group_of = arena_indices(&planner->scratch, program->uses.count),
                            .keeps_halos = SCRATCH(planner, bool, program->buffers.count)};
   aliases_init(&allocator.aliases, &planner->scratch);
+  if (planner->declared->has_clobbers && planner->declared->is_body) allocator.written = find_written_stores(planner);
   if (planner->declared->has_clobbers) find_halos_to_keep(&allocator);
   FOR_EACH (op, program->ops) {
     move_large_work_to_host(planner, op);

@@ -64,13 +64,19 @@ bool eviction_try_harder(planner_t *planner, memory_id_t memory) {
   return true;
 }
 
+static size_t times_saturating(size_t bytes, size_t count) {
+  return bytes > SIZE_MAX / count ? SIZE_MAX : bytes * count;
+}
+
+/* The figures are for all the runs in flight, as the user's limits are. */
 void limit_refuse(planner_t *planner, uint32_t node, memory_id_t memory, size_t bytes, const char *what,
                   const char *cure) {
-  size_t runs = (size_t)planner->machine->max_in_flight;
+  size_t copies = (size_t)MAX(planner->machine->body_copies, 1);
+  size_t runs = (size_t)planner->machine->max_in_flight * copies;
   bool on_device = memory_is_device(memory);
   PLANNER_REFUSE(planner, node, KEDGE_ERROR_NO_MEMORY,
                  " needs %zu bytes on %s, %s, for %zu run%s in flight, but may have %zu: %s, or raise %s",
-                 bytes > SIZE_MAX / runs ? SIZE_MAX : bytes * runs, on_device ? memory_label(memory).text : "the host",
-                 what, runs, runs == 1 ? "" : "s", limit_for_all_runs(planner->machine, memory), cure,
+                 times_saturating(bytes, runs), on_device ? memory_label(memory).text : "the host", what, runs,
+                 runs == 1 ? "" : "s", times_saturating(limit_for_all_runs(planner->machine, memory), copies), cure,
                  on_device ? "memory_limit" : "host_memory_limit");
 }

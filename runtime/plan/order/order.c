@@ -20,18 +20,20 @@ static bool starts_unwritten(const planner_t *planner, uint32_t buffer) {
   return planner_buffer(planner, buffer)->kind == BUFFER_SCRATCH && !planner_homes(planner, buffer).count;
 }
 
-/* Reports an operation's accesses. Returns a use that reads unwritten scratch, or NULL. */
+/* Reports an operation's accesses. Returns a use by which a node reads unwritten scratch, or NULL. A transfer may carry
+ * unwritten parts along, since a view that a window or a body writes is fetched as a whole. */
 static const view_use_t *add_accesses(hazards_t *hazards, uint32_t op, map_chooser_t *choose_map, const void *context) {
   const planner_t *planner = hazards->planner;
   range_t uses = planner_op(planner, op)->uses;
   bool propagates_skip = is_skipped_with_writers(planner, planner_op(planner, op));
+  bool is_lowered = op < planner->program->lowered_count;
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
     if (!(use->mode & MODE_READ) || rect_empty(use->area)) continue;
     uint32_t map = choose_map(planner, use, context);
     if (map == NONE) continue;
     bool all_written = hazards_read(hazards, op, map, use, propagates_skip);
-    if (!all_written && !use->may_be_unwritten && starts_unwritten(planner, use->buffer)) return use;
+    if (!all_written && is_lowered && !use->may_be_unwritten && starts_unwritten(planner, use->buffer)) return use;
   }
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);

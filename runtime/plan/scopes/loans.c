@@ -239,12 +239,13 @@ static void add_loans(lender_t *lender) {
   }
 }
 
-/* A body may be skipped in part, so each of its writes is an update. A clobbered halo is written too. */
+/* A body may be skipped in part, so each of its writes is an update. A clobber counts for nothing: it lands in a
+ * home only where the body writes anyway, as may_disturb_halo sees to. */
 static void borrow_for_use(lender_t *lender, const use_decl_t *use) {
   const group_t *group = &lender->groups.items[use->buffer];
   const buffer_decl_t *buffer = buffer_at(lender, group->buffer);
   uint8_t mode = use->mode == MODE_READ ? MODE_READ : MODE_UPDATE;
-  if (!use->mode) return;
+  if (!(use->mode & MODE_UPDATE)) return;
   if (buffer->kind == BUFFER_TOKEN) borrow(lender, group, use->area, MEMORY_PAGEABLE, mode);
   for (uint32_t i = 0; buffer->kind == BUFFER_STORE && i < buffer->store->shard_count; i++)
     borrow(lender, group, rect_common(use->area, buffer->store->shards[i].stored), buffer->store->shards[i].device,
