@@ -4,7 +4,7 @@
 
 #include "trial.h"
 
-enum { MOST_FEATURES = 80 };
+enum { MOST_FEATURES = 120 };
 
 typedef struct {
   int count;

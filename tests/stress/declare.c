@@ -2,25 +2,32 @@
 #include "trial.h"
 #include "work.h"
 
+#include <string.h>
+
 static kedge_place place_of(int device) { return device == ANYWHERE ? 0 : KEDGE_DEVICE(device); }
 
 static kedge_size constant(const trial_t *trial, int value) { return kedge_constant_size(trial->graph, value); }
 
-static kedge_size with_shift(const trial_t *trial, int value, kedge_size_operator op) {
-  return kedge_combine_sizes(trial->graph, constant(trial, value), op, trial->shift);
+static kedge_size combine(const trial_t *trial, int value, kedge_size_operator op, kedge_size size) {
+  return kedge_combine_sizes(trial->graph, constant(trial, value), op, size);
+}
+
+/* An operand of 0 leaves the size as it is. */
+static kedge_size apply(const trial_t *trial, kedge_size size, kedge_size_operator op, int operand) {
+  return operand ? kedge_combine_sizes(trial->graph, size, op, constant(trial, operand)) : size;
 }
 
 /* How many of the elements [first, first + count) lie below an end that is `shift` less than `capacity`, if it shrinks.
  */
 static kedge_size clipped_count(const trial_t *trial, int first, int count, int capacity, bool shrinks) {
   if (!shrinks) return constant(trial, count);
-  return kedge_combine_sizes(trial->graph, with_shift(trial, capacity - first, KEDGE_SIZE_MINUS), KEDGE_SIZE_MIN,
-                             constant(trial, count));
+  return kedge_combine_sizes(trial->graph, combine(trial, capacity - first, KEDGE_SIZE_MINUS, trial->shift),
+                             KEDGE_SIZE_MIN, constant(trial, count));
 }
 
 static void declare_shape(const trial_t *trial, const buffer_recipe_t *buffer, kedge_buffer_desc *desc) {
-  if (buffer->loses_columns) desc->run_count = with_shift(trial, buffer->columns, KEDGE_SIZE_MINUS);
-  if (buffer->loses_rows) desc->run_rows = with_shift(trial, buffer->rows, KEDGE_SIZE_MINUS);
+  if (buffer->loses_columns) desc->run_count = combine(trial, buffer->columns, KEDGE_SIZE_MINUS, trial->shift);
+  if (buffer->loses_rows) desc->run_rows = combine(trial, buffer->rows, KEDGE_SIZE_MINUS, trial->shift);
   if (!has_run_pitch(buffer)) return;
   kedge_size stride = kedge_combine_sizes(trial->graph, desc->run_count, KEDGE_SIZE_PLUS, constant(trial, buffer->gap));
   desc->run_pitch = kedge_combine_sizes(trial->graph, stride, KEDGE_SIZE_TIMES, constant(trial, sizeof(uint32_t)));
@@ -48,31 +55,60 @@ static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) 
   return kedge_add_buffer(graph, &desc);
 }
 
-static kedge_view view_of(const trial_t *trial, use_t use) {
+static kedge_view view_of(const trial_t *trial, use_t use, kedge_size shift) {
   kedge_view all = trial->views[use.buffer];
   if (trial->recipe->buffers[use.buffer].kind == TOKEN) return all;
   kedge_view view = kedge_slice(kedge_rows(all, use.row, use.rows), use.column, use.columns);
   if (!use.window) return view;
   if (use.window == LOSES_ROWS)
-    return KEDGE_ADD_WINDOW(trial->graph, .bounds = view, .first_row = with_shift(trial, use.rows, KEDGE_SIZE_MIN));
-  kedge_size first = use.window == SLIDES_RIGHT ? trial->shift : with_shift(trial, MOST_SHIFT, KEDGE_SIZE_MINUS);
+    return KEDGE_ADD_WINDOW(trial->graph, .bounds = view, .first_row = combine(trial, use.rows, KEDGE_SIZE_MIN, shift));
+  kedge_size first = use.window == SLIDES_RIGHT ? shift : combine(trial, MOST_SHIFT, KEDGE_SIZE_MINUS, shift);
   return KEDGE_ADD_WINDOW(trial->graph, .bounds = view, .first = first,
                           .count = constant(trial, use.columns - MOST_SHIFT));
 }
 
-static kedge_arg plain_access_to(const trial_t *trial, use_t use) {
-  kedge_view view = view_of(trial, use);
+static kedge_view element_of(const trial_t *trial, const size_recipe_t *size) {
+  if (size->loop == NEVER) return view_of(trial, size->element, trial->shift);
+  return view_of(trial, size->element, apply(trial, trial->iterations[size->loop], KEDGE_SIZE_MODULO, size->period));
+}
+
+static kedge_size declare_size(const trial_t *trial, const size_recipe_t *size) {
+  if (!size->source) return (kedge_size){0};
+  kedge_size result = size->source == FROM_ITERATION ? trial->iterations[size->loop] : trial->shift;
+  if (size->source == FROM_ELEMENT)
+    result = KEDGE_ADD_SIZE(trial->graph, .from = kedge_read(element_of(trial, size)), .most = size->most);
+  result = apply(trial, result, KEDGE_SIZE_DIVIDE_UP, size->divisor);
+  result = apply(trial, result, KEDGE_SIZE_MODULO, size->modulus);
+  return apply(trial, result, KEDGE_SIZE_PLUS, size->plus);
+}
+
+/* Nodes with the same recipe for a size share one. */
+static kedge_size declare_late_size(const trial_t *trial, int index) {
+  const node_recipe_t *nodes = trial->recipe->nodes;
+  FOR_RANGE (i, index)
+    if (nodes[i].kind && memcmp(&nodes[i].late, &nodes[index].late, sizeof nodes[i].late) == 0)
+      return trial->late_sizes[i];
+  return declare_size(trial, &nodes[index].late);
+}
+
+/* What a node's windows and grid follow. */
+static kedge_size shift_of(const trial_t *trial, const node_recipe_t *node) {
+  return node->late.source ? trial->late_sizes[node - trial->recipe->nodes] : trial->shift;
+}
+
+static kedge_arg plain_access_to(const trial_t *trial, use_t use, kedge_size shift) {
+  kedge_view view = view_of(trial, use, shift);
   if (reduces(use)) return kedge_reduce(view, KEDGE_REDUCE_SUM + (use.mode - SUM));
   if (use.mode == READ) return kedge_read(view);
   return use.mode == WRITE ? kedge_write(view) : kedge_update(view);
 }
 
-static kedge_arg access_to(const trial_t *trial, use_t use) {
-  if (!use.origin) return plain_access_to(trial, use);
+static kedge_arg access_to(const trial_t *trial, use_t use, kedge_size shift) {
+  if (!use.origin) return plain_access_to(trial, use, shift);
   const buffer_recipe_t *buffer = &trial->recipe->buffers[use.buffer];
   use_t origin = {READ, use.buffer, 0, 1, 0, 1};
   if (use.origin == LAST_ELEMENT) origin = (use_t){READ, use.buffer, buffer->columns - 1, 1, buffer->rows - 1, 1};
-  return kedge_based(plain_access_to(trial, use), view_of(trial, origin));
+  return kedge_based(plain_access_to(trial, use, shift), view_of(trial, origin, shift));
 }
 
 enum { MOST_CLOBBERS = 2 };
@@ -81,7 +117,7 @@ enum { MOST_CLOBBERS = 2 };
 static size_t declare_clobbers(const trial_t *trial, const node_recipe_t *node, kedge_arg *args) {
   use_t output = node->uses[OUTPUT], all = with_halo(trial->recipe, node);
   if (!all.mode) return 0;
-  kedge_view view = view_of(trial, all);
+  kedge_view view = view_of(trial, all, trial->shift);
   if (node->clobbers_sides) {
     args[0] = kedge_clobber(view);
     return 1;
@@ -103,8 +139,10 @@ static kedge_arg workspace_of(const node_recipe_t *node) {
 static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                  const char *name) {
   operands_t shapes = {.workspace_cells = node->workspace_cells};
-  kedge_arg args[4 * USES + 2 + MOST_CLOBBERS] = {kedge_value(&shapes, sizeof shapes)};
+  kedge_arg args[4 * USES + 3 + MOST_CLOBBERS] = {kedge_value(&shapes, sizeof shapes)};
   size_t count = 1;
+  kedge_size shift = shift_of(trial, node);
+  if (node->late.source) args[count++] = KEDGE_FIELD(kedge_size_value(shift), operands_t, late_size);
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
     if (!use.mode) continue;
@@ -112,16 +150,16 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
     const buffer_recipe_t *buffer = &trial->recipe->buffers[use.buffer];
     bool offset_known =
         !use.window && !is_shaped(buffer) && (!buffer->external || buffer->offsets[0] == buffer->offsets[1]);
-    shapes.items[position] = (operand_t){.columns = in_run(use, 0).columns,
-                                         .size = size_of(in_run(use, 0)),
+    shapes.items[position] = (operand_t){.columns = shifted(use, 0).columns,
+                                         .size = size_of(shifted(use, 0)),
                                          .mode = use.mode,
                                          .home_offset = offset_of(trial->recipe, use, 0),
                                          .home_stride = offset_known ? stride_of(buffer) : 0,
                                          .stride = stride_of(buffer),
                                          .from_origin = cells_from_origin(trial->recipe, use)};
-    args[count++] = kedge_field(access_to(trial, use), offset + offsetof(operand_t, data), sizeof(void *));
+    args[count++] = kedge_field(access_to(trial, use, shift), offset + offsetof(operand_t, data), sizeof(void *));
     if (use.window == LOSES_ROWS) {
-      kedge_size size = kedge_combine_sizes(graph, with_shift(trial, use.rows, KEDGE_SIZE_MINUS), KEDGE_SIZE_TIMES,
+      kedge_size size = kedge_combine_sizes(graph, combine(trial, use.rows, KEDGE_SIZE_MINUS, shift), KEDGE_SIZE_TIMES,
                                             constant(trial, use.columns));
       args[count++] = kedge_field(kedge_size_value(size), offset + offsetof(operand_t, size), sizeof(int));
     }
@@ -133,29 +171,32 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
       args[count++] = kedge_field(kedge_size_value(size), offset + offsetof(operand_t, size), sizeof(int));
     }
     if (use.origin) continue; /* Its rows lie as they do at home. */
-    args[count++] = kedge_field(kedge_stride(view_of(trial, use)), offset + offsetof(operand_t, stride), sizeof(int));
+    args[count++] =
+        kedge_field(kedge_stride(view_of(trial, use, shift)), offset + offsetof(operand_t, stride), sizeof(int));
   }
   if (node->workspace_cells) args[count++] = KEDGE_FIELD(workspace_of(node), operands_t, workspace);
   args[count++] = salt_of(node);
-  if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE]);
+  if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE], shift);
   count += declare_clobbers(trial, node, args + count);
   set_halo(&shapes, trial->recipe, node);
-  bool one_thread = has_aliases(node) || clobbers_input(trial->recipe, node);
+  bool one_thread = has_one_thread(trial->recipe, node);
   kedge_size blocks =
-      node->has_run_grid && !one_thread ? with_shift(trial, node->blocks, KEDGE_SIZE_PLUS) : (kedge_size){0};
+      node->has_run_grid && !one_thread ? combine(trial, node->blocks, KEDGE_SIZE_PLUS, shift) : (kedge_size){0};
   return KEDGE_ADD_KERNEL(graph, .run_grid = {blocks}, .name = name,
                           .kernel = node->unmodified ? trial->rig->unmodified : trial->rig->kernel,
                           .grid = {one_thread ? 1 : node->blocks}, .block = {one_thread ? 1 : 2}, .args = {args, count},
                           .place = place_of(node->device));
 }
 
-/* The function gets the salt, then the node's views in order, what it clobbers, and last its workspace. */
+/* The function gets the salt, any late size, the node's views in order, what it clobbers, and last its workspace. */
 static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                    const char *name) {
-  kedge_arg items[USES + 2 + MOST_CLOBBERS] = {salt_of(node)};
+  kedge_arg items[USES + 3 + MOST_CLOBBERS] = {salt_of(node)};
   kedge_args args = {items, 1};
+  kedge_size shift = shift_of(trial, node);
+  if (node->late.source) items[args.count++] = kedge_size_value(shift);
   FOR_RANGE (position, USES)
-    if (node->uses[position].mode) items[args.count++] = access_to(trial, node->uses[position]);
+    if (node->uses[position].mode) items[args.count++] = access_to(trial, node->uses[position], shift);
   args.count += declare_clobbers(trial, node, items + args.count);
   if (node->workspace_cells) items[args.count++] = workspace_of(node);
   if (node->kind >= ENQUEUED_COPY)
@@ -165,22 +206,60 @@ static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, con
                             .on_skip = node->has_on_skip ? task_on_skip : NULL, .user = (void *)node, .args = args);
 }
 
-static kedge_node declare_node(const trial_t *trial, kedge_graph *graph, int index) {
+static void declare_body(trial_t *, int body);
+
+static kedge_condition declare_condition(const trial_t *trial, const condition_recipe_t *given) {
+  static const kedge_comparison COMPARISON_OF[] = {KEDGE_UNEQUAL, KEDGE_EQUAL, KEDGE_LESS, KEDGE_GREATER};
+  kedge_condition condition = {.is = COMPARISON_OF[given->is]};
+  if (given->is_on_view) condition.view = element_of(trial, &given->size);
+  else condition.size = declare_size(trial, &given->size);
+  if (given->takes_param) condition.than = KEDGE_PARAM(run_recipe_t, param);
+  else if (given->than) condition.than = KEDGE_VALUE(given->than);
+  return condition;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as bodies nest */
+static kedge_node declare_control(trial_t *trial, int index, const char *name) {
+  const node_recipe_t *node = &trial->recipe->nodes[index];
+  const kedge_condition condition = declare_condition(trial, &node->condition);
+  if (node->kind == BRANCH)
+    kedge_begin_if(trial->graph, KEDGE_DESC(kedge_if_desc, .name = name, .condition = condition));
+  else
+    trial->iterations[index] = kedge_begin_loop(
+        trial->graph, KEDGE_DESC(kedge_loop_desc, .name = name, .count = node->count,
+                                 .run_count = declare_size(trial, &node->run_count), .condition = condition,
+                                 .at_least_once = node->at_least_once, .must_converge = node->must_converge));
+  declare_body(trial, body_of(index, false));
+  if (node->has_else) kedge_begin_else(trial->graph);
+  declare_body(trial, body_of(index, true));
+  return kedge_end(trial->graph);
+}
+
+static kedge_node declare_node(trial_t *trial, int index) { /* NOLINT(misc-no-recursion): likewise */
   const kedge_arg zero = {0};
   const node_recipe_t *node = &trial->recipe->nodes[index];
+  kedge_graph *graph = trial->graph;
   char name[16];
   snprintf(name, sizeof name, "n%d", index);
+  trial->late_sizes[index] = declare_late_size(trial, index);
+  kedge_size shift = shift_of(trial, node);
   switch (node->kind) {
-  case REMOVED: return (kedge_node){0};
+  case LOOP:
+  case BRANCH: return declare_control(trial, index, name);
   case KERNEL: return declare_kernel(trial, graph, node, name);
   case COPY:
-    return KEDGE_ADD_COPY(graph, .name = name, .from = view_of(trial, node->uses[INPUT]),
-                          .to = view_of(trial, node->uses[OUTPUT]));
+    return KEDGE_ADD_COPY(graph, .name = name, .from = view_of(trial, node->uses[INPUT], shift),
+                          .to = view_of(trial, node->uses[OUTPUT], shift));
   case FILL:
-    return KEDGE_ADD_FILL(graph, .name = name, .to = view_of(trial, node->uses[OUTPUT]),
+    return KEDGE_ADD_FILL(graph, .name = name, .to = view_of(trial, node->uses[OUTPUT], shift),
                           .value = node->salt || node->takes_param ? salt_of(node) : zero);
   default: return declare_function(trial, graph, node, name);
   }
+}
+
+static void declare_body(trial_t *trial, int body) { /* NOLINT(misc-no-recursion): likewise */
+  FOR_RANGE (i, trial->recipe->node_count)
+    if (trial->recipe->nodes[i].kind && trial->recipe->nodes[i].body == body) trial->nodes[i] = declare_node(trial, i);
 }
 
 kedge_graph *trial_declare(trial_t *trial) {
@@ -190,7 +269,7 @@ kedge_graph *trial_declare(trial_t *trial) {
   if (recipe->has_sizes)
     trial->shift = KEDGE_ADD_SIZE(graph, .name = "shift", .from = KEDGE_PARAM(run_recipe_t, shift), .most = MOST_SHIFT);
   FOR_RANGE (i, recipe->buffer_count) trial->views[i] = declare_buffer(trial, graph, i);
-  FOR_RANGE (i, recipe->node_count) trial->nodes[i] = declare_node(trial, graph, i);
+  declare_body(trial, ROOT);
   FOR_RANGE (i, recipe->edge_count)
     kedge_add_edge(graph, trial->nodes[recipe->edges[i].before], trial->nodes[recipe->edges[i].after]);
   return graph;

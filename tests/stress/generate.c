@@ -1,24 +1,8 @@
-/* Recipes from seeds. No expression draws twice, so a seed means the same under every compiler. */
-#include "recipe.h"
+/* Recipes from seeds. */
+#include "generator.h"
 
-typedef struct {
-  uint64_t state;
-  recipe_t recipe;
-  use_t written[MOST_BUFFERS]; /* for each scratch buffer, a rectangle that has been written, and so may be read */
-} generator_t;
-
-/* SplitMix64. */
-static uint32_t draw(generator_t *generator) {
-  generator->state += 0x9e3779b97f4a7c15;
-  uint64_t bits = generator->state;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return (uint32_t)((bits ^ bits >> 31) >> 32);
-}
-
-static int below(generator_t *generator, int end) { return end > 0 ? (int)(draw(generator) % (uint32_t)end) : 0; }
-static bool one_in(generator_t *generator, int count) { return !below(generator, count); }
 static int any_device(generator_t *generator) {
+  if (generator->only_device != ANYWHERE) return generator->only_device;
   return one_in(generator, 3) ? ANYWHERE : below(generator, generator->recipe.devices);
 }
 
@@ -63,12 +47,22 @@ static void narrow_side(generator_t *generator, int *first, int *count) {
   *count = kept;
 }
 
+/* A body that uses such a buffer may have work on a second device. */
+static bool lies_elsewhere(const buffer_recipe_t *buffer, int device) {
+  if (is_store(buffer)) return buffer->devices != 1 << device;
+  return (buffer->kind == ON_DEVICE || buffer->kind == SCRATCH) && buffer->device != ANYWHERE &&
+         buffer->device != device;
+}
+
 /* Draws a buffer, and returns the rectangle of it within which a use in this mode may lie. The mode is UNUSED if the
  * buffer cannot serve. Rarely it allows a read of unwritten scratch, which planning must refuse. */
 static use_t any_bounds(generator_t *generator, use_mode_t mode) {
   int buffer = below(generator, generator->recipe.buffer_count);
   use_t bounds = whole(generator, buffer, mode);
   if (generator->recipe.buffers[buffer].kind == TOKEN) return (use_t){0};
+  if (generator->only_device != ANYWHERE &&
+      lies_elsewhere(&generator->recipe.buffers[buffer], generator->only_device) && !one_in(generator, 50))
+    return (use_t){0};
   if (generator->recipe.buffers[buffer].constant && mode != READ) return (use_t){0};
   if (generator->recipe.buffers[buffer].kind != SCRATCH || !reads(bounds) || one_in(generator, 400)) return bounds;
   bounds = generator->written[buffer];
@@ -83,6 +77,13 @@ static use_t any_use(generator_t *generator, use_mode_t mode) {
   while (!use.mode);
   narrow_side(generator, &use.column, &use.columns);
   narrow_side(generator, &use.row, &use.rows);
+  return use;
+}
+
+use_t any_readable(generator_t *generator) {
+  use_t use;
+  do use = any_use(generator, READ);
+  while (!size_of(use));
   return use;
 }
 
@@ -123,12 +124,14 @@ static void draw_token(generator_t *generator, node_recipe_t *node) {
   node->uses[TOKEN_USE] = whole(generator, buffer, reduces(node->uses[OUTPUT]) ? READ : READ + below(generator, 3));
 }
 
-static node_recipe_t any_node(generator_t *generator, bool host_work) {
+static node_recipe_t any_node(generator_t *generator) {
   static const node_kind_t KINDS[] = {KERNEL, KERNEL,        KERNEL,        KERNEL, KERNEL,   KERNEL,   COPY,    COPY,
                                       FILL,   ENQUEUED_COPY, ENQUEUED_FILL, JOIN,   CALLBACK, CALLBACK, CALLBACK};
   enum { CALLBACKS = 3, ALL = sizeof KINDS / sizeof *KINDS };
+  bool on_one_device = generator->only_device != ANYWHERE, host_work = generator->host_work && !on_one_device;
   node_recipe_t node = {.kind = KINDS[below(generator, host_work ? ALL : ALL - CALLBACKS)]};
-  if ((node.kind == COPY || node.kind == ENQUEUED_COPY) && !draw_copy(generator, &node)) node.kind = KERNEL;
+  if (on_one_device && node.kind > FILL && !one_in(generator, 8)) node.kind = KERNEL;
+  if (is_copy(&node) && !draw_copy(generator, &node)) node.kind = KERNEL;
   if (node.kind == FILL || node.kind == ENQUEUED_FILL) node.uses[OUTPUT] = any_use(generator, WRITE);
   if (node.kind == KERNEL || node.kind == CALLBACK || node.kind == JOIN) draw_operands(generator, &node);
   draw_token(generator, &node);
@@ -144,6 +147,8 @@ static node_recipe_t any_node(generator_t *generator, bool host_work) {
 
 static void add_node(generator_t *generator, node_recipe_t node) {
   if (generator->recipe.node_count == MOST_NODES) return;
+  node.body = generator->body;
+  generator->readable[generator->recipe.node_count] = any_readable(generator);
   generator->recipe.nodes[generator->recipe.node_count++] = node;
   FOR_RANGE (i, OPERANDS) {
     use_t use = node.uses[i];
@@ -176,15 +181,31 @@ static void add_bands(generator_t *generator) {
   if (row >= target.rows) generator->written[target.buffer] = target;
 }
 
+void add_nodes(generator_t *generator, int wanted) { /* NOLINT(misc-no-recursion): as deep as bodies nest */
+  enum { MOST_DEPTH = 4 };
+  while (generator->recipe.node_count < wanted) {
+    bool may_nest = generator->control_rarity && generator->depth < MOST_DEPTH;
+    if (may_nest && one_in(generator, generator->control_rarity))
+      add_control(generator, wanted - generator->recipe.node_count);
+    else if (one_in(generator, 12)) add_bands(generator);
+    else add_node(generator, any_node(generator));
+  }
+}
+
+/* An edge cannot cross the border of a body, so it goes to the control instead. */
 static void add_edges(generator_t *generator) {
   recipe_t *recipe = &generator->recipe;
-  recipe->edge_count = one_in(generator, 2) ? below(generator, MOST_EDGES + 1) : 0;
-  FOR_RANGE (i, recipe->edge_count) {
+  int wanted = one_in(generator, 2) ? below(generator, MOST_EDGES + 1) : 0;
+  FOR_RANGE (i, wanted) {
     int first = below(generator, recipe->node_count - 1);
     bool backward = one_in(generator, 5);
     int reach = recipe->node_count - 1 - first,
         second = first + 1 + below(generator, backward && reach > 3 ? 3 : reach);
-    recipe->edges[i] = backward ? (edge_recipe_t){second, first} : (edge_recipe_t){first, second};
+    int body = common_body(recipe, first, second);
+    first = stand_in(recipe, first, body);
+    second = stand_in(recipe, second, body);
+    if (first == second) continue;
+    recipe->edges[recipe->edge_count++] = backward ? (edge_recipe_t){second, first} : (edge_recipe_t){first, second};
   }
 }
 
@@ -199,6 +220,7 @@ static void add_failures_and_cancel(generator_t *generator, run_recipe_t *run) {
     }
     if (node->kind >= ENQUEUED_COPY && !node->replayable && one_in(generator, 6)) run->failing |= BIT(i);
   }
+  run->fault_turn = below(generator, 3);
   if (!one_in(generator, 4)) return;
   run->cancel = below(generator, generator->recipe.node_count);
   while (run->cancel >= 0 && generator->recipe.nodes[run->cancel].kind != CALLBACK) run->cancel--;
@@ -206,8 +228,9 @@ static void add_failures_and_cancel(generator_t *generator, run_recipe_t *run) {
 }
 
 static void add_runs(generator_t *generator) {
-  bool may_fail = one_in(generator, 3);
+  bool may_fail = below(generator, 3) < (generator->recipe.memory_limit ? 2 : 1);
   generator->recipe.run_count = 1 + below(generator, MOST_RUNS);
+  if (generator->has_device_bodies) generator->recipe.run_count = greater(generator->recipe.run_count, 3);
   FOR_RANGE (i, generator->recipe.run_count) {
     run_recipe_t *run = &generator->recipe.runs[i];
     run->param = i && one_in(generator, 3) ? generator->recipe.runs[below(generator, i)].param : draw(generator);
@@ -232,7 +255,7 @@ static void add_workspaces(generator_t *generator) {
   if (!one_in(generator, 3)) return;
   FOR_RANGE (i, generator->recipe.node_count) {
     node_recipe_t *node = &generator->recipe.nodes[i];
-    if (node->kind != COPY && node->kind != FILL && one_in(generator, 2))
+    if (!is_control(node) && node->kind != COPY && node->kind != FILL && one_in(generator, 2))
       node->workspace_cells = 1 + below(generator, MOST_CELLS);
   }
 }
@@ -253,71 +276,29 @@ static void add_origins_and_halos(generator_t *generator) {
   }
 }
 
-/* The two ends of a copy keep equal shapes. */
-static void add_windows(generator_t *generator, node_recipe_t *node) {
-  bool is_copy = node->kind == COPY || node->kind == ENQUEUED_COPY, loses_rows = one_in(generator, 2);
-  FOR_RANGE (position, OPERANDS) {
-    use_t *use = &node->uses[position];
-    if (!size_of(*use) || (!is_copy && one_in(generator, 2))) continue;
-    use->origin = NO_ORIGIN;
-    if (!is_copy) loses_rows = one_in(generator, 2);
-    if (loses_rows || use->columns < MOST_SHIFT) use->window = LOSES_ROWS;
-    else use->window = one_in(generator, 2) ? SLIDES_RIGHT : SLIDES_LEFT;
-  }
-}
-
-/* A kernel's sizes follow either a window or a shape. Origins and halos need fixed shapes, and a copy needs ends that
- * stay alike. */
-static bool node_allows_shapes(const recipe_t *recipe, int index) {
-  const node_recipe_t *node = &recipe->nodes[index];
-  FOR_RANGE (position, OPERANDS) {
-    use_t use = node->uses[position];
-    bool needs_fixed = use.origin || node->halo || (use.window && node->kind == KERNEL);
-    if (use.mode && needs_fixed && is_shaped(&recipe->buffers[use.buffer])) return false;
-  }
-  for (int shift = 0; shift <= MOST_SHIFT && (node->kind == COPY || node->kind == ENQUEUED_COPY); shift++) {
-    const recipe_t actual = recipe_in_run(recipe, shift);
-    use_t from = actual.nodes[index].uses[INPUT], to = actual.nodes[index].uses[OUTPUT];
-    if ((size_of(from) || size_of(to)) && (from.columns != to.columns || from.rows != to.rows)) return false;
-  }
-  return true;
-}
-
-static void add_shape(generator_t *generator, buffer_recipe_t *buffer) {
-  if (buffer->kind > SCRATCH || buffer->constant) return;
-  buffer->loses_columns = one_in(generator, 2);
-  buffer->loses_rows = one_in(generator, 2);
-  FOR_RANGE (i, generator->recipe.node_count) {
-    if (node_allows_shapes(&generator->recipe, i)) continue;
-    buffer->loses_columns = false;
-    buffer->loses_rows = false;
-  }
-}
-
-static void add_sizes(generator_t *generator) {
+/* Such a graph mostly has a plan that can be replayed. */
+static void favour_replays(generator_t *generator) {
   recipe_t *recipe = &generator->recipe;
-  recipe->has_sizes = one_in(generator, 3);
-  if (!recipe->has_sizes) return;
-  FOR_RANGE (i, recipe->run_count) recipe->runs[i].shift = (short)below(generator, MOST_SHIFT + 1);
-  int window_rarity = 2 + below(generator, 12);
-  FOR_RANGE (i, recipe->node_count) {
-    node_recipe_t *node = &recipe->nodes[i];
-    node->has_run_grid = node->kind == KERNEL && one_in(generator, 3);
-    if (!node->halo && one_in(generator, window_rarity)) add_windows(generator, node);
-  }
-  FOR_RANGE (i, recipe->buffer_count) add_shape(generator, &recipe->buffers[i]);
+  if (one_in(generator, 2)) recipe->devices = 1;
+  if (one_in(generator, 4)) return;
+  recipe->no_replay = false;
+  recipe->memory_limit = 0;
+  recipe->host_memory_limit = 0;
 }
 
 recipe_t recipe_generate(uint64_t seed) {
-  generator_t generator = {.state = seed};
+  generator_t generator = {.state = seed, .only_device = ANYWHERE};
   generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
   recipe_t *recipe = &generator.recipe;
   recipe->devices = 1 + below(&generator, MOST_DEVICES);
   recipe->shuffled = one_in(&generator, 2);
   recipe->max_in_flight = 1 + below(&generator, 3);
   recipe->no_replay = one_in(&generator, 8);
-  if (one_in(&generator, 3)) recipe->memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 4));
+  if (one_in(&generator, 2)) recipe->memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 4));
   if (one_in(&generator, 8)) recipe->host_memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 12));
+  if (!one_in(&generator, 3)) generator.control_rarity = 3 + below(&generator, 6);
+  generator.has_device_bodies = generator.control_rarity && one_in(&generator, 2);
+  if (generator.has_device_bodies) favour_replays(&generator);
 
   buffer_kind_t first = below(&generator, TOKEN);
   add_buffer(&generator, first == SCRATCH ? PINNED : first);
@@ -325,10 +306,9 @@ recipe_t recipe_generate(uint64_t seed) {
     add_buffer(&generator, one_in(&generator, 6) ? SCRATCH : below(&generator, TOKEN));
   if (one_in(&generator, 3)) add_buffer(&generator, TOKEN);
 
-  bool host_work = !one_in(&generator, 4);
-  for (int wanted = 3 + below(&generator, MOST_NODES - 2); recipe->node_count < wanted;)
-    if (one_in(&generator, 12)) add_bands(&generator);
-    else add_node(&generator, any_node(&generator, host_work));
+  generator.host_work = !one_in(&generator, 4);
+  recipe->has_sizes = one_in(&generator, 2);
+  add_nodes(&generator, 3 + below(&generator, MOST_NODES - 2));
   add_edges(&generator);
   add_runs(&generator);
   add_preparing(&generator);

@@ -1,23 +1,14 @@
-/* The serial interpreter. Each element has one right value, unless it comes from what a failed node was to write. */
-#include "interpret.h"
-#include "work.h"
+/* Compares what the library did with the serial execution. */
+#include "serial.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 typedef struct {
-  uint32_t latest;
-  bool exact; /* It must have the value `latest`. Otherwise it is unspecified. */
-} cell_t;
-
-typedef struct {
   const recipe_t *recipe;
   const record_t *record;
-  relations_t relations;
-  int run;
-  recipe_t actual; /* as it is in that run */
-  cell_t cells[MOST_BUFFERS][HOMES][MOST_CELLS];
+  serial_t serial;
   verdict_t verdict;
 } interpreter_t;
 
@@ -30,140 +21,86 @@ __attribute__((format(printf, 3, 4))) static void require(interpreter_t *interpr
   va_end(arguments);
 }
 
-/* Values ----------------------------------------------------------------------------------------------------------- */
-
-static cell_t exactly(uint32_t value) { return (cell_t){value, true}; }
-
-static cell_t *cell_in(interpreter_t *interpreter, use_t use, int element) {
-  return &interpreter->cells[use.buffer][home_in(interpreter->recipe, interpreter->run, use.buffer)]
-                            [cell_of(&interpreter->actual, use, element)];
-}
-
-static void make_outputs_unspecified(interpreter_t *interpreter, const node_recipe_t *node) {
-  for (int position = OUTPUT; position < OPERANDS; position++)
-    FOR_RANGE (i, size_of(node->uses[position])) cell_in(interpreter, node->uses[position], i)->exact = false;
-}
-
-static void compute(interpreter_t *interpreter, int index, uint32_t digest) {
-  const node_recipe_t *node = &interpreter->actual.nodes[index];
-  bool exact = true;
-  FOR_RANGE (position, OUTPUT)
-    FOR_RANGE (i, size_of(node->uses[position])) {
-      const cell_t *input = cell_in(interpreter, node->uses[position], i);
-      digest = blend(digest, input->latest);
-      exact &= input->exact;
-    }
-  if (node->kind == CALLBACK && exact)
-    require(interpreter, interpreter->record->runs[interpreter->run].nodes[index].digest == digest,
-            "run %d: n%d read wrong data", interpreter->run, index);
-  for (int position = OUTPUT; position < OPERANDS; position++)
-    FOR_RANGE (i, size_of(node->uses[position])) {
-      use_mode_t mode = node->uses[position].mode;
-      cell_t *target = cell_in(interpreter, node->uses[position], i);
-      target->latest = next_value(mode, target->latest, digest, position, i);
-      target->exact = exact && (mode == WRITE || target->exact);
-    }
-}
-
-static void execute(interpreter_t *interpreter, int index) {
-  const node_recipe_t *node = &interpreter->actual.nodes[index];
-  uint32_t salt = node->takes_param ? interpreter->recipe->runs[interpreter->run].param : node->salt;
-  if (node->kind == KERNEL || node->kind == CALLBACK) {
-    compute(interpreter, index, salt);
-    return;
-  }
-  FOR_RANGE (i, size_of(node->uses[OUTPUT])) {
-    cell_t source = node->uses[INPUT].mode ? *cell_in(interpreter, node->uses[INPUT], i) : exactly(salt);
-    *cell_in(interpreter, node->uses[OUTPUT], i) = source;
-  }
-}
-
 /* Outcomes --------------------------------------------------------------------------------------------------------- */
 
-/* Each outcome is checked against the outcomes of the nodes that can skip it. Without a cycle or a cancel, only one set
- * of outcomes passes. */
-static void check_outcome(interpreter_t *interpreter, int index, bool cancelled) {
-  const node_recipe_t *node = &interpreter->recipe->nodes[index];
-  const run_recipe_t *run = &interpreter->recipe->runs[interpreter->run];
-  const node_record_t *all = interpreter->record->runs[interpreter->run].nodes, *node_record = &all[index];
-  uint64_t undone = 0;
-  FOR_RANGE (i, interpreter->recipe->node_count)
-    if (all[i].outcome != KEDGE_NODE_DONE) undone |= BIT(i);
-  bool call_must_skip = interpreter->relations.skip_sources[index] & undone;
-  bool must_skip = call_must_skip || (interpreter->relations.skip_sources[MOST_NODES + index] & undone);
-  kedge_outcome expected = run->failing & BIT(index) ? KEDGE_NODE_FAILED : KEDGE_NODE_DONE;
-  if (must_skip || (run->skipping & BIT(index))) expected = KEDGE_NODE_SKIPPED;
-  static const char *const OUTCOMES[] = {"unknown", "done", "failed", "skipped"};
-  bool skipped = node_record->outcome == KEDGE_NODE_SKIPPED;
-  require(interpreter, node_record->outcome == expected || (cancelled && skipped), "run %d: n%d is %s, not %s",
-          interpreter->run, index, OUTCOMES[node_record->outcome], OUTCOMES[expected]);
-  if (node->kind != CALLBACK) return;
+/* A node that never had a turn counts as skipped only if its control was stopped before it could choose. */
+static kedge_outcome final_outcome(const serial_t *serial, int index) {
+  if (serial->nodes[index].outcome) return serial->nodes[index].outcome;
+  while (!serial->nodes[index].outcome) index = control_of(serial->recipe->nodes[index].body);
+  const node_state_t *control = &serial->nodes[index];
+  return control->has_run_a_body || control->outcome == KEDGE_NODE_DONE ? KEDGE_NODE_NOT_TAKEN : KEDGE_NODE_SKIPPED;
+}
 
-  bool reducing = reduces(node->uses[OUTPUT]); /* It may be called, and its fold then be skipped. */
-  bool may_run = !call_must_skip && (reducing || !skipped || (run->skipping & BIT(index)));
-  bool must_run = !skipped || (!must_skip && !cancelled);
+static void check_node(interpreter_t *interpreter, int run, int index) {
+  static const char *const OUTCOMES[] = {"unknown", "done", "failed", "skipped", "not taken"};
+  const node_record_t *found = &interpreter->record->runs[run].nodes[index];
+  const node_state_t *expected = &interpreter->serial.nodes[index];
+  require(interpreter, found->outcome != KEDGE_NODE_UNKNOWN, "run %d: n%d has no outcome", run, index);
+  require(interpreter, !found->cancelled_in_call || found->cancelled_in_call == found->calls,
+          "run %d: n%d was called again after it had cancelled the run", run, index);
+  if (is_undecided(&interpreter->serial, index)) return;
+  kedge_outcome outcome = final_outcome(&interpreter->serial, index);
+  require(interpreter, found->outcome == outcome, "run %d: n%d is %s, not %s", run, index, OUTCOMES[found->outcome],
+          OUTCOMES[outcome]);
+  require(interpreter, found->iterations == expected->iterations, "run %d: n%d had %d iterations, not %d", run, index,
+          found->iterations, expected->iterations);
+  require(interpreter, found->calls == expected->calls && found->on_skips == expected->on_skips,
+          "run %d: n%d had %d calls and %d of on_skip, not %d and %d", run, index, found->calls, found->on_skips,
+          expected->calls, expected->on_skips);
+  if (interpreter->recipe->nodes[index].kind == CALLBACK && !expected->has_read_unspecified)
+    require(interpreter, found->digest == expected->digest, "run %d: n%d read wrong data", run, index);
+}
+
+static void check_status(interpreter_t *interpreter, int index) {
+  const run_record_t *run = &interpreter->record->runs[index];
+  const serial_t *serial = &interpreter->serial;
   require(interpreter,
-          node_record->calls >= must_run && node_record->calls <= may_run &&
-              node_record->on_skips == (node->has_on_skip && !node_record->calls),
-          "run %d: n%d is %s after %d calls and %d of on_skip", interpreter->run, index, OUTCOMES[node_record->outcome],
-          node_record->calls, node_record->on_skips);
-}
-
-static void check_status(interpreter_t *interpreter, bool cancelled) {
-  const run_record_t *run = &interpreter->record->runs[interpreter->run];
-  int failed = NEVER;
-  for (int i = interpreter->recipe->node_count - 1; i >= 0; i--)
-    if (run->nodes[i].outcome == KEDGE_NODE_FAILED) failed = i;
-  kedge_status expected = cancelled ? KEDGE_ERROR_CANCELLED : KEDGE_OK;
-  if (failed != NEVER) expected = KEDGE_ERROR_CALLBACK;
-  require(interpreter, run->error.status == expected && (failed == NEVER || run->blamed == failed),
-          "run %d ended with status %d at node %d, not %d at node %d: %s", interpreter->run, run->error.status,
-          run->blamed, expected, failed, run->error.message);
+          run->error.status == serial->status && (serial->blamed == NEVER || run->blamed == serial->blamed),
+          "run %d ended with status %d at node %d, not %d at node %d: %s", index, run->error.status, run->blamed,
+          serial->status, serial->blamed, run->error.message);
   require(interpreter, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
-          "run %d: on_done was called %d times, with status %d", interpreter->run, run->on_dones, run->status_on_done);
+          "run %d: on_done was called %d times, with status %d", index, run->on_dones, run->status_on_done);
 }
 
-/* Edges and tokens leave no trace in the data, but callbacks can see their order. */
-static void check_order(interpreter_t *interpreter, int first, int second) {
-  const node_record_t *now = interpreter->record->runs[interpreter->run].nodes;
-  if (!now[second].calls) return;
-  if (now[first].calls && (interpreter->relations.earlier[second] & BIT(first)))
-    require(interpreter, now[first].ended < now[second].began, "run %d: n%d began before n%d ended", interpreter->run,
-            second, first);
-  if (!conflict(interpreter->recipe->nodes[first].uses[TOKEN_USE], interpreter->recipe->nodes[second].uses[TOKEN_USE]))
-    return;
-  FOR_RANGE (run, interpreter->run) {
-    const node_record_t *then = &interpreter->record->runs[run].nodes[first];
-    require(interpreter, !then->calls || then->ended < now[second].began,
-            "run %d: n%d began before n%d of run %d ended", interpreter->run, second, first, run);
+/* Edges and tokens leave no trace in the data, but callbacks can see their order. Within a body that shows only if the
+ * last calls of both were in one iteration. */
+static void check_order(interpreter_t *interpreter, int run, int first, int second) {
+  const recipe_t *recipe = interpreter->recipe;
+  const node_record_t *now = interpreter->record->runs[run].nodes;
+  if (recipe->nodes[first].kind != CALLBACK || recipe->nodes[second].kind != CALLBACK || !now[second].calls) return;
+  int body = common_body(recipe, first, second);
+  int before = stand_in(recipe, first, body), after = stand_in(recipe, second, body);
+  bool is_comparable = body == ROOT || (before == first && after == second && now[first].calls == now[second].calls);
+  if (now[first].calls && is_comparable &&
+      (interpreter->serial.relations.earlier[phase_of(after, WORK)] & only_phase(phase_of(before, WORK))))
+    require(interpreter, now[first].ended < (body == ROOT ? now[second].first_began : now[second].began),
+            "run %d: n%d began before n%d ended", run, second, first);
+  if (!conflict(recipe->nodes[first].uses[TOKEN_USE], recipe->nodes[second].uses[TOKEN_USE])) return;
+  FOR_RANGE (earlier, run) {
+    const node_record_t *then = &interpreter->record->runs[earlier].nodes[first];
+    require(interpreter, !then->calls || then->ended < now[second].first_began,
+            "run %d: n%d began before n%d of run %d ended", run, second, first, earlier);
   }
 }
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
 
-static void interpret_run(interpreter_t *interpreter) {
+static void check_run(interpreter_t *interpreter, int run) {
   const recipe_t *recipe = interpreter->recipe;
-  const run_record_t *run = &interpreter->record->runs[interpreter->run];
-  bool cancelled = recipe->runs[interpreter->run].cancel != NEVER && run->error.status != KEDGE_OK;
-  check_status(interpreter, cancelled);
-  interpreter->actual = recipe_in_run(recipe, recipe->runs[interpreter->run].shift);
-  FOR_RANGE (buffer, recipe->buffer_count) /* What lies around a window in scratch is unspecified. */
-    if (recipe->buffers[buffer].kind == SCRATCH)
-      memset(interpreter->cells[buffer], 0, sizeof interpreter->cells[buffer]);
+  serial_execute(&interpreter->serial, run);
+  interpreter->verdict.undecided += __builtin_popcountll(interpreter->serial.undecided);
+  check_status(interpreter, run);
   FOR_RANGE (i, recipe->node_count) {
     if (!recipe->nodes[i].kind) continue;
-    check_outcome(interpreter, i, cancelled);
-    FOR_RANGE (other, recipe->node_count) check_order(interpreter, other, i);
-    if (run->nodes[i].outcome == KEDGE_NODE_DONE) execute(interpreter, i);
-    if (run->nodes[i].outcome == KEDGE_NODE_FAILED)
-      make_outputs_unspecified(interpreter, &interpreter->actual.nodes[i]);
+    check_node(interpreter, run, i);
+    FOR_RANGE (other, recipe->node_count) check_order(interpreter, run, other, i);
   }
 }
 
 static void check_home(interpreter_t *interpreter, int buffer, int home) {
   int stride = stride_of(&interpreter->recipe->buffers[buffer]);
   FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
-    const cell_t *expected = &interpreter->cells[buffer][home][i];
+    const cell_t *expected = &interpreter->serial.cells[buffer][home][i];
     uint32_t found = interpreter->record->homes[buffer][home][i];
     require(interpreter, !expected->exact || found == expected->latest, "b%d[%d][%d] in home %d holds %#x, not %#x",
             buffer, i / stride, i % stride, home, found, expected->latest);
@@ -193,7 +130,7 @@ static bool may_not_fit(const recipe_t *recipe, const kedge_error *error) {
 
 static void check_planning(interpreter_t *interpreter) {
   const kedge_error *error = &interpreter->record->planning;
-  const relations_t *known = &interpreter->relations;
+  const relations_t *known = &interpreter->serial.relations;
   size_t limit = interpreter->recipe->memory_limit;
   bool sound = !known->cyclic && !known->reads_unwritten;
   require(interpreter, error->status || sound, "a plan was made despite %s",
@@ -208,14 +145,14 @@ static void check_planning(interpreter_t *interpreter) {
 }
 
 verdict_t interpret(const recipe_t *recipe, const record_t *record) {
-  interpreter_t interpreter = {recipe, record, relations_of(recipe)};
+  interpreter_t interpreter = {recipe, record, {recipe, record, relations_of(recipe)}};
   check_planning(&interpreter);
   if (record->planning.status || *interpreter.verdict.mismatch) return interpreter.verdict;
   FOR_RANGE (buffer, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[buffer]))
       FOR_RANGE (i, cells_of(&recipe->buffers[buffer]))
-        interpreter.cells[buffer][home][i] = exactly(first_value(buffer, home, i));
-  for (interpreter.run = 0; interpreter.run < recipe->run_count; interpreter.run++) interpret_run(&interpreter);
+        interpreter.serial.cells[buffer][home][i] = (cell_t){first_value(buffer, home, i), true};
+  FOR_RANGE (run, recipe->run_count) check_run(&interpreter, run);
   FOR_RANGE (buffer, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[buffer])) check_home(&interpreter, buffer, home);
   return interpreter.verdict;

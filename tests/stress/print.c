@@ -3,13 +3,17 @@
 
 const char *const BUFFER_KIND_NAMES[] = {"pageable_home", "pinned_home",      "device_home", "scratch",
                                          "sharded_store", "replicated_store", "token"};
-const char *const NODE_KIND_NAMES[] = {"removed",  "kernel", "copy",          "fill",
-                                       "callback", "join",   "enqueued_copy", "enqueued_fill"};
+const char *const NODE_KIND_NAMES[] = {"removed", "loop",     "branch", "kernel",        "copy",
+                                       "fill",    "callback", "join",   "enqueued_copy", "enqueued_fill"};
 
 static bool is_used(const recipe_t *recipe, int buffer) {
-  FOR_RANGE (i, recipe->node_count)
-    FOR_RANGE (j, USES)
-      if (recipe->nodes[i].uses[j].mode && recipe->nodes[i].uses[j].buffer == buffer) return true;
+  for (const node_recipe_t *node = recipe->nodes; node < recipe->nodes + recipe->node_count; node++) {
+    const use_t elements[] = {node->late.element, node->run_count.element, node->condition.size.element};
+    FOR_RANGE (i, sizeof elements / sizeof *elements)
+      if (elements[i].mode && elements[i].buffer == buffer) return true;
+    FOR_RANGE (i, USES)
+      if (node->uses[i].mode && node->uses[i].buffer == buffer) return true;
+  }
   return false;
 }
 
@@ -26,23 +30,71 @@ static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
   fputc('\n', to);
 }
 
-static void print_node(const node_recipe_t *node, int index, FILE *to) {
+static void print_use(const use_t *use, FILE *to) {
   static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
   static const char *const ORIGINS[] = {"", " based on the first element", " based on the last element"};
   static const char *const WINDOWS[] = {"", " sliding right", " sliding left", " losing rows"};
-  fprintf(to, "  n%d: %s", index, NODE_KIND_NAMES[node->kind]);
+  fprintf(to, "%s b%d[%d:%d][%d:%d]%s%s", MODES[use->mode], use->buffer, use->row, use->row + use->rows, use->column,
+          use->column + use->columns, ORIGINS[use->origin], WINDOWS[use->window]);
+}
+
+static void print_size(const char *role, const size_recipe_t *size, FILE *to) {
+  if (!size->source) return;
+  fprintf(to, ", %s (", role);
+  if (size->source == FROM_SHIFT) fputs("shift", to);
+  if (size->source == FROM_ITERATION) fprintf(to, "iteration of n%d", size->loop);
+  if (size->source == FROM_ELEMENT) {
+    print_use(&size->element, to);
+    if (size->loop != NEVER) fprintf(to, " by the iteration of n%d %% %d", size->loop, size->period);
+    if (size->most != UINT32_MAX) fprintf(to, ", at most %#x", size->most);
+  }
+  fputc(')', to);
+  if (size->divisor) fprintf(to, " / %d", size->divisor);
+  if (size->modulus) fprintf(to, " %% %d", size->modulus);
+  if (size->plus) fprintf(to, " + %d", size->plus);
+}
+
+static void print_control(const node_recipe_t *node, FILE *to) {
+  static const char *const SIGNS[] = {"!=", "==", "<", ">"};
+  const condition_recipe_t *condition = &node->condition;
+  if (node->count) fprintf(to, ", count %d", node->count);
+  print_size("run_count", &node->run_count, to);
+  print_size(condition->is_on_view ? "if the view" : "if the size", &condition->size, to);
+  if (condition->takes_param) fprintf(to, " %s param", SIGNS[condition->is]);
+  else if (condition->size.source) fprintf(to, " %s %#x", SIGNS[condition->is], condition->than);
+  fprintf(to, "%s%s", node->at_least_once ? ", at_least_once" : "", node->must_converge ? ", must_converge" : "");
+}
+
+static void print_node(const node_recipe_t *node, int index, FILE *to) {
+  fprintf(to, "n%d: %s", index, NODE_KIND_NAMES[node->kind]);
   if (node->device != ANYWHERE) fprintf(to, " on device %d", node->device);
   fprintf(to, "%s%s%s%s%s", node->unmodified ? ", unmodified" : "", node->takes_param ? ", param" : "",
           node->pending ? ", pending" : "", node->has_on_skip ? ", on_skip" : "",
           node->replayable ? ", replayable" : "");
   if (node->workspace_cells) fprintf(to, ", workspace of %d", node->workspace_cells);
-  for (const use_t *use = node->uses; use < node->uses + USES; use++)
-    if (use->mode)
-      fprintf(to, ", %s b%d[%d:%d][%d:%d]%s%s", MODES[use->mode], use->buffer, use->row, use->row + use->rows,
-              use->column, use->column + use->columns, ORIGINS[use->origin], WINDOWS[use->window]);
-  if (node->has_run_grid) fputs(", run_grid", to);
+  for (const use_t *use = node->uses; use < node->uses + USES; use++) {
+    if (!use->mode) continue;
+    fputs(", ", to);
+    print_use(use, to);
+  }
+  if (node->has_run_grid) fprintf(to, ", run_grid from %d", node->blocks);
+  print_size("late size", &node->late, to);
+  print_control(node, to);
   if (node->halo) fprintf(to, ", clobbers %d %s", node->halo, node->clobbers_sides ? "all round" : "above and below");
   fputc('\n', to);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as bodies nest */
+static void print_body(const recipe_t *recipe, int body, int indent, FILE *to) {
+  FOR_RANGE (i, recipe->node_count) {
+    const node_recipe_t *node = &recipe->nodes[i];
+    if (!node->kind || node->body != body) continue;
+    fprintf(to, "%*s", indent, "");
+    print_node(node, i, to);
+    print_body(recipe, body_of(i, false), indent + 2, to);
+    if (node->has_else) fprintf(to, "%*selse\n", indent, "");
+    print_body(recipe, body_of(i, true), indent + 2, to);
+  }
 }
 
 static void print_run(const recipe_t *recipe, int index, FILE *to) {
@@ -55,6 +107,7 @@ static void print_run(const recipe_t *recipe, int index, FILE *to) {
     if (recipe->nodes[i].kind && ((run->failing | run->skipping) & BIT(i)))
       fprintf(to, ", n%d %s", i, run->failing & BIT(i) ? "fails" : "skips");
   if (run->cancel >= 0) fprintf(to, ", n%d cancels", run->cancel);
+  if (run->fault_turn) fprintf(to, ", in bodies after %d calls", run->fault_turn);
   fprintf(to, "%s%s\n", run->cancel == AT_ONCE ? ", cancelled at once" : "", run->awaited ? ", awaited" : "");
 }
 
@@ -64,8 +117,7 @@ void recipe_print(const recipe_t *recipe, FILE *to) {
           recipe->shuffled ? ", shuffled" : "", recipe->no_replay ? ", no_replay" : "");
   FOR_RANGE (i, recipe->buffer_count)
     if (is_used(recipe, i)) print_buffer(&recipe->buffers[i], i, to);
-  FOR_RANGE (i, recipe->node_count)
-    if (recipe->nodes[i].kind) print_node(&recipe->nodes[i], i, to);
+  print_body(recipe, ROOT, 2, to);
   FOR_RANGE (i, recipe->edge_count)
     fprintf(to, "  edge: n%d before n%d\n", recipe->edges[i].before, recipe->edges[i].after);
   FOR_RANGE (i, recipe->run_count) print_run(recipe, i, to);

@@ -31,9 +31,10 @@ typedef struct {
 /* The element of its buffer on which kedge_based bases a use, if any. */
 typedef enum { NO_ORIGIN, FIRST_ELEMENT, LAST_ELEMENT } origin_t;
 
-/* How a window follows a run's `shift`. One that slides is MOST_SHIFT columns narrower than its bounds. */
+/* How a window follows its node's late size, or else the run's `shift`. One that slides is MOST_SHIFT columns narrower
+ * than its bounds. */
 typedef enum { NO_WINDOW, SLIDES_RIGHT, SLIDES_LEFT, LOSES_ROWS } window_t;
-enum { MOST_SHIFT = 2 };
+enum { MOST_SHIFT = 2, MOST_ITERATIONS = 5 };
 
 typedef enum { UNUSED, READ, WRITE, UPDATE, SUM, MIN, MAX } use_mode_t;
 
@@ -44,14 +45,55 @@ typedef struct {
   window_t window; /* With one, the fields above give its bounds. */
 } use_t;
 
+typedef enum { NO_SOURCE, FROM_SHIFT, FROM_ITERATION, FROM_ELEMENT } source_t;
+
+/* Its value is its source, divided by `divisor` and rounded up, modulo `modulus`, plus `plus`. A step whose field is 0
+ * is left out. */
+typedef struct {
+  source_t source;
+  int loop;      /* whose iteration is the source, or slides the element's window; NEVER if `shift` slides that */
+  use_t element; /* one element, or a sliding window of one */
+  int period;    /* The iteration slides the window modulo this. */
+  uint32_t most; /* of the element */
+  int divisor, modulus, plus;
+} size_recipe_t;
+
+typedef enum { UNEQUAL, EQUAL, LESS, GREATER, COMPARISONS } comparison_t;
+
+typedef struct {
+  size_recipe_t size; /* With NO_SOURCE there is no condition. */
+  bool is_on_view;    /* It tests the size's element itself. */
+  comparison_t is;
+  uint32_t than;
+  bool takes_param; /* in place of `than` */
+} condition_recipe_t;
+
 /* A node's uses: inputs, outputs, then a token. A reduction is the only output of its node. */
 enum { INPUT, OUTPUT = 2, OPERANDS = 4, TOKEN_USE = OPERANDS, USES };
 
 /* A copy or a fill uses only the first input and the first output. A node that shrinking removes keeps its index. */
-typedef enum { REMOVED, KERNEL, COPY, FILL, CALLBACK, JOIN, ENQUEUED_COPY, ENQUEUED_FILL, NODE_KINDS } node_kind_t;
+typedef enum {
+  REMOVED,
+  LOOP,
+  BRANCH,
+  KERNEL,
+  COPY,
+  FILL,
+  CALLBACK,
+  JOIN,
+  ENQUEUED_COPY,
+  ENQUEUED_FILL,
+  NODE_KINDS
+} node_kind_t;
+
+/* A control is a loop or a branch. The nodes of its bodies come right after it. Nodes in no body are in ROOT. */
+enum { ROOT = 0, BODIES = 1 + 2 * MOST_NODES };
+static inline int body_of(int control, bool is_else) { return 1 + 2 * control + is_else; }
+static inline int control_of(int body) { return body == ROOT ? NEVER : (body - 1) / 2; }
 
 typedef struct {
   node_kind_t kind;
+  int body;
   use_t uses[USES];
   int device, blocks;
   int workspace_cells; /* 0 if it takes no workspace */
@@ -60,16 +102,24 @@ typedef struct {
   bool clobbers_sides; /* It clobbers as many columns on each side too, and declares one view around its output. */
   bool unmodified;     /* It is a plain __global__ kernel, which only a prepared plan batches. */
   bool takes_param;    /* in place of its salt */
-  bool has_run_grid;   /* It has `shift` more blocks. */
+  bool has_run_grid;   /* It has as many more blocks as its late size, or else the run's `shift`. */
   bool pending, has_on_skip, replayable;
+  size_recipe_t late; /* Its windows and its grid follow this, and a node with arguments gets its value. */
+
+  /* These are for controls. */
+  int count; /* of a loop that has no `run_count` */
+  size_recipe_t run_count;
+  condition_recipe_t condition;
+  bool at_least_once, must_converge, has_else;
 } node_recipe_t;
 
 typedef struct {
   uint32_t param;
-  short shift;                /* the size that all others derive from */
+  short shift;                /* the only size among the params */
   uint64_t second_homes;      /* a bit for each buffer that is bound to its second home */
   uint64_t failing, skipping; /* a bit for each node that fails, or returns KEDGE_SKIP, if it is called */
   int cancel;                 /* NEVER, AT_ONCE, or the callback that cancels */
+  int fault_turn;             /* A node in a body fails, skips or cancels only after so many calls. */
   bool prepares; /* The plan is prepared before this run is submitted, with earlier runs perhaps in flight. */
   bool awaited;  /* It is waited for before the next submit. */
 } run_recipe_t;
@@ -103,13 +153,42 @@ static inline bool writes(use_t use) { return use.mode >= WRITE; }
 static inline bool reduces(use_t use) { return use.mode >= SUM; }
 static inline int size_of(use_t use) { return use.mode ? use.columns * use.rows : 0; }
 
-/* The view that a use stands for in a run. */
-static inline use_t in_run(use_t use, int shift) {
+static inline bool is_control(const node_recipe_t *node) { return node->kind == LOOP || node->kind == BRANCH; }
+static inline bool is_copy(const node_recipe_t *node) { return node->kind == COPY || node->kind == ENQUEUED_COPY; }
+
+/* Whether a node is somewhere in the bodies of a control. */
+static inline bool is_inside(const recipe_t *recipe, int node, int control) {
+  do node = control_of(recipe->nodes[node].body);
+  while (node != NEVER && node != control);
+  return node != NEVER;
+}
+
+/* Returns the node of this body that is the given node or has it inside, or NEVER. */
+static inline int stand_in(const recipe_t *recipe, int node, int body) {
+  while (node != NEVER && recipe->nodes[node].body != body) node = control_of(recipe->nodes[node].body);
+  return node;
+}
+
+/* Returns the innermost body that has both nodes in it. */
+static inline int common_body(const recipe_t *recipe, int first, int second) {
+  int body = recipe->nodes[first].body;
+  while (stand_in(recipe, second, body) == NEVER) body = recipe->nodes[control_of(body)].body;
+  return body;
+}
+
+static inline bool is_fault_turn(const node_recipe_t *node, const run_recipe_t *run, int earlier_calls) {
+  return node->body == ROOT || earlier_calls == run->fault_turn;
+}
+
+static inline bool leaves_bounds(use_t use, int shift) { return use.window == SLIDES_RIGHT && shift > MOST_SHIFT; }
+
+/* The view that a use stands for when its window has been moved so far. */
+static inline use_t shifted(use_t use, int shift) {
   if (use.window == LOSES_ROWS) {
     use.row += lesser(shift, use.rows);
     use.rows -= lesser(shift, use.rows);
   } else if (use.window) {
-    use.column += use.window == SLIDES_RIGHT ? shift : MOST_SHIFT - shift;
+    use.column += use.window == SLIDES_RIGHT ? shift : greater(MOST_SHIFT - shift, 0);
     use.columns -= MOST_SHIFT;
   }
   return use;
@@ -148,6 +227,10 @@ static inline bool has_aliases(const node_recipe_t *node) {
   return false;
 }
 
+static inline bool has_one_thread(const recipe_t *recipe, const node_recipe_t *node) {
+  return has_aliases(node) || clobbers_input(recipe, node);
+}
+
 static inline bool has_window(const node_recipe_t *node) {
   FOR_RANGE (i, OPERANDS)
     if (node->uses[i].window) return true;
@@ -169,8 +252,14 @@ static inline bool has_run_pitch(const buffer_recipe_t *buffer) {
   return buffer->loses_columns && buffer->external && buffer->gap == 1;
 }
 
-/* The recipe with the shapes and the views that it has in a run with this shift. */
+/* The recipe with the shapes that its buffers have in a run with this shift. */
 recipe_t recipe_in_run(const recipe_t *, int shift);
+/* These two take such a recipe. They move windows by `shift`, and clip views to the shapes. */
+use_t use_in_turn(const recipe_t *, use_t, int shift);
+node_recipe_t node_in_turn(const recipe_t *, int index, int shift);
+bool ends_are_alike(const node_recipe_t *copy);
+/* Whether the graph can be declared and its runs submitted, and the tester's own nodes can cope with its shapes. */
+bool recipe_is_sound(const recipe_t *);
 
 static inline int home_in(const recipe_t *recipe, int run, int buffer) {
   return recipe->buffers[buffer].external && (recipe->runs[run].second_homes & BIT(buffer));

@@ -14,12 +14,59 @@ static bool drop_edge(recipe_t *recipe, int nth) {
   return true;
 }
 
+static void remove_node(recipe_t *recipe, int index) {
+  recipe->nodes[index] = (node_recipe_t){REMOVED};
+  for (int i = recipe->edge_count - 1; i >= 0; i--)
+    if (recipe->edges[i].before == index || recipe->edges[i].after == index) drop_edge(recipe, i);
+}
+
 static bool drop_node(recipe_t *recipe, int nth) {
   if (nth >= recipe->node_count || !recipe->nodes[nth].kind) return false;
-  recipe->nodes[nth] = (node_recipe_t){REMOVED};
-  for (int i = recipe->edge_count - 1; i >= 0; i--)
-    if (recipe->edges[i].before == nth || recipe->edges[i].after == nth) drop_edge(recipe, i);
+  for (int i = recipe->node_count - 1; i > nth; i--)
+    if (is_inside(recipe, i, nth)) remove_node(recipe, i);
+  remove_node(recipe, nth);
   return true;
+}
+
+/* Takes a control away, and keeps the nodes of its bodies. */
+static bool unwrap_control(recipe_t *recipe, int nth) {
+  if (nth >= recipe->node_count || !is_control(&recipe->nodes[nth])) return false;
+  FOR_RANGE (i, recipe->node_count)
+    if (control_of(recipe->nodes[i].body) == nth) recipe->nodes[i].body = recipe->nodes[nth].body;
+  remove_node(recipe, nth);
+  return true;
+}
+
+static bool drop_condition(recipe_t *recipe, int nth) {
+  if (nth >= recipe->node_count) return false;
+  node_recipe_t *node = &recipe->nodes[nth];
+  if (node->kind != LOOP || !node->condition.size.source) return false;
+  node->condition = (condition_recipe_t){0};
+  node->must_converge = false;
+  return true;
+}
+
+static bool lower_count(recipe_t *recipe, int nth) {
+  if (nth >= recipe->node_count) return false;
+  node_recipe_t *node = &recipe->nodes[nth];
+  if (node->kind != LOOP || node->count == 1) return false;
+  node->count = node->count ? node->count - 1 : MOST_ITERATIONS;
+  node->run_count = (size_recipe_t){0};
+  return true;
+}
+
+/* Takes away a node's late size, or also its windows and its run_grid. */
+static bool drop_sizes(recipe_t *recipe, int nth) {
+  if (nth / 2 >= recipe->node_count) return false;
+  node_recipe_t *node = &recipe->nodes[nth / 2];
+  bool changes = node->late.source || (nth % 2 && (has_window(node) || node->has_run_grid));
+  node->late = (size_recipe_t){0};
+  node->blocks = greater(node->blocks, 1);
+  if (nth % 2) {
+    FOR_RANGE (position, OPERANDS) node->uses[position].window = NO_WINDOW;
+    node->has_run_grid = false;
+  }
+  return changes;
 }
 
 static bool drop_use(recipe_t *recipe, int nth) {
@@ -88,14 +135,15 @@ static bool plain_plan(recipe_t *recipe, int nth) {
 
 void recipe_shrink(recipe_t *smallest, bool (*fails)(const recipe_t *, void *context), void *context) {
   static bool (*const SIMPLIFICATIONS[])(recipe_t *, int) = {
-      drop_run,   drop_node,    drop_edge,  drop_use,     remove_failures_or_cancel,
-      plain_node, plain_buffer, plain_plan, drop_prepare, drop_origin_or_halo};
+      drop_run,       drop_node,      drop_edge,   drop_use,     remove_failures_or_cancel,
+      plain_node,     plain_buffer,   plain_plan,  drop_prepare, drop_origin_or_halo,
+      unwrap_control, drop_condition, lower_count, drop_sizes};
   for (bool shrunk = true; shrunk;) {
     shrunk = false;
     FOR_RANGE (kind, sizeof SIMPLIFICATIONS / sizeof *SIMPLIFICATIONS)
       for (int nth = MOST_NODES * USES - 1; nth >= 0; nth--) {
         recipe_t simpler = *smallest;
-        if (!SIMPLIFICATIONS[kind](&simpler, nth) || !fails(&simpler, context)) continue;
+        if (!SIMPLIFICATIONS[kind](&simpler, nth) || !recipe_is_sound(&simpler) || !fails(&simpler, context)) continue;
         *smallest = simpler;
         shrunk = true;
       }

@@ -34,7 +34,7 @@ static void count_buffers(counter_t *counter, const buffer_recipe_t *buffers, in
 }
 
 static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end) {
-  for (int kind = KERNEL; kind < NODE_KINDS; kind++)
+  for (int kind = LOOP; kind < NODE_KINDS; kind++)
     COUNT_EACH(counter, NODE_KIND_NAMES[kind], end, (int)nodes[i].kind == kind);
   COUNT_EACH(counter, "pending", end, nodes[i].pending);
   COUNT_EACH(counter, "reduction", end, reduces(nodes[i].uses[OUTPUT]));
@@ -48,6 +48,57 @@ static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end)
   COUNT_EACH(counter, "param", end, nodes[i].takes_param);
   COUNT_EACH(counter, "workspace", end, nodes[i].workspace_cells > 0);
   COUNT_EACH(counter, "unmodified", end, nodes[i].unmodified);
+}
+
+static void count_sizes(counter_t *counter, const node_recipe_t *nodes, int end) {
+  COUNT_EACH(counter, "size_from_element", end, nodes[i].late.source == FROM_ELEMENT);
+  COUNT_EACH(counter, "size_from_iteration", end, nodes[i].late.source == FROM_ITERATION);
+  COUNT_EACH(counter, "size_from_window", end, nodes[i].late.element.window != NO_WINDOW);
+  COUNT_EACH(counter, "late_window", end, nodes[i].late.source && has_window(&nodes[i]));
+  COUNT_EACH(counter, "late_grid", end, nodes[i].late.source && nodes[i].has_run_grid);
+  COUNT_EACH(counter, "late_copy", end, nodes[i].late.source && nodes[i].kind == COPY);
+}
+
+static void count_controls(counter_t *counter, const node_recipe_t *nodes, int end) {
+  COUNT_EACH(counter, "nested", end, is_control(&nodes[i]) && nodes[i].body != ROOT);
+  COUNT_EACH(counter, "else", end, nodes[i].has_else);
+  COUNT_EACH(counter, "count_from_param", end, nodes[i].run_count.source == FROM_SHIFT);
+  COUNT_EACH(counter, "count_from_iteration", end, nodes[i].run_count.source == FROM_ITERATION);
+  COUNT_EACH(counter, "count_from_element", end, nodes[i].run_count.source == FROM_ELEMENT);
+  COUNT_EACH(counter, "condition_on_view", end, nodes[i].condition.is_on_view);
+  COUNT_EACH(counter, "condition_on_window", end,
+             nodes[i].condition.is_on_view && nodes[i].condition.size.element.window);
+  COUNT_EACH(counter, "condition_on_size", end, nodes[i].condition.size.source && !nodes[i].condition.is_on_view);
+  COUNT_EACH(counter, "at_least_once", end, nodes[i].at_least_once);
+  COUNT_EACH(counter, "must_converge", end, nodes[i].must_converge);
+}
+
+/* Whether a node is a loop with nothing but kernels, copies and fills inside, and with all its kernels on one device.
+ */
+static bool is_device_loop(const recipe_t *recipe, int index) {
+  uint64_t devices = 0;
+  FOR_RANGE (i, recipe->node_count) {
+    const node_recipe_t *node = &recipe->nodes[i];
+    if (!is_inside(recipe, i, index)) continue;
+    if (node->kind > FILL || (node->kind == KERNEL && node->device == ANYWHERE)) return false;
+    if (node->kind == KERNEL) devices |= BIT(node->device);
+  }
+  return recipe->nodes[index].kind == LOOP && __builtin_popcountll(devices) == 1;
+}
+
+static void count_graphs(counter_t *counter, const recipe_t *recipe, int end) {
+  bool has_loop = false, has_branch = false, has_late_size = false, has_device_loop = false;
+  FOR_RANGE (i, end) {
+    has_loop |= recipe->nodes[i].kind == LOOP;
+    has_branch |= recipe->nodes[i].kind == BRANCH;
+    has_late_size |= recipe->nodes[i].late.source != NO_SOURCE;
+    has_device_loop |= is_device_loop(recipe, i);
+  }
+  count(counter, "with_loops", has_loop);
+  count(counter, "with_branches", has_branch);
+  count(counter, "with_late_sizes", has_late_size);
+  count(counter, "with_any_of_those", has_loop || has_branch || has_late_size);
+  count(counter, "with_device_loops", has_device_loop);
 }
 
 static void count_edges(counter_t *counter, const edge_recipe_t *edges, int end) {
@@ -64,6 +115,11 @@ static void count_prepares(counter_t *counter, const run_recipe_t *runs, int end
 static void count_runs(counter_t *counter, const run_record_t *runs) {
   COUNT_EACH(counter, "failed_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CALLBACK);
   COUNT_EACH(counter, "cancelled_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_CANCELLED);
+  COUNT_EACH(counter, "bad_size_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_INVALID);
+  COUNT_EACH(counter, "unconverged_run", MOST_RUNS, runs[i].error.status == KEDGE_ERROR_LIMIT);
+  COUNT_EACH(counter, "iteration", MOST_RUNS * MOST_NODES, runs[i / MOST_NODES].nodes[i % MOST_NODES].iterations);
+  COUNT_EACH(counter, "node_not_taken", MOST_RUNS * MOST_NODES,
+             runs[i / MOST_NODES].nodes[i % MOST_NODES].outcome == KEDGE_NODE_NOT_TAKEN);
   COUNT_EACH(counter, "skipped_node", MOST_RUNS * MOST_NODES,
              runs[i / MOST_NODES].nodes[i % MOST_NODES].outcome == KEDGE_NODE_SKIPPED);
 }
@@ -81,6 +137,7 @@ void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, c
   kedge_status planning = record->planning.status;
   bool ran = !planning;
   count(&counter, "graphs", 1);
+  count_graphs(&counter, recipe, ran ? recipe->node_count : 0);
   count(&counter, "runs", ran ? recipe->run_count : 0);
   count(&counter, "refused_cycle", planning == KEDGE_ERROR_CYCLE);
   count(&counter, "refused_unwritten", planning == KEDGE_ERROR_INVALID);
@@ -99,8 +156,11 @@ void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, c
   count(&counter, "overlapping_runs", ran && recipe->max_in_flight > 1 && recipe->run_count > 1);
   count(&counter, "exact_element", verdict->exact);
   count(&counter, "inexact_element", verdict->approximate);
+  count(&counter, "undecided_node", verdict->undecided);
   count_buffers(&counter, recipe->buffers, ran ? recipe->buffer_count : 0);
   count_nodes(&counter, recipe->nodes, ran ? recipe->node_count : 0);
+  count_sizes(&counter, recipe->nodes, ran ? recipe->node_count : 0);
+  count_controls(&counter, recipe->nodes, ran ? recipe->node_count : 0);
   count_edges(&counter, recipe->edges, ran ? recipe->edge_count : 0);
   count_prepares(&counter, recipe->runs, ran ? recipe->run_count : 0);
   count_runs(&counter, record->runs);

@@ -3,9 +3,8 @@
 #include "work.h"
 
 static trial_t *trial_of(const kedge_task *task) { return ((live_run_t *)task->run_user)->trial; }
-static int index_of(const kedge_task *task) {
-  return (const node_recipe_t *)task->user - trial_of(task)->recipe->nodes;
-}
+static const node_recipe_t *node_of(const kedge_task *task) { return task->user; }
+static int index_of(const kedge_task *task) { return node_of(task) - trial_of(task)->recipe->nodes; }
 static const run_recipe_t *run_of(const kedge_task *task) { return &trial_of(task)->recipe->runs[task->run_index]; }
 static uint32_t salt_in(const kedge_task *task) { return *(const uint32_t *)task->args[0].data; }
 
@@ -17,10 +16,13 @@ static node_record_t *record_of(const kedge_task *task) {
 static int tick(trial_t *trial) { return atomic_fetch_add_explicit(&trial->clock, 1, memory_order_relaxed); }
 
 static operands_t operands_in(const kedge_task *task) {
-  const recipe_t actual = recipe_in_run(trial_of(task)->recipe, run_of(task)->shift), *recipe = &actual;
-  const node_recipe_t *node = &recipe->nodes[index_of(task)];
-  const kedge_span *span = task->args + 1;
-  operands_t given = {.workspace_cells = node->workspace_cells};
+  const recipe_t in_run = recipe_in_run(trial_of(task)->recipe, run_of(task)->shift), *recipe = &in_run;
+  bool is_late = node_of(task)->late.source;
+  int late_size = is_late ? (int)*(const size_t *)task->args[1].data : 0;
+  const node_recipe_t actual = node_in_turn(recipe, index_of(task), is_late ? late_size : run_of(task)->shift);
+  const node_recipe_t *node = &actual;
+  const kedge_span *span = task->args + 1 + is_late;
+  operands_t given = {.workspace_cells = node->workspace_cells, .late_size = late_size};
   if (node->workspace_cells) given.workspace = task->args[task->arg_count - 1].data;
   FOR_RANGE (position, OPERANDS) {
     use_t use = node->uses[position];
@@ -45,23 +47,29 @@ static operands_t operands_in(const kedge_task *task) {
 /* A callback that fails leaves rubbish in its outputs, and one that skips leaves them alone. */
 static int perform_callback(kedge_task *task) {
   const run_recipe_t *run = run_of(task);
-  bool fails = run->failing & BIT(index_of(task)), skips = run->skipping & BIT(index_of(task));
+  node_record_t *record = record_of(task);
+  uint64_t self = is_fault_turn(node_of(task), run, record->calls - 1) ? BIT(index_of(task)) : 0;
+  bool fails = run->failing & self, skips = run->skipping & self;
   operands_t given = operands_in(task);
-  if (!skips) record_of(task)->digest = do_work(&given, salt_in(task) + fails, 0, 1);
-  if (run->cancel == index_of(task)) {
+  if (fails) do_work(&given, ~salt_in(task), 0, 1);
+  else if (!skips) record->digest = blend(record->digest, do_work(&given, salt_in(task), 0, 1));
+  if (self && run->cancel == index_of(task)) {
     kedge_run *handle = atomic_load(&((live_run_t *)task->run_user)->handle);
-    if (handle) kedge_run_cancel(handle);
+    kedge_run_cancel(handle);
+    if (handle) record->cancelled_in_call = record->calls;
   }
-  record_of(task)->ended = tick(trial_of(task));
+  record->ended = tick(trial_of(task));
   if (fails) return kedge_task_fail(task, "as the recipe says");
   return skips ? KEDGE_SKIP : 0;
 }
 
 int task_call(kedge_task *task) {
   trial_t *trial = trial_of(task);
-  record_of(task)->calls++;
-  record_of(task)->began = tick(trial);
-  if (!((const node_recipe_t *)task->user)->pending) return perform_callback(task);
+  node_record_t *record = record_of(task);
+  record->began = tick(trial);
+  if (!record->calls) record->first_began = record->began;
+  record->calls++;
+  if (!node_of(task)->pending) return perform_callback(task);
   uv_mutex_lock(&trial->lock);
   trial->pending[trial->pending_count++] = task;
   uv_mutex_unlock(&trial->lock);
@@ -96,7 +104,11 @@ static int put_row(const kedge_task *task, uint32_t *to, const uint32_t *from, i
 }
 
 int task_enqueue(kedge_task *task) {
-  if (run_of(task)->failing & BIT(index_of(task))) return kedge_task_fail(task, "as the recipe says");
+  if (!node_of(task)->replayable) {
+    int earlier_calls = record_of(task)->calls++;
+    if ((run_of(task)->failing & BIT(index_of(task))) && is_fault_turn(node_of(task), run_of(task), earlier_calls))
+      return kedge_task_fail(task, "as the recipe says");
+  }
   operands_t given = operands_in(task);
   const operand_t *from = &given.items[INPUT], *to = &given.items[OUTPUT];
   int result = given.workspace ? put_row(task, given.workspace, NULL, given.workspace_cells) : 0;

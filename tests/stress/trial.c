@@ -136,6 +136,7 @@ static void end_run(trial_t *trial, int index) {
   FOR_RANGE (i, trial->recipe->node_count) {
     if (!trial->recipe->nodes[i].kind) continue;
     record->nodes[i].outcome = kedge_run_outcome(run, trial->nodes[i]);
+    record->nodes[i].iterations = (int)kedge_run_iterations(run, trial->nodes[i]);
     if (memcmp(&record->error.node, &trial->nodes[i], sizeof(kedge_node)) == 0) record->blamed = i;
   }
   kedge_run_release(run);

@@ -49,6 +49,7 @@ struct trial {
   kedge_store *stores[MOST_BUFFERS];
   kedge_graph *graph; /* while it is being declared */
   kedge_size shift;
+  kedge_size iterations[MOST_NODES], late_sizes[MOST_NODES];
   kedge_view views[MOST_BUFFERS];
   kedge_node nodes[MOST_NODES];
   live_run_t runs[MOST_RUNS];

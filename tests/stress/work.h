@@ -18,6 +18,7 @@ typedef struct {
   operand_t items[OPERANDS];
   uint32_t *workspace;
   int workspace_cells;
+  int late_size;                 /* 0 if the node has none */
   int above, below, left, right; /* how far the clobbered halo reaches beyond the first output */
 } operands_t;
 
@@ -87,6 +88,7 @@ KEDGE_DEVICE_FUNCTION void clobber_halo(const operands_t *given) {
 KEDGE_DEVICE_FUNCTION uint32_t do_work(const operands_t *given, uint32_t digest, int thread, int threads) {
   volatile uint32_t *workspace = given->workspace;
   const uint32_t stamp = digest;
+  digest += given->late_size;
   for (int i = thread; i < given->workspace_cells; i += threads) workspace[i] = stamp;
   if ((uintptr_t)workspace % (ALIGNED_CELLS * sizeof(uint32_t))) digest++;
   FOR_RANGE (position, OPERANDS)
