@@ -1,5 +1,6 @@
 /* Has the planner make the program of one plan, and tries again where a refusal has a remedy. */
 #include "exec/describe.h"
+#include "exec/explain.h"
 #include "plan/plan.h"
 #include "verify/verify.h"
 
@@ -41,7 +42,7 @@ static bool let_kernels_leave_first_device(const kedge_plan *plan, const scope_r
 /* Check mode plans twice, and KEDGE_DUMP shows only the program that will run. */
 static void make_program(kedge_plan *plan, scope_request_t *request, program_t *program) {
   bool will_run = request->machine.guards == plan->runtime->check;
-  if (will_run && request->is_dumped) plan->dump_number = env_files_begin_dump(&plan->runtime->env_files);
+  if (will_run && request->is_dumped) plan->dump_number = explain_begin_dump(plan);
   const pass_observer_t observer = {dump_main_pass, plan};
   kedge_status status;
   do {

@@ -4,6 +4,9 @@
 
 #include "exec/run.h"
 
+/* Returns the number by which KEDGE_DUMP will know a plan, or 0 if no dump is wanted. It names a body in the dump. */
+unsigned explain_begin_dump(const kedge_plan *);
+
 /* These two add to the files that the environment names. The run is a user's, and is traced and drained. The caller
  * does not hold the runtime's lock. */
 void explain_plan_in_env_files(const kedge_plan *);

@@ -11,6 +11,7 @@
 #include "exec/constants.h"
 #include "exec/control.h"
 #include "exec/run_order.h"
+#include "inspect/control_words.h"
 #include "inspect/words.h"
 #include "observe/wait_links.h"
 
@@ -41,6 +42,16 @@ static position_t add_run_link(snapshot_t *chain, const kedge_run *run, wait_rea
 
 static wait_link_t op_link(const kedge_run *run, uint32_t op, wait_reason_t kind) {
   return wait_link_of_op(program_of(run), run->root->sequence, op, kind);
+}
+
+/* Returns the link for a loop or a branch whose body is running. */
+static wait_link_t body_link(const kedge_run *iteration, wait_reason_t kind) {
+  const control_t *control = iteration->plan->control;
+  return (wait_link_t){.sequence = iteration->root->sequence,
+                       .subject = body_label(iteration->plan->declared, control->declared, control->which == 1),
+                       .kind = kind,
+                       .has_iteration = control_is_loop(control->declared),
+                       .iteration = iteration->iteration};
 }
 
 /* Says where a job is that waits for no other. */
@@ -123,6 +134,8 @@ static wait_link_t ready_link(const kedge_run *run, uint32_t index) {
   uint32_t op = wait_op_of_step(program, index, NONE);
   step_kind_t kind = program->steps.items[index].kind;
   if (kind == STEP_MARK) return op_link(run, op, WAIT_DEVICE);
+  const kedge_run *iteration = control_live_iteration(run, op);
+  if (iteration) return body_link(iteration, WAIT_RUNNING);
   wait_reason_t state = job_reason(run->plan, &run->slot->steps[index].watch.job);
   if (state != WAIT_RUNNING) return op_link(run, op, state);
   if (kind == STEP_SEGMENT) return op_link(run, op, WAIT_LAUNCHING);
@@ -159,11 +172,9 @@ static position_t follow_steps(snapshot_t *chain, position_t at, step_waits_t *w
   }
   const step_t *root = &program->steps.items[index];
   kedge_run *iteration = root->kind == STEP_HOST ? control_live_iteration(run, root->target) : NULL;
-  if (iteration) {
-    snapshot_extend(chain, op_link(run, root->target, WAIT_FOLLOWS));
-    return (position_t){iteration, NONE};
-  }
-  if (root->kind == STEP_MARK) wait_links_add_launches(chain, program, run->root->sequence, root->target, seen, false);
+  if (iteration) snapshot_extend(chain, body_link(iteration, WAIT_FOLLOWS));
+  else if (root->kind == STEP_MARK)
+    wait_links_add_launches(chain, program, run->root->sequence, root->target, seen, false);
   else snapshot_extend(chain, ready_link(run, index));
 
   /* The run's other ready steps are causes too. Past the first few they are only counted, and need no label. */
@@ -172,7 +183,7 @@ static position_t follow_steps(snapshot_t *chain, position_t at, step_waits_t *w
     if (i == index || !is_ready) continue;
     snapshot_add_other(chain, chain->other_count < MOST_OTHER_LINKS ? ready_link(run, i) : (wait_link_t){0});
   }
-  return END_OF_CHAIN;
+  return (position_t){iteration, NONE};
 }
 
 /* Runs ------------------------------------------------------------------------------------------------------------- */
@@ -237,28 +248,30 @@ void wait_chain_forget_run(kedge_run *run) {
   while (!LIST_EMPTY(&run->children)) leave_parent(LIST_FIRST(&run->children));
 }
 
-/* Looks for a run that a pending task of `parent` submitted, and that waits for `parent` in turn. Only the latest few
- * are tried. Returns false if memory ran out. */
-static bool find_deadlock(snapshot_t *chain, kedge_run *parent) {
-
+/* Looks for a run that a pending task of `parent` or of its live iterations submitted, and that waits for the user's
+ * run in turn. Only the latest few of each are tried. Returns false if memory ran out. */
+static bool find_deadlock(snapshot_t *chain, kedge_run *parent) { /* NOLINT(misc-no-recursion): MAX_NESTING deep */
   if (run_state(parent) != RUN_STARTED) return true;
   int tried = 0;
   for (kedge_run *child = LIST_FIRST(&parent->children); child && tried < MOST_CHILDREN_TRIED;
        child = LIST_NEXT(child, among_children)) {
     if (!is_pending(parent, &program_of(parent)->ops.items[child->parent_op])) continue;
     tried++;
-    const kedge_run *last = follow_chain(&(snapshot_t){0}, child, parent);
+    const kedge_run *last = follow_chain(&(snapshot_t){0}, child, parent->root);
     if (!last) return false;
-    if (last != parent) continue;
+    if (last != parent->root) continue;
     chain->submitter = op_link(parent, child->parent_op, WAIT_PENDING);
     chain->submitted = child->sequence;
-    break;
+    return true;
   }
+  /* An iteration with host work is the only live one of its body. */
+  FOR_EACH (body, parent->slot->bodies)
+    if ((*body)->oldest && !chain->submitted && !find_deadlock(chain, (*body)->oldest)) return false;
   return true;
 }
 
 bool wait_chain_find(kedge_run *run, snapshot_t *chain) {
   assert(mutex_is_held(&run->plan->runtime->lock));
   kedge_run *last = follow_chain(chain, run, NULL);
-  return last && find_deadlock(chain, last);
+  return last && find_deadlock(chain, last->root);
 }

@@ -1,10 +1,11 @@
-/* A picture of a program, for Graphviz. */
+/* A picture of a plan, for Graphviz. */
 #ifndef KEDGE_INSPECT_DOT_H
 #define KEDGE_INSPECT_DOT_H
 
-#include "model/replay.h"
+#include "inspect/reported_plan.h"
 
-/* Given the replay of a prepared plan, it also shows which kernels run a variant, and which share a launch. */
-kedge_status dot_write(const program_t *, const replay_t *optional, FILE *, kedge_error *);
+/* Each body is drawn once, in a frame with its loop or branch. For a prepared plan, the picture also shows which
+ * kernels run a variant, and which share a launch. */
+kedge_status dot_write(const reported_plan_t *, FILE *, kedge_error *);
 
 #endif

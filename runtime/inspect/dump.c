@@ -21,11 +21,16 @@ static void put_view(FILE *out, const program_t *program, uint32_t buffer, rect_
   fprintf(out, " %s", rect_label(area).text);
 }
 
+static const char *home_noun(const program_t *program, const replica_t *home) {
+  if (replica_is_constant_copy(program, home)) return "constant copy";
+  return program->declared->is_body && program->buffers.items[home->buffer].kind != BUFFER_STORE ? "loan" : "home";
+}
+
 static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
   const replica_t *replica = &program->replicas.items[index];
   put_view(out, program, replica->buffer, replica->area);
   fprintf(out, ", %s, pitch %zu", memory_label(replica->memory).text, replica->pitch);
-  put_flag(out, replica->is_home, replica_is_constant_copy(program, replica) ? "constant copy" : "home");
+  put_flag(out, replica->is_home, home_noun(program, replica));
   if (!replica->is_home && program->block_sizes[replica->memory]) fprintf(out, ", offset %zu", replica->offset);
   if (replica->lead) fprintf(out, ", lead %d", replica->lead);
   put_flag(out, replica->shifts, "shifts");
@@ -33,8 +38,11 @@ static void dump_replica(FILE *out, const program_t *program, uint32_t index) {
 }
 
 static void dump_op(FILE *out, const program_t *program, uint32_t index) {
-  static const char MODES[][12] = {
-      [MODE_READ] = "reads", [MODE_WRITE] = "writes", [MODE_UPDATE] = "updates", [MODE_CLOBBER] = "clobbers"};
+  static const char MODES[][12] = {[0] = "lends",
+                                   [MODE_READ] = "reads",
+                                   [MODE_WRITE] = "writes",
+                                   [MODE_UPDATE] = "updates",
+                                   [MODE_CLOBBER] = "clobbers"};
   const operation_t *op = &program->ops.items[index];
   text_put_plain(out, op_title(program, index).text);
   if (op->node != NONE && (op->kind == OP_JOIN || op_info(op)->is_check)) put_flag(out, true, op_info(op)->name);
@@ -48,6 +56,8 @@ static void dump_op(FILE *out, const program_t *program, uint32_t index) {
     const view_use_t *use = op_use(program, op, i);
     fprintf(out, "\n      %s ", MODES[use->mode]);
     put_view(out, program, use->buffer, use->area);
+    memory_id_t memory = use->replica == NONE ? use->memory : use_replica(program, use)->memory;
+    put_flag(out, op_info(op)->uses_lie_apart && use_has_bytes(program, use), memory_label(memory).text);
     put_index(out, "replica", use->replica);
     put_flag(out, use->window, "in a window");
     put_flag(out, use->implicit, "implicit");
@@ -100,7 +110,6 @@ static void dump_launch(FILE *out, const program_t *program, uint32_t index) {
 }
 
 static void dump_lane(FILE *out, const program_t *program, uint32_t index) {
-
   const lane_t *lane = &program->lanes.items[index];
   fprintf(out, "%s, %s", memory_label(lane->device).text, lane_kind_name(lane->kind));
 }

@@ -1,6 +1,9 @@
 #include "inspect/report.h"
 
+#include "inspect/control_words.h"
+#include "inspect/report_controls.h"
 #include "inspect/report_homes.h"
+#include "inspect/report_kernels.h"
 #include "inspect/report_path.h"
 #include "inspect/text.h"
 #include "inspect/words.h"
@@ -29,12 +32,15 @@ static const struct {
     [CAUSE_PEER_TRANSFER] = {"between devices", "goes on copies between devices of ",
                              "place the nodes that share it on one device"},
     [CAUSE_LOCAL_COPY] = {"", "copies, fills or folds for ", "work on the data where it lies"},
+    [CAUSE_SIZES] = {"", "reads sizes and conditions for ", "give each node more work, or take sizes from params"},
+    [CAUSE_CONTROL] = {"driven by the host", "goes on the host's driving of ",
+                       "give each iteration more work; in a run that is not traced, a device may run it by itself"},
     [CAUSE_CHECK] = {"check mode", "checks ", "measure without check mode"},
     [CAUSE_WORKERS] =
         {"no free worker", "waits for a free worker for ",
          "raise `workers` or KEDGE_WORKERS, have fewer runs in flight, or return KEDGE_PENDING rather than block"},
-    [CAUSE_LOOP] = {"not dispatched", "waits for the loop to dispatch ",
-                    "call kedge_runtime_dispatch sooner, or do without on_loop"},
+    [CAUSE_EVENT_LOOP] = {"not dispatched", "waits for the event loop to dispatch ",
+                          "call kedge_runtime_dispatch sooner, or do without on_loop"},
     [CAUSE_MEMORY] = {"memory limit", "follows edges that the memory limit added, behind ",
                       "raise memory_limit, or lower max_in_flight"},
     [CAUSE_EARLIER_RUN] = {"an earlier run", "waits for an earlier run",
@@ -45,6 +51,7 @@ static const struct {
                             "measure a later run, with no earlier run or host's stream ahead of it"},
     [CAUSE_HAND_OVER] = {"hand-over", "goes on hand-overs between threads and devices",
                          "give each node more work, or raise spin_us"},
+    [CAUSE_UNTRACED] = {"not traced", "", ""}, /* It is never a limit. */
 };
 
 typedef struct {
@@ -55,6 +62,7 @@ typedef struct {
   FILE *out;
   uint64_t total;
   path_t path;
+  ARRAY(const timeline_t *) timelines; /* the run's own, and those of all its iterations */
 } reporter_t;
 
 static int percent(uint64_t part, uint64_t whole) {
@@ -63,17 +71,22 @@ static int percent(uint64_t part, uint64_t whole) {
 
 /* The critical path ------------------------------------------------------------------------------------------------ */
 
-static label_t subject_of(const reporter_t *reporter, const path_part_t *part) {
-  return part->op == NONE ? words_label("the run") : op_title(reporter->times->program, part->op);
+static const operation_t *op_of(const path_part_t *part) { return &part->scope->program->ops.items[part->op]; }
+
+static label_t subject_of(const path_part_t *part) {
+  return part->op == NONE ? words_label("the run") : op_title(part->scope->program, part->op);
 }
 
+/* The parts of a loop or a branch itself are the gaps around its iterations, so their count would tell nothing. */
 static void put_line(const reporter_t *reporter, const path_part_t *first, uint32_t count, uint64_t ns) {
-  const program_t *program = reporter->times->program;
+  bool is_control = !first->waits && op_of(first)->kind == OP_CONTROL;
   fprintf(reporter->out, "  %9s %3d%%  %s", time_label(ns).text, percent(ns, reporter->total),
           first->waits ? "wait of " : "");
-  text_put_plain(reporter->out, subject_of(reporter, first).text);
-  if (!first->waits) fprintf(reporter->out, " on %s", site_label(program->ops.items[first->op].memory).text);
-  if (count > 1) fprintf(reporter->out, ", %u times", count);
+  text_put_plain(reporter->out, subject_of(first).text);
+  if (!first->waits && !is_control) fprintf(reporter->out, " on %s", site_label(op_of(first)->memory).text);
+  if (first->op == NONE || !op_is_loop_test(first->scope->program, op_of(first)))
+    scope_put_place(reporter->out, first->scope);
+  if (count > 1 && !is_control) fprintf(reporter->out, ", %u times", count);
   if (*ADVICE[first->cause].note) fprintf(reporter->out, ": %s", ADVICE[first->cause].note);
   fputc('\n', reporter->out);
 }
@@ -91,10 +104,10 @@ static const path_part_t *take_line(const reporter_t *reporter, uint32_t *at, ui
     const path_part_t *next = &reporter->path.items[*at];
     if (!is_negligible(reporter, next)) {
       if (!first) first = next;
-      else if (first->cause != next->cause || first->waits != next->waits ||
-               strcmp(subject_of(reporter, first).text, subject_of(reporter, next).text) != 0)
+      else if (first->cause != next->cause || first->waits != next->waits || first->scope != next->scope ||
+               strcmp(subject_of(first).text, subject_of(next).text) != 0)
         break;
-      ++*count;
+      *count += next->count;
     }
     *ns += next->ns;
   }
@@ -134,11 +147,10 @@ static int compare_shares(const void *a, const void *b) {
 }
 
 /* A node's fill, fold and check count as that node. */
-static label_t blamed_for(const reporter_t *reporter, const path_part_t *part) {
-  const program_t *program = reporter->times->program;
-  if (part->op == NONE) return subject_of(reporter, part);
+static label_t blamed_for(const path_part_t *part) {
+  if (part->op == NONE) return subject_of(part);
   bool crosses = part->cause >= CAUSE_PAGEABLE_UPLOAD && part->cause <= CAUSE_PEER_TRANSFER;
-  return crosses ? copied_label(program, &program->ops.items[part->op]) : op_label(program, part->op);
+  return crosses ? copied_label(part->scope->program, op_of(part)) : op_label(part->scope->program, part->op);
 }
 
 /* Names the node or buffer that has most of the cause's time, and counts the others. */
@@ -146,7 +158,7 @@ static void put_most_blamed(reporter_t *reporter, cause_t cause) {
   ARRAY(share_t) shares = {0};
   ARRAY_RESERVE(&reporter->arena, shares, 1);
   FOR_EACH (part, reporter->path)
-    if (part->cause == cause) ARRAY_PUSH(&reporter->arena, shares, (share_t){blamed_for(reporter, part), part->ns});
+    if (part->cause == cause) ARRAY_PUSH(&reporter->arena, shares, (share_t){blamed_for(part), part->ns});
   qsort(shares.items, shares.count, sizeof(share_t), compare_shares);
   share_t *most = shares.items, *same = most;
   uint32_t others = 0;
@@ -164,11 +176,13 @@ static void put_most_blamed(reporter_t *reporter, cause_t cause) {
 }
 
 static bool pinned_transfers_are_needless(reporter_t *reporter) {
-  const program_t *program = reporter->plan->program;
-  const bool *could_stay = report_homes_could_stay(program, &reporter->arena);
-  FOR_EACH (part, reporter->path)
-    if (part->cause == CAUSE_PINNED_TRANSFER && could_stay[op_use(program, &program->ops.items[part->op], 0)->buffer])
-      return true;
+  const bool *could_stay = report_homes_could_stay(reporter->plan, &reporter->arena);
+  FOR_EACH (part, reporter->path) {
+    if (part->cause != CAUSE_PINNED_TRANSFER) continue;
+    const program_t *program = part->scope->program;
+    uint32_t buffer = op_use(program, op_of(part), 0)->buffer;
+    if (buffer < program->declared->buffers.count && could_stay[buffer_number(program->declared, buffer)]) return true;
+  }
   return false;
 }
 
@@ -178,20 +192,23 @@ static const char *cure_for(reporter_t *reporter, cause_t cause) {
     return "keep it on the device in a store or as a constant, or work on it in slices, so that copies overlap";
   if (cause != CAUSE_TINY_LAUNCHES || !reporter->plan->preparing_may_help) return ADVICE[cause].cure;
   FOR_EACH (part, reporter->path)
-    if (part->cause == cause && reporter->plan->program->ops.items[part->op].kind == OP_KERNEL)
+    if (part->cause == cause && op_of(part)->kind == OP_KERNEL)
       return "call kedge_plan_prepare, so that runs which are not traced merge kernels and start them early, or give "
              "each node more work";
   return ADVICE[cause].cure;
 }
 
+/* The shares are of the part of the path that was traced. */
 static void put_limits(reporter_t *reporter) {
   uint64_t spent_on[CAUSES] = {0};
   FOR_EACH (part, reporter->path) spent_on[part->cause] += part->ns;
+  uint64_t traced = reporter->total - spent_on[CAUSE_UNTRACED];
+  spent_on[CAUSE_UNTRACED] = 0;
   for (bool first = true;; first = false) {
     cause_t worst = CAUSE_KERNEL;
     for (cause_t cause = worst; cause < CAUSES; cause++)
       if (spent_on[cause] > spent_on[worst]) worst = cause;
-    int share = percent(spent_on[worst], reporter->total);
+    int share = percent(spent_on[worst], traced);
     if (share < (first ? 1 : LEAST_PERCENT_OF_LIMIT)) return;
     fprintf(reporter->out, "%s: %d%% of the critical path %s", first ? "Main limit" : "Next limit", share,
             ADVICE[worst].does);
@@ -239,97 +256,153 @@ static uint64_t op_released(const op_time_t *time) {
   return time->returned ? MIN(time->returned, time->end) : time->end;
 }
 
-static void put_busy(reporter_t *reporter) {
-  const timeline_t *times = reporter->times;
-  intervals_t all = {0};
-  uint64_t devices = 0, on_workers = 0, on_loop = 0, total = reporter->total;
-  ARRAY_RESERVE(&reporter->arena, all, times->program->ops.count);
+typedef struct {
+  uint64_t until; /* Work after this is left out, since the trace was full. */
+  intervals_t all;
+  uint64_t devices, on_workers, on_loop;
+} busy_t;
+
+static void add_busy(busy_t *busy, const timeline_t *times, arena_t *arena) {
   for (uint32_t i = 0; i < times->program->ops.count; i++) {
     const operation_t *op = &times->program->ops.items[i];
     const op_time_t *time = &times->ops[i];
-    if (!op_worked(times, i)) continue;
+    if (!op_worked(times, i) || time->start > busy->until) continue;
     /* Where a worker runs an enqueue node, both it and the device count as busy. */
     bool on_host = op->segment == NONE, on_device = !on_host || op->kind == OP_ENQUEUE;
     uint8_t work = WORK_HOST;
     if (on_device) work = op->kind == OP_COPY ? WORK_COPIES : WORK_KERNELS;
-    all.items[all.count++] = (interval_t){time->start, op_released(time), work, op->memory};
-    if (on_host && time->worker == THREAD_OF_LOOP) on_loop += op_released(time) - time->start;
-    else if (on_host) on_workers += op_released(time) - time->start;
-    if (on_device) devices |= bit(op->memory);
+    uint64_t end = MIN(op_released(time), busy->until);
+    ARRAY_PUSH(arena, busy->all, (interval_t){time->start, end, work, op->memory});
+    if (on_host && time->worker == THREAD_OF_EVENT_LOOP) busy->on_loop += end - time->start;
+    else if (on_host && time->worker >= 0) busy->on_workers += end - time->start;
+    if (on_device) busy->devices |= bit(op->memory);
   }
-  qsort(all.items, all.count, sizeof(interval_t), compare_intervals);
+}
+
+static void put_busy(reporter_t *reporter) {
+  const timeline_t *times = reporter->times;
+  uint64_t total = times->untraced_from ? times->untraced_from - times->submitted : reporter->total;
+  busy_t busy = {.until = times->untraced_from ? times->untraced_from : UINT64_MAX};
+  FOR_EACH (timeline, reporter->timelines) add_busy(&busy, *timeline, &reporter->arena);
+  const intervals_t all = busy.all;
+  if (all.count) qsort(all.items, all.count, sizeof(interval_t), compare_intervals);
 
   fputs("Busy with this run:\n", reporter->out);
   for (int device = 0; device < MAX_DEVICES; device++)
-    if (devices & bit(device))
+    if (busy.devices & bit(device))
       fprintf(reporter->out, "  device %d: %d%% (kernels %d%%, copies %d%%)\n", device,
               percent(covered(all, WORK_DEVICE, device), total), percent(covered(all, WORK_KERNELS, device), total),
               percent(covered(all, WORK_COPIES, device), total));
   fprintf(reporter->out, "  %d worker%s: %d%%\n", times->workers, plural(times->workers),
-          percent(on_workers, total * times->workers));
-  if (on_loop) fprintf(reporter->out, "  the loop's thread: %d%%\n", percent(on_loop, total));
+          percent(busy.on_workers, total * times->workers));
+  if (busy.on_loop) fprintf(reporter->out, "  the event loop's thread: %d%%\n", percent(busy.on_loop, total));
   fprintf(reporter->out, "Overlap: host and device work for %d%% of the run, kernels and copies for %d%%\n",
           percent(overlap(all, WORK_HOST, WORK_DEVICE), total),
           percent(overlap(all, WORK_KERNELS, WORK_COPIES), total));
 }
 
+/* Bytes moved ------------------------------------------------------------------------------------------------------ */
+
+typedef struct {
+  size_t up, down, across, pageable;
+} moved_t;
+
+static void add_moved(moved_t *moved, const program_t *program, const operation_t *op, size_t times) {
+  if (op->kind != OP_COPY) return;
+  route_t route = copy_route(program, op);
+  size_t bytes = route.bytes * times;
+  if (route.from == route.to || (!memory_is_device(route.from) && !memory_is_device(route.to))) return;
+  if (!memory_is_device(route.from)) moved->up += bytes;
+  else if (!memory_is_device(route.to)) moved->down += bytes;
+  else moved->across += bytes;
+  if (route.from == MEMORY_PAGEABLE || route.to == MEMORY_PAGEABLE) moved->pageable += bytes;
+}
+
+/* Counts what each scope moves as often as it began, less what the timelines show to have failed or been skipped. */
+static void put_moved(const reporter_t *reporter) {
+  moved_t planned = {0}, missed = {0};
+  size_t evictions = 0;
+  FOR_EACH (scope, reporter->plan->scopes) {
+    FOR_EACH (op, scope->program->ops) add_moved(&planned, scope->program, op, scope_runs(scope));
+    evictions += scope->program->evictions.count;
+  }
+  FOR_EACH (timeline, reporter->timelines) {
+    const program_t *program = (*timeline)->program;
+    FOR_EACH (op, program->ops)
+      if ((*timeline)->ops[op - program->ops.items].outcome) add_moved(&missed, program, op, 1);
+  }
+  const char *untraced = reporter->plan->scopes.count > 1 ? "A run with these iterations moves" : "Each run moves";
+  FILE *out = reporter->out;
+  fprintf(out, "%s: %s to devices, %s to the host, %s between devices", reporter->times ? "Moved" : untraced,
+          bytes_label(planned.up - missed.up).text, bytes_label(planned.down - missed.down).text,
+          bytes_label(planned.across - missed.across).text);
+  if (planned.pageable > missed.pageable)
+    fprintf(out, "; %s of it pageable", bytes_label(planned.pageable - missed.pageable).text);
+  fputc('\n', out);
+  if (evictions)
+    fprintf(out, "Its data does not fit in its memory, and streams through it in %zu replicas.\n", evictions);
+}
+
 /* The whole -------------------------------------------------------------------------------------------------------- */
 
-/* If `times` is NULL, this counts all that the program would move. Otherwise it leaves out what failed or was skipped.
- */
-static void put_moved(FILE *out, const program_t *program, const timeline_t *times) {
-  size_t up = 0, down = 0, across = 0, pageable = 0;
-  FOR_EACH (op, program->ops) {
-    if (op->kind != OP_COPY || (times && times->ops[op - program->ops.items].outcome)) continue;
-    route_t route = copy_route(program, op);
-    if (route.from == route.to || (!memory_is_device(route.from) && !memory_is_device(route.to))) continue;
-    if (!memory_is_device(route.from)) up += route.bytes;
-    else if (!memory_is_device(route.to)) down += route.bytes;
-    else across += route.bytes;
-    if (route.from == MEMORY_PAGEABLE || route.to == MEMORY_PAGEABLE) pageable += route.bytes;
-  }
-  fprintf(out, "%s: %s to devices, %s to the host, %s between devices", times ? "Moved" : "Each run moves",
-          bytes_label(up).text, bytes_label(down).text, bytes_label(across).text);
-  if (pageable) fprintf(out, "; %s of it pageable", bytes_label(pageable).text);
-  fputc('\n', out);
-  if (program->evictions.count)
-    fprintf(out, "Its data does not fit in its memory, and streams through it in %u replicas.\n",
-            program->evictions.count);
+static void list_timelines(reporter_t *reporter) {
+  ARRAY_PUSH(&reporter->arena, reporter->timelines, reporter->times);
+  for (uint32_t i = 0; i < reporter->timelines.count; i++)
+    for (const timeline_t *inner = reporter->timelines.items[i]->first_inner; inner; inner = inner->next)
+      ARRAY_PUSH(&reporter->arena, reporter->timelines, inner);
 }
 
 static void put_heading(const reporter_t *reporter) {
   const timeline_t *times = reporter->times;
   size_t outcomes[OUTCOME_SKIPPED + 1] = {0};
-  for (uint32_t i = 0; i < times->program->ops.count; i++) outcomes[times->ops[i].outcome]++;
+  FOR_EACH (timeline, reporter->timelines)
+    for (uint32_t i = 0; i < (*timeline)->program->ops.count; i++) outcomes[(*timeline)->ops[i].outcome]++;
   fprintf(reporter->out, "Run %" PRIu64 " took %s", times->sequence, time_label(reporter->total).text);
-  if (outcomes[OUTCOME_FINE] < times->program->ops.count)
+  if (outcomes[OUTCOME_FAILED] || outcomes[OUTCOME_SKIPPED])
     fprintf(reporter->out, "; of its operations %zu failed and %zu were skipped", outcomes[OUTCOME_FAILED],
             outcomes[OUTCOME_SKIPPED]);
   fputs(".\n", reporter->out);
+  size_t left_out = timeline_left_out(times);
+  if (left_out)
+    fprintf(reporter->out,
+            "Its trace was full after %s, and leaves out %zu iteration%s. "
+            "The limits and how busy it was are for the part that was traced.\n",
+            time_label(times->untraced_from - times->submitted).text, left_out, plural(left_out));
 }
 
 static void put_traced_report(void *context) {
   reporter_t *reporter = context;
-  reporter->path = path_find(reporter->times, &reporter->arena);
+  list_timelines(reporter);
+  reporter->path = path_find(reporter->plan, reporter->times, &reporter->arena);
   put_heading(reporter);
   put_limits(reporter);
   put_path(reporter);
   put_busy(reporter);
-  put_moved(reporter->out, reporter->times->program, reporter->times);
-  report_put_homes(reporter->times->program, reporter->times, &reporter->arena, reporter->out);
+  report_put_controls(reporter->plan, reporter->out);
+  put_moved(reporter);
+  report_put_homes(reporter->plan, reporter->times, &reporter->arena, reporter->out);
   report_put_kernels(reporter->plan, &reporter->arena, reporter->out);
+}
+
+/* Each body counts once, as in kedge_plan_describe. */
+static void put_counts(const reported_plan_t *plan, FILE *out) {
+  size_t launches = 0, segments = 0, memory_edges = 0;
+  FOR_EACH (scope, plan->scopes) {
+    launches += scope->program->launches.count;
+    segments += scope->program->segments.count;
+    FOR_EACH (edge, scope->program->edges)
+      if (edge->reason == REASON_MEMORY) memory_edges++;
+  }
+  fprintf(out, "Nodes: %u; launches: %zu; segments: %zu; edges added by the memory limit: %zu\n",
+          reported_graph(plan)->nodes.count, launches, segments, memory_edges);
 }
 
 static void put_untraced_report(void *context) {
   reporter_t *reporter = context;
-  const program_t *program = reporter->plan->program;
-  size_t memory_edges = 0;
-  FOR_EACH (edge, program->edges)
-    if (edge->reason == REASON_MEMORY) memory_edges++;
-  fprintf(reporter->out, "Nodes: %u; launches: %u; segments: %u; edges added by the memory limit: %zu\n",
-          program->declared->nodes.count, program->launches.count, program->segments.count, memory_edges);
-  put_moved(reporter->out, program, NULL);
-  report_put_homes(program, NULL, &reporter->arena, reporter->out);
+  put_counts(reporter->plan, reporter->out);
+  report_put_controls(reporter->plan, reporter->out);
+  put_moved(reporter);
+  report_put_homes(reporter->plan, NULL, &reporter->arena, reporter->out);
   report_put_kernels(reporter->plan, &reporter->arena, reporter->out);
   report_suggest_preparing(reporter->plan, reporter->out);
   fputs("It was not traced. For its critical path and main limit, submit with `.trace = true`, or set KEDGE_REPORT.\n",

@@ -2,8 +2,7 @@
 #ifndef KEDGE_INSPECT_REPORT_H
 #define KEDGE_INSPECT_REPORT_H
 
-#include "inspect/report_kernels.h"
-#include "model/timeline.h"
+#include "inspect/reported_plan.h"
 
 kedge_status report_write(const reported_plan_t *, const timeline_t *, FILE *, kedge_error *);
 /* For a run that has no timeline: its result, and what the program alone tells. */

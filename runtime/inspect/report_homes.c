@@ -3,7 +3,7 @@
 #include "inspect/text.h"
 #include "inspect/words.h"
 
-/* What each run does with one fixed home in host memory. */
+/* What a run does with one fixed home in host memory. */
 typedef struct {
   size_t up, down; /* the bytes of the transfers from it to devices, and from devices to it */
   bool written;
@@ -29,26 +29,36 @@ static bool is_fixed_host_home(const program_t *program, const view_use_t *use) 
   return use_replica(program, use)->is_home && !memory_is_device(use_replica(program, use)->memory);
 }
 
-static void note_transfer(const program_t *program, const operation_t *op, home_traffic_t *traffic) {
+static void note_transfer(const reported_scope_t *scope, const operation_t *op, home_traffic_t *traffic) {
+  const program_t *program = scope->program;
   const view_use_t *from = op_use(program, op, 0), *to = op_use(program, op, 1);
   route_t route = copy_route(program, op);
-  if (is_fixed_host_home(program, from) && memory_is_device(route.to)) traffic[from->buffer].up += route.bytes;
-  if (is_fixed_host_home(program, to) && memory_is_device(route.from)) traffic[to->buffer].down += route.bytes;
+  if (is_fixed_host_home(program, from) && memory_is_device(route.to))
+    traffic[buffer_number(program->declared, from->buffer)].up += route.bytes * scope_runs(scope);
+  if (is_fixed_host_home(program, to) && memory_is_device(route.from))
+    traffic[buffer_number(program->declared, to->buffer)].down += route.bytes * scope_runs(scope);
 }
 
-static const home_traffic_t *find_traffic(const program_t *program, arena_t *arena) {
-  home_traffic_t *traffic = ARENA_NEW(arena, home_traffic_t, program->buffers.count);
-  FOR_EACH (op, program->ops) {
-    if (op_is_transfer(op)) {
-      note_transfer(program, op, traffic);
-      continue;
-    }
-    FOR_RANGE (i, op->uses) {
-      const view_use_t *use = &program->uses.items[i];
-      if (use->mode & MODE_WRITE) traffic[use->buffer].written = true;
-      if (is_fixed_host_home(program, use)) traffic[use->buffer].needed_on_host = true;
-    }
+/* A body may borrow a home only on a device, and so its callbacks may use a replica on the host instead. */
+static void note_uses(const program_t *program, const operation_t *op, home_traffic_t *traffic) {
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = &program->uses.items[i];
+    if (use->buffer >= program->declared->buffers.count) continue;
+    home_traffic_t *home = &traffic[buffer_number(program->declared, use->buffer)];
+    if (use->mode & MODE_WRITE) home->written = true;
+    bool is_on_host = use->replica != NONE && !memory_is_device(use_replica(program, use)->memory);
+    if (is_fixed_host_home(program, use) || (is_on_host && program->declared->is_body)) home->needed_on_host = true;
   }
+}
+
+/* Returns an entry for each buffer of the root. A loop or a branch uses what its bodies do, and they tell more. */
+static const home_traffic_t *find_traffic(const reported_plan_t *plan, arena_t *arena) {
+  home_traffic_t *traffic = ARENA_NEW(arena, home_traffic_t, reported_root(plan)->program->buffers.count);
+  FOR_EACH (scope, plan->scopes)
+    FOR_EACH (op, scope->program->ops) {
+      if (op_is_transfer(op)) note_transfer(scope, op, traffic);
+      else if (op->kind != OP_CONTROL) note_uses(scope->program, op, traffic);
+    }
   return traffic;
 }
 
@@ -92,14 +102,16 @@ static void put_constants(const program_t *program, const timeline_t *times, FIL
   fputc('\n', out);
 }
 
-void report_put_homes(const program_t *program, const timeline_t *times, arena_t *arena, FILE *out) {
+void report_put_homes(const reported_plan_t *plan, const timeline_t *times, arena_t *arena, FILE *out) {
+  const program_t *program = reported_root(plan)->program;
   put_constants(program, times, out);
-  const home_traffic_t *traffic = find_traffic(program, arena);
+  const home_traffic_t *traffic = find_traffic(plan, arena);
   for (hint_t hint = HINT_STORE; hint < HINTS; hint++) put_hint(program, traffic, hint, out);
 }
 
-const bool *report_homes_could_stay(const program_t *program, arena_t *arena) {
-  const home_traffic_t *traffic = find_traffic(program, arena);
+const bool *report_homes_could_stay(const reported_plan_t *plan, arena_t *arena) {
+  const program_t *program = reported_root(plan)->program;
+  const home_traffic_t *traffic = find_traffic(plan, arena);
   bool *could_stay = ARENA_NEW(arena, bool, program->buffers.count);
   for (uint32_t i = 0; i < program->buffers.count; i++) {
     hint_t hint = hint_for(&program->buffers.items[i], &traffic[i]);

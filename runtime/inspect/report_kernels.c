@@ -3,8 +3,8 @@
 #include "inspect/text.h"
 #include "inspect/words.h"
 
-/* With fewer kernel nodes, preparing saves too little to be worth a suggestion. */
-enum { FEWEST_NODES_TO_SUGGEST_PREPARING = 16 };
+/* If a run launches fewer kernels, preparing saves too little to be worth a suggestion. */
+enum { FEWEST_KERNELS_TO_SUGGEST_PREPARING = 16 };
 
 /* A kernel that was given by its handle may have no name, and is then known by its first node. */
 static void put_kernel_name(FILE *out, const program_t *program, const operation_t *op) {
@@ -23,13 +23,17 @@ static void put_detail(FILE *out, const char *detail) {
 
 /* Preparing -------------------------------------------------------------------------------------------------------- */
 
+/* Each body counts once, as in kedge_plan_describe. A prepare may be under way, and have left some without a replay. */
 static void put_preparation(const reported_plan_t *plan, FILE *out) {
-  const program_t *program = plan->program;
   size_t before = 0, after = 0, early = 0;
-  FOR_EACH (launch, program->launches) before += op_info(launch_op(program, launch))->counts_as_launch;
-  FOR_EACH (node, plan->replay->nodes) {
-    after += op_info(launch_op(program, replay_node_launch(program, plan->replay, node, 0)))->counts_as_launch;
-    early += node->starts_early;
+  FOR_EACH (scope, plan->scopes) {
+    const program_t *program = scope->program;
+    if (!scope->replay) continue;
+    FOR_EACH (launch, program->launches) before += op_info(launch_op(program, launch))->counts_as_launch;
+    FOR_EACH (node, scope->replay->nodes) {
+      after += op_info(launch_op(program, replay_node_launch(program, scope->replay, node, 0)))->counts_as_launch;
+      early += node->starts_early;
+    }
   }
   if (!before) return;
   fprintf(out, "Prepared: a replay has %zu launch%s in place of %zu, and starts %zu early. ", after,
@@ -46,29 +50,37 @@ static void put_decline(FILE *out, const program_t *program, const operation_t *
   fprintf(out, ": %s %s\n", decline->why, decline->cure);
 }
 
-static void put_declines(const reported_plan_t *plan, const operation_t *op, FILE *out) {
-  const decline_t *declined = plan->replay->variants[op_node(plan->program, op)->kernel].declined;
+static void put_declines(const reported_scope_t *scope, const operation_t *op, FILE *out) {
+  const decline_t *declined = scope->replay->variants[op_node(scope->program, op)->kernel].declined;
   const decline_t *early = &declined[VARIANT_EARLY], *indirect = &declined[VARIANT_INDIRECT];
   if (early->why == indirect->why && strcmp(early->detail, indirect->detail) == 0) {
-    put_decline(out, plan->program, op, "variant", early);
+    put_decline(out, scope->program, op, "variant", early);
     return;
   }
-  put_decline(out, plan->program, op, "early variant", early);
-  put_decline(out, plan->program, op, "indirect variant", indirect);
+  put_decline(out, scope->program, op, "early variant", early);
+  put_decline(out, scope->program, op, "indirect variant", indirect);
 }
 
 void report_suggest_preparing(const reported_plan_t *plan, FILE *out) {
-  size_t count = 0;
-  FOR_EACH (op, plan->program->ops) count += op->kind == OP_KERNEL;
-  if (plan->preparing_may_help && count >= FEWEST_NODES_TO_SUGGEST_PREPARING)
-    fprintf(out, "It has %zu kernel nodes. If they are short, kedge_plan_prepare makes later runs faster.\n", count);
+  size_t nodes = 0, launched = 0;
+  FOR_EACH (scope, plan->scopes)
+    FOR_EACH (op, scope->program->ops) {
+      if (op->kind != OP_KERNEL) continue;
+      nodes++;
+      launched += scope_runs(scope);
+    }
+  if (!plan->preparing_may_help || launched < FEWEST_KERNELS_TO_SUGGEST_PREPARING) return;
+  fprintf(out, "It has %zu kernel node%s", nodes, plural(nodes));
+  if (launched != nodes) fprintf(out, ", for %zu kernels in this run", launched);
+  fputs(". If they are short, kedge_plan_prepare makes later runs faster.\n", out);
 }
 
 /* Module variables ------------------------------------------------------------------------------------------------- */
 
-static bool stayed_for_variable(const reported_plan_t *plan, const operation_t *op) {
-  const node_decl_t *node = op_node(plan->program, op);
-  return plan->device_count > 1 && !node->place && op->memory == 0 && plan->program->kernels[node->kernel].variable;
+/* Every node of a scope has a place, so this asks what the user declared. */
+static bool stayed_for_variable(const reported_plan_t *plan, const program_t *program, const operation_t *op) {
+  const node_decl_t *node = &reported_graph(plan)->nodes.items[node_number(program->declared, op->node)];
+  return plan->device_count > 1 && !node->place && op->memory == 0 && program->kernels[node->kernel].variable;
 }
 
 static void put_stay(FILE *out, const program_t *program, const operation_t *op) {
@@ -83,19 +95,19 @@ static void put_stay(FILE *out, const program_t *program, const operation_t *op)
 /* The whole -------------------------------------------------------------------------------------------------------- */
 
 void report_put_kernels(const reported_plan_t *plan, arena_t *arena, FILE *out) {
-  const program_t *program = plan->program;
-  bool *told_declines = ARENA_NEW(arena, bool, program->declared->kernels.count);
-  bool *told_stay = ARENA_NEW(arena, bool, program->declared->kernels.count);
-  if (plan->replay) put_preparation(plan, out);
-  if (plan->replay && plan->no_rewrite)
+  bool *told_declines = ARENA_NEW(arena, bool, reported_graph(plan)->kernels.count);
+  bool *told_stay = ARENA_NEW(arena, bool, reported_graph(plan)->kernels.count);
+  put_preparation(plan, out);
+  if (reported_root(plan)->replay && plan->no_rewrite)
     fputs("No kernel has a variant, since `no_rewrite` or KEDGE_REWRITE=0 turns rewriting off.\n", out);
-  FOR_EACH (op, program->ops) {
-    if (op->kind != OP_KERNEL) continue;
-    uint32_t kernel = op_node(program, op)->kernel;
-    if (plan->replay && !plan->no_rewrite && !told_declines[kernel]) put_declines(plan, op, out);
-    told_declines[kernel] = true;
-    if (told_stay[kernel] || !stayed_for_variable(plan, op)) continue;
-    put_stay(out, program, op);
-    told_stay[kernel] = true;
-  }
+  FOR_EACH (scope, plan->scopes)
+    FOR_EACH (op, scope->program->ops) {
+      if (op->kind != OP_KERNEL) continue;
+      uint32_t kernel = op_node(scope->program, op)->kernel;
+      if (scope->replay && !plan->no_rewrite && !told_declines[kernel]) put_declines(scope, op, out);
+      told_declines[kernel] = true;
+      if (told_stay[kernel] || !stayed_for_variable(plan, scope->program, op)) continue;
+      put_stay(out, scope->program, op);
+      told_stay[kernel] = true;
+    }
 }

@@ -38,6 +38,7 @@ static void put_link(FILE *out, const wait_link_t *link, uint64_t asked_about) {
   text_put_plain(out, link->subject.text);
   if (!*link->subject.text) fprintf(out, "run %" PRIu64, link->sequence);
   else if (link->sequence != asked_about) fprintf(out, " of run %" PRIu64, link->sequence);
+  if (link->has_iteration) fprintf(out, ", in iteration %zu,", link->iteration);
   fprintf(out, " %s\n", SAYS[link->kind]);
 }
 

@@ -30,6 +30,8 @@ typedef struct {
   uint64_t sequence; /* of its run */
   label_t subject;   /* empty: the run itself */
   wait_reason_t kind;
+  bool has_iteration; /* The subject is a loop, and this is its oldest iteration that is live. */
+  size_t iteration;
 } wait_link_t;
 
 enum { LINKS_AT_EACH_END = 12, MOST_OTHER_LINKS = 8 };

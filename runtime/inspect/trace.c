@@ -2,6 +2,7 @@
 
 #include "base/hash_table.h"
 #include "base/signals.h"
+#include "inspect/control_words.h"
 #include "inspect/text.h"
 #include "inspect/words.h"
 
@@ -9,7 +10,13 @@
 #include <stdlib.h>
 
 /* Tracks are numbered in the order that they are shown. */
-enum { TRACK_OF_LOOP = 1, FIRST_WORKER_TRACK, FIRST_LANE_TRACK = 1 << 11, MOST_LANES_OF_A_KIND = 1 << 10 };
+enum {
+  TRACK_OF_EVENT_LOOP = 1,
+  TRACK_OF_PASSING,
+  FIRST_WORKER_TRACK,
+  FIRST_LANE_TRACK = 1 << 11,
+  MOST_LANES_OF_A_KIND = 1 << 10
+};
 
 typedef struct {
   uint32_t
@@ -17,14 +24,24 @@ typedef struct {
   uint32_t last_arrow; /* where the latest arrow from it went */
 } drawing_t;
 
+/* Remembers most of the tracks that have been named. Naming one again does no harm, but takes room. */
+enum { REMEMBERED_TRACKS = 1021 };
+
+/* It draws the timeline of a run, and then those of its iterations, one after another. */
 typedef struct {
   FILE *out;
+  const reported_plan_t *plan;
+  trace_group_t *group;
+  uint32_t named[REMEMBERED_TRACKS];
+  uint64_t timelines_drawn;
+
+  /* These are for the timeline at hand. The arrays are long enough for any. */
+  const reported_scope_t *scope;
   const timeline_t *run;
   const program_t *program;
-  uint32_t group, track_set;
+  uint32_t track_set;
   drawing_t *ops;
   uint32_t *lane_tracks;
-  bool named[FIRST_LANE_TRACK];
 } tracer_t;
 
 /* Events ----------------------------------------------------------------------------------------------------------- */
@@ -39,38 +56,49 @@ static void open_event(const tracer_t *tracer, char phase, const char *category,
                        uint64_t time) {
   fprintf(tracer->out, ",\n{\"ph\":\"%c\",\"cat\":\"%s\",\"name\":\"", phase, category);
   text_put_json(tracer->out, name);
-  fprintf(tracer->out, "\",\"pid\":%u,\"tid\":%u", tracer->group, track);
+  fprintf(tracer->out, "\",\"pid\":%u,\"tid\":%u", tracer->group->id, track);
   put_time(tracer->out, "ts", time);
 }
 
 /* Closes an event that is one of a pair. Both events of a pair have the same key. */
 static void close_paired(const tracer_t *tracer, uint64_t key) {
-  fprintf(tracer->out, ",\"id\":\"0x%" PRIx64 "\"}", hash_mix(hash_mix(tracer->group, tracer->run->sequence), key));
+  uint64_t timeline = hash_mix(hash_mix(tracer->group->id, tracer->run->sequence), tracer->timelines_drawn);
+  fprintf(tracer->out, ",\"id\":\"0x%" PRIx64 "\"}", hash_mix(timeline, key));
 }
 
-/* Draws a span of time that occupies no thread or lane. The viewer finds a track for it. */
+/* The caller may add arguments, and must close them. */
+static void open_arguments(const tracer_t *tracer) {
+  fprintf(tracer->out, ",\"args\":{\"run\":%" PRIu64, tracer->run->sequence);
+  if (tracer->scope->control && control_is_loop(tracer->scope->control))
+    fprintf(tracer->out, ",\"iteration\":%zu", tracer->run->iteration);
+}
+
+/* Draws a span of time that occupies no thread or lane. The viewer finds a track for it, by its name. */
 static void put_interval(const tracer_t *tracer, const char *category, const char *name, uint32_t key, uint64_t start,
                          uint64_t end) {
-  open_event(tracer, 'b', category, name, TRACK_OF_LOOP, start);
+  open_event(tracer, 'b', category, name, TRACK_OF_EVENT_LOOP, start);
+  open_arguments(tracer);
+  fputc('}', tracer->out);
   close_paired(tracer, key);
-  open_event(tracer, 'e', category, name, TRACK_OF_LOOP, end);
+  open_event(tracer, 'e', category, name, TRACK_OF_EVENT_LOOP, end);
   close_paired(tracer, key);
 }
 
 /* Tracks ----------------------------------------------------------------------------------------------------------- */
 
-static FORMAT(3, 4) void name_track(const tracer_t *tracer, uint32_t track, const char *format, ...) {
+static FORMAT(3, 4) void name_track(tracer_t *tracer, uint32_t track, const char *format, ...) {
+  if (tracer->named[track % REMEMBERED_TRACKS] == track) return;
+  tracer->named[track % REMEMBERED_TRACKS] = track;
   va_list arguments;
   va_start(arguments, format);
   fprintf(tracer->out, ",\n{\"ph\":\"M\",\"name\":\"thread_name\",\"pid\":%u,\"tid\":%u,\"args\":{\"name\":\"",
-          tracer->group, track);
+          tracer->group->id, track);
   (void)vfprintf(tracer->out, format, arguments);
   fputs("\"}}", tracer->out);
   va_end(arguments);
 }
 
 static uint32_t lane_track(tracer_t *tracer, uint32_t index) {
-
   const lane_t *lanes = tracer->program->lanes.items, *lane = &lanes[index];
   if (tracer->lane_tracks[index]) return tracer->lane_tracks[index];
   uint32_t rank = 0, family = (uint32_t)lane->device * LANE_KINDS + lane->kind;
@@ -87,9 +115,10 @@ static uint32_t track_of(tracer_t *tracer, uint32_t op) {
   uint32_t launched = tracer->program->ops.items[op].launch;
   if (launched != NONE) return lane_track(tracer, tracer->program->launches.items[launched].lane);
   int worker = tracer->run->ops[op].worker;
-  uint32_t track = worker == THREAD_OF_LOOP ? TRACK_OF_LOOP : FIRST_WORKER_TRACK + (uint32_t)worker;
-  if (!tracer->named[track]) name_track(tracer, track, worker == THREAD_OF_LOOP ? "loop" : "worker %d", worker);
-  tracer->named[track] = true;
+  uint32_t track = worker == THREAD_OF_EVENT_LOOP ? TRACK_OF_EVENT_LOOP : TRACK_OF_PASSING;
+  if (worker >= 0) track = FIRST_WORKER_TRACK + (uint32_t)worker;
+  if (worker >= 0) name_track(tracer, track, "worker %d", worker);
+  else name_track(tracer, track, "%s", worker == THREAD_OF_EVENT_LOOP ? "event loop" : "other threads");
   return track;
 }
 
@@ -116,6 +145,8 @@ static memory_id_t copy_side(const program_t *program, const operation_t *op, ui
 
 static const char *category_of(const program_t *program, const operation_t *op) {
   if (op_info(op)->is_check) return "check";
+  if (op_is_loop_test(program, op)) return "test";
+  if (op->kind == OP_CONTROL) return control_is_loop(op_declared_control(program, op)) ? "loop" : "branch";
   if (op->kind != OP_COPY) return op_info(op)->name;
   bool from_device = memory_is_device(copy_side(program, op, 0));
   bool to_device = memory_is_device(copy_side(program, op, 1));
@@ -127,9 +158,9 @@ static void put_details(const tracer_t *tracer, uint32_t index) {
   const program_t *program = tracer->program;
   const operation_t *op = &program->ops.items[index];
   uint8_t outcome = tracer->run->ops[index].outcome;
-  fprintf(tracer->out, ",\"args\":{\"run\":%" PRIu64, tracer->run->sequence);
+  open_arguments(tracer);
   if (op->kind == OP_COPY)
-    fprintf(tracer->out, ",\"bytes\":%zu,\"from\":\"%s\",\"to\":\"%s\"", use_bytes(program, op_use(program, op, 0)),
+    fprintf(tracer->out, ",\"bytes\":%zu,\"from\":\"%s\",\"to\":\"%s\"", copied_bytes(program, op),
             memory_label(copy_side(program, op, 0)).text, memory_label(copy_side(program, op, 1)).text);
   if (op->launch != NONE && program->launches.items[op->launch].members.count > 1)
     fprintf(tracer->out, ",\"batch\":%u", program->launches.items[op->launch].members.count);
@@ -145,9 +176,13 @@ static void put_slice(tracer_t *tracer, uint32_t index) {
   const char *name = op->node == NONE ? "" : program->declared->names.items + op_node(program, op)->name;
   if (!*name) name = described.text;
   open_event(tracer, 'X', category_of(program, op), name, track_of(tracer, index), time->start);
-  put_time(tracer->out, "dur", (time->returned ? time->returned : time->end) - time->start);
+  /* Several passing threads share a track, on which slices must not overlap. */
+  uint64_t end = time->returned ? time->returned : time->end;
+  put_time(tracer->out, "dur", time->worker == THREAD_PASSING ? 0 : end - time->start);
   put_details(tracer, index);
-  if (time->returned) put_interval(tracer, "pending", name, index, time->returned, time->end);
+  if (op->kind == OP_CONTROL)
+    put_interval(tracer, category_of(program, op), described.text, index, time->start, time->end);
+  else if (time->returned) put_interval(tracer, "pending", name, index, time->returned, time->end);
 }
 
 /* Each end of an arrow names its slice by the slice's track and start time. */
@@ -198,10 +233,30 @@ static void choose_slices(tracer_t *tracer) {
     if (!is_drawn(tracer, *index)) tracer->ops[*index].slice = latest_need(tracer, &program->ops.items[*index]);
 }
 
-static void put_run(tracer_t *tracer) {
-  const program_t *program = tracer->program;
+/* Timelines -------------------------------------------------------------------------------------------------------- */
+
+/* A viewer gives each name a track of its own, so the number of an iteration is only among its arguments. */
+static void put_span_of_timeline(const tracer_t *tracer) {
   const timeline_t *run = tracer->run;
-  if (run->started) put_interval(tracer, "run", "run", NONE, run->started, run->ended);
+  const reported_scope_t *scope = tracer->scope;
+  if (!run->started) return;
+  label_t name = words_label("run");
+  if (scope->control && control_is_loop(scope->control))
+    name = words_label("iteration of %s", reported_body_label(scope).text);
+  else if (scope->control) name = words_label("body of %s", reported_body_label(scope).text);
+  put_interval(tracer, scope->control ? "iteration" : "run", name.text, NONE, run->started, run->ended);
+}
+
+/* The span goes from the first iteration that was left out to the end of the run. */
+static void put_left_out(const tracer_t *tracer) {
+  size_t count = timeline_left_out(tracer->run);
+  if (!count) return;
+  label_t name = words_label("%zu iteration%s left out, since the trace is full", count, plural(count));
+  put_interval(tracer, "left out", name.text, NONE - 1, tracer->run->untraced_from, tracer->run->ended);
+}
+
+static void put_operations(tracer_t *tracer) {
+  const program_t *program = tracer->program;
   choose_slices(tracer);
   /* Perfetto would tie an arrow that came before its slice to the slice before that. */
   for (uint32_t i = 0; i < program->ops.count; i++)
@@ -210,6 +265,21 @@ static void put_run(tracer_t *tracer) {
     if (program->ops.items[i].launch == NONE) put_arrows_into(tracer, &i, 1);
   FOR_EACH (launch, program->launches)
     put_arrows_into(tracer, program->links.items + launch->members.first, launch->members.count);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING deep */
+static void put_timeline(tracer_t *tracer, const reported_scope_t *scope, const timeline_t *run) {
+  tracer->scope = scope;
+  tracer->run = run;
+  tracer->program = run->program;
+  tracer->track_set = take_track_set(tracer->group, run);
+  memset(tracer->lane_tracks, 0, run->program->lanes.count * sizeof *tracer->lane_tracks);
+  put_span_of_timeline(tracer);
+  put_left_out(tracer);
+  put_operations(tracer);
+  tracer->timelines_drawn++;
+  for (const timeline_t *inner = run->first_inner; inner; inner = inner->next)
+    put_timeline(tracer, reported_body_of_iteration(tracer->plan, run, inner), inner);
 }
 
 /* Traces ----------------------------------------------------------------------------------------------------------- */
@@ -225,27 +295,32 @@ void trace_put_group(const trace_group_t *group, FILE *out) {
   fprintf(out, ",\n{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":%u,\"args\":{\"name\":\"kedge\"}}", group->id);
 }
 
-kedge_status trace_put_run(trace_group_t *group, const timeline_t *run, FILE *out, kedge_error *error) {
+kedge_status trace_put_run(trace_group_t *group, const reported_plan_t *plan, const timeline_t *run, FILE *out,
+                           kedge_error *error) {
+  uint32_t most_ops = 0, most_lanes = 0;
+  FOR_EACH (scope, plan->scopes) {
+    most_ops = MAX(most_ops, scope->program->ops.count);
+    most_lanes = MAX(most_lanes, scope->program->lanes.count);
+  }
   tracer_t tracer = {.out = out,
-                     .run = run,
-                     .program = run->program,
-                     .group = group->id,
-                     .track_set = take_track_set(group, run),
-                     .ops = calloc(run->program->ops.count + 1, sizeof(drawing_t)),
-                     .lane_tracks = calloc(run->program->lanes.count + 1, sizeof(uint32_t))};
+                     .plan = plan,
+                     .group = group,
+                     .ops = calloc(most_ops + 1, sizeof(drawing_t)),
+                     .lane_tracks = calloc(most_lanes + 1, sizeof(uint32_t))};
   bool fits = tracer.ops && tracer.lane_tracks;
-  if (fits) put_run(&tracer);
+  if (fits) put_timeline(&tracer, reported_root(plan), run);
   free(tracer.ops);
   free(tracer.lane_tracks);
   return fits ? KEDGE_OK : error_no_memory(error);
 }
 
-kedge_status trace_write(const timeline_t *run, int process, FILE *out, kedge_error *error) {
+kedge_status trace_write(const reported_plan_t *plan, const timeline_t *run, int process, FILE *out,
+                         kedge_error *error) {
   trace_group_t group = {.id = 1};
   blocked_signals_t blocked = write_signals_block();
   fputs(trace_opening(process).text, out);
   trace_put_group(&group, out);
-  kedge_status status = trace_put_run(&group, run, out, error);
+  kedge_status status = trace_put_run(&group, plan, run, out, error);
   fputs(TRACE_ENDING, out);
   if (!status) status = text_finish(out, "the trace", error);
   write_signals_restore(&blocked, ferror(out));

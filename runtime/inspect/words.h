@@ -9,6 +9,8 @@ typedef struct {
   size_t bytes;
 } route_t;
 
+/* A copy node with a window counts as that window at its largest, however large the bounds are. */
+size_t copied_bytes(const program_t *, const operation_t *copy);
 route_t copy_route(const program_t *, const operation_t *copy);
 /* The name of the buffer that a copy moves. If only one end is on the host, it is that end's buffer. */
 label_t copied_label(const program_t *, const operation_t *copy);

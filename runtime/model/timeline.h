@@ -10,11 +10,14 @@ typedef struct {
   uint64_t start, end;
   uint64_t returned; /* when a callback returned KEDGE_PENDING; it then used no thread until `end` */
   uint64_t freed;    /* when its worker finished its previous host work, which may belong to another run */
-  int32_t worker;    /* for host work, the worker that ran it, or THREAD_OF_LOOP */
+  int32_t worker;    /* for host work, the worker that ran it, or one of the two below */
   uint8_t outcome;
 } op_time_t;
 
-enum { THREAD_OF_LOOP = -1 };
+enum {
+  THREAD_OF_EVENT_LOOP = -1, /* ran an on_loop callback */
+  THREAD_PASSING = -2        /* Work that takes next to no time is done by whichever thread made it ready. */
+};
 
 typedef struct timeline {
   const program_t *program;
@@ -33,9 +36,14 @@ typedef struct timeline {
   uint32_t control; /* for an iteration: the operation of its loop or branch, in the timeline around it */
   size_t iteration; /* its number, from 0 */
 
-  /* These are only for the whole run. Any thread adds to them while it is live. */
+  /* These are only for the whole run. Any thread adds to the first two while it is live. */
   atomic_size_t inner_ops;           /* in all the timelines of its iterations */
   atomic_size_t untraced_iterations; /* which came after the most that a trace holds */
+  uint64_t untraced_from;            /* when the first of those began; only the thread that began it writes this */
 } timeline_t;
+
+static inline size_t timeline_left_out(const timeline_t *whole) {
+  return atomic_load(&((timeline_t *)whole)->untraced_iterations);
+}
 
 #endif

@@ -5,6 +5,7 @@
 #include "inspect/dot.h"
 #include "inspect/dump.h"
 #include "inspect/report.h"
+#include "inspect/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -80,9 +81,23 @@ static void add_entry(env_files_t *files, env_file_t *file, entry_writer_t *writ
   mutex_unlock(&files->lock);
 }
 
-static kedge_status write_picture(env_files_t *files, const void *program, FILE *out) {
+static kedge_status write_picture(env_files_t *files, const void *plan, FILE *out) {
   (void)files;
-  return dot_write(program, NULL, out, NULL);
+  return plan ? dot_write(plan, out, NULL) : KEDGE_ERROR_NO_MEMORY;
+}
+
+typedef struct {
+  unsigned plan_number, root_number;
+  label_t body;
+} body_entry_t;
+
+static kedge_status write_body(env_files_t *files, const void *subject, FILE *out) {
+  (void)files;
+  const body_entry_t *entry = subject;
+  fprintf(out, "== plan %u is the body of ", entry->plan_number);
+  text_put_plain(out, entry->body.text);
+  fprintf(out, " in plan %u ==\n", entry->root_number);
+  return KEDGE_OK;
 }
 
 typedef struct {
@@ -116,18 +131,20 @@ static kedge_status write_replay(env_files_t *files, const void *subject, FILE *
 typedef struct {
   const reported_plan_t *plan;
   const timeline_t *run;
-} report_entry_t;
+} run_entry_t;
 
 static kedge_status write_report(env_files_t *files, const void *subject, FILE *out) {
   (void)files;
-  const report_entry_t *entry = subject;
+  const run_entry_t *entry = subject;
+  if (!entry->plan) return KEDGE_ERROR_NO_MEMORY;
   kedge_status status = report_write(entry->plan, entry->run, out, NULL);
   fputc('\n', out);
   return status;
 }
 
-static kedge_status write_run(env_files_t *files, const void *run, FILE *out) {
-  return trace_put_run(&files->group, run, out, NULL);
+static kedge_status write_run(env_files_t *files, const void *subject, FILE *out) {
+  const run_entry_t *entry = subject;
+  return entry->plan ? trace_put_run(&files->group, entry->plan, entry->run, out, NULL) : KEDGE_ERROR_NO_MEMORY;
 }
 
 static kedge_status write_group(env_files_t *files, const void *nothing, FILE *out) {
@@ -136,12 +153,16 @@ static kedge_status write_group(env_files_t *files, const void *nothing, FILE *o
   return KEDGE_OK;
 }
 
-void env_files_add_plan(env_files_t *files, const program_t *program) {
-  add_entry(files, &files->dot, write_picture, program);
+void env_files_add_plan(env_files_t *files, const reported_plan_t *optional) {
+  add_entry(files, &files->dot, write_picture, optional);
 }
 
 unsigned env_files_begin_dump(env_files_t *files) {
   return files->dump.open ? atomic_fetch_add(&files->plans_dumped, 1) + 1 : 0;
+}
+
+void env_files_add_body(env_files_t *files, unsigned plan_number, label_t body, unsigned root_number) {
+  add_entry(files, &files->dump, write_body, &(body_entry_t){plan_number, root_number, body});
 }
 
 void env_files_add_pass(env_files_t *files, unsigned plan_number, const char *pass, const program_t *program) {
@@ -149,13 +170,13 @@ void env_files_add_pass(env_files_t *files, unsigned plan_number, const char *pa
 }
 
 void env_files_add_replay(env_files_t *files, unsigned plan_number, const program_t *program, const replay_t *replay) {
-  add_entry(files, &files->dump, write_replay, &(replay_entry_t){plan_number, program, replay});
+  if (plan_number) add_entry(files, &files->dump, write_replay, &(replay_entry_t){plan_number, program, replay});
 }
 
-void env_files_add_run(env_files_t *files, const reported_plan_t *plan, const timeline_t *run) {
+void env_files_add_run(env_files_t *files, const reported_plan_t *optional, const timeline_t *run) {
   if (!run->started) return;
-  add_entry(files, &files->trace, write_run, run);
-  add_entry(files, &files->report, write_report, &(report_entry_t){plan, run});
+  add_entry(files, &files->trace, write_run, &(run_entry_t){optional, run});
+  add_entry(files, &files->report, write_report, &(run_entry_t){optional, run});
 }
 
 /* Opening and closing ---------------------------------------------------------------------------------------------- */

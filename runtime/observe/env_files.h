@@ -3,7 +3,6 @@
 #ifndef KEDGE_OBSERVE_ENV_FILES_H
 #define KEDGE_OBSERVE_ENV_FILES_H
 
-#include "inspect/report_kernels.h"
 #include "inspect/trace.h"
 
 #include "base/mutex.h"
@@ -29,11 +28,16 @@ void env_files_destroy(env_files_t *);
 
 static inline bool env_files_want_runs(const env_files_t *all) { return all->trace.open || all->report.open; }
 
-void env_files_add_plan(env_files_t *, const program_t *);
 /* Begins the dump of a plan, and returns its number. Returns 0 if no dump is wanted. */
 unsigned env_files_begin_dump(env_files_t *);
+/* Says that a plan in the dump is a body within the user's plan of that other number. */
+void env_files_add_body(env_files_t *, unsigned plan_number, label_t body, unsigned root_number);
 void env_files_add_pass(env_files_t *, unsigned plan_number, const char *pass, const program_t *);
+/* Does nothing for a plan whose number is 0, such as a body of any slot but the first. */
 void env_files_add_replay(env_files_t *, unsigned plan_number, const program_t *, const replay_t *);
-void env_files_add_run(env_files_t *, const reported_plan_t *, const timeline_t *);
+
+/* For these two, a NULL plan says that memory ran out while it was gathered. The entry then counts as lost. */
+void env_files_add_plan(env_files_t *, const reported_plan_t *optional);
+void env_files_add_run(env_files_t *, const reported_plan_t *optional, const timeline_t *);
 
 #endif

@@ -13,13 +13,12 @@ timeline_t *tracing_submit(tracer_t *tracer, const program_t *program, int worke
 
 timeline_t *tracing_begin_iteration(tracer_t *tracer, timeline_t *whole, const timeline_t *around,
                                     const program_t *body) {
-  /* A loop may have billions of iterations. This many operations take 10 MB, and a viewer can still open their trace.
-   */
+  /* A loop may have billions of iterations. This many operations take about 10 MB. */
   enum { MOST_INNER_OPS = 1 << 18, OPS_FOR_EACH_TIMELINE = 4 };
   bool has_room =
       around && atomic_fetch_add(&whole->inner_ops, body->ops.count + OPS_FOR_EACH_TIMELINE) < MOST_INNER_OPS;
   timeline_t *timeline = has_room ? tracing_submit(tracer, body, whole->workers) : NULL;
-  if (!timeline) atomic_fetch_add(&whole->untraced_iterations, 1);
+  if (!timeline && !atomic_fetch_add(&whole->untraced_iterations, 1)) whole->untraced_from = uv_hrtime();
   return timeline;
 }
 
@@ -77,7 +76,8 @@ void tracing_share_launch_times(timeline_t *timeline) {
 void tracing_enter(const tracer_t *tracer, timeline_t *timeline, uint32_t op, const thread_context_t *thread) {
   op_time_t *time = &timeline->ops[op];
   if (tracer->nvtx.push) tracer->nvtx.push(op_label(timeline->program, op).text);
-  time->worker = thread->role == THREAD_WORKER ? thread->index : THREAD_OF_LOOP;
+  if (thread->role == THREAD_WORKER) time->worker = thread->index;
+  else time->worker = op_info(&timeline->program->ops.items[op])->calls_user ? THREAD_OF_EVENT_LOOP : THREAD_PASSING;
   time->freed = thread->free_since;
   time->start = uv_hrtime();
 }

@@ -96,7 +96,7 @@ Test(dormant, is_named_in_the_dump_and_the_picture) {
   size_t size;
   FILE *out = open_memstream(&text, &size);
   program_dump(&scene->program, out);
-  cr_assert_eq(dot_write(&scene->program, NULL, out, NULL), KEDGE_OK);
+  cr_assert_eq(dot_write(&REPORTED(&scene->program), out, NULL), KEDGE_OK);
   cr_assert_eq(fclose(out), 0);
   cr_expect(strstr(text, ": dormant transfer of \"x\", device 1"), "%s", text);
   cr_expect(strstr(text, "\\n256 bytes, device 0 to device 1"), "%s", text);

@@ -14,7 +14,7 @@ static void render(scene_t *scene) {
   plan_and_verify(scene);
   FILE *source = tmpfile(), *picture = tmpfile();
   cr_assert(source && picture);
-  cr_assert_eq(dot_write(&scene->program, NULL, source, NULL), KEDGE_OK);
+  cr_assert_eq(dot_write(&REPORTED(&scene->program), source, NULL), KEDGE_OK);
   scene_destroy(scene);
   rewind(source);
 

@@ -5,13 +5,15 @@
 #include "replay_suite.h"
 
 static replay_scene_t *replays;
+static reported_scope_t root;
 static reported_plan_t plan;
 static char *text;
 static size_t text_size;
 
 static void begin(void) {
   replays = replay_scene_create(2);
-  plan = (reported_plan_t){&replays->scene->program, &replays->replay, .device_count = 2};
+  root = (reported_scope_t){&replays->scene->program, &replays->replay};
+  plan = (reported_plan_t){{&root, 1}, .device_count = 2};
 }
 
 static void end(void) {
@@ -35,7 +37,7 @@ static void write_report(void) {
 
 static void write_picture(void) {
   FILE *out = open_text();
-  cr_assert_eq(dot_write(plan.program, plan.replay, out, NULL), KEDGE_OK);
+  cr_assert_eq(dot_write(&plan, out, NULL), KEDGE_OK);
   cr_assert_eq(fclose(out), 0);
 }
 
@@ -49,7 +51,7 @@ static void expect_times(int expected, const char *words) {
 Test(replay_text, the_dump_shows_nodes_edges_and_tables) {
   replay_scene_add_stencil(replays, (test_launch_t){.name = "heat"}, 3, 2, 1);
   FILE *out = open_text();
-  replay_dump(plan.program, plan.replay, out);
+  replay_dump(root.program, root.replay, out);
   cr_assert_eq(fclose(out), 0);
   cr_expect_str_eq(
       text,
@@ -68,7 +70,7 @@ Test(replay_text, the_picture_marks_variants_and_merged_launches) {
   expect_times(6, "\\nindirect variant, one of 3 in replay node");
   expect_times(2, "\\nearly variant");
   expect_times(4, "\\nstarts early");
-  plan.replay = NULL;
+  root.replay = NULL;
   write_picture();
   expect_times(0, "variant");
 }
@@ -103,7 +105,7 @@ Test(replay_text, the_report_names_a_single_declined_variant_and_keeps_its_detai
 
 Test(replay_text, the_report_says_when_a_variable_keeps_a_kernel_on_the_first_device) {
   replay_scene_add_stencil(replays, (test_launch_t){.kernel = KERNEL_DECLINED, .device = -1}, 4, 1, 0);
-  plan.replay = NULL;
+  root.replay = NULL;
   write_report();
   expect_times(1,
                "Unplaced nodes of kernel \"declined\" stay on device 0, since its code has a module variable (table)");
@@ -113,7 +115,7 @@ Test(replay_text, the_report_says_when_a_variable_keeps_a_kernel_on_the_first_de
 }
 
 Test(replay_text, the_report_suggests_preparing_only_where_it_may_help) {
-  plan.replay = NULL;
+  root.replay = NULL;
   plan.preparing_may_help = true;
   ADD_LAUNCH(replays, 0);
   write_report();
@@ -128,13 +130,13 @@ Test(replay_text, the_report_suggests_preparing_only_where_it_may_help) {
 
 Test(replay_text, preparing_is_the_cure_for_tiny_kernels) {
   replay_scene_add_stencil(replays, (test_launch_t){0}, 1, 50, 0);
-  plan.replay = NULL;
+  root.replay = NULL;
   for (int may_help = 0; may_help < 2; may_help++) {
     plan.preparing_may_help = may_help;
     FILE *out = open_text();
     op_time_t ops[50];
-    timeline_t times = {plan.program, .workers = 1, .submitted = 1, .started = 1, .ended = 1, .ops = ops};
-    FOR_EACH (index, plan.program->order) {
+    timeline_t times = {root.program, .workers = 1, .submitted = 1, .started = 1, .ended = 1, .ops = ops};
+    FOR_EACH (index, root.program->order) {
       ops[*index] = (op_time_t){.start = times.ended + 1000, .end = times.ended + 2000};
       times.ended = ops[*index].end;
     }

@@ -58,7 +58,7 @@ static bool says(const char *words) {
   size_t size;
   free(text);
   FILE *out = open_memstream(&text, &size);
-  cr_assert_eq(report_write(&(reported_plan_t){.program = times.program}, &times, out, NULL), KEDGE_OK);
+  cr_assert_eq(report_write(&REPORTED(times.program), &times, out, NULL), KEDGE_OK);
   cr_assert_eq(fclose(out), 0);
   return strstr(text, words);
 }
@@ -239,9 +239,9 @@ Test(report, tells_a_pending_callback_from_a_busy_one) {
 Test(report, blames_a_loop_that_dispatches_late) {
   CALLBACK("show", 100, kedge_write(token()));
   play(900);
-  times.ops[0].worker = THREAD_OF_LOOP;
-  expect_says("Main limit: 90% of the critical path waits for the loop to dispatch callback \"show\"");
-  expect_says("4 workers: 0%\n  the loop's thread: 10%\n");
+  times.ops[0].worker = THREAD_OF_EVENT_LOOP;
+  expect_says("Main limit: 90% of the critical path waits for the event loop to dispatch callback \"show\"");
+  expect_says("4 workers: 0%\n  the event loop's thread: 10%\n");
 }
 
 Test(report, blames_many_tiny_launches) {

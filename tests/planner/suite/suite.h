@@ -19,4 +19,7 @@ static inline void plan_and_verify(scene_t *scene) {
 #define ADD_ON(scene, device, name, ...) \
   scene_add_enqueue(scene, name, KEDGE_DEVICE(device), 100, KEDGE_ARGS(__VA_ARGS__))
 
+/* What the writers of pictures and reports need of a program that has no bodies. */
+#define REPORTED(...) ((reported_plan_t){.scopes = {&(reported_scope_t){__VA_ARGS__}, 1}})
+
 #endif

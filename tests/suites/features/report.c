@@ -336,3 +336,231 @@ Test(report, gives_no_hint_for_a_home_that_the_host_uses_or_that_does_not_go_up)
   await_report(run, "Constants: 400 bytes kept on devices\n");
   expect_that(!says(run, "Hint"), "a hint in:\n%s", text);
 }
+
+/* Loops and branches --------------------------------------------------------------------------------------------- */
+
+static int pend_in_iteration_3(kedge_task *task) {
+  if (*(const size_t *)task->args[0].data != 3) return 0;
+  __atomic_store_n(&((gate_t *)task->user)->tasks[0], task, __ATOMIC_SEQ_CST);
+  return KEDGE_PENDING;
+}
+
+Test(report, chain_goes_into_bodies_and_names_the_iteration) {
+  gate_t *inside = new_gate(), *beside = gate_returning(KEDGE_PENDING), *spinning = gate_closed();
+  kedge_view x = INTS("x");
+  kedge_size i = KEDGE_BEGIN_LOOP(graph, .name = "two\nlines", .count = 5);
+  KEDGE_BEGIN_IF(graph, .name = "choose", .condition = {.size = i, .is = KEDGE_EQUAL});
+  kedge_begin_else(graph);
+  KEDGE_ADD_CALLBACK(graph, .name = "fetch", .call = pend_in_iteration_3, .user = inside,
+                     .args = KEDGE_ARGS(kedge_size_value(i), kedge_update(x)));
+  kedge_end(graph);
+  kedge_end(graph);
+  STEP("save", KEDGE_HOST, .reads = x);
+  STEP("apart", KEDGE_HOST, .writes = INTS("y"), .gate = beside);
+  KEDGE_BEGIN_LOOP(graph, .name = "spin", .count = 2);
+  STEP("held", KEDGE_DEVICE(0), .writes = SCRATCH("z"), .gate = spinning);
+  kedge_end(graph);
+  kedge_run *run = submit(PLAN());
+  kedge_task *task = await_task(inside, 0);
+  await_report(run, "Run 1 has not ended:\n"
+                    "  callback \"save\" waits for\n"
+                    "  loop \"two\\nlines\", in iteration 3, waits for\n"
+                    "  the else of branch \"choose\" waits for\n"
+                    "  callback \"fetch\" is pending");
+  await_report(run, "\n  callback \"apart\" is pending");
+  await_report(run, "\n  loop \"spin\", in iteration 0, is running\n");
+  kedge_task_finish(task, 0);
+  kedge_task_finish(await_task(beside, 0), 0);
+  await_report(run, "has not ended:\n  loop \"spin\", in iteration 0, waits for\n"
+                    "  kernel \"held\" on device 0 is launched, and not yet seen to end\n");
+  gate_open(spinning);
+  finish(run);
+}
+
+Test(report, finds_a_deadlock_through_a_body_that_the_chain_does_not_enter) {
+  FOR_RANGE (submits_in_body, 2) {
+    begin_case("submits in a body: %d", submits_in_body);
+    gate_t *outer = new_gate(), *other = gate_returning(KEDGE_PENDING);
+    kedge_view x = INTS("x"), y = INTS("y");
+    if (submits_in_body) KEDGE_BEGIN_LOOP(graph, .count = 1);
+    KEDGE_ADD_CALLBACK(graph, .name = "outer", .call = submit_and_pend, .user = outer,
+                       .args = KEDGE_ARGS(kedge_update(x)));
+    if (submits_in_body) kedge_end(graph);
+    KEDGE_BEGIN_LOOP(graph, .count = 1);
+    STEP("other", KEDGE_HOST, .updates = y, .gate = other);
+    kedge_end(graph);
+    STEP("last", KEDGE_HOST, .reads = y);
+    inner_plan = PLAN();
+    kedge_run *run = submit(inner_plan);
+    kedge_task *tasks[] = {await_task(outer, 0), await_task(other, 0)};
+    await_report(run, "Likely deadlock: callback \"outer\" of run ");
+    other->result = 0;
+    FOR_EACH (task, tasks) kedge_task_finish(*task, 0);
+    finish(run);
+    finish(inner_run);
+    kedge_run_release(inner_run);
+  }
+}
+
+Test(report, can_be_asked_at_any_moment_of_nested_loops) {
+  kedge_view x = INTS("x");
+  KEDGE_BEGIN_LOOP(graph, .count = 4);
+  STEP("outer", KEDGE_HOST, .updates = x);
+  KEDGE_BEGIN_LOOP(graph, .count = 20);
+  STEP("inner", KEDGE_DEVICE(0), .updates = x);
+  kedge_end(graph);
+  kedge_end(graph);
+  kedge_plan *plan = PLAN(.max_in_flight = 2);
+  FOR_RANGE (i, 4) {
+    kedge_run *first = submit(plan), *second = SUBMIT(plan, .trace = i % 2);
+    while (kedge_run_wait(second, 0, NULL) == KEDGE_ERROR_TIMEOUT) expect(says(second, "Run "));
+    expect(says(second, "loop #2: 80 iterations in all"));
+    finish(first);
+    finish(second);
+  }
+}
+
+/* The callback keeps every device from running these loops. */
+Test(report, lists_loops_and_branches_and_counts_what_each_iteration_moves) {
+  kedge_view x = INTS("x", KEDGE_PINNED);
+  kedge_size i = KEDGE_BEGIN_LOOP(graph, .name = "two\nlines %s", .count = 5);
+  STEP("device", KEDGE_DEVICE(0), .updates = x);
+  KEDGE_BEGIN_IF(graph, .name = "early", .condition = {.size = i, .is = KEDGE_LESS, .than = KEDGE_VALUE(2)});
+  STEP("host", KEDGE_HOST, .reads = x);
+  kedge_begin_else(graph);
+  kedge_end(graph);
+  kedge_end(graph);
+  KEDGE_BEGIN_IF(graph, .name = "never", .condition = {.size = kedge_constant_size(graph, 0)});
+  KEDGE_BEGIN_LOOP(graph, .name = "unreached", .count = 5);
+  STEP("host", KEDGE_HOST, .writes = SCRATCH("y"));
+  kedge_end(graph);
+  kedge_end(graph);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (traced, 2) {
+    kedge_run *run = SUBMIT(plan, .trace = traced);
+    finish(run);
+    await_report(run, "Loops and branches:\n  loop \"two\\nlines %s\": 5 iterations, driven by the host. ");
+    await_report(run, "\n    branch \"early\": taken 2 times, and its else 3 times, driven by the host. ");
+    await_report(run, "\n  branch \"never\": taken 0 times, ");
+    await_report(run, "\n    loop \"unreached\": not reached.\n");
+    await_report(run, ": 400 bytes to devices, 2.3 KiB to the host"); /* in each of five iterations, and at the end */
+    await_report(run, traced ? "Critical path" : "Nodes: 7; ");
+    expect_that(!says(run, "Hint"), "a hint for a home that a callback in a body reads:\n%s", text);
+  }
+}
+
+Test(report, counts_a_window_and_not_its_bounds_in_each_iteration) {
+  kedge_view from = INTS("from", KEDGE_DEVICE(0), 1 << 20), to = INTS("to", KEDGE_PINNED, 1 << 20);
+  kedge_size i = KEDGE_BEGIN_LOOP(graph, .count = 10);
+  KEDGE_ADD_COPY(graph, .from = elements_at(from, i, 2), .to = elements_at(to, i, 2));
+  kedge_end(graph);
+  kedge_run *run = submit(PLAN());
+  finish(run);
+  await_report(run, "0 bytes to devices, 80 bytes to the host");
+}
+
+Test(report, counts_the_loops_that_it_does_not_list) {
+  FOR_RANGE (i, 70) {
+    KEDGE_BEGIN_LOOP(graph, .count = 1);
+    KEDGE_ADD_CALLBACK(graph, .call = do_nothing);
+    kedge_end(graph);
+  }
+  kedge_run *run = submit(PLAN());
+  finish(run);
+  await_report(run, "\n  and 6 more, of which the host drove 6\n");
+}
+
+/* Each call ends before the next iteration begins, so each is on the path however busy the machine is. */
+Test(report, critical_path_adds_up_a_nodes_iterations) {
+  FOR_RANGE (i, 2) {
+    kedge_place on = begin_side(i);
+    gate_t *held = gate_closed();
+    kedge_view x = INTS("x", KEDGE_PINNED);
+    KEDGE_BEGIN_LOOP(graph, .name = "outer", .count = 2);
+    KEDGE_BEGIN_LOOP(graph, .name = "inner", .count = 3);
+    STEP("slow", on, .updates = x, .gate = held);
+    STEP("quick", KEDGE_HOST, .updates = x);
+    kedge_end(graph);
+    kedge_end(graph);
+    kedge_run *run = SUBMIT(PLAN(), .trace = true);
+    await_arrival(held);
+    uv_sleep(200); /* to give the node a share of the path */
+    gate_open(held);
+    finish(run);
+    await_report(run, i ? "%  kernel \"slow\" on device 0 in loop \"inner\""
+                        : "%  callback \"slow\" on the host in loop \"inner\", 6 times\n");
+    await_report(run, "%  callback \"quick\" on the host in loop \"inner\", 6 times\n");
+    await_report(run, "%  loop \"outer\": driven by the host\n");
+    expect_eq(says(run, "\n  device 0: "), i);
+    expect(!says(run, "pending"));
+  }
+}
+
+Test(report, traced_run_counts_what_failed_in_a_body) {
+  kedge_view x = INTS("x");
+  KEDGE_BEGIN_LOOP(graph, .count = 5);
+  STEP("fails", KEDGE_HOST, .updates = x, .gate = gate_returning(7));
+  STEP("skipped", KEDGE_HOST, .updates = x);
+  kedge_end(graph);
+  kedge_run *run = SUBMIT(PLAN(), .trace = true);
+  expect_end(run, KEDGE_ERROR_CALLBACK);
+  await_report(run, "of its operations 2 failed and 1 were skipped"); /* The loop has failed too. */
+}
+
+Test(report, gives_hints_for_the_homes_and_the_kernels_of_a_body) {
+  KEDGE_BEGIN_LOOP(graph, .count = 20);
+  STEP("step", KEDGE_DEVICE(0), .reads = INTS("weights"), .updates = INTS("state"));
+  kedge_end(graph);
+  kedge_plan *plan = PLAN();
+  kedge_run *run = submit(plan);
+  finish(run);
+  await_report(run, "Hint: buffer \"state\" goes to a device and back in every run, which moves 800 bytes");
+  await_report(run, "Hint: buffer \"weights\" is uploaded in every run, which moves 400 bytes");
+  expect_eq(says(run, "It has 1 kernel node, for 20 kernels in this run."), on_cuda() && !plans_are_prepared());
+  must(kedge_plan_prepare(plan, &last_error));
+  expect_eq(says(run, "Prepared: a replay has 1 launch in place of 1"), on_cuda());
+}
+
+Test(report, names_a_kernel_in_a_body_that_a_variable_holds_back) {
+  NEED_CUDA();
+  static const char PTX[] =
+      ".version 7.0\n.target sm_52\n.address_size 64\n.visible .global .align 4 .u32 offset;\n"
+      ".visible .entry store_int(.param .u64 to, .param .u32 value) {\n"
+      "  .reg .u32 %r;\n  ld.global.u32 %r, [offset];\n  st.global.u32 [offset], %r;\n  ret;\n}\n";
+  use_devices(2);
+  new_graph();
+  KEDGE_BEGIN_LOOP(graph, .count = 2);
+  KEDGE_ADD_KERNEL(graph,
+                   .kernel = KEDGE_DESC(kedge_kernel, .name = "store_int", .image = PTX, .image_size = sizeof PTX),
+                   .grid = {1}, .block = {1}, .args = KEDGE_ARGS(kedge_update(add_number("x", 0)), KEDGE_VALUE(1)));
+  kedge_end(graph);
+  kedge_run *run = submit(plan_prepared_if(true));
+  finish(run);
+  await_report(run, "No variant for kernel \"store_int\" (offset)");
+  await_report(run, "Unplaced nodes of kernel \"store_int\" stay on device 0");
+}
+
+/* In iteration 2 it enqueues one fill more, which no patch of a CUDA Graph can add. */
+static int fill_once_or_twice(kedge_task *task) {
+  int failed = driver.set_ints(task->args[0].data, 1, 1, task->stream);
+  return *(const size_t *)task->args[1].data == 2 ? driver.set_ints(task->args[0].data, 2, 1, task->stream) : failed;
+}
+
+/* Two runs are in flight, so that the body of each slot has a failure of its own. */
+Test(report, adds_up_the_failed_replays_of_a_body_in_every_slot) {
+  NEED_CUDA();
+  driver_load();
+  gate_t *held = gate_closed();
+  kedge_size i = KEDGE_BEGIN_LOOP(graph, .name = "solve", .count = 3);
+  KEDGE_ADD_ENQUEUE(graph, .name = "sort", .call = fill_once_or_twice, .replayable = true, .place = KEDGE_DEVICE(0),
+                    .args = KEDGE_ARGS(kedge_write(SCRATCH("y", .count = 1)), kedge_size_value(i)));
+  STEP("held", KEDGE_HOST, .writes = SCRATCH("x"), .gate = held);
+  kedge_end(graph);
+  kedge_plan *plan = PLAN(.max_in_flight = 2);
+  kedge_run *first = submit(plan), *second = submit(plan);
+  await_count(&held->arrivals, 2);
+  gate_open(held);
+  finish(first);
+  finish(second);
+  await_report(second, "The segment that starts with enqueue \"sort\" in loop \"solve\" could not be replayed 2 times");
+}

@@ -416,3 +416,147 @@ Test(trace, a_failed_write_leaves_the_hosts_own_signals_as_they_were) {
     expect(is_blocked(SIGPIPE) && !is_blocked(SIGXFSZ));
   }
 }
+
+/* Loops and branches ----------------------------------------------------------------------------------------------- */
+
+Test(trace, shows_each_iteration_in_turn_within_its_loop) {
+  FOR_RANGE (i, 2) {
+    kedge_place on = begin_side(i);
+    kedge_view left = add_number("left", 0);
+    KEDGE_BEGIN_LOOP(graph, .name = "solve", .count = 10, .condition = {.view = left});
+    add_increment(on, left, -1);
+    kedge_end(graph);
+    kedge_plan *plan = PLAN(.max_in_flight = 2);
+    FOR_RANGE (run, RUNS) {
+      set_all(left, 3);
+      const char *trace = traced_run(plan), *event = trace;
+      expect_eq(count_of(trace, "\"b\",\"cat\":\"iteration\",\"name\":\"iteration of loop \\\"solve\\\"\""), 3);
+      expect_eq(count_of(trace, "\"X\",\"cat\":\"test\""), 3);
+      expect_eq(count_of(trace, "\"cat\":\"pending\"") + count_of(trace, "left out"), 0);
+      double reached = number_after(strstr(trace, "\"b\",\"cat\":\"loop\""), "\"ts\":");
+      FOR_RANGE (iteration, 3) {
+        slice_t slice = find_slice(event, i ? "kernel" : "callback", "increment");
+        event = strstr(event, "\"increment\"") + 1;
+        expect_eq(number_after(event, "\"iteration\":"), iteration);
+        expect_in_turn(reached, slice.start);
+        reached = slice.end;
+      }
+      expect_in_turn(reached, number_after(strstr(trace, "\"e\",\"cat\":\"loop\""), "\"ts\":"));
+    }
+  }
+}
+
+/* Each slot has bodies of its own, and the second run is in the second slot. */
+Test(trace, tells_the_bodies_of_a_branch_apart_in_every_slot) {
+  gate_t *held = gate_closed();
+  kedge_size digit = KEDGE_ADD_SIZE(graph, .from = KEDGE_PARAM(step_params_t, digit), .most = 1);
+  KEDGE_BEGIN_IF(graph, .name = "choose", .condition = {.size = digit});
+  STEP("yes", KEDGE_HOST, .writes = SCRATCH("x"), .gate = held);
+  kedge_begin_else(graph);
+  STEP("no", KEDGE_HOST, .writes = SCRATCH("y"), .gate = held);
+  kedge_end(graph);
+  kedge_plan *plan = PLAN(.max_in_flight = 2);
+  FOR_RANGE (holds, 2) {
+    gate_close(held);
+    kedge_run *runs[2];
+    FOR_EACH (run, runs) *run = SUBMIT(plan, .trace = true, .params = &holds, .params_size = sizeof holds);
+    await_count(&held->arrivals, 2);
+    gate_open(held);
+    FOR_EACH (run, runs) {
+      finish(*run);
+      expect_eq(count_of(trace_of(*run), "\"body of branch"), holds ? 2 : 0);
+      expect_eq(count_of(trace_of(*run), "\"body of the else of branch"), holds ? 0 : 2);
+    }
+  }
+}
+
+/* Joins take room in a timeline, but none in the trace, so the file stays small. */
+Test(trace, says_how_many_iterations_it_leaves_out_and_so_does_the_report) {
+  enum { ITERATIONS = 300, JOINS = 1000 };
+  KEDGE_BEGIN_LOOP(graph, .name = "long", .count = ITERATIONS);
+  FOR_RANGE (i, JOINS) KEDGE_ADD_CALLBACK(graph, .name = "join");
+  kedge_end(graph);
+  kedge_run *run = SUBMIT(PLAN(), .trace = true);
+  finish(run);
+  const char *trace = trace_of(run);
+  int shown = count_of(trace, "\"b\",\"cat\":\"iteration\"");
+  expect(shown > ITERATIONS / 2 && shown < ITERATIONS);
+  expect_eq(number_after(trace, "\"b\",\"cat\":\"left out\",\"name\":\""), ITERATIONS - shown);
+  FILE *report = opened(tmpfile());
+  must(kedge_run_write_report(run, report, &last_error));
+  expect_eq(number_after(contents(report), "and leaves out "), ITERATIONS - shown);
+  expect(strstr(contents(report), "loop \"long\": 300 iterations"));
+}
+
+/* With no host work ahead of it, the submitter itself computes the size. */
+Test(trace, sizes_that_a_passing_thread_computes_are_not_put_on_the_event_loop) {
+  kedge_view count = add_number("count", 1);
+  KEDGE_ADD_FILL(graph, .name = "sized", .to = INTS("x", KEDGE_DEVICE(0)),
+                 .value = kedge_size_value(size_in(count, 9)));
+  const char *trace = traced_run(PLAN());
+  expect_eq(count_of(trace, "\"X\",\"cat\":\"sizes\",\"name\":\"sized\""), 1);
+  expect_eq(count_of(trace, "event loop"), 0);
+}
+
+Test(trace, the_dump_names_each_body_once_and_shows_what_it_borrows) {
+  FILE *dump = file_for("KEDGE_DUMP");
+  USE_RUNTIME(.workers = WORKERS);
+  new_graph();
+  kedge_view x = add_number("x", 0);
+  KEDGE_BEGIN_LOOP(graph, .name = "two\nlines", .count = 5, .condition = {.view = x});
+  add_increment(KEDGE_DEVICE(0), x, 1);
+  KEDGE_BEGIN_IF(graph, .name = "choose", .condition = {.view = x});
+  kedge_begin_else(graph);
+  KEDGE_ADD_FILL(graph, .name = "sized", .to = x, .value = kedge_size_value(size_in(x, 9)));
+  kedge_end(graph);
+  kedge_end(graph);
+  must(kedge_plan_prepare(PLAN(.max_in_flight = 2), &last_error));
+  const char *text = contents(dump);
+  expect_eq(count_of(text, " is the body of "), 3);
+  expect_eq(count_of(text, " after steps ==\n"), 4);
+  expect_eq(count_of(text, " prepared ==\n"), on_cuda() ? 4 : 0);
+  static const char *const PARTS[] = {"== plan 2 is the body of loop \"two\\nlines\" in plan 1 ==\n",
+                                      "== plan 3 is the body of branch \"choose\" in plan 1 ==\n",
+                                      "== plan 4 is the body of the else of branch \"choose\" in plan 1 ==\n",
+                                      "      lends buffer \"x\" [0, 1), device 0, replica ",
+                                      "buffer \"x\" [0, 1), device 0, pitch 4, loan",
+                                      "loop \"two\\nlines\" (its test)",
+                                      "fill \"sized\" (its sizes)"};
+  FOR_EACH (part, PARTS) expect_that(strstr(text, *part), "no '%s' in the dump", *part);
+}
+
+static void expect_terms(const char *terms) {
+  FILE *picture = opened(tmpfile());
+  kedge_end(graph);
+  must(kedge_plan_write_dot(PLAN(), picture, &last_error));
+  expect_that(strstr(contents(picture), terms), "no '%s' in:\n%s", terms, contents(picture));
+  new_graph();
+}
+
+Test(trace, the_picture_gives_each_kind_of_count_and_condition) {
+  static float errors[2][3];
+  KEDGE_BEGIN_LOOP(graph, .count = 1);
+  expect_terms("loop #0\\n1 iteration\"");
+
+  kedge_view error = KEDGE_ADD_BUFFER(graph, .name = "error", .home = errors, .type = KEDGE_F32, .count = 3, .rows = 2);
+  KEDGE_BEGIN_LOOP(graph, .count = 50, .at_least_once = true, .must_converge = true,
+                   .condition = {.view = kedge_slice(kedge_rows(error, 1, 1), 2, 1),
+                                 .is = KEDGE_GREATER,
+                                 .than = KEDGE_VALUE(0.5F)});
+  expect_terms("at most 50 iterations\\nwhile buffer \\\"error\\\" [1] [2] > 0.5\\nat least once\\nmust converge\"");
+
+  kedge_size rows = KEDGE_ADD_SIZE(graph, .name = "rows", .from = KEDGE_PARAM(step_params_t, digit), .most = 9);
+  kedge_size blocks = kedge_combine_sizes(graph, rows, KEDGE_SIZE_DIVIDE_UP, kedge_constant_size(graph, 2));
+  KEDGE_BEGIN_LOOP(graph,
+                   .run_count = kedge_combine_sizes(graph, blocks, KEDGE_SIZE_MIN, size_in(add_number("n", 0), 4)));
+  expect_terms("\\nmin(ceil(size \\\"rows\\\" / 2), size \\\"computed\\\") iterations\"");
+
+  KEDGE_BEGIN_IF(graph, .condition = {.view = add_number("x", 0), .is = KEDGE_EQUAL, .than = KEDGE_VALUE(-7)});
+  expect_terms("branch #0\\nif buffer \\\"x\\\" == -7\"");
+
+  kedge_size deep = kedge_constant_size(graph, 1),
+             digit = KEDGE_ADD_SIZE(graph, .from = KEDGE_PARAM(step_params_t, digit), .most = 1);
+  FOR_RANGE (i, 100) deep = kedge_combine_sizes(graph, digit, KEDGE_SIZE_PLUS, deep);
+  KEDGE_BEGIN_IF(graph, .condition = {.size = deep, .is = KEDGE_LESS, .than = KEDGE_PARAM(step_params_t, digit)});
+  expect_terms("if (size #1 + (size #1 + (size #1 + ...))) < a param\"");
+}
