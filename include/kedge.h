@@ -155,9 +155,10 @@ int kedge_runtime_fd(kedge_runtime *runtime);
  * nothing. */
 void kedge_runtime_dispatch(kedge_runtime *runtime);
 
-/* Lets a loop stay alive just while runs are live. `changed` is called on the opening thread: once with the present
- * state, and then inside a submit or a dispatch whenever the state has changed. A later call replaces the function, and
- * NULL removes it. Anywhere; from another thread than the opening one, the first report waits for a dispatch. */
+/* Lets an event loop stay alive just while runs are live. `changed` is called on the opening thread: once with the
+ * present state, and then inside a submit or a dispatch whenever the state has changed. A later call replaces the
+ * function, and NULL removes it. Anywhere; from another thread than the opening one, the first report waits for a
+ * dispatch. */
 void kedge_runtime_on_busy(kedge_runtime *runtime, void (*changed)(bool busy, void *user), void *user);
 
 /* Graphs and data -------------------------------------------------------------------------------------------- */
@@ -368,7 +369,7 @@ typedef struct kedge_size_desc {
   /* A KEDGE_PARAM of an integer type, or a kedge_read of one integer element. Each node that uses the size reads that
    * element in its own turn, so one kernel can compute the grid of the next. */
   kedge_arg from;
-  size_t most; /* Outside [0, most], a param is refused at the submit, and an element fails the node that uses it. */
+  size_t most; /* A param outside [0, most] is refused at the submit. Such an element fails the node that uses it. */
 } kedge_size_desc;
 
 typedef enum {
@@ -584,32 +585,32 @@ void kedge_add_edge(kedge_graph *graph, kedge_node before, kedge_node after);
 
 /* Loops and branches ----------------------------------------------------------------------------------------- */
 
-/* The nodes that are added between a kedge_begin_ call and its kedge_end are a body. Bodies nest up to 32 deep. From
- * outside, a loop or a branch is one node with all the accesses of its bodies, where each write counts as an update. No
- * edge may cross into or out of a body, and no node in one may draw `tickets`. */
+/* A body is the nodes that are added between a kedge_begin_ call and the matching kedge_end or kedge_begin_else. Bodies
+ * nest up to 32 deep. From outside, a loop or a branch is one node with all the accesses of its bodies, and each write
+ * counts as an update. No edge may cross into or out of a body, and no node in a body may draw `tickets`. */
 
 typedef enum { KEDGE_UNEQUAL, KEDGE_EQUAL, KEDGE_LESS, KEDGE_GREATER } kedge_comparison;
 
-/* Compares one element, or a size, with a number. A NaN on either side makes every comparison false. */
+/* Compares one element, or a size, with a number. By default it holds if that element or size is not 0. A NaN on either
+ * side makes every comparison false, even KEDGE_UNEQUAL. */
 typedef struct kedge_condition {
   kedge_view view; /* one element of a buffer that has a `type`; give this or `size` */
   kedge_size size;
   kedge_comparison is;
-  /* A value or a run parameter; by default 0. It has the element's type, but may be a float for KEDGE_F16 and
-   * KEDGE_BF16. Beside a size it is an integer of any width, and is taken as unsigned. */
+  /* A value or a run parameter; by default 0. For a `view` it has the element's type, but may be a float for KEDGE_F16
+   * and KEDGE_BF16. For a `size` it is an integer of any width, and is taken as unsigned. */
   kedge_arg than;
 } kedge_condition;
 
-/* The body runs as in `for (i = 0; i < count && condition; i++)`. An iteration in which a node fails or is skipped is
- * the last, and the nodes that read the loop's results are then skipped. A cancel ends a loop when an iteration ends.
- */
+/* The body runs as in `for (i = 0; i < count && condition; i++)`. If a node in it fails or is skipped, the loop ends
+ * with that iteration, and the nodes that read the loop's results are skipped. A cancel also lets the iteration end. */
 typedef struct kedge_loop_desc {
   uint32_t struct_size;
   const char *name;
   size_t count;              /* Give this or `run_count`, since a loop always has a bound. */
   kedge_size run_count;      /* read once, before the first iteration */
   kedge_condition condition; /* optional; tested before each iteration */
-  bool at_least_once;        /* As in do-while, nothing is tested before the first iteration. */
+  bool at_least_once;        /* As in do-while, the first iteration runs whatever the condition or the count. */
   bool must_converge;        /* If the condition still holds at the bound, the loop fails with KEDGE_ERROR_LIMIT. */
   kedge_nodes after;
 } kedge_loop_desc;
@@ -633,8 +634,8 @@ void kedge_begin_if(kedge_graph *graph, const kedge_if_desc *desc);
  * Graph's thread. */
 void kedge_begin_else(kedge_graph *graph);
 
-/* Closes the innermost open loop or branch. Returns the whole of it as a node, for edges and outcomes, or no node if
- * the graph has failed. Graph's thread. */
+/* Closes the innermost open loop or branch. Returns it as one node, for edges, kedge_run_outcome and
+ * kedge_run_iterations, or no node if the graph has failed. Graph's thread. */
 kedge_node kedge_end(kedge_graph *graph);
 
 /* For libraries that add nodes of their own, as kedge/mpi.h does ------------------------------------------------ */
@@ -752,8 +753,9 @@ void kedge_run_cancel(kedge_run *run);
  * Anywhere. */
 kedge_outcome kedge_run_outcome(const kedge_run *run, kedge_node node);
 
-/* Returns how many iterations of a loop began in this run, in all, or how often a branch's condition held. Returns 0
- * until the run's work is done, and for any other node. Anywhere, in the run's `on_done` too. */
+/* Returns how many iterations of a loop began in this run, or how often a branch's condition held. For one in another
+ * loop, that is the sum over all its turns. Returns 0 until the run's work is done, and for any other node. Anywhere,
+ * in the run's `on_done` too. */
 size_t kedge_run_iterations(const kedge_run *run, kedge_node node);
 
 /* Releases the handle, or does nothing for NULL. A run that has not ended goes on. Anywhere, in its `on_done` too. */
