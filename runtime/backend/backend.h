@@ -3,12 +3,13 @@
 #ifndef KEDGE_BACKEND_BACKEND_H
 #define KEDGE_BACKEND_BACKEND_H
 
-#include "model/replay.h"
+#include "model/device_loop.h"
 #include "model/timeline.h"
 #include "package/released.h"
 
 typedef struct backend backend_t;
 typedef struct backend_slot backend_slot_t;   /* the streams, events and CUDA Graphs of one slot */
+typedef struct backend_loop backend_loop_t;   /* the decisions, the stream and the CUDA Graph of a device loop */
 typedef struct backend_timer backend_timer_t; /* the times of one run's launches */
 
 /* A point in device work that can be polled and waited for. It is either a mark, which belongs to its slot, or a fence,
@@ -78,6 +79,12 @@ typedef struct {
   void (*replay_failed)(void *run, uint32_t segment, const char *reason); /* The segment then goes on streams. */
 } launch_request_t;
 
+/* One body of a device loop. The request serves for each of its segments, and nothing in it is skipped. */
+typedef struct {
+  backend_slot_t *slot;
+  launch_request_t request;
+} body_request_t;
+
 enum { NO_WORKER = -1 };
 
 /* Where a pointer lies. */
@@ -141,6 +148,17 @@ typedef struct {
    * has ended. The slot is NULL if it could not be created. A failure means that the device is lost. */
   kedge_status (*synchronize)(backend_t *, backend_slot_t *, const launch_request_t *, kedge_error *);
   void (*flush_output)(backend_slot_t *); /* Writes out what the slot's ended kernels have printed. */
+
+  /* Device loops. Only a backend whose machine `has_conditionals` has these three. -------------------------------- */
+
+  /* Compiles the decisions. The cells lie in pinned memory, and have as much room on the loop's device. */
+  kedge_status (*create_loop)(backend_t *, const device_loop_t *, uint64_t *cells, void *device_cells,
+                              backend_loop_t **, kedge_error *);
+  void (*destroy_loop)(backend_loop_t *);
+  /* Launches the loop, whose bodies must have no work in flight. It may call enqueue nodes. The cells are back once the
+   * fence is reached, or at once if that is NULL. After KEDGE_ERROR_UNSUPPORTED nothing has run, and the message says
+   * why. Any other failure means that the device is lost. */
+  kedge_status (*launch_loop)(backend_loop_t *, const body_request_t *, backend_event_t **fence, kedge_error *);
 
   /* Tracing ------------------------------------------------------------------------------------------------------ */
 

@@ -1,6 +1,6 @@
 #include "exec/bodies.h"
 
-#include "exec/control.h"
+#include "exec/device_loop.h"
 
 /* What the bodies of one slot of the user's plan share. */
 typedef struct {
@@ -164,10 +164,20 @@ static void create_controls(family_t *family, kedge_plan *plan, run_slot_t *slot
   }
 }
 
+static void create_launchers(const kedge_plan *plan) { /* NOLINT(misc-no-recursion): MAX_NESTING deep */
+  FOR_EACH (slot, plan->slots)
+    FOR_EACH (body, slot->bodies) {
+      create_launchers(*body);
+      if (device_loop_create((*body)->control, &plan->root->trap.error)) trap_spring(&plan->root->trap);
+    }
+}
+
+/* Launchers come last, since the bodies can do without them if memory is short. */
 void bodies_create(kedge_plan *plan, const scopes_t *scopes, lending_t lending, scope_request_t *request) {
   FOR_EACH (slot, plan->slots) {
     family_t family = {scopes, lending, request, .is_first_slot = slot == plan->slots.items};
     find_room(&family, plan);
     create_controls(&family, plan, slot);
   }
+  create_launchers(plan);
 }

@@ -124,6 +124,7 @@ static kedge_status try_once(kedge_runtime *runtime, builder_t *state, kedge_err
   plan->host_memory_limit = state->desc.host_memory_limit;
   plan->replays = !state->desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state->request.machine = runtime->backend->machine;
+  state->request.machine.has_conditionals &= plan->replays;
   state->request.machine.no_new_copies = state->no_new_copies;
 
   if (!trap_call(&plan->trap, build, state)) return KEDGE_OK;

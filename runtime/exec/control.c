@@ -1,11 +1,11 @@
 #include "exec/control.h"
 
+#include "exec/device_loop.h"
 #include "exec/late_sizes.h"
 #include "exec/lifecycle.h"
 #include "exec/outcomes.h"
 #include "exec/steps.h"
 
-static kedge_run *run_of(const control_t *control) { return control->step->slot->run; }
 static mutex_t *lock_of(const control_t *control) { return &control->bodies[0]->runtime->lock; }
 static bool is_loop(const control_t *control) { return control->declared->count != NONE; }
 
@@ -31,7 +31,7 @@ static void keep_error(control_t *control, const kedge_error *error, error_rank_
 
 /* The loop or branch itself has failed, and the message names it. */
 static void fail(control_t *control, kedge_error *error, thread_context_t *thread) {
-  if (error->status == KEDGE_ERROR_DEVICE_LOST) run_fail_backend(run_of(control), error, thread);
+  if (error->status == KEDGE_ERROR_DEVICE_LOST) run_fail_backend(control_run(control), error, thread);
   error->node = node_handle(control->bodies[0]->declared, control->declared->node);
   mutex_lock(lock_of(control));
   keep_error(control, error, RANK_NODE);
@@ -63,7 +63,7 @@ static void test(control_t *control, kedge_run *run, uint32_t op, uint32_t first
 }
 
 static void test_from_outside(control_t *control, const thread_context_t *thread) {
-  test(control, run_of(control), control->op, control->declared->late_count.reads.count, thread);
+  test(control, control_run(control), control->op, control->declared->late_count.reads.count, thread);
 }
 
 /* As in a `for` loop, nothing is tested at the bound, unless the loop must converge. */
@@ -96,19 +96,16 @@ static bool wants_iteration(control_t *control, thread_context_t *thread) {
 /* Iterations ------------------------------------------------------------------------------------------------------- */
 
 static kedge_run *new_iteration(control_t *control) {
-  kedge_run *run = run_of(control), *iteration = run_new(control->body);
+  kedge_run *run = control_run(control), *iteration = run_new(control->body);
   if (!iteration) return NULL;
   if (!run_reserve_fences(iteration, 0)) {
     run_free(iteration);
     return NULL;
   }
-  iteration->root = run->root;
-  iteration->iteration = control->begun;
-  iteration->index = run->index;
-  iteration->user = run->user;
-  iteration->sizes = run->sizes;
-  iteration->params = run->params;
-  iteration->fixed_allocations = run->fixed_allocations;
+  run_inherit(iteration, run);
+  iteration->resumed = control->resumed;
+  iteration->iteration = control->resumed.launcher ? control->begun - 1 : control->begun;
+  control->resumed = (resumption_t){0};
   iteration->references = 1;
   if (run->root->timeline)
     iteration->timeline = tracing_begin_iteration(&run->plan->runtime->tracer, run->root->timeline, run->timeline,
@@ -116,12 +113,12 @@ static kedge_run *new_iteration(control_t *control) {
   return iteration;
 }
 
-/* A cancel keeps a loop from going on, but not a branch from running, since the iteration around that must finish. */
+/* A cancel keeps a loop from going on. But an iteration that has begun must finish, with its branches. */
 static void start_iteration(control_t *control, kedge_run *iteration, thread_context_t *thread) {
   assert(mutex_is_held(lock_of(control)));
-  kedge_run *run = run_of(control);
+  kedge_run *run = control_run(control);
   bool is_cancelled = atomic_load(&run->cancelled);
-  if (atomic_load(&run->backend_failed) || (is_cancelled && is_loop(control))) {
+  if (atomic_load(&run->backend_failed) || (is_cancelled && is_loop(control) && !iteration->resumed.launcher)) {
     control->is_cut_short = true;
     control->is_over = true;
   }
@@ -129,9 +126,10 @@ static void start_iteration(control_t *control, kedge_run *iteration, thread_con
     run_free(iteration);
     return;
   }
-  if (is_loop(control)) run->sizes[control->declared->iteration] = control->begun;
-  control->begun++;
-  run->root->iterations[control->declared->bodies[control->which]]++;
+  if (is_loop(control)) run->sizes[control->declared->iteration] = iteration->iteration;
+  if (!iteration->resumed.launcher) run->root->iterations[control->declared->bodies[control->which]]++;
+  control->begun = iteration->iteration + 1;
+  control->awaits_end = device_loop_choose(control, control->begun) != NULL;
   run_accept_iteration(iteration, thread);
   if (!is_cancelled) return;
   kedge_error reason;
@@ -140,7 +138,7 @@ static void start_iteration(control_t *control, kedge_run *iteration, thread_con
 }
 
 static void end_control(control_t *control, thread_context_t *thread) {
-  kedge_run *run = run_of(control);
+  kedge_run *run = control_run(control);
   if (control->error_rank) run_fail_as(run, control->op, &control->error, control->error_rank);
   else if (control->is_cut_short && control->begun) run_cut_short(run, control->op);
   else if (control->is_cut_short) run_skip(run, control->op);
@@ -148,12 +146,59 @@ static void end_control(control_t *control, thread_context_t *thread) {
   step_end(control->step, thread);
 }
 
+static void go_on(job_t *, thread_context_t *);
+
+static void take_over_from_device(job_t *job, thread_context_t *thread) {
+  control_t *control = control_of_job(job);
+  kedge_run *run = control_run(control);
+  backend_t *backend = run->plan->runtime->backend;
+  backend_event_t *fence = control->step->watch.event;
+  kedge_error error;
+  bool is_lost =
+      fence && control->step->watch.failed &&
+      backend->ops->synchronize(backend, NULL, &(launch_request_t){.after = &fence, .after_count = 1}, &error);
+  fence_release(backend, fence);
+  if (is_lost) run_fail_backend(run, &error, thread);
+  else device_loop_collect(control, control->launched);
+  mutex_lock(lock_of(control));
+  control->is_over = !control->resumed.launcher;
+  control->is_cut_short = is_lost;
+  mutex_unlock(lock_of(control));
+  job_defer(thread, job, go_on);
+}
+
+/* Returns whether the job will go on from elsewhere. A body's first iteration goes on streams, as a plan's first run
+ * does. */
+static bool hand_to_device(control_t *control, job_t *job, thread_context_t *thread) {
+  kedge_run *run = control_run(control);
+  kedge_runtime *runtime = run->plan->runtime;
+  loop_launcher_t *launcher = control->resumed.launcher ? NULL : device_loop_choose(control, control->begun);
+  if (!launcher || !(control->body->started || control->body->preparation) || atomic_load(&run->cancelled))
+    return false;
+  if (thread->role != THREAD_WORKER) {
+    workers_post(&runtime->workers, run->plan->worker_queues, job, go_on, thread);
+    return true;
+  }
+  workers_post_next_job(&runtime->workers, thread);
+  backend_event_t *fence = NULL;
+  kedge_error error;
+  kedge_status status = device_loop_launch(control, launcher, &fence, &error);
+  if (status && status != KEDGE_ERROR_UNSUPPORTED) run_fail_backend(run, &error, thread);
+  if (status) return false;
+  control->launched = launcher;
+  control->step->watch.event = fence;
+  if (fence) poller_add(&runtime->poller, &control->step->watch, fence, take_over_from_device, thread);
+  else job_defer(thread, job, take_over_from_device);
+  return true;
+}
+
 static void go_on(job_t *job, thread_context_t *thread) {
   control_t *control = control_of_job(job);
   mutex_lock(lock_of(control));
-  bool was_over = control->is_over;
+  bool was_over = control->is_over, is_idle = control->body && !control->body->oldest;
   mutex_unlock(lock_of(control));
-  bool wants_more = !was_over && wants_iteration(control, thread);
+  bool wants_more = !was_over && (control->resumed.launcher || wants_iteration(control, thread));
+  if (wants_more && is_idle && hand_to_device(control, job, thread)) return;
   kedge_run *iteration = wants_more ? new_iteration(control) : NULL;
   if (wants_more && !iteration) {
     kedge_error cause;
@@ -175,13 +220,13 @@ static void go_on(job_t *job, thread_context_t *thread) {
 static bool can_go_on(const control_t *control) {
   const kedge_plan *body = control->body;
   if (!body->oldest) return true;
-  return !control->is_over && !body->program.has_host_work && run_state(body->newest) >= RUN_ISSUED &&
-         body->slots.items[0].live_runs < MOST_RUNS_IN_SLOT;
+  return !control->is_over && !control->awaits_end && !body->program.has_host_work &&
+         run_state(body->newest) >= RUN_ISSUED && body->slots.items[0].live_runs < MOST_RUNS_IN_SLOT;
 }
 
 void control_note_iteration(kedge_run *iteration, thread_context_t *thread) {
   control_t *control = iteration->plan->control;
-  kedge_run *run = run_of(control);
+  kedge_run *run = control_run(control);
   assert(mutex_is_held(lock_of(control)));
   if (iteration->error_rank > RANK_CANCEL) adopt_error(control, iteration);
   if (atomic_load(&iteration->backend_failed)) run_cancel(run, &iteration->error, thread);
@@ -205,31 +250,17 @@ void control_note_iteration(kedge_run *iteration, thread_context_t *thread) {
 
 /* Beginning -------------------------------------------------------------------------------------------------------- */
 
-/* The body's slot is idle, since each iteration of the last turn has ended. */
-static kedge_status lend(const control_t *control, uint32_t which, kedge_error *error) {
-  const kedge_run *run = run_of(control);
-  const program_t *body = &control->bodies[which]->program;
-  const run_slot_t *slot = &control->bodies[which]->slots.items[0];
-  const run_inputs_t inputs = run_inputs_of(run);
-  FOR_EACH (loan, control->bound_loans[which]) {
-    slot->memory.bases[loan->home] = use_region(&run->plan->program, loan->lender, &inputs).data;
-    slot->allocations[loan->home] = inputs.allocations[loan->lender->replica];
-  }
-  kedge_status status = KEDGE_OK;
-  for (uint32_t i = 0; body->cramped && i < body->shifting.count && !status; i++)
-    status =
-        shifting_check_room(body, &body->shifting.items[i], slot->memory.bases[body->shifting.items[i].home], error);
-  return status;
-}
-
 /* Sets the count, and returns which body is to run. */
 static uint32_t choose_body(control_t *control, thread_context_t *thread) {
   const control_decl_t *declared = control->declared;
-  kedge_run *run = run_of(control);
-  uint32_t which = 0;
+  kedge_run *run = control_run(control);
+  error_clear(&control->test);
+  uint32_t which = device_loop_resume_control(run, control);
+  if (which != NONE) return which;
+  which = 0;
   if (is_loop(control)) {
-    if (!late_compute_sizes(&(late_reader_t){run, control->op, 0, thread}, &declared->late_count, &control->test))
-      error_clear(&control->test);
+    device_loop_begin_turn(control);
+    late_compute_sizes(&(late_reader_t){run, control->op, 0, thread}, &declared->late_count, &control->test);
     control->count = MAX(run->sizes[declared->count], declared->at_least_once ? 1 : 0);
   } else {
     test_from_outside(control, thread);
@@ -246,12 +277,14 @@ void control_begin(kedge_run *run, uint32_t op, thread_context_t *thread) {
   if (run->timeline) tracing_enter(tracer, run->timeline, op, thread);
   /* No other thread looks at these while there is no `body`. */
   control->begun = 0;
+  control->resumed = (resumption_t){0};
   control->is_over = false;
   control->is_cut_short = false;
   control->error_rank = RANK_NO_ERROR;
   uint32_t which = choose_body(control, thread);
   kedge_error cause;
-  if (control->count && !control->is_over && lend(control, which, &cause)) fail_because(control, &cause, thread);
+  if (control->count && !control->is_over && control_lend(control, control->bodies[which], run, &cause))
+    fail_because(control, &cause, thread);
   tracing_note_thread_free(tracer, thread);
   if (run->timeline) tracing_leave(tracer, run->timeline, op, true);
 

@@ -6,7 +6,9 @@
  *    elements has been tested by then: before the first iteration by `go_on`, and later by the body's last operation.
  * 3. When that run has ended, control_note_iteration goes back to 2. If nothing on the host depends on the iteration,
  *    it does so as soon as the run is issued, and the iterations queue up on the device.
- * 4. With no iteration to start and none live, `go_on` notes the outcome and ends the step. */
+ * 4. Where it can, `go_on` has a device run the iterations instead; see device_loop.h. If the device hands back, the
+ * host finishes the iteration that it was in, and goes on from 3.
+ * 5. With no iteration to start and none live, `go_on` notes the outcome and ends the step. */
 #ifndef KEDGE_EXEC_CONTROL_H
 #define KEDGE_EXEC_CONTROL_H
 
@@ -28,10 +30,16 @@ typedef struct control {
   kedge_plan *bodies[2];
   bound_loans_t bound_loans[2];
 
+  /* For a loop on the CUDA backend: the launcher that is made with the plan, and the one that preparing it adds. Each
+   * is set once, when it is complete. */
+  struct loop_launcher *_Atomic launchers[2];
+
   /* These belong to the job, and to a body's test, which runs only while the job waits for it. */
-  size_t count, begun; /* of iterations */
-  bool holds;          /* the last test's result */
-  kedge_error test;    /* why that test could not be made, or KEDGE_OK */
+  size_t count, begun;  /* of iterations */
+  bool holds;           /* the last test's result */
+  kedge_error test;     /* why that test could not be made, or KEDGE_OK */
+  resumption_t resumed; /* for the latest iteration, if a device has begun it and the host has not taken it over yet */
+  struct loop_launcher *launched; /* whose fence the job waits for */
 
   /* The runtime's lock guards the rest. */
   kedge_plan *body; /* the one that is being run, or NULL */
@@ -39,14 +47,20 @@ typedef struct control {
   bool is_busy;     /* the job is queued or running */
   bool is_over;     /* no further iteration will start */
   bool is_cut_short;
+  bool awaits_end; /* A device will run the next iteration, and that cannot be queued behind a live one. */
   error_rank_t error_rank;
   kedge_error error;
 } control_t;
+
+static inline kedge_run *control_run(const control_t *control) { return control->step->slot->run; }
 
 static inline control_t *control_of_op(const kedge_run *run, uint32_t op) {
   const indices_t *ops = &run->plan->control_ops;
   return &run->slot->controls[indices_rank(ops->items, ops->count, op)];
 }
+
+/* loans.c: tells one of the control's bodies, which has no live run, where its loans lie in the run around it. */
+kedge_status control_lend(const control_t *, const kedge_plan *body, const kedge_run *around, kedge_error *);
 
 /* Takes over the step of an admitted loop or branch, and ends it later. The thread is a worker. */
 void control_begin(kedge_run *, uint32_t op, thread_context_t *);

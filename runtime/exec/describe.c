@@ -1,6 +1,7 @@
 #include "exec/describe.h"
 
 #include "base/desc.h"
+#include "exec/device_loop.h"
 #include "exec/prepare.h"
 
 static void count_copy(kedge_plan_info *info, const program_t *program, const operation_t *op) {
@@ -34,6 +35,11 @@ static void add_memory(const kedge_plan *plan, size_t bytes[MEMORY_COUNT]) {
       of_slot += program->table_sizes[memory] + (replay ? replay->table_sizes[memory] : 0);
     }
     bytes[memory] += of_slot * plan->slots.count;
+  }
+  for (size_t i = 0; plan->control && i < COUNT_OF(plan->control->launchers); i++) {
+    const loop_launcher_t *launcher = plan->control->launchers[i];
+    if (launcher && launcher->device_cells)
+      bytes[launcher->planned.device] += launcher->planned.cells.count * sizeof(uint64_t);
   }
   FOR_EACH (copy, program->constant_copies) bytes[program->replicas.items[copy->replica].memory] += copy->new_bytes;
   FOR_EACH (slot, plan->slots)

@@ -89,7 +89,7 @@ static bool try_start(kedge_run *run, thread_context_t *thread) {
   }
   leave_queue(run);
   /* Building a CUDA Graph costs more than issuing its nodes, so a plan that may run only once does not build one. */
-  run->replays = plan->replays && (plan->started || plan->preparation) && !run->timeline;
+  run->replays = plan->replays && (plan->started || plan->preparation) && !run->timeline && !run->resumed.launcher;
   plan->started++;
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);

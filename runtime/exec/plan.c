@@ -2,6 +2,7 @@
 #include "exec/plan.h"
 
 #include "exec/constants.h"
+#include "exec/device_loop.h"
 #include "exec/prepare.h"
 #include "exec/run_order.h"
 
@@ -31,6 +32,10 @@ void plan_free(kedge_plan *plan) { /* NOLINT(misc-no-recursion): MAX_NESTING dee
     run_free(run);
   }
   order_forget_plan(plan);
+  FOR_EACH (slot, plan->slots)
+    for (uint32_t i = 0; slot->controls && i < plan->control_ops.count; i++)
+      for (size_t j = 0; j < COUNT_OF(slot->controls[i].launchers); j++)
+        device_loop_free(slot->controls[i].launchers[j], runtime);
   FOR_EACH (slot, plan->slots)
     FOR_EACH (body, slot->bodies) plan_free(*body);
   slots_destroy(plan);

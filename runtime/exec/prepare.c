@@ -2,6 +2,7 @@
 #include "exec/prepare.h"
 
 #include "exec/describe.h"
+#include "exec/device_loop.h"
 #include "exec/tuning.h"
 #include "plan/plan.h"
 #include "verify/verify.h"
@@ -163,7 +164,7 @@ static kedge_status prepare(kedge_plan *plan, kedge_error *error) { /* NOLINT(mi
   FOR_EACH (slot, plan->slots)
     FOR_EACH (body, slot->bodies)
       if (!status) status = prepare(*body, error);
-  return status;
+  return !status && plan->control ? device_loop_create(plan->control, error) : status;
 }
 
 kedge_status preparation_make(kedge_plan *plan, kedge_error *error) {

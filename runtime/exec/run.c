@@ -30,7 +30,7 @@ kedge_run *run_new(kedge_plan *plan) {
     after_capacity = run->after_capacity;
   } else {
     run = malloc(sizeof *run + externals * (sizeof(home_span_t) + sizeof(home_claim_t)) + tickets * sizeof(uint64_t) +
-                 (bodies + sizes) * sizeof(size_t) + declared->params_size);
+                 (2 * (size_t)bodies + sizes) * sizeof(size_t) + declared->params_size);
     if (!run) return NULL;
   }
   memset(run, 0, offsetof(kedge_run, error));
@@ -43,8 +43,9 @@ kedge_run *run_new(kedge_plan *plan) {
   run->claims = (home_claim_t *)(run->bound.items + externals);
   run->tickets = (uint64_t *)(run->claims + externals);
   run->iterations = (size_t *)(run->tickets + tickets);
-  if (bodies) memset(run->iterations, 0, bodies * sizeof(size_t));
-  run->sizes = run->iterations + bodies;
+  if (bodies) memset(run->iterations, 0, 2 * sizeof(size_t) * bodies);
+  run->device_iterations = run->iterations + bodies;
+  run->sizes = run->device_iterations + bodies;
   run->params = (char *)(run->sizes + sizes);
   return run;
 }

@@ -19,13 +19,20 @@ typedef enum {
  * node's failure the other results are at home, but after a failure of the backend they may be left on a device. */
 typedef enum { RANK_NO_ERROR, RANK_CANCEL, RANK_NODE, RANK_BACKEND, RANK_DEVICE_LOST } error_rank_t;
 
+/* Where in a device loop an iteration was begun that the host must finish. All zero means that it was not. */
+typedef struct {
+  const struct loop_launcher *launcher;
+  uint32_t body;
+} resumption_t;
+
 struct kedge_run {
   watch_t watch; /* polls its fences; the job inside takes the run from each state to the next */
 
   /* The submit sets these. */
   kedge_plan *plan;
-  kedge_run *root;   /* the user's run: this one, unless it is an iteration of a body, which control.c sets up */
-  size_t iteration;  /* the number of such an iteration */
+  kedge_run *root;  /* the user's run: this one, unless it is an iteration of a body, which control.c sets up */
+  size_t iteration; /* the number of such an iteration */
+  resumption_t resumed;
   uint64_t sequence; /* its place among the runtime's runs, from 1; for an iteration, among those of its body */
   uint64_t index;    /* its place among the plan's runs, from 0 */
   void (*on_done)(const kedge_error *, void *);
@@ -86,10 +93,11 @@ struct kedge_run {
   LIST_HEAD(, kedge_run) children; /* the live runs that this run's callbacks submitted */
   LIST_ENTRY(kedge_run) among_children;
 
-  /* Only the user's run has these three. They cover its iterations too. */
-  size_t *iterations;     /* for each body: how many have begun */
-  uint8_t *node_outcomes; /* for each node, once a run with skips is issued */
-  bool outcomes_kept;     /* the run had skips, so `node_outcomes` is NULL only if memory ran out */
+  /* Only the user's run has these four. They cover its iterations too. */
+  size_t *iterations;        /* for each body: how many have begun */
+  size_t *device_iterations; /* how many of those a device began */
+  uint8_t *node_outcomes;    /* for each node, once a run with skips is issued */
+  bool outcomes_kept;        /* the run had skips, so `node_outcomes` is NULL only if memory ran out */
 
   bool is_incomplete; /* It is issued, and one of its operations failed or was skipped. */
   error_rank_t error_rank;
@@ -118,6 +126,16 @@ static inline void run_add_fence(kedge_run *run, backend_event_t *fence) {
 }
 
 static inline run_state_t run_state(const kedge_run *run) { return atomic_load(&((kedge_run *)run)->state); }
+
+/* Gives an iteration what it shares with the run around it. */
+static inline void run_inherit(kedge_run *iteration, const kedge_run *around) {
+  iteration->root = around->root;
+  iteration->index = around->index;
+  iteration->user = around->user;
+  iteration->sizes = around->sizes;
+  iteration->params = around->params;
+  iteration->fixed_allocations = around->fixed_allocations;
+}
 
 /* A cancel skips nothing in an iteration, so that a loop stops only where its results are whole. */
 static inline bool run_skips_for_cancel(const kedge_run *run) {

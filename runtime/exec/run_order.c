@@ -77,7 +77,7 @@ static void activate(kedge_plan *plan, uint64_t sequence) {
   plan->active_link = &runtime->active;
   if (runtime->active) runtime->active->active_link = &plan->next_active;
   runtime->active = plan;
-  if (plan->program.segments.count) runtime->active_on_devices++;
+  if (plan->uses_devices) runtime->active_on_devices++;
   for (home_claim_t *claim = plan->withdrawn_claims; claim; claim = claim->next_withdrawn)
     insert_claim(claim, sequence);
   plan->withdrawn_claims = NULL;
@@ -86,7 +86,7 @@ static void activate(kedge_plan *plan, uint64_t sequence) {
 static void deactivate(kedge_plan *plan) {
   *plan->active_link = plan->next_active;
   if (plan->next_active) plan->next_active->active_link = plan->active_link;
-  if (plan->program.segments.count) plan->runtime->active_on_devices--;
+  if (plan->uses_devices) plan->runtime->active_on_devices--;
 }
 
 void order_add_run(kedge_run *run) {

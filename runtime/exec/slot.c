@@ -120,6 +120,8 @@ void slots_create(kedge_plan *plan, int count, void *const *lent_blocks) {
   const program_t *program = &plan->program;
   task_sizes_t sizes = index_tasks(plan);
   index_steps(plan);
+  plan->uses_devices = program->segments.count > 0;
+  plan->root->uses_devices |= plan->uses_devices;
   size_t workers = (size_t)plan->runtime->workers.count;
   /* Bodies use the queues of the user's plan, so that a plan with many gets no more turns than any other. */
   plan->worker_queues = plan->control

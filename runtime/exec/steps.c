@@ -3,6 +3,7 @@
 #include "check/clipped.h"
 #include "check/sandbox.h"
 #include "exec/control.h"
+#include "exec/device_loop.h"
 #include "exec/late_sizes.h"
 #include "exec/lifecycle.h"
 #include "exec/outcomes.h"
@@ -225,6 +226,8 @@ static void schedule_mark_step(const kedge_run *run, const launch_t *launch, wat
 
 /* Counting --------------------------------------------------------------------------------------------------------- */
 
+static void end_done_step(job_t *job, thread_context_t *thread) { step_end(state_of_job(job), thread); }
+
 /* Schedules a step that waits for no other. */
 static void begin_step(step_state_t *state, thread_context_t *thread) {
   const kedge_run *run = state->slot->run;
@@ -235,7 +238,9 @@ static void begin_step(step_state_t *state, thread_context_t *thread) {
   /* This is for the slot's next run. No step of this run counts it down again. */
   atomic_store_explicit(&state->dependencies_left, step_dependencies(step), memory_order_relaxed);
 
-  if (step->kind == STEP_HOST) schedule_host_step(run, &program->ops.items[step->target], job, thread);
+  if (run->resumed.launcher && device_loop_did_step(run, (uint32_t)(state - state->slot->steps)))
+    job_defer(thread, job, end_done_step);
+  else if (step->kind == STEP_HOST) schedule_host_step(run, &program->ops.items[step->target], job, thread);
   else if (step->kind == STEP_SEGMENT) schedule_segment_step(run, &program->segments.items[step->target], job, thread);
   else schedule_mark_step(run, &program->launches.items[step->target], &state->watch, thread);
 }

@@ -2,7 +2,7 @@
 #ifndef KEDGE_PLAN_PLAN_H
 #define KEDGE_PLAN_PLAN_H
 
-#include "model/replay.h"
+#include "model/device_loop.h"
 
 typedef struct {
   const char *name;
@@ -42,5 +42,9 @@ kedge_status plan_scopes(scopes_t *, arena_t *keep, const declaration_t *, const
  */
 kedge_status plan_replay(replay_t *, arena_t *keep, const program_t *, const machine_t *,
                          const variant_facts_t *variants, uint32_t most_queued, kedge_error *);
+
+/* Plans how a device runs a loop, given the first fields of its `bodies`. The arrays come from `keep`. If the host must
+ * drive the loop, this returns KEDGE_ERROR_UNSUPPORTED, with a message that says why. */
+kedge_status plan_device_loop(device_loop_t *, arena_t *keep, kedge_error *);
 
 #endif

@@ -199,7 +199,16 @@ enum {
 
   /* Where not everything fits, a body's loans take at most one in this many bytes of a device. With too few loans, data
    * that would fit moves in every iteration. With too many, the scope around has no room for its own nodes. */
-  LENT_PART_OF_LIMIT = 4
+  LENT_PART_OF_LIMIT = 4,
+
+  /* A device loop hands back to the host after this long, which is how a cancel reaches it. With too little, the trips
+   * to the host show. With too much, a cancel is slow, and so is any call that waits for the device. A loop within it
+   * goes on for twice as long, since handing back between the outer iterations is cheaper. */
+  DEVICE_LOOP_SLICE_NS = 10 * 1000 * 1000,
+
+  /* The driver compiles a device loop's decisions when the plan is made, and one thread runs each. With too many
+   * instructions, both take longer than the host would. */
+  MOST_DECISION_INSTRUCTIONS = 20000
 };
 
 /* Prepared plans ------------------------------------------------------------------------------------------------ */

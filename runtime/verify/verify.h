@@ -3,7 +3,7 @@
 #ifndef KEDGE_VERIFY_VERIFY_H
 #define KEDGE_VERIFY_VERIFY_H
 
-#include "model/replay.h"
+#include "model/device_loop.h"
 
 /* Shows that the program orders each pair of conflicting operations, both on streams and on replay, that each read gets
  * the right bytes, and that each view is aligned as in its home. Otherwise returns KEDGE_ERROR_CHECK. */
@@ -18,7 +18,12 @@ kedge_status verify_body(const program_t *around, uint32_t op, const program_t *
  * returns KEDGE_ERROR_CHECK. `most_queued` is how many runs with no host work a slot may have on the device. */
 kedge_status verify_replay(const replay_t *, const program_t *, const machine_t *, uint32_t most_queued, kedge_error *);
 
-/* The same two, for tests of growth. They set `work` to the number of edges and tree nodes that the checks visit. */
+/* Shows that the stages of a device loop do each step of its verified bodies once, in their order. Otherwise returns
+ * KEDGE_ERROR_CHECK. */
+kedge_status verify_device_loop(const device_loop_t *, kedge_error *);
+
+/* The same as verify_program and verify_replay, for tests of growth. They set `work` to the number of edges and tree
+ * nodes that the checks visit. */
 kedge_status verify_program_counted(const program_t *, const declaration_t *, const machine_t *, uint64_t *work,
                                     kedge_error *);
 kedge_status verify_replay_counted(const replay_t *, const program_t *, const machine_t *, uint32_t most_queued,

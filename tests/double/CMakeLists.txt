@@ -3,8 +3,8 @@ if(NOT KEDGE_HAVE_CUDA)
   return()
 endif()
 
-add_library(cuda_double SHARED builtins.c contexts.c copies.c devices.c embedded.c engine.c entry.c events.c graphs.c
-            indirect.c kernels.c memory.c objects.c output.c streams.c words.c work.c)
+add_library(cuda_double SHARED builtins.c conditionals.c contexts.c copies.c decisions.c devices.c embedded.c engine.c
+            entry.c events.c graphs.c indirect.c kernels.c memory.c objects.c output.c streams.c words.c work.c)
 set_target_properties(cuda_double PROPERTIES
   OUTPUT_NAME cuda
   SOVERSION 1

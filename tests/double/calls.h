@@ -100,6 +100,8 @@ enum {
   X(cuGraphAddEmptyNode, 10000, 0, 0)                        \
   X(cuGraphAddEventRecordNode, 11010, 0, 0)                  \
   X(cuGraphAddEventWaitNode, 11010, 0, 0)                    \
+  X(cuGraphAddNode, 12030, 0, 0)                             \
+  X(cuGraphConditionalHandleCreate, 12030, 0, 0)             \
   X(cuGraphAddChildGraphNode, 10000, 0, 0)                   \
   X(cuGraphKernelNodeSetAttribute, 11000, 0, 0)              \
   X(cuGraphAddDependencies, 12030, 0, 0)                     \

@@ -100,6 +100,7 @@ typedef enum {
   NODE,
   KERNEL,
   FUNCTION,
+  CONDITION,
   KIND_COUNT
 } object_kind_t;
 
@@ -131,7 +132,8 @@ typedef enum {
   WORK_WORDS,
   WORK_RECORD,
   WORK_WAIT,
-  WORK_CHILD
+  WORK_CHILD,
+  WORK_CONDITIONAL
 } work_kind_t;
 
 typedef struct {
@@ -163,6 +165,7 @@ typedef struct work {
       void *record;
       kedge_dim block;
       CUfunction function;
+      const char *text; /* of a decision */
       unsigned shared_bytes;
       launch_attributes_t attributes;
     } kernel;
@@ -182,6 +185,12 @@ typedef struct work {
     } words;
     CUevent event;
     list_t child; /* of steps */
+    struct {
+      void *handle;
+      bool repeats;
+      CUgraph graph;     /* its body, while it is in a graph */
+      struct work *body; /* child work in place of that, in an exec or a launch */
+    } conditional;
   };
 } work_t;
 
@@ -199,7 +208,8 @@ void work_keep_attributes(const work_t *old, work_t *fresh); /* of work that may
 op_t *work_issue(work_t *, CUcontext,
                  list_t *after); /* borrows the work and clears the list; the op is that of its end */
 step_t *step_new(work_t *, size_t after_count);
-work_t *work_of_steps(const list_t *steps); /* a copy, as child work */
+work_t *work_of_steps(const list_t *steps); /* a copy, as child work; the bodies of conditional nodes are copied too */
+work_t *work_of_graph(CUgraph);
 void steps_clear(list_t *steps);
 
 /* engine.c: execution ----------------------------------------------------------------------------------------- */
@@ -283,6 +293,16 @@ void table_forget(work_t *);
 
 CUresult output_flush(CUresult); /* writes what kernels have printed, and returns its argument */
 
+/* conditionals.c */
+void condition_set(uint64_t handle, unsigned value, CUcontext);
+void conditions_delete(CUgraph);
+bool conditionals_allow(const list_t *steps, CUgraph); /* whether the graph, with these steps, can be instantiated */
+/* Is asked when a conditional node has its turn, and again after each run of its body. */
+bool conditional_runs_body(const work_t *, bool has_run);
+
+CUresult graph_add_node(CUgraphNode *, CUgraph, const CUgraphNode *dependencies, size_t count, work_t *);
+CUgraph graph_new_body(CUgraph around); /* for the node that is added to it next */
+CUgraph graph_root(CUgraph);
 CUgraph graph_new(void);
 void graph_append(CUgraph, work_t *); /* after its last node */
 

@@ -15,7 +15,8 @@ struct op {
   size_t queued_index;
   uint64_t serial, finished_at;
   bool awaited;
-  bool dropped; /* by a fault, so it never finishes */
+  bool has_run_body; /* for a conditional node */
+  bool dropped;      /* by a fault, so it never finishes */
 };
 
 /* The threads last as long as any context. A new crew may start while the old one is still being joined. */
@@ -116,8 +117,19 @@ static void require_table_order(const op_t *starting) {
   }
 }
 
+/* A conditional node that runs its body follows that, and so is drawn again. */
+static bool begin_body(op_t *drawn) {
+  if (drawn->dropped || !drawn->work || drawn->work->kind != WORK_CONDITIONAL) return false;
+  if (!conditional_runs_body(drawn->work, drawn->has_run_body)) return false;
+  list_add(&work_issue(drawn->work->conditional.body, drawn->context, &(list_t){0})->successors, drawn);
+  drawn->unmet = 1;
+  drawn->has_run_body = true;
+  return true;
+}
+
 static void execute_one(crew_t *team) {
   op_t *drawn = draw();
+  if (begin_body(drawn)) return;
   if (drawn->work && drawn->work->execute && !drawn->dropped) {
     if (drawn->work->uses_table) require_table_order(drawn);
     next_start = uv_hrtime() + PATIENCE_NS;

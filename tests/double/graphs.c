@@ -4,6 +4,9 @@
 typedef struct {
   object_t object;
   list_t steps, nodes;
+  CUgraph around; /* for the body of a conditional node: the graph that has the node, at this index */
+  size_t node_index;
+  CUgraphExec exec; /* its latest, while that lives */
 } graph_t;
 
 typedef struct {
@@ -24,6 +27,25 @@ typedef struct {
 
 CUgraph graph_new(void) { return ((graph_t *)object_new(GRAPH, sizeof(graph_t), NULL))->object.handle; }
 
+CUgraph graph_new_body(CUgraph around) {
+  graph_t *body = object_of(GRAPH, graph_new());
+  body->around = around;
+  body->node_index = ((const graph_t *)object_of(GRAPH, around))->steps.count;
+  return body->object.handle;
+}
+
+CUgraph graph_root(CUgraph handle) {
+  while (((const graph_t *)object_of(GRAPH, handle))->around)
+    handle = ((const graph_t *)object_of(GRAPH, handle))->around;
+  return handle;
+}
+
+static bool has_conditional(const graph_t *asked) {
+  for (size_t i = 0; i < asked->steps.count; i++)
+    if (((const step_t *)asked->steps.items[i])->work->kind == WORK_CONDITIONAL) return true;
+  return false;
+}
+
 static node_t *node_new(graph_t *owner, step_t *does) {
   node_t *made = object_new(NODE, sizeof *made, owner->object.handle);
   made->index = owner->steps.count;
@@ -40,7 +62,7 @@ void graph_append(CUgraph handle, work_t *appended) {
   node_new(owner, added);
 }
 
-static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dependencies, size_t count, work_t *does) {
+CUresult graph_add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dependencies, size_t count, work_t *does) {
   step_t *added = step_new(does, count);
   node_t *made = node_new(object_of(GRAPH, to), added);
   for (size_t i = 0; i < count; i++) {
@@ -54,7 +76,7 @@ static CUresult add_node(CUgraphNode *handle, CUgraph to, const CUgraphNode *dep
   return CUDA_SUCCESS;
 }
 
-static work_t *work_of_graph(CUgraph handle) { return work_of_steps(&((graph_t *)object_of(GRAPH, handle))->steps); }
+work_t *work_of_graph(CUgraph handle) { return work_of_steps(&((graph_t *)object_of(GRAPH, handle))->steps); }
 
 CUresult cuGraphCreate(CUgraph *phGraph, unsigned flags) {
   ENTER(cuGraphCreate);
@@ -67,8 +89,11 @@ static void graph_delete(graph_t *ended) {
   for (size_t i = 0; i < ended->nodes.count; i++) {
     node_t *member = ended->nodes.items[i];
     if (member->child) graph_delete(object_of(GRAPH, member->child));
+    const work_t *does = ((const step_t *)ended->steps.items[i])->work;
+    if (does->kind == WORK_CONDITIONAL) graph_delete(object_of(GRAPH, does->conditional.graph));
     object_delete(&member->object);
   }
+  conditions_delete(ended->object.handle);
   list_clear(&ended->nodes);
   steps_clear(&ended->steps);
   object_delete(&ended->object);
@@ -76,6 +101,7 @@ static void graph_delete(graph_t *ended) {
 
 CUresult cuGraphDestroy(CUgraph hGraph) {
   ENTER_CLAIMING(cuGraphDestroy, hGraph);
+  REQUIRE(graph_root(hGraph) == hGraph, "the graph belongs to a conditional node");
   graph_delete(object_of(GRAPH, hGraph));
   return CUDA_SUCCESS;
 }
@@ -85,7 +111,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CU
   ENTER_CLAIMING(cuGraphAddKernelNode, hGraph);
   work_t *launch;
   CUresult result = kernel_of_launch(nodeParams, &launch);
-  return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, launch);
+  return result ? result : graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, launch);
 }
 
 CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
@@ -93,38 +119,39 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CU
   ENTER_CLAIMING(cuGraphAddMemcpyNode, hGraph);
   work_t *copy;
   CUresult result = copy_of_node(copyParams, ctx, &copy);
-  return result ? result : add_node(phGraphNode, hGraph, dependencies, numDependencies, copy);
+  return result ? result : graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, copy);
 }
 
 CUresult cuGraphAddEmptyNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                              size_t numDependencies) {
   ENTER_CLAIMING(cuGraphAddEmptyNode, hGraph);
-  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_new(WORK_EMPTY, NULL));
+  return graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, work_new(WORK_EMPTY, NULL));
 }
 
 CUresult cuGraphAddEventRecordNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                    size_t numDependencies, CUevent event) {
   ENTER_CLAIMING(cuGraphAddEventRecordNode, hGraph);
-  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_RECORD, event));
+  return graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_RECORD, event));
 }
 
 CUresult cuGraphAddEventWaitNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                  size_t numDependencies, CUevent event) {
   ENTER_CLAIMING(cuGraphAddEventWaitNode, hGraph);
-  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_WAIT, event));
+  return graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_event(WORK_WAIT, event));
 }
 
 CUresult cuGraphAddChildGraphNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                   size_t numDependencies, CUgraph childGraph) {
   ENTER_CLAIMING(cuGraphAddChildGraphNode, hGraph);
-  return add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_graph(childGraph));
+  if (has_conditional(object_of(GRAPH, childGraph))) return CUDA_ERROR_NOT_SUPPORTED;
+  return graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, work_of_graph(childGraph));
 }
 
 CUresult cuGraphAddBatchMemOpNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphNode *dependencies,
                                   size_t numDependencies, const CUDA_BATCH_MEM_OP_NODE_PARAMS *nodeParams) {
   ENTER_CLAIMING(cuGraphAddBatchMemOpNode, hGraph);
-  return add_node(phGraphNode, hGraph, dependencies, numDependencies,
-                  work_of_words(nodeParams->paramArray, nodeParams->count, nodeParams->ctx));
+  return graph_add_node(phGraphNode, hGraph, dependencies, numDependencies,
+                        work_of_words(nodeParams->paramArray, nodeParams->count, nodeParams->ctx));
 }
 
 static work_t *work_of_node(CUgraphNode handle) {
@@ -199,11 +226,15 @@ CUresult cuGraphGetEdges(CUgraph hGraph, CUgraphNode *from, CUgraphNode *to, CUg
 
 CUresult cuGraphNodeGetType(CUgraphNode hNode, CUgraphNodeType *type) {
   ENTER(cuGraphNodeGetType);
-  static const CUgraphNodeType TYPES[] = {
-      [WORK_EMPTY] = CU_GRAPH_NODE_TYPE_EMPTY,        [WORK_KERNEL] = CU_GRAPH_NODE_TYPE_KERNEL,
-      [WORK_COPY] = CU_GRAPH_NODE_TYPE_MEMCPY,        [WORK_MEMSET] = CU_GRAPH_NODE_TYPE_MEMSET,
-      [WORK_WORDS] = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP, [WORK_RECORD] = CU_GRAPH_NODE_TYPE_EVENT_RECORD,
-      [WORK_WAIT] = CU_GRAPH_NODE_TYPE_WAIT_EVENT,    [WORK_CHILD] = CU_GRAPH_NODE_TYPE_GRAPH};
+  static const CUgraphNodeType TYPES[] = {[WORK_EMPTY] = CU_GRAPH_NODE_TYPE_EMPTY,
+                                          [WORK_KERNEL] = CU_GRAPH_NODE_TYPE_KERNEL,
+                                          [WORK_COPY] = CU_GRAPH_NODE_TYPE_MEMCPY,
+                                          [WORK_MEMSET] = CU_GRAPH_NODE_TYPE_MEMSET,
+                                          [WORK_WORDS] = CU_GRAPH_NODE_TYPE_BATCH_MEM_OP,
+                                          [WORK_RECORD] = CU_GRAPH_NODE_TYPE_EVENT_RECORD,
+                                          [WORK_WAIT] = CU_GRAPH_NODE_TYPE_WAIT_EVENT,
+                                          [WORK_CHILD] = CU_GRAPH_NODE_TYPE_GRAPH,
+                                          [WORK_CONDITIONAL] = CU_GRAPH_NODE_TYPE_CONDITIONAL};
   *type = TYPES[work_of_node(hNode)->kind];
   return CUDA_SUCCESS;
 }
@@ -248,9 +279,17 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, u
   ENTER_CLAIMING(cuGraphInstantiateWithFlags, hGraph);
   context_current();
   if (flags & ~(unsigned long long)CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY) return CUDA_ERROR_INVALID_VALUE;
+  graph_t *source = object_of(GRAPH, hGraph);
+  if (source->exec && has_conditional(source)) return CUDA_ERROR_NOT_SUPPORTED;
+  work_t *steps = work_of_graph(hGraph);
+  if (!conditionals_allow(&steps->child, hGraph)) {
+    work_release(steps);
+    return CUDA_ERROR_INVALID_VALUE;
+  }
   exec_t *made = object_new(EXEC, sizeof *made, NULL);
   made->source = hGraph;
-  made->steps = work_of_graph(hGraph);
+  made->steps = steps;
+  source->exec = made->object.handle;
   *phGraphExec = made->object.handle;
   return CUDA_SUCCESS;
 }
@@ -258,6 +297,9 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, u
 CUresult cuGraphExecDestroy(CUgraphExec hGraphExec) {
   ENTER_CLAIMING(cuGraphExecDestroy, hGraphExec);
   exec_t *ended = object_of(EXEC, hGraphExec);
+  graph_t *source;
+  for (size_t cursor = 0; (source = object_next(GRAPH, NULL, &cursor));)
+    if (source->exec == hGraphExec) source->exec = NULL;
   work_release(ended->steps);
   op_hold(&ended->last_launch, NULL);
   object_delete(&ended->object);
@@ -278,12 +320,21 @@ CUresult cuGraphLaunch(CUgraphExec hGraphExec, CUstream hStream) {
   return CUDA_SUCCESS;
 }
 
+/* The exec's copy of the steps of its graph, or of a body within that. */
+static const list_t *steps_in_exec(const exec_t *within, CUgraph handle) {
+  const graph_t *original = object_of(GRAPH, handle);
+  if (!original->around) return &within->steps->child;
+  const step_t *node = steps_in_exec(within, original->around)->items[original->node_index];
+  return &node->work->conditional.body->child;
+}
+
 static CUresult patch(CUgraphExec handle, CUgraphNode node_handle, work_t *fresh) {
   const exec_t *patched = object_of(EXEC, handle);
   const node_t *target = object_of(NODE, node_handle);
-  REQUIRE(target->object.owner == patched->source && target->index < patched->steps->child.count,
+  REQUIRE(graph_root(target->object.owner) == patched->source &&
+              target->index < steps_in_exec(patched, target->object.owner)->count,
           "the node is not one that the exec was instantiated from");
-  step_t *its = patched->steps->child.items[target->index];
+  step_t *its = steps_in_exec(patched, target->object.owner)->items[target->index];
   if (!work_may_replace(its->work, fresh)) {
     work_release(fresh);
     return CUDA_ERROR_INVALID_VALUE;

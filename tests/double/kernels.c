@@ -106,11 +106,25 @@ static void save_module(const char *name, const char *text) {
   if (file) REQUIRE(fputs(text, file) >= 0 && fclose(file) == 0, "%s cannot be written", path);
 }
 
+/* The modules of different loops have the same names in them, so a checksum tells them apart. */
+static void save_decisions(const char *text) {
+  uint32_t checksum = 0;
+  for (const char *letter = text; *letter; letter++) checksum = 31 * checksum + (unsigned char)*letter;
+  char name[32];
+  (void)snprintf(name, sizeof name, DECISION_PREFIX "%08x", checksum);
+  save_module(name, text);
+}
+
 CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *name) {
   ENTER(cuLibraryGetKernel);
   const library_object_t *loaded = object_of(LIBRARY, library);
   const kedge_kernel *builtin = builtin_named(name);
   if (!strstr(loaded->text, name)) return CUDA_ERROR_NOT_FOUND;
+  if (strncmp(name, DECISION_PREFIX, strlen(DECISION_PREFIX)) == 0) {
+    save_decisions(loaded->text);
+    *pKernel = decision_find(library, loaded->text, name);
+    return CUDA_SUCCESS;
+  }
   if (!builtin) return embedded_find_entry(library, loaded->text, name, pKernel);
   save_module(name, loaded->text);
   *pKernel = kernel_for(builtin, ENTRY_BUILTIN, library)->object.handle;
@@ -304,6 +318,8 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work_t **made) {
   if (source->kind == ENTRY_BUILTIN) grid = block = (kedge_dim){1, 1, 1};
   work_t *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
   launch->execute = source->kind == ENTRY_BATCHED ? batch_execute : kernel_execute;
+  if (source->kind == ENTRY_DECISION) launch->execute = decision_execute;
+  launch->kernel.text = source->text;
   launch->kernel.member_code = source->body;
   launch->kernel.waits = source->waits;
   launch->kernel.code = code;

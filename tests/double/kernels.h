@@ -14,7 +14,8 @@ typedef enum {
   ENTRY_BATCHED, /* their batched entry */
   ENTRY_BUILTIN,
   ENTRY_EARLY,
-  ENTRY_INDIRECT
+  ENTRY_INDIRECT,
+  ENTRY_DECISION /* of a device loop; it alone has no CPU entry, and its PTX is interpreted */
 } entry_kind_t;
 
 typedef struct {
@@ -25,6 +26,7 @@ typedef struct {
   const kedge_generated_ *signature; /* what a launch passes */
   bool waits;                        /* A programmatic edge may lead to it. */
   double_flaw_t flaw;
+  const char *text; /* of a decision, in its library, from the brace that opens it */
 
   /* What the functions of double.h give out. */
   kedge_kernel by_handle, compiled;
@@ -41,6 +43,11 @@ void kernel_run_records(const work_t *launch, const char *records, size_t stride
 
 /* embedded.c: finds an entry that a module's text defines, for an embedded kernel or for a variant of one. */
 CUresult embedded_find_entry(CUlibrary, const char *text, const char *name, CUkernel *);
+
+/* decisions.c */
+#define DECISION_PREFIX "kedge_decide_"
+CUkernel decision_find(CUlibrary, const char *text, const char *name);
+void decision_execute(const work_t *launch);
 
 /* indirect.c */
 extern const kedge_generated_ INDIRECT_SIGNATURE;

@@ -50,7 +50,8 @@ static const char *const KIND_NAMES[KIND_COUNT] = {[DEVICE_MEMORY] = "device all
                                                    [RETAIN] = "retain",
                                                    [NODE] = "graph node",
                                                    [KERNEL] = "kernel",
-                                                   [FUNCTION] = "function"};
+                                                   [FUNCTION] = "function",
+                                                   [CONDITION] = "conditional handle"};
 
 static struct {
   list_t slots;

@@ -14,6 +14,7 @@ void work_release(work_t *held) {
   if (held->uses_table) table_forget(held);
   if (held->kind == WORK_KERNEL) free(held->kernel.record);
   if (held->kind == WORK_CHILD) steps_clear(&held->child);
+  if (held->kind == WORK_CONDITIONAL && held->conditional.body) work_release(held->conditional.body);
   list_clear(&held->uses);
   free(held);
 }
@@ -25,12 +26,23 @@ step_t *step_new(work_t *does, size_t after_count) {
   return made;
 }
 
+/* A patch changes a body in place, so a conditional node is not shared as other work is. */
+static work_t *share_or_copy(work_t *original) {
+  if (original->kind != WORK_CONDITIONAL) {
+    original->references++;
+    return original;
+  }
+  work_t *copy = work_new(WORK_CONDITIONAL, original->context), *body = original->conditional.body;
+  copy->conditional = original->conditional;
+  copy->conditional.body = body ? work_of_steps(&body->child) : work_of_graph(original->conditional.graph);
+  return copy;
+}
+
 work_t *work_of_steps(const list_t *steps) {
   work_t *made = work_new(WORK_CHILD, NULL);
   for (size_t i = 0; i < steps->count; i++) {
     const step_t *original = steps->items[i];
-    step_t *copy = step_new(original->work, original->after_count);
-    copy->work->references++;
+    step_t *copy = step_new(share_or_copy(original->work), original->after_count);
     memcpy(copy->after, original->after, original->after_count * sizeof *copy->after);
     list_add(&made->child, copy);
   }
@@ -99,7 +111,9 @@ op_t *work_issue(work_t *issued, CUcontext launcher, list_t *after) {
     list_clear(after);
     steps_issue(&issued->child, launcher, start, after);
   }
-  op_t *end = engine_add(issued->execute ? issued : NULL, issued->context ? issued->context : launcher, after);
+  work_t *queued = issued->execute || issued->kind == WORK_CONDITIONAL ? share_or_copy(issued) : NULL;
+  op_t *end = engine_add(queued, issued->context ? issued->context : launcher, after);
+  if (queued) work_release(queued);
   list_clear(after);
   if (issued->kind == WORK_RECORD) op_hold(event_record_of(issued->event), end);
   return end;

@@ -29,7 +29,7 @@ MAY_INCLUDE = {
 }
 # The folders of plan/, each after those that it may include.
 PASS_FOLDERS = ["lower", "order", "place", "memory", "issue", "replay",
-                "scopes"]
+                "scopes", "device_loop"]
 
 
 def sources(folder=""):

@@ -14,7 +14,7 @@ from pathlib import Path
 FEWEST_KERNELS = 200
 FEATURES = (".shared", ".func", "__cudart_i2opi_f", "vprintf", "cvta.global",
             "_ZN3cub", "6thrust", "__kedge_copy")
-FEWEST_BUILTINS = {"fill": 2, "fold": 36, "set_flag": 1}
+FEWEST_BUILTINS = {"fill": 2, "fold": 36, "set_flag": 1, "decide": 20}
 
 
 def assemble(ptxas, modules):

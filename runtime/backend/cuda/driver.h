@@ -84,6 +84,8 @@ enum { OLDEST_DRIVER = 12040 };
   X(cuGraphAddEmptyNode, 10000)                        \
   X(cuGraphAddEventRecordNode, 11010)                  \
   X(cuGraphAddEventWaitNode, 11010)                    \
+  X(cuGraphAddNode, 12030)                             \
+  X(cuGraphConditionalHandleCreate, 12030)             \
   X(cuGraphAddChildGraphNode, 10000)                   \
   X(cuGraphKernelNodeSetAttribute, 11000)              \
   X(cuGraphAddDependencies, 12030)                     \

@@ -1,5 +1,5 @@
-/* Builds a segment's CUDA Graph node by node. A prepared plan's replay says what the nodes are. Otherwise each launch
- * is a node. */
+/* Builds a segment's CUDA Graph node by node, or adds its nodes to a device loop. A prepared plan's replay says what
+ * the nodes are. Otherwise each launch is a node. */
 #include "backend/cuda/work.h"
 
 #include <stdlib.h>
@@ -14,6 +14,8 @@ typedef struct {
 
 typedef struct {
   issuer_t *issuer;
+  graph_stage_t *stage; /* NULL unless it is in a device loop, which has no marks or priorities */
+  patchables_t *patchables;
   CUgraphNode *nodes;         /* for each launch of the segment: the node that its successors follow */
   CUgraphNode *event_waits;   /* for each event: the node that waits for it, once there is one */
   CUgraphNode *last_stateful; /* for each lane: its last enqueue node with a stream state */
@@ -38,7 +40,7 @@ static CUgraphNode node_to_follow(builder_t *builder, uint32_t index) {
   if (needed->segment == issuer->request->segment) return *node_of(builder, index);
   CUgraphNode *wait = &builder->event_waits[needed->event];
   if (!*wait)
-    (void)CUDA(&issuer->scope, cuGraphAddEventWaitNode, wait, issuer->segment->graph, NULL, 0,
+    (void)CUDA(&issuer->scope, cuGraphAddEventWaitNode, wait, issuer->graph, NULL, 0,
                issuer->slot->events[needed->event]->handle);
   return *wait;
 }
@@ -48,13 +50,30 @@ static bool is_programmatic(const builder_t *builder, const planned_node_t *plan
                                                            launch_at(builder, planned->launches[0]));
 }
 
-/* Fills `after` with the nodes from which it has a full edge, and returns how many. */
-static size_t list_full_edges(builder_t *builder, const planned_node_t *planned) {
-  size_t count = 0;
-  for (uint32_t i = 0; i < planned->need_count; i++)
-    if (!is_programmatic(builder, planned, planned->needs[i]))
-      builder->after[count++] = node_to_follow(builder, planned->needs[i]);
+/* Adds a node to the `count` in `after`, and returns the new count. The driver refuses a repeated edge. */
+static size_t follow_once(builder_t *builder, CUgraphNode node, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (builder->after[i] == node) return count;
+  if (node) builder->after[count++] = node;
   return count;
+}
+
+/* Fills `after` with the nodes from which it has a full edge, and returns how many. In a stage, launches of another
+ * segment may share a node, or have ended with an earlier stage. */
+static size_t list_full_edges(builder_t *builder, const planned_node_t *planned) {
+  graph_stage_t *stage = builder->stage;
+  size_t count = 0;
+  bool follows_any = false;
+  for (uint32_t i = 0; i < planned->need_count; i++) {
+    uint32_t need = planned->needs[i];
+    if (stage && !stage->nodes[need]) continue;
+    follows_any = true;
+    if (stage) stage->is_sink[need] = false;
+    if (stage && launch_at(builder, need)->segment != builder->issuer->request->segment)
+      count = follow_once(builder, stage->nodes[need], count);
+    else if (!is_programmatic(builder, planned, need)) builder->after[count++] = node_to_follow(builder, need);
+  }
+  return stage && !follows_any ? follow_once(builder, stage->entry, count) : count;
 }
 
 /* A programmatic edge lets a kernel start before the one that it follows has ended, which hides most of the gap. */
@@ -63,22 +82,13 @@ static void add_programmatic_edges(builder_t *builder, const planned_node_t *pla
                                         .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   for (uint32_t i = 0; i < planned->need_count; i++)
     if (is_programmatic(builder, planned, planned->needs[i]))
-      (void)CUDA(&builder->issuer->scope, cuGraphAddDependencies, builder->issuer->segment->graph,
+      (void)CUDA(&builder->issuer->scope, cuGraphAddDependencies, builder->issuer->graph,
                  node_of(builder, planned->needs[i]), &node, &programmatic, 1);
 }
 
 static bool has_stream_state(const program_t *program, const launch_t *launch) {
   const operation_t *op = launch_op(program, launch);
   return op->kind == OP_ENQUEUE && op_node(program, op)->state != NONE;
-}
-
-/* Nodes that share a stream state are chained, as they are on their lane. The driver refuses a repeated edge. */
-static size_t follow_last_stateful(builder_t *builder, const launch_t *launch, size_t count) {
-  CUgraphNode last = builder->last_stateful[launch->lane];
-  for (size_t i = 0; i < count; i++)
-    if (builder->after[i] == last) return count;
-  if (last) builder->after[count++] = last;
-  return count;
 }
 
 /* Nodes ------------------------------------------------------------------------------------------------------------ */
@@ -97,12 +107,12 @@ static void add_mark(builder_t *builder, const launch_t *launch, CUgraphNode aft
   cuda_event_t *event = issuer->slot->events[launch->event];
   CUgraphNode mark = NULL;
   if (!event->done_flag) {
-    (void)CUDA(scope, cuGraphAddEventRecordNode, &mark, issuer->segment->graph, &after, 1, event->handle);
+    (void)CUDA(scope, cuGraphAddEventRecordNode, &mark, issuer->graph, &after, 1, event->handle);
     return;
   }
   void *parameters[] = {&event->done_flag};
   const CUDA_KERNEL_NODE_PARAMS set_flag = builtin_describe_flag(&scope->cuda->devices[launch->device], parameters);
-  (void)CUDA(scope, cuGraphAddKernelNode, &mark, issuer->segment->graph, &after, 1, &set_flag);
+  (void)CUDA(scope, cuGraphAddKernelNode, &mark, issuer->graph, &after, 1, &set_flag);
   raise_priority(builder, mark);
 }
 
@@ -112,17 +122,19 @@ static CUgraphNode add_progress(issuer_t *issuer, memory_operations_t operations
   const CUDA_BATCH_MEM_OP_NODE_PARAMS batch = {scope->cuda->devices[scope->device].context, operations.count,
                                                operations.items};
   CUgraphNode node = NULL;
-  (void)CUDA(scope, cuGraphAddBatchMemOpNode, &node, issuer->segment->graph, after, count, &batch);
+  (void)CUDA(scope, cuGraphAddBatchMemOpNode, &node, issuer->graph, after, count, &batch);
   return node;
 }
 
-static void keep_patchable(issuer_t *issuer, const launch_t *launch, const replay_node_t *prepared, CUgraphNode node) {
+static void keep_patchable(builder_t *builder, const launch_t *launch, const replay_node_t *prepared,
+                           CUgraphNode node) {
+  issuer_t *issuer = builder->issuer;
   const operation_t *op = launch_op(issuer->program, launch);
   size_t size = inputs_write(issuer->program, op, NULL, NULL);
   char *inputs = cuda_calloc(&issuer->scope, size, 1);
   if (!inputs) return;
   inputs_write(issuer->program, op, &issuer->request->inputs, inputs);
-  issuer->segment->patchables[issuer->segment->patchable_count++] = (patchable_t){launch, prepared, node, size, inputs};
+  builder->patchables->items[builder->patchables->count++] = (patchable_t){launch, prepared, node, size, inputs};
 }
 
 static bool add_node(builder_t *builder, const planned_node_t *planned) {
@@ -133,7 +145,8 @@ static bool add_node(builder_t *builder, const planned_node_t *planned) {
   cuda_use(&issuer->scope, first->device);
 
   size_t count = list_full_edges(builder, planned);
-  if (stateful) count = follow_last_stateful(builder, first, count);
+  /* Nodes that share a stream state are chained, as they are on their lane. */
+  if (stateful) count = follow_once(builder, builder->last_stateful[first->lane], count);
   if (first->progress != NONE) {
     builder->after[0] = add_progress(issuer, progress_before(issuer->slot, first), builder->after, count);
     count = 1;
@@ -144,15 +157,17 @@ static bool add_node(builder_t *builder, const planned_node_t *planned) {
   if (!node) return false;
   add_programmatic_edges(builder, planned, node);
   bool is_indirect = planned->prepared && planned->prepared->variant == VARIANT_INDIRECT;
-  if (first->varies && !is_indirect) keep_patchable(issuer, first, planned->prepared, node);
+  if (first->varies && !is_indirect) keep_patchable(builder, first, planned->prepared, node);
 
   CUgraphNode last = node;
   if (first->progress != NONE) last = add_progress(issuer, progress_after(issuer->slot, first), &node, 1);
   if (stateful) builder->last_stateful[first->lane] = last;
+  if (builder->stage) builder->stage->is_sink[planned->launches[0]] = true;
   bool high_priority = false;
   for (uint32_t i = 0; i < planned->launch_count; i++) {
     const launch_t *launch = launch_at(builder, planned->launches[i]);
     *node_of(builder, planned->launches[i]) = last;
+    if (builder->stage) continue;
     high_priority |= launch->high_priority;
     if (launch->marked) add_mark(builder, launch, last);
   }
@@ -206,25 +221,39 @@ static size_t count_most_needs(const issuer_t *issuer) {
   return most;
 }
 
+static bool add_segment(builder_t *builder) {
+  issuer_t *issuer = builder->issuer;
+  size_t varying = 0;
+  FOR_RANGE (i, issuer->planned->launches) varying += issuer->program->launches.items[i].varies;
+  builder->patchables->items = cuda_calloc(&issuer->scope, varying, sizeof(patchable_t));
+  builder->after = cuda_calloc(&issuer->scope, count_most_needs(issuer) + 2, sizeof(CUgraphNode));
+  bool added = builder->after && (issuer->request->prepared ? add_prepared_nodes(builder) : add_each_launch(builder));
+  free(builder->after);
+  return added;
+}
+
+bool graph_add_to_stage(issuer_t *issuer, graph_stage_t *stage, patchables_t *patchables) {
+  return add_segment(&(builder_t){.issuer = issuer,
+                                  .stage = stage,
+                                  .patchables = patchables,
+                                  .nodes = stage->nodes + issuer->planned->launches.first,
+                                  .last_stateful = stage->last_stateful});
+}
+
 bool graph_build(issuer_t *issuer) {
   const program_t *program = issuer->program;
   cuda_scope_t *scope = &issuer->scope;
   cuda_segment_t *segment = issuer->segment;
-  size_t varying = 0;
-  FOR_RANGE (i, issuer->planned->launches) varying += program->launches.items[i].varies;
-  segment->patchables = cuda_calloc(scope, varying, sizeof(patchable_t));
-  builder_t builder = {issuer};
+  builder_t builder = {issuer, .patchables = &segment->patchables};
   builder.nodes = cuda_calloc(scope, issuer->planned->launches.count, sizeof(CUgraphNode));
   builder.event_waits = cuda_calloc(scope, program->events.count, sizeof(CUgraphNode));
   builder.last_stateful = cuda_calloc(scope, program->lanes.count, sizeof(CUgraphNode));
-  builder.after = cuda_calloc(scope, count_most_needs(issuer) + 1, sizeof(CUgraphNode));
-
-  bool built = builder.after && CUDA(scope, cuGraphCreate, &segment->graph, 0);
-  if (built) built = issuer->request->prepared ? add_prepared_nodes(&builder) : add_each_launch(&builder);
+  bool built = CUDA(scope, cuGraphCreate, &segment->graph, 0);
+  issuer->graph = segment->graph;
+  if (built) built = add_segment(&builder);
   free(builder.nodes);
   free(builder.event_waits);
   free(builder.last_stateful);
-  free(builder.after);
   cuda_use(scope, program->lanes.items[issuer->planned->origin].device);
   if (!built) return false;
   issuer->obstacle_op = NONE;

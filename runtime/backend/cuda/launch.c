@@ -77,7 +77,7 @@ static void issue_launch(issuer_t *issuer, const launch_t *launch) {
   if (launch->sink) atomic_store_explicit(&lane->unfenced, true, memory_order_relaxed);
 }
 
-static issuer_t begin_issuing(cuda_slot_t *slot, const launch_request_t *request) {
+issuer_t issuer_begin(cuda_slot_t *slot, const launch_request_t *request) {
   const program_t *program = slot->program;
   const segment_t *planned = &program->segments.items[request->segment];
   if (planned->calls_user) mutex_lock(&slot->library_lanes);
@@ -91,24 +91,24 @@ static issuer_t begin_issuing(cuda_slot_t *slot, const launch_request_t *request
                     .obstacle_op = NONE};
 }
 
-static kedge_status end_issuing(issuer_t *issuer, kedge_error *error) {
+kedge_status issuer_end(issuer_t *issuer, kedge_error *error) {
   mutex_unlock(&issuer->segment->lock);
   if (issuer->planned->calls_user) mutex_unlock(&issuer->slot->library_lanes);
   return cuda_leave(&issuer->scope, error);
 }
 
 kedge_status cuda_launch(backend_slot_t *slot, const launch_request_t *request, bool *replayed, kedge_error *error) {
-  issuer_t issuer = begin_issuing((cuda_slot_t *)slot, request);
+  issuer_t issuer = issuer_begin((cuda_slot_t *)slot, request);
   *replayed = request->replay && !issuer.scope.result && replay_launch(&issuer);
   if (!*replayed)
     FOR_RANGE (index, issuer.planned->launches) issue_launch(&issuer, &issuer.program->launches.items[index]);
-  return end_issuing(&issuer, error);
+  return issuer_end(&issuer, error);
 }
 
 kedge_status cuda_build_replay(backend_slot_t *given, const launch_request_t *request, kedge_error *error) {
   cuda_slot_t *slot = (cuda_slot_t *)given;
   if (slot->program->segments.items[request->segment].calls_user) return KEDGE_OK;
-  issuer_t issuer = begin_issuing(slot, request);
+  issuer_t issuer = issuer_begin(slot, request);
   if (!issuer.scope.result) replay_build_ahead(&issuer);
-  return end_issuing(&issuer, error);
+  return issuer_end(&issuer, error);
 }

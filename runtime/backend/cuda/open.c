@@ -1,6 +1,6 @@
 /* Opens and closes the CUDA backend. It uses each GPU's primary context, and so shares pointers and streams with the
  * host application. */
-#include "backend/cuda/slot.h"
+#include "backend/cuda/loop.h"
 #include "backend/tuning.h"
 
 #include <stdlib.h>
@@ -171,6 +171,9 @@ static const backend_ops_t CUDA_OPS = {
     .recycle = cuda_recycle,
     .synchronize = cuda_synchronize,
     .flush_output = cuda_flush_output,
+    .create_loop = cuda_create_loop,
+    .destroy_loop = cuda_destroy_loop,
+    .launch_loop = cuda_launch_loop,
     .start_timer = cuda_start_timer,
     .read_timer = cuda_read_timer,
     .fence_stream = cuda_fence_stream,
@@ -183,7 +186,7 @@ kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge
   cuda->base = (backend_t){.ops = &CUDA_OPS,
                            .kind = KEDGE_BACKEND_CUDA,
                            .has_streams = true,
-                           .machine.rates = NVLINK_RATES,
+                           .machine = {.rates = NVLINK_RATES, .has_conditionals = true},
                            .spin_us = CUDA_SPIN_US};
   cuda->workers = config->workers;
   for_each_lock(cuda, mutex_init);

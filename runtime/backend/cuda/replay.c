@@ -5,16 +5,19 @@
 
 #include <stdlib.h>
 
+void patchables_free(patchables_t *patchables) {
+  for (uint32_t i = 0; i < patchables->count; i++) free(patchables->items[i].inputs);
+  free(patchables->items);
+  *patchables = (patchables_t){0};
+}
+
 void replay_discard(cuda_scope_t *scope, cuda_segment_t *segment) {
   if (segment->exec) CUDA_ANYWAY(scope, cuGraphExecDestroy, segment->exec);
   if (segment->graph) CUDA_ANYWAY(scope, cuGraphDestroy, segment->graph);
-  for (uint32_t i = 0; i < segment->patchable_count; i++) free(segment->patchables[i].inputs);
-  free(segment->patchables);
+  patchables_free(&segment->patchables);
   segment->exec = NULL;
   segment->graph = NULL;
   segment->launched = false;
-  segment->patchables = NULL;
-  segment->patchable_count = 0;
 }
 
 /* Building and patching -------------------------------------------------------------------------------------------- */
@@ -34,11 +37,11 @@ static bool rebuild(issuer_t *issuer) {
   return graph_build(issuer);
 }
 
-static bool patch(issuer_t *issuer) {
+bool replay_patch(issuer_t *issuer, const patchables_t *patchables) {
   const program_t *program = issuer->program;
   cuda_segment_t *segment = issuer->segment;
-  for (uint32_t i = 0; i < segment->patchable_count; i++) {
-    const patchable_t *patchable = &segment->patchables[i];
+  for (uint32_t i = 0; i < patchables->count; i++) {
+    const patchable_t *patchable = &patchables->items[i];
     inputs_write(program, launch_op(program, patchable->launch), &issuer->request->inputs, segment->record);
     if (memcmp(patchable->inputs, segment->record, patchable->size) == 0) continue;
     memcpy(patchable->inputs, segment->record, patchable->size);
@@ -51,18 +54,16 @@ static bool patch(issuer_t *issuer) {
   return true;
 }
 
-/* With neither an obstacle nor a failed call, it was an enqueue node that failed, and the run reports that. */
-static void report_failure(issuer_t *issuer) {
+bool issuer_describe_obstacle(issuer_t *issuer, kedge_error *reason) {
   kedge_error cause = {0};
   bool call_failed = cuda_clear_error(&issuer->scope, &cause);
-  if (issuer->scope.result || (!call_failed && !issuer->obstacle)) return;
+  if (issuer->scope.result || (!call_failed && !issuer->obstacle)) return false;
   label_t subject = {"its CUDA Graph"};
   if (issuer->obstacle_op != NONE) subject = op_label(issuer->program, issuer->obstacle_op);
   const char *obstacle = issuer->obstacle ? issuer->obstacle : "was refused by the driver";
-  char reason[sizeof cause.message + 2 * sizeof subject];
-  if (call_failed) (void)snprintf(reason, sizeof reason, "%s %s (%s)", subject.text, obstacle, cause.message);
-  else (void)snprintf(reason, sizeof reason, "%s %s", subject.text, obstacle);
-  issuer->request->replay_failed(issuer->request->run, issuer->request->segment, reason);
+  if (call_failed) error_set(reason, KEDGE_ERROR_UNSUPPORTED, "%s %s (%s)", subject.text, obstacle, cause.message);
+  else error_set(reason, KEDGE_ERROR_UNSUPPORTED, "%s %s", subject.text, obstacle);
+  return true;
 }
 
 /* Each failure doubles the runs until the next try, so a segment that can never be replayed costs next to nothing. */
@@ -141,9 +142,12 @@ bool replay_launch(issuer_t *issuer) {
     segment->backoff_runs--;
     return false;
   }
-  bool ready = is_current(issuer) ? patch(issuer) : rebuild(issuer);
+  issuer->exec = segment->exec;
+  bool ready = is_current(issuer) ? replay_patch(issuer, &segment->patchables) : rebuild(issuer);
   if (!ready) {
-    report_failure(issuer);
+    kedge_error reason;
+    if (issuer_describe_obstacle(issuer, &reason))
+      issuer->request->replay_failed(issuer->request->run, issuer->request->segment, reason.message);
     replay_discard(&issuer->scope, segment);
     back_off(segment);
     return false;

@@ -38,9 +38,10 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
   segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));
 }
 
-/* Whether workers copy between pageable memory and a device, as they do for sandboxes and constants too. */
+/* Whether workers copy between pageable memory and a device, as they do for sandboxes, constants and the elements
+ * of sizes too. */
 static bool needs_staging(const program_t *program) {
-  if (program->guarded || program->constant_copies.count) return true;
+  if (program->guarded || program->constant_copies.count || program->declared->may_run_on_device) return true;
   FOR_EACH (op, program->ops) {
     if ((op->kind != OP_COPY && !op->dormant) || op->segment != NONE) continue;
     FOR_RANGE (i, op->uses)

@@ -27,6 +27,11 @@ typedef struct {
   char *inputs;
 } patchable_t;
 
+typedef struct {
+  patchable_t *items;
+  uint32_t count;
+} patchables_t;
+
 /* What a segment knows of one of its tables of records. */
 typedef struct {
   bool uploaded;
@@ -44,8 +49,7 @@ typedef struct {
   bool launched;                  /* `exec` has been launched, so the events that it records can be waited for */
   const slot_replay_t *built_for; /* the request's `prepared` at that time */
   uint64_t fixed_allocations;     /* likewise */
-  patchable_t *patchables;
-  uint32_t patchable_count;
+  patchables_t patchables;
   table_state_t *tables; /* NULL until the plan is prepared */
 
   /* After each failure to build or patch, the segment stays on streams for twice as many runs. */
@@ -74,6 +78,8 @@ typedef struct {
   const launch_request_t *request;
   const segment_t *planned;
   cuda_segment_t *segment;
+  CUgraph graph;    /* the one that its nodes are added to */
+  CUgraphExec exec; /* the one that its nodes are patched in */
 
   /* For the report, if the segment cannot be replayed. */
   uint32_t obstacle_op; /* the operation at fault, or NONE */
@@ -98,6 +104,9 @@ void cuda_flush_output(backend_slot_t *);
 /* launch.c */
 kedge_status cuda_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
 kedge_status cuda_build_replay(backend_slot_t *, const launch_request_t *, kedge_error *);
+/* These two go around all that is done with a segment. They take and release its lock. */
+issuer_t issuer_begin(cuda_slot_t *, const launch_request_t *);
+kedge_status issuer_end(issuer_t *, kedge_error *);
 /* Makes the stream wait for the fences and the earlier run that the whole segment follows. */
 void issuer_wait_to_enter(issuer_t *, const cuda_stream_t *);
 
@@ -105,9 +114,24 @@ void issuer_wait_to_enter(issuer_t *, const cuda_stream_t *);
 bool replay_launch(issuer_t *); /* Returns false if nothing was launched, and the segment must go on streams. */
 void replay_build_ahead(issuer_t *);
 void replay_discard(cuda_scope_t *, cuda_segment_t *);
+bool replay_patch(issuer_t *, const patchables_t *); /* in the issuer's `exec` */
+void patchables_free(patchables_t *);
+/* Takes back the failure to build or to patch, unless it is fatal, and says what it was. Returns false if it was fatal,
+ * or if an enqueue node failed, which the run reports. */
+bool issuer_describe_obstacle(issuer_t *, kedge_error *);
 
 /* graph_builder.c */
 bool graph_build(issuer_t *); /* Sets the segment's `graph`, `exec` and `patchables`. */
+
+/* The segments of one stage of a device loop share a graph, so edges take the place of their events. */
+typedef struct {
+  CUgraphNode entry;          /* what a node follows if it follows no other of the stage, or NULL */
+  CUgraphNode *nodes;         /* for each launch of the program: its node if it is in the stage, or else NULL */
+  bool *is_sink;              /* for each launch: it is the first of a node that no other follows */
+  CUgraphNode *last_stateful; /* for each lane: its last enqueue node with a stream state */
+} graph_stage_t;
+
+bool graph_add_to_stage(issuer_t *, graph_stage_t *, patchables_t *); /* adds the segment to the issuer's `graph` */
 
 /* enqueue.c: calls of an enqueue node's function. */
 void enqueue_on_stream(issuer_t *, const launch_t *);
@@ -129,6 +153,9 @@ bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);
 void tables_upload_batches(cuda_scope_t *, const cuda_slot_t *, const run_inputs_t *, memory_id_t device);
 void tables_upload_fixed(issuer_t *);
 void tables_upload_varying(issuer_t *, const cuda_stream_t *); /* those whose records differ from the last run's */
+void tables_forget_varying(issuer_t *);                        /* A device loop will write to them. */
+/* Where an argument of a kernel lies in the record of its indirect variant. */
+size_t tables_argument_offset(const program_t *, const operation_t *, uint32_t argument);
 
 /* synchronize.c. The two lists of operations go before and after a launch that has a progress word. */
 typedef struct {

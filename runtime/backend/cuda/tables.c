@@ -41,11 +41,23 @@ static void write_record(issuer_t *issuer, const operation_t *op, char *record) 
   const node_decl_t *node = op_node(issuer->program, op);
   const ptx_facts_t *code = &cuda_kernel_of(issuer->program, node)->code;
   cuda_work_t plain;
-  work_describe_op(issuer, op, &plain);
+  work_describe_kernel(issuer, op, &plain);
   const ptx_record_head_t head = {{plain.kernel.gridDimX, plain.kernel.gridDimY, plain.kernel.gridDimZ}};
   memcpy(record, &head, sizeof head);
   for (uint32_t i = 0; i < code->parameter_count; i++)
     memcpy(record + code->parameters[i].record_offset, plain.kernel.kernelParams[i], code->parameters[i].size);
+}
+
+size_t tables_argument_offset(const program_t *program, const operation_t *op, uint32_t argument) {
+  const node_decl_t *node = op_node(program, op);
+  uint32_t parameter = NONE, start = 0; /* A field lies in the last parameter before it. */
+  for (uint32_t i = node->arguments.first; i <= argument; i++) {
+    if (program->declared->arguments.items[i].role != ROLE_PARAMETER) continue;
+    parameter++;
+    start = program->arguments[i].offset;
+  }
+  return cuda_kernel_of(program, node)->code.parameters[parameter].record_offset + program->arguments[argument].offset -
+         start;
 }
 
 static void write_node(issuer_t *issuer, const replay_t *replay, const replay_node_t *node, char *record) {
@@ -111,4 +123,9 @@ void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream) {
                     region_of_bytes(fresh, table->size, MEMORY_PINNED));
     *state = (table_state_t){.uploaded = !issuer->scope.result, .latest_copy = next_copy};
   }
+}
+
+void tables_forget_varying(issuer_t *issuer) {
+  FOR_RANGE (i, replay_segment(issuer)->tables)
+    if (issuer->request->prepared->replay->tables.items[i].varies) state_of(issuer, i)->uploaded = false;
 }

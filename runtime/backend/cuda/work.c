@@ -79,15 +79,17 @@ static void begin_describing(const launch_t *launch, work_kind_t kind, cuda_work
   work->attributes.count = 0;
 }
 
+void work_describe_kernel(issuer_t *issuer, const operation_t *op, cuda_work_t *work) {
+  begin_describing(&issuer->program->launches.items[op->launch], WORK_KERNEL, work);
+  describe_kernel(issuer, op, VARIANT_PLAIN, work);
+}
+
 void work_describe_op(issuer_t *issuer, const operation_t *op, cuda_work_t *work) {
   const launch_t *launch = &issuer->program->launches.items[op->launch];
   switch (op_is_empty(issuer->program, op, &issuer->request->inputs) ? OP_JOIN : op->kind) {
   case OP_JOIN: begin_describing(launch, WORK_NOTHING, work); break;
   case OP_ENQUEUE: begin_describing(launch, WORK_ENQUEUE, work); break;
-  case OP_KERNEL:
-    begin_describing(launch, WORK_KERNEL, work);
-    describe_kernel(issuer, op, VARIANT_PLAIN, work);
-    break;
+  case OP_KERNEL: work_describe_kernel(issuer, op, work); break;
   case OP_COPY:
     begin_describing(launch, WORK_COPY, work);
     data_work_describe(&work->data, issuer->program, op, &issuer->request->inputs);
@@ -144,7 +146,7 @@ static CUcontext current_context(const cuda_scope_t *scope) { return scope->cuda
 
 CUgraphNode work_add_node(issuer_t *issuer, const cuda_work_t *work, const CUgraphNode *after, size_t after_count) {
   cuda_scope_t *scope = &issuer->scope;
-  CUgraph graph = issuer->segment->graph;
+  CUgraph graph = issuer->graph;
   CUgraphNode node = NULL;
   if (work->kind == WORK_NOTHING) {
     (void)CUDA(scope, cuGraphAddEmptyNode, &node, graph, after, after_count);
@@ -171,7 +173,7 @@ static bool patch_enqueue(issuer_t *issuer, const launch_t *launch, CUgraphNode 
   if (!fresh) return false;
   bool patched = CUDA(scope, cuGraphChildGraphNodeGetGraph, node, &built) &&
                  captures_patch_alike(scope, built, fresh) &&
-                 CUDA(scope, cuGraphExecChildGraphNodeSetParams, issuer->segment->exec, node, fresh);
+                 CUDA(scope, cuGraphExecChildGraphNodeSetParams, issuer->exec, node, fresh);
   CUDA_ANYWAY(scope, cuGraphDestroy, fresh);
   if (!patched) issuer->obstacle = "enqueued other work or launch attributes than before, which a patch cannot change";
   return patched;
@@ -181,15 +183,14 @@ static bool patch_copy(issuer_t *issuer, const data_work_t *data, CUgraphNode no
   cuda_scope_t *scope = &issuer->scope;
   const CUDA_MEMCPY3D copy = cuda_copy_node(data->to, data->from);
   if (copy.Height == 1)
-    return CUDA(scope, cuGraphExecMemcpyNodeSetParams, issuer->segment->exec, node, &copy, current_context(scope));
+    return CUDA(scope, cuGraphExecMemcpyNodeSetParams, issuer->exec, node, &copy, current_context(scope));
   issuer->obstacle = "copies rows with gaps, and CUDA cannot patch such a copy: bind the same home, or pack its rows";
   return false;
 }
 
 bool work_patch_node(issuer_t *issuer, const cuda_work_t *work, CUgraphNode node) {
   switch (work->kind) {
-  case WORK_KERNEL:
-    return CUDA(&issuer->scope, cuGraphExecKernelNodeSetParams, issuer->segment->exec, node, &work->kernel);
+  case WORK_KERNEL: return CUDA(&issuer->scope, cuGraphExecKernelNodeSetParams, issuer->exec, node, &work->kernel);
   case WORK_COPY: return patch_copy(issuer, &work->data, node);
   case WORK_ENQUEUE: return patch_enqueue(issuer, work->launch, node);
   default: return true;

@@ -30,13 +30,15 @@ typedef struct {
   void *pointers[4];
 } cuda_work_t;
 
+/* Describes a plain kernel, even if its grid is empty. */
+void work_describe_kernel(issuer_t *, const operation_t *, cuda_work_t *);
 /* Describes one member of a launch by itself. */
 void work_describe_op(issuer_t *, const operation_t *, cuda_work_t *);
 /* Describes a whole launch, or the node of a prepared replay that starts with that launch. */
 void work_describe(issuer_t *, const launch_t *, const replay_node_t *optional, cuda_work_t *);
 
 void work_issue(issuer_t *, cuda_work_t *, const cuda_stream_t *);
-/* Adds a node to the segment's graph. Returns NULL if the scope fails, or an enqueue node cannot be captured. */
+/* Adds a node to the issuer's graph. Returns NULL if the scope fails, or an enqueue node cannot be captured. */
 CUgraphNode work_add_node(issuer_t *, const cuda_work_t *, const CUgraphNode *after, size_t after_count);
 bool work_patch_node(issuer_t *, const cuda_work_t *, CUgraphNode);
 

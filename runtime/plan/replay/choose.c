@@ -1,4 +1,5 @@
 /* Decides where a variant pays, which edges are programmatic, and where the indirect variants' records lie. */
+#include "model/device_loop.h"
 #include "plan/replay/replay_planner.h"
 #include "plan/tuning.h"
 
@@ -51,6 +52,11 @@ static bool leaves_room_for_record(const replay_planner_t *planner, const launch
          planner->machine->devices[launch->device].max_shared_bytes;
 }
 
+/* Unless such a kernel is indirect, the host must drive its loop. */
+static bool device_may_complete_record(const program_t *program, const launch_t *launch) {
+  return program->declared->may_run_on_device && op_is_late_kernel(program, launch_op(program, launch));
+}
+
 /* A grid that fills the GPU by itself gains nothing from sharing a launch, and reads its arguments more slowly. */
 bool launch_can_be_indirect(const replay_planner_t *planner, const launch_t *launch) {
   if (!has_variant(planner, launch, VARIANT_INDIRECT) || !leaves_room_for_record(planner, launch)) return false;
@@ -59,7 +65,8 @@ bool launch_can_be_indirect(const replay_planner_t *planner, const launch_t *lau
   uint32_t sized = kernel_node(planner->program, launch)->sized_launch;
   if (sized && declared->sized_launches.items[sized - 1].shared_bytes != NONE) return false;
   kedge_dim grid = launch_greatest_grid(planner->program, launch);
-  return dim_volume(grid) <= resident_blocks(planner, launch) &&
+  uint64_t waves = device_may_complete_record(planner->program, launch) ? MOST_WAVES_FOR_VARIANT : 1;
+  return dim_volume(grid) <= waves * resident_blocks(planner, launch) &&
          (uint64_t)grid.z * launch->members.count <= MOST_GRID_Z &&
          dim_volume(grid) * launch->members.count <=
              MOST_BLOCKS_FOR_EACH_USED * working_blocks(planner->program, launch);
@@ -99,14 +106,14 @@ static bool is_small(const replay_planner_t *planner, const replay_node_t *node)
 
 static void choose_indirect(replay_planner_t *planner, range_t nodes) {
   uint32_t varying = 0;
-  bool has_varying_batch = false;
+  bool needs_table = false;
   FOR_RANGE (i, nodes) {
     const replay_node_t *node = &planner->replay->nodes.items[i];
     if (!node_varies(planner, node) || !launch_can_be_indirect(planner, first_launch(planner, node))) continue;
     varying++;
-    has_varying_batch |= node->record_count > 1;
+    needs_table |= node->record_count > 1 || device_may_complete_record(planner->program, first_launch(planner, node));
   }
-  bool uploads_table = has_varying_batch || varying >= FEWEST_VARYING_FOR_TABLE;
+  bool uploads_table = needs_table || varying >= FEWEST_VARYING_FOR_TABLE;
   FOR_RANGE (i, nodes) {
     replay_node_t *node = &planner->replay->nodes.items[i];
     bool wanted = node->record_count > 1 || (uploads_table && node_varies(planner, node));

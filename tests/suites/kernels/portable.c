@@ -209,7 +209,8 @@ __attribute__((constructor)) static void embed_ptx(void) {
       KEDGE_KERNEL(scale),          KEDGE_KERNEL(list_sixteen),       KEDGE_KERNEL(locate),
       KEDGE_KERNEL(list_pitches),   KEDGE_KERNEL(count_visits),       KEDGE_KERNEL(add_to_matrix),
       KEDGE_KERNEL(sum_neighbours), KEDGE_KERNEL(exchange_bytes),     KEDGE_KERNEL(tally_threads),
-      KEDGE_KERNEL(offer_tallies),  KEDGE_KERNEL(take_tickets),       KEDGE_KERNEL(sum_columns)};
+      KEDGE_KERNEL(offer_tallies),  KEDGE_KERNEL(take_tickets),       KEDGE_KERNEL(sum_columns),
+      KEDGE_KERNEL(add_int)};
   double_embed_ptx(kernels, LENGTH(kernels));
 }
 #endif
