@@ -101,18 +101,28 @@ void device_loop_begin_turn(const control_t *control) {
   if (launcher && launcher->turns_to_wait) launcher->turns_to_wait--;
 }
 
-void device_loop_explain(const control_t *control, const kedge_run *root, kedge_error *reason) {
+/* The caller holds the runtime's lock. */
+static const char *find_host_reason(const control_t *control, const kedge_run *root) {
   const kedge_plan *body = control->bodies[0];
   const loop_launcher_t *launcher = latest_launcher(control);
-  const char *why = "it had too few iterations for a CUDA loop to pay";
-  if (!body->runtime->backend->machine.has_conditionals) why = "the CPU backend has no loops on its devices";
-  else if (body->runtime->check) why = "check mode is on";
-  else if (!body->replays) why = "the plan has `no_replay`";
-  else if (!launcher) why = "memory ran out";
-  else if (launcher->trap.error.status) why = launcher->trap.error.message;
-  else if (launcher->failure.status) why = launcher->failure.message;
-  else if (root->timeline) why = "the run was traced; otherwise a device could run it";
-  error_set(reason, KEDGE_ERROR_UNSUPPORTED, "%s", why);
+  if (!body->runtime->backend->machine.has_conditionals) return "only the CUDA backend runs loops on its devices";
+  if (body->runtime->check) return "check mode is on";
+  if (!body->replays) return "the plan has `no_replay`";
+  if (control->declared->count == NONE) return "it is in no loop that a device ran";
+  if (!launcher) return "memory ran out";
+  if (launcher->trap.error.status) return launcher->trap.error.message;
+  if (root->timeline) return "the run was traced; a device runs it in other runs";
+  return launcher->failure.status ? launcher->failure.message : "it had too few iterations for a CUDA loop to pay";
+}
+
+/* A device that runs a body decides the loops and branches in it, even if it enters none of theirs. */
+void device_loop_explain(const control_t *control, const kedge_run *root, kedge_error *reason) {
+  uint32_t body = control->declared->bodies[0], around = root->plan->declared->bodies.items[body].parent;
+  error_clear(reason);
+  if (root->device_iterations[body] || (around != NONE && root->device_iterations[around])) return;
+  mutex_lock(&root->plan->runtime->lock);
+  error_set(reason, KEDGE_ERROR_UNSUPPORTED, "%s", find_host_reason(control, root));
+  mutex_unlock(&root->plan->runtime->lock);
 }
 
 /* Launching -------------------------------------------------------------------------------------------------------- */

@@ -43,7 +43,8 @@ void device_loop_collect(control_t *, const loop_launcher_t *);
 bool device_loop_did_step(const kedge_run *, uint32_t step);
 uint32_t device_loop_resume_control(const kedge_run *, control_t *);
 
-/* Says why the host drove a loop of a run, in which no device ran any of it. The caller holds the runtime's lock. */
+/* Says why the host drove a loop or a branch in a drained run, or gives KEDGE_OK if a device ran any of it. This takes
+ * the runtime's lock. */
 void device_loop_explain(const control_t *, const kedge_run *root, kedge_error *reason);
 
 #endif

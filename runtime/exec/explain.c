@@ -1,7 +1,7 @@
 #include "exec/explain.h"
 
 #include "base/signals.h"
-#include "exec/control.h"
+#include "exec/device_loop.h"
 #include "exec/prepare.h"
 #include "exec/wait_chain.h"
 #include "inspect/control_words.h"
@@ -11,13 +11,6 @@
 #include <stdlib.h>
 
 /* Gathering what the writers need ---------------------------------------------------------------------------------- */
-
-/* Returns why the host drove a loop or a branch in a drained run, as whole sentences that outlive the report. Returns
- * NULL if a device ran it. */
-static const char *find_host_reason(const kedge_run *run, const control_t *control) {
-  (void)control;
-  return run->timeline ? "A traced run is not replayed." : "Only the host can run a loop or a branch.";
-}
 
 static bool is_else(const kedge_plan *body) { return body->control->bodies[0] != body; }
 
@@ -35,8 +28,8 @@ static void gather_bodies(reported_plan_t *reported, const run_slot_t *slot, con
                            .replay = preparation_replay(body),
                            .control = body->control->declared,
                            .is_else = is_else(body),
-                           .iterations = optional ? optional->iterations[scope_of(body) - 1] : 0,
-                           .host_reason = optional ? find_host_reason(optional, body->control) : NULL};
+                           .iterations = optional ? optional->iterations[scope_of(body) - 1] : 0};
+    if (optional) device_loop_explain(body->control, optional, &reported->scopes.items[scope_of(body)].host_reason);
     gather_bodies(reported, &body->slots.items[0], optional);
   }
 }

@@ -31,10 +31,10 @@ static void put_control(const reported_plan_t *plan, const control_decl_t *contr
   if (control_is_loop(control)) fprintf(out, ": %zu iteration%s%s", count, plural(count), depth > 1 ? " in all" : "");
   else fprintf(out, ": taken %zu time%s", count, plural(count));
   if (second) fprintf(out, ", and its else %zu time%s", second->iterations, plural(second->iterations));
-  if (first->host_reason) {
-    fputs(", driven by the host. ", out);
-    text_put_plain(out, first->host_reason);
-    fputc('\n', out);
+  if (first->host_reason.status) {
+    fputs(", driven by the host. The reason: ", out);
+    text_put_plain(out, first->host_reason.message);
+    fputs(".\n", out);
   } else {
     fputs(", run by the device.\n", out);
   }
@@ -49,7 +49,7 @@ void report_put_controls(const reported_plan_t *plan, FILE *out) {
   uint32_t by_host = 0;
   for (uint32_t i = MOST_LISTED; i < whole->controls.count; i++) {
     const control_decl_t *control = &whole->controls.items[i];
-    if (runs_around(plan, control) && reported_body(plan, control, 0)->host_reason) by_host++;
+    if (runs_around(plan, control) && reported_body(plan, control, 0)->host_reason.status) by_host++;
   }
   fprintf(out, "  and %u more, of which the host drove %u\n", whole->controls.count - MOST_LISTED, by_host);
 }

@@ -14,7 +14,7 @@ typedef struct {
   const control_decl_t *control; /* its loop or branch */
   bool is_else;
   size_t iterations;       /* how often it began */
-  const char *host_reason; /* why the host drove its loop or branch, in whole sentences; NULL if a device ran that */
+  kedge_error host_reason; /* why the host drove its loop or branch, as a clause; KEDGE_OK if a device ran that */
 } reported_scope_t;
 
 typedef struct {

@@ -70,7 +70,7 @@ static _Noreturn void refuse_late_kernel(loop_planner_t *planner, const device_b
                 label.text);
   const char *why = body->replay->variants[op_node(body->program, op)->kernel].declined[VARIANT_INDIRECT].why;
   if (why)
-    HOST_DRIVES(planner, "%s follows an element or an iteration, but has no indirect variant. %s", label.text, why);
+    HOST_DRIVES(planner, "%s follows an element or an iteration, but has no indirect variant (%s)", label.text, why);
   HOST_DRIVES(
       planner,
       "%s follows an element or an iteration, but is not launched from a record: its largest grid is too large, "

@@ -1,0 +1,230 @@
+/* Which loops a device runs by itself, and what the report says of the others. The other suites of loops check the
+ * results of both kinds. */
+#include "suite.h"
+
+static void open_with_driver(void) {
+  fixture_open();
+  if (on_cuda()) driver_load();
+}
+
+SUITE_OPENED_BY(loops_on_device, open_with_driver);
+
+enum { MANY = 400 };
+
+static void expect_report(const kedge_run *run, const char *words) {
+  static char text[8192];
+  FILE *out = fmemopen(text, sizeof text, "w");
+  must(kedge_run_write_report(run, out, &last_error));
+  fclose(out);
+  expect_that(strstr(text, words), "no '%s' in:\n%s", words, text);
+}
+#define expect_report(...) HERE(expect_report(__VA_ARGS__))
+
+static size_t count_launches(const kedge_plan *plan) {
+  return describe(plan).segments_replayed + describe(plan).segments_streamed;
+}
+
+static void begin_countdown(kedge_view left) {
+  KEDGE_BEGIN_LOOP(graph, .name = "solve", .count = SIZE_MAX, .condition = {.view = left, .is = KEDGE_GREATER});
+  add_increment(KEDGE_DEVICE(0), left, -1);
+}
+
+/* The double's clock makes a loop hand back about once in 16 iterations. */
+Test(loops_on_device, one_launch_serves_many_iterations_from_the_first_run_on) {
+  NEED_CUDA();
+  FOR_RANGE (prepares, PREPARATIONS) {
+    begin_case(prepares ? "prepared" : "not prepared");
+    kedge_view left = add_number("left", MANY);
+    begin_countdown(left);
+    kedge_end(graph);
+    kedge_plan *plan = plan_prepared_if(prepares);
+    kedge_run *run = submit(plan);
+    finish(run);
+    expect_all(left, 0);
+    expect_report(run, "loop \"solve\": 400 iterations, run by the device.");
+    expect(count_launches(plan) < MANY / 4);
+  }
+}
+
+Test(loops_on_device, inner_loops_branches_and_sizes_run_there_too) {
+  NEED_CUDA();
+  kedge_view left = add_number("left", 0), total = add_number("total", 0), marks = INTS("marks", .count = 30);
+  begin_countdown(left);
+  KEDGE_BEGIN_LOOP(graph, .name = "inner", .run_count = size_in(left, 30));
+  add_increment(KEDGE_DEVICE(0), total, 1);
+  kedge_end(graph);
+  KEDGE_BEGIN_IF(graph, .name = "late", .condition = {.view = total, .is = KEDGE_GREATER, .than = KEDGE_VALUE(429)});
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_int), .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(kedge_update(marks), KEDGE_VALUE(1)), .run_grid = {.x = size_in(left, 30)});
+  kedge_begin_else(graph);
+  kedge_end(graph);
+  kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  for (int runs = 1; runs <= RUNS; runs++) {
+    set_all(left, 30);
+    set_all(total, 0);
+    kedge_run *run = submit(plan);
+    finish(run);
+    expect_ints(kedge_slice(marks, 0, 4), (int[]){3 * runs, 2 * runs, runs, 0});
+    expect_report(run, "loop \"solve\": 30 iterations, run by the device.");
+    expect_report(run, "loop \"inner\": 435 iterations in all, run by the device.");
+    expect_report(run, "branch \"late\": taken 4 times, and its else 26 times, run by the device.");
+  }
+}
+
+Test(loops_on_device, windows_and_sizes_reach_the_fields_of_a_struct) {
+  enum { ROWS = 40 };
+  kedge_view sums = INTS("sums", KEDGE_DEVICE(0), 3, ROWS + 1, 5, .value = 1);
+  kedge_size i = KEDGE_BEGIN_LOOP(graph, .name = "scan", .count = ROWS), one = kedge_constant_size(graph, 1);
+  kedge_size next = kedge_combine_sizes(graph, i, KEDGE_SIZE_PLUS, one);
+  kedge_size columns = kedge_combine_sizes(graph, kedge_constant_size(graph, 3), KEDGE_SIZE_MIN, next);
+  kedge_view from = KEDGE_ADD_WINDOW(graph, .bounds = sums, .first_row = i, .rows = one);
+  kedge_view to = KEDGE_ADD_WINDOW(graph, .bounds = sums, .first_row = next, .rows = one);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_to_matrix), .grid = {1}, .block = {1},
+                   .args = KEDGE_ARGS(KEDGE_VALUE((matrix_t){0}), KEDGE_FIELD(kedge_read(from), matrix_t, data),
+                                      KEDGE_VALUE(0), KEDGE_VALUE((matrix_t){.rows = 1}),
+                                      KEDGE_FIELD(kedge_update(to), matrix_t, data),
+                                      KEDGE_FIELD(kedge_size_value(columns), matrix_t, columns)));
+  kedge_end(graph);
+  kedge_run *run = submit(plan_prepared_if(true));
+  finish(run);
+  expect_ints(kedge_rows(sums, ROWS, 1), (int[]){ROWS + 1, ROWS, ROWS - 1});
+  if (on_cuda()) expect_report(run, "loop \"scan\": 40 iterations, run by the device.");
+}
+
+static int copy_on_stream(kedge_task *task) {
+  gate_pass(task->user);
+  return driver.copy(task->args[1].data, task->args[0].data, sizeof(int), task->stream);
+}
+
+static void add_library_copy(kedge_view from, kedge_view to, gate_t *calls, bool replayable) {
+  KEDGE_ADD_ENQUEUE(graph, .name = "library", .call = copy_on_stream, .user = calls, .replayable = replayable,
+                    .place = KEDGE_DEVICE(0), .args = KEDGE_ARGS(kedge_read(from), kedge_write(to)));
+}
+
+Test(loops_on_device, library_call_is_captured_once_for_the_loop) {
+  NEED_CUDA();
+  gate_t *calls = new_gate();
+  kedge_view left = add_number("left", 0), copy = add_number("copy", 0);
+  begin_countdown(left);
+  KEDGE_BEGIN_IF(graph, .condition = {.view = left});
+  add_library_copy(left, copy, calls, true);
+  kedge_end(graph);
+  kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  FOR_RANGE (i, RUNS) {
+    set_all(left, MANY);
+    kedge_run *run = submit(plan);
+    finish(run);
+    expect_all(copy, 1);
+    expect_report(run, "run by the device.");
+  }
+  expect_eq(calls->arrivals, 1);
+}
+
+static void add_callback(kedge_view x) { add_increment(KEDGE_HOST, x, 1); }
+static void add_second_device(kedge_view x) { add_increment(KEDGE_DEVICE(1), x, 1); }
+static void add_unreplayable(kedge_view x) { add_library_copy(x, add_number("copy", 0), new_gate(), false); }
+static void add_late_fill(kedge_view x) {
+  KEDGE_ADD_FILL(graph, .name = "clear", .to = elements_at(INTS("y"), size_in(x, 9), 1));
+}
+
+static void add_late_grid(kedge_view x) {
+  KEDGE_ADD_KERNEL(graph, .name = "wide", .kernel = KERNEL(add_int), .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(kedge_update(INTS("y")), KEDGE_VALUE(1)), .run_grid = {.x = size_in(x, 1 << 30)});
+}
+
+Test(loops_on_device, report_says_why_the_host_drove_a_loop) {
+  NEED_CUDA();
+  use_devices(2);
+  static const struct {
+    void (*add)(kedge_view);
+    bool prepares;
+    const char *reason;
+  } CASES[] = {
+      {add_callback, true, "callback \"increment\" runs on the host."},
+      {add_second_device, true, "it uses both device 0 and device 1."},
+      {add_unreplayable, true, "enqueue \"library\" is not `replayable`."},
+      {add_late_fill, true, "fill \"clear\" follows an element or an iteration, which on a device only a kernel can."},
+      {add_late_grid, true, "kernel \"wide\" follows an element or an iteration, but is not launched from a record"},
+      {add_late_grid, false, "which needs a variant: call kedge_plan_prepare."}};
+  FOR_EACH (scenario, CASES) {
+    if (!scenario->prepares && plans_are_prepared()) continue;
+    begin_case("%s", scenario->reason);
+    kedge_view left = add_number("left", 5);
+    begin_countdown(left);
+    scenario->add(add_number("x", 1));
+    kedge_end(graph);
+    kedge_run *run = submit(plan_prepared_if(scenario->prepares));
+    finish(run);
+    expect_report(run, "loop \"solve\": 5 iterations, driven by the host. The reason: ");
+    expect_report(run, scenario->reason);
+  }
+}
+
+Test(loops_on_device, options_of_the_plan_and_the_run_keep_a_loop_on_the_host) {
+  kedge_view left = add_number("left", 5);
+  begin_countdown(left);
+  kedge_end(graph);
+  kedge_run *run = SUBMIT(PLAN(), .trace = true);
+  finish(run);
+  expect_report(run, on_cuda() ? "the run was traced" : "only the CUDA backend runs loops on its devices");
+  NEED_CUDA();
+  set_all(left, 5);
+  run = submit(PLAN(.no_replay = true));
+  finish(run);
+  expect_report(run, "the plan has `no_replay`");
+}
+
+Test(loops_on_device, fault_in_the_loop_ends_the_run) {
+  NEED_CUDA();
+  kedge_view left = add_number("left", MANY);
+  begin_countdown(left);
+  KEDGE_BEGIN_IF(graph, .condition = {.view = left, .is = KEDGE_EQUAL, .than = KEDGE_VALUE(MANY - 10)});
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(fault), .grid = {1}, .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(KEDGE_VALUE((int *)NULL)));
+  kedge_end(graph);
+  kedge_end(graph);
+  expect_end(submit(plan_prepared_if(true)), KEDGE_ERROR_DEVICE_LOST);
+}
+
+#ifdef KEDGE_TEST_DOUBLE
+Test(loops_on_device, host_takes_over_from_a_driver_that_refuses_the_loop_and_tries_again_later) {
+  enum { NOT_SUPPORTED = 801 };
+  static const char *const CALLS[] = {"cuGraphConditionalHandleCreate", "cuGraphAddNode", "cuGraphInstantiateWithFlags",
+                                      "cuGraphLaunch"};
+  FOR_EACH (call, CALLS) {
+    begin_case("%s", *call);
+    kedge_view left = add_number("left", 20);
+    begin_countdown(left);
+    kedge_end(graph);
+    kedge_plan *plan = plan_prepared_if(true);
+    double_fail_named_call(*call, 1, NOT_SUPPORTED);
+    FOR_RANGE (i, 2) {
+      kedge_run *run = submit(plan);
+      finish(run);
+      expect_all(left, 0);
+      expect_report(run, i ? "20 iterations, run by the device." : *call);
+      set_all(left, 20);
+    }
+  }
+}
+
+Test(loops_on_device, changed_params_are_patched_or_else_built_anew) {
+  enum { INVALID_VALUE = 1 };
+  kedge_view x = INTS("x", KEDGE_DEVICE(0)), left = add_number("left", 0);
+  begin_countdown(left);
+  STEP("append", KEDGE_DEVICE(0), .updates = x, .digit_of_run = true);
+  kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  for (int digit = 1; digit <= 4; digit++) {
+    set_all(x, 0);
+    set_all(left, 3);
+    uint64_t nodes = double_calls("cuGraphAddNode");
+    if (digit == 3) double_fail_named_call("cuGraphExecKernelNodeSetParams", 1, INVALID_VALUE);
+    finish(submit_digit(plan, digit));
+    expect_all(x, 111 * digit);
+    expect_eq(double_calls("cuGraphAddNode") - nodes, digit % 2);
+  }
+}
+#endif
