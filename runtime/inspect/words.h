@@ -25,4 +25,8 @@ label_t op_title(const program_t *,
                  uint32_t index); /* its label, and which part of its node it is, as in: kernel "sum" (its fold) */
 static inline const char *plural(size_t count) { return count == 1 ? "" : "s"; }
 
+static inline int percent(uint64_t part, uint64_t whole) {
+  return whole ? (int)(100.0 * (double)part / (double)whole + 0.5) : 0;
+}
+
 #endif

@@ -486,6 +486,7 @@ Test(trace, says_how_many_iterations_it_leaves_out_and_so_does_the_report) {
   must(kedge_run_write_report(run, report, &last_error));
   expect_eq(number_after(contents(report), "and leaves out "), ITERATIONS - shown);
   expect(strstr(contents(report), "loop \"long\": 300 iterations"));
+  expect(strstr(contents(report), "%  loop \"long\": not traced\n"));
 }
 
 /* With no host work ahead of it, the submitter itself computes the size. */
