@@ -298,6 +298,8 @@ recipe_t recipe_generate(uint64_t seed) {
   if (one_in(&generator, 8)) recipe->host_memory_limit = 256 * recipe->max_in_flight * (2 + below(&generator, 12));
   if (!one_in(&generator, 3)) generator.control_rarity = 3 + below(&generator, 6);
   generator.has_device_bodies = generator.control_rarity && one_in(&generator, 2);
+  /* A body that must stream gets only a part of the limit, unless it borrows nothing on the devices. */
+  if (generator.control_rarity) recipe->memory_limit *= 1 + below(&generator, 3);
   if (generator.has_device_bodies) favour_replays(&generator);
 
   buffer_kind_t first = below(&generator, TOKEN);

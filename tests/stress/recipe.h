@@ -180,6 +180,11 @@ static inline bool is_fault_turn(const node_recipe_t *node, const run_recipe_t *
   return node->body == ROOT || earlier_calls == run->fault_turn;
 }
 
+/* A grid may be empty only if this holds for its size. One that is always empty is refused, or makes a join. */
+static inline bool may_exceed_0(const recipe_t *recipe, const size_recipe_t *size) {
+  return size->source == FROM_ELEMENT || (size->source == FROM_ITERATION && recipe->nodes[size->loop].count > 1);
+}
+
 static inline bool leaves_bounds(use_t use, int shift) { return use.window == SLIDES_RIGHT && shift > MOST_SHIFT; }
 
 /* The view that a use stands for when its window has been moved so far. */
@@ -249,7 +254,7 @@ static inline int homes_of(const buffer_recipe_t *buffer) { return buffer->exter
 static inline bool is_shaped(const buffer_recipe_t *buffer) { return buffer->loses_columns || buffer->loses_rows; }
 /* Any other buffer with a gap keeps its pitch, so that the gap grows. */
 static inline bool has_run_pitch(const buffer_recipe_t *buffer) {
-  return buffer->loses_columns && buffer->external && buffer->gap == 1;
+  return buffer->loses_columns && buffer->external && buffer->gap % 2;
 }
 
 /* The recipe with the shapes that its buffers have in a run with this shift. */

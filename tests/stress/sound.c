@@ -29,7 +29,7 @@ static bool can_have_size(const recipe_t *recipe, int node, const size_recipe_t 
 static bool node_is_sound(const recipe_t *recipe, int index) {
   const node_recipe_t *node = &recipe->nodes[index];
   if (node->late.source && (node->kind == COPY || node->kind == FILL) && !has_window(node)) return false;
-  if (!node->blocks && node->kind == KERNEL && !(node->has_run_grid && node->late.source)) return false;
+  if (!node->blocks && node->kind == KERNEL && !(node->has_run_grid && may_exceed_0(recipe, &node->late))) return false;
   return allows_shapes(recipe, node) && can_have_size(recipe, index, &node->late) &&
          can_have_size(recipe, index, &node->run_count) && can_have_size(recipe, index, &node->condition.size);
 }
