@@ -1,6 +1,7 @@
 #include "exec/bodies.h"
 
 #include "exec/device_loop.h"
+#include "verify/verify.h"
 
 /* What the bodies of one slot of the user's plan share. */
 typedef struct {
@@ -137,6 +138,7 @@ static void create_body(family_t *family, kedge_plan *around, control_t *control
                                       .machine = family->root_request->machine,
                                       .around = &around->program,
                                       .control_op = control->op,
+                                      .users = family->root_request->users,
                                       .is_dumped = family->is_first_slot};
   builder.request.machine.homes = NULL;
   builder.request.machine.constant_copies = NULL;
@@ -174,6 +176,7 @@ static void create_launchers(const kedge_plan *plan) { /* NOLINT(misc-no-recursi
 
 /* Launchers come last, since the bodies can do without them if memory is short. */
 void bodies_create(kedge_plan *plan, const scopes_t *scopes, lending_t lending, scope_request_t *request) {
+  if (plan->runtime->verify) request->users = verify_find_users(plan->declared, &plan->arena);
   FOR_EACH (slot, plan->slots) {
     family_t family = {scopes, lending, request, .is_first_slot = slot == plan->slots.items};
     find_room(&family, plan);

@@ -61,7 +61,7 @@ program_t plan_compile(kedge_plan *plan, scope_request_t *request) {
   make_program(plan, request, &made);
   if (runtime->verify) must(plan, verify_program(&made, request->scope, &request->machine, &plan->trap.error));
   if (runtime->verify && request->around)
-    must(plan, verify_body(request->around, request->control_op, &made, &plan->trap.error));
+    must(plan, verify_body(request->around, request->control_op, &made, request->users, &plan->trap.error));
   describe_program(&plan->info, &made);
   /* What is verified and described is the program that runs when check mode is off. */
   arena_clear(&request->unguarded);

@@ -84,6 +84,7 @@ typedef struct {
   machine_t machine;
   const program_t *around; /* for a body: the program around it, and the operation there of its loop or branch */
   uint32_t control_op;
+  const range_t *users; /* for verify_body */
   bool is_dumped;
   arena_t unguarded; /* in check mode, for the program that is only verified and described; the caller clears it */
   bool over_limit;   /* The planner found that the scope does not fit. */

@@ -7,10 +7,12 @@ typedef struct {
   verifier_t verifier;
   const program_t *around, *body;
   const operation_t *control;
-  /* For each replica of the scope around, the parts that the control operation reads, and those that it writes. A token
-   * has no replica, so the maps go on with one for each buffer. */
-  patch_maps_t read, written;
-  uint32_t *lent_replica; /* for each home of the body, its replica in the scope around */
+  const range_t *users;
+  /* A *place* is a replica of the scope around, or a token, which has none. The control operation uses these. There may
+   * be very many bodies, so no check takes time for the other places. */
+  indices_t places;
+  patch_maps_t read, written; /* for each of those, the parts that the control operation reads and writes */
+  uint32_t *map_of_home;      /* for each home of the body, its index among the places, or NONE */
 } checker_t;
 
 #define FAIL(...) VERIFY_FAIL(&checker->verifier.arena, __VA_ARGS__)
@@ -19,8 +21,14 @@ static label_t control_label(const checker_t *checker) {
   return node_label(checker->around->declared, checker->control->node);
 }
 
-static uint32_t token_map(const checker_t *checker, uint32_t number) {
+static uint32_t token_place(const checker_t *checker, uint32_t number) {
   return checker->around->replicas.count + number;
+}
+
+/* Returns NONE if the value is not there. */
+static uint32_t index_in(indices_t sorted, uint32_t value) {
+  uint32_t rank = indices_rank(sorted.items, sorted.count, value);
+  return rank < sorted.count && sorted.items[rank] == value ? rank : NONE;
 }
 
 /* The buffer as the user declared it. A constant's copy stands for the constant. */
@@ -29,15 +37,32 @@ static uint32_t declared_buffer(const program_t *program, const view_use_t *use)
   return buffer_number(declared, declared->uses.items[use - program->uses.items].buffer);
 }
 
+static uint32_t place_of(const checker_t *checker, const view_use_t *use) {
+  return use->replica == NONE ? token_place(checker, declared_buffer(checker->around, use)) : use->replica;
+}
+
 static void note_control_uses(checker_t *checker) {
   const program_t *around = checker->around;
+  FOR_RANGE (i, checker->control->uses)
+    ARRAY_PUSH(&checker->verifier.arena, checker->places, place_of(checker, &around->uses.items[i]));
+  indices_sort_unique(&checker->places);
+  patch_maps_init(&checker->read, &checker->verifier, checker->places.count);
+  patch_maps_init(&checker->written, &checker->verifier, checker->places.count);
   FOR_RANGE (i, checker->control->uses) {
     const view_use_t *use = &around->uses.items[i];
     if (rect_empty(use->area)) continue;
-    uint32_t map = use->replica == NONE ? token_map(checker, declared_buffer(around, use)) : use->replica;
+    uint32_t map = index_in(checker->places, place_of(checker, use));
     if (use->mode & MODE_READ) patch_map_set(&checker->read, map, use->area, 0);
     if (use->mode & MODE_WRITE) patch_map_set(&checker->written, map, use->area, 0);
   }
+}
+
+static uint32_t find_shard(const checker_t *checker, const replica_t *shard) {
+  for (uint32_t i = 0; i < checker->places.count && checker->places.items[i] < checker->around->replicas.count; i++) {
+    const replica_t *replica = &checker->around->replicas.items[checker->places.items[i]];
+    if (replica->is_home && replica->home == shard->home && replica->memory == shard->memory) return i;
+  }
+  return NONE;
 }
 
 /* Loans are the body's homes in their order, but for the shards of stores, which are the same in both scopes. */
@@ -47,9 +72,7 @@ static void find_lent_replicas(checker_t *checker) {
   for (uint32_t i = 0; i < body->replicas.count && body->replicas.items[i].is_home; i++) {
     const replica_t *home = &body->replicas.items[i];
     if (body->buffers.items[home->buffer].kind == BUFFER_STORE) {
-      for (uint32_t j = 0; j < around->replicas.count && around->replicas.items[j].is_home; j++)
-        if (around->replicas.items[j].home == home->home && around->replicas.items[j].memory == home->memory)
-          checker->lent_replica[i] = j;
+      checker->map_of_home[i] = find_shard(checker, home);
       continue;
     }
     const view_use_t *lender = op_use(around, checker->control, loan->lender);
@@ -58,7 +81,7 @@ static void find_lent_replicas(checker_t *checker) {
         !rect_equal(lender->area, home->area) || lent->memory != home->memory || lent->pitch != home->pitch)
       FAIL("%s does not lend %s as its body takes it", control_label(checker).text,
            program_buffer_label(body, home->buffer).text);
-    checker->lent_replica[i] = lender->replica;
+    checker->map_of_home[i] = index_in(checker->places, lender->replica);
     loan++;
   }
 }
@@ -76,14 +99,13 @@ static bool covers(patch_maps_t *maps, uint32_t map, rect_t area) {
 static void check_written_are_homes(checker_t *checker) {
   const program_t *around = checker->around, *body = checker->body;
   patch_maps_t kept;
-  patch_maps_init(&kept, &checker->verifier, around->replicas.count);
+  patch_maps_init(&kept, &checker->verifier, checker->places.count);
   for (uint32_t i = 0; i < body->replicas.count && body->replicas.items[i].is_home; i++)
-    if (checker->lent_replica[i] != NONE)
-      patch_map_set(&kept, checker->lent_replica[i], body->replicas.items[i].area, 0);
+    if (checker->map_of_home[i] != NONE) patch_map_set(&kept, checker->map_of_home[i], body->replicas.items[i].area, 0);
   FOR_RANGE (i, checker->control->uses) {
     const view_use_t *use = &around->uses.items[i];
     if (!(use->mode & MODE_WRITE) || use->replica == NONE || use_buffer(around, use)->is_workspace) continue;
-    if (!covers(&kept, use->replica, use->area))
+    if (!covers(&kept, index_in(checker->places, use->replica), use->area))
       FAIL("%s writes %s %s in a replica that one of its bodies does not keep valid", control_label(checker).text,
            program_buffer_label(around, use->buffer).text, rect_label(use->area).text);
   }
@@ -96,38 +118,43 @@ static void check_covered(checker_t *checker, const view_use_t *use, uint32_t ma
        program_buffer_label(checker->body, use->buffer).text, rect_label(area).text);
 }
 
-/* Scratch with no home is lost between iterations, and unseen outside. So no node outside the body may name it. */
-static void check_own_scratch(checker_t *checker, const bool *is_own) {
-  const declaration_t *around = checker->around->declared;
-  FOR_EACH (use, around->uses)
-    if (!around->buffers.items[use->buffer].is_workspace && !rect_empty(use->area) &&
-        is_own[buffer_number(around, use->buffer)])
-      FAIL("the body of %s keeps %s to itself", control_label(checker).text, buffer_label(around, use->buffer).text);
+/* Scratch with no home is lost between iterations, and unseen outside. So no node outside the bodies may name it, and
+ * no window may leave a part of it as it was. */
+static void check_own_scratch(checker_t *checker, const view_use_t *use) {
+  const declaration_t *whole = checker->body->declared->whole;
+  uint32_t node = node_number(checker->around->declared, checker->control->node);
+  const uint32_t *bodies = whole->controls.items[whole->nodes.items[node].control].bodies;
+  range_t last = whole->bodies.items[bodies[bodies[1] != NONE]].nodes;
+  range_t users = checker->users[buffer_number(checker->body->declared, use->buffer)];
+  bool writes_window = use->window && use->may_be_unwritten && (use->mode & MODE_WRITE);
+  if (users.first <= node || users.first + users.count > last.first + last.count || writes_window)
+    FAIL("the body of %s keeps %s to itself", control_label(checker).text,
+         program_buffer_label(checker->body, use->buffer).text);
 }
 
 /* The body may take bytes from any home that has them, and leaves its results in all. */
-static void check_use(checker_t *checker, const view_use_t *use, bool *is_own) {
+static void check_use(checker_t *checker, const view_use_t *use) {
   const program_t *body = checker->body;
   const buffer_decl_t *buffer = use_buffer(body, use);
   range_t homes = body->homes[use->buffer];
   if (use->buffer >= body->declared->buffers.count || buffer->is_workspace) return;
   if (use->mode == MODE_CLOBBER && use->replica != NONE && use_replica(body, use)->is_home)
-    check_covered(checker, use, checker->lent_replica[use->replica], use->area);
+    check_covered(checker, use, checker->map_of_home[use->replica], use->area);
   if (!(use->mode & MODE_UPDATE) || rect_empty(use->area)) return;
   uint32_t number = buffer_number(body->declared, use->buffer);
   if (buffer->kind == BUFFER_TOKEN) {
-    check_covered(checker, use, token_map(checker, number), use->area);
+    check_covered(checker, use, index_in(checker->places, token_place(checker, number)), use->area);
     return;
   }
   if (buffer->kind == BUFFER_SCRATCH && !homes.count) {
-    is_own[number] = true;
+    check_own_scratch(checker, use);
     return;
   }
   bool is_contained = buffer->kind == BUFFER_STORE;
   FOR_RANGE (home, homes) {
     rect_t area = body->replicas.items[home].area;
     if (rect_contains(area, use->area)) is_contained = true;
-    check_covered(checker, use, checker->lent_replica[home], rect_common(area, use->area));
+    check_covered(checker, use, checker->map_of_home[home], rect_common(area, use->area));
   }
   if (!is_contained)
     FAIL("the body of %s has no home for %s %s", control_label(checker).text,
@@ -151,45 +178,62 @@ static void check_as_declared(checker_t *checker, uint32_t index) {
 /* Two buffers of the body that stand for one must share no element, since nothing would order their uses. */
 static void check_buffers_apart(checker_t *checker) {
   const declaration_t *scope = checker->body->declared;
-  patch_maps_t users;
-  patch_maps_init(&users, &checker->verifier, scope->whole->buffers.count);
+  indices_t numbers = {0};
+  FOR_EACH (use, scope->uses) ARRAY_PUSH(&checker->verifier.arena, numbers, buffer_number(scope, use->buffer));
+  indices_sort_unique(&numbers);
+  patch_maps_t takers;
+  patch_maps_init(&takers, &checker->verifier, numbers.count);
   FOR_EACH (use, scope->uses) {
     if (rect_empty(use->area) || scope->buffers.items[use->buffer].is_workspace) continue;
-    uint32_t number = buffer_number(scope, use->buffer);
-    patch_map_find(&users, number, use->area);
-    FOR_EACH (patch, users.found)
+    uint32_t map = index_in(numbers, buffer_number(scope, use->buffer));
+    patch_map_find(&takers, map, use->area);
+    FOR_EACH (patch, takers.found)
       if (patch->value != use->buffer)
         FAIL("the body of %s takes %s for two buffers", control_label(checker).text,
              buffer_label(scope, use->buffer).text);
-    patch_map_set(&users, number, use->area, use->buffer);
+    patch_map_set(&takers, map, use->area, use->buffer);
   }
 }
 
 static void check_body(void *context) {
   checker_t *checker = context;
   const program_t *body = checker->body;
-  arena_t *arena = &checker->verifier.arena;
-  uint32_t buffer_count = body->declared->whole->buffers.count;
-  patch_maps_init(&checker->read, &checker->verifier, token_map(checker, buffer_count));
-  patch_maps_init(&checker->written, &checker->verifier, token_map(checker, buffer_count));
-  checker->lent_replica = arena_indices(arena, body->replicas.count);
+  checker->map_of_home = arena_indices(&checker->verifier.arena, body->replicas.count);
   note_control_uses(checker);
   find_lent_replicas(checker);
   check_written_are_homes(checker);
   for (uint32_t node = 0; node < body->declared->nodes.count; node++) check_as_declared(checker, node);
   check_buffers_apart(checker);
-  bool *is_own = ARENA_NEW(arena, bool, buffer_count);
   for (uint32_t op = 0; op < body->lowered_count; op++)
-    FOR_RANGE (i, body->ops.items[op].uses) check_use(checker, &body->uses.items[i], is_own);
-  check_own_scratch(checker, is_own);
+    FOR_RANGE (i, body->ops.items[op].uses) check_use(checker, &body->uses.items[i]);
 }
 
-kedge_status verify_body(const program_t *around, uint32_t op, const program_t *body, kedge_error *error) {
+static void note_users(const declaration_t *declared, range_t uses, uint32_t node, range_t *users) {
+  FOR_RANGE (i, uses) {
+    range_t *nodes = &users[declared->uses.items[i].buffer];
+    if (!nodes->count) nodes->first = node;
+    nodes->count = node + 1 - nodes->first;
+  }
+}
+
+const range_t *verify_find_users(const declaration_t *declared, arena_t *arena) {
+  range_t *users = ARENA_NEW(arena, range_t, declared->buffers.count);
+  for (uint32_t node = 0; node < declared->nodes.count; node++) {
+    const late_sizes_t *late = declared_late_sizes(declared, node);
+    if (late) note_users(declared, late->reads, node, users);
+    note_users(declared, declared->nodes.items[node].uses, node, users);
+  }
+  return users;
+}
+
+kedge_status verify_body(const program_t *around, uint32_t op, const program_t *body, const range_t *users,
+                         kedge_error *error) {
   trap_t trap = {0};
   checker_t checker = {.verifier = {.arena = {.trap = &trap}, .program = body, .declared = body->declared},
                        .around = around,
                        .body = body,
-                       .control = &around->ops.items[op]};
+                       .control = &around->ops.items[op],
+                       .users = users};
   trap_call(&trap, check_body, &checker);
   arena_clear(&checker.verifier.arena);
   return error_copy(error, &trap.error);

@@ -11,8 +11,11 @@ kedge_status verify_program(const program_t *, const declaration_t *, const mach
 
 /* Shows that a control operation of the first program covers what the program of one of its bodies does with the data
  * that it borrows, and that the body keeps the nodes' uses as they were declared. Otherwise returns KEDGE_ERROR_CHECK.
- */
-kedge_status verify_body(const program_t *around, uint32_t op, const program_t *body, kedge_error *);
+ * `users` is from verify_find_users. */
+kedge_status verify_body(const program_t *around, uint32_t op, const program_t *body, const range_t *users,
+                         kedge_error *);
+/* Returns, for each buffer of a whole graph, the nodes from the first to the last that use it. */
+const range_t *verify_find_users(const declaration_t *, arena_t *);
 
 /* Shows that a replay of a verified program does each launch once, keeps its order, and uses variants safely. Otherwise
  * returns KEDGE_ERROR_CHECK. `most_queued` is how many runs with no host work a slot may have on the device. */

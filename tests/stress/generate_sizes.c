@@ -66,7 +66,8 @@ static void add_late_size(generator_t *generator, int index) {
   if ((node->kind == COPY || node->kind == FILL) && !has_window(node)) return;
   node->late = any_late_size(generator, index);
   bool writes_whole = node->uses[OUTPUT].mode == WRITE || node->uses[OUTPUT + 1].mode == WRITE;
-  if (node->has_run_grid && may_exceed_0(&generator->recipe, &node->late) && one_in(generator, writes_whole ? 12 : 2)) node->blocks = 0;
+  if (node->has_run_grid && may_exceed_0(&generator->recipe, &node->late) && one_in(generator, writes_whole ? 12 : 2))
+    node->blocks = 0;
   if (node->kind == COPY && node->uses[INPUT].window == LOSES_ROWS && one_in(generator, 8))
     node->uses[INPUT].window = NO_WINDOW;
 }
@@ -90,7 +91,8 @@ void add_sizes(generator_t *generator) {
     node_recipe_t *node = &recipe->nodes[i];
     if (is_control(node)) continue;
     node->has_run_grid = node->kind == KERNEL && one_in(generator, 3);
-    if (late_rarity && one_in(generator, node->body == ROOT ? late_rarity + 1 : late_rarity)) add_late_size(generator, i);
+    if (late_rarity && one_in(generator, node->body == ROOT ? late_rarity + 1 : late_rarity))
+      add_late_size(generator, i);
     else if (!node->halo && one_in(generator, window_rarity)) add_windows(generator, node);
   }
   /* A shape often leaves an element or a copy's end out, which would fail too many runs. */

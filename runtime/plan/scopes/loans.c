@@ -14,8 +14,6 @@
 #include "plan/memory/limits.h"
 #include "plan/tuning.h"
 
-#include <stdlib.h>
-
 /* The uses of a group in one memory. */
 typedef struct {
   rect_t area;
@@ -24,11 +22,11 @@ typedef struct {
 } site_t;
 
 typedef struct {
-  uint32_t buffer; /* among the splitter's */
-  uint32_t sites;  /* a list of indices into the lender's `sites` */
-  rect_t area;     /* around all its uses */
-  bool is_written; /* by a use that has been visited */
-  bool is_implicit;
+  uint32_t buffer;  /* among the splitter's */
+  uint32_t sites;   /* a list of indices into the lender's `sites` */
+  rect_t area;      /* around all its uses */
+  bool is_written;  /* by a use that has been visited */
+  bool is_implicit; /* Some node finds it by itself, so it is lent only at its home. */
 } group_t;
 
 typedef struct {
@@ -77,6 +75,7 @@ static bool is_grouped_by_overlap(const lender_t *lender, const use_decl_t *use)
   return needs_loan(lender, use->buffer, use) && !lender->splitter->traits.items[use->buffer].is_clobbered;
 }
 
+/* Afterwards each use names its group, which is its buffer in the scope. */
 static void find_groups(lender_t *lender) {
   splitter_t *splitter = lender->splitter;
   aliases_t *aliases = &splitter->aliases;
@@ -129,28 +128,31 @@ static site_t *extend_site(lender_t *lender, group_t *group, memory_id_t memory,
   return &lender->sites.items[index];
 }
 
-/* Returns a lent site that contains the area, or else any lent site if `any` is set, or else NULL. */
-static const site_t *find_loan(const lender_t *lender, const group_t *group, rect_t area, bool any) {
+/* Returns a lent site that contains the area, or NULL. Any lent site will do for an empty area. */
+static const site_t *find_loan(const lender_t *lender, const group_t *group, rect_t area) {
   FOR_LIST (index, lender->cells, group->sites) {
     const site_t *site = &lender->sites.items[index];
-    if (site->is_lent && (any || rect_contains(site->area, area))) return site;
+    if (site->is_lent && (rect_empty(area) || rect_contains(site->area, area))) return site;
   }
   return NULL;
 }
 
+/* A copy or a fill can work anywhere, so it prefers a loan that other nodes need anyway. A window counts as its bounds,
+ * and large bounds are not worth moving for it. */
 static memory_id_t memory_for_copy(const lender_t *lender, const group_t *group, const use_decl_t *use) {
   const buffer_decl_t *buffer = buffer_at(lender, group->buffer);
   bool is_scratch = buffer->kind == BUFFER_SCRATCH;
   if (!is_scratch && use->window && rect_size(use->area) * buffer->element_size > MOST_LENT_WINDOW_BYTES)
     return home_memory(lender, group->buffer);
-  const site_t *lent = find_loan(lender, group, use->area, true);
+  const site_t *lent = find_loan(lender, group, (rect_t){0});
   if (lent) return lent->memory;
   if (is_scratch) return buffer->place ? memory_of_place(buffer->place) : lender->planned->main_memory;
   memory_id_t home = home_memory(lender, group->buffer);
   return memory_is_device(home) ? home : lender->planned->main_memory;
 }
 
-static void choose_sites(lender_t *lender) {
+/* Gives each group a site wherever a node uses it, and lends those that a body reads before it writes the group. */
+static void lend_what_is_read_first(lender_t *lender) {
   for (uint32_t i = 0; i < lender->uses.count; i++) {
     const use_decl_t *use = lender->uses.items[i];
     if (i == lender->first_of_else)
@@ -164,15 +166,22 @@ static void choose_sites(lender_t *lender) {
     if ((use->mode & MODE_READ) && !group->is_written) site->is_lent = true;
     if (use->mode & MODE_WRITE) group->is_written = true;
   }
-  /* The uses of copies and fills come last, since they can take any loan. */
-  for (int takes_any = 0; takes_any < 2; takes_any++)
-    for (uint32_t i = 0; i < lender->uses.count; i++) {
-      const use_decl_t *use = lender->uses.items[i];
-      group_t *group = group_to_lend(lender, use);
-      if (!group || (use->memory == MEMORY_NONE) != takes_any || find_loan(lender, group, use->area, false)) continue;
-      memory_id_t memory = takes_any ? memory_for_copy(lender, group, use) : use->memory;
-      extend_site(lender, group, memory, use->area)->is_lent = true;
-    }
+}
+
+static void lend_unless_lent(lender_t *lender, const use_decl_t *use) {
+  group_t *group = group_to_lend(lender, use);
+  if (!group || find_loan(lender, group, use->area)) return;
+  memory_id_t memory = use->memory == MEMORY_NONE ? memory_for_copy(lender, group, use) : use->memory;
+  extend_site(lender, group, memory, use->area)->is_lent = true;
+}
+
+/* The uses of copies and fills come last, since they can take any loan. */
+static void choose_sites(lender_t *lender) {
+  lend_what_is_read_first(lender);
+  FOR_EACH (use, lender->uses)
+    if ((*use)->memory != MEMORY_NONE) lend_unless_lent(lender, *use);
+  FOR_EACH (use, lender->uses)
+    if ((*use)->memory == MEMORY_NONE) lend_unless_lent(lender, *use);
 }
 
 /* Where the pitch varies, a replica has whole rows from the first on, as use_replica_area explains. */
@@ -191,7 +200,8 @@ static size_t most_loan_bytes(const lender_t *lender, const group_t *group, cons
   return rect_height(area) * pitch + 2 * (size_t)REPLICA_ALIGNMENT;
 }
 
-/* Counts the group's loans against the body's share of each device, if they all fit. */
+/* Returns whether the group may have its loans on the devices. Counts its loans against the body's share of each
+ * device, if they all fit. */
 static bool take_room(lender_t *lender, const group_t *group) {
   const splitter_t *splitter = lender->splitter;
   if (splitter->lending != LENDING_SOME) return splitter->lending == LENDING_ALL;
@@ -213,14 +223,15 @@ static void lend_only_at_home(lender_t *lender, group_t *group) {
   extend_site(lender, group, home_memory(lender, group->buffer), group->area)->is_lent = true;
 }
 
-/* What the control node uses --------------------------------------------------------------------------------------- */
+/* What the control node uses. Until the end of lend_to_bodies, these uses name groups. ----------------------------- */
 
+/* A store is used in its shards, as an implicit view is at its home. */
 static void borrow(lender_t *lender, const group_t *group, rect_t area, memory_id_t memory, uint8_t mode) {
   bool at_home = group->is_implicit || buffer_at(lender, group->buffer)->kind == BUFFER_STORE;
+  uint32_t index = (uint32_t)(group - lender->groups.items);
   if (!rect_empty(area))
-    ARRAY_PUSH(
-        lender->arena, lender->planned->borrowed,
-        (use_decl_t){.area = area, .memory = memory, .buffer = group->buffer, .mode = mode, .implicit = at_home});
+    ARRAY_PUSH(lender->arena, lender->planned->borrowed,
+               (use_decl_t){.area = area, .memory = memory, .buffer = index, .mode = mode, .implicit = at_home});
 }
 
 /* Each loan gets a use with no mode, so that it lies in one replica although the body may touch only parts of it. */
@@ -258,26 +269,6 @@ static void borrow_for_use(lender_t *lender, const use_decl_t *use) {
   }
 }
 
-static int compare_places(const void *first, const void *second) {
-  const use_decl_t *a = first, *b = second;
-  const size_t keys[][2] = {{a->buffer, b->buffer},   {a->memory, b->memory},   {a->area.y0, b->area.y0},
-                            {a->area.x0, b->area.x0}, {a->area.y1, b->area.y1}, {a->area.x1, b->area.x1}};
-  for (size_t i = 0; i < COUNT_OF(keys); i++)
-    if (keys[i][0] != keys[i][1]) return keys[i][0] < keys[i][1] ? -1 : 1;
-  return 0;
-}
-
-static void merge_repeats(use_list_t *uses, uint32_t first) {
-  if (uses->count == first) return;
-  qsort(uses->items + first, uses->count - first, sizeof(use_decl_t), compare_places);
-  uint32_t last = first;
-  for (uint32_t i = first + 1; i < uses->count; i++) {
-    if (compare_places(&uses->items[last], &uses->items[i]) == 0) uses->items[last].mode |= uses->items[i].mode;
-    else uses->items[++last] = uses->items[i];
-  }
-  uses->count = last + 1;
-}
-
 void lend_to_bodies(splitter_t *splitter, uint32_t control) {
   planner_t *planner = splitter->planner;
   uint32_t first = planner->declared->controls.items[control].node + 1;
@@ -292,9 +283,10 @@ void lend_to_bodies(splitter_t *splitter, uint32_t control) {
   choose_sites(&lender);
   add_loans(&lender);
   FOR_EACH (use, lender.uses) borrow_for_use(&lender, *use);
-  merge_repeats(&lender.planned->borrowed, lender.loan_count);
+  merge_uses(&lender.planned->borrowed, lender.loan_count);
 
   uint32_t *numbers = arena_indices(planner->keep, lender.groups.count);
   for (uint32_t i = 0; i < lender.groups.count; i++) numbers[i] = lender.groups.items[i].buffer;
   FOR_EACH (scope, lender.planned->scopes) (*scope)->buffer_numbers = numbers;
+  FOR_EACH (use, lender.planned->borrowed) use->buffer = numbers[use->buffer];
 }

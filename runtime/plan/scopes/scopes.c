@@ -21,6 +21,7 @@ typedef struct {
 
 /* Surveying the whole graph ---------------------------------------------------------------------------------------- */
 
+/* Places the nodes as if the graph had no loops and took every branch. */
 static void place_nodes(builder_t *builder) {
   planner_t *planner = builder->splitter.planner;
   arena_t *keep = planner->keep;
@@ -93,6 +94,8 @@ static control_plan_t *control_around(const splitter_t *splitter, uint32_t node)
   return body == NONE ? NULL : &splitter->controls[declared->bodies.items[body].control];
 }
 
+/* A control comes after those around it. So facts are gathered from the last to the first, and choices made the other
+ * way. */
 static void survey(builder_t *builder) {
   splitter_t *splitter = &builder->splitter;
   planner_t *planner = splitter->planner;
@@ -128,6 +131,7 @@ static void survey(builder_t *builder) {
 
 static arena_t *keep(const builder_t *builder) { return builder->splitter.planner->keep; }
 
+/* Copies uses of the whole graph to the scope, and says in which memory the node finds them. */
 static range_t copy_uses(builder_t *builder, range_t uses, memory_id_t memory) {
   const range_t copies = {builder->scope->uses.count, uses.count};
   FOR_RANGE (i, uses) {
@@ -148,6 +152,7 @@ static void add_late_sizes(builder_t *builder, uint32_t node, const late_sizes_t
   ARRAY_PUSH(keep(builder), builder->scope->late_nodes, (late_sizes_t){node, late->sizes, reads});
 }
 
+/* `number` is the index of a node in the whole graph. Returns its index in the scope. */
 static uint32_t add_plain_node(builder_t *builder, uint32_t number) {
   declaration_t *scope = builder->scope;
   const declaration_t *whole = scope->whole;
@@ -188,6 +193,7 @@ static void add_borrowed_uses(builder_t *builder, control_plan_t *planned, uint3
   }
 }
 
+/* Unless everything is lent, a body has no device memory of its own, but streams through this. */
 static void add_workspace(builder_t *builder, uint32_t number, memory_id_t device, size_t bytes) {
   splitter_t *splitter = &builder->splitter;
   if (splitter->buffers.count == MAX_BUFFERS)

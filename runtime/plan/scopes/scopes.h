@@ -77,4 +77,7 @@ void check_sure_writes(planner_t *);
  * splitter's buffers, and each has the memory in which its node finds it, or MEMORY_NONE if any will do. */
 void lend_to_bodies(splitter_t *, uint32_t control);
 
+/* Replaces the uses from `first` on with fewer that cover just the same elements, in the same memories and modes. */
+void merge_uses(use_list_t *, uint32_t first);
+
 #endif
