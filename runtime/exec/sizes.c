@@ -13,13 +13,12 @@ typedef struct {
 
 #define REFUSE(...) node_refuse(&checker->trap, checker->declared, checker->node, KEDGE_ERROR_INVALID, __VA_ARGS__)
 
-static void check_axis(checker_t *checker, const window_decl_t *window, window_axis_t axis, size_t extent,
-                       const char *unit) {
+static void check_axis(checker_t *checker, const use_decl_t *use, window_axis_t axis, size_t extent, const char *unit) {
   size_t first = axis.first == NONE ? 0 : checker->values[axis.first];
   size_t count = axis.count == NONE ? 0 : checker->values[axis.count];
   if (first > extent || count > extent - first)
     REFUSE(": in this run its window in %s takes %zu %s from %zu on, but its bounds have %zu: mend %s",
-           buffer_label(checker->declared, window->buffer).text, count, unit, first, extent,
+           buffer_label(checker->declared, use->buffer).text, count, unit, first, extent,
            size_label(checker->declared, first > extent || !count ? axis.first : axis.count).text);
 }
 
@@ -28,8 +27,8 @@ static rect_t check_view(checker_t *checker, const use_decl_t *use) {
   const buffer_decl_t *buffer = &checker->declared->buffers.items[use->buffer];
   if (!use->window) return area_in_run(checker->declared, buffer, use->area, checker->values);
   const window_decl_t *window = &checker->declared->windows.items[use->window - 1];
-  check_axis(checker, window, window->columns, rect_width(use->area), "elements");
-  check_axis(checker, window, window->rows, rect_height(use->area), "rows");
+  check_axis(checker, use, window->columns, rect_width(use->area), "elements");
+  check_axis(checker, use, window->rows, rect_height(use->area), "rows");
   return area_in_run(checker->declared, buffer, window_area(window, use->area, checker->values), checker->values);
 }
 

@@ -75,7 +75,7 @@ typedef struct {
 
 typedef struct {
   rect_t bounds;
-  uint32_t buffer;
+  uint32_t buffer; /* in the whole graph, whose windows every scope shares */
   window_axis_t columns, rows;
 } window_decl_t;
 

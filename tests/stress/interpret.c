@@ -51,6 +51,17 @@ static void check_node(interpreter_t *interpreter, int run, int index) {
     require(interpreter, found->digest == expected->digest, "run %d: n%d read wrong data", run, index);
 }
 
+/* The first name in a message is that of the blamed node, and any buffer that follows is one of that node's. */
+static void check_message(interpreter_t *interpreter, int index) {
+  const run_record_t *run = &interpreter->record->runs[index];
+  const char *node = strchr(run->error.message, '"'), *buffer = strstr(run->error.message, "\"b");
+  bool names_node = node && node[1] == 'n' && strtol(node + 2, NULL, 10) == run->blamed;
+  bool is_of_node =
+      !buffer || names_buffer(&interpreter->recipe->nodes[run->blamed], (int)strtol(buffer + 2, NULL, 10));
+  require(interpreter, names_node && is_of_node, "run %d blames n%d with the message: %s", index, run->blamed,
+          run->error.message);
+}
+
 static void check_status(interpreter_t *interpreter, int index) {
   const run_record_t *run = &interpreter->record->runs[index];
   const serial_t *serial = &interpreter->serial;
@@ -58,6 +69,7 @@ static void check_status(interpreter_t *interpreter, int index) {
           run->error.status == serial->status && (serial->blamed == NEVER || run->blamed == serial->blamed),
           "run %d ended with status %d at node %d, not %d at node %d: %s", index, run->error.status, run->blamed,
           serial->status, serial->blamed, run->error.message);
+  if (run->blamed != NEVER) check_message(interpreter, index);
   require(interpreter, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
           "run %d: on_done was called %d times, with status %d", index, run->on_dones, run->status_on_done);
 }
@@ -138,7 +150,8 @@ static void check_planning(interpreter_t *interpreter) {
   require(interpreter,
           !error->status || (error->status == KEDGE_ERROR_CYCLE && known->cyclic) ||
               (error->status == KEDGE_ERROR_INVALID && known->reads_unwritten) ||
-              (error->status == KEDGE_ERROR_NO_MEMORY && sound && may_not_fit(interpreter->recipe, error)),
+              (error->status == KEDGE_ERROR_NO_MEMORY && !known->has_cycle_in_root && !known->reads_unwritten &&
+               may_not_fit(interpreter->recipe, error)),
           "planning gave status %d: %s", error->status, error->message);
   require(interpreter, !limit || interpreter->record->info.device_memory <= limit,
           "the plan takes %zu bytes, past its limit", interpreter->record->info.device_memory);

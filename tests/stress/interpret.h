@@ -18,6 +18,7 @@ static inline phase_set_t only_phase(int phase) { return (phase_set_t)1 << phase
  */
 typedef struct {
   bool cyclic, reads_unwritten;
+  bool has_cycle_in_root;        /* One in a body is found only once the root has been fitted into its memory. */
   uint64_t skip_sources[PHASES]; /* for each phase, a mask of the nodes whose failure or skip skips it */
   phase_set_t earlier[PHASES];   /* for each phase, those that are ordered before it */
   int order[PHASES];             /* The first are the phases of all nodes, each after those that it follows. */

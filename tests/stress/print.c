@@ -7,13 +7,8 @@ const char *const NODE_KIND_NAMES[] = {"removed", "loop",     "branch", "kernel"
                                        "fill",    "callback", "join",   "enqueued_copy", "enqueued_fill"};
 
 static bool is_used(const recipe_t *recipe, int buffer) {
-  for (const node_recipe_t *node = recipe->nodes; node < recipe->nodes + recipe->node_count; node++) {
-    const use_t elements[] = {node->late.element, node->run_count.element, node->condition.size.element};
-    FOR_RANGE (i, sizeof elements / sizeof *elements)
-      if (elements[i].mode && elements[i].buffer == buffer) return true;
-    FOR_RANGE (i, USES)
-      if (node->uses[i].mode && node->uses[i].buffer == buffer) return true;
-  }
+  FOR_RANGE (i, recipe->node_count)
+    if (names_buffer(&recipe->nodes[i], buffer)) return true;
   return false;
 }
 

@@ -242,6 +242,15 @@ static inline bool has_window(const node_recipe_t *node) {
   return false;
 }
 
+static inline bool names_buffer(const node_recipe_t *node, int buffer) {
+  const use_t elements[] = {node->late.element, node->run_count.element, node->condition.size.element};
+  FOR_RANGE (i, sizeof elements / sizeof *elements)
+    if (elements[i].mode && elements[i].buffer == buffer) return true;
+  FOR_RANGE (i, USES)
+    if (node->uses[i].mode && node->uses[i].buffer == buffer) return true;
+  return false;
+}
+
 static inline bool is_store(const buffer_recipe_t *buffer) {
   return buffer->kind == SHARDED || buffer->kind == REPLICATED;
 }

@@ -137,7 +137,11 @@ relations_t relations_of(const recipe_t *recipe) {
   FOR_RANGE (through, count)
     FOR_RANGE (phase, count)
       if (found.earlier[phase] & only_phase(through)) found.earlier[phase] |= found.earlier[through];
-  FOR_RANGE (phase, count) found.cyclic |= (found.earlier[phase] & only_phase(phase)) != 0;
+  FOR_RANGE (phase, count) {
+    if (!(found.earlier[phase] & only_phase(phase))) continue;
+    found.cyclic = true;
+    found.has_cycle_in_root |= recipe->nodes[phase / STAGES].body == ROOT;
+  }
   sort_phases(&found, count);
   return found;
 }

@@ -46,8 +46,10 @@ uint32_t *trial_home(trial_t *trial, int index, int home) {
 static void create_store(trial_t *trial, int index) {
   const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   kedge_error error;
+  char name[16];
+  snprintf(name, sizeof name, "b%d", index);
   must(kedge_store_create(trial->memory->runtime,
-                          KEDGE_DESC(kedge_store_desc, .type = KEDGE_U32, .count = buffer->columns,
+                          KEDGE_DESC(kedge_store_desc, .name = name, .type = KEDGE_U32, .count = buffer->columns,
                                      .rows = buffer->rows, .devices = buffer->devices, .halo = buffer->halo,
                                      .replicated = buffer->kind == REPLICATED),
                           &trial->stores[index], &error),

@@ -49,6 +49,7 @@ static const eviction_strategy_t STRATEGIES[] = {
     {.budget = 0.5, .starts_afresh = true, .unneeded_last = true},
     {.budget = 0, .starts_afresh = true, .unneeded_last = true},
     {.budget = 0, .starts_afresh = true},
+    {.budget = 0, .starts_afresh = true, .late_write_backs = true},
 };
 
 const eviction_strategy_t *eviction_strategy(const planner_t *planner, memory_id_t memory) {

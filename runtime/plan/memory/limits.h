@@ -35,6 +35,9 @@ typedef struct {
   bool shares_space;  /* A replica may be larger than an operation's views, so that it serves others too. */
   bool starts_afresh; /* An operation that is past the budget by itself evicts even its own replicas first. */
   bool unneeded_last; /* as for rendezvous_sort */
+  /* Results do not go home early. A write-back may copy from a later reader's replica, which would then open early too.
+   */
+  bool late_write_backs;
 } eviction_strategy_t;
 
 /* NULL if this attempt evicts nothing from the memory. */

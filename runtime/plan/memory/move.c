@@ -3,12 +3,23 @@
  * back the parts that each home lacks. A replica that is evicted or clobbered saves its results first. Copy and fill
  * nodes are split into parts by where their bytes lie. Last, it orders all these operations by the hazards on their
  * replicas. */
+#include "plan/memory/limits.h"
 #include "plan/memory/memory.h"
 #include "plan/memory/movement.h"
 #include "plan/order/order.h"
 
 static bool is_tracked(const movement_t *movement, const view_use_t *use, int mode) {
   return use->replica != NONE && (use->mode & mode) && movement->needs_transfers[use->buffer];
+}
+
+/* A body keeps all its loans valid, also where they overlap. */
+static void note_other_loans(movement_t *movement, range_t uses) {
+  FOR_RANGE (i, uses) {
+    const view_use_t *use = planner_use(movement->planner, i);
+    if (!is_tracked(movement, use, MODE_WRITE)) continue;
+    valid_copies_find_missing(&movement->valid, use->area, use->replica, &movement->fetches);
+    FOR_EACH (part, movement->fetches) valid_copies_add(&movement->valid, use->replica, part->area);
+  }
 }
 
 /* Fetches what an operation reads, and then notes what it writes and clobbers. */
@@ -24,6 +35,7 @@ static void visit_op(movement_t *movement, uint32_t index) {
     const view_use_t *use = planner_use(planner, i);
     if (is_tracked(movement, use, MODE_WRITE)) move_note_write(movement, index, use);
   }
+  if (planner_op(planner, index)->kind == OP_CONTROL) note_other_loans(movement, uses);
   FOR_RANGE (i, uses) {
     const view_use_t *use = planner_use(planner, i);
     if (is_tracked(movement, use, MODE_CLOBBER)) move_drop(movement, use->replica, use->area, true, index);
@@ -73,6 +85,12 @@ static void write_back(movement_t *movement, uint32_t home) {
   planner_t *planner = movement->planner;
   valid_copies_find_missing(&movement->valid, planner_replica(planner, home)->area, home, &movement->fetches);
   FOR_EACH (fetch, movement->fetches) move_write_back(movement, home, *fetch);
+}
+
+static bool delays_write_backs(const planner_t *planner) {
+  const eviction_strategy_t *on_devices = eviction_strategy(planner, 0),
+                            *on_host = eviction_strategy(planner, MEMORY_PAGEABLE);
+  return (on_devices && on_devices->late_write_backs) || (on_host && on_host->late_write_backs);
 }
 
 /* Follows the sequence, but puts each write-back right after its producer. Only its first mention counts. */
@@ -128,6 +146,7 @@ void pass_move(planner_t *planner) {
     if (movement.needs_transfers[planner_replica(planner, home)->buffer]) write_back(&movement, home);
 
   order_replicas(planner, movement.sequence, movement.needs_transfers);
-  sort_with_early_write_backs(&movement);
+  if (delays_write_backs(planner)) sort_program(planner, movement.sequence);
+  else sort_with_early_write_backs(&movement);
   protect_transfers_from_cancel(planner);
 }

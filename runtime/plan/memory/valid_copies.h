@@ -30,7 +30,7 @@ typedef struct {
 } valid_copies_t;
 
 void valid_copies_init(valid_copies_t *, planner_t *);
-/* Notes that the replica has received a copy of the area. */
+/* Notes that the replica has received a copy of an area that it lacked. */
 void valid_copies_add(valid_copies_t *, uint32_t replica, rect_t area);
 /* Notes that `producer` has written the area in this replica, which makes all other copies stale. */
 void valid_copies_replace(valid_copies_t *, uint32_t replica, rect_t area, uint32_t producer);

@@ -189,3 +189,17 @@ Test(modesty, pinned_and_pageable_scratch_share_the_host_limit) {
   cr_expect_gt(scene->program.block_sizes[MEMORY_PINNED], (size_t)4 * MIB, "decoding can overlap uploading");
   scene_destroy(scene);
 }
+
+/* The last reader's shard is filled from the replica of the reader before, and the other shards from that shard. */
+Test(eviction, write_back_does_not_open_a_later_readers_replica_early_if_that_cannot_fit) {
+  enum { SIDE = 16, BYTES = SIDE * SIDE * sizeof(float) };
+  scene_t *scene = nvlink_scene(4);
+  scene_limit_devices(scene, BYTES);
+  kedge_view other = scene_add_home(scene, "other", MEMORY_PINNED, 1, 1), store = scene_add_store(scene, "store", SIDE);
+  scene_add_callback(scene, "writer", 1, KEDGE_ARGS(kedge_update(store)));
+  ADD_ON(scene, 2, "unrelated", kedge_read(other));
+  ADD_ON(scene, 2, "first reader", kedge_read(store));
+  ADD_ON(scene, 0, "last reader", kedge_read(kedge_rows(store, 0, SIDE / 4)));
+  plan_and_verify(scene);
+  scene_destroy(scene);
+}
