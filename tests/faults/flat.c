@@ -1,11 +1,12 @@
-/* faults_flat RUNS: that many runs leave memory, descriptors and the driver's objects flat. */
+/* faults_flat RUNS: that many runs leave memory, descriptors and the driver's objects flat. A warm run
+ * of a plan with loops allocates nothing at all. */
 #include "inject.h"
 #include "report.h"
 #include "scenario.h"
 
 #include <stdlib.h>
 
-enum { BURST = 197, RUNS_PER_ROUND = BURST + 3, WARM_ROUNDS = 20 };
+enum { BURST = 197, RUNS_PER_ROUND = BURST + 4, WARM_ROUNDS = 20 };
 
 /* Pools grow to the most that was ever in flight, which depends on timing. The slack allows for that, but is less than
  * a leak of one block in each round. */
@@ -21,6 +22,7 @@ static void run_round(scenario_t *scenario, kedge_plan *counter) {
   for (int i = 1; i < BURST; i++) must(kedge_plan_submit(counter, NULL, NULL, &last_error));
   must(kedge_plan_run(counter, &last_error));
   must(scenario_run(scenario));
+  must(scenario_run_loops(scenario));
 }
 
 /* Keeps the first run pending, so that a whole burst queues behind it and the plan gets all the spare runs it will
@@ -48,14 +50,26 @@ static kedge_plan *plan_counter(kedge_runtime *runtime, long *calls) {
   return plan;
 }
 
+static void require_warm_loops_allocate_nothing(scenario_t *scenario) {
+  enum { RUNS = 100 };
+  begin_case("warm loops");
+  inject(FAULT_ALLOCATION, 1);
+  for (int i = 0; i < RUNS && !injected(); i++)
+    REQUIRE(!scenario_run_loops(scenario) || injected(), "%s", last_error.message);
+  REQUIRE(!injected(), "a warm run called %s", injected());
+  inject(FAULT_ALLOCATION, 0);
+}
+
 int main(int count, char **arguments) {
   long rounds = count == 2 ? strtol(arguments[1], NULL, 10) / RUNS_PER_ROUND : 0, calls = 0;
   begin_case("faults_flat");
   REQUIRE(rounds > 0, "give a count of runs, at least %d", RUNS_PER_ROUND);
   scenario_t scenario = {0};
   for (const scenario_stage_t *stage = SCENARIO_SETUP; stage->name; stage++) must(stage->call(&scenario));
+  for (const scenario_stage_t *stage = SCENARIO_LOOPS_SETUP; stage->name; stage++) must(stage->call(&scenario));
   kedge_plan *counter = plan_counter(scenario.runtime, &calls);
   for (int i = 0; i < WARM_ROUNDS; i++) run_round(&scenario, counter);
+  require_warm_loops_allocate_nothing(&scenario);
 
   const resources_t warm = resources_in_use();
   calls = 0;

@@ -11,7 +11,7 @@
 #define KERNEL(name) KEDGE_KERNEL(name)
 #endif
 
-enum { COUNT = SCENARIO_COUNT, IN_FLIGHT = 2 };
+enum { COUNT = SCENARIO_COUNT, IN_FLIGHT = 2, ON_DEVICE = 3, ON_HOST = 2 /* iterations */ };
 
 static const int CONSTANT[COUNT] = {7, 7, 7, 7};
 
@@ -44,7 +44,7 @@ static int open_state(void *stream, void *user, void **state) {
   return 0;
 }
 
-static kedge_status open_runtime(scenario_t *scenario) {
+kedge_status scenario_open(scenario_t *scenario) {
   static const int ORDINALS[] = {0, 1};
 #ifdef KEDGE_HAVE_CUDA
   double_embed_ptx((const kedge_kernel *[]){KEDGE_KERNEL(add), KEDGE_KERNEL(total)}, 2);
@@ -140,12 +140,42 @@ static kedge_status plan_mixed(scenario_t *scenario) {
   return kedge_plan_create(scenario->runtime, scenario->graph, &desc, &scenario->mixed, &last_error);
 }
 
+static int add_size(kedge_task *task) {
+  *(int *)task->args[0].data += (int)*(const size_t *)task->args[1].data;
+  return 0;
+}
+
+/* The first loop counts up to ON_DEVICE. The second adds that to the other count, in each iteration but its first. */
+static kedge_status build_looping(scenario_t *scenario) {
+  kedge_graph *graph = new_graph(scenario);
+  kedge_view counts = KEDGE_ADD_BUFFER(graph, .home = scenario->counts, .type = KEDGE_I32, .count = 2);
+  kedge_view first = kedge_slice(counts, 0, 1), second = kedge_slice(counts, 1, 1);
+  KEDGE_BEGIN_LOOP(graph, .count = 100,
+                   .condition = {.view = first, .is = KEDGE_LESS, .than = KEDGE_VALUE((int)ON_DEVICE)});
+  add_addition(graph, first, KEDGE_VALUE(1), 0);
+  kedge_end(graph);
+  kedge_size reached = KEDGE_ADD_SIZE(graph, .from = kedge_read(first), .most = ON_DEVICE);
+  kedge_size iteration = KEDGE_BEGIN_LOOP(graph, .count = ON_HOST);
+  KEDGE_BEGIN_IF(graph, .condition = {.size = iteration});
+  KEDGE_ADD_CALLBACK(graph, .call = add_size, .args = KEDGE_ARGS(kedge_update(second), kedge_size_value(reached)));
+  kedge_end(graph);
+  kedge_end(graph);
+  return graph_status(scenario);
+}
+
+static kedge_status plan_looping(scenario_t *scenario) {
+  return kedge_plan_create(scenario->runtime, scenario->graph, NULL, &scenario->looping, &last_error);
+}
+
 kedge_status scenario_prepare(scenario_t *scenario) { return kedge_plan_prepare(scenario->mixed, &last_error); }
+kedge_status scenario_prepare_loops(scenario_t *scenario) { return kedge_plan_prepare(scenario->looping, &last_error); }
 
 const scenario_stage_t SCENARIO_SETUP[] = {
-    {"open", open_runtime},       {"allocate", allocate_pinned},  {"store", create_store},
+    {"open", scenario_open},      {"allocate", allocate_pinned},  {"store", create_store},
     {"write store", write_store}, {"build loader", build_loader}, {"plan loader", plan_loader},
     {"build mixed", build_mixed}, {"plan mixed", plan_mixed},     {NULL, NULL}};
+const scenario_stage_t SCENARIO_LOOPS_SETUP[] = {
+    {"build loops", build_looping}, {"plan loops", plan_looping}, {NULL, NULL}};
 
 /* Waits for the run, if it was accepted, and keeps the first error. */
 static kedge_status finish(kedge_run *run, kedge_status so_far) {
@@ -166,6 +196,17 @@ static kedge_status load(scenario_t *scenario, int value) {
   kedge_run *run;
   kedge_status status = kedge_plan_submit(scenario->loader, &desc, &run, &last_error);
   return finish(run, status ? status : kedge_run_join(run, stream, &last_error));
+}
+
+kedge_status scenario_run_loops(scenario_t *scenario) {
+  scenario->round++;
+  scenario->counts[0] = 0;
+  scenario->counts[1] = scenario->round;
+  kedge_status status = kedge_plan_run(scenario->looping, &last_error);
+  REQUIRE(status ||
+              (scenario->counts[0] == ON_DEVICE && scenario->counts[1] == scenario->round + ON_DEVICE * (ON_HOST - 1)),
+          "the loops succeeded, but counted %d and %d", scenario->counts[0], scenario->counts[1] - scenario->round);
+  return status;
 }
 
 kedge_status scenario_run(scenario_t *scenario) {
@@ -197,6 +238,7 @@ void scenario_end(scenario_t *scenario) {
   kedge_graph_destroy(scenario->graph);
   kedge_plan_destroy(scenario->loader);
   kedge_plan_destroy(scenario->mixed);
+  kedge_plan_destroy(scenario->looping);
   kedge_store_destroy(scenario->store);
   kedge_free(scenario->runtime, scenario->pinned);
   must(kedge_runtime_close(scenario->runtime));

@@ -11,10 +11,11 @@ typedef struct {
   kedge_runtime *runtime;
   kedge_store *store;
   kedge_graph *graph;
-  kedge_plan *loader; /* fills the store, with no host work */
-  kedge_plan *mixed;  /* every kind of node, on two devices */
+  kedge_plan *loader;  /* fills the store, with no host work */
+  kedge_plan *mixed;   /* every kind of node, on two devices */
+  kedge_plan *looping; /* a loop that a device can run, and a branch within a loop that the host must */
   kedge_view external;
-  int *pinned, pageable[SCENARIO_COUNT], copied[SCENARIO_COUNT], sum;
+  int *pinned, pageable[SCENARIO_COUNT], copied[SCENARIO_COUNT], sum, counts[2];
   int round; /* each run gets values of its own, so that a stale result is a wrong one */
 } scenario_t;
 
@@ -23,10 +24,14 @@ typedef struct {
   kedge_status (*call)(scenario_t *);
 } scenario_stage_t;
 
-extern const scenario_stage_t SCENARIO_SETUP[]; /* ends with a NULL name */
+/* Both end with a NULL name. The first begins with scenario_open, and the second needs only that. */
+extern const scenario_stage_t SCENARIO_SETUP[], SCENARIO_LOOPS_SETUP[];
 
+kedge_status scenario_open(scenario_t *);
 kedge_status scenario_run(scenario_t *);     /* the loader, then two runs of the mixed plan at once */
 kedge_status scenario_prepare(scenario_t *); /* the mixed plan */
+kedge_status scenario_run_loops(scenario_t *);
+kedge_status scenario_prepare_loops(scenario_t *);
 void scenario_end(scenario_t *);
 
 #endif

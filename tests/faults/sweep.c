@@ -14,6 +14,8 @@
  * fault. */
 enum { ROUNDS = 2, MISSES = 5 };
 
+static const char *const NAMES[FAULT_KINDS] = {"allocation", "thread", "call"};
+
 static bool is_expected_status(fault_kind_t kind, kedge_status status) {
   return status == KEDGE_ERROR_NO_MEMORY ||
          (kind == FAULT_CALL && (status == KEDGE_ERROR_DRIVER || status == KEDGE_ERROR_UNSUPPORTED));
@@ -46,39 +48,60 @@ static void require_variety(const scenario_t *scenario) {
           "the scenario must use every variant, and upload a table");
 }
 
-static int play_scenario(fault_kind_t kind) {
-  scenario_t scenario = {0};
+/* Plans, runs, prepares and runs again. Returns how many stages took a retry. */
+static int play_stages(scenario_t *scenario, fault_kind_t kind, const scenario_stage_t *setup,
+                       kedge_status (*run)(scenario_t *), kedge_status (*prepare)(scenario_t *)) {
   int errors = 0;
-  for (const scenario_stage_t *stage = SCENARIO_SETUP; stage->name; stage++) errors += attempt(&scenario, *stage, kind);
-  for (int round = 0; round < ROUNDS; round++)
-    errors += attempt(&scenario, (scenario_stage_t){"run", scenario_run}, kind);
-  errors += attempt(&scenario, (scenario_stage_t){"prepare", scenario_prepare}, kind);
-  errors += attempt(&scenario, (scenario_stage_t){"prepared run", scenario_run}, kind);
-  if (!injected()) require_variety(&scenario);
-  scenario_end(&scenario);
+  for (const scenario_stage_t *stage = setup; stage->name; stage++) errors += attempt(scenario, *stage, kind);
+  for (int round = 0; round < ROUNDS; round++) errors += attempt(scenario, (scenario_stage_t){"run", run}, kind);
+  errors += attempt(scenario, (scenario_stage_t){"prepare", prepare}, kind);
+  errors += attempt(scenario, (scenario_stage_t){"prepared run", run}, kind);
   REQUIRE(errors <= 1, "one failed %s gave %d errors", injected(), errors);
   return errors;
 }
 
+static int play_mixed(fault_kind_t kind, long nth) {
+  scenario_t scenario = {0};
+  inject(kind, nth);
+  int errors = play_stages(&scenario, kind, SCENARIO_SETUP, scenario_run, scenario_prepare);
+  if (!injected()) require_variety(&scenario);
+  scenario_end(&scenario);
+  return errors;
+}
+
+/* A sweep takes time for the square of its play's length, so the loops have a play of their own. */
+static int play_loops(fault_kind_t kind, long nth) {
+  scenario_t scenario = {0};
+  inject(kind, 0);
+  must(scenario_open(&scenario));
+  inject(kind, nth);
+  int errors = play_stages(&scenario, kind, SCENARIO_LOOPS_SETUP, scenario_run_loops, scenario_prepare_loops);
+  scenario_end(&scenario);
+  return errors;
+}
+
+static void sweep(int (*play)(fault_kind_t, long nth), const char *name, fault_kind_t kind, long stride) {
+  const resources_t before = resources_in_use();
+  int faults = 0, errors = 0;
+  for (long nth = 1, misses = 0; misses < MISSES; nth += stride) {
+    begin_case("%s: %s %ld", name, NAMES[kind], nth);
+    errors += play(kind, nth);
+    require_no_growth(before, (resources_t){0});
+    if (injected()) faults++;
+    misses = injected() ? 0 : misses + 1;
+  }
+  REQUIRE(errors, "no fault reached the library");
+  printf("%s: %d %ss failed: %d gave an error, and the rest the right result\n", name, faults, NAMES[kind], errors);
+}
+
 int main(int count, char **arguments) {
-  static const char *const NAMES[FAULT_KINDS] = {"allocation", "thread", "call"};
   fault_kind_t kind = 0;
   while (kind < FAULT_KINDS && (count < 2 || strcmp(arguments[1], NAMES[kind]) != 0)) kind++;
   begin_case("faults_sweep");
   long stride = count > 2 ? strtol(arguments[2], NULL, 10) : 1;
   REQUIRE(kind < FAULT_KINDS && stride > 0, "give allocation, thread or call, and then perhaps a stride");
 
-  const resources_t before = resources_in_use();
-  int faults = 0, errors = 0;
-  for (long nth = 1, misses = 0; misses < MISSES; nth += stride) {
-    begin_case("%s %ld", NAMES[kind], nth);
-    inject(kind, nth);
-    errors += play_scenario(kind);
-    require_no_growth(before, (resources_t){0});
-    if (injected()) faults++;
-    misses = injected() ? 0 : misses + 1;
-  }
-  REQUIRE(errors, "no fault reached the library");
-  printf("%d %ss failed: %d gave an error, and the rest the right result\n", faults, NAMES[kind], errors);
+  sweep(play_mixed, "mixed", kind, stride);
+  if (kind != FAULT_THREAD) sweep(play_loops, "loops", kind, stride); /* Loops start no threads of their own. */
   return 0;
 }
