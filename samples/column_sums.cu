@@ -76,7 +76,7 @@ static bool sums_are_right(kedge_runtime *runtime, const char *how, decltype(sum
     for (size_t column = 0; column < COLUMNS; column++) wrong += sums[column] != expected[column];
   }
   printf("%s, %zu runs: %zu sums differ from the CPU's\n", how, RUNS, wrong);
-  print_plan(plan);
+  print_plan(plan, "each run");
   kedge_plan_destroy(plan);
   return !wrong;
 }

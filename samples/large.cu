@@ -102,7 +102,7 @@ int main(int argc, char **argv) {
     right = std::equal(expected.begin(), expected.end(), cells);
     printf("%.1f ms with transfers: %s\n", 1e3 * seconds, right ? "right" : "WRONG");
   }
-  print_plan(plan);
+  print_plan(plan, "each run");
   kedge_plan_destroy(plan);
   kedge_free(runtime, cells);
   kedge_runtime_close(runtime);

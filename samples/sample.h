@@ -36,6 +36,43 @@ static inline kedge_device_info describe_device(const kedge_runtime *runtime, in
   return info;
 }
 
+/* Opens the runtime for a sample whose kernels are plain __global__ functions. nvcc gives those no CPU entry, so
+ * without a GPU the program ends. */
+static inline kedge_runtime *open_gpu(const char *sample) {
+  kedge_runtime *runtime = open_runtime();
+#ifdef __CUDACC__
+  if (describe_device(runtime, 0).backend != KEDGE_BACKEND_CUDA) {
+    fprintf(stderr, "%s needs a GPU: an unmodified __global__ function cannot run on the CPU backend\n", sample);
+    kedge_runtime_close(runtime);
+    exit(EXIT_NEEDS_GPU);
+  }
+#endif
+  (void)sample;
+  return runtime;
+}
+
+/* These two declare an array, which is scratch if it has no home. */
+static inline kedge_view add_floats(kedge_graph *graph, const char *name, const void *home, size_t count) {
+  return KEDGE_ADD_BUFFER(graph, .name = name, .home = home, .scratch = !home, .type = KEDGE_F32, .count = count);
+}
+
+static inline kedge_view add_ints(kedge_graph *graph, const char *name, const void *home, size_t count) {
+  return KEDGE_ADD_BUFFER(graph, .name = name, .home = home, .scratch = !home, .type = KEDGE_I32, .count = count);
+}
+
+/* Declares rows of floats that stay on the first device from run to run, and start as zeros. */
+static inline kedge_view add_rows(kedge_graph *graph, kedge_runtime *runtime, size_t rows, size_t count) {
+  kedge_store *store = NULL;
+  kedge_error error;
+  require(kedge_store_create(
+              runtime, KEDGE_DESC(kedge_store_desc, .type = KEDGE_F32, .count = count, .rows = rows, .devices = 1),
+              &store, &error),
+          &error);
+  kedge_view view = kedge_add_store(graph, store);
+  kedge_store_destroy(store); /* The graph and its plans keep it. */
+  return view;
+}
+
 /* Runs a graph once, and destroys it. */
 static inline void run_once(kedge_graph *graph, kedge_runtime *runtime) {
   kedge_error error;

@@ -30,12 +30,7 @@ static kedge_plan *plan_sum(kedge_runtime *runtime, const float *xs, const float
 }
 
 int main() {
-  kedge_runtime *runtime = open_runtime();
-  if (describe_device(runtime, 0).backend != KEDGE_BACKEND_CUDA) {
-    fprintf(stderr, "vector_add needs a GPU: an unmodified __global__ function cannot run on the CPU backend\n");
-    kedge_runtime_close(runtime);
-    return EXIT_NEEDS_GPU;
-  }
+  kedge_runtime *runtime = open_gpu("vector_add");
   float *xs = (float *)allocate(runtime, KEDGE_PINNED, 3 * sizeof(float) * N), *ys = xs + N, *zs = ys + N;
   kedge_plan *plan = plan_sum(runtime, xs, ys, zs);
 

@@ -87,7 +87,7 @@ int main(int argc, char **argv) {
 
   bool right = true;
   for (int run = 0; run < RUNS; run++) right &= factor_is_right(plan, a, n, infos);
-  print_plan(plan);
+  print_plan(plan, "each run");
   kedge_plan_destroy(plan);
   kedge_free(runtime, infos.data());
   kedge_free(runtime, a);

@@ -139,15 +139,21 @@ bool folder_list(const char *in_dir, const char *out_dir, job_list *jobs, report
     return false;
   keep_measurable(jobs, so_far);
   qsort(jobs->items, jobs->count, sizeof(job), largest_first);
+  for (job_list rest = *jobs; rest.count; so_far->sizes++) folder_take_size(&rest);
   return true;
 }
 
-job_list folder_take_size(job_list *rest) {
-  job_list taken = {rest->items, 0};
-  while (taken.count < rest->count && image_same_size(rest->items[taken.count].size, rest->items->size)) taken.count++;
-  rest->items += taken.count;
-  rest->count -= taken.count;
+job_list folder_take(job_list *rest, size_t count) {
+  job_list taken = {rest->items, count};
+  rest->items += count;
+  rest->count -= count;
   return taken;
+}
+
+job_list folder_take_size(job_list *rest) {
+  size_t count = 0;
+  while (count < rest->count && image_same_size(rest->items[count].size, rest->items->size)) count++;
+  return folder_take(rest, count);
 }
 
 void folder_free(job_list *jobs) {

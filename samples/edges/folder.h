@@ -21,7 +21,8 @@ typedef struct {
  * Returns false, having said why, if nothing can be done with these folders. Free the list either way. */
 bool folder_list(const char *in_dir, const char *out_dir, job_list *, report *);
 
-/* Takes the jobs of one size from the front of a list. */
+/* These two take jobs from the front of a list: so many, or those of one size. */
+job_list folder_take(job_list *rest, size_t count);
 job_list folder_take_size(job_list *rest);
 
 void folder_free(job_list *);

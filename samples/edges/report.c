@@ -44,6 +44,7 @@ void report_image(report *so_far, const char *path, const char *problem) {
 void report_plan(report *so_far, const kedge_plan *plan) {
   kedge_plan_info info = {.struct_size = sizeof info};
   kedge_plan_describe(plan, &info);
+  so_far->plans++;
   so_far->segments_replayed += info.segments_replayed;
   so_far->segments_streamed += info.segments_streamed;
 }
@@ -54,6 +55,7 @@ void report_summary(const report *all, const kedge_runtime *runtime, double open
   printf("images:   %zu written, %zu failed; other entries left alone: %zu\n", all->written, all->failed, all->others);
   printf("sizes:    %zu; segments: %zu replayed, %zu issued on streams\n", all->sizes, all->segments_replayed,
          all->segments_streamed);
+  printf("plans:    %zu\n", all->plans);
   kedge_device_info device = describe_device(runtime, 0);
   printf("device:   %s (%s backend%s%s), opened in %.2f s\n", device.name,
          device.backend == KEDGE_BACKEND_CUDA ? "CUDA" : "CPU", *device.note ? ": " : "", device.note, opening_seconds);

@@ -7,7 +7,7 @@
 typedef struct {
   size_t images, written, failed;
   size_t others; /* entries of the folder that are not images */
-  size_t sizes, segments_replayed, segments_streamed;
+  size_t sizes, plans, segments_replayed, segments_streamed;
   double started, progress_shown; /* in seconds */
 } report;
 
@@ -17,7 +17,7 @@ void report_problem(const char *path, const char *problem);
 /* Counts an image as written, or as failed if there is a problem. */
 void report_image(report *, const char *path, const char *problem);
 
-/* Counts the launches of a plan whose runs have ended. */
+/* Counts a plan whose runs have ended, and its launches. */
 void report_plan(report *, const kedge_plan *);
 
 void report_summary(const report *, const kedge_runtime *, double opening_seconds);

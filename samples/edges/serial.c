@@ -11,7 +11,7 @@ static kedge_status bench_open(bench *work, kedge_runtime *runtime, kedge_error 
   static const kedge_place PLACES[BUFFER_COUNT] = {KEDGE_PINNED, KEDGE_DEVICE(0), KEDGE_DEVICE(0), KEDGE_PINNED};
   kedge_status status = KEDGE_OK;
   for (int i = 0; i < BUFFER_COUNT && !status; i++)
-    status = kedge_alloc(runtime, PLACES[i], steps_buffer_bytes(work->step.size, i), &work->step.homes[i], error);
+    status = kedge_alloc(runtime, PLACES[i], steps_buffer_bytes(work->step.capacity, i), &work->step.homes[i], error);
   for (int i = 0; i < STEP_COUNT && !status; i++) {
     work->step.first = work->step.last = i;
     status = steps_plan(runtime, &work->step, KEDGE_DESC(kedge_plan_desc, .no_replay = true), &work->plans[i], error);
@@ -29,14 +29,14 @@ static void bench_close(bench *work, kedge_runtime *runtime, report *so_far) {
 
 static kedge_status take_step(kedge_plan *plan, job *image, kedge_error *error) {
   kedge_run *run = NULL;
-  kedge_status status = kedge_plan_submit(plan, KEDGE_DESC(kedge_run_desc, .user = image), &run, error);
+  kedge_status status = steps_submit(plan, image, &run, error);
   if (!status) status = kedge_run_wait(run, -1, error);
   kedge_run_release(run);
   return status;
 }
 
 static void run_size(kedge_runtime *runtime, job_list images, report *so_far) {
-  bench work = {.step.size = images.items->size};
+  bench work = {.step.capacity = image_pixels(images.items->size)};
   kedge_error error;
   kedge_status opened = bench_open(&work, runtime, &error);
   for (job *image = images.items; image < images.items + images.count; image++) {
@@ -48,5 +48,5 @@ static void run_size(kedge_runtime *runtime, job_list images, report *so_far) {
 }
 
 void run_serial(kedge_runtime *runtime, job_list jobs, report *so_far) {
-  for (; jobs.count; so_far->sizes++) run_size(runtime, folder_take_size(&jobs), so_far);
+  while (jobs.count) run_size(runtime, folder_take_size(&jobs), so_far);
 }

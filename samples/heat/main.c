@@ -1,6 +1,6 @@
 /* The mistake this makes impossible: a halo row that is copied too early, too late or to the wrong neighbour, so that
  * the answer depends on how many GPUs there are. No halo copy is written here, and the field has the same bits on any
- * number of devices.
+ * number of devices. One run loops until the plate has settled, or a snapshot is due.
  *
  * solver.cu holds the kernels, plate.c spreads them over the devices, and camera.c writes the snapshots. With
  * plate_ranks.c in place of plate.c this is heat_ranks, which spreads them over MPI ranks and gives the same bits. */
@@ -18,14 +18,14 @@
 #include <zlib.h>
 
 static const char USAGE[] =
-    "usage: heat [--size N] [--digits D] [--every RUNS] [OUT_DIR]\n"
+    "usage: heat [--size N] [--digits D] [--every ROUNDS] [OUT_DIR]\n"
     "\n"
-    "Lets heat spread over a plate until it settles, in runs of 100 steps. Snapshots go to OUT_DIR/heat-STEP.png, and\n"
-    "replace earlier ones; the default is a new folder in " P_tmpdir ".\n"
+    "Lets heat spread over a plate until it settles, in rounds of 100 steps. Snapshots go to OUT_DIR/heat-STEP.png,\n"
+    "and replace earlier ones; the default is a new folder in " P_tmpdir ".\n"
     "\n"
-    "  --size N      N x N cells; default 128\n"
-    "  --digits D    stop when a step changes no cell by more than 10^-D; default 5\n"
-    "  --every RUNS  runs between snapshots; default 10\n"
+    "  --size N        N x N cells; default 128\n"
+    "  --digits D      stop when a step changes no cell by more than 10^-D; default 5\n"
+    "  --every ROUNDS  rounds between snapshots; default 10\n"
     "\n"
     "KEDGE_DEVICES=0,1 chooses the devices, and KEDGE_DEVICES=0,0,0 makes three of one. The default is all of them.\n"
     "`samples/run heat --ranks N` runs it as N processes over MPI, each with one device.\n";
@@ -33,7 +33,7 @@ static const char USAGE[] =
 enum { EXIT_USAGE = 2, MAX_SIZE = 1 << 14 /* the PNG encoder counts bytes in an int */ };
 
 typedef struct {
-  size_t size, steps_between_snapshots;
+  size_t size, rounds_between_snapshots;
   float tolerance;
   const char *folder;
 } options;
@@ -57,7 +57,7 @@ static options parse_options(int argc, char **argv) {
     else if (letter == 'e') every = parse_size("--every", optarg, 1, INT_MAX);
     else exit_with_usage(letter == 'h' ? EXIT_SUCCESS : EXIT_USAGE);
   if (argc - optind > 1) exit_with_usage(EXIT_USAGE);
-  return (options){size, every * STEPS_PER_RUN, (float)pow(10, -digits), argv[optind]};
+  return (options){size, every, (float)pow(10, -digits), argv[optind]};
 }
 
 static const char *make_folder(const char *given) {
@@ -68,26 +68,38 @@ static const char *make_folder(const char *given) {
   exit(EXIT_FAILURE);
 }
 
-static void print_result(const kedge_plan *plan, size_t steps, float residual) {
+static void print_result(const kedge_plan *plan, size_t steps, size_t runs, float residual) {
   printf("settled after %zu steps, with a residual of %.9g\n", steps, residual);
-  printf("  nodes in each run of %d steps: %zu\n", STEPS_PER_RUN, describe_plan(plan).nodes);
-  print_plan(plan);
+  printf("  runs: %zu; nodes for a round of %d steps: %zu\n", runs, STEPS_PER_ROUND, describe_plan(plan).nodes);
+  print_plan(plan, "a run of one round");
   fflush(stdout);
 }
 
+/* Returns the rounds that the run took. */
+static size_t run_rounds(kedge_plan *plan, kedge_node loop) {
+  kedge_run *run = run_with(plan, NULL, 0);
+  size_t taken = loop.graph ? kedge_run_iterations(run, loop) : 1;
+  kedge_run_release(run);
+  return taken;
+}
+
+/* A run ends when a snapshot is due. Within the loop, the next round would wait for the snapshot's file. */
 static void settle(const plate *sheet, const options *chosen) {
   float *residual = allocate(sheet->runtime, KEDGE_PINNED, sizeof(float));
-  kedge_plan *plan = plate_plan_steps(sheet, residual);
+  kedge_graph *graph = kedge_graph_create();
+  kedge_node loop =
+      plate_add_rounds(sheet, graph, (rounds){residual, chosen->tolerance, chosen->rounds_between_snapshots});
+  kedge_plan *plan = plan_graph(graph, sheet->runtime);
   camera snapshots = camera_open(sheet, chosen->folder);
-  size_t steps = 0;
+  size_t taken = 0, runs = 0;
   do {
-    if (steps % chosen->steps_between_snapshots == 0) camera_take(&snapshots, steps);
-    run_plan(plan);
-    steps += STEPS_PER_RUN;
+    if (taken % chosen->rounds_between_snapshots == 0) camera_take(&snapshots, taken * STEPS_PER_ROUND);
+    taken += run_rounds(plan, loop);
+    runs++;
   } while (*residual > chosen->tolerance);
 
-  if (sheet->leads) print_result(plan, steps, *residual);
-  camera_take(&snapshots, steps);
+  if (sheet->leads) print_result(plan, taken * STEPS_PER_ROUND, runs, *residual);
+  camera_take(&snapshots, taken * STEPS_PER_ROUND);
   camera_close(&snapshots);
   kedge_plan_destroy(plan);
   kedge_free(sheet->runtime, residual);

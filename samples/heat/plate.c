@@ -33,15 +33,17 @@ void plate_close(const plate *sheet) {
 }
 
 /* A node reads one row past its shard on each side. kedge derives the halo copies from that. */
-kedge_plan *plate_plan_steps(const plate *sheet, float *residual) {
-  kedge_graph *graph = kedge_graph_create();
+kedge_node plate_add_rounds(const plate *sheet, kedge_graph *graph, rounds wanted) {
   kedge_view stores[] = {kedge_add_store(graph, sheet->field), kedge_add_store(graph, sheet->spare)};
-  kedge_view largest = add_residual(graph, residual);
-  for (int step = 1; step <= STEPS_PER_RUN; step++)
+  kedge_view largest = add_floats(graph, "residual", wanted.residual, 1);
+  KEDGE_BEGIN_LOOP(graph, .name = "rounds", .count = wanted.most, .at_least_once = true,
+                   .condition = {.view = largest, .is = KEDGE_GREATER, .than = KEDGE_VALUE(wanted.tolerance)});
+  KEDGE_ADD_FILL(graph, .to = largest);
+  for (int step = 1; step <= STEPS_PER_ROUND; step++)
     for (strip part = {0}; next_strip(sheet, &part);)
       add_step(graph, step, part, rows_of(stores[(step - 1) % 2], strip_with_halo(part)),
                rows_of(stores[step % 2], part), largest);
-  return plan_graph(graph, sheet->runtime);
+  return kedge_end(graph);
 }
 
 void plate_add_shading(const plate *sheet, kedge_graph *graph, kedge_view picture) {

@@ -5,7 +5,7 @@
 
 #include "solver.h"
 
-enum { STEPS_PER_RUN = 100 }; /* even, so that each run ends in the store where it began */
+enum { STEPS_PER_ROUND = 100 }; /* even, so that each round ends in the store where it began */
 
 typedef struct {
   kedge_runtime *runtime;
@@ -19,8 +19,16 @@ typedef struct {
 plate plate_open(size_t size);
 void plate_close(const plate *);
 
-/* Each run takes STEPS_PER_RUN steps, and leaves the last one's largest change in `residual`. */
-kedge_plan *plate_plan_steps(const plate *, float *residual);
+/* A round takes STEPS_PER_ROUND steps, and leaves the last one's largest change in `residual`. */
+typedef struct {
+  float *residual;
+  float tolerance;
+  size_t most; /* the rounds that one run may take */
+} rounds;
+
+/* Adds a loop that takes rounds while the residual is above the tolerance, and returns it. No loop may hold an MPI
+ * node, so over ranks this adds one round, and returns no node. */
+kedge_node plate_add_rounds(const plate *, kedge_graph *, rounds);
 
 /* Adds nodes that draw the field into `picture`. */
 void plate_add_shading(const plate *, kedge_graph *, kedge_view picture);

@@ -55,17 +55,17 @@ static void add_halo_exchange(const plate *sheet, kedge_graph *graph, kedge_view
   KEDGE_MPI_ADD_RECEIVE(graph, self.mpi, .view = kedge_rows(store, store.rows - 1, 1), .peer = below, .tag = TAG_HALO);
 }
 
-kedge_plan *plate_plan_steps(const plate *sheet, float *residual) {
+kedge_node plate_add_rounds(const plate *sheet, kedge_graph *graph, rounds wanted) {
   const strip own = own_strip(sheet);
   size_t top = rank_before(&self) != MPI_PROC_NULL, bottom = rank_after(&self) != MPI_PROC_NULL && own.rows > top;
   const strip parts[] = {{own.size, own.first + top, own.rows - top - bottom},
                          {own.size, own.first, top},
                          {own.size, own.first + own.rows - bottom, bottom}};
 
-  kedge_graph *graph = kedge_graph_create();
   kedge_view stores[] = {kedge_add_store(graph, sheet->field), kedge_add_store(graph, sheet->spare)};
-  kedge_view largest = add_residual(graph, residual);
-  for (int step = 1; step <= STEPS_PER_RUN; step++) {
+  kedge_view largest = add_floats(graph, "residual", wanted.residual, 1);
+  KEDGE_ADD_FILL(graph, .to = largest);
+  for (int step = 1; step <= STEPS_PER_ROUND; step++) {
     add_halo_exchange(sheet, graph, stores[(step - 1) % 2]);
     for (const strip *part = parts; part < parts + sizeof parts / sizeof *parts; part++)
       if (part->rows)
@@ -73,7 +73,7 @@ kedge_plan *plate_plan_steps(const plate *sheet, float *residual) {
                  rows_of(sheet, stores[step % 2], *part), largest);
   }
   KEDGE_MPI_ADD_ALLREDUCE(graph, self.mpi, .view = largest, .reduction = KEDGE_REDUCE_MAX);
-  return plan_graph(graph, self.runtime);
+  return (kedge_node){0};
 }
 
 static void add_gathering(const plate *sheet, kedge_graph *graph, kedge_view own, kedge_view whole) {

@@ -15,17 +15,10 @@ static inline kedge_store *create_field(kedge_runtime *runtime, const char *name
   return store;
 }
 
-/* It starts each run at 0. */
-static inline kedge_view add_residual(kedge_graph *graph, const float *home) {
-  kedge_view residual = KEDGE_ADD_BUFFER(graph, .name = "residual", .home = home, .type = KEDGE_F32, .count = 1);
-  KEDGE_ADD_FILL(graph, .to = residual);
-  return residual;
-}
-
-/* A run's last step is measured. */
+/* A round's last step is measured. */
 static inline void add_step(kedge_graph *graph, int step, strip part, kedge_view before, kedge_view after,
                             kedge_view residual) {
-  if (step < STEPS_PER_RUN) solver_add_step(graph, part, before, after);
+  if (step < STEPS_PER_ROUND) solver_add_step(graph, part, before, after);
   else solver_add_measured_step(graph, part, before, after, residual);
 }
 

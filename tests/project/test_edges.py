@@ -90,6 +90,25 @@ class Edges(InFolder):
         for result in self.check_every_way():
             self.assertRegex(result.stdout, r"sizes: +8;")
 
+    def test_images_of_all_sizes_replay_one_plan(self):
+        for seed in range(12):
+            self.add(f"{seed}.png", picture(90 - 7 * seed, 5 + seed**2, seed))
+        for backend in backends():
+            printed = self.edges("--in-flight=2", backend=backend).stdout
+            self.check_outputs()
+            found = re.search(r"sizes: +12; segments: (\d+) replayed, (\d+) "
+                              r"issued.*\nplans: +1\n", printed)
+            self.assertGreater(int(found[1]), int(found[2]), printed)
+
+    def test_a_large_image_does_not_keep_small_ones_from_overlapping(self):
+        # At its capacity, 2^27 pixels in flight are only 128 images.
+        self.add("large.png", Image.new("L", (1024, 1024), 7))
+        self.add("small.png", picture(20, 10))
+        for window, plans in (255, 1), (256, 2):
+            self.assertRegex(self.edges("--in-flight", window).stdout,
+                             rf"plans: +{plans}\n")
+            self.check_outputs()
+
     def test_pixel_formats(self):
         image = picture(67, 45)
         for mode in "1", "L", "LA", "P", "RGB", "RGBA":

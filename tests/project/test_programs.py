@@ -1,7 +1,12 @@
 """The short samples check themselves; these tests check what they print."""
 import unittest
 
-from support import NVCC, backends, sample
+from support import BUILD, NVCC, backends, run, sample
+
+# What each prints last. Their kernels are plain __global__ functions.
+PLAIN = {"solve": r"solved in 1[23]\d iterations of one run: right\n$",
+         "search": r"52020 of 65536 .* 28 levels of one run: 0 wrong\n$",
+         "decode": r"^(\d+ ){48}\n48 tokens from one plan: 0 wrong\n$"}
 
 
 class Samples(unittest.TestCase):
@@ -38,8 +43,26 @@ class Samples(unittest.TestCase):
             self.assertIn(f'there is no device "{text}"', refused.stderr)
 
     @unittest.skipUnless(NVCC, "needs nvcc")
-    def test_vector_add_says_that_it_needs_a_gpu(self):
-        self.assertIn("needs a GPU", sample("vector_add", status=77).stderr)
+    def test_plain_kernels_say_that_they_need_a_gpu(self):
+        for name in "vector_add", *PLAIN:
+            self.assertIn(f"{name} needs a GPU",
+                          sample(name, status=77).stderr)
+
+    def test_sizes_and_loops_with_their_kernels_built_for_the_cpu(self):
+        spread = {"KEDGE_DEVICES": "0,0,0", "KEDGE_SHUFFLE": "1"}
+        for name, expected in PLAIN.items():
+            for env in {}, spread, {"KEDGE_CHECK": "1"}:
+                with self.subTest(name, env=env):
+                    done = run(BUILD / "tests" / "project" / f"{name}_on_cpu",
+                               env={"KEDGE_BACKEND": "cpu", **env})
+                    self.assertRegex(done.stdout, expected)
+
+    def test_sizes_and_loops_on_a_gpu(self):
+        if "cuda" not in backends():
+            self.skipTest("needs a GPU")
+        for name, expected in PLAIN.items():
+            with self.subTest(name):
+                self.assertRegex(sample(name, backend="cuda").stdout, expected)
 
     def test_vector_add(self):
         if "cuda" not in backends():

@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
-from plates import STEPS_PER_RUN, settled_plate, shaded
+from plates import STEPS_PER_ROUND, settled_plate, shaded
 from support import SAMPLES, InFolder, backends, sample, write
 
 
@@ -120,17 +120,33 @@ class Heat(InFolder):
     def test_a_warm_run_moves_only_halo_rows_and_the_residual(self):
         size = 70
         for count in 1, 2, 3, 4:
-            halos = STEPS_PER_RUN * 2 * (count - 1) * size * 4
+            # Each step has an exchange, as has each store before the loop.
+            halos = (STEPS_PER_ROUND + 2) * 2 * (count - 1) * size * 4
             for machine in machines(count):
                 with self.subTest(**machine):
                     printed = self.heat(size, **machine)
                     moved = bytes_moved(printed)
-                    # A float from each device, and one there and back.
-                    self.assertIn(sum(moved) - halos, range(4, 4 * count + 9))
+                    # A float from each device, one there and back, and one
+                    # for the loop's test.
+                    self.assertIn(sum(moved) - halos, range(4, 4 * count + 13))
                     self.assertGreaterEqual(moved[0], halos)
-                    kernels_and_a_fill = STEPS_PER_RUN * count + 1
-                    self.assertIn(f"steps: {kernels_and_a_fill}\n", printed)
+                    with_fill_and_loop = STEPS_PER_ROUND * count + 2
+                    self.assertIn(f"steps: {with_fill_and_loop}\n", printed)
                     self.assertRegex(printed, r" [1-9]\d* replayed")
+
+    def test_a_run_loops_until_it_has_settled_or_a_snapshot_is_due(self):
+        steps, _ = settled_plate(30, 1e-5)
+        for every in 4, 2**31 - 1:
+            due = range(0, steps, every * STEPS_PER_ROUND)
+            for machine in machines(2):
+                printed = self.heat(30, "--every", every, digits=5, **machine)
+                self.assertIn(f"settled after {steps} steps", printed)
+                self.assertIn(f"runs: {len(due)};", printed)
+                paths = sorted(self.folder.iterdir())
+                self.assertEqual([int(path.stem[-7:]) for path in paths],
+                                 [*due, steps])
+                for path in paths:
+                    path.unlink()
 
     def test_each_snapshot_shows_its_own_step(self):
         _, fields = settled_plate(70, 1e-3)
