@@ -1,10 +1,11 @@
-/* What CUDA's toolkit offers by itself: graphs built by hand, cudaMemcpy, and cuSOLVER's own factorization. */
+/* What CUDA's toolkit offers by itself: graphs, streams, cudaMemcpy, and cuSOLVER's own factorization. */
 #include "applications.h"
 #include "cholesky.h"
 #include "mixed.h"
 #include "patterns.h"
 #include "sequence_work.h"
 #include "upload.h"
+#include "varying_peers.h"
 
 namespace {
 
@@ -93,7 +94,13 @@ int main(int argc, char **argv) {
   std::vector<row> rows;
   for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "cuda-graph", pattern_replayed);
   for (const application_spec &spec : application_specs()) add_row(rows, spec, "cuda-graph", application_replayed);
+  add_row(rows, decode_spec{}, "cuda-graph", decode_by_updates);
+  add_row(rows, road_spec{}, "cuda-graph", road_decided_by_host);
+  add_row(rows, road_spec{}, "cuda-graph-while", road_by_while_node);
+  add_row(rows, cg_until_spec{}, "cuda-graph-while", cg_by_while_node);
+  add_row(rows, requests_spec{}, "cuda-graph", requests_by_powers_of_two);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cuda-graph", mixed_replayed);
+  add_row(rows, requests_spec{}, "stream", requests_on_stream);
   add_row(rows, upload_spec{}, "cuda-memcpy", upload_by_memcpy);
   add_row(rows, first_use_spec(), "cuda-memcpy", round_trip_by_memcpy);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cusolver", cholesky_whole);

@@ -1,5 +1,5 @@
 /* kedge, through its public API. With KEDGE_BACKEND=cpu the rows run on the CPU backend, except for
- * Cholesky and the applications. That tests this program, and says nothing of a GPU. */
+ * Cholesky, the applications, decode and cg-until. That tests this program, and says nothing of a GPU. */
 #include "applications.h"
 #include "cholesky.h"
 #include "mixed.h"
@@ -9,6 +9,7 @@
 #include "sweep.h"
 #include "tile_nodes.h"
 #include "upload.h"
+#include "varying_plans.h"
 
 #include <kedge/kernel.h>
 
@@ -141,8 +142,14 @@ figures host_only(const pattern_spec &spec) {
 
 /* The other workloads -------------------------------------------------------------------------------------------- */
 
-sequence_work application_work(const application_spec &spec) {
+/* Kernels with shared memory or warp operations have no CPU entry. */
+const platform &gpu_only() {
   if (is_simulated() || !has_gpu()) throw absent("its kernels need a GPU");
+  return gpu();
+}
+
+sequence_work application_work(const application_spec &spec) {
+  gpu_only();
   return sequence_work(spec.describe());
 }
 
@@ -156,6 +163,30 @@ figures application_prepared(const application_spec &spec) {
   sequence_work work = application_work(spec);
   auto run = [&](const owned_plan &plan) { run_with_parameters(plan, work.data.parameters); };
   return time_prepared_plan(work, graph_of(work), run);
+}
+
+figures decode_prepared(const decode_spec &) {
+  decode_work work(gpu_only());
+  return time_prepared_plan(work, graph_of(work), [&](const owned_plan &plan) { decode_by_plan(work, plan); });
+}
+
+/* The CPU backend gets smaller requests. */
+figures requests_prepared(requests_spec spec) {
+  if (is_simulated()) spec.most_words = 8 * spec.fewest_words;
+  requests_work work(spec, device());
+  const owned_graph graph = create_graph();
+  const kedge_view words = add_request(graph, spec);
+  return time_prepared_plan(work, graph, [&](const owned_plan &plan) { serve_by_plan(work, plan, words); });
+}
+
+figures road_prepared(const road_spec &) {
+  road_work work(device());
+  return time_prepared_plan(work, graph_of(work));
+}
+
+figures cg_until_prepared(const cg_until_spec &) {
+  cg_until_work work(gpu_only());
+  return time_prepared_plan(work, graph_of(work));
 }
 
 int counter_callback(kedge_task *task) {
@@ -269,6 +300,10 @@ int main(int argc, char **argv) {
   std::vector<row> rows;
   for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "kedge-prepared", pattern_prepared);
   for (const application_spec &spec : application_specs()) add_row(rows, spec, "kedge-prepared", application_prepared);
+  add_row(rows, decode_spec{}, "kedge-prepared", decode_prepared);
+  add_row(rows, road_spec{}, "kedge-prepared", road_prepared);
+  add_row(rows, cg_until_spec{}, "kedge-prepared", cg_until_prepared);
+  add_row(rows, requests_spec{}, "kedge-prepared", requests_prepared);
   for (const pattern_spec &spec : pattern_specs()) {
     add_row(rows, spec, "kedge", pattern_warm<run_plan>);
     if (!spec.task_us) add_row(rows, spec, "kedge-batched", pattern_batched);

@@ -12,7 +12,8 @@ from rows import Row
 # Each program, and the systems that are reported if it cannot start.
 PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
                             "kedge-first", "kedge-unlimited"],
-            "bench-cuda": ["cuda-graph", "cuda-memcpy", "cusolver"],
+            "bench-cuda": ["cuda-graph", "cuda-graph-while", "stream",
+                           "cuda-memcpy", "cusolver"],
             "bench-cudastf": ["cudastf"],
             "bench-taskflow": ["taskflow"],
             "bench-planning": ["kedge"],

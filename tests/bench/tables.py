@@ -19,6 +19,8 @@ SECTIONS = [
     Section("Applications, µs a unit (launches in a run)",
             r"(cg|decoder|patches|changing|wavefront|elimination)-\d+",
             "launches"),
+    Section("Sizes and loops, µs a token, request, level or iteration",
+            r"decode|requests|bfs-road|cg-until"),
     Section("Tasks of a given length, µs a task", r".*-\d+us"),
     Section("METG(50%) in µs (the peak of tasks at once)", r"metg-.*",
             "peak_tasks_at_once"),

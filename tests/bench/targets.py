@@ -29,6 +29,11 @@ class Target:
 TARGETS = [
     *(Target(case, "kedge-prepared", factor, ("cuda-graph",))
       for case, factor in PREPARED.items()),
+    Target("decode", "kedge-prepared", 1.5, ("cuda-graph",)),
+    Target("requests", "kedge-prepared", 1, ("stream", "cuda-graph")),
+    Target("bfs-road", "kedge-prepared", 1.6, ("cuda-graph",)),
+    Target("bfs-road", "kedge-prepared", 1, ("cuda-graph-while",)),
+    Target("cg-until", "kedge-prepared", 1.1, ("cuda-graph-while",)),
     *(Target(case, "kedge", 0.95, ("cuda-graph",)) for case in PATTERNS),
     *(Target(case, "kedge-batched", BATCHED.get(case, 0.95), ("cuda-graph",))
       for case in PATTERNS),

@@ -85,6 +85,16 @@ class Script(unittest.TestCase):
         self.assertRegex(table, r"\| 30\.0 +\|.*\| 20 +\| yes")
         self.assertRegex(table, r"(?s)### Applications.*\| 0\.0100 \(32\) ")
 
+    def test_a_loop_has_a_target_for_each_peer(self):
+        rows = [Row("bfs-road", "kedge-prepared", 5),
+                Row("bfs-road", "cuda-graph", 10),
+                Row("bfs-road", "cuda-graph-while", 4)]
+        (self.folder / "rows").write_text("\n".join(map(Row.line, rows)))
+        table = self.run_script("--load", "rows").stdout
+        self.assertRegex(table, r"cuda-graph +\|.*\| 1\.6 +\| yes")
+        self.assertRegex(table, r"cuda-graph-while \|.*\| 1 +\| NO")
+        self.assertRegex(table, r"(?s)### Sizes and loops.*bfs-road")
+
     def kedge_says_in_turn(self, *commands):
         self.program("kedge", "chain-1/kedge", "echo kedge >>turns",
                      "case $(grep -c kedge turns) in",
