@@ -169,6 +169,11 @@ static inline int stand_in(const recipe_t *recipe, int node, int body) {
   return node;
 }
 
+static inline int root_stand_in(const recipe_t *recipe, int node) {
+  while (recipe->nodes[node].body != ROOT) node = (recipe->nodes[node].body - 1) / 2;
+  return node;
+}
+
 /* Returns the innermost body that has both nodes in it. */
 static inline int common_body(const recipe_t *recipe, int first, int second) {
   int body = recipe->nodes[first].body;

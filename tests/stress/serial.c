@@ -65,7 +65,7 @@ static kedge_outcome read_element(serial_t *serial, int node, const size_recipe_
   if (leaves_bounds(size->element, shift) || !size_of(element)) return fail(serial, node, KEDGE_ERROR_INVALID);
   *value = cell_in(serial, element, 0)->latest;
   if (cell_in(serial, element, 0)->exact) return KEDGE_NODE_DONE;
-  serial->undecided |= BIT(stand_in(serial->recipe, node, ROOT));
+  serial->undecided |= BIT(root_stand_in(serial->recipe, node));
   return KEDGE_NODE_UNKNOWN;
 }
 
@@ -216,13 +216,13 @@ static void follow_record(serial_t *serial, int index, stage_t stage) {
   serial->nodes[index].outcome = run->nodes[index].outcome;
   if (stage != (reduces(serial->recipe->nodes[index].uses[OUTPUT]) ? FOLD : WORK)) return;
   FOR_RANGE (i, serial->recipe->node_count)
-    for (int position = OUTPUT; position < OPERANDS && stand_in(serial->recipe, i, ROOT) == index; position++) {
+    for (int position = OUTPUT; position < OPERANDS && root_stand_in(serial->recipe, i) == index; position++) {
       use_t bounds = serial->recipe->nodes[i].uses[position];
       bounds.window = NO_WINDOW;
       make_unspecified(serial, use_in_turn(&serial->in_run, bounds, 0));
     }
   if (run->nodes[index].outcome != KEDGE_NODE_FAILED) return;
-  bool is_blamed = run->blamed != NEVER && stand_in(serial->recipe, run->blamed, ROOT) == index;
+  bool is_blamed = run->blamed != NEVER && root_stand_in(serial->recipe, run->blamed) == index;
   fail(serial, is_blamed ? run->blamed : index, run->error.status);
 }
 

@@ -45,7 +45,7 @@ typedef struct {
 void serial_execute(serial_t *, int run);
 
 static inline bool is_undecided(const serial_t *serial, int node) {
-  return serial->undecided & BIT(stand_in(serial->recipe, node, ROOT));
+  return serial->undecided & BIT(root_stand_in(serial->recipe, node));
 }
 
 /* Whether the library calls the node's function exactly once in each turn. */

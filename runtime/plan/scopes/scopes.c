@@ -214,16 +214,27 @@ static uint64_t devices_of(const control_plan_t *planned) {
   return devices;
 }
 
+/* With `at_least_once` only the body tests the condition, so the loop's own reads for that are empty. */
+static range_t copy_own_reads(builder_t *builder, const node_decl_t *node) {
+  const control_decl_t *control = &builder->scope->whole->controls.items[node->control];
+  if (!control->at_least_once) return copy_uses(builder, node->uses, builder->reads_in);
+  range_t copies = copy_uses(builder, control->late_count.reads, builder->reads_in);
+  FOR_RANGE (i, control->condition.late.reads) {
+    use_decl_t use = builder->scope->whole->uses.items[i];
+    use.area = (rect_t){0};
+    use.memory = builder->reads_in;
+    ARRAY_PUSH(keep(builder), builder->scope->uses, use);
+    copies.count++;
+  }
+  return copies;
+}
+
 /* Its uses are its own reads, as declared, then what its bodies borrow, and last their workspaces. */
 static uint32_t add_control_node(builder_t *builder, uint32_t number) {
   splitter_t *splitter = &builder->splitter;
   declaration_t *scope = builder->scope;
   node_decl_t node = scope->whole->nodes.items[number];
-  const control_decl_t *control = &scope->whole->controls.items[node.control];
-  node.uses = copy_uses(builder, node.uses, builder->reads_in);
-  if (control->at_least_once) /* Only the body tests the condition. */
-    for (uint32_t i = control->late_count.reads.count; i < node.uses.count; i++)
-      scope->uses.items[node.uses.first + i].area = (rect_t){0};
+  node.uses = copy_own_reads(builder, &node);
   node.arguments.first = scope->arguments.count;
   control_plan_t *planned = &splitter->controls[node.control];
   add_borrowed_uses(builder, planned, node.uses.first);
