@@ -84,6 +84,9 @@ void move_fetch_view(movement_t *movement, view_use_t use) {
     move_fetch_area(movement, use.replica, use.area);
     return;
   }
+  /* These copies also cover what the replica had already, and are skipped with any of the view's producers. So later
+   * readers of those parts must take them from a hub. */
+  if (use.mode == MODE_READ) valid_copies_drop(&movement->valid, use.replica, use.area, NONE);
   FOR_EACH (hub, movement->hubs.chosen)
     emit_chunks(movement, transfer_prototype(false), use_of(planner, hub->replica, hub->area, MODE_READ),
                 use_of(planner, use.replica, hub->area, MODE_WRITE));

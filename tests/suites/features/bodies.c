@@ -71,3 +71,19 @@ Test(bodies, scratch_that_is_partly_unwritten_arrives_before_the_loop) {
   run_once(PLAN());
   expect_all(result, 12);
 }
+
+/* The columns come through the host again. The last one's copy is skipped, and covers an element that was there. */
+Test(bodies, element_in_a_skipped_column_is_still_read_elsewhere) {
+  enum { SIDE = 96 };
+  kedge_view t = SCRATCH("t", .count = SIDE, .rows = SIDE), corner = area(t, SIDE - 1, 1, SIDE - 1, 1);
+  kedge_view result = INTS("result", .count = SIDE, .rows = SIDE), copy = add_number("copy", 0);
+  FOR_RANGE (row, SIDE) STEP("row", KEDGE_DEVICE(0), .writes = kedge_rows(t, row, 1), .digit = 1);
+  kedge_add_edge(graph, KEDGE_ADD_CALLBACK(graph, .call = skip),
+                 STEP("skipped", KEDGE_DEVICE(0), .writes = kedge_rows(t, 0, 1)));
+  STEP("corner", KEDGE_DEVICE(1), .writes = corner, .digit = 3);
+  FOR_RANGE (column, SIDE)
+    STEP("column", KEDGE_DEVICE(1), .reads = kedge_slice(t, column, 1), .writes = kedge_slice(result, column, 1));
+  STEP("reader", KEDGE_DEVICE(2), .reads = corner, .writes = copy, .digit = 4);
+  run_once(PLAN());
+  expect_all(copy, 34);
+}
