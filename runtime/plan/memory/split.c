@@ -2,9 +2,11 @@
 #include "plan/memory/movement.h"
 #include "plan/place/place.h"
 
-/* Lists in `fetches` where a copy node finds its source. */
+/* Lists in `fetches` where a copy node finds its source. A hub gets whole rows, which in a copy between the shards of
+ * one store could undo what the part for another shard has written. */
 static void find_copy_sources(movement_t *movement, const view_use_t *from, const view_use_t *to) {
-  if (!valid_copies_has_slivers(&movement->valid, from->buffer, from->area, NONE) ||
+  bool may_undo_part = from->buffer == to->buffer && movement->targets.count > 1;
+  if (may_undo_part || !valid_copies_has_slivers(&movement->valid, from->buffer, from->area, NONE) ||
       !move_fill_hubs(movement, from, memory_of(movement->planner, to))) {
     valid_copies_find_sources(&movement->valid, from->buffer, from->area, to->replica, &movement->fetches);
     return;

@@ -86,3 +86,21 @@ Test(plan_growth, a_single_column_fetches_only_its_own_bytes) {
   cr_expect_eq(scene_bytes_between_devices(scene), STEPS * sizeof(double));
   scene_destroy(scene);
 }
+
+/* The second shard's part reads rows of the first, whose own part has just written a column of them. */
+Test(plan_growth, rows_that_are_fetched_whole_do_not_undo_a_part_of_a_copy) {
+  enum { SIDE = 256, SHIFT = SIDE / 2 - 8 };
+  scene_t *scene = nvlink_scene(2);
+  kedge_view store = scene_add_store(scene, "store", SIDE);
+  for (int turn = 0; turn < 2; turn++) {
+    for (size_t i = 0; i < SIDE; i++)
+      scene_add_callback(scene, NULL, 1, KEDGE_ARGS(kedge_write(kedge_rows(store, i, 1))));
+    for (size_t i = 0; i < SIDE && !turn; i++) ADD_ON(scene, 0, NULL, kedge_read(kedge_slice(store, i, 1)));
+  }
+  /* The target then has few pieces, so its rows do not go home before the copy. */
+  ADD_ON(scene, 1, NULL, kedge_write(kedge_rows(store, SIDE / 2, SIDE / 2)));
+  KEDGE_ADD_COPY(scene->graph, .from = kedge_rows(kedge_slice(store, 0, 1), 0, SIDE - SHIFT),
+                 .to = kedge_rows(kedge_slice(store, 1, 1), SHIFT, SIDE - SHIFT));
+  plan_and_verify(scene);
+  scene_destroy(scene);
+}
