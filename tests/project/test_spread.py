@@ -120,8 +120,8 @@ class Heat(InFolder):
     def test_a_warm_run_moves_only_halo_rows_and_the_residual(self):
         size = 70
         for count in 1, 2, 3, 4:
-            # Each step has an exchange, as has each store before the loop.
-            halos = (STEPS_PER_ROUND + 2) * 2 * (count - 1) * size * 4
+            # Each step has one exchange, and the loop adds none.
+            halos = STEPS_PER_ROUND * 2 * (count - 1) * size * 4
             for machine in machines(count):
                 with self.subTest(**machine):
                     printed = self.heat(size, **machine)
