@@ -768,6 +768,74 @@ kedge_status kedge_plan_run(kedge_plan *plan, kedge_error *error);
  * Blocking, and no other thread may use the graph meanwhile. */
 kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, kedge_error *error);
 
+/* Live graphs ------------------------------------------------------------------------------------------------ */
+
+/* A live graph runs its nodes as they are added, and a buffer's contents stay wherever nodes last used them. So the host
+ * touches a home only after acquiring it, and no plan may use that home until the buffer is dropped. */
+
+typedef struct kedge_live_desc {
+  uint32_t struct_size;
+  size_t memory_limit; /* the most bytes to take on each device; default: what is free */
+  size_t max_pending;  /* An add waits while so many nodes have not ended; default: 16,384. */
+} kedge_live_desc;
+
+/* Opens a live graph, and sets `*graph`, to NULL on failure. `desc` may be NULL for the defaults. The graph takes the calls
+ * of any other, except for run parameters, external buffers, run shapes, and edges to nodes that have been added already.
+ * It is never planned by its user. Scratch lasts until it is dropped. What kedge_graph_keep is given is released once the
+ * next node that is added has ended. kedge_graph_destroy and kedge_runtime_close finish the graph first. Anywhere. */
+kedge_status kedge_graph_open(kedge_runtime *runtime, const kedge_live_desc *desc, kedge_graph **graph, kedge_error *error);
+
+/* Takes a kedge_read, kedge_write or kedge_update of a view that has a home, and waits as a callback with that argument
+ * would. The caller may then use those bytes in that way, until it next adds a node that conflicts with that use. Stale
+ * bytes never give KEDGE_OK: the result is then the graph's first error, the error of the node that was to produce them, or
+ * KEDGE_ERROR_CANCELLED if that node was skipped. Overwriting the bytes clears their failure. `timeout_ms` is as for
+ * kedge_run_wait. Graph's thread; blocking. */
+kedge_status kedge_acquire(kedge_graph *graph, kedge_arg access, int64_t timeout_ms, kedge_error *error);
+
+/* The same for work on one of the host's streams, and a home on that stream's device. The stream waits for the device work
+ * that comes first, and the caller only for host work. The next conflicting node follows what is on the stream when that
+ * node is added, so the stream must last until then, or until the graph is finished. Graph's thread; blocking, if it has to
+ * wait. */
+kedge_status kedge_acquire_on(kedge_graph *graph, kedge_arg access, kedge_stream stream, kedge_error *error);
+
+typedef struct kedge_drop_desc {
+  uint32_t struct_size;
+  kedge_view buffer;
+  bool discard;                /* Its contents need not go home. */
+  void (*release)(void *user); /* is called, on any thread, once kedge has finished with the home */
+  void *user;
+} kedge_drop_desc;
+
+/* Takes a buffer, a token or a store out of a live graph, which refuses its views from then on. Without a `release`, this
+ * waits until kedge has finished with the home, if there is one. Graph's thread; blocking in that case. */
+void kedge_drop_buffer(kedge_graph *graph, const kedge_drop_desc *desc);
+
+/* Starts the nodes that have been added now, and not in a moment. Graph's thread. */
+void kedge_graph_flush(kedge_graph *graph);
+
+/* Waits until every node has ended and every home is final, as if each were acquired for an update. Returns the graph's
+ * first error, or else that of the earliest node to fail since the last call. It clears all failures, and the graph can
+ * then go on. Graph's thread; blocking. */
+kedge_status kedge_graph_finish(kedge_graph *graph, int64_t timeout_ms, kedge_error *error);
+
+/* What a live graph has done so far. Its nodes run in chunks, each as a run of a plan. */
+typedef struct kedge_live_info {
+  uint32_t struct_size;
+  size_t nodes, pending; /* that were added, with a loop or a branch as one, and that have not ended */
+  size_t hits, misses;   /* chunks that reused a plan, and that were planned */
+  size_t replays;        /* of CUDA Graphs */
+  size_t bytes_to_device, bytes_to_host, bytes_between_devices; /* that were moved to where nodes or the host need them */
+  size_t evictions;
+  size_t device_memory; /* the most bytes that it has had on one device */
+} kedge_live_info;
+
+/* Fills `*info`, with zeros unless the graph is live. Set its `struct_size` first. Anywhere but in an enqueue node. */
+void kedge_graph_describe(const kedge_graph *graph, kedge_live_info *info);
+
+/* Writes those figures, why chunks missed, and what the pending nodes wait for. KEDGE_REPORT writes the same when the graph
+ * is destroyed. Anywhere but in an enqueue node. */
+kedge_status kedge_graph_write_report(const kedge_graph *graph, FILE *file, kedge_error *error);
+
 /* Looking inside --------------------------------------------------------------------------------------------- */
 
 typedef struct kedge_plan_info {
@@ -814,7 +882,8 @@ kedge_status kedge_run_write_report(const kedge_run *run, FILE *file, kedge_erro
  *   KEDGE_PARAM(type, member)           a kedge_param for that member, where each run's `params` is a `type`
  *   KEDGE_FIELD(arg, type, member)      a kedge_field for that member of the struct before it
  *   KEDGE_ADD_BUFFER(graph, fields...)  kedge_add_buffer with such a descriptor; so have sizes, windows and nodes
- *   KEDGE_BEGIN_LOOP(graph, fields...)  kedge_begin_loop with such a descriptor; KEDGE_BEGIN_IF is alike */
+ *   KEDGE_BEGIN_LOOP(graph, fields...)  kedge_begin_loop with such a descriptor; KEDGE_BEGIN_IF and KEDGE_DROP_BUFFER
+ *                                       are alike */
 #define KEDGE_NO_ARRAY_ "an array is no value: wrap it in a struct, or make it a buffer"
 #ifdef __cplusplus
 }
@@ -874,6 +943,7 @@ template <class T> kedge_arg kedge_value_(const T &value) {
 #define KEDGE_ADD_FILL(graph, ...) kedge_add_fill(graph, KEDGE_DESC(kedge_fill_desc, __VA_ARGS__))
 #define KEDGE_ADD_CALLBACK(graph, ...) kedge_add_callback(graph, KEDGE_DESC(kedge_callback_desc, __VA_ARGS__))
 #define KEDGE_ADD_ENQUEUE(graph, ...) kedge_add_enqueue(graph, KEDGE_DESC(kedge_enqueue_desc, __VA_ARGS__))
+#define KEDGE_DROP_BUFFER(graph, ...) kedge_drop_buffer(graph, KEDGE_DESC(kedge_drop_desc, __VA_ARGS__))
 #define KEDGE_BEGIN_LOOP(graph, ...) kedge_begin_loop(graph, KEDGE_DESC(kedge_loop_desc, __VA_ARGS__))
 #define KEDGE_BEGIN_IF(graph, ...) kedge_begin_if(graph, KEDGE_DESC(kedge_if_desc, __VA_ARGS__))
 

@@ -149,6 +149,9 @@ typedef struct {
   kedge_status (*synchronize)(backend_t *, backend_slot_t *, const launch_request_t *, kedge_error *);
   void (*flush_output)(backend_slot_t *); /* Writes out what the slot's ended kernels have printed. */
 
+  /* Closes a shared stream state on the streams that no slot has. It is NULL if the backend has no streams. */
+  void (*close_shared_state)(backend_t *, const kedge_stream_state *);
+
   /* Device loops. Only a backend whose machine `has_conditionals` has these three. -------------------------------- */
 
   /* Compiles the decisions. The cells lie in pinned memory, and have as much room on the loop's device. */

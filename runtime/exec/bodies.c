@@ -129,6 +129,7 @@ static void create_body(family_t *family, kedge_plan *around, control_t *control
   plan->control = control;
   plan->declared = around->declared;
   plan->kernels = around->kernels;
+  plan->borrows_kernels = true;
   plan->memory_limit = around->memory_limit;
   plan->host_memory_limit = around->host_memory_limit;
   plan->replays = around->replays;

@@ -1,8 +1,10 @@
 /* Makes a plan: gathers the facts about the machine, calls the planner, and allocates the slots. */
 #include "base/desc.h"
 #include "exec/bodies.h"
+#include "exec/chunk.h"
 #include "exec/constants.h"
 #include "exec/explain.h"
+#include "exec/live_homes.h"
 #include "exec/prepare.h"
 #include "exec/run_order.h"
 #include "exec/tuning.h"
@@ -10,7 +12,8 @@
 
 typedef struct {
   kedge_plan *plan;
-  const kedge_graph *graph;
+  const declaration_t *declared;
+  const plan_kernels_t *borrowed_kernels; /* NULL unless it is a chunk */
   kedge_plan_desc desc;
   scope_request_t request;
   lending_t lending;
@@ -23,7 +26,7 @@ static void must(kedge_plan *plan, kedge_status status) {
 
 static void locate_homes(builder_t *state) {
   kedge_plan *plan = state->plan;
-  const declaration_t *declared = state->graph->declared;
+  const declaration_t *declared = state->declared;
   memory_id_t *memories = ARENA_NEW(&plan->arena, memory_id_t, declared->buffers.count);
   for (uint32_t i = 0; i < declared->buffers.count; i++) {
     const buffer_decl_t *buffer = &declared->buffers.items[i];
@@ -61,7 +64,7 @@ static bool runs_may_overlap(const kedge_plan *plan, const declaration_t *declar
 
 static void find_limits(builder_t *state) {
   kedge_plan *plan = state->plan;
-  if (!runs_may_overlap(plan, state->graph->declared)) state->desc.max_in_flight = 1;
+  if (!runs_may_overlap(plan, state->declared)) state->desc.max_in_flight = 1;
   state->request.machine.max_in_flight = state->desc.max_in_flight;
   state->request.machine.workers = plan->runtime->workers.count;
   state->request.machine.host_memory_limit = state->desc.host_memory_limit;
@@ -76,6 +79,17 @@ static void find_limits(builder_t *state) {
   }
 }
 
+static void find_kernels(const builder_t *state) {
+  kedge_plan *plan = state->plan;
+  plan->borrows_kernels = state->borrowed_kernels != NULL;
+  if (!plan->borrows_kernels) {
+    must(plan, kernels_acquire(&plan->kernels, plan->runtime->backend, plan->declared, &plan->arena, &plan->trap.error));
+    return;
+  }
+  plan->kernels = *state->borrowed_kernels;
+  ARRAY_COPY(&plan->arena, plan->kernels);
+}
+
 static void build(void *context) {
   builder_t *state = context;
   kedge_plan *plan = state->plan;
@@ -83,7 +97,8 @@ static void build(void *context) {
   plan->usages = home_usage_find(plan->declared, &plan->arena);
   locate_homes(state);
   constants_name(plan, plan->declared, machine);
-  must(plan, kernels_acquire(&plan->kernels, plan->runtime->backend, plan->declared, &plan->arena, &plan->trap.error));
+  must(plan, live_homes_refuse_plan(plan, &plan->trap.error));
+  find_kernels(state);
   machine->kernels = plan->kernels.items;
   find_limits(state);
 
@@ -118,7 +133,7 @@ static kedge_status try_once(kedge_runtime *runtime, builder_t *state, kedge_err
   kedge_plan *plan = plan_new(runtime);
   if (!plan) return error_no_memory(error);
   state->plan = plan;
-  plan->declared = state->graph->declared;
+  plan->declared = state->declared;
   declaration_retain(plan->declared);
   plan->memory_limit = state->desc.memory_limit;
   plan->host_memory_limit = state->desc.host_memory_limit;
@@ -138,39 +153,27 @@ static kedge_status try_once(kedge_runtime *runtime, builder_t *state, kedge_err
 static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge_error *error) {
   for (state->lending = LENDING_ALL;; state->lending++) {
     kedge_status status = try_once(runtime, state, error);
-    if (!state->request.over_limit || !state->graph->declared->controls.count || state->lending == LENDING_NONE)
+    if (!state->request.over_limit || !state->declared->controls.count || state->lending == LENDING_NONE)
       return status;
   }
 }
 
-kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
-                               kedge_plan **plan_out, kedge_error *error) {
-  DEFER_CANCELLATION();
-  if (!plan_out)
-    return error_set(error, KEDGE_ERROR_INVALID,
-                     "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
-  *plan_out = NULL;
-  builder_t state = {.graph = graph, .request.is_dumped = true};
-  kedge_status status = runtime_refusal(runtime, error);
-  if (!status) status = kedge_graph_status(graph, error);
-  if (!status) status = graph_check_closed(graph, error);
-  if (!status) status = read_desc(&state.desc, desc, error);
-  if (status) return status;
+static kedge_status create(kedge_runtime *runtime, builder_t *state, kedge_plan **plan_out, kedge_error *error) {
   bool had_spares = pool_has_spares(&runtime->pool);
-  status = try_to_build(runtime, &state, error);
+  kedge_status status = try_to_build(runtime, state, error);
   /* The limit counts spares as free. But the driver cannot use them, and the plan may have got some that were too
    * large. */
-  if (status == KEDGE_ERROR_NO_MEMORY && !state.request.over_limit && had_spares) {
+  if (status == KEDGE_ERROR_NO_MEMORY && !state->request.over_limit && had_spares) {
     pool_empty(&runtime->pool);
-    status = try_to_build(runtime, &state, error);
+    status = try_to_build(runtime, state, error);
   }
   /* The device may have had less room than it said, or a copy may have spanned bytes that cannot be read. */
-  if ((status == KEDGE_ERROR_NO_MEMORY || status == KEDGE_ERROR_INVALID) && state.has_new_copies) {
-    state.no_new_copies = true;
-    status = try_to_build(runtime, &state, error);
+  if ((status == KEDGE_ERROR_NO_MEMORY || status == KEDGE_ERROR_INVALID) && state->has_new_copies) {
+    state->no_new_copies = true;
+    status = try_to_build(runtime, state, error);
   }
   if (status) return status;
-  kedge_plan *plan = state.plan;
+  kedge_plan *plan = state->plan;
   run_reserve(plan);
   explain_plan_in_env_files(plan);
   status = runtime->prepares_plans ? preparation_make(plan, error) : KEDGE_OK;
@@ -180,4 +183,32 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   }
   *plan_out = plan;
   return error_clear(error);
+}
+
+kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph, const kedge_plan_desc *desc,
+                               kedge_plan **plan_out, kedge_error *error) {
+  DEFER_CANCELLATION();
+  if (!plan_out)
+    return error_set(error, KEDGE_ERROR_INVALID,
+                     "kedge_plan_create has nowhere to put the plan: its fourth argument is NULL");
+  *plan_out = NULL;
+  builder_t state = {.request.is_dumped = true};
+  kedge_status status = runtime_refusal(runtime, error);
+  if (!status) status = kedge_graph_status(graph, error);
+  if (!status && graph->live)
+    status = error_set(error, KEDGE_ERROR_INVALID, "the graph is live, and runs by itself: wait with kedge_graph_finish");
+  if (!status) status = graph_check_closed(graph, error);
+  if (!status) status = read_desc(&state.desc, desc, error);
+  if (status) return status;
+  state.declared = graph->declared;
+  return create(runtime, &state, plan_out, error);
+}
+
+kedge_status chunk_plan_create(kedge_runtime *runtime, const declaration_t *declared, plan_kernels_t kernels,
+                               size_t memory_limit, kedge_plan **plan_out, kedge_error *error) {
+  builder_t state = {.declared = declared,
+                     .borrowed_kernels = &kernels,
+                     .desc = {.max_in_flight = 1, .memory_limit = memory_limit},
+                     .request.is_dumped = true};
+  return create(runtime, &state, plan_out, error);
 }

@@ -82,7 +82,7 @@ kedge_status constants_refuse_run(const kedge_run *run, kedge_error *error) {
     if (status) return status;
     plan->constants_checked = plan->runtime->constants_added;
   }
-  return refuse_writes(plan, plan->declared, run->bound, error);
+  return refuse_writes(plan, plan->declared, run->plan->declared->is_chunk ? (home_set_t){0} : run->bound, error);
 }
 
 /* Copies ----------------------------------------------------------------------------------------------------------- */

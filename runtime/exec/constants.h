@@ -67,6 +67,8 @@ void constants_attach(kedge_plan *, program_t *);
 /* Lets go of the constants when the plan is destroyed. Its runs may go on, and keep their copies. */
 void constants_forget(kedge_plan *);
 void constants_release(kedge_plan *); /* when the plan is freed */
+/* Whether a constant shares a byte with the home. The caller holds the runtime's lock. */
+bool constants_have(const kedge_runtime *, const home_span_t *);
 /* Refuses a run that would write a constant. The caller holds the runtime's lock. */
 kedge_status constants_refuse_run(const kedge_run *, kedge_error *);
 

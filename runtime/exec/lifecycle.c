@@ -104,10 +104,11 @@ static void start_queued(kedge_plan *plan, thread_context_t *thread) {
   while (started && plan->next_to_start) started = try_start(plan->next_to_start, thread);
 }
 
-/* The counters belong to the user, and runtimes may share one, so the runtime's lock does not guard them. */
+/* The counters belong to the user, and runtimes may share one, so the runtime's lock does not guard them. A live
+ * graph has drawn its tickets as its nodes were added. */
 static void draw_tickets(kedge_run *run) {
   const declaration_t *declared = run->plan->declared;
-  for (uint32_t i = 0; i < declared->tickets.count; i++)
+  for (uint32_t i = 0; i < declared->tickets.count && !declared->is_chunk; i++)
     run->tickets[i] = __atomic_fetch_add(declared->tickets.items[i], 1, __ATOMIC_RELAXED);
 }
 

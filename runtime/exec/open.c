@@ -121,11 +121,28 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
   return error_clear(error);
 }
 
+/* A live graph has results that only its own runs can bring home, so it must finish while runs are still accepted. */
+static void close_guests(kedge_runtime *runtime) {
+  for (;;) {
+    mutex_lock(&runtime->lock);
+    runtime_guest_t *guest = LIST_FIRST(&runtime->guests);
+    if (guest) {
+      LIST_REMOVE(guest, link);
+      guest->is_listed = false;
+      atomic_fetch_add(&guest->references, 1);
+    }
+    mutex_unlock(&runtime->lock);
+    if (!guest) return;
+    guest->close(guest);
+  }
+}
+
 kedge_status kedge_runtime_close(kedge_runtime *runtime) {
   DEFER_CANCELLATION();
   if (!runtime) return KEDGE_OK;
   if (runtime_check(runtime, NULL)) return KEDGE_ERROR_UNSUPPORTED;
   if (workers_in_callback(&runtime->workers)) return KEDGE_ERROR_DEADLOCK;
+  close_guests(runtime);
   kedge_error reason;
   error_set(&reason, KEDGE_ERROR_CANCELLED, "the runtime was closed");
   thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);

@@ -41,7 +41,7 @@ void run_skip(kedge_run *run, uint32_t op) {
 void run_cut_short(kedge_run *run, uint32_t op) { set_outcome(run, op, OUTCOME_CUT_SHORT); }
 
 kedge_status run_skip_cause(kedge_run *run, uint32_t op, kedge_error *error) {
-  if (run->slot->outcomes[op] != OUTCOME_SKIPPED_BY_FAILURE && !atomic_load(&run->cancelled)) return error_clear(error);
+  if (run->slot->outcomes[op] != OUTCOME_SKIPPED_BY_FAILURE && !run->starts_skipped && !atomic_load(&run->cancelled)) return error_clear(error);
   mutex_lock(&run->plan->runtime->lock);
   kedge_status status = error_copy(error, &run->error);
   mutex_unlock(&run->plan->runtime->lock);

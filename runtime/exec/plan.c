@@ -41,7 +41,7 @@ void plan_free(kedge_plan *plan) { /* NOLINT(misc-no-recursion): MAX_NESTING dee
   slots_destroy(plan);
   constants_release(plan);
   preparation_free(plan->preparation, plan);
-  if (!plan->control) kernels_release(&plan->kernels, runtime->backend);
+  if (!plan->borrows_kernels) kernels_release(&plan->kernels, runtime->backend);
   mutex_destroy(&plan->preparing);
   mutex_destroy(&plan->creating_slot);
   if (!plan->control) declaration_release(plan->declared);

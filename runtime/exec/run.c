@@ -24,10 +24,14 @@ kedge_run *run_new(kedge_plan *plan) {
   kedge_run *run = take_spare(plan);
   backend_event_t **after = NULL;
   size_t after_capacity = 0;
+  home_span_t *named = NULL;
+  uint32_t named_capacity = 0;
   if (run) {
     free(run->node_outcomes);
     after = run->after;
     after_capacity = run->after_capacity;
+    named = run->named;
+    named_capacity = run->named_capacity;
   } else {
     run = malloc(sizeof *run + externals * (sizeof(home_span_t) + sizeof(home_claim_t)) + tickets * sizeof(uint64_t) +
                  (2 * (size_t)bodies + sizes) * sizeof(size_t) + declared->params_size);
@@ -39,7 +43,10 @@ kedge_run *run_new(kedge_plan *plan) {
   run->root = run;
   run->after = after;
   run->after_capacity = after_capacity;
+  run->named = named;
+  run->named_capacity = named_capacity;
   run->bound = (home_set_t){(home_span_t *)(run + 1), externals, externals};
+  run->claimed = run->bound;
   run->claims = (home_claim_t *)(run->bound.items + externals);
   run->tickets = (uint64_t *)(run->claims + externals);
   run->iterations = (size_t *)(run->tickets + tickets);
@@ -54,6 +61,7 @@ void run_free(kedge_run *run) {
   free(run->node_outcomes);
   timeline_free(run->timeline);
   free(run->after);
+  free(run->named);
   free(run);
 }
 

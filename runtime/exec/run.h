@@ -25,6 +25,8 @@ typedef struct {
   uint32_t body;
 } resumption_t;
 
+typedef LIST_HEAD(sleepers, waiter) sleepers_t;
+
 struct kedge_run {
   watch_t watch; /* polls its fences; the job inside takes the run from each state to the next */
 
@@ -42,9 +44,16 @@ struct kedge_run {
   size_t *sizes; /* the value of each size; iterations share these and the params with the user's run */
   char *params;
   home_set_t bound;           /* its bindings, sorted by address */
-  home_claim_t *claims;       /* one for each binding */
+  home_set_t claimed; /* what orders it among runs: those bindings, or for a chunk the bytes in `named` */
+  home_claim_t *claims;       /* one for each of those */
   uint64_t fixed_allocations; /* see homes_check_again */
   timeline_t *timeline;       /* NULL unless the run is traced; complete once it is drained */
+
+  /* These are only for a chunk of a live graph; see chunk.h. */
+  home_span_t *named;
+  uint32_t named_capacity;
+  void *const *node_users;
+  bool starts_skipped;
 
   /* These are set by the time that its first step begins. */
   run_slot_t *slot;
@@ -81,7 +90,7 @@ struct kedge_run {
   LIST_HEAD(, kedge_run) blocked; /* the runs that wait for this one to be issued or to end */
   kedge_run *blocker;             /* the run that this one waits for in that way, or NULL */
   LIST_ENTRY(kedge_run) among_blocked;
-  LIST_HEAD(, waiter) sleepers; /* the threads that are asleep in a wait for it */
+  sleepers_t sleepers; /* the threads that are asleep in a wait for it */
   bool follows_by_fence;        /* it started behind runs that were only issued, and must not end before them */
   bool awaits_load;             /* it waits for another load of a constant that it reads */
   LIST_ENTRY(kedge_run) among_awaiting_load;
@@ -139,7 +148,7 @@ static inline void run_inherit(kedge_run *iteration, const kedge_run *around) {
 
 /* A cancel skips nothing in an iteration, so that a loop stops only where its results are whole. */
 static inline bool run_skips_for_cancel(const kedge_run *run) {
-  return run->root == run && atomic_load(&((kedge_run *)run)->cancelled);
+  return run->root == run && (run->starts_skipped || atomic_load(&((kedge_run *)run)->cancelled));
 }
 
 static inline run_inputs_t run_inputs_of(const kedge_run *run) {

@@ -99,8 +99,8 @@ void order_add_run(kedge_run *run) {
   plan->newest = run;
   run->among_live_runs.key = (tree_key_t){.serial = run->sequence};
   tree_insert(&plan->live_runs, &run->among_live_runs);
-  for (uint32_t i = 0; i < run->bound.count; i++) {
-    run->claims[i] = (home_claim_t){.home = &run->bound.items[i], .plan = plan, .run = run};
+  for (uint32_t i = 0; i < run->claimed.count; i++) {
+    run->claims[i] = (home_claim_t){.home = &run->claimed.items[i], .plan = plan, .run = run};
     insert_claim(&run->claims[i], run->sequence);
   }
 }
@@ -108,7 +108,7 @@ void order_add_run(kedge_run *run) {
 void order_remove_run(kedge_run *run) {
   assert(mutex_is_held(&run->plan->runtime->lock));
   kedge_plan *plan = run->plan;
-  for (uint32_t i = 0; i < run->bound.count; i++) tree_remove(tree_of(&run->claims[i]), &run->claims[i].node);
+  for (uint32_t i = 0; i < run->claimed.count; i++) tree_remove(tree_of(&run->claims[i]), &run->claims[i].node);
   tree_remove(&plan->live_runs, &run->among_live_runs);
   if (run->older) run->older->newer = run->newer;
   else plan->oldest = run->newer;
@@ -190,7 +190,7 @@ static kedge_run *search_all(order_search_t *search, kedge_run *ahead_in_slot) {
   kedge_plan *plan = search->run->plan;
   for (kedge_run *earlier = ahead_in_slot; earlier; earlier = earlier->ahead_in_slot)
     if (search->stops_at(search, earlier)) return earlier;
-  FOR_EACH (home, search->run->bound) {
+  FOR_EACH (home, search->run->claimed) {
     kedge_run *found = search_home(search, home);
     if (found) return found;
   }

@@ -3,7 +3,9 @@
 #include "exec/bindings.h"
 #include "exec/constants.h"
 #include "exec/lifecycle.h"
+#include "exec/live_homes.h"
 #include "exec/prepare.h"
+#include "exec/submit.h"
 #include "exec/wait.h"
 
 kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
@@ -25,6 +27,7 @@ static kedge_status queue_run(kedge_run *run, kedge_run **run_out, kedge_error *
     status = error_set(error, KEDGE_ERROR_LIMIT, "the plan has %d runs queued, which is the limit: wait for some",
                        MAX_QUEUED);
   if (!status) status = constants_refuse_run(run, error);
+  if (!status && runtime->live_homes.root) status = live_homes_refuse_run(run, error);
   if (!status) {
     run->references = run_out ? 2 : 1;
     if (run_out) *run_out = run;
@@ -36,6 +39,24 @@ static kedge_status queue_run(kedge_run *run, kedge_run **run_out, kedge_error *
   mailbox_report_busy(&runtime->mailbox);
   runtime_release(runtime);
   return status;
+}
+
+kedge_status run_queue_or_free(kedge_run *run, kedge_status status, kedge_run **optional, kedge_error *error) {
+  kedge_runtime *runtime = run->plan->runtime;
+  if (!status) status = queue_run(run, optional, error);
+  if (!status) return KEDGE_OK;
+  run_release_fences(run);
+  run_free(run);
+  /* A lost device makes valid pointers look wrong, so that is the better error to report. */
+  kedge_error refusal;
+  return runtime_refusal(runtime, &refusal) ? error_copy(error, &refusal) : status;
+}
+
+bool run_start_timeline(kedge_run *run, bool is_asked_for) {
+  kedge_runtime *runtime = run->plan->runtime;
+  if (!is_asked_for && !env_files_want_runs(&runtime->env_files)) return true;
+  run->timeline = tracing_submit(&runtime->tracer, &run->plan->program, runtime->workers.count);
+  return run->timeline != NULL;
 }
 
 /* A server may have more plans than the cache holds. A submit reaches these parts of a plan one through another, so it
@@ -70,20 +91,10 @@ kedge_status kedge_plan_submit(kedge_plan *plan, const kedge_run_desc *given_des
   run->on_done = desc.on_done;
   run->user = desc.user;
   run->on_loop = desc.on_loop;
-  if (desc.trace || env_files_want_runs(&plan->runtime->env_files)) {
-    run->timeline = tracing_submit(&plan->runtime->tracer, &plan->program, plan->runtime->workers.count);
-    if (!run->timeline) status = error_no_memory(error);
-  }
+  if (!run_start_timeline(run, desc.trace)) status = error_no_memory(error);
   if (!status) status = run_bind(run, &desc, error);
   if (!status) status = run_follow_streams(run, &desc, error);
-  if (!status) status = queue_run(run, run_out, error);
-  if (!status) return KEDGE_OK;
-
-  run_release_fences(run);
-  run_free(run);
-  /* A lost device makes valid pointers look wrong, so that is the better error to report. */
-  kedge_error refusal;
-  return runtime_refusal(plan->runtime, &refusal) ? error_copy(error, &refusal) : status;
+  return run_queue_or_free(run, status, run_out, error);
 }
 
 void kedge_run_cancel(kedge_run *run) {

@@ -18,6 +18,12 @@ static kedge_span span_of(const task_t *task, uint32_t argument, const run_input
   return (kedge_span){data, rect_width(use_area(program, use, inputs->sizes)), region.rows, region.pitch};
 }
 
+static void *user_of(const kedge_run *run, const operation_t *op) {
+  const program_t *program = &run->plan->program;
+  void *declared_user = op_node(program, op)->user, *const *users = run->root->node_users;
+  return declared_user || !users ? declared_user : users[node_number(program->declared, op->node)];
+}
+
 static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {
   const program_t *program = &run->plan->program;
   const operation_t *op = &program->ops.items[index];
@@ -30,8 +36,8 @@ static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {
   task->skipped = skipped;
   task->handle = (kedge_task){.args = spans,
                               .arg_count = node->arguments.count,
-                              .user = node->user,
-                              .run_user = run->user,
+                              .user = user_of(run, op),
+                              .run_user = run->root->node_users ? NULL : run->user,
                               .run_index = run->index,
                               .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST,
                               .ticket = node->ticket ? run->tickets[node->ticket - 1] : 0};

@@ -7,7 +7,8 @@
 #include "exec/wait.h"
 
 typedef struct waiter {
-  kedge_run *run;
+  _Atomic run_state_t *state; /* of a run or a latch */
+  sleepers_t *sleepers;
   kedge_runtime *runtime;
   run_state_t wanted;
   uint64_t deadline;
@@ -23,14 +24,16 @@ typedef struct waiter {
 
 static bool has_reached(kedge_run *run, run_state_t wanted) { return run_state(run) >= wanted; }
 
+static bool is_reached(const waiter_t *waiter) { return atomic_load(waiter->state) >= waiter->wanted; }
+
 static bool must_wake(const waiter_t *waiter) {
-  return has_reached(waiter->run, waiter->wanted) ||
+  return is_reached(waiter) ||
          (waiter->delivers_mail && mailbox_is_ringing(&waiter->runtime->mailbox));
 }
 
 static bool is_over(const void *context) {
   const waiter_t *waiter = context;
-  return has_reached(waiter->run, waiter->wanted) || uv_hrtime() >= waiter->deadline;
+  return is_reached(waiter) || uv_hrtime() >= waiter->deadline;
 }
 
 /* Polls events, but only while no worker has been idle lately. Returns false if the thread should sleep now, and true
@@ -58,10 +61,21 @@ static bool spin(const waiter_t *waiter) {
   return spins;
 }
 
+static void wake(const sleepers_t *sleepers) {
+  for (waiter_t *sleeper = LIST_FIRST(sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
+    if (is_reached(sleeper)) uv_cond_broadcast(sleeper->condition);
+}
+
 void wait_wake_sleepers(kedge_run *run) {
   assert(mutex_is_held(&run->plan->runtime->lock));
-  for (waiter_t *sleeper = LIST_FIRST(&run->sleepers); sleeper; sleeper = LIST_NEXT(sleeper, link))
-    if (has_reached(run, sleeper->wanted)) uv_cond_broadcast(sleeper->condition);
+  wake(&run->sleepers);
+}
+
+void latch_set(kedge_runtime *runtime, latch_t *latch) {
+  mutex_lock(&runtime->lock);
+  atomic_store(&latch->state, RUN_ENDED);
+  wake(&latch->sleepers);
+  mutex_unlock(&runtime->lock);
 }
 
 /* This is also the cleanup handler for pthread_cancel. A thread that was cancelled in its sleep has the lock again. */
@@ -80,7 +94,7 @@ static void sleep_on_run(waiter_t *waiter) {
   uv_cond_init(&waiter->private_condition);
   waiter->condition = waiter->delivers_mail ? &waiter->runtime->mailbox.mail_or_idle : &waiter->private_condition;
   mutex_lock(lock);
-  LIST_INSERT_HEAD(&waiter->run->sleepers, waiter, link);
+  LIST_INSERT_HEAD(waiter->sleepers, waiter, link);
   cancellation_restore(&waiter->cancel_state);
   while (!must_wake(waiter)) {
     uint64_t now = uv_hrtime();
@@ -104,17 +118,19 @@ static void wait_in_rounds(waiter_t *waiter) {
   }
 }
 
-static void wait_until(kedge_run *run, run_state_t wanted, uint64_t deadline, int cancel_state) {
-  kedge_runtime *runtime = run->plan->runtime;
-  waiter_t waiter = {.run = run,
-                     .runtime = runtime,
-                     .wanted = wanted,
-                     .deadline = deadline,
-                     .delivers_mail = mailbox_is_mine(&runtime->mailbox),
-                     .cancel_state = cancel_state};
+static void wait_as(waiter_t waiter) {
+  waiter.delivers_mail = mailbox_is_mine(&waiter.runtime->mailbox);
   pthread_cleanup_push(stop_sleeping, &waiter);
   wait_in_rounds(&waiter);
   pthread_cleanup_pop(false);
+}
+
+static void wait_until(kedge_run *run, run_state_t wanted, uint64_t deadline, int cancel_state) {
+  wait_as((waiter_t){&run->state, &run->sleepers, run->plan->runtime, wanted, deadline, .cancel_state = cancel_state});
+}
+
+void latch_wait(kedge_runtime *runtime, latch_t *latch, uint64_t deadline) {
+  wait_as((waiter_t){&latch->state, &latch->sleepers, runtime, RUN_ENDED, deadline, .cancel_state = PTHREAD_CANCEL_DISABLE});
 }
 
 kedge_status wait_check_allowed(kedge_runtime *runtime, kedge_error *error) {
@@ -130,8 +146,8 @@ static kedge_status check_run(const kedge_run *run, kedge_error *error) {
   return run ? runtime_check(run->plan->runtime, error) : error_set(error, KEDGE_ERROR_INVALID, "the run is NULL");
 }
 
-/* Returns UINT64_MAX for no limit. A timeout of decades counts as none, so that the sum cannot overflow. */
-static uint64_t deadline_after(int64_t timeout_ms) {
+/* A timeout of decades counts as none, so that the sum cannot overflow. */
+uint64_t deadline_after(int64_t timeout_ms) {
   const int64_t longest_ms = (int64_t)1 << 40;
   if (timeout_ms < 0 || timeout_ms > longest_ms) return UINT64_MAX;
   return uv_hrtime() + (uint64_t)timeout_ms * 1000000;

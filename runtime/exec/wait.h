@@ -9,4 +9,16 @@ kedge_status wait_check_allowed(kedge_runtime *, kedge_error *);
 /* Wakes the threads that wait for the run's new state. The caller holds the runtime's lock. */
 void wait_wake_sleepers(kedge_run *);
 
+/* Something other than a run to wait for. All zero is not set. */
+typedef struct {
+  _Atomic run_state_t state; /* RUN_ENDED once it is set */
+  sleepers_t sleepers;
+} latch_t;
+
+void latch_set(kedge_runtime *, latch_t *); /* This takes the runtime's lock. */
+/* Waits as for a run, until the latch is set or the time has come. It is no cancellation point. */
+void latch_wait(kedge_runtime *, latch_t *, uint64_t deadline);
+/* Returns a time of uv_hrtime, or UINT64_MAX for a negative timeout. */
+uint64_t deadline_after(int64_t timeout_ms);
+
 #endif

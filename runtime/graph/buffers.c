@@ -6,21 +6,25 @@ enum { VIEW_OUT_OF_BOUNDS = 1 << 30 };
 /* Set in the `buffer` of a window, whose other bits are then an index into `windows`. Its extents are its bounds'. */
 enum { VIEW_IS_WINDOW = 1 << 29 };
 
-static void push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
+static kedge_view view_of(handle_t handle, rect_t area) {
+  return (kedge_view){.graph = handle.graph, .buffer = handle.number, .count = rect_width(area), .rows = rect_height(area)};
+}
+
+/* Returns the view of all of it. */
+static kedge_view push_buffer(kedge_graph *graph, buffer_decl_t buffer, const char *name) {
   if (graph->declared->buffers.count == MAX_BUFFERS)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d buffers: use views of fewer", MAX_BUFFERS);
   if (name) buffer.name = graph_add_name(graph, name);
+  handle_t handle = handle_new(graph, HANDLE_BUFFER, graph->declared->buffers.count);
   ARRAY_PUSH(&graph->declared->arena, graph->declared->buffers, buffer);
-}
-
-static kedge_view whole_view(const kedge_graph *graph, uint32_t index) {
-  const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
-  return (kedge_view){.graph = graph->declared->id, .buffer = index, .count = buffer->count, .rows = buffer->rows};
+  graph->new_view = view_of(handle, buffer_area(&buffer));
+  return graph->new_view;
 }
 
 static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
-  if (!graph || !graph_extend(graph, add, given)) return (kedge_view){0};
-  return whole_view(graph, graph->declared->buffers.count - 1);
+  if (!graph_extend(graph, add, given)) return (kedge_view){0};
+  if (graph->live) graph->live_ops->take_buffer(graph);
+  return graph->trap.error.status ? (kedge_view){0} : graph->new_view;
 }
 
 static kedge_status check_buffer(buffer_decl_t *buffer, const kedge_buffer_desc *desc, const char *subject,
@@ -89,6 +93,9 @@ static void add_buffer(kedge_graph *graph, const void *given) {
       .home = (char *)desc.home,
   };
   add_run_shape(graph, &desc, &asked);
+  if (graph->live && (desc.external || asked.run_shape))
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s %s, but a live graph has no runs: add a buffer with the home and the shape at hand",
+              label_of("buffer", desc.name, graph->declared->buffers.count).text, desc.external ? "is external" : "has a run shape");
   buffer_decl_t buffer = asked;
   /* Making a label costs more than the check, so a refusal repeats the check with one. */
   if (check_buffer(&buffer, &desc, "", NULL)) {
@@ -124,21 +131,27 @@ static void add_store(kedge_graph *graph, const void *given) {
   };
   push_buffer(graph, buffer, store->name);
   store_retain(store);
+  if (graph->live) return; /* Its buffers move. */
   hash_table_add(&graph->store_table, &graph->arena, hash_mix(0, (uintptr_t)store), graph->declared->buffers.count - 1);
 }
 
+static uint32_t find_store(const kedge_graph *graph, const kedge_store *store) {
+  const declaration_t *declared = graph->declared;
+  for (uint32_t i = 0; graph->live && i < declared->buffers.count; i++)
+    if (declared->buffers.items[i].kind == BUFFER_STORE && declared->buffers.items[i].store == store) return i;
+  FOR_CANDIDATES (i, &graph->store_table, hash_mix(0, (uintptr_t)store))
+    if (declared->buffers.items[i].store == store) return i;
+  return NONE;
+}
+
 kedge_view kedge_add_store(kedge_graph *graph, kedge_store *store) {
-  if (!graph) return (kedge_view){0};
-  uint64_t hash = hash_mix(0, (uintptr_t)store);
-  FOR_CANDIDATES (i, &graph->store_table, hash)
-    if (graph->declared->buffers.items[i].store == store) return whole_view(graph, i);
-  return add_view(graph, add_store, store);
+  uint32_t index = graph && !(graph->live && graph->trap.error.status) ? find_store(graph, store) : NONE;
+  if (index == NONE) return add_view(graph, add_store, store);
+  return view_of(handle_of_buffer(graph, index), buffer_area(&graph->declared->buffers.items[index]));
 }
 
 kedge_view graph_add_workspace(kedge_graph *graph, size_t bytes) {
-  declaration_t *declared = graph->declared;
-  push_buffer(graph, declared_workspace(declared, declared->nodes.count - 1, bytes), NULL);
-  return whole_view(graph, declared->buffers.count - 1);
+  return push_buffer(graph, declared_workspace(graph->declared, graph->declared->nodes.count - 1, bytes), NULL);
 }
 
 static bool within(size_t first, size_t count, size_t limit) { return first <= limit && count <= limit - first; }
@@ -167,6 +180,33 @@ static bool lies_in(kedge_view view, const buffer_decl_t *buffer) {
   return within(view.first, view.count, buffer->count) && within(view.first_row, view.rows, buffer->rows);
 }
 
+static handle_t handle_in(kedge_view view) {
+  return (handle_t){view.graph, view.buffer & ~(uint32_t)(VIEW_OUT_OF_BOUNDS | VIEW_IS_WINDOW)};
+}
+
+/* These two return the index of the buffer or the window that a view was made from, or NONE. */
+static uint32_t buffer_of(const kedge_graph *graph, kedge_view view) {
+  return view.buffer & VIEW_IS_WINDOW ? NONE : handle_find(graph, HANDLE_BUFFER, handle_in(view));
+}
+
+static uint32_t window_of(const kedge_graph *graph, kedge_view view) {
+  return view.buffer & VIEW_IS_WINDOW ? handle_find(graph, HANDLE_WINDOW, handle_in(view)) : NONE;
+}
+
+static bool is_whole_window(kedge_view view, const window_decl_t *window) {
+  const rect_t whole = {0, rect_width(window->bounds), 0, rect_height(window->bounds)};
+  return !(view.buffer & VIEW_OUT_OF_BOUNDS) && rect_equal(area_of(view), whole);
+}
+
+/* Says what a view is that neither of those finds. */
+static const char *describe_unknown(const kedge_graph *graph, kedge_view view) {
+  if (!view.graph) return "no view: take one from kedge_add_buffer";
+  if (!handle_is_stale(graph, view.buffer & VIEW_IS_WINDOW ? HANDLE_WINDOW : HANDLE_BUFFER, handle_in(view)))
+    return "a view from another graph: add its buffer to this one";
+  if (view.buffer & VIEW_IS_WINDOW) return "a window that has expired, or that follows what is dropped or closed: make it again";
+  return "a view of a buffer that was dropped: add the buffer again";
+}
+
 uint32_t graph_push_window(kedge_graph *graph, window_decl_t window) {
   if (graph->declared->windows.count == MAX_SIZES)
     trap_fail(&graph->trap, KEDGE_ERROR_LIMIT, "a graph has at most %d windows", MAX_SIZES);
@@ -178,12 +218,11 @@ static void add_window(kedge_graph *graph, const void *given) {
   declaration_t *declared = graph->declared;
   kedge_window_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_window_desc));
-  uint32_t index = desc.bounds.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
-  if (desc.bounds.graph != declared->id || index >= declared->buffers.count ||
-      declared->buffers.items[index].is_workspace)
+  uint32_t index = buffer_of(graph, desc.bounds);
+  if (index == NONE || declared->buffers.items[index].is_workspace)
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: its `bounds` must be a view of this graph, and no window",
               SUBJECT);
-  if (desc.bounds.buffer != index || !lies_in(desc.bounds, &declared->buffers.items[index]))
+  if ((desc.bounds.buffer & VIEW_OUT_OF_BOUNDS) || !lies_in(desc.bounds, &declared->buffers.items[index]))
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
               "%s: its `bounds` are %s %s, outside the view that they were taken from", SUBJECT,
               buffer_label(declared, index).text, rect_label(area_of(desc.bounds)).text);
@@ -196,26 +235,12 @@ static void add_window(kedge_graph *graph, const void *given) {
                                  graph_check_size(graph, desc.count, SUBJECT, "`count`")},
                                 {graph_check_size(graph, desc.first_row, SUBJECT, "`first_row`"),
                                  graph_check_size(graph, desc.rows, SUBJECT, "`rows`")}};
-  graph_push_window(graph, window);
-}
-
-static kedge_view window_view(const declaration_t *declared, uint32_t index) {
-  rect_t bounds = declared->windows.items[index].bounds;
-  return (kedge_view){.graph = declared->id,
-                      .buffer = VIEW_IS_WINDOW | index,
-                      .count = rect_width(bounds),
-                      .rows = rect_height(bounds)};
+  graph->new_view = view_of(handle_new(graph, HANDLE_WINDOW, graph_push_window(graph, window)), window.bounds);
+  graph->new_view.buffer |= VIEW_IS_WINDOW;
 }
 
 kedge_view kedge_add_window(kedge_graph *graph, const kedge_window_desc *desc) {
-  if (!graph_extend(graph, add_window, desc)) return (kedge_view){0};
-  return window_view(graph->declared, graph->declared->windows.count - 1);
-}
-
-/* Returns the index of the window that a view was made from, or NONE. */
-static uint32_t window_of(const declaration_t *declared, kedge_view view) {
-  uint32_t index = view.buffer & ~(uint32_t)(VIEW_OUT_OF_BOUNDS | VIEW_IS_WINDOW);
-  return view.graph == declared->id && (view.buffer & VIEW_IS_WINDOW) && index < declared->windows.count ? index : NONE;
+  return graph_extend(graph, add_window, desc) ? graph->new_view : (kedge_view){0};
 }
 
 /* Using views ------------------------------------------------------------------------------------------------------ */
@@ -224,11 +249,11 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
                                    kedge_error *error) {
   kedge_status status = kedge_graph_status(graph, error);
   if (status) return status;
-  uint32_t window = window_of(graph->declared, view);
-  uint32_t index =
-      window == NONE ? view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS : graph->declared->windows.items[window].buffer;
-  if (view.graph != graph->declared->id || index >= graph->declared->buffers.count)
-    return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
+  uint32_t window = window_of(graph, view);
+  uint32_t index = window == NONE ? buffer_of(graph, view) : graph->declared->windows.items[window].buffer;
+  if (index == NONE && handle_is_stale(graph, HANDLE_BUFFER, handle_in(view)))
+    return error_set(error, KEDGE_ERROR_INVALID, "the view is %s", describe_unknown(graph, view));
+  if (index == NONE) return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
   const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
   kedge_buffer_info facts = {
       .type = buffer->type, .element_size = buffer->element_size, .varies = window != NONE || buffer->run_shape};
@@ -240,19 +265,15 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   const declaration_t *declared = graph->declared;
   /* "%.0zu" prints nothing for 0. */
   const char *space = number ? " " : "";
-  uint32_t index = view.buffer & ~(uint32_t)VIEW_OUT_OF_BOUNDS;
-  if (!view.graph) GRAPH_REFUSE(graph, ": %s%s%.0zu is no view: take one from kedge_add_buffer", what, space, number);
-  uint32_t number_of_window = window_of(declared, view);
+  uint32_t index = buffer_of(graph, view), number_of_window = window_of(graph, view);
   if (number_of_window != NONE) {
     const window_decl_t *window = &declared->windows.items[number_of_window];
-    const kedge_view whole = window_view(declared, number_of_window);
-    if (memcmp(&view, &whole, sizeof view) != 0)
+    if (!is_whole_window(view, window))
       GRAPH_REFUSE(graph, ": %s%s%.0zu is a part of a window in %s: make a window of the part", what, space, number,
                    buffer_label(declared, window->buffer).text);
     return (use_decl_t){.area = window->bounds, .buffer = window->buffer, .window = number_of_window + 1};
   }
-  if (view.graph != declared->id || index >= declared->buffers.count)
-    GRAPH_REFUSE(graph, ": %s%s%.0zu is a view from another graph: add its buffer to this one", what, space, number);
+  if (index == NONE) GRAPH_REFUSE(graph, ": %s%s%.0zu is %s", what, space, number, describe_unknown(graph, view));
 
   const buffer_decl_t *buffer = &declared->buffers.items[index];
   if (buffer->is_workspace && buffer->node != declared->nodes.count - 1)
@@ -262,10 +283,22 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   if (!lies_in(view, buffer))
     GRAPH_REFUSE(graph, ": %s%s%.0zu is the view %s, outside %s, which is %s", what, space, number,
                  rect_label(area).text, buffer_label(declared, index).text, rect_label(buffer_area(buffer)).text);
-  if (view.buffer != index)
+  if (view.buffer & VIEW_OUT_OF_BOUNDS)
     GRAPH_REFUSE(graph, ": %s%s%.0zu is %s %s, outside the view that it was taken from", what, space, number,
                  buffer_label(declared, index).text, rect_label(area).text);
   return (use_decl_t){.area = area, .buffer = index};
+}
+
+kedge_status graph_find_view(kedge_graph *graph, kedge_view view, const char *subject, use_decl_t *use, kedge_error *error) {
+  const declaration_t *declared = graph->declared;
+  uint32_t index = buffer_of(graph, view);
+  if (window_of(graph, view) != NONE) return error_set(error, KEDGE_ERROR_INVALID, "%s takes no window: give a plain view", subject);
+  if (index == NONE) return error_set(error, KEDGE_ERROR_INVALID, "%s was given %s", subject, describe_unknown(graph, view));
+  if ((view.buffer & VIEW_OUT_OF_BOUNDS) || !lies_in(view, &declared->buffers.items[index]))
+    return error_set(error, KEDGE_ERROR_INVALID, "%s was given %s %s, outside the view that it was taken from", subject,
+                     buffer_label(declared, index).text, rect_label(area_of(view)).text);
+  *use = (use_decl_t){.area = area_of(view), .buffer = index};
+  return KEDGE_OK;
 }
 
 /* An extent that is not given is all of the bounds, or what is left of them. */
@@ -276,9 +309,9 @@ static size_t largest_extent(const declaration_t *declared, window_axis_t axis, 
 use_decl_t graph_check_element(kedge_graph *graph, kedge_view view, const char *subject, const char *what) {
   const declaration_t *declared = graph->declared;
   use_decl_t use = {.area = area_of(view), .mode = MODE_READ, .memory = MEMORY_PAGEABLE};
-  uint32_t buffer = view.buffer, number_of_window = window_of(declared, view);
-  if (number_of_window != NONE && view.buffer == window_view(declared, number_of_window).buffer &&
-      rect_equal(use.area, area_of(window_view(declared, number_of_window)))) {
+  uint32_t buffer = view.buffer & VIEW_OUT_OF_BOUNDS ? NONE : buffer_of(graph, view);
+  uint32_t number_of_window = window_of(graph, view);
+  if (number_of_window != NONE && is_whole_window(view, &declared->windows.items[number_of_window])) {
     const window_decl_t *window = &declared->windows.items[number_of_window];
     buffer = window->buffer;
     use.area = window->bounds;
@@ -286,7 +319,7 @@ use_decl_t graph_check_element(kedge_graph *graph, kedge_view view, const char *
     view.count = largest_extent(declared, window->columns, view.count);
     view.rows = largest_extent(declared, window->rows, view.rows);
   }
-  if (view.graph != declared->id || buffer >= declared->buffers.count || declared->buffers.items[buffer].is_workspace ||
+  if (buffer == NONE || declared->buffers.items[buffer].is_workspace ||
       !rect_contains(buffer_area(&declared->buffers.items[buffer]), use.area) || rect_empty(use.area))
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: %s is no element of a buffer of this graph", subject, what);
   if (view.count != 1 || view.rows != 1)

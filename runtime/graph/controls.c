@@ -122,12 +122,12 @@ static void begin_loop(kedge_graph *graph, const void *given) {
                                                         .is_late = true,
                                                         .most = MAX(declared->sizes.items[loop.count].most, 1) - 1,
                                                         .loop = declared->controls.count});
+  graph->new_size = graph_name_size(graph, loop.iteration);
   push_control(graph, loop);
 }
 
 kedge_size kedge_begin_loop(kedge_graph *graph, const kedge_loop_desc *desc) {
-  if (!graph_extend(graph, begin_loop, desc)) return (kedge_size){0};
-  return (kedge_size){graph->declared->id, open_control(graph)->iteration};
+  return graph_extend(graph, begin_loop, desc) ? graph->new_size : (kedge_size){0};
 }
 
 static void begin_if(kedge_graph *graph, const void *given) {
@@ -166,5 +166,5 @@ static void end_control(kedge_graph *graph, const void *unused) {
 
 kedge_node kedge_end(kedge_graph *graph) {
   uint32_t node = graph && graph->depth ? open_control(graph)->node : NONE;
-  return graph_extend(graph, end_control, NULL) ? node_handle(graph->declared, node) : (kedge_node){0};
+  return graph_extend(graph, end_control, NULL) ? graph_complete_node(graph, node) : (kedge_node){0};
 }

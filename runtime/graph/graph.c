@@ -35,6 +35,7 @@ kedge_status kedge_graph_status(const kedge_graph *graph, kedge_error *error) {
 void kedge_graph_destroy(kedge_graph *graph) {
   DEFER_CANCELLATION();
   if (!graph) return;
+  if (graph->live && !graph->live_ops->destroy(graph)) return;
   declaration_release(graph->declared);
   arena_clear(&graph->arena);
   free(graph);
@@ -83,6 +84,10 @@ static bool unshare_declaration(kedge_graph *graph) {
 
 bool graph_extend(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
   if (!graph || graph->trap.error.status) return false;
+  if (graph->live && graph->live_ops->is_reentered(graph)) {
+    error_set(&graph->trap.error, KEDGE_ERROR_DEADLOCK, "an enqueue node's function called its own live graph");
+    return false;
+  }
   if (atomic_load(&graph->declared->references) > 1 && !unshare_declaration(graph)) return false;
   if (setjmp(graph->trap.exit)) return false;
   add(graph, given);

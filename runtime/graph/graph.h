@@ -5,12 +5,24 @@
 
 #include "base/desc.h"
 #include "base/hash_table.h"
+#include "graph/handles.h"
 #include "model/sizes.h"
+
+/* What graph/ calls in a live graph. The last two may fail the graph, but do not spring its trap. */
+typedef struct {
+  /* Whether the calling thread is in the user's code on behalf of this graph, and holds its lock. */
+  bool (*is_reentered)(const kedge_graph *);
+  bool (*destroy)(kedge_graph *);     /* Returns false if it cannot be done here, and the graph must stay. */
+  void (*take_buffer)(kedge_graph *); /* the last one */
+  void (*take_node)(kedge_graph *);   /* the only one, with those of its bodies */
+} live_ops_t;
 
 struct kedge_graph {
   trap_t trap;             /* keeps the graph's first error */
   declaration_t *declared; /* shared with the plans that were made since the graph last grew */
 
+  kedge_view new_view; /* the last that was made, and likewise for sizes */
+  kedge_size new_size;
   uint32_t open_body, depth; /* the innermost body that is open, or NONE, and how many are */
 
   /* The rest only serves to find what the declaration already has. */
@@ -18,6 +30,12 @@ struct kedge_graph {
   ARRAY(struct image_source) sources;
   hash_table_t kernel_table, image_table, source_table, store_table;
   indices_t size_copies, needed_sizes; /* see late_sizes.c */
+
+  /* The rest is only for a live graph. */
+  const live_ops_t *live_ops;
+  struct live_graph *live;
+  handles_t handles;
+  indices_t earlier_nodes; /* the numbers of those that the node being added comes after */
 };
 
 /* Every change to a graph goes through this. It calls `add(graph, given)` under the graph's trap, after making sure
@@ -41,6 +59,9 @@ static inline node_decl_t *graph_node(kedge_graph *graph) {
 
 /* Adds a node with no uses or arguments, and the edges to it. It becomes the node being added. */
 void graph_begin_node(kedge_graph *, node_kind_t, const char *name, kedge_nodes after);
+/* Is called when a node is complete, or a loop or a branch is closed. Returns its handle, or no node if the graph has
+ * failed. */
+kedge_node graph_complete_node(kedge_graph *, uint32_t index);
 /* Refuses a graph that has a body open. */
 kedge_status graph_check_closed(const kedge_graph *, kedge_error *);
 
@@ -51,6 +72,8 @@ use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t 
 /* Returns the index of a size. Refuses one that is not of this graph, in a message that starts with `subject`, or with
  * the label of the node being added if that is NULL. An all-zero size gives NONE. */
 uint32_t graph_check_size(kedge_graph *, kedge_size, const char *subject, const char *what);
+/* Returns the handle of a size that the user is to get. */
+kedge_size graph_name_size(kedge_graph *, uint32_t index);
 /* Returns the new size's index. */
 uint32_t graph_push_size(kedge_graph *, size_decl_t);
 /* Gives the kernel node being added the sizes of its launch. */
@@ -63,6 +86,11 @@ void graph_copy_late_sizes(kedge_graph *);
 late_sizes_t graph_copy_late_value(kedge_graph *, uint32_t *size, const use_decl_t *element);
 /* Sets `*view`, or returns false if the argument is no plain kedge_read. */
 bool graph_read_view(kedge_arg, kedge_view *view);
+/* Gives the use of a plain read, write or update of a view that is no window, outside any node. A refusal starts with
+ * `subject`, and leaves the graph as it was. */
+kedge_status graph_check_access(kedge_graph *, kedge_arg, const char *subject, use_decl_t *, kedge_error *);
+/* The same for a view alone. */
+kedge_status graph_find_view(kedge_graph *, kedge_view, const char *subject, use_decl_t *, kedge_error *);
 /* Returns the use that reads a view of one element. Refuses any other view, in a message that starts with `subject`. */
 use_decl_t graph_check_element(kedge_graph *, kedge_view, const char *subject, const char *what);
 /* Returns a condition's `than`, for the node being added. */

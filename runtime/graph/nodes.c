@@ -5,8 +5,15 @@
 
 #include <math.h>
 
+static uint32_t index_of(const kedge_graph *graph, kedge_node node) { return node.index - graph->declared->first_number; }
+
 static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) {
-  return node.graph == graph->declared->id && node.index < count;
+  return node.graph == graph->declared->id && index_of(graph, node) < count;
+}
+
+/* Whether a live graph has taken the node. Its numbers wrap round, so any other that it has given out is earlier. */
+static bool was_taken(const kedge_graph *graph, kedge_node node) {
+  return graph->live && node.graph == graph->declared->id && !has_node(graph, node, graph->declared->nodes.count);
 }
 
 /* A zeroed handle stands for no node, and an edge to it or from it is ignored. */
@@ -45,8 +52,13 @@ void graph_begin_node(kedge_graph *graph, node_kind_t kind, const char *name, ke
   if (after.count && !after.items) GRAPH_REFUSE(graph, ": the %zu nodes of its `after` are at NULL", after.count);
   for (size_t i = 0; i < after.count; i++) {
     if (is_no_node(after.items[i])) continue;
+    if (was_taken(graph, after.items[i])) {
+      if (index) GRAPH_REFUSE(graph, " cannot come after a node outside its body: use the `after` of its loop or branch");
+      ARRAY_PUSH(&graph->arena, graph->earlier_nodes, after.items[i].index);
+      continue;
+    }
     if (!has_node(graph, after.items[i], index)) GRAPH_REFUSE(graph, " comes after a node from another graph");
-    push_edge(graph, after.items[i].index, index);
+    push_edge(graph, index_of(graph, after.items[i]), index);
   }
 }
 
@@ -67,10 +79,16 @@ static void finish_node(kedge_graph *graph, const void *unused) {
   graph_copy_late_sizes(graph);
 }
 
+kedge_node graph_complete_node(kedge_graph *graph, uint32_t index) {
+  const kedge_node node = node_handle(graph->declared, index);
+  if (graph->live && !graph->depth) graph->live_ops->take_node(graph);
+  return graph->trap.error.status ? (kedge_node){0} : node;
+}
+
 static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *desc) {
   if (!graph_extend(graph, add, desc)) return (kedge_node){0};
   if (graph->declared->has_late_sizes && !graph_extend(graph, finish_node, NULL)) return (kedge_node){0};
-  return node_handle(graph->declared, graph->declared->nodes.count - 1);
+  return graph_complete_node(graph, graph->declared->nodes.count - 1);
 }
 
 /* Kernels ---------------------------------------------------------------------------------------------------------- */
@@ -289,11 +307,14 @@ kedge_node kedge_add_enqueue(kedge_graph *graph, const kedge_enqueue_desc *desc)
 
 static void add_edge(kedge_graph *graph, const void *given) {
   const kedge_node *ends = given;
+  if (!is_no_node(ends[0]) && !is_no_node(ends[1]) && (was_taken(graph, ends[0]) || was_taken(graph, ends[1])))
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
+              "an edge names a node of a live graph that may have started: give the later node an `after` when it is added");
   for (int i = 0; i < 2; i++)
-    if (!is_no_node(ends[i]) && !has_node(graph, ends[i], graph->declared->nodes.count))
+    if (!is_no_node(ends[i]) && !was_taken(graph, ends[i]) && !has_node(graph, ends[i], graph->declared->nodes.count))
       trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "an edge's `%s` is a node from another graph",
                 i ? "after" : "before");
-  if (!is_no_node(ends[0]) && !is_no_node(ends[1])) push_edge(graph, ends[0].index, ends[1].index);
+  if (!is_no_node(ends[0]) && !is_no_node(ends[1])) push_edge(graph, index_of(graph, ends[0]), index_of(graph, ends[1]));
 }
 
 void kedge_add_edge(kedge_graph *graph, kedge_node before, kedge_node after) {

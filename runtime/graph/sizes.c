@@ -7,10 +7,19 @@
 
 uint32_t graph_check_size(kedge_graph *graph, kedge_size size, const char *subject, const char *what) {
   if (!size.graph && !size.index) return NONE;
-  if (size.graph == graph->declared->id && size.index < graph->declared->sizes.count) return size.index;
-  if (!subject) GRAPH_REFUSE(graph, ": %s is a size from another graph: add it to this one", what);
-  trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: %s is a size from another graph: add it to this one", subject,
-            what);
+  const handle_t handle = {size.graph, size.index};
+  uint32_t index = handle_find(graph, HANDLE_SIZE, handle);
+  if (index != NONE) return index;
+  const char *fact = handle_is_stale(graph, HANDLE_SIZE, handle)
+                         ? "a size that has expired, or that follows what is dropped or closed: make it again"
+                         : "a size from another graph: add it to this one";
+  if (!subject) GRAPH_REFUSE(graph, ": %s is %s", what, fact);
+  trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s: %s is %s", subject, what, fact);
+}
+
+kedge_size graph_name_size(kedge_graph *graph, uint32_t index) {
+  const handle_t handle = handle_new(graph, HANDLE_SIZE, index);
+  return (kedge_size){handle.graph, handle.number};
 }
 
 uint32_t graph_push_size(kedge_graph *graph, size_decl_t size) {
@@ -22,9 +31,12 @@ uint32_t graph_push_size(kedge_graph *graph, size_decl_t size) {
   return ARRAY_PUSH(&graph->declared->arena, graph->declared->sizes, size);
 }
 
+static void push_named_size(kedge_graph *graph, size_decl_t size) {
+  graph->new_size = graph_name_size(graph, graph_push_size(graph, size));
+}
+
 static kedge_size add_size(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
-  if (!graph_extend(graph, add, given)) return (kedge_size){0};
-  return (kedge_size){graph->declared->id, graph->declared->sizes.count - 1};
+  return graph_extend(graph, add, given) ? graph->new_size : (kedge_size){0};
 }
 
 static void take_element(kedge_graph *graph, kedge_view view, const char *subject, size_decl_t *size) {
@@ -49,13 +61,15 @@ static void add_given(kedge_graph *graph, const void *given) {
   else if (!graph_read_integer_param(desc.from, &size))
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
               "%s: its `from` must be a KEDGE_PARAM of an integer type, or a kedge_read of one element", subject.text);
-  graph_push_size(graph, size);
+  if (graph->live && size.kind == SIZE_PARAM)
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s is a run parameter, but a live graph has no runs: use kedge_constant_size", subject.text);
+  push_named_size(graph, size);
 }
 
 kedge_size kedge_add_size(kedge_graph *graph, const kedge_size_desc *desc) { return add_size(graph, add_given, desc); }
 
 static void add_constant(kedge_graph *graph, const void *value) {
-  graph_push_size(graph, (size_decl_t){.kind = SIZE_CONSTANT, .most = *(const size_t *)value});
+  push_named_size(graph, (size_decl_t){.kind = SIZE_CONSTANT, .most = *(const size_t *)value});
 }
 
 kedge_size kedge_constant_size(kedge_graph *graph, size_t value) { return add_size(graph, add_constant, &value); }
@@ -104,7 +118,7 @@ static void add_combination(kedge_graph *graph, const void *given) {
   size.most = largest_result(op, left, right);
   size.name = left->name ? left->name : right->name; /* Messages then name what it derives from. */
   size.is_late = left->is_late || right->is_late;
-  graph_push_size(graph, size);
+  push_named_size(graph, size);
 }
 
 kedge_size kedge_combine_sizes(kedge_graph *graph, kedge_size left, kedge_size_operator op, kedge_size right) {

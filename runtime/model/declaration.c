@@ -160,7 +160,7 @@ label_t size_label(const declaration_t *declared, uint32_t index) {
 
 label_t node_label(const declaration_t *declared, uint32_t index) {
   const node_decl_t *node = &declared_whole(declared)->nodes.items[node_number(declared, index)];
-  return label_of(node_noun(node->kind), declared->names.items + node->name, node_number(declared, index));
+  return label_of(node_noun(node->kind), declared->names.items + node->name, node_handle(declared, index).index);
 }
 
 label_t buffer_decl_label(const declaration_t *declared, const buffer_decl_t *buffer, uint32_t index) {

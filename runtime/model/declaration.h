@@ -212,9 +212,11 @@ typedef struct {
   };
 } node_decl_t;
 
-/* An edge that the user added explicitly. */
+/* An edge that the user added explicitly, or that a live graph has found. */
 typedef struct {
-  uint32_t before, after;
+  uint32_t before;
+  unsigned after : 31;
+  unsigned only_orders : 1; /* It passes on no skip. */
 } node_edge_t;
 
 /* PTX, a cubin or a fatbin. A zero follows its last byte, since the driver needs one after PTX. */
@@ -250,6 +252,9 @@ typedef struct declaration {
   finalizer_t *finalizers;
   uint32_t params_size; /* how many bytes of a run's params it reads */
   bool has_clobbers, has_late_sizes;
+  /* It is a chunk of a live graph. Its external buffers may overlap, and only its edges order their uses. */
+  bool is_chunk;
+  uint32_t first_number; /* In a live graph, which keeps only the node being added: how many nodes came before. */
 
   /* These are set only in a scope, which plan/scopes/scopes.h explains. */
   const struct declaration *whole;
@@ -342,7 +347,7 @@ static inline uint32_t buffer_number(const declaration_t *declared, uint32_t buf
 }
 
 static inline kedge_node node_handle(const declaration_t *declared, uint32_t node) {
-  return (kedge_node){declared->id, node_number(declared, node)};
+  return (kedge_node){declared->id, declared->first_number + node_number(declared, node)};
 }
 
 label_t size_label(const declaration_t *, uint32_t index);   /* such as: size "position" */

@@ -179,6 +179,21 @@ void env_files_add_run(env_files_t *files, const reported_plan_t *optional, cons
   add_entry(files, &files->report, write_report, &(run_entry_t){optional, run});
 }
 
+typedef struct {
+  kedge_status (*write)(const void *, FILE *);
+  const void *subject;
+} other_entry_t;
+
+static kedge_status write_other(env_files_t *files, const void *subject, FILE *out) {
+  (void)files;
+  const other_entry_t *entry = subject;
+  return entry->write(entry->subject, out);
+}
+
+void env_files_add_to_report(env_files_t *files, kedge_status (*write)(const void *, FILE *), const void *subject) {
+  add_entry(files, &files->report, write_other, &(other_entry_t){write, subject});
+}
+
 /* Opening and closing ---------------------------------------------------------------------------------------------- */
 
 /* Empties the trace file, unless this process began it or another still writes to it. Then adds this runtime's group.

@@ -38,6 +38,8 @@ void env_files_add_replay(env_files_t *, unsigned plan_number, const program_t *
 
 /* For these two, a NULL plan says that memory ran out while it was gathered. The entry then counts as lost. */
 void env_files_add_plan(env_files_t *, const reported_plan_t *optional);
+/* Adds whatever the function writes to the report. */
+void env_files_add_to_report(env_files_t *, kedge_status (*write)(const void *subject, FILE *), const void *subject);
 void env_files_add_run(env_files_t *, const reported_plan_t *optional, const timeline_t *);
 
 #endif

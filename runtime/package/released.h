@@ -31,6 +31,9 @@
 #define LAST_RELEASED_FIELD_kedge_enqueue_desc cost_us
 #define LAST_RELEASED_FIELD_kedge_loop_desc after
 #define LAST_RELEASED_FIELD_kedge_if_desc after
+#define LAST_RELEASED_FIELD_kedge_live_desc max_pending
+#define LAST_RELEASED_FIELD_kedge_drop_desc user
+#define LAST_RELEASED_FIELD_kedge_live_info device_memory
 #define LAST_RELEASED_FIELD_kedge_plan_desc no_replay
 #define LAST_RELEASED_FIELD_kedge_plan_info segments_replayed
 #define LAST_RELEASED_FIELD_kedge_run_desc trace

@@ -24,6 +24,7 @@ BELOW_EXEC = {
 MAY_INCLUDE = {
     **BELOW_EXEC,
     "exec": set(BELOW_EXEC),
+    "live": {*BELOW_EXEC, "exec"},
     "mpi": {"base"},
     "package": {"base"},
 }

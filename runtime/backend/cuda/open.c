@@ -171,6 +171,7 @@ static const backend_ops_t CUDA_OPS = {
     .recycle = cuda_recycle,
     .synchronize = cuda_synchronize,
     .flush_output = cuda_flush_output,
+    .close_shared_state = shared_states_close_one,
     .create_loop = cuda_create_loop,
     .destroy_loop = cuda_destroy_loop,
     .launch_loop = cuda_launch_loop,

@@ -55,13 +55,16 @@ void stream_state_close(cuda_scope_t *scope, const cuda_stream_t *stream, const 
   cuda_restore_context(scope);
 }
 
+static void close_one(cuda_scope_t *scope, cuda_stream_t *stream, shared_state_t *closed) {
+  shared_state_t **link = &stream->shared_states;
+  while (*link != closed) link = &(*link)->next;
+  *link = closed->next;
+  stream_state_close(scope, stream, &closed->functions, &closed->state);
+  free(closed);
+}
+
 static void close_and_give_back(cuda_scope_t *scope, cuda_stream_t *stream) {
-  while (stream->shared_states) {
-    shared_state_t *shared = stream->shared_states;
-    stream->shared_states = shared->next;
-    stream_state_close(scope, stream, &shared->functions, &shared->state);
-    free(shared);
-  }
+  while (stream->shared_states) close_one(scope, stream, stream->shared_states);
   cuda_give_stream(scope->cuda, stream);
 }
 
@@ -79,6 +82,26 @@ void shared_states_give_stream(cuda_scope_t *scope, cuda_stream_t *stream) {
     mutex_unlock(&cuda->lock);
   }
   if (!kept) close_and_give_back(scope, stream);
+}
+
+void shared_states_close_one(backend_t *base, const kedge_stream_state *wanted) {
+  cuda_backend_t *cuda = cuda_of(base);
+  for (int device = 0; device < base->machine.device_count; device++) {
+    mutex_lock(&cuda->lock);
+    cuda_stream_t *idle = cuda->devices[device].streams_with_states;
+    cuda->devices[device].streams_with_states = NULL;
+    mutex_unlock(&cuda->lock);
+    if (!idle) continue;
+    cuda_scope_t scope = cuda_enter(cuda, device);
+    while (idle) {
+      cuda_stream_t *stream = idle;
+      idle = stream->next;
+      shared_state_t *found = find_state(stream, wanted);
+      if (found) close_one(&scope, stream, found);
+      shared_states_give_stream(&scope, stream);
+    }
+    cuda_leave(&scope, NULL);
+  }
 }
 
 void shared_states_close_all(cuda_backend_t *cuda) {

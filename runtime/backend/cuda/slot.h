@@ -144,6 +144,7 @@ void shared_states_give_stream(cuda_scope_t *, cuda_stream_t *); /* for any lane
 /* Returns the stream's state, which may not be open yet, or NULL if memory ran out. */
 stream_state_t *shared_states_get(cuda_stream_t *, const kedge_stream_state *wanted);
 void shared_states_close_all(cuda_backend_t *); /* those of the spare streams now, and the others as they come back */
+void shared_states_close_one(backend_t *, const kedge_stream_state *);
 void stream_state_close(cuda_scope_t *, const cuda_stream_t *, const kedge_stream_state *, const stream_state_t *);
 
 /* captures.c: whether two captures differ in nothing that a patch would leave as it was. */

@@ -185,5 +185,5 @@ void pass_lower(planner_t *planner) {
                      (edge_t){.from = ops_of[edge->before].last,
                               .to = ops_of[edge->after].work,
                               .reason = REASON_EXPLICIT,
-                              .propagates_skip = true});
+                              .propagates_skip = !edge->only_orders});
 }

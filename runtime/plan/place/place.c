@@ -82,8 +82,10 @@ static uint64_t allowed_devices(planner_t *planner, const operation_t *op) {
   const node_decl_t *node = op_node(planner->program, op);
   uint64_t allowed = machine_all_devices(planner->machine);
   if (op->kind == OP_KERNEL) allowed &= planner->machine->kernels[node->kernel].devices;
-  /* A body has memory only on the devices of its nodes, so there a fold stays with its node. */
-  if (node->place && (op->kind != OP_FOLD || planner->declared->is_body)) allowed = bit(memory_of_place(node->place));
+  /* A body has memory only on the devices of its nodes, and a chunk has its data there, so in those a fold stays
+   * with its node. */
+  bool folds_stay = planner->declared->is_body || planner->declared->is_chunk;
+  if (node->place && (op->kind != OP_FOLD || folds_stay)) allowed = bit(memory_of_place(node->place));
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(planner, i);
     if (!use->implicit || !use_has_bytes(planner->program, use)) continue;
