@@ -770,8 +770,8 @@ kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, k
 
 /* Live graphs ------------------------------------------------------------------------------------------------ */
 
-/* A live graph runs its nodes as they are added, and a buffer's contents stay wherever nodes last used them. So the host
- * touches a home only after acquiring it, and no plan may use that home until the buffer is dropped. */
+/* A live graph runs its nodes as they are added, and a buffer's contents stay wherever nodes last used them. So the
+ * host touches a home only after acquiring it, and no plan may use that home until the buffer is dropped. */
 
 typedef struct kedge_live_desc {
   uint32_t struct_size;
@@ -779,23 +779,25 @@ typedef struct kedge_live_desc {
   size_t max_pending;  /* An add waits while so many nodes have not ended; default: 16,384. */
 } kedge_live_desc;
 
-/* Opens a live graph, and sets `*graph`, to NULL on failure. `desc` may be NULL for the defaults. The graph takes the calls
- * of any other, except for run parameters, external buffers, run shapes, and edges to nodes that have been added already.
- * It is never planned by its user. Scratch lasts until it is dropped. What kedge_graph_keep is given is released once the
- * next node that is added has ended. kedge_graph_destroy and kedge_runtime_close finish the graph first. Anywhere. */
-kedge_status kedge_graph_open(kedge_runtime *runtime, const kedge_live_desc *desc, kedge_graph **graph, kedge_error *error);
+/* Opens a live graph, and sets `*graph`, to NULL on failure. `desc` may be NULL for the defaults. The graph takes the
+ * calls of any other, except for run parameters, external buffers, run shapes, and edges to nodes that have been added
+ * already. It is never planned by its user. Scratch lasts until it is dropped. What kedge_graph_keep is given is
+ * released once the next node that is added has ended. kedge_graph_destroy finishes the graph first.
+ * kedge_runtime_close cancels the nodes that wait for the host, and then does the same. Anywhere. */
+kedge_status kedge_graph_open(kedge_runtime *runtime, const kedge_live_desc *desc, kedge_graph **graph,
+                              kedge_error *error);
 
 /* Takes a kedge_read, kedge_write or kedge_update of a view that has a home, and waits as a callback with that argument
  * would. The caller may then use those bytes in that way, until it next adds a node that conflicts with that use. Stale
- * bytes never give KEDGE_OK: the result is then the graph's first error, the error of the node that was to produce them, or
- * KEDGE_ERROR_CANCELLED if that node was skipped. Overwriting the bytes clears their failure. `timeout_ms` is as for
- * kedge_run_wait. Graph's thread; blocking. */
+ * bytes never give KEDGE_OK: the result is then the graph's first error, the error of the node that was to produce
+ * them, or KEDGE_ERROR_CANCELLED if that node was skipped. Overwriting the bytes clears their failure. `timeout_ms` is
+ * as for kedge_run_wait. Graph's thread; blocking. */
 kedge_status kedge_acquire(kedge_graph *graph, kedge_arg access, int64_t timeout_ms, kedge_error *error);
 
-/* The same for work on one of the host's streams, and a home on that stream's device. The stream waits for the device work
- * that comes first, and the caller only for host work. The next conflicting node follows what is on the stream when that
- * node is added, so the stream must last until then, or until the graph is finished. Graph's thread; blocking, if it has to
- * wait. */
+/* The same for work on one of the host's streams, and a home on that stream's device. The stream waits for the device
+ * work that comes first, and the caller only for host work. The next conflicting node follows what is on the stream
+ * when that node is added, so the stream must last until then, or until the graph is finished. Graph's thread;
+ * blocking, if it has to wait. */
 kedge_status kedge_acquire_on(kedge_graph *graph, kedge_arg access, kedge_stream stream, kedge_error *error);
 
 typedef struct kedge_drop_desc {
@@ -806,8 +808,8 @@ typedef struct kedge_drop_desc {
   void *user;
 } kedge_drop_desc;
 
-/* Takes a buffer, a token or a store out of a live graph, which refuses its views from then on. Without a `release`, this
- * waits until kedge has finished with the home, if there is one. Graph's thread; blocking in that case. */
+/* Takes a buffer, a token or a store out of a live graph, which refuses its views from then on. Without a `release`,
+ * this waits until kedge has finished with the home, if there is one. Graph's thread; blocking in that case. */
 void kedge_drop_buffer(kedge_graph *graph, const kedge_drop_desc *desc);
 
 /* Starts the nodes that have been added now, and not in a moment. Graph's thread. */
@@ -824,7 +826,8 @@ typedef struct kedge_live_info {
   size_t nodes, pending; /* that were added, with a loop or a branch as one, and that have not ended */
   size_t hits, misses;   /* chunks that reused a plan, and that were planned */
   size_t replays;        /* of CUDA Graphs */
-  size_t bytes_to_device, bytes_to_host, bytes_between_devices; /* that were moved to where nodes or the host need them */
+  size_t bytes_to_device, bytes_to_host,
+      bytes_between_devices; /* that were moved to where nodes or the host need them */
   size_t evictions;
   size_t device_memory; /* the most bytes that it has had on one device */
 } kedge_live_info;
@@ -832,8 +835,8 @@ typedef struct kedge_live_info {
 /* Fills `*info`, with zeros unless the graph is live. Set its `struct_size` first. Anywhere but in an enqueue node. */
 void kedge_graph_describe(const kedge_graph *graph, kedge_live_info *info);
 
-/* Writes those figures, why chunks missed, and what the pending nodes wait for. KEDGE_REPORT writes the same when the graph
- * is destroyed. Anywhere but in an enqueue node. */
+/* Writes those figures, why chunks missed, and what the pending nodes wait for. KEDGE_REPORT writes the same when the
+ * graph is destroyed. Anywhere but in an enqueue node. */
 kedge_status kedge_graph_write_report(const kedge_graph *graph, FILE *file, kedge_error *error);
 
 /* Looking inside --------------------------------------------------------------------------------------------- */

@@ -43,6 +43,13 @@ typedef ARRAY(uint32_t) indices_t;
 
 void *array_grow(arena_t *, void *items, uint32_t *capacity, size_t needed, size_t size);
 
+static inline uint32_t array_append(void *items, uint32_t *count, const void *from, size_t more, size_t size) {
+  const uint32_t first = *count;
+  if (more) memcpy((char *)items + first * size, from, more * size);
+  *count += (uint32_t)more;
+  return first;
+}
+
 #define ARRAY_ITEM_SIZE(array) sizeof(__typeof__(*(array).items))
 #define ARRAY_RESERVE(arena, array, more)                                                                           \
   (!(array).items || (size_t)(array).count + (more) > (array).capacity                                              \
@@ -52,6 +59,9 @@ void *array_grow(arena_t *, void *items, uint32_t *capacity, size_t needed, size
 /* Appends an item, and evaluates to its index. */
 #define ARRAY_PUSH(arena, array, ...) \
   (ARRAY_RESERVE(arena, array, 1), (array).items[(array).count] = (__VA_ARGS__), (array).count++)
+/* Appends several, and evaluates to the index of the first. */
+#define ARRAY_APPEND(arena, array, from, more) \
+  (ARRAY_RESERVE(arena, array, more), array_append((array).items, &(array).count, from, more, ARRAY_ITEM_SIZE(array)))
 /* Gives the array a copy of its items, in the arena. */
 #define ARRAY_COPY(arena, array)                                                            \
   ((array).items = arena_copy(arena, (array).items, (array).count, ARRAY_ITEM_SIZE(array)), \

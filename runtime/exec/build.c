@@ -35,7 +35,8 @@ static void locate_homes(builder_t *state) {
                 buffer_label(declared, i).text);
     if (!buffer->count) continue;
     if (buffer->kind == BUFFER_EXTERNAL) ARRAY_PUSH(&plan->arena, plan->externals, i);
-    if (buffer->kind == BUFFER_STORE) { /* No other home can overlap a store, so one byte stands for all of it. */
+    /* No other home can overlap a store, so one byte stands for all of it. A live graph orders its chunks by itself. */
+    if (buffer->kind == BUFFER_STORE && !declared->is_chunk) {
       uintptr_t base = (uintptr_t)buffer->store->shards[0].base;
       ARRAY_PUSH(&plan->arena, plan->homes,
                  (home_span_t){base, base + 1, 1, 1, .buffer = i, .written = plan->usages[i].written.end});
@@ -83,7 +84,8 @@ static void find_kernels(const builder_t *state) {
   kedge_plan *plan = state->plan;
   plan->borrows_kernels = state->borrowed_kernels != NULL;
   if (!plan->borrows_kernels) {
-    must(plan, kernels_acquire(&plan->kernels, plan->runtime->backend, plan->declared, &plan->arena, &plan->trap.error));
+    must(plan,
+         kernels_acquire(&plan->kernels, plan->runtime->backend, plan->declared, &plan->arena, &plan->trap.error));
     return;
   }
   plan->kernels = *state->borrowed_kernels;
@@ -153,8 +155,7 @@ static kedge_status try_once(kedge_runtime *runtime, builder_t *state, kedge_err
 static kedge_status try_to_build(kedge_runtime *runtime, builder_t *state, kedge_error *error) {
   for (state->lending = LENDING_ALL;; state->lending++) {
     kedge_status status = try_once(runtime, state, error);
-    if (!state->request.over_limit || !state->declared->controls.count || state->lending == LENDING_NONE)
-      return status;
+    if (!state->request.over_limit || !state->declared->controls.count || state->lending == LENDING_NONE) return status;
   }
 }
 
@@ -196,7 +197,8 @@ kedge_status kedge_plan_create(kedge_runtime *runtime, const kedge_graph *graph,
   kedge_status status = runtime_refusal(runtime, error);
   if (!status) status = kedge_graph_status(graph, error);
   if (!status && graph->live)
-    status = error_set(error, KEDGE_ERROR_INVALID, "the graph is live, and runs by itself: wait with kedge_graph_finish");
+    status =
+        error_set(error, KEDGE_ERROR_INVALID, "the graph is live, and runs by itself: wait with kedge_graph_finish");
   if (!status) status = graph_check_closed(graph, error);
   if (!status) status = read_desc(&state.desc, desc, error);
   if (status) return status;

@@ -1,7 +1,6 @@
 #include "exec/chunk.h"
 
 #include "exec/bindings.h"
-#include "exec/explain.h"
 #include "exec/sizes.h"
 #include "exec/submit.h"
 #include "plan/plan.h"
@@ -10,7 +9,8 @@
 
 /* Checking --------------------------------------------------------------------------------------------------------- */
 
-/* The later passes can fail only for lack of memory. A graph with bodies must be cut into scopes before it gets replicas. */
+/* The later passes can fail only for lack of memory. A graph with bodies must be cut into scopes before it gets
+ * replicas. */
 static bool goes_on(void *context, const pass_info_t *pass, const program_t *program) {
   (void)context;
   return strcmp(pass->name, program->declared->controls.count ? "place" : "allocate") != 0;
@@ -78,7 +78,8 @@ static kedge_status fill_run(kedge_run *run, const chunk_run_t *chunk, kedge_err
   for (uint32_t i = 0; i < plan->externals.count; i++) {
     const uint32_t buffer = plan->externals.items[i];
     const chunk_binding_t *binding = &chunk->bindings[buffer];
-    run->bound.items[i] = (home_span_t){.begin = (uintptr_t)binding->address, .allocation = binding->allocation, .buffer = buffer};
+    run->bound.items[i] =
+        (home_span_t){.begin = (uintptr_t)binding->address, .allocation = binding->allocation, .buffer = buffer};
   }
   if (chunk->skip_cause) {
     run->starts_skipped = true;
@@ -97,4 +98,19 @@ kedge_status chunk_submit(kedge_plan *plan, const chunk_run_t *chunk, kedge_run 
   if (!run) return error_no_memory(error);
   kedge_status status = fill_run(run, chunk, error);
   return run_queue_or_free(run, status, run_out, error);
+}
+
+/* Asking ----------------------------------------------------------------------------------------------------------- */
+
+error_rank_t chunk_error(kedge_run *run, kedge_error *error) {
+  mutex_lock(&run->plan->runtime->lock);
+  error_copy(error, &run->error);
+  error_rank_t rank = run->error_rank;
+  mutex_unlock(&run->plan->runtime->lock);
+  return rank;
+}
+
+kedge_status chunk_join(kedge_run *run, kedge_stream stream, kedge_error *error) {
+  kedge_error result;
+  return kedge_run_join(run, stream, &result) && !result.node.graph ? error_copy(error, &result) : KEDGE_OK;
 }

@@ -1,18 +1,20 @@
-/* What the executor does for live graphs, which run their nodes in chunks. A chunk's declaration has an external buffer for
- * each buffer of each node. The live graph has checked what it binds to them, and says which runs a run must follow. */
+/* What the executor does for live graphs, which run their nodes in chunks. A chunk's declaration has an external buffer
+ * for each buffer of each node. The live graph has checked what it binds to them, and says which runs a run must
+ * follow. */
 #ifndef KEDGE_EXEC_CHUNK_H
 #define KEDGE_EXEC_CHUNK_H
 
 #include "exec/run.h"
 
 /* build.c. The plan borrows the kernels, which must outlive it, and retains the declaration. */
-kedge_status chunk_plan_create(kedge_runtime *, const declaration_t *, plan_kernels_t, size_t memory_limit, kedge_plan **,
-                               kedge_error *);
+kedge_status chunk_plan_create(kedge_runtime *, const declaration_t *, plan_kernels_t, size_t memory_limit,
+                               kedge_plan **, kedge_error *);
 
 /* The rest is in chunk.c. */
 
 /* Refuses what planning or a submit would, whatever memory there is. It allocates none on a device. */
-kedge_status chunk_check(kedge_runtime *, const declaration_t *, const plan_kernels_t *, const char *params, kedge_error *);
+kedge_status chunk_check(kedge_runtime *, const declaration_t *, const plan_kernels_t *, const char *params,
+                         kedge_error *);
 
 typedef struct {
   char *address;
@@ -38,6 +40,10 @@ typedef struct {
 
 /* It gives the run's handle before on_done can be called. */
 kedge_status chunk_submit(kedge_plan *, const chunk_run_t *, kedge_run **, kedge_error *);
+/* Gives the error of a run so far. */
+error_rank_t chunk_error(kedge_run *, kedge_error *);
+/* Is like kedge_run_join, but a node's failure is no error. */
+kedge_status chunk_join(kedge_run *, kedge_stream, kedge_error *);
 uint64_t chunk_new_name(kedge_runtime *);
 void run_retain(kedge_run *); /* for kedge_run_release */
 

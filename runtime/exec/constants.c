@@ -73,6 +73,15 @@ static kedge_status refuse_writes(const kedge_plan *plan, const declaration_t *d
   return KEDGE_OK;
 }
 
+bool constants_have(const kedge_runtime *runtime, const home_span_t *home) {
+  assert(mutex_is_held(&runtime->lock));
+  tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = UINT64_MAX};
+  for (tree_node_t *node = next_overlapping(&runtime->constants, &query); node;
+       node = next_overlapping(&runtime->constants, &query))
+    if (homes_share_a_byte(home, &constant_of(node)->home)) return true;
+  return false;
+}
+
 /* The fixed homes need another look only if a constant has been added since the last. */
 kedge_status constants_refuse_run(const kedge_run *run, kedge_error *error) {
   kedge_plan *plan = run->plan;

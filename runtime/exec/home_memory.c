@@ -207,11 +207,16 @@ kedge_status home_locate_shape(kedge_runtime *runtime, const declaration_t *decl
   return judge_area((judgement_t){runtime, declared, NULL, home, .error = error, .shape = shape}, buffer_area(shape));
 }
 
+kedge_status home_locate_part(kedge_runtime *runtime, const declaration_t *declared, rect_t area, home_span_t *home,
+                              kedge_error *error) {
+  const buffer_decl_t *shape = &declared->buffers.items[home->buffer];
+  return judge_area((judgement_t){runtime, declared, NULL, home, .error = error, .shape = shape}, area);
+}
+
 kedge_status home_locate_area(kedge_runtime *runtime, const declaration_t *declared, uint32_t buffer, rect_t area,
                               memory_id_t *memory, kedge_error *error) {
-  const buffer_decl_t *shape = &declared->buffers.items[buffer];
-  home_span_t home = home_span_of(declared, buffer, shape->home, false);
-  kedge_status status = judge_area((judgement_t){runtime, declared, NULL, &home, .error = error, .shape = shape}, area);
+  home_span_t home = home_span_of(declared, buffer, declared->buffers.items[buffer].home, false);
+  kedge_status status = home_locate_part(runtime, declared, area, &home, error);
   *memory = home.memory;
   return status;
 }

@@ -33,6 +33,9 @@ kedge_status home_locate(kedge_runtime *, const declaration_t *, const home_usag
 kedge_status home_locate_shape(kedge_runtime *, const declaration_t *, const buffer_decl_t *, home_span_t *,
                                kedge_error *);
 
+/* The same for one rectangle of a fixed home, which is to be written if the home is. */
+kedge_status home_locate_part(kedge_runtime *, const declaration_t *, rect_t area, home_span_t *, kedge_error *);
+
 /* The same for reading all of one rectangle of a fixed home, whether or not nodes use all of it. */
 kedge_status home_locate_area(kedge_runtime *, const declaration_t *, uint32_t buffer, rect_t area, memory_id_t *,
                               kedge_error *);

@@ -18,10 +18,11 @@ static uint32_t first_node_of_kernel(const declaration_t *declared, uint32_t ker
 
 kedge_status kernels_acquire(plan_kernels_t *kernels, backend_t *backend, const declaration_t *declared, arena_t *arena,
                              kedge_error *error) {
-  kernels->items = ARENA_NEW(arena, kernel_facts_t, declared->kernels.count);
+  ARRAY_RESERVE(arena, *kernels, declared->kernels.count - kernels->count);
   void **libraries = ARENA_NEW(arena, void *, declared->images.count);
   kedge_status status = KEDGE_OK;
-  for (uint32_t i = 0; i < declared->kernels.count && !status; i++) {
+  for (uint32_t i = kernels->count; i < declared->kernels.count && !status; i++) {
+    kernels->items[i] = (kernel_facts_t){0};
     uint32_t image = declared->image_of.items[i];
     kedge_error cause;
     if (backend->ops->acquire_kernel(backend, &declared->kernels.items[i], image == NONE ? NULL : &libraries[image],

@@ -6,8 +6,8 @@
 
 typedef ARRAY(kernel_facts_t) plan_kernels_t;
 
-/* Acquires each of the declaration's kernels in turn. Those that were acquired are counted, even after a failure. The
- * array comes from the arena, and running out of that springs its trap. */
+/* Acquires each of the declaration's kernels that the array lacks. Those that were acquired are counted, even after a
+ * failure. The array comes from the arena, and running out of that springs its trap. */
 kedge_status kernels_acquire(plan_kernels_t *, backend_t *, const declaration_t *, arena_t *, kedge_error *);
 void kernels_release(const plan_kernels_t *, backend_t *);
 

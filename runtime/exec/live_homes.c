@@ -2,7 +2,9 @@
 
 #include "exec/constants.h"
 
-static bool conflict(const home_span_t *a, const home_span_t *b) { return (a->written || b->written) && homes_share_a_byte(a, b); }
+static bool conflict(const home_span_t *a, const home_span_t *b) {
+  return (a->written || b->written) && homes_share_a_byte(a, b);
+}
 
 static const live_home_t *find_conflict(const kedge_runtime *runtime, const home_span_t *home) {
   assert(mutex_is_held(&runtime->lock));
@@ -21,7 +23,8 @@ static kedge_status refuse_homes(const kedge_plan *plan, home_set_t homes, kedge
   FOR_EACH (home, homes) {
     const live_home_t *found = find_conflict(plan->runtime, home);
     if (found)
-      return error_set(error, KEDGE_ERROR_INVALID, "the home of %s is in use by a live graph, as %s: drop it there first",
+      return error_set(error, KEDGE_ERROR_INVALID,
+                       "the home of %s is in use by a live graph, as %s: drop it there first",
                        buffer_label(plan->declared, home->buffer).text, found->label.text);
   }
   return KEDGE_OK;
@@ -63,9 +66,11 @@ kedge_status live_homes_add(kedge_runtime *runtime, live_home_t *home, kedge_err
   const live_home_t *other = find_conflict(runtime, &home->span);
   kedge_status status = KEDGE_ERROR_INVALID;
   if (other)
-    error_set(error, status, "the homes of %s and %s overlap in live graphs: use views of one buffer, or drop the earlier",
+    error_set(error, status,
+              "the homes of %s and %s overlap in live graphs: use views of one buffer, or drop the earlier",
               other->label.text, label);
-  else if (a_run_uses(runtime, &home->span)) error_set(error, status, "the home of %s is in use by a run: wait for that", label);
+  else if (a_run_uses(runtime, &home->span))
+    error_set(error, status, "the home of %s is in use by a run: wait for that", label);
   else if (home->span.written && constants_have(runtime, &home->span))
     error_set(error, status, "the home of %s is a constant of a plan: make it `constant` here too", label);
   else status = KEDGE_OK;

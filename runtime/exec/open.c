@@ -125,11 +125,11 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
 static void close_guests(kedge_runtime *runtime) {
   for (;;) {
     mutex_lock(&runtime->lock);
+    runtime->is_closing = true;
     runtime_guest_t *guest = LIST_FIRST(&runtime->guests);
     if (guest) {
       LIST_REMOVE(guest, link);
       guest->is_listed = false;
-      atomic_fetch_add(&guest->references, 1);
     }
     mutex_unlock(&runtime->lock);
     if (!guest) return;

@@ -41,7 +41,8 @@ void run_skip(kedge_run *run, uint32_t op) {
 void run_cut_short(kedge_run *run, uint32_t op) { set_outcome(run, op, OUTCOME_CUT_SHORT); }
 
 kedge_status run_skip_cause(kedge_run *run, uint32_t op, kedge_error *error) {
-  if (run->slot->outcomes[op] != OUTCOME_SKIPPED_BY_FAILURE && !run->starts_skipped && !atomic_load(&run->cancelled)) return error_clear(error);
+  if (run->slot->outcomes[op] != OUTCOME_SKIPPED_BY_FAILURE && !run->starts_skipped && !atomic_load(&run->cancelled))
+    return error_clear(error);
   mutex_lock(&run->plan->runtime->lock);
   kedge_status status = error_copy(error, &run->error);
   mutex_unlock(&run->plan->runtime->lock);
@@ -134,7 +135,7 @@ static uint32_t count_ops_before(const program_t *program, uint32_t node) {
   return low;
 }
 
-static kedge_outcome kept_outcome(const kedge_run *run, uint32_t node) {
+kedge_outcome run_kept_outcome(const kedge_run *run, uint32_t node) {
   if (!run->outcomes_kept) return KEDGE_NODE_DONE;
   return run->node_outcomes ? public_outcome(run->node_outcomes[node]) : KEDGE_NODE_UNKNOWN;
 }
@@ -147,7 +148,7 @@ static kedge_outcome outcome_in_root(kedge_run *run, uint32_t node) {
   uint32_t step = program->ops.items[last].step;
   run_state_t state = run_state(run);
   if (step == NONE && (state < RUN_DRAINED || atomic_load(&run->backend_failed))) return KEDGE_NODE_UNKNOWN;
-  if (state != RUN_STARTED) return kept_outcome(run, node);
+  if (state != RUN_STARTED) return run_kept_outcome(run, node);
   if (atomic_load(&run->slot->steps[step].ended_in) != run->sequence) return KEDGE_NODE_UNKNOWN;
   bool sizes_failed = program->ops.items[first].kind == OP_SIZES && run->slot->outcomes[first] == OUTCOME_FAILED;
   return public_outcome(run->slot->outcomes[sizes_failed ? first : last]);
@@ -157,13 +158,13 @@ static kedge_outcome outcome_in_root(kedge_run *run, uint32_t node) {
 static kedge_outcome outcome_in_body(const kedge_run *run, uint32_t node, uint32_t body) {
   const declaration_t *declared = run->plan->declared;
   if (run_state(run) < RUN_DRAINED || atomic_load(&((kedge_run *)run)->backend_failed)) return KEDGE_NODE_UNKNOWN;
-  if (run->iterations[body]) return kept_outcome(run, node);
+  if (run->iterations[body]) return run_kept_outcome(run, node);
   while (declared->bodies.items[body].parent != NONE && !run->iterations[declared->bodies.items[body].parent])
     body = declared->bodies.items[body].parent;
   const control_decl_t *control = &declared->controls.items[declared->bodies.items[body].control];
   bool has_run =
       run->iterations[control->bodies[0]] || (control->bodies[1] != NONE && run->iterations[control->bodies[1]]);
-  kedge_outcome of_control = kept_outcome(run, control->node);
+  kedge_outcome of_control = run_kept_outcome(run, control->node);
   if (has_run || of_control == KEDGE_NODE_DONE) return KEDGE_NODE_NOT_TAKEN;
   return of_control == KEDGE_NODE_UNKNOWN ? KEDGE_NODE_UNKNOWN : KEDGE_NODE_SKIPPED;
 }

@@ -22,5 +22,7 @@ error_rank_t rank_of_stop(const kedge_error *reason);
 /* Copies the outcomes out of the run's slot, to the user's run. Call it before the slot goes to another run. This takes
  * the runtime's lock. */
 void run_keep_outcomes(kedge_run *);
+/* Gives what that has kept of a node, once the run is issued. */
+kedge_outcome run_kept_outcome(const kedge_run *, uint32_t node);
 
 #endif

@@ -25,7 +25,7 @@ struct kedge_plan {
   const declaration_t *declared; /* the whole graph; if that has loops or branches, the program has only one scope */
   kedge_plan *root;              /* the user's plan, which is this one unless it is a body's; see bodies.h */
   struct control *control;       /* for a body: the loop or branch that runs it; otherwise NULL */
-  bool borrows_kernels; /* from the plan around it, or from a live graph */
+  bool borrows_kernels;          /* from the plan around it, or from a live graph */
   bool borrows_blocks;           /* It is a body whose blocks on the devices are workspaces of that loop or branch. */
   trap_t trap;
   arena_t arena;

@@ -44,7 +44,7 @@ struct kedge_run {
   size_t *sizes; /* the value of each size; iterations share these and the params with the user's run */
   char *params;
   home_set_t bound;           /* its bindings, sorted by address */
-  home_set_t claimed; /* what orders it among runs: those bindings, or for a chunk the bytes in `named` */
+  home_set_t claimed;         /* what orders it among runs: those bindings, or for a chunk the bytes in `named` */
   home_claim_t *claims;       /* one for each of those */
   uint64_t fixed_allocations; /* see homes_check_again */
   timeline_t *timeline;       /* NULL unless the run is traced; complete once it is drained */
@@ -90,9 +90,9 @@ struct kedge_run {
   LIST_HEAD(, kedge_run) blocked; /* the runs that wait for this one to be issued or to end */
   kedge_run *blocker;             /* the run that this one waits for in that way, or NULL */
   LIST_ENTRY(kedge_run) among_blocked;
-  sleepers_t sleepers; /* the threads that are asleep in a wait for it */
-  bool follows_by_fence;        /* it started behind runs that were only issued, and must not end before them */
-  bool awaits_load;             /* it waits for another load of a constant that it reads */
+  sleepers_t sleepers;   /* the threads that are asleep in a wait for it */
+  bool follows_by_fence; /* it started behind runs that were only issued, and must not end before them */
+  bool awaits_load;      /* it waits for another load of a constant that it reads */
   LIST_ENTRY(kedge_run) among_awaiting_load;
   task_t *cancellable_tasks; /* its pending tasks that have an on_cancel */
 

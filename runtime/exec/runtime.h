@@ -12,8 +12,7 @@
 typedef struct runtime_guest {
   LIST_ENTRY(runtime_guest) link;
   bool is_listed;
-  atomic_int references;                   /* Whoever takes it off the list to close it adds one first. */
-  void (*close)(struct runtime_guest *);   /* finishes the graph before the runtime is closed, and drops that reference */
+  void (*close)(struct runtime_guest *); /* finishes the graph before the runtime is closed */
 } runtime_guest_t;
 
 struct kedge_runtime {
@@ -44,13 +43,14 @@ struct kedge_runtime {
   tree_t read_claims, write_claims; /* the homes in use; see run_order.c */
   tree_t constants;                 /* the homes that plans name as constant; see constants.h */
   uint64_t constants_added;         /* how many have ever been added to that tree */
-  tree_t live_homes; /* see live_homes.h */
+  tree_t live_homes;                /* see live_homes.h */
   LIST_HEAD(, runtime_guest) guests;
-  uint64_t submitted;               /* how many runs it has accepted */
-  kedge_error refusal;              /* why it accepts no more runs: it is closed, or the device is lost */
+  bool is_closing;     /* It takes no more of those. */
+  uint64_t submitted;  /* how many runs it has accepted */
+  kedge_error refusal; /* why it accepts no more runs: it is closed, or the device is lost */
 
   _Atomic uint64_t chunks_named; /* only counts */
-  env_files_t env_files; /* has a lock of its own */
+  env_files_t env_files;         /* has a lock of its own */
 };
 
 static inline void runtime_retain(kedge_runtime *runtime) { atomic_fetch_add(&runtime->references, 1); }

@@ -1,11 +1,11 @@
 /* The public calls that get a plan ready to run, and that submit, cancel and release its runs. */
+#include "exec/submit.h"
 #include "base/desc.h"
 #include "exec/bindings.h"
 #include "exec/constants.h"
 #include "exec/lifecycle.h"
 #include "exec/live_homes.h"
 #include "exec/prepare.h"
-#include "exec/submit.h"
 #include "exec/wait.h"
 
 kedge_status kedge_plan_prepare(kedge_plan *plan, kedge_error *error) {
@@ -54,7 +54,10 @@ kedge_status run_queue_or_free(kedge_run *run, kedge_status status, kedge_run **
 
 bool run_start_timeline(kedge_run *run, bool is_asked_for) {
   kedge_runtime *runtime = run->plan->runtime;
-  if (!is_asked_for && !env_files_want_runs(&runtime->env_files)) return true;
+  /* A live graph has a report of its own, which should show its replays. */
+  bool is_wanted =
+      run->plan->declared->is_chunk ? runtime->env_files.trace.open : env_files_want_runs(&runtime->env_files);
+  if (!is_asked_for && !is_wanted) return true;
   run->timeline = tracing_submit(&runtime->tracer, &run->plan->program, runtime->workers.count);
   return run->timeline != NULL;
 }

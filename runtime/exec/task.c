@@ -38,7 +38,7 @@ static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {
                               .arg_count = node->arguments.count,
                               .user = user_of(run, op),
                               .run_user = run->root->node_users ? NULL : run->user,
-                              .run_index = run->index,
+                              .run_index = run->root->node_users ? 0 : run->index,
                               .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST,
                               .ticket = node->ticket ? run->tickets[node->ticket - 1] : 0};
   if (task->spans_are_constant && !skipped) return task;

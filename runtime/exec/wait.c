@@ -27,8 +27,7 @@ static bool has_reached(kedge_run *run, run_state_t wanted) { return run_state(r
 static bool is_reached(const waiter_t *waiter) { return atomic_load(waiter->state) >= waiter->wanted; }
 
 static bool must_wake(const waiter_t *waiter) {
-  return is_reached(waiter) ||
-         (waiter->delivers_mail && mailbox_is_ringing(&waiter->runtime->mailbox));
+  return is_reached(waiter) || (waiter->delivers_mail && mailbox_is_ringing(&waiter->runtime->mailbox));
 }
 
 static bool is_over(const void *context) {
@@ -130,7 +129,15 @@ static void wait_until(kedge_run *run, run_state_t wanted, uint64_t deadline, in
 }
 
 void latch_wait(kedge_runtime *runtime, latch_t *latch, uint64_t deadline) {
-  wait_as((waiter_t){&latch->state, &latch->sleepers, runtime, RUN_ENDED, deadline, .cancel_state = PTHREAD_CANCEL_DISABLE});
+  if (!latch_is_set(latch) && uv_hrtime() >= deadline) {
+    thread_context_t thread = workers_new_context(&runtime->workers, THREAD_POLLER);
+    poller_sweep(&runtime->poller, &thread);
+  }
+  if (!latch_is_set(latch))
+    wait_as((waiter_t){&latch->state, &latch->sleepers, runtime, RUN_ENDED, deadline,
+                       .cancel_state = PTHREAD_CANCEL_DISABLE});
+  mutex_lock(&runtime->lock); /* Whoever has set it may still be waking its sleepers. */
+  mutex_unlock(&runtime->lock);
 }
 
 kedge_status wait_check_allowed(kedge_runtime *runtime, kedge_error *error) {

@@ -16,7 +16,9 @@ typedef struct {
 } latch_t;
 
 void latch_set(kedge_runtime *, latch_t *); /* This takes the runtime's lock. */
-/* Waits as for a run, until the latch is set or the time has come. It is no cancellation point. */
+static inline bool latch_is_set(latch_t *latch) { return atomic_load(&latch->state) == RUN_ENDED; }
+/* Waits as for a run, until the latch is set or the time has come. It is no cancellation point. A latch that is set
+ * may be freed afterwards. */
 void latch_wait(kedge_runtime *, latch_t *, uint64_t deadline);
 /* Returns a time of uv_hrtime, or UINT64_MAX for a negative timeout. */
 uint64_t deadline_after(int64_t timeout_ms);

@@ -127,7 +127,8 @@ bool graph_read_view(kedge_arg opaque, kedge_view *view) {
   return arg.magic == ARG_MAGIC && arg.kind == ARGUMENT_VIEW && arg.mode == MODE_READ && !arg.flags && !arg.origin;
 }
 
-kedge_status graph_check_access(kedge_graph *graph, kedge_arg opaque, const char *subject, use_decl_t *use, kedge_error *error) {
+kedge_status graph_check_access(kedge_graph *graph, kedge_arg opaque, const char *subject, use_decl_t *use,
+                                kedge_error *error) {
   arg_t arg = unpack(opaque);
   if (arg.magic != ARG_MAGIC || arg.kind != ARGUMENT_VIEW || !(arg.mode & MODE_UPDATE) || arg.flags || arg.origin)
     return error_set(error, KEDGE_ERROR_INVALID, "%s takes a plain kedge_read, kedge_write or kedge_update", subject);
@@ -216,7 +217,9 @@ static void add_bytes(kedge_graph *graph, const arg_t *given, size_t number, arg
   argument->size = (uint32_t)given->size;
   argument->source = given->kind == ARGUMENT_PARAM ? (uint32_t)given->offset : declared->values.count;
   if (given->kind == ARGUMENT_PARAM) {
-    if (graph->live) GRAPH_REFUSE(graph, ": argument %zu is a run parameter, but a live graph has no runs: pass a KEDGE_VALUE", number);
+    if (graph->live)
+      GRAPH_REFUSE(graph, ": argument %zu is a run parameter, but a live graph has no runs: pass a KEDGE_VALUE",
+                   number);
     declared->params_size = MAX(declared->params_size, argument->source + argument->size);
     return;
   }

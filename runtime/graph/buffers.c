@@ -7,7 +7,8 @@ enum { VIEW_OUT_OF_BOUNDS = 1 << 30 };
 enum { VIEW_IS_WINDOW = 1 << 29 };
 
 static kedge_view view_of(handle_t handle, rect_t area) {
-  return (kedge_view){.graph = handle.graph, .buffer = handle.number, .count = rect_width(area), .rows = rect_height(area)};
+  return (kedge_view){
+      .graph = handle.graph, .buffer = handle.number, .count = rect_width(area), .rows = rect_height(area)};
 }
 
 /* Returns the view of all of it. */
@@ -94,8 +95,10 @@ static void add_buffer(kedge_graph *graph, const void *given) {
   };
   add_run_shape(graph, &desc, &asked);
   if (graph->live && (desc.external || asked.run_shape))
-    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s %s, but a live graph has no runs: add a buffer with the home and the shape at hand",
-              label_of("buffer", desc.name, graph->declared->buffers.count).text, desc.external ? "is external" : "has a run shape");
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
+              "%s %s, but a live graph has no runs: add a buffer with the home and the shape at hand",
+              label_of("buffer", desc.name, graph->declared->buffers.count).text,
+              desc.external ? "is external" : "has a run shape");
   buffer_decl_t buffer = asked;
   /* Making a label costs more than the check, so a refusal repeats the check with one. */
   if (check_buffer(&buffer, &desc, "", NULL)) {
@@ -203,7 +206,8 @@ static const char *describe_unknown(const kedge_graph *graph, kedge_view view) {
   if (!view.graph) return "no view: take one from kedge_add_buffer";
   if (!handle_is_stale(graph, view.buffer & VIEW_IS_WINDOW ? HANDLE_WINDOW : HANDLE_BUFFER, handle_in(view)))
     return "a view from another graph: add its buffer to this one";
-  if (view.buffer & VIEW_IS_WINDOW) return "a window that has expired, or that follows what is dropped or closed: make it again";
+  if (view.buffer & VIEW_IS_WINDOW)
+    return "a window that has expired, or that follows what is dropped or closed: make it again";
   return "a view of a buffer that was dropped: add the buffer again";
 }
 
@@ -253,7 +257,8 @@ kedge_status kedge_buffer_describe(const kedge_graph *graph, kedge_view view, ke
   uint32_t index = window == NONE ? buffer_of(graph, view) : graph->declared->windows.items[window].buffer;
   if (index == NONE && handle_is_stale(graph, HANDLE_BUFFER, handle_in(view)))
     return error_set(error, KEDGE_ERROR_INVALID, "the view is %s", describe_unknown(graph, view));
-  if (index == NONE) return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
+  if (index == NONE)
+    return error_set(error, KEDGE_ERROR_INVALID, "the view is not of this graph: take one from kedge_add_buffer");
   const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
   kedge_buffer_info facts = {
       .type = buffer->type, .element_size = buffer->element_size, .varies = window != NONE || buffer->run_shape};
@@ -289,11 +294,14 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   return (use_decl_t){.area = area, .buffer = index};
 }
 
-kedge_status graph_find_view(kedge_graph *graph, kedge_view view, const char *subject, use_decl_t *use, kedge_error *error) {
+kedge_status graph_find_view(kedge_graph *graph, kedge_view view, const char *subject, use_decl_t *use,
+                             kedge_error *error) {
   const declaration_t *declared = graph->declared;
   uint32_t index = buffer_of(graph, view);
-  if (window_of(graph, view) != NONE) return error_set(error, KEDGE_ERROR_INVALID, "%s takes no window: give a plain view", subject);
-  if (index == NONE) return error_set(error, KEDGE_ERROR_INVALID, "%s was given %s", subject, describe_unknown(graph, view));
+  if (window_of(graph, view) != NONE)
+    return error_set(error, KEDGE_ERROR_INVALID, "%s takes no window: give a plain view", subject);
+  if (index == NONE)
+    return error_set(error, KEDGE_ERROR_INVALID, "%s was given %s", subject, describe_unknown(graph, view));
   if ((view.buffer & VIEW_OUT_OF_BOUNDS) || !lies_in(view, &declared->buffers.items[index]))
     return error_set(error, KEDGE_ERROR_INVALID, "%s was given %s %s, outside the view that it was taken from", subject,
                      buffer_label(declared, index).text, rect_label(area_of(view)).text);

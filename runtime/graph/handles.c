@@ -16,7 +16,8 @@ handle_t handle_new(kedge_graph *graph, handle_kind_t kind, uint32_t index) {
   if (kind == HANDLE_BUFFER) ARRAY_PUSH(&graph->arena, handles->buffers, NULL);
   else handles->clock++;
   if (!free_entries->count) {
-    ARRAY_RESERVE(&graph->arena, *free_entries, handles->tables[kind].entries.count + 1); /* so that freeing cannot fail */
+    ARRAY_RESERVE(&graph->arena, *free_entries,
+                  handles->tables[kind].entries.count + 1); /* so that freeing cannot fail */
     free_entries->items[0] = ARRAY_PUSH(&graph->arena, handles->tables[kind].entries, (handle_entry_t){NONE});
     free_entries->count = 1;
   }
@@ -46,7 +47,8 @@ static uint32_t declared_count(const declaration_t *declared, handle_kind_t kind
 
 uint32_t handle_find(const kedge_graph *graph, handle_kind_t kind, handle_t handle) {
   if (!graph->live)
-    return handle.graph == graph->declared->id && handle.number < declared_count(graph->declared, kind) ? handle.number : NONE;
+    return handle.graph == graph->declared->id && handle.number < declared_count(graph->declared, kind) ? handle.number
+                                                                                                        : NONE;
   if (handle.number >= graph->handles.tables[kind].entries.count) return NONE;
   handle_entry_t *entry = &graph->handles.tables[kind].entries.items[handle.number];
   if (handle.graph != handle_at(graph, kind, handle.number).graph || has_expired(graph, kind, entry)) return NONE;
@@ -56,7 +58,8 @@ uint32_t handle_find(const kedge_graph *graph, handle_kind_t kind, handle_t hand
 
 bool handle_is_stale(const kedge_graph *graph, handle_kind_t kind, handle_t handle) {
   return graph->live && (handle.graph & 1) && handle.number < graph->handles.tables[kind].entries.count &&
-         (handle.graph - graph->declared->id) / 2 <= graph->handles.tables[kind].entries.items[handle.number].generation;
+         (handle.graph - graph->declared->id) / 2 <=
+             graph->handles.tables[kind].entries.items[handle.number].generation;
 }
 
 handle_t handle_of_buffer(const kedge_graph *graph, uint32_t index) {
@@ -103,8 +106,8 @@ static bool window_is_dead(const compactor_t *compactor, uint32_t index) {
   return !is_kept(compactor->marks[HANDLE_BUFFER][window->buffer]);
 }
 
-/* A node's own copy of an element has an `element` that means something else. No handle reaches such a copy, so it does not
- * matter what becomes of it here. */
+/* A node's own copy of an element has an `element` that means something else. No handle reaches such a copy, so it does
+ * not matter what becomes of it here. */
 static bool size_is_dead(const compactor_t *compactor, const size_decl_t *size) {
   const uint32_t *marks = compactor->marks[HANDLE_SIZE];
   if (size->kind == SIZE_CONSTANT) return false;
@@ -112,7 +115,8 @@ static bool size_is_dead(const compactor_t *compactor, const size_decl_t *size) 
   if (size->kind != SIZE_ELEMENT) return marks[size->left] == DEAD || marks[size->right] == DEAD;
   if (size->element >= compactor->declared->elements.count) return true;
   const use_decl_t *element = &compactor->declared->elements.items[size->element];
-  return element->window ? window_is_dead(compactor, element->window - 1) : !is_kept(compactor->marks[HANDLE_BUFFER][element->buffer]);
+  return element->window ? window_is_dead(compactor, element->window - 1)
+                         : !is_kept(compactor->marks[HANDLE_BUFFER][element->buffer]);
 }
 
 static void reach_size(compactor_t *compactor, uint32_t index) {
@@ -188,7 +192,8 @@ static void move_windows(const compactor_t *compactor) {
     window_decl_t window = declared->windows.items[i];
     window.buffer = compactor->marks[HANDLE_BUFFER][window.buffer];
     for (int j = 0; j < 4; j++)
-      if (*window_size(&window, j) != NONE) *window_size(&window, j) = compactor->marks[HANDLE_SIZE][*window_size(&window, j)];
+      if (*window_size(&window, j) != NONE)
+        *window_size(&window, j) = compactor->marks[HANDLE_SIZE][*window_size(&window, j)];
     declared->windows.items[kept++] = window;
   }
   declared->windows.count = kept;
@@ -221,7 +226,8 @@ static void move_sizes(const compactor_t *compactor) {
 static void compact(kedge_graph *graph, const void *scratch) {
   arena_t *arena = *(arena_t *const *)scratch;
   declaration_t *declared = graph->declared;
-  compactor_t compactor = {graph, declared, .old_names = arena_copy(arena, declared->names.items, declared->names.count, 1)};
+  compactor_t compactor = {graph, declared,
+                           .old_names = arena_copy(arena, declared->names.items, declared->names.count, 1)};
   for (handle_kind_t kind = 0; kind < HANDLE_KINDS; kind++)
     compactor.marks[kind] = arena_indices(arena, declared_count(declared, kind));
   mark(&compactor);

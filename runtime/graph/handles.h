@@ -1,16 +1,16 @@
 /* The handles of buffers, windows and sizes, and how a live graph stays small.
  *
- * In an ordinary graph a handle is the graph's id and an index into the declaration. A live graph goes on for ever, so its
- * declaration keeps only the node being added, and now and then is *compacted*: what no handle can reach is removed, and the
- * rest moves up. Its handles name entries of a table, which have the indices. An entry that is used again gets a new
- * generation, which is added to the id, so a stale handle is known for what it is. */
+ * In an ordinary graph a handle is the graph's id and an index into the declaration. A live graph goes on for ever, so
+ * its declaration keeps only the node being added, and now and then is *compacted*: what no handle can reach is
+ * removed, and the rest moves up. Its handles name entries of a table, which have the indices. An entry that is used
+ * again gets a new generation, which is added to the id, so a stale handle is known for what it is. */
 #ifndef KEDGE_GRAPH_HANDLES_H
 #define KEDGE_GRAPH_HANDLES_H
 
 #include "model/declaration.h"
 
-/* No call drops a size or a window. So in a live graph, one expires once this many others have been made since it was last
- * named. */
+/* No call drops a size or a window. So in a live graph, one expires once this many others have been made since it was
+ * last named. */
 enum { HANDLE_LIFETIME = 1 << 16 };
 
 typedef enum { HANDLE_BUFFER, HANDLE_WINDOW, HANDLE_SIZE, HANDLE_KINDS } handle_kind_t;

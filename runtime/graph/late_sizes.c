@@ -55,7 +55,8 @@ static void check_in_loop(kedge_graph *graph, uint32_t loop) {
   const declaration_t *declared = graph->declared;
   for (uint32_t body = graph->open_body; body != NONE; body = declared->bodies.items[body].parent)
     if (declared->bodies.items[body].control == loop) return;
-  if (loop == NONE) GRAPH_REFUSE(graph, " uses the iteration of a loop that is closed: have the body write the number to a buffer");
+  if (loop == NONE)
+    GRAPH_REFUSE(graph, " uses the iteration of a loop that is closed: have the body write the number to a buffer");
   GRAPH_REFUSE(graph, " uses the iteration of %s, but is not in that loop: have the body write the number to a buffer",
                node_label(declared, declared->controls.items[loop].node).text);
 }

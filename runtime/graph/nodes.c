@@ -5,7 +5,9 @@
 
 #include <math.h>
 
-static uint32_t index_of(const kedge_graph *graph, kedge_node node) { return node.index - graph->declared->first_number; }
+static uint32_t index_of(const kedge_graph *graph, kedge_node node) {
+  return node.index - graph->declared->first_number;
+}
 
 static bool has_node(const kedge_graph *graph, kedge_node node, uint32_t count) {
   return node.graph == graph->declared->id && index_of(graph, node) < count;
@@ -53,7 +55,8 @@ void graph_begin_node(kedge_graph *graph, node_kind_t kind, const char *name, ke
   for (size_t i = 0; i < after.count; i++) {
     if (is_no_node(after.items[i])) continue;
     if (was_taken(graph, after.items[i])) {
-      if (index) GRAPH_REFUSE(graph, " cannot come after a node outside its body: use the `after` of its loop or branch");
+      if (index)
+        GRAPH_REFUSE(graph, " cannot come after a node outside its body: use the `after` of its loop or branch");
       ARRAY_PUSH(&graph->arena, graph->earlier_nodes, after.items[i].index);
       continue;
     }
@@ -308,13 +311,15 @@ kedge_node kedge_add_enqueue(kedge_graph *graph, const kedge_enqueue_desc *desc)
 static void add_edge(kedge_graph *graph, const void *given) {
   const kedge_node *ends = given;
   if (!is_no_node(ends[0]) && !is_no_node(ends[1]) && (was_taken(graph, ends[0]) || was_taken(graph, ends[1])))
-    trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
-              "an edge names a node of a live graph that may have started: give the later node an `after` when it is added");
+    trap_fail(
+        &graph->trap, KEDGE_ERROR_INVALID,
+        "an edge names a node of a live graph that may have started: give the later node an `after` when it is added");
   for (int i = 0; i < 2; i++)
     if (!is_no_node(ends[i]) && !was_taken(graph, ends[i]) && !has_node(graph, ends[i], graph->declared->nodes.count))
       trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "an edge's `%s` is a node from another graph",
                 i ? "after" : "before");
-  if (!is_no_node(ends[0]) && !is_no_node(ends[1])) push_edge(graph, index_of(graph, ends[0]), index_of(graph, ends[1]));
+  if (!is_no_node(ends[0]) && !is_no_node(ends[1]))
+    push_edge(graph, index_of(graph, ends[0]), index_of(graph, ends[1]));
 }
 
 void kedge_add_edge(kedge_graph *graph, kedge_node before, kedge_node after) {

@@ -62,7 +62,8 @@ static void add_given(kedge_graph *graph, const void *given) {
     trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
               "%s: its `from` must be a KEDGE_PARAM of an integer type, or a kedge_read of one element", subject.text);
   if (graph->live && size.kind == SIZE_PARAM)
-    trap_fail(&graph->trap, KEDGE_ERROR_INVALID, "%s is a run parameter, but a live graph has no runs: use kedge_constant_size", subject.text);
+    trap_fail(&graph->trap, KEDGE_ERROR_INVALID,
+              "%s is a run parameter, but a live graph has no runs: use kedge_constant_size", subject.text);
   push_named_size(graph, size);
 }
 

@@ -167,6 +167,8 @@ label_t buffer_decl_label(const declaration_t *declared, const buffer_decl_t *bu
   static const char NOUNS[][12] = {"buffer", "external", "store", "scratch", "token"};
   const char *name = declared->names.items + buffer->name;
   if (buffer->is_workspace) return label_of("workspace of", name, buffer->node);
+  if (buffer->kind == BUFFER_EXTERNAL && declared_whole(declared)->is_chunk)
+    return label_of("buffer", name, buffer->number);
   return label_of(NOUNS[buffer->kind], name, buffer_number(declared, index));
 }
 

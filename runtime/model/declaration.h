@@ -36,6 +36,7 @@ typedef struct {
     char *home;
     kedge_store *store;
     uint32_t node;        /* of a workspace */
+    uint32_t number;      /* of an external buffer in a chunk: what its label calls it, if it has no name */
     uint32_t reduced_use; /* of a partial result that has a `run_shape`: the use into which it is folded */
   };
 } buffer_decl_t;

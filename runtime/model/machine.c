@@ -6,6 +6,12 @@ memory_id_t memory_of_place(kedge_place place) {
   return place == KEDGE_HOST ? MEMORY_PAGEABLE : MEMORY_NONE;
 }
 
+kedge_place place_of_memory(memory_id_t memory) {
+  if (memory_is_device(memory)) return KEDGE_DEVICE(memory);
+  if (memory == MEMORY_PINNED) return KEDGE_PINNED;
+  return memory == MEMORY_PAGEABLE ? KEDGE_HOST : 0;
+}
+
 label_t memory_label(memory_id_t memory) {
   label_t result;
   const char *name = "no memory";

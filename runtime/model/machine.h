@@ -24,6 +24,7 @@ static inline bool place_is_device(kedge_place place) {
 }
 
 memory_id_t memory_of_place(kedge_place); /* MEMORY_NONE for 0, and for a value that is not a place */
+kedge_place place_of_memory(memory_id_t); /* 0 for MEMORY_NONE */
 label_t memory_label(memory_id_t);
 /* Refuses a place that a machine with so many devices does not have, in a message that starts with `subject`. A place
  * of 0 is accepted. */

@@ -1,0 +1,288 @@
+#include "live/chunks.h"
+
+#include "exec/outcomes.h"
+#include "live/admit.h"
+#include "live/assemble.h"
+#include "live/cache.h"
+#include "live/draft.h"
+#include "live/items.h"
+#include "live/results.h"
+#include "live/shadow.h"
+#include "live/shapes.h"
+#include "live/solos.h"
+#include "live/threads.h"
+#include "model/alignment.h"
+
+chunk_t *chunk_new(live_t *live) {
+  chunk_t *chunk = TAILQ_FIRST(&live->spare_chunks);
+  if (chunk) {
+    TAILQ_REMOVE(&live->spare_chunks, chunk, link);
+  } else {
+    chunk = ARENA_NEW(&live->arena, chunk_t, 1);
+    ARRAY_PUSH(&live->arena, live->all_chunks, chunk);
+  }
+  uint32_t *counts[] = {&chunk->members.count, &chunk->key.count,     &chunk->params.count, &chunk->bindings.count,
+                        &chunk->users.count,   &chunk->follows.count, &chunk->writes.count};
+  for (size_t i = 0; i < COUNT_OF(counts); i++) *counts[i] = 0;
+  chunk->live = live;
+  chunk->name = chunk_new_name(live->runtime);
+  chunk->bit = bit(live->chunks_made++ % 64);
+  chunk->ancestors = 0;
+  chunk->follows_open = false;
+  chunk->least_hash = UINT64_MAX;
+  chunk->least_number = NO_NUMBER;
+  chunk->greatest_number = 0;
+  chunk->nodes = 0;
+  chunk->first_unsettled = NONE;
+  chunk->solo = NULL;
+  chunk->plan = NULL;
+  return chunk;
+}
+
+void chunk_discard(live_t *live, chunk_t *chunk) {
+  FOR_EACH (member, chunk->members) shape_release(live, member->shape);
+  TAILQ_INSERT_HEAD(&live->spare_chunks, chunk, link);
+}
+
+/* Ordering --------------------------------------------------------------------------------------------------------- */
+
+static void follow(live_t *live, chunk_t *chunk, chunk_t *earlier, uint32_t member, bool only_orders) {
+  if (earlier == chunk) {
+    ARRAY_PUSH(&live->arena, live->edges, 2 * member + only_orders);
+    return;
+  }
+  if (earlier->last_follower == chunk->name) return;
+  earlier->last_follower = chunk->name;
+  ARRAY_PUSH(&live->arena, chunk->follows, earlier->name);
+  chunk->ancestors |= earlier->ancestors | earlier->bit;
+  if (earlier == live->open) chunk->follows_open = true;
+}
+
+static void follow_piece(live_t *live, chunk_t *chunk, const piece_t *piece, bool only_orders) {
+  follow(live, chunk, CONTAINER_OF(piece->owner, chunk_t, owner), piece->member, only_orders);
+}
+
+/* A reader follows the last writer, so a write that follows the reader needs no edge from that writer. */
+void chunk_follow_users(live_t *live, chunk_t *chunk, const access_t *access) {
+  const users_t *users = &access->buffer->admitted;
+  bool is_all_read = false;
+  if (access_stores(access)) FOR_PIECES(piece, &users->reads, access->area) {
+      follow_piece(live, chunk, piece, true);
+      is_all_read |= rect_contains(piece->area, access->area);
+    }
+  if (is_all_read && !(access->mode & MODE_READ)) return;
+  FOR_PIECES(piece, &users->writes, access->area) follow_piece(live, chunk, piece, !(access->mode & MODE_READ));
+}
+
+void chunk_follow_arrivals(live_t *live, chunk_t *chunk, const live_replica_t *replica, rect_t area) {
+  FOR_PIECES(piece, &replica->arrivals, area) follow_piece(live, chunk, piece, false);
+}
+
+static bool follow_if_member(live_t *live, chunk_t *chunk, chunk_t *earlier, uint64_t number) {
+  if (number < earlier->least_number || number > earlier->greatest_number) return false;
+  for (uint32_t i = earlier->members.count; i--;) {
+    if (earlier->members.items[i].number != number) continue;
+    follow(live, chunk, earlier, i, false);
+    return true;
+  }
+  return false;
+}
+
+void chunk_follow_node(live_t *live, chunk_t *chunk, uint64_t number) {
+  if (live->open && follow_if_member(live, chunk, live->open, number)) return;
+  chunk_t *earlier = TAILQ_LAST(&live->running, chunk_list);
+  while (earlier && !follow_if_member(live, chunk, earlier, number)) earlier = TAILQ_PREV(earlier, chunk_list, link);
+}
+
+/* Members ---------------------------------------------------------------------------------------------------------- */
+
+/* Of two edges from one member, the one that passes on a skip sorts first. */
+static void add_edges(live_t *live, chunk_t *chunk, uint32_t key) {
+  indices_sort_unique(&live->edges);
+  for (uint32_t i = 0; i < live->edges.count; i++) {
+    if (i && live->edges.items[i - 1] / 2 == live->edges.items[i] / 2) continue;
+    ARRAY_PUSH(&live->arena, chunk->key, live->edges.items[i]);
+    chunk->key.items[key + KEY_EDGE_COUNT]++;
+  }
+  live->edges.count = 0;
+}
+
+static void add_bindings(live_t *live, chunk_t *chunk, const instance_t *instance) {
+  for (uint32_t i = 0; i < instance->bindings.count; i++) {
+    const binding_t *binding = &instance->bindings.items[i];
+    const live_replica_t *replica = binding->buffer ? replica_in(binding->buffer, binding_memory(instance, i)) : NULL;
+    chunk_binding_t bound = {(char *)REPLICA_ALIGNMENT};
+    if (replica && replica->base)
+      bound = (chunk_binding_t){(char *)((uintptr_t)replica->base + binding->offset), replica->allocation};
+    ARRAY_PUSH(&live->arena, chunk->bindings, bound);
+    ARRAY_PUSH(&live->arena, chunk->key, replica ? replica->memory : MEMORY_NONE);
+  }
+}
+
+uint32_t chunk_add_member(live_t *live, chunk_t *chunk, const instance_t *instance, uint64_t number) {
+  const uint64_t serial = shape_serial(instance->shape);
+  const uint32_t head[KEY_MEMORIES] = {(uint32_t)serial, (uint32_t)(serial >> 32), instance->device};
+  const uint32_t key = ARRAY_APPEND(&live->arena, chunk->key, head, KEY_MEMORIES);
+  add_bindings(live, chunk, instance);
+  add_edges(live, chunk, key);
+  ARRAY_APPEND(&live->arena, chunk->params, instance->params.items, instance->params.count);
+  ARRAY_APPEND(&live->arena, chunk->users, instance->users.items, instance->users.count);
+  shape_retain(live, instance->shape);
+  if (number != NO_NUMBER) {
+    chunk->least_hash = MIN(chunk->least_hash, shape_hash(instance->shape));
+    chunk->least_number = MIN(chunk->least_number, number);
+    chunk->greatest_number = MAX(chunk->greatest_number, number);
+    chunk->nodes++;
+  }
+  return ARRAY_PUSH(&live->arena, chunk->members, (member_t){instance->shape, number, key});
+}
+
+uint32_t chunk_add_join(live_t *live, chunk_t *chunk, uint64_t number) {
+  draft_join(live, &live->own_instance);
+  live->own_instance.shape = shapes_take(live);
+  uint32_t member = chunk_add_member(live, chunk, &live->own_instance, number);
+  shape_release(live, live->own_instance.shape);
+  return member;
+}
+
+/* Settling --------------------------------------------------------------------------------------------------------- */
+
+static _Noreturn void break_for(live_t *live, const chunk_t *chunk, const kedge_error *error) {
+  live->trap.error = *error;
+  results_renumber(chunk, &live->trap.error);
+  trap_spring(&live->trap);
+}
+
+/* A run keeps only its earliest error, so any other node that failed gets a plain one. */
+static failure_t *new_failure(live_t *live, const chunk_t *chunk, uint32_t member, kedge_error error) {
+  if (error.node.index != member) {
+    error_set(&error, KEDGE_ERROR_CALLBACK, "%s failed", node_label(chunk->plan->plan->declared, member).text);
+    error.node = (kedge_node){live->id, member};
+  }
+  results_renumber(chunk, &error);
+  return failure_new(&live->pool, &error);
+}
+
+/* Nodes have been admitted on trust that those before the first unsettled one succeed. */
+static void settle(live_t *live, const chunk_t *chunk) {
+  kedge_error error;
+  error_rank_t rank = chunk_error(chunk->run, &error);
+  live->unsettled = NULL;
+  if (rank == RANK_NO_ERROR) return;
+  if (rank != RANK_NODE || error.node.index < chunk->first_unsettled) break_for(live, chunk, &error);
+  failure_t *first = new_failure(live, chunk, error.node.index, error);
+  const member_write_t *write = chunk->writes.items, *end = write + chunk->writes.count;
+  for (uint32_t i = chunk->first_unsettled; i < chunk->members.count; i++) {
+    kedge_outcome outcome = run_kept_outcome(chunk->run, i);
+    if (outcome == KEDGE_NODE_UNKNOWN) live_must(live, error_no_memory(&live->trap.error));
+    failure_t *own = outcome == KEDGE_NODE_FAILED ? new_failure(live, chunk, i, error) : NULL;
+    const result_t result = outcome == KEDGE_NODE_SKIPPED ? (result_t){first, true} : (result_t){own};
+    results_remember(live, chunk->members.items[i].number, result);
+    for (; write < end && write->member == i; write++) results_mark(live, &write->access, result);
+    failure_release(&live->pool, own);
+  }
+  failure_release(&live->pool, first);
+}
+
+bool chunks_settle(live_t *live) {
+  if (live->unsettled && run_state(live->unsettled->run) >= RUN_ISSUED) settle(live, live->unsettled);
+  return !live->unsettled;
+}
+
+/* Ending ----------------------------------------------------------------------------------------------------------- */
+
+static void end_chunk(live_t *live, void *context) {
+  chunk_t *chunk = context;
+  const kedge_run *run = chunk->run;
+  bool may_fail =
+      chunk->solo ? run->error_rank <= RANK_NODE : chunk->first_unsettled != NONE && run->error_rank == RANK_NODE;
+  if (run->error.status && !may_fail) break_for(live, chunk, &run->error);
+  if (live->unsettled == chunk) settle(live, chunk);
+  if (chunk->first_unsettled == NONE)
+    FOR_EACH (write, chunk->writes) shadow_refresh(write->access.buffer, write->access.area);
+  cache_give_back(live, chunk);
+  if (chunk->solo) solo_end(live, chunk);
+  owner_end(live, &chunk->owner);
+  finalizers_move(&live->due, &chunk->finalizers);
+  live->info.pending -= chunk->nodes;
+  live->chunks_ended++;
+  live->may_have_room = true;
+  chunk_discard(live, chunk);
+  /* No add may be coming that would fill the chunk of the nodes that this one held up. */
+  const size_t items = live->items;
+  admit_ready(live);
+  if (live->items != items) chunks_cut(live);
+}
+
+/* The run's plan keeps the graph's memory alive until this has returned. */
+static void on_done(const kedge_error *error, void *context) {
+  (void)error;
+  chunk_t *chunk = context;
+  live_t *live = chunk->live;
+  live_lock(live, NULL);
+  kedge_run *run = chunk->run;
+  if (chunk->solo) TAILQ_REMOVE(&live->solos, chunk, link);
+  else TAILQ_REMOVE(&live->running, chunk, link);
+  live_call_and_unlock(live, end_chunk, chunk, NULL);
+  kedge_run_release(run);
+}
+
+/* Starting --------------------------------------------------------------------------------------------------------- */
+
+static void submit(live_t *live, chunk_t *chunk, const kedge_stream *stream) {
+  kedge_error error;
+  if (runtime_check(live->runtime, &error) || (!chunk->plan && cache_lend(live, chunk, &error)))
+    break_for(live, chunk, &error);
+  const failure_t *cause = chunk->solo ? chunk->solo->result.cause : NULL;
+  const chunk_run_t run = {.params = chunk->params.items,
+                           .bindings = chunk->bindings.items,
+                           .users = chunk->users.items,
+                           .ticket = chunk->solo ? chunk->solo->ticket : 0,
+                           .name = chunk->name,
+                           .follows = chunk->follows.items,
+                           .follows_count = chunk->follows.count,
+                           .stream = stream,
+                           .skip_cause = cause ? &cause->error : NULL,
+                           .on_done = on_done,
+                           .user = chunk};
+  if (chunk_submit(chunk->plan->plan, &run, &chunk->run, &error)) break_for(live, chunk, &error);
+  if (chunk->solo) TAILQ_INSERT_TAIL(&live->solos, chunk, link);
+  else TAILQ_INSERT_TAIL(&live->running, chunk, link);
+}
+
+void chunk_start(live_t *live, chunk_t *chunk, const kedge_stream *optional) {
+  if (chunk->follows_open) chunks_cut(live);
+  submit(live, chunk, optional);
+}
+
+chunk_t *chunks_open(live_t *live) {
+  if (live->open) return live->open;
+  live->open = chunk_new(live);
+  threads_wake_timer(live);
+  return live->open;
+}
+
+/* A loop should give the same chunks each time round, wherever in it the last pause fell. So a chunk that is long
+ * enough ends before the shape with the least hash in it, which is the same shape in every round. */
+bool chunks_should_cut(const live_t *live, const shape_t *shape) {
+  const chunk_t *open = live->open;
+  return open && (open->members.count >= LONGEST_CHUNK ||
+                  (open->nodes >= SHORTEST_FULL_CHUNK && shape_hash(shape) <= open->least_hash));
+}
+
+void chunks_cut(live_t *live) {
+  chunk_t *chunk = live->open;
+  if (!chunk) return;
+  live->open = NULL;
+  submit(live, chunk, NULL);
+  if (chunk->first_unsettled != NONE) live->unsettled = chunk;
+}
+
+void chunks_flush(live_t *live, void *unused) {
+  (void)unused;
+  chunks_cut(live);
+}
+
+void chunks_cancel_solos(live_t *live) {
+  for (chunk_t *chunk = TAILQ_FIRST(&live->solos); chunk; chunk = TAILQ_NEXT(chunk, link)) kedge_run_cancel(chunk->run);
+}

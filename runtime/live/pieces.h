@@ -1,0 +1,119 @@
+/* Sets of rectangles of one buffer. Unlike the planner's maps, they give memory back piece by piece, so they can be
+ * used for ever. */
+#ifndef KEDGE_LIVE_PIECES_H
+#define KEDGE_LIVE_PIECES_H
+
+#include "base/tree.h"
+#include "model/machine.h"
+
+#include <sys/queue.h>
+
+/* The error of a node that failed. Its status is KEDGE_OK if the node chose to skip. */
+typedef struct failure {
+  size_t references;
+  kedge_error error;
+  struct failure *next_spare;
+} failure_t;
+
+/* What became of a node. `cause` is NULL if it succeeded. */
+typedef struct {
+  failure_t *cause;
+  bool was_skipped; /* because of the cause, which is then another node's */
+} result_t;
+
+/* What is known of some bytes, once the nodes that have been admitted have run. */
+typedef struct {
+  uint64_t devices;    /* the replicas that have the latest value; none has for scratch that is unwritten */
+  bool on_host;        /* likewise for the replica in host memory */
+  bool is_overwritten; /* A running node overwrites them in the buffer's backing, so no transfer may. */
+  bool is_acquired;    /* in check mode: the host may write them in the home */
+  result_t result;     /* of the node that was to write them last */
+} contents_t;
+
+/* An item or a chunk, which others may have to wait for. */
+typedef struct owner {
+  LIST_HEAD(, piece) pieces;
+  ARRAY(struct item *) waiters;
+} owner_t;
+
+typedef struct piece {
+  tree_node_t node; /* Its range covers the area's elements, counted row after row, and may be wider. */
+  rect_t area;
+  struct piece_set *set;
+  LIST_ENTRY(piece) link; /* among its owner's, or the spares */
+  owner_t *owner;         /* NULL unless it is an access of an item or a chunk */
+  union {
+    uint32_t member; /* of a chunk: the one that makes the access */
+    contents_t contents;
+    struct {
+      kedge_stream stream; /* on which the host has acquired it, and how */
+      uint8_t mode;
+    };
+  };
+} piece_t;
+
+typedef struct piece_set {
+  tree_t tree;
+  size_t width; /* of the buffer */
+  bool may_overlap, has_contents;
+} piece_set_t;
+
+/* Where pieces and failures come from. */
+typedef struct {
+  arena_t *arena;
+  LIST_HEAD(, piece) spares;
+  failure_t *spare_failures;
+  uint64_t made;
+} piece_pool_t;
+
+/* A failure starts with one reference. These two take NULL too. */
+failure_t *failure_new(piece_pool_t *, const kedge_error *);
+static inline void failure_retain(failure_t *failure) {
+  if (failure) failure->references++;
+}
+void failure_release(piece_pool_t *, failure_t *);
+
+/* Adds a piece, and leaves the rest of it to the caller. No area may be empty. */
+piece_t *pieces_add(piece_pool_t *, piece_set_t *, rect_t, owner_t *optional);
+void pieces_remove(piece_pool_t *, piece_t *);
+/* Takes an area out of every piece. */
+void pieces_carve(piece_pool_t *, piece_set_t *, rect_t);
+/* Gives an area these contents, and merges it with its neighbours that have the same. */
+void pieces_set_contents(piece_pool_t *, piece_set_t *, rect_t, contents_t);
+
+typedef struct {
+  const piece_set_t *set; /* NULL once there can be no more */
+  rect_t area;
+  tree_query_t query;
+} piece_search_t;
+
+piece_search_t pieces_search(const piece_set_t *, rect_t);
+piece_t *pieces_next(piece_search_t *);
+
+static inline bool pieces_any(const piece_set_t *set, rect_t area) {
+  if (!set->tree.root) return false;
+  piece_search_t search = pieces_search(set, area);
+  return pieces_next(&search) != NULL;
+}
+
+/* Declares `piece`, and gives it each piece that overlaps the area. The body may change or remove what the piece has of
+ * that area. The loop may then meet the new pieces too. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
+#define FOR_PIECES(piece, pieces, within)                                                                            \
+  for (piece_search_t piece##_search = pieces_search(pieces, within); piece##_search.set; piece##_search.set = NULL) \
+    for (piece_t *piece = pieces_next(&piece##_search); piece; piece = pieces_next(&piece##_search))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The accesses that later ones may have to follow: the last write of each byte, and the reads since then. */
+typedef struct {
+  piece_set_t writes, reads;
+} users_t;
+
+/* Notes an access, which must follow those that it conflicts with, since a write then stands for them. */
+void users_note(piece_pool_t *, users_t *, rect_t, bool writes, owner_t *, uint32_t member);
+
+static inline bool users_conflict(const users_t *users, rect_t area, bool writes) {
+  return pieces_any(&users->writes, area) || (writes && pieces_any(&users->reads, area));
+}
+
+#endif

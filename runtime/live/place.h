@@ -1,0 +1,16 @@
+/* Decides how a node runs: as a member of the open chunk or as a solo, on which device, and on which replicas. */
+#ifndef KEDGE_LIVE_PLACE_H
+#define KEDGE_LIVE_PLACE_H
+
+#include "live/draft.h"
+
+/* Sets `is_solo` and `streams` for the node being added, and returns the form in which to draft it. */
+draft_form_t place_classify(live_t *, item_t *);
+/* Once it is drafted, fixes the bindings that do not follow its device, and sets `needs_device`. */
+void place_bindings(const live_t *, item_t *);
+/* Binds a node to the backings, so that its plan moves just its views. Returns false if it is bound so already. */
+bool place_stream(item_t *);
+/* Chooses its device, when it is admitted. */
+void place_on_device(live_t *, item_t *);
+
+#endif

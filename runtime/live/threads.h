@@ -1,0 +1,17 @@
+/* A live graph has two threads. The *timer* cuts the open chunk when no more nodes come. The *preparer* prepares the
+ * plans of chunks that repeat, which can take a second, and so must hold up neither the caller, the timer nor a worker.
+ */
+#ifndef KEDGE_LIVE_THREADS_H
+#define KEDGE_LIVE_THREADS_H
+
+#include "live/live.h"
+
+/* These two are called without the lock. */
+kedge_status threads_start(live_t *, kedge_error *);
+void threads_stop(live_t *);
+
+void threads_wake_timer(live_t *);
+/* Starts the preparer, or wakes it. Returns false if it cannot be had, and plans then stay as they are. */
+bool threads_start_preparer(live_t *);
+
+#endif
