@@ -55,6 +55,11 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_loop_desc, 176, AT(struct_size, 0), AT(name, 8), AT(count, 16), AT(run_count, 24), AT(condition, 32),
       AT(at_least_once, 152), AT(must_converge, 153), AT(after, 160));
   PIN(kedge_if_desc, 152, AT(struct_size, 0), AT(name, 8), AT(condition, 16), AT(after, 136));
+  PIN(kedge_live_desc, 24, AT(struct_size, 0), AT(memory_limit, 8), AT(max_pending, 16));
+  PIN(kedge_drop_desc, 72, AT(struct_size, 0), AT(buffer, 8), AT(discard, 48), AT(release, 56), AT(user, 64));
+  PIN(kedge_live_info, 88, AT(struct_size, 0), AT(nodes, 8), AT(pending, 16), AT(hits, 24), AT(misses, 32),
+      AT(replays, 40), AT(bytes_to_device, 48), AT(bytes_to_host, 56), AT(bytes_between_devices, 64), AT(evictions, 72),
+      AT(device_memory, 80));
   PIN(kedge_plan_desc, 32, AT(struct_size, 0), AT(max_in_flight, 4), AT(memory_limit, 8), AT(no_replay, 16),
       AT(host_memory_limit, 24));
   PIN(kedge_binding, 56, AT(buffer, 0), AT(home, 40), AT(bytes, 48));

@@ -137,6 +137,29 @@ Test(struct_size, of_a_loop_and_a_branch) {
   EXPECT_SIZES(try_branch, kedge_if_desc, 152, after, .condition = {.view = add_number("x", 1)});
 }
 
+static kedge_status try_live(const void *desc) {
+  kedge_graph *live = NULL;
+  kedge_status status = kedge_graph_open(runtime, desc, &live, &last_error);
+  kedge_graph_destroy(live);
+  return status;
+}
+
+/* Each attempt drops a new token, whose view is put where the descriptor has it. */
+static kedge_status try_drop(const void *desc) {
+  kedge_graph *live = NULL;
+  must(kedge_graph_open(runtime, NULL, &live, &last_error));
+  ((kedge_drop_desc *)desc)->buffer = kedge_add_token(live, NULL);
+  kedge_drop_buffer(live, desc);
+  kedge_status status = kedge_graph_status(live, &last_error);
+  kedge_graph_destroy(live);
+  return status;
+}
+
+Test(struct_size, of_a_live_graph_and_a_drop) {
+  EXPECT_SIZES(try_live, kedge_live_desc, 24, max_pending, .memory_limit = 1);
+  EXPECT_SIZES(try_drop, kedge_drop_desc, 72, discard, .discard = false);
+}
+
 Test(struct_size, of_a_callback_an_enqueue_node_and_a_kernel) {
   gate_t *called = new_gate(), *enqueued = new_gate();
   EXPECT_SIZES(try_callback, kedge_callback_desc, 104, args, .call = count_call, .user = called);
@@ -172,6 +195,8 @@ static void describe_buffer(const void *view, void *info) {
   must(kedge_buffer_describe(graph, *(const kedge_view *)view, info, &last_error));
 }
 
+static void describe_graph(const void *live, void *info) { kedge_graph_describe(live, info); }
+
 /* The first `steady` bytes do not change from call to call. */
 static void expect_filled_to_its_size(void (*fill)(const void *, void *), const void *thing, sizes_t size,
                                       size_t steady) {
@@ -199,4 +224,6 @@ Test(struct_size, of_what_kedge_fills) {
   expect_filled_to_its_size(describe_first_device, NULL, SIZES(kedge_device_info, 568),
                             offsetof(kedge_device_info, note));
   expect_filled_to_its_size(describe_plan, PLAN(), SIZES(kedge_plan_info, 96), offsetof(kedge_plan_info, launches));
+  OPEN_LIVE();
+  expect_filled_to_its_size(describe_graph, graph, SIZES(kedge_live_info, 88), offsetof(kedge_live_info, hits));
 }

@@ -7,6 +7,7 @@
 #include "driver.h"
 #include "homes.h"
 #include "host.h"
+#include "live.h"
 #include "stencil.h"
 #include "step.h"
 #include "thread_call.h"
@@ -32,6 +33,8 @@ static inline void note_line(const char *file, int line) {
 #define await_arrival(...) HERE(await_arrival(__VA_ARGS__))
 #define await_count(...) HERE(await_count(__VA_ARGS__))
 #define await_task(...) HERE(await_task(__VA_ARGS__))
+#define end_live(...) HERE(end_live(__VA_ARGS__))
+#define expect_acquired(...) HERE(expect_acquired(__VA_ARGS__))
 #define expect_all(...) HERE(expect_all(__VA_ARGS__))
 #define expect_end(...) HERE(expect_end(__VA_ARGS__))
 #define expect_ints(...) HERE(expect_ints(__VA_ARGS__))
@@ -39,6 +42,7 @@ static inline void note_line(const char *file, int line) {
 #define expect_mention(...) HERE(expect_mention(__VA_ARGS__))
 #define expect_moved_between_devices(...) HERE(expect_moved_between_devices(__VA_ARGS__))
 #define expect_named(...) HERE(expect_named(__VA_ARGS__))
+#define expect_not_ready(...) HERE(expect_not_ready(__VA_ARGS__))
 #define expect_ordered(...) HERE(expect_ordered(__VA_ARGS__))
 #define expect_refusal(...) HERE(expect_refusal(__VA_ARGS__))
 #define expect_status(...) HERE(expect_status(__VA_ARGS__))
