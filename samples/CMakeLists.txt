@@ -1,7 +1,7 @@
 set(left_out "${CMAKE_CURRENT_BINARY_DIR}/left-out.txt") # for samples/run
 file(WRITE "${left_out}" "")
 
-# add_sample(NAME SUMMARY [NVCC|MPI|HOSTED] SOURCE...), on one line, since samples/run lists the samples from these.
+# add_sample(NAME SUMMARY [NVCC] [MPI|HOSTED] SOURCE...), on one line, since samples/run lists these.
 # A sample links the static library, so it runs wherever it is copied. NVCC: it is left out where there is no toolkit.
 # MPI: it links kedge::mpi instead, and is left out where that is.
 # HOSTED: another program loads it, so it has no sources here, and its own folder makes the target.
@@ -28,6 +28,7 @@ function(add_sample name summary)
 endfunction()
 
 add_sample(first "the README's program" first.c)
+add_sample(live "kernels that start as they are added, and CPU work beside them" live.cu)
 add_sample(ordering "what overlaps, and what is ordered" ordering.cu)
 add_sample(vector_add "an unmodified __global__ function, timed (needs nvcc and a GPU)" NVCC vector_add.cu)
 add_sample(matrix_add "matrices with gaps between their rows" matrix_add.cu)
@@ -43,6 +44,8 @@ add_sample(large "smooths a volume eight times the memory limit, slab by slab: l
 add_sample(solve "conjugate gradients until converged, in one run (needs nvcc and a GPU)" NVCC solve.cu)
 add_sample(search "a breadth-first search whose frontier is the next grid (needs nvcc and a GPU)" NVCC search.cu)
 add_sample(decode "a small transformer, with one plan for all positions (needs nvcc and a GPU)" NVCC decode.cu)
+add_sample(weather "a flow solver: weather [SIDE [STEPS [EVERY]]] (needs nvcc and a GPU)" NVCC weather/main.cu)
+add_sample(weather_ranks "weather over MPI ranks; also as: weather --ranks N" NVCC MPI weather/main.cu)
 add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
 add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)
 add_sample(python "ctypes and asyncio; tensors.py, beside it, is for PyTorch" HOSTED)
@@ -63,3 +66,4 @@ endif()
 add_subdirectory(edges edges.dir) # the program takes the plain name
 add_subdirectory(heat heat.dir)
 add_subdirectory(server server.dir)
+add_subdirectory(weather weather.dir)

@@ -61,13 +61,4 @@ static inline void print_plan(const kedge_plan *plan, const char *counted_in) {
          info.segments_replayed);
 }
 
-/* Reads a size from the command line, or ends the program as a usage error does. */
-static inline int parse_size(const char *name, const char *text, int least, int most) {
-  char *end = NULL;
-  long size = strtol(text, &end, 10);
-  if (*text && !*end && size >= least && size <= most) return (int)size;
-  fprintf(stderr, "%s is \"%s\": give a whole number from %d to %d\n", name, text, least, most);
-  exit(2);
-}
-
 #endif

@@ -36,19 +36,40 @@ static inline kedge_device_info describe_device(const kedge_runtime *runtime, in
   return info;
 }
 
-/* Opens the runtime for a sample whose kernels are plain __global__ functions. nvcc gives those no CPU entry, so
- * without a GPU the program ends. */
-static inline kedge_runtime *open_gpu(const char *sample) {
-  kedge_runtime *runtime = open_runtime();
+/* nvcc gives a plain __global__ function no CPU entry. Returns whether that keeps the sample from running, and if so
+ * says why. */
+static inline bool lacks_gpu(const kedge_runtime *runtime, const char *sample) {
 #ifdef __CUDACC__
   if (describe_device(runtime, 0).backend != KEDGE_BACKEND_CUDA) {
     fprintf(stderr, "%s needs a GPU: an unmodified __global__ function cannot run on the CPU backend\n", sample);
-    kedge_runtime_close(runtime);
-    exit(EXIT_NEEDS_GPU);
+    return true;
   }
 #endif
+  (void)runtime;
   (void)sample;
-  return runtime;
+  return false;
+}
+
+/* Opens the runtime for a sample whose kernels are plain __global__ functions. Without a GPU the program ends. */
+static inline kedge_runtime *open_gpu(const char *sample) {
+  kedge_runtime *runtime = open_runtime();
+  if (!lacks_gpu(runtime, sample)) return runtime;
+  kedge_runtime_close(runtime);
+  exit(EXIT_NEEDS_GPU);
+}
+
+/* Opens a live graph. */
+static inline kedge_graph *open_graph(kedge_runtime *runtime) {
+  kedge_graph *graph = NULL;
+  kedge_error error;
+  require(kedge_graph_open(runtime, NULL, &graph, &error), &error);
+  return graph;
+}
+
+/* Waits until the host may use a view of a live graph in that way. */
+static inline void acquire(kedge_graph *graph, kedge_arg access) {
+  kedge_error error;
+  require(kedge_acquire(graph, access, -1, &error), &error);
 }
 
 /* These two declare an array, which is scratch if it has no home. */
@@ -86,6 +107,15 @@ static inline double seconds_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+/* Reads a size from the command line, or ends the program as a usage error does. */
+static inline int parse_size(const char *name, const char *text, int least, int most) {
+  char *end = NULL;
+  long size = strtol(text, &end, 10);
+  if (*text && !*end && size >= least && size <= most) return (int)size;
+  fprintf(stderr, "%s is \"%s\": give a whole number from %d to %d\n", name, text, least, most);
+  exit(2);
 }
 
 #endif

@@ -1,5 +1,6 @@
 /* Included before a CUDA source that is compiled as C++, this gives its plain __global__ functions CPU entries. So the
- * kernels and the graph of a sample that needs a GPU are tested, unchanged, on the CPU backend.
+ * kernels and the graph of a sample that needs a GPU are tested, unchanged, on the CPU backend. With
+ * KEDGE_TEST_DOUBLE they are tested on the CUDA backend, since the driver's test double runs those entries.
  *
  * A block's threads run one after another, so there is no __syncthreads, shared memory or warp operation. */
 #ifndef GLOBAL_ON_CPU_H
@@ -48,6 +49,11 @@ template <auto Function, class... T> const kedge_kernel *kernel_on_cpu(const cha
   return &kernel;
 }
 
+#ifdef KEDGE_TEST_DOUBLE
+#include <double.h>
+#define KEDGE_GLOBAL(function) double_global_kernel(kernel_on_cpu<function>(#function, function))
+#else
 #define KEDGE_GLOBAL(function) kernel_on_cpu<function>(#function, function)
+#endif
 
 #endif

@@ -35,6 +35,17 @@ def sample(name, *arguments, backend="cpu", env=None, **options):
     return run(SAMPLES / name, *arguments, env=env, **options)
 
 
+def build_for(name, backend):
+    """The program and the environment that run a sample's kernels on "cpu",
+    on the driver's test "double", or on "cuda"."""
+    if backend == "cuda":
+        return SAMPLES / name, {"KEDGE_BACKEND": "cuda"}
+    env = {"KEDGE_BACKEND": "cpu"} if backend == "cpu" else {
+        "KEDGE_BACKEND": "cuda",
+        "LD_LIBRARY_PATH": str(BUILD / "tests" / "double" / "driver")}
+    return BUILD / "tests" / "project" / f"{name}_on_{backend}", env
+
+
 @functools.cache
 def backends():
     """The CPU, and CUDA where it opens or where KEDGE_BACKEND demands it."""

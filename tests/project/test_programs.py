@@ -1,7 +1,7 @@
 """The short samples check themselves; these tests check what they print."""
 import unittest
 
-from support import BUILD, NVCC, backends, run, sample
+from support import NVCC, backends, build_for, run, sample
 
 # What each prints last. Their kernels are plain __global__ functions.
 PLAIN = {"solve": r"solved in 1[23]\d iterations of one run: right\n$",
@@ -19,6 +19,11 @@ class Samples(unittest.TestCase):
 
     def test_first(self):
         self.expect("first", "z[999] = 2997\n")
+
+    def test_live(self):
+        spread = {"KEDGE_DEVICES": "0,0,0", "KEDGE_SHUFFLE": "1"}
+        for env in {}, spread, {"KEDGE_CHECK": "1"}:
+            self.expect("live", "256 numbers, up to 65536: 0 wrong\n", env=env)
 
     def test_ordering_holds_under_any_schedule(self):
         shuffles = [{"KEDGE_SHUFFLE": seed} for seed in "123"]
@@ -44,7 +49,7 @@ class Samples(unittest.TestCase):
 
     @unittest.skipUnless(NVCC, "needs nvcc")
     def test_plain_kernels_say_that_they_need_a_gpu(self):
-        for name in "vector_add", *PLAIN:
+        for name in "vector_add", "weather", *PLAIN:
             self.assertIn(f"{name} needs a GPU",
                           sample(name, status=77).stderr)
 
@@ -53,8 +58,8 @@ class Samples(unittest.TestCase):
         for name, expected in PLAIN.items():
             for env in {}, spread, {"KEDGE_CHECK": "1"}:
                 with self.subTest(name, env=env):
-                    done = run(BUILD / "tests" / "project" / f"{name}_on_cpu",
-                               env={"KEDGE_BACKEND": "cpu", **env})
+                    program, chosen = build_for(name, "cpu")
+                    done = run(program, env={**chosen, **env})
                     self.assertRegex(done.stdout, expected)
 
     def test_sizes_and_loops_on_a_gpu(self):

@@ -5,7 +5,8 @@ import shutil
 from support import ROOT, InFolder, run, write
 
 SCRIPT = ROOT / "samples" / "run"
-NAMES = "first", "ordering", "vector_add", "matrix_add", "devices", "edges"
+NAMES = ("first", "live", "ordering", "vector_add", "matrix_add", "devices",
+         "edges", "weather", "weather_ranks")
 
 
 class SamplesRun(InFolder):
@@ -43,6 +44,8 @@ class SamplesRun(InFolder):
                 (["ranks"], f"-n|3|{samples}/ranks|"),
                 (["heat", "--size", "9", "--ranks", "4", "a b"],
                  f"-n|4|{samples}/heat_ranks|--size|9|a b|"),
+                (["weather", "64", "--ranks", "2"],
+                 f"-n|2|{samples}/weather_ranks|64|"),
                 (["heat_ranks", "--ranks=2"], f"-n|2|{samples}/heat_ranks|")):
             done = run(SCRIPT, *words, env={**machine, "MPIEXEC": ""})
             self.assertEqual(done.stdout, started)
