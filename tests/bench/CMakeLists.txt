@@ -54,7 +54,8 @@ use_cublas(kedge)
 target_link_libraries(bench-kedge PRIVATE kedge::static)
 # These tests judge the results, and never the times.
 add_test(NAME bench.kedge COMMAND bench-kedge "stencil-16/*" "fft-16/kedge" "all-16/kedge-batched" "mixed-1/*"
-                                  "host-only/*" "pageable-*/*" "sweep-halo/kedge" "requests/*" "bfs-road/*")
+                                  "host-only/*" "pageable-*/*" "sweep-halo/kedge" "requests/*" "bfs-road/*"
+                                  "*/kedge-live")
 set_tests_properties(bench.kedge PROPERTIES ENVIRONMENT KEDGE_BACKEND=cpu)
 
 if(KEDGE_HAVE_MPI)

@@ -1,6 +1,7 @@
 /* What CUDA's toolkit offers by itself: graphs, streams, cudaMemcpy, and cuSOLVER's own factorization. */
 #include "applications.h"
 #include "cholesky.h"
+#include "irregular.h"
 #include "mixed.h"
 #include "patterns.h"
 #include "sequence_work.h"
@@ -25,6 +26,24 @@ double pattern_replayed(const pattern_spec &spec) {
   const owned_stream stream = create_stream();
   cuda_graph graph = graph_of(grid);
   return median_time(grid, [&] { graph.run(stream); });
+}
+
+double pattern_on_stream(const pattern_spec &spec) {
+  changing_grid grid(spec, gpu());
+  const owned_stream stream = create_stream();
+  return median_time(grid, [&] {
+    for (const cell_task &task : grid.tasks) cell_kernel<<<1, 1, 0, stream.get()>>>(task);
+    CHECK_CUDA(cudaStreamSynchronize(stream.get()));
+  });
+}
+
+double irregular_on_stream(const irregular_spec &spec) {
+  irregular_work work(spec, gpu());
+  const owned_stream stream = create_stream();
+  return median_time(work, [&] {
+    for (const irregular_launch &launch : work.launches) launch_on_stream(work, launch, stream.get());
+    CHECK_CUDA(cudaStreamSynchronize(stream.get()));
+  });
 }
 
 figures application_replayed(const application_spec &spec) {
@@ -101,6 +120,9 @@ int main(int argc, char **argv) {
   add_row(rows, requests_spec{}, "cuda-graph", requests_by_powers_of_two);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cuda-graph", mixed_replayed);
   add_row(rows, requests_spec{}, "stream", requests_on_stream);
+  for (const pattern_spec &spec : changing_pattern_specs()) add_row(rows, spec, "stream", pattern_on_stream);
+  add_row(rows, decode_spec{}, "stream", decode_on_stream);
+  add_row(rows, irregular_spec{}, "stream", irregular_on_stream);
   add_row(rows, upload_spec{}, "cuda-memcpy", upload_by_memcpy);
   add_row(rows, first_use_spec(), "cuda-memcpy", round_trip_by_memcpy);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cusolver", cholesky_whole);

@@ -3,6 +3,7 @@
 #include <cuda/experimental/stf.cuh>
 
 #include "cholesky.h"
+#include "irregular.h"
 #include "mixed.h"
 #include "patterns.h"
 #include "tiling.h"
@@ -38,6 +39,31 @@ double pattern_on_streams(const pattern_spec &spec) {
         auto task = context.task();
         add_cell_tokens(task, grid, tokens, i);
         task->*[&](cudaStream_t stream) { cell_kernel<<<1, 1, 0, stream>>>(grid.tasks[i]); };
+      }
+      CHECK_CUDA(cudaDeviceSynchronize());
+    });
+    context.finalize();
+    return us;
+  });
+}
+
+/* Irregular kernels ---------------------------------------------------------------------------------------------- */
+
+/* Here too the context and its tokens are made and ended off the clock. A token's first use must be a plain write. */
+double irregular_on_streams(const irregular_spec &spec) {
+  irregular_work work(spec, gpu());
+  stf::async_resources_handle resources;
+  return median_of(work, [&] {
+    stf::stream_ctx context(resources);
+    std::vector<stf::token> tokens = create_tokens(context, IRREGULAR_ARRAYS);
+    for (stf::token &token : tokens) context.task(token.write())->*[](cudaStream_t) {};
+    CHECK_CUDA(cudaDeviceSynchronize());
+    const double us = elapsed_us([&] {
+      for (const irregular_launch &launch : work.launches) {
+        auto task = context.task();
+        for (int i = 0; i < launch.source_count; i++) task.add_deps(tokens[launch.sources[i]].read());
+        task.add_deps(tokens[launch.target].rw());
+        task->*[&](cudaStream_t stream) { launch_on_stream(work, launch, stream); };
       }
       CHECK_CUDA(cudaDeviceSynchronize());
     });
@@ -263,6 +289,7 @@ figures cholesky_evicting(const cholesky_spec &spec) {
 int main(int argc, char **argv) {
   std::vector<row> rows;
   for (const pattern_spec &spec : pattern_specs()) add_row(rows, spec, "cudastf", pattern_on_streams);
+  add_row(rows, irregular_spec{}, "cudastf", irregular_on_streams);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cudastf", mixed_on_streams);
   for (const cholesky_spec &spec : cholesky_specs()) add_row(rows, spec, "cudastf", cholesky_on_streams);
   add_row(rows, quarter_spec(), "cudastf", cholesky_evicting);

@@ -32,6 +32,29 @@ inline std::shared_ptr<void> allocate_at(const owned_runtime &runtime, kedge_pla
 
 inline owned_graph create_graph() { return {kedge_graph_create(), kedge_graph_destroy}; }
 
+inline owned_graph open_graph(const owned_runtime &runtime) {
+  kedge_graph *graph = nullptr;
+  kedge_error error;
+  require(kedge_graph_open(runtime.get(), nullptr, &graph, &error), error);
+  return {graph, kedge_graph_destroy};
+}
+
+inline void acquire(const owned_graph &graph, kedge_arg access) {
+  kedge_error error;
+  require(kedge_acquire(graph.get(), access, -1, &error), error);
+}
+
+inline void finish_graph(const owned_graph &graph) {
+  kedge_error error;
+  require(kedge_graph_finish(graph.get(), -1, &error), error);
+}
+
+inline kedge_live_info describe_graph(const owned_graph &graph) {
+  kedge_live_info info = {.struct_size = sizeof(kedge_live_info)};
+  kedge_graph_describe(graph.get(), &info);
+  return info;
+}
+
 inline owned_plan create_plan(const owned_runtime &runtime, const owned_graph &graph, size_t memory_limit = 0,
                               int max_in_flight = 0) {
   kedge_plan *plan = nullptr;

@@ -43,11 +43,11 @@ struct absent : std::runtime_error {
 
 /* Timing --------------------------------------------------------------------------------------------------------- */
 
-/* Past `fewest` samples, more are taken only while the budget lasts. */
+/* Warming up goes on for at least `warm_up_us`. Past `fewest` samples, more are taken only while the budget lasts. */
 struct repeats {
   int warm_ups = 1;
   size_t fewest = 3, most = 41;
-  double budget_us = 60e3;
+  double budget_us = 60e3, warm_up_us = 0;
 };
 
 /* `sample` does the work once, and returns the time of the part that counts. Every result is checked, and starts from
@@ -59,7 +59,8 @@ template <class Workload, class Sample> double median_of(Workload &work, Sample 
     expect(work.is_right(), "wrong result");
     return us;
   };
-  for (int i = 0; i < wanted.warm_ups; i++) checked();
+  const double warm_at = now_us() + wanted.warm_up_us;
+  for (int i = 0; i < wanted.warm_ups || now_us() < warm_at; i++) checked();
   std::vector<double> times;
   const double end = now_us() + wanted.budget_us;
   while (times.size() < wanted.fewest || (times.size() < wanted.most && now_us() < end)) times.push_back(checked());

@@ -2,6 +2,7 @@
  * Cholesky, the applications, decode and cg-until. That tests this program, and says nothing of a GPU. */
 #include "applications.h"
 #include "cholesky.h"
+#include "irregular.h"
 #include "mixed.h"
 #include "patterns.h"
 #include "runtime.h"
@@ -15,6 +16,11 @@
 
 KEDGE_DEFINE_KERNEL(defined_cell, (cell_task, task)) { compute_cell(task); }
 KEDGE_DEFINE_KERNEL(defined_counter, (counter_step, step)) { count_step(step); }
+KEDGE_DEFINE_KERNEL(defined_mixing, (mixing, task)) {
+  int source_count = 0;
+  while (source_count < MOST_SOURCES && task.sources[source_count]) source_count++;
+  mix_word(task, source_count, blockIdx.x * blockDim.x + threadIdx.x);
+}
 KEDGE_DEFINE_KERNEL(defined_sweep, (sweep_band, band)) {
   sweep_cell(band, blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y);
 }
@@ -79,14 +85,16 @@ const kedge_kernel *unmodified_cell() {
   return is_simulated() ? KEDGE_KERNEL(defined_cell) : KEDGE_GLOBAL(cell_kernel);
 }
 
+kedge_view add_cells(const owned_graph &graph, const task_grid &grid) {
+  return KEDGE_ADD_BUFFER(graph.get(), .name = "cells", .home = grid.words(), .type = KEDGE_U32,
+                          .count = grid.word_count());
+}
+
 /* The kernel gets the same struct as in every other system. Views fill in its pointers, and so give the edges. */
-owned_graph graph_of(const task_grid &grid, const kedge_kernel *kernel) {
-  owned_graph graph = create_graph();
-  const kedge_view cells = KEDGE_ADD_BUFFER(graph.get(), .name = "cells", .home = grid.words(), .type = KEDGE_U32,
-                                            .count = grid.word_count());
+void add_tasks(const owned_graph &graph, const task_grid &grid, kedge_view cells, const kedge_kernel *kernel) {
   auto view_of = [&](const unsigned *cell) { return kedge_slice(cells, cell - grid.words(), 1); };
   for (const cell_task &task : grid.tasks) {
-    const cell_task plain = {.input_count = task.input_count, .ticks = task.ticks};
+    const cell_task plain = {.input_count = task.input_count, .salt = task.salt, .ticks = task.ticks};
     kedge_arg args[MOST_INPUTS + 2];
     size_t count = 0;
     args[count++] = KEDGE_VALUE(plain);
@@ -96,6 +104,11 @@ owned_graph graph_of(const task_grid &grid, const kedge_kernel *kernel) {
                                   sizeof(void *));
     KEDGE_ADD_KERNEL(graph.get(), .kernel = kernel, .grid = {1}, .block = {1}, .args = {args, count});
   }
+}
+
+owned_graph graph_of(const task_grid &grid, const kedge_kernel *kernel) {
+  owned_graph graph = create_graph();
+  add_tasks(graph, grid, add_cells(graph, grid), kernel);
   return graph;
 }
 
@@ -294,6 +307,76 @@ double sweep_bound(const sweep_spec &spec) {
   return median_time(copy, once, SWEEP_REPEATS);
 }
 
+/* Live graphs ---------------------------------------------------------------------------------------------------- */
+
+/* A live graph prepares the chunks that repeat on a thread of its own, and no call waits for that. */
+repeats repeated_live() { return {.warm_ups = 2, .warm_up_us = is_simulated() ? 0 : 3e6}; }
+
+/* Times `add` and the finish of a live graph. It also gives the last sample's hits, misses and replays. */
+template <class Workload, class Add>
+figures time_live_graph(Workload &work, const owned_graph &graph, repeats wanted, Add add) {
+  kedge_live_info before;
+  auto sample = [&] {
+    before = describe_graph(graph);
+    return elapsed_us([&] {
+      add();
+      finish_graph(graph);
+    });
+  };
+  finish_graph(graph); /* The workload may touch its homes only while they are acquired. */
+  const double us = median_of(work, sample, wanted);
+  const kedge_live_info after = describe_graph(graph);
+  return {us,
+          {{"hits", after.hits - before.hits},
+           {"misses", after.misses - before.misses},
+           {"replays", after.replays - before.replays}}};
+}
+
+figures pattern_live(const pattern_spec &spec) {
+  changing_grid grid(spec, device());
+  const owned_graph graph = open_graph(runtime());
+  const kedge_view cells = add_cells(graph, grid);
+  return time_live_graph(grid, graph, repeated_live(), [&] { add_tasks(graph, grid, cells, unmodified_cell()); });
+}
+
+figures decode_live(const decode_spec &) {
+  decode_work work(gpu_only());
+  const owned_graph graph = open_graph(runtime());
+  const kedge_view floats = add_array(graph, work.floats.get(), work.float_count);
+  const kedge_view logits = add_array(graph, work.logits.get(), VOCABULARY);
+  return time_live_graph(work, graph, repeated_live(), [&] { decode_by_live_graph(work, graph, floats, logits); });
+}
+
+void add_mixing(const owned_graph &graph, const irregular_launch &launch, const kedge_view *arrays) {
+  static const kedge_kernel *const UNMODIFIED[MOST_SOURCES] = {KEDGE_GLOBAL(mix_arrays<1>), KEDGE_GLOBAL(mix_arrays<2>),
+                                                               KEDGE_GLOBAL(mix_arrays<3>),
+                                                               KEDGE_GLOBAL(mix_arrays<4>)};
+  static const bool needs_cpu_entry = is_simulated();
+  const mixing plain = {.salt = launch.salt};
+  kedge_arg args[MOST_SOURCES + 2];
+  size_t count = 0;
+  args[count++] = KEDGE_VALUE(plain);
+  args[count++] = KEDGE_FIELD(kedge_update(arrays[launch.target]), mixing, target);
+  for (int i = 0; i < launch.source_count; i++)
+    args[count++] = kedge_field(kedge_read(arrays[launch.sources[i]]), offsetof(mixing, sources) + i * sizeof(void *),
+                                sizeof(void *));
+  KEDGE_ADD_KERNEL(graph.get(),
+                   .kernel = needs_cpu_entry ? KEDGE_KERNEL(defined_mixing) : UNMODIFIED[launch.source_count - 1],
+                   .grid = {launch.blocks()}, .block = {launch.threads}, .args = {args, count});
+}
+
+figures irregular_live(const irregular_spec &spec) {
+  irregular_work work(spec, device());
+  const owned_graph graph = open_graph(runtime());
+  kedge_view arrays[IRREGULAR_ARRAYS];
+  for (int i = 0; i < IRREGULAR_ARRAYS; i++)
+    arrays[i] = KEDGE_ADD_BUFFER(graph.get(), .home = work.words() + i * IRREGULAR_WORDS, .type = KEDGE_U32,
+                                 .count = IRREGULAR_WORDS);
+  return time_live_graph(work, graph, {}, [&] {
+    for (const irregular_launch &launch : work.launches) add_mixing(graph, launch, arrays);
+  });
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -304,6 +387,9 @@ int main(int argc, char **argv) {
   add_row(rows, road_spec{}, "kedge-prepared", road_prepared);
   add_row(rows, cg_until_spec{}, "kedge-prepared", cg_until_prepared);
   add_row(rows, requests_spec{}, "kedge-prepared", requests_prepared);
+  for (const pattern_spec &spec : changing_pattern_specs()) add_row(rows, spec, "kedge-live", pattern_live);
+  add_row(rows, decode_spec{}, "kedge-live", decode_live);
+  add_row(rows, irregular_spec{}, "kedge-live", irregular_live);
   for (const pattern_spec &spec : pattern_specs()) {
     add_row(rows, spec, "kedge", pattern_warm<run_plan>);
     if (!spec.task_us) add_row(rows, spec, "kedge-batched", pattern_batched);

@@ -14,6 +14,7 @@ struct cell_task {
   const unsigned *inputs[MOST_INPUTS];
   unsigned *output;
   int input_count;
+  unsigned salt;
   long ticks;
 };
 
@@ -21,7 +22,7 @@ __host__ __device__ inline unsigned mix_in(unsigned sum, unsigned input) { retur
 
 /* Unrolled, the loop indexes by constants, which spares a kernel a copy of its parameter in local memory. */
 __host__ __device__ inline void compute_cell(const cell_task &task) {
-  unsigned sum = 1;
+  unsigned sum = 1 + task.salt;
 #ifdef __CUDA_ARCH__
 #pragma unroll
 #endif
@@ -88,6 +89,7 @@ public:
     const auto ticks = static_cast<long>(spec.task_us * where.ticks_in_us());
     for (int step = 0; step < spec.steps; step++)
       for (int x = 0; x < spec.width; x++) add_task(spec, step, x, ticks);
+    find_expected();
   }
 
   unsigned *words() const { return cells.get(); }
@@ -99,6 +101,17 @@ public:
     return seen == expected;
   }
 
+protected:
+  void find_expected() {
+    for (cell_task task : tasks) {
+      auto on_host = [&](const unsigned *cell) { return expected.data() + (cell - words()); };
+      std::transform(task.inputs, task.inputs + task.input_count, task.inputs, on_host);
+      task.output = on_host(task.output);
+      task.ticks = 0;
+      compute_cell(task);
+    }
+  }
+
 private:
   const platform &place;
   std::vector<unsigned> initial, expected, seen;
@@ -108,16 +121,31 @@ private:
     const size_t output = ((step + 1) * spec.width + x) * CELL_STRIDE;
     cell_task task = {.output = words() + output, .ticks = ticks};
     std::vector<int> &before = producers.emplace_back();
-    expected[output] = 1;
     for (int from = 0; from < spec.width; from++) {
       if (!spec.reads(step, x, from)) continue;
       const size_t input = (step * spec.width + from) * CELL_STRIDE;
       task.inputs[task.input_count++] = words() + input;
-      expected[output] = mix_in(expected[output], expected[input]);
       if (step) before.push_back((step - 1) * spec.width + from);
     }
     tasks.push_back(task);
   }
 };
+
+/* The same tasks, each of which gets a new value for every sample. */
+class changing_grid : public task_grid {
+public:
+  using task_grid::task_grid;
+
+  void reset() {
+    for (cell_task &task : tasks) task.salt = next_salt++;
+    find_expected();
+    task_grid::reset();
+  }
+
+private:
+  unsigned next_salt = 1;
+};
+
+inline std::vector<pattern_spec> changing_pattern_specs() { return {chain_1(), stencil_16()}; }
 
 #endif

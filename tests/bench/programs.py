@@ -11,7 +11,7 @@ from rows import Row
 
 # Each program, and the systems that are reported if it cannot start.
 PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
-                            "kedge-first", "kedge-unlimited"],
+                            "kedge-first", "kedge-live", "kedge-unlimited"],
             "bench-cuda": ["cuda-graph", "cuda-graph-while", "stream",
                            "cuda-memcpy", "cusolver"],
             "bench-cudastf": ["cudastf"],
@@ -22,10 +22,10 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
             "bench-mpi-load": ["kedge"]}
 TWO_RANKS = [str(Path(__file__).parents[2] / "samples/launch"), "2"]
 LAUNCHERS = {"bench-mpi": TWO_RANKS, "bench-mpi-load": TWO_RANKS}
-# This system gets a process of its own. After launches on several streams,
-# the driver replays some graphs more slowly, so in a shared process the rows
-# that come first would slow the later ones.
-RUNS_APART = "kedge-prepared"
+# Each of these systems gets a process of its own. After launches on several
+# streams, the driver replays some graphs more slowly, so in a shared process
+# the rows that come first would slow the later ones.
+RUN_APART = "kedge-prepared", "kedge-live"
 
 Chooser = Callable[[str], bool]
 
@@ -102,7 +102,8 @@ def run_all(folder: Path, is_case: Chooser, is_system: Chooser,
             yield from (Row("*", system, None, {kind: str(why)})
                         for system in systems if is_system(system))
         else:
-            apart = [pair for pair in wanted if pair[1] == RUNS_APART]
-            others = [pair for pair in wanted if pair[1] != RUNS_APART]
-            for group in filter(None, (apart, others)):
+            apart = [[pair for pair in wanted if pair[1] == system]
+                     for system in RUN_APART]
+            others = [pair for pair in wanted if pair[1] not in RUN_APART]
+            for group in filter(None, (*apart, others)):
                 yield from measure(folder / name, group, seconds)

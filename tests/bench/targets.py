@@ -34,6 +34,12 @@ TARGETS = [
     Target("bfs-road", "kedge-prepared", 1.6, ("cuda-graph",)),
     Target("bfs-road", "kedge-prepared", 1, ("cuda-graph-while",)),
     Target("cg-until", "kedge-prepared", 1.1, ("cuda-graph-while",)),
+    *(Target(case, "kedge-live", factor, (peer,))
+      for case in ("chain-1", "stencil-16")
+      for factor, peer in ((2.5, "stream"), (4, "cudastf"))),
+    Target("decode", "kedge-live", 1.5, ("stream",)),
+    Target("decode", "kedge-live", 1.1, ("cuda-graph",)),
+    Target("irregular", "kedge-live", 1.2, ("cudastf",)),
     *(Target(case, "kedge", 0.95, ("cuda-graph",)) for case in PATTERNS),
     *(Target(case, "kedge-batched", BATCHED.get(case, 0.95), ("cuda-graph",))
       for case in PATTERNS),

@@ -95,6 +95,17 @@ class Script(unittest.TestCase):
         self.assertRegex(table, r"cuda-graph-while \|.*\| 1 +\| NO")
         self.assertRegex(table, r"(?s)### Sizes and loops.*bfs-road")
 
+    def test_a_live_row_has_a_target_for_each_peer(self):
+        rows = [Row("chain-1", "kedge-live", 1), Row("chain-1", "stream", 3),
+                Row("chain-1", "cudastf", 3),
+                Row("irregular", "kedge-live", 5)]
+        (self.folder / "rows").write_text("\n".join(map(Row.line, rows)))
+        table = self.run_script("--load", "rows").stdout
+        self.assertRegex(table, r"chain-1 .* stream +\|.*\| 2\.5 +\| yes")
+        self.assertRegex(table, r"chain-1 .* cudastf \|.*\| 4 +\| NO")
+        self.assertRegex(table, r"irregular .* cudastf .* 1\.2 +\| unknown")
+        self.assertRegex(table, r"### Kernels that never.*\n\n.*\n.*\n. irreg")
+
     def kedge_says_in_turn(self, *commands):
         self.program("kedge", "chain-1/kedge", "echo kedge >>turns",
                      "case $(grep -c kedge turns) in",
@@ -111,13 +122,16 @@ class Script(unittest.TestCase):
                          ["kedge", "cuda"] * 3)
         self.assertRegex(table, r"\| 1\.50 +\| 0\.500, 3\.00, 1\.50 +\|")
 
-    def test_prepared_rows_have_a_process_of_their_own(self):
-        self.program("kedge", "chain-1/kedge chain-1/kedge-prepared",
+    def test_prepared_and_live_rows_have_processes_of_their_own(self):
+        self.program("kedge",
+                     "chain-1/kedge chain-1/kedge-live chain-1/kedge-prepared",
+                     says("chain-1", "kedge-live", 3),
                      'echo "$*" >>calls', says("chain-1", "kedge", 2),
                      says("chain-1", "kedge-prepared", 1))
         rows = self.measured("--rounds", "1")
         self.assertEqual((self.folder / "calls").read_text().splitlines(),
-                         ["chain-1/kedge-prepared", "chain-1/kedge"])
+                         ["chain-1/kedge-prepared", "chain-1/kedge-live",
+                          "chain-1/kedge"])
         self.assertEqual(rows["chain-1/kedge-prepared"]["us"], 1)
 
     def test_one_failed_round_fails_the_row(self):

@@ -52,6 +52,16 @@ inline void issue_step(const decode_work &work, decode_step now, cudaStream_t st
       cudaMemcpyAsync(work.logits.get(), at(model.logits), VOCABULARY * sizeof(float), cudaMemcpyDeviceToHost, stream));
 }
 
+inline double decode_on_stream(const decode_spec &) {
+  decode_work work(gpu());
+  const owned_stream stream = create_stream();
+  auto take_step = [&](decode_step now) {
+    issue_step(work, now, stream.get());
+    CHECK_CUDA(cudaStreamSynchronize(stream.get()));
+  };
+  return median_time(work, [&] { work.decode(take_step); });
+}
+
 /* One instance serves all tokens. Each token's capture is destroyed while the device works. */
 inline double decode_by_updates(const decode_spec &) {
   decode_work work(gpu());

@@ -28,19 +28,17 @@ inline kedge_size combine(const owned_graph &graph, kedge_size left, kedge_size_
 
 /* decode ----------------------------------------------------------------------------------------------------------- */
 
-inline owned_graph graph_of(const decode_work &work) {
-  owned_graph graph = create_graph();
-  const model_arrays &model = work.ranges;
-  const kedge_view floats = add_array(graph, work.floats.get(), work.float_count);
-  const kedge_size position =
-      KEDGE_ADD_SIZE(graph.get(), .from = KEDGE_PARAM(decode_step, position), .most = CONTEXT - 1);
-  const kedge_size length = combine(graph, position, KEDGE_SIZE_PLUS, 1);
+/* What differs from token to token. A plan has params, sizes and windows here, and a live graph values and slices. */
+struct token_variables {
+  kedge_arg token, position, length;
+  kedge_dim scoring_grid;
+  kedge_run_dim scoring_run_grid;
+  std::function<kedge_view(kedge_view cache)> newest_row, rows_so_far;
+};
+
+inline void add_token_step(const owned_graph &graph, const model_arrays &model, kedge_view floats, kedge_view logits,
+                           const token_variables &now) {
   auto view = [&](model_range range) { return kedge_slice(floats, range.first, range.count); };
-  auto row_of = [&](model_range cache) {
-    return KEDGE_ADD_WINDOW(graph.get(), .bounds = view(cache),
-                            .first = combine(graph, position, KEDGE_SIZE_TIMES, MODEL_WIDTH),
-                            .count = kedge_constant_size(graph.get(), MODEL_WIDTH));
-  };
   auto normalize = [&] {
     add_launch(graph, KEDGE_GLOBAL(rms_normalize), 1, BLOCK_SIZE, kedge_read(view(model.state)),
                kedge_write(view(model.normalized)), KEDGE_VALUE(MODEL_WIDTH));
@@ -57,21 +55,23 @@ inline owned_graph graph_of(const decode_work &work) {
   };
 
   add_launch(graph, KEDGE_GLOBAL(embed_token), 1, MODEL_WIDTH, kedge_read(view(model.embedding)),
-             kedge_write(view(model.state)), KEDGE_PARAM(decode_step, token));
+             kedge_write(view(model.state)), now.token);
   for (int i = 0; i < LAYERS; i++) {
     const layer_matrices &layer = model.layers[i];
-    const kedge_view query = view(model.query), key = row_of(model.keys[i]), shares = view(model.shares);
+    const kedge_view keys = view(model.keys[i]), values = view(model.values[i]);
+    const kedge_view query = view(model.query), key = now.newest_row(keys), shares = view(model.shares);
     normalize();
     multiply(layer.query, model.normalized, query);
     multiply(layer.key, model.normalized, key);
-    multiply(layer.value, model.normalized, row_of(model.values[i]));
+    multiply(layer.value, model.normalized, now.newest_row(values));
     add_launch(graph, KEDGE_GLOBAL(rotate_heads), 1, MODEL_WIDTH / 2, kedge_update(query), kedge_update(key),
-               kedge_size_value(position));
-    KEDGE_ADD_KERNEL(graph.get(), .kernel = KEDGE_GLOBAL(score_keys), .block = {HEADS * WARP_SIZE},
-                     .args = KEDGE_ARGS(kedge_read(query), kedge_read(view(model.keys[i])), kedge_update(shares)),
-                     .run_grid = {.x = length});
+               now.position);
+    KEDGE_ADD_KERNEL(graph.get(), .kernel = KEDGE_GLOBAL(score_keys), .grid = now.scoring_grid,
+                     .block = {HEADS * WARP_SIZE},
+                     .args = KEDGE_ARGS(kedge_read(query), kedge_read(now.rows_so_far(keys)), kedge_update(shares)),
+                     .run_grid = now.scoring_run_grid);
     add_launch(graph, KEDGE_GLOBAL(mix_values), HEADS, BLOCK_SIZE, kedge_read(shares),
-               kedge_read(view(model.values[i])), kedge_write(view(model.mixed)), kedge_size_value(length));
+               kedge_read(now.rows_so_far(values)), kedge_write(view(model.mixed)), now.length);
     add_product(layer.output, model.mixed);
     normalize();
     multiply(layer.gate, model.normalized, view(model.gates));
@@ -81,13 +81,49 @@ inline owned_graph graph_of(const decode_work &work) {
     add_product(layer.down, model.gates);
   }
   normalize();
-  multiply(model.classifier, model.normalized, add_array(graph, work.logits.get(), VOCABULARY));
+  multiply(model.classifier, model.normalized, logits);
+}
+
+inline owned_graph graph_of(const decode_work &work) {
+  owned_graph graph = create_graph();
+  const kedge_size position =
+      KEDGE_ADD_SIZE(graph.get(), .from = KEDGE_PARAM(decode_step, position), .most = CONTEXT - 1);
+  const kedge_size length = combine(graph, position, KEDGE_SIZE_PLUS, 1);
+  auto newest_row = [&](kedge_view cache) {
+    return KEDGE_ADD_WINDOW(graph.get(), .bounds = cache,
+                            .first = combine(graph, position, KEDGE_SIZE_TIMES, MODEL_WIDTH),
+                            .count = kedge_constant_size(graph.get(), MODEL_WIDTH));
+  };
+  const kedge_view floats = add_array(graph, work.floats.get(), work.float_count);
+  add_token_step(graph, work.ranges, floats, add_array(graph, work.logits.get(), VOCABULARY),
+                 {.token = KEDGE_PARAM(decode_step, token),
+                  .position = kedge_size_value(position),
+                  .length = kedge_size_value(length),
+                  .scoring_run_grid = {.x = length},
+                  .newest_row = newest_row,
+                  .rows_so_far = std::identity()});
   return graph;
 }
 
 inline void decode_by_plan(decode_work &work, const owned_plan &plan) {
   work.decode([&](decode_step now) {
     submit_and_wait(plan, KEDGE_DESC(kedge_run_desc, .params = &now, .params_size = sizeof now));
+  });
+}
+
+/* This is the loop that the peers run, with slices for its pointers and an acquire for its copy. */
+inline void decode_by_live_graph(decode_work &work, const owned_graph &graph, kedge_view floats, kedge_view logits) {
+  work.decode([&](decode_step now) {
+    const int length = now.position + 1;
+    add_token_step(
+        graph, work.ranges, floats, logits,
+        {.token = KEDGE_VALUE(now.token),
+         .position = KEDGE_VALUE(now.position),
+         .length = KEDGE_VALUE(length),
+         .scoring_grid = {static_cast<unsigned>(length)},
+         .newest_row = [&](kedge_view cache) { return kedge_slice(cache, now.position * MODEL_WIDTH, MODEL_WIDTH); },
+         .rows_so_far = [&](kedge_view cache) { return kedge_slice(cache, 0, length * MODEL_WIDTH); }});
+    acquire(graph, kedge_read(logits));
   });
 }
 
