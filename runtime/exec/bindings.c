@@ -72,7 +72,8 @@ static kedge_status take_binding(kedge_run *run, const kedge_binding *binding, s
                 buffer_label(declared, index).text, memory_label(wanted).text, memory_label(home->memory).text);
 }
 
-kedge_status run_check_room_to_shift(const kedge_run *run, kedge_error *error) {
+/* A plan that only just fits its memory limit has no room to align its replicas like every binding. */
+static kedge_status check_room_to_shift(const kedge_run *run, kedge_error *error) {
   const program_t *program = &run->plan->program;
   FOR_EACH (shifting, program->shifting) {
     uint32_t buffer = program->replicas.items[shifting->home].buffer;
@@ -109,7 +110,7 @@ kedge_status run_bind(kedge_run *run, const kedge_run_desc *desc, kedge_error *e
     if (!run->bound.items[i].begin)
       status = REFUSE("%s has no binding: give each external buffer a home in `bindings`",
                       buffer_label(declared, plan->externals.items[i]).text);
-  if (!status && plan->program.cramped) status = run_check_room_to_shift(run, error);
+  if (!status && plan->program.cramped) status = check_room_to_shift(run, error);
   if (!status && run->bound.count) status = refuse_overlaps(run, error);
   if (status) return status;
   return homes_check_again(plan->runtime, declared, plan->usages, plan->homes, &run->fixed_allocations, error);

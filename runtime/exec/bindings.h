@@ -8,8 +8,5 @@
 kedge_status run_bind(kedge_run *, const kedge_run_desc *, kedge_error *);
 /* Takes a fence from each of the host's streams that the run must follow. */
 kedge_status run_follow_streams(kedge_run *, const kedge_run_desc *, kedge_error *);
-/* A plan that only just fits its memory limit has no room to align its replicas like every binding. The run's bindings
- * must be in the order of their buffers. */
-kedge_status run_check_room_to_shift(const kedge_run *, kedge_error *);
 
 #endif

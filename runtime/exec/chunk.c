@@ -88,7 +88,6 @@ static kedge_status fill_run(kedge_run *run, const chunk_run_t *chunk, kedge_err
   }
   if (!claim_names(run, chunk) || !run_start_timeline(run, false)) return error_no_memory(error);
   kedge_status status = sizes_evaluate(declared, run->params, run->sizes, error);
-  if (!status && plan->program.cramped) status = run_check_room_to_shift(run, error);
   const kedge_run_desc streams = {.after = chunk->stream, .after_count = chunk->stream ? 1 : 0};
   return status ? status : run_follow_streams(run, &streams, error);
 }

@@ -5,9 +5,9 @@
 #include "live/buffers.h"
 #include "live/chunks.h"
 #include "live/items.h"
+#include "live/outlines.h"
 #include "live/place.h"
 #include "live/shadow.h"
-#include "live/shapes.h"
 #include "live/streams.h"
 
 /* Checking --------------------------------------------------------------------------------------------------------- */
@@ -50,21 +50,21 @@ static kedge_status check_draft(live_t *live, const instance_t *instance, kedge_
   return status;
 }
 
-static kedge_status find_shape(live_t *live, item_t *item, draft_form_t form, kedge_error *error) {
+static kedge_status find_outline(live_t *live, item_t *item, draft_form_t form, kedge_error *error) {
   draft_node(live, form, &item->instance);
-  item->instance.shape = shapes_find(live);
-  kedge_status status = item->instance.shape ? KEDGE_OK : check_draft(live, &item->instance, error);
-  if (!item->instance.shape && !status) item->instance.shape = shapes_add(live);
+  item->instance.outline = outlines_find(live);
+  kedge_status status = item->instance.outline ? KEDGE_OK : check_draft(live, &item->instance, error);
+  if (!item->instance.outline && !status) item->instance.outline = outlines_add(live);
   return status;
 }
 
 /* A refusal is repeated for the node as the user wrote it, so that its message has the real views and grid. */
 static kedge_status draft(live_t *live, item_t *item, kedge_error *error) {
   const draft_form_t form = place_classify(live, item);
-  kedge_status status = find_shape(live, item, form, error);
+  kedge_status status = find_outline(live, item, form, error);
   if (!status || form == DRAFT_EXACT) return status;
   item->is_solo = true;
-  return find_shape(live, item, DRAFT_EXACT, error);
+  return find_outline(live, item, DRAFT_EXACT, error);
 }
 
 /* Adding ----------------------------------------------------------------------------------------------------------- */
@@ -84,6 +84,8 @@ static void take_numbers(live_t *live, item_t *item) {
 }
 
 static void add_node(live_t *live, void *refusal) {
+  /* In a forked child, nodes that wait behind others would never get to a call that asks. */
+  if (live->info.nodes % SHORTEST_FULL_CHUNK == 0) live_must(live, runtime_check(live->runtime, &live->trap.error));
   if (take_code(live, refusal) || judge_homes(live, refusal)) return;
   item_t *item = item_new(live, ITEM_NODE);
   if (draft(live, item, refusal)) {
@@ -110,6 +112,7 @@ static void add_node(live_t *live, void *refusal) {
 static bool has_room(live_t *live, void *unused) {
   (void)unused;
   live->is_held_back = is_full(live);
+  if (live->is_held_back && TAILQ_EMPTY(&live->running)) chunks_cut(live);
   return !live->is_held_back;
 }
 
@@ -118,7 +121,7 @@ static void let_pass_if_stalled(live_t *live, void *context) {
   bool is_stalled = *chunks_ended == live->chunks_ended && TAILQ_EMPTY(&live->running);
   *chunks_ended = live->chunks_ended;
   for (const chunk_t *chunk = TAILQ_FIRST(&live->solos); chunk && is_stalled; chunk = TAILQ_NEXT(chunk, link))
-    is_stalled = chunk->solo->instance.shape->declared->nodes.items[0].rendezvous;
+    is_stalled = chunk->solo->instance.outline->declared->nodes.items[0].rendezvous;
   if (is_stalled) live->free_adds = ADDS_AFTER_STALL;
 }
 

@@ -4,14 +4,14 @@
 #include "live/chunks.h"
 #include "live/items.h"
 #include "live/mirrors.h"
+#include "live/outlines.h"
 #include "live/place.h"
 #include "live/residency.h"
 #include "live/results.h"
 #include "live/shadow.h"
-#include "live/shapes.h"
 #include "live/solos.h"
 
-static const node_decl_t *node_of(const item_t *item) { return item->instance.shape->declared->nodes.items; }
+static const node_decl_t *node_of(const item_t *item) { return item->instance.outline->declared->nodes.items; }
 
 static bool is_join(const item_t *item) { return node_of(item)->kind == NODE_CALLBACK && !item->is_solo; }
 
@@ -39,7 +39,8 @@ static kedge_status check_homes(const item_t *item, kedge_error *error) {
 static void fail(live_t *live, item_t *item, const kedge_error *cause) {
   kedge_error error = *cause;
   if (!cause->node.graph) {
-    error_set(&error, cause->status, "%s: %s", shape_label(item->instance.shape, item->number).text, cause->message);
+    error_set(&error, cause->status, "%s: %s", outline_label(item->instance.outline, item->number).text,
+              cause->message);
     error.code = cause->code;
     error.node = (kedge_node){live->id, (uint32_t)item->number};
   }
@@ -135,7 +136,7 @@ static bool may_join_unsettled(const item_t *item) {
 /* Only the edges of the open chunk can tell a node what became of the unsettled members. So a node that needs anything
  * else first has that chunk cut and settled. Returns false if that takes time. */
 static bool settle_for(live_t *live, item_t *item, bool first_in_line) {
-  if (!item->is_solo && chunks_should_cut(live, item->instance.shape)) chunks_cut(live);
+  if (!item->is_solo && chunks_should_cut(live, &item->instance)) chunks_cut(live);
   if (!chunks_settle(live)) return false;
   if (!chunks_open_is_unsettled(live)) return true;
   kedge_error error;

@@ -1,7 +1,7 @@
 #include "live/assemble.h"
 
 #include "live/draft.h"
-#include "live/shapes.h"
+#include "live/outlines.h"
 
 /* How many items the declaration had before a member's. Only a solo has late sizes or bodies, so their indices stay. */
 typedef struct {
@@ -144,7 +144,7 @@ void assemble_chunk(live_t *live, const chunk_t *chunk) {
   declared->is_chunk = true;
   declared->finalizers = live->plans_gone;
   finalizers_retain(live->plans_gone);
-  FOR_EACH (member, chunk->members) append_member(declared, member->shape->declared, chunk->key.items + member->key);
+  FOR_EACH (member, chunk->members) append_member(declared, member->outline->declared, chunk->key.items + member->key);
   assemble_lend_code(live, declared);
   if (!uses_states(declared)) declared->states.count = 0;
   ARRAY_COPY(&declared->arena, declared->kernels);

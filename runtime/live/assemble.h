@@ -1,7 +1,7 @@
 /* A chunk's key, and the declaration that is made from it when no cached plan has the same.
  *
- * The key has these words for each member: the two halves of its shape's serial, its device, the number of its edges,
- * the memory of each of its shape's buffers, and then the edges. Each of those is twice the index of the earlier
+ * The key has these words for each member: the two halves of its outline's serial, its device, the number of its edges,
+ * the memory of each of its outline's buffers, and then the edges. Each of those is twice the index of the earlier
  * member, plus one if it only orders the two. */
 #ifndef KEDGE_LIVE_ASSEMBLE_H
 #define KEDGE_LIVE_ASSEMBLE_H

@@ -4,9 +4,9 @@
 #include "live/chunks.h"
 #include "live/items.h"
 #include "live/mirrors.h"
+#include "live/outlines.h"
 #include "live/residency.h"
 #include "live/shadow.h"
-#include "live/shapes.h"
 #include "live/streams.h"
 
 #include <stdlib.h>
@@ -194,7 +194,7 @@ void buffers_go_on_dropping(live_t *live, item_t *item) {
   if (buffer->declared.count) pieces_carve(&live->pool, &buffer->contents, all);
   if (buffer->declared.kind == BUFFER_STORE) {
     cache_forget_store(live, buffer->declared.store);
-    shapes_forget_store(live, buffer->declared.store);
+    outlines_forget_store(live, buffer->declared.store);
   }
   free_buffer(live, buffer);
   if (item->has_ended) *item->has_ended = true;
@@ -274,6 +274,7 @@ void kedge_drop_buffer(kedge_graph *graph, const kedge_drop_desc *given) {
   kedge_status status = given ? desc_read(&desc, given, DESC_TYPE(kedge_drop_desc), &error)
                               : error_set(&error, KEDGE_ERROR_INVALID, "the kedge_drop_desc is NULL");
   if (!status) status = live_check_call(graph, "kedge_drop_buffer", &error);
+  if (!status) status = runtime_check(graph->live->runtime, &error);
   if (!status) status = graph_find_view(graph, desc.buffer, "kedge_drop_buffer", &use, &error);
   if (status) kedge_graph_fail(graph, status, error.message);
   if ((status || drop(graph, &desc, &use)) && desc.release) desc.release(desc.user);

@@ -2,8 +2,8 @@
 
 #include "exec/describe.h"
 #include "live/assemble.h"
+#include "live/outlines.h"
 #include "live/report.h"
-#include "live/shapes.h"
 #include "live/threads.h"
 
 static cached_plan_t *cached_of(tree_node_t *node) { return CONTAINER_OF(node, cached_plan_t, node); }
@@ -27,7 +27,7 @@ uint64_t cache_devices_of(const live_t *live, const chunk_t *chunk) {
   uint64_t devices = 0;
   FOR_EACH (member, chunk->members) {
     const uint32_t *key = chunk->key.items + member->key;
-    const declaration_t *declared = member->shape->declared;
+    const declaration_t *declared = member->outline->declared;
     if (key[KEY_DEVICE] != MEMORY_NONE) devices |= declared->controls.count ? all : bit(key[KEY_DEVICE]);
     for (uint32_t i = 0; i < declared->buffers.count; i++) {
       if (declared->buffers.items[i].kind == BUFFER_STORE) devices = all;

@@ -6,9 +6,9 @@
 #include "live/cache.h"
 #include "live/draft.h"
 #include "live/items.h"
+#include "live/outlines.h"
 #include "live/results.h"
 #include "live/shadow.h"
-#include "live/shapes.h"
 #include "live/solos.h"
 #include "live/threads.h"
 #include "model/alignment.h"
@@ -29,7 +29,7 @@ chunk_t *chunk_new(live_t *live) {
   chunk->bit = bit(live->chunks_made++ % 64);
   chunk->ancestors = 0;
   chunk->follows_open = false;
-  chunk->least_hash = UINT64_MAX;
+  chunk->least_rank = UINT64_MAX;
   chunk->least_number = NO_NUMBER;
   chunk->greatest_number = 0;
   chunk->nodes = 0;
@@ -40,7 +40,7 @@ chunk_t *chunk_new(live_t *live) {
 }
 
 void chunk_discard(live_t *live, chunk_t *chunk) {
-  FOR_EACH (member, chunk->members) shape_release(live, member->shape);
+  FOR_EACH (member, chunk->members) outline_release(live, member->outline);
   TAILQ_INSERT_HEAD(&live->spare_chunks, chunk, link);
 }
 
@@ -119,29 +119,38 @@ static void add_bindings(live_t *live, chunk_t *chunk, const instance_t *instanc
   }
 }
 
+/* Any order of the outlines will do. Among tiles of one outline, the one that writes its buffer's first element is
+ * lowest. */
+static uint64_t rank_of(const instance_t *instance) {
+  const uint64_t rank = outline_hash(instance->outline) | 1;
+  FOR_EACH (access, instance->accesses)
+    if ((access->mode & MODE_WRITE) && !access->area.x0 && !access->area.y0) return rank - 1;
+  return rank;
+}
+
 uint32_t chunk_add_member(live_t *live, chunk_t *chunk, const instance_t *instance, uint64_t number) {
-  const uint64_t serial = shape_serial(instance->shape);
+  const uint64_t serial = outline_serial(instance->outline);
   const uint32_t head[KEY_MEMORIES] = {(uint32_t)serial, (uint32_t)(serial >> 32), instance->device};
   const uint32_t key = ARRAY_APPEND(&live->arena, chunk->key, head, KEY_MEMORIES);
   add_bindings(live, chunk, instance);
   add_edges(live, chunk, key);
   ARRAY_APPEND(&live->arena, chunk->params, instance->params.items, instance->params.count);
   ARRAY_APPEND(&live->arena, chunk->users, instance->users.items, instance->users.count);
-  shape_retain(live, instance->shape);
+  outline_retain(live, instance->outline);
   if (number != NO_NUMBER) {
-    chunk->least_hash = MIN(chunk->least_hash, shape_hash(instance->shape));
+    chunk->least_rank = MIN(chunk->least_rank, rank_of(instance));
     chunk->least_number = MIN(chunk->least_number, number);
     chunk->greatest_number = MAX(chunk->greatest_number, number);
     chunk->nodes++;
   }
-  return ARRAY_PUSH(&live->arena, chunk->members, (member_t){instance->shape, number, key});
+  return ARRAY_PUSH(&live->arena, chunk->members, (member_t){instance->outline, number, key});
 }
 
 uint32_t chunk_add_join(live_t *live, chunk_t *chunk, uint64_t number) {
   draft_join(live, &live->own_instance);
-  live->own_instance.shape = shapes_take(live);
+  live->own_instance.outline = outlines_take(live);
   uint32_t member = chunk_add_member(live, chunk, &live->own_instance, number);
-  shape_release(live, live->own_instance.shape);
+  outline_release(live, live->own_instance.outline);
   return member;
 }
 
@@ -263,11 +272,11 @@ chunk_t *chunks_open(live_t *live) {
 }
 
 /* A loop should give the same chunks each time round, wherever in it the last pause fell. So a chunk that is long
- * enough ends before the shape with the least hash in it, which is the same shape in every round. */
-bool chunks_should_cut(const live_t *live, const shape_t *shape) {
+ * enough ends before the node with the lowest rank in it, which is the same node in every round. */
+bool chunks_should_cut(const live_t *live, const instance_t *instance) {
   const chunk_t *open = live->open;
   return open && (open->members.count >= LONGEST_CHUNK ||
-                  (open->nodes >= SHORTEST_FULL_CHUNK && shape_hash(shape) <= open->least_hash));
+                  (open->nodes >= SHORTEST_FULL_CHUNK && rank_of(instance) <= open->least_rank));
 }
 
 void chunks_cut(live_t *live) {

@@ -13,8 +13,8 @@ void chunk_discard(live_t *, chunk_t *); /* one that has not started, and that n
 
 /* Returns the open chunk, which may be new. */
 chunk_t *chunks_open(live_t *);
-/* Whether the open chunk should end before a node of this shape. */
-bool chunks_should_cut(const live_t *, const shape_t *);
+/* Whether the open chunk should end before this node. */
+bool chunks_should_cut(const live_t *, const instance_t *);
 /* Starts the open chunk, if there is one. The second is the same, as a body for live_call. */
 void chunks_cut(live_t *);
 void chunks_flush(live_t *, void *unused);

@@ -348,7 +348,8 @@ static void draft_kernel(const drafter_t *drafter, const node_decl_t *old, node_
   if (drafter->form == DRAFT_ADDRESSES) vary_grid(drafter, node);
 }
 
-/* A capture has to be made again for another `user`, so there the `user` is part of the shape. Returns the variable. */
+/* A capture has to be made again for another `user`, so there the `user` is part of the outline. Returns the variable.
+ */
 static void *draft_function(const node_decl_t *old, node_decl_t *node) {
   node->call = old->call;
   if (old->kind == NODE_CALLBACK) {

@@ -1,7 +1,7 @@
-/* Splits the node being added into a shape and its variables.
+/* Splits the node being added into an outline and its variables.
  *
- * A shape is a declaration of that one node, with its bodies. Its values are params, a kernel's grid follows params,
- * and the buffers are external. It says as little about them as it can, so that many nodes have the same shape:
+ * An outline is a declaration of that one node, with its bodies. Its values are params, a kernel's grid follows params,
+ * and the buffers are external. It says as little about them as it can, so that many nodes have the same outline:
  *
  *   kernel(read(x[8, 24)), write(y[40, 56)))   has two buffers of one element, bound to &x[8] and &y[40]
  *   callback(read(x[8, 12)), read(x[20, 24)))  has one buffer of 16 elements, bound to &x[8], and two views of it
@@ -18,8 +18,8 @@ typedef enum {
   DRAFT_EXACT      /* whole buffers and a fixed grid, so that messages speak of what the user wrote */
 } draft_form_t;
 
-/* Fills the live graph's `draft`, and all of the instance but its shape and its device. Every binding is on the node's
- * device, except that an implicit view is at its home. */
+/* Fills the live graph's `draft`, and all of the instance but its outline and its device. Every binding is on the
+ * node's device, except that an implicit view is at its home. */
 void draft_node(live_t *, draft_form_t, instance_t *);
 
 /* These two draft a node of kedge's own. A transfer's bindings are its source and its target. */
@@ -27,11 +27,12 @@ void draft_transfer(live_t *, live_buffer_t *, rect_t, instance_t *);
 void draft_join(live_t *, instance_t *);
 
 /* Applies a macro to each array that a draft may have items in. */
-#define DRAFT_ARRAYS(APPLY)                                                                                 \
-  APPLY(names)                                                                                              \
-  APPLY(values)                                                                                             \
-  APPLY(buffers) APPLY(nodes) APPLY(uses) APPLY(arguments) APPLY(origins) APPLY(sizes) APPLY(windows)       \
-      APPLY(sized_launches) APPLY(sized_nodes) APPLY(late_nodes) APPLY(controls) APPLY(bodies) APPLY(edges) \
-          APPLY(tickets)
+#define DRAFT_ARRAYS(APPLY)                                                                                        \
+  APPLY(names)                                                                                                     \
+  APPLY(values)                                                                                                    \
+  APPLY(buffers)                                                                                                   \
+  APPLY(nodes)                                                                                                     \
+  APPLY(uses) APPLY(arguments) APPLY(origins) APPLY(sizes) APPLY(windows) APPLY(sized_launches) APPLY(sized_nodes) \
+      APPLY(late_nodes) APPLY(controls) APPLY(bodies) APPLY(edges) APPLY(tickets)
 
 #endif

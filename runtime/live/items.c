@@ -1,6 +1,6 @@
 #include "live/items.h"
 
-#include "live/shapes.h"
+#include "live/outlines.h"
 
 item_t *item_new(live_t *live, item_kind_t kind) {
   item_t *item = STAILQ_FIRST(&live->spare_items);
@@ -12,7 +12,7 @@ item_t *item_new(live_t *live, item_kind_t kind) {
   }
   memset(&item->kind, 0, offsetof(item_t, instance) - offsetof(item_t, kind));
   item->kind = kind;
-  item->instance.shape = NULL;
+  item->instance.outline = NULL;
   item->instance.device = MEMORY_NONE;
   item->after.count = 0;
   live->items++;
@@ -32,7 +32,7 @@ void item_end(live_t *live, item_t *item) {
     if (item->is_listed) tree_remove(&live->items_by_number, &item->by_number);
     failure_release(&live->pool, item->result.cause);
   }
-  shape_release(live, item->instance.shape);
+  outline_release(live, item->instance.outline);
   finalizers_move(&live->due, &item->finalizers);
   STAILQ_INSERT_HEAD(&live->spare_items, item, queued);
   live->items--;
@@ -64,7 +64,7 @@ void item_wait_for_earlier(live_t *live, item_t *item) {
 void item_list(live_t *live, item_t *item) {
   FOR_EACH (access, item->instance.accesses)
     users_note(&live->pool, &access->buffer->waiting, access->area, access_stores(access), &item->owner, 0);
-  item->by_number.key = (tree_key_t){item->number, item->number + item->instance.shape->declared->nodes.count};
+  item->by_number.key = (tree_key_t){item->number, item->number + item->instance.outline->declared->nodes.count};
   tree_insert(&live->items_by_number, &item->by_number);
   item->is_listed = true;
 }

@@ -22,11 +22,12 @@ bool live_is_reentered(const live_t *live) {
 /* In a forked child the lock may be held for ever. Asking for the process costs as much as a tenth of an add, so this
  * does that only before it would block. Whatever goes on to call the backend asks too. */
 kedge_status live_lock(live_t *live, kedge_error *error) {
-  if (!mutex_try_lock(&live->live_lock)) {
-    kedge_status status = runtime_check(live->runtime, error);
-    if (status) return status;
-    mutex_lock(&live->live_lock);
-  }
+  if (mutex_try_lock(&live->live_lock)) return KEDGE_OK;
+  kedge_status status = runtime_check(live->runtime, error);
+  if (status) return status;
+  for (const uint64_t until = uv_hrtime() + MIN(LOCK_SPIN_NS, live->runtime->workers.spin_ns); uv_hrtime() < until;)
+    if (mutex_try_lock(&live->live_lock)) return KEDGE_OK;
+  mutex_lock(&live->live_lock);
   return KEDGE_OK;
 }
 

@@ -1,7 +1,7 @@
 /* The state of a live graph. docs/architecture.md explains how its parts work together, and these words:
  *
  *   item     a node that has been added and is in no chunk yet, or a drop, or memory that is to be freed
- *   shape    a node without its variables: its values, its grid, its addresses and its `user`
+ *   outline  a node without its variables: its values, its grid, its addresses and its `user`
  *   admit    to bring a node its data and put it into a chunk, which fixes its place in the order
  *   chunk    the nodes of one run; a *member* is one of them
  *   solo     a node that has a chunk of its own, since it runs on the host or its outcome cannot be foreseen
@@ -76,16 +76,16 @@ static inline size_t buffer_offset(const live_buffer_t *buffer, rect_t area) {
 
 /* Nodes ------------------------------------------------------------------------------------------------------------ */
 
-typedef struct shape {
-  tree_node_t node; /* by its hash; the key's serial tells it from every other shape that there has been */
+typedef struct outline {
+  tree_node_t node; /* by its hash; the key's serial tells it from every other outline that there has been */
   declaration_t *declared;
   size_t users; /* items and members */
-  TAILQ_ENTRY(shape) among_idle;
-} shape_t;
+  TAILQ_ENTRY(outline) among_idle;
+} outline_t;
 
-/* Where one buffer of a shape lies. */
+/* Where one buffer of an outline lies. */
 typedef struct {
-  live_buffer_t *buffer; /* NULL unless the shape's buffer is external */
+  live_buffer_t *buffer; /* NULL unless the outline's buffer is external */
   size_t offset;         /* from the replica's base; it wraps round if that is negative */
   memory_id_t memory;    /* MEMORY_NONE stands for the node's device, and MEMORY_PAGEABLE for any host memory */
 } binding_t;
@@ -102,10 +102,10 @@ static inline bool access_stores(const access_t *access) { return access->mode &
 
 /* What a run needs of one node. */
 typedef struct {
-  shape_t *shape;
+  outline_t *outline;
   ARRAY(char) params;
-  ARRAY(binding_t) bindings; /* for each buffer of the shape */
-  ARRAY(void *) users;       /* for each node of the shape */
+  ARRAY(binding_t) bindings; /* for each buffer of the outline */
+  ARRAY(void *) users;       /* for each node of the outline */
   ARRAY(access_t) accesses;
   memory_id_t device; /* MEMORY_NONE if it needs none */
 } instance_t;
@@ -170,7 +170,7 @@ typedef struct cached_plan {
 typedef TAILQ_HEAD(plan_list, cached_plan) plan_list_t;
 
 typedef struct {
-  shape_t *shape;
+  outline_t *outline;
   uint64_t number; /* NO_NUMBER for what kedge has added */
   uint32_t key;    /* where its words begin in the chunk's key */
 } member_t;
@@ -198,7 +198,7 @@ typedef struct chunk {
   ARRAY(void *) users;
   ARRAY(uint64_t) follows;
   bool follows_open;
-  uint64_t least_hash, least_number, greatest_number; /* of its members' shapes, and of their numbers */
+  uint64_t least_rank, least_number, greatest_number; /* among its members */
   size_t nodes;                                       /* how many of its members count as pending */
   finalizer_t *finalizers;
 
@@ -219,7 +219,7 @@ typedef struct {
   TAILQ_HEAD(mirror_list, live_replica) mirrors; /* The first is the one that was used longest ago. */
 } live_device_t;
 
-typedef enum { MISS_NEW, MISS_IN_USE, MISS_LENGTH, MISS_SHAPE, MISS_NODE, MISS_ORDER, MISS_REASONS } miss_reason_t;
+typedef enum { MISS_NEW, MISS_IN_USE, MISS_LENGTH, MISS_OUTLINE, MISS_NODE, MISS_ORDER, MISS_REASONS } miss_reason_t;
 
 typedef struct {
   uint64_t number;
@@ -266,15 +266,15 @@ struct live_graph {
   live_device_t devices[MAX_DEVICES];
   int next_device;
 
-  /* draft.c and shapes.c */
+  /* draft.c and outlines.c */
   declaration_t *draft;
   uint64_t drafts;
   indices_t needed_sizes, size_marks;
   ARRAY(rect_t) binding_areas;
-  tree_t shapes;
-  TAILQ_HEAD(, shape) idle_shapes, spare_shapes;
-  size_t idle_shape_count;
-  uint64_t shapes_made;
+  tree_t outlines;
+  TAILQ_HEAD(, outline) idle_outlines, spare_outlines;
+  size_t idle_outline_count;
+  uint64_t outlines_made;
   instance_t own_instance; /* for a node that kedge adds */
 
   /* items.c and admit.c */

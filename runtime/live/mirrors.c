@@ -129,7 +129,7 @@ room_t mirrors_free_more(live_t *live, const instance_t *instance, uint64_t devi
 
 static live_replica_t *bound_replica(const instance_t *instance, uint32_t binding) {
   live_buffer_t *buffer = instance->bindings.items[binding].buffer;
-  bool has_bytes = buffer && instance->shape->declared->buffers.items[binding].count;
+  bool has_bytes = buffer && instance->outline->declared->buffers.items[binding].count;
   return has_bytes ? replica_in(buffer, binding_memory(instance, binding)) : NULL;
 }
 

@@ -4,8 +4,8 @@
 #include "live/buffers.h"
 #include "live/cache.h"
 #include "live/chunks.h"
+#include "live/outlines.h"
 #include "live/report.h"
-#include "live/shapes.h"
 #include "live/threads.h"
 
 #include <stdlib.h>
@@ -72,7 +72,7 @@ static void free_live(live_t *live) {
     if (!live->state_is_shared.items[i]) backend->ops->close_shared_state(backend, &live->states.items[i]);
   kernels_release(&live->kernels, backend);
   buffers_destroy(live);
-  shapes_destroy(live);
+  outlines_destroy(live);
   declaration_release(live->draft);
   arena_clear(&live->arena);
   uv_cond_destroy(&live->wake_timer);
@@ -113,8 +113,8 @@ static bool is_reentered(const kedge_graph *graph) { return live_is_reentered(gr
 static const live_ops_t LIVE_OPS = {is_reentered, destroy, buffers_take, add_take_node};
 
 static void init_lists(live_t *live) {
-  TAILQ_INIT(&live->idle_shapes);
-  TAILQ_INIT(&live->spare_shapes);
+  TAILQ_INIT(&live->idle_outlines);
+  TAILQ_INIT(&live->spare_outlines);
   STAILQ_INIT(&live->spare_items);
   STAILQ_INIT(&live->ready);
   STAILQ_INIT(&live->starved);

@@ -82,7 +82,7 @@ static void bind_copy_or_fill(const live_t *live, item_t *item, node_kind_t kind
 /* A buffer lies where the first node with device work uses it, and otherwise on the host. */
 static void bind_by_nodes(item_t *item) {
   enum { UNDECIDED = MEMORY_NONE + 1 };
-  const declaration_t *declared = item->instance.shape->declared;
+  const declaration_t *declared = item->instance.outline->declared;
   binding_t *bindings = item->instance.bindings.items;
   FOR_EACH (binding, item->instance.bindings)
     if (binding->memory == MEMORY_NONE) binding->memory = UNDECIDED;
@@ -111,10 +111,10 @@ bool place_stream(item_t *item) {
 }
 
 void place_bindings(const live_t *live, item_t *item) {
-  const node_kind_t kind = item->instance.shape->declared->nodes.items[0].kind;
+  const node_kind_t kind = item->instance.outline->declared->nodes.items[0].kind;
   bind_by_nodes(item);
   if (item->streams) bind_to_backings(item);
-  else if ((kind == NODE_COPY || kind == NODE_FILL) && !item->instance.shape->declared->late_nodes.count)
+  else if ((kind == NODE_COPY || kind == NODE_FILL) && !item->instance.outline->declared->late_nodes.count)
     bind_copy_or_fill(live, item, kind);
 }
 
@@ -123,7 +123,7 @@ void place_bindings(const live_t *live, item_t *item) {
 static bool has_several(uint64_t devices) { return devices & (devices - 1); }
 
 static uint64_t devices_reaching(const instance_t *instance, const use_decl_t *use) {
-  const buffer_decl_t *buffer = &instance->shape->declared->buffers.items[use->buffer];
+  const buffer_decl_t *buffer = &instance->outline->declared->buffers.items[use->buffer];
   if (buffer->kind != BUFFER_STORE)
     return place_is_device(buffer->place) ? bit(memory_of_place(buffer->place)) : UINT64_MAX;
   uint64_t devices = 0;
@@ -135,7 +135,7 @@ static uint64_t devices_reaching(const instance_t *instance, const use_decl_t *u
 
 /* These are the planner's rules, by which the node has been checked. */
 static uint64_t allowed_devices(const live_t *live, const instance_t *instance) {
-  const declaration_t *declared = instance->shape->declared;
+  const declaration_t *declared = instance->outline->declared;
   const node_decl_t *node = declared->nodes.items;
   if (node->place) return bit(memory_of_place(node->place));
   const kernel_facts_t *kernel = node->kind == NODE_KERNEL ? &live->kernels.items[node->kernel] : NULL;

@@ -2,7 +2,7 @@
 
 #include "inspect/text.h"
 #include "live/assemble.h"
-#include "live/shapes.h"
+#include "live/outlines.h"
 
 /* Why chunks miss -------------------------------------------------------------------------------------------------- */
 
@@ -28,7 +28,7 @@ static miss_reason_t find_reason(const live_t *live, const chunk_t *chunk, uint3
        node = tree_previous(node)) {
     const cached_plan_t *cached = CONTAINER_OF(node, cached_plan_t, node);
     uint32_t words = common_words(&cached->key, &chunk->key);
-    bool is_alike = words || is_same_node(cached->plan->declared, 0, chunk->members.items[0].shape->declared);
+    bool is_alike = words || is_same_node(cached->plan->declared, 0, chunk->members.items[0].outline->declared);
     if (!is_alike || (nearest && words <= common)) continue;
     nearest = cached;
     common = words;
@@ -37,8 +37,8 @@ static miss_reason_t find_reason(const live_t *live, const chunk_t *chunk, uint3
   while (*member + 1 < chunk->members.count && chunk->members.items[*member + 1].key <= common) ++*member;
   if (common == MIN(nearest->key.count, chunk->key.count)) return MISS_LENGTH;
   if (common >= chunk->members.items[*member].key + KEY_SERIAL_WORDS) return MISS_ORDER;
-  return is_same_node(nearest->plan->declared, *member, chunk->members.items[*member].shape->declared) ? MISS_SHAPE
-                                                                                                       : MISS_NODE;
+  return is_same_node(nearest->plan->declared, *member, chunk->members.items[*member].outline->declared) ? MISS_OUTLINE
+                                                                                                         : MISS_NODE;
 }
 
 /* The plan of a solo that is running is not in the tree, but it is most likely the latest solo's. */
@@ -53,7 +53,7 @@ void report_note_miss(live_t *live, const chunk_t *chunk, bool has_equal) {
       has_equal || latest_solo_is_equal(live, chunk) ? MISS_IN_USE : find_reason(live, chunk, &member);
   live->info.misses++;
   live->misses[reason]++;
-  live->missed_at[reason] = shape_label(chunk->members.items[member].shape, chunk->members.items[member].number);
+  live->missed_at[reason] = outline_label(chunk->members.items[member].outline, chunk->members.items[member].number);
 }
 
 /* Writing ---------------------------------------------------------------------------------------------------------- */
@@ -63,7 +63,7 @@ static void write_misses(const live_t *live, FILE *file) {
       [MISS_NEW] = "began like no cached chunk. If it ran before, the loop is too long for the cache.",
       [MISS_IN_USE] = "equalled a chunk whose plan was still in use.",
       [MISS_LENGTH] = "ended at another node than before, as after a pause or an acquire.",
-      [MISS_SHAPE] = "had a node with another block, size, shape of a view, or `user` for a capture.",
+      [MISS_OUTLINE] = "had a node with another block, size, shape of a view, or `user` for a capture.",
       [MISS_NODE] = "had another node than before. A name that changes counts as another node.",
       [MISS_ORDER] = "had a node on another device, with its data elsewhere, or after other nodes than before."};
   for (miss_reason_t reason = 0; reason < MISS_REASONS; reason++) {
@@ -89,7 +89,7 @@ static void write_pending(const live_t *live, FILE *file) {
   for (const chunk_t *chunk = TAILQ_FIRST(&live->solos); chunk && named < MOST_NAMED;
        chunk = TAILQ_NEXT(chunk, link), named++) {
     (void)fputs("    ", file);
-    text_put_plain(file, shape_label(chunk->solo->instance.shape, chunk->solo->number).text);
+    text_put_plain(file, outline_label(chunk->solo->instance.outline, chunk->solo->number).text);
     (void)fputs(run_state(chunk->run) == RUN_QUEUED ? " waits for device work.\n" : " is running.\n", file);
   }
 }
@@ -102,6 +102,8 @@ static void write_report(const live_t *live, FILE *file) {
                 "replayed %zu times.\n",
                 info->hits, info->misses, info->replays);
   write_misses(live, file);
+  (void)fprintf(file, "  Outlines: %zu were new, and every other node had the outline of an earlier one.\n",
+                (size_t)live->outlines_made);
   (void)fprintf(file, "  Moved: %zu bytes to devices, %zu to the host, and %zu between devices.\n",
                 info->bytes_to_device, info->bytes_to_host, info->bytes_between_devices);
   (void)fprintf(file, "  Memory: at most %zu bytes on one device, with %zu evictions.\n", info->device_memory,
@@ -115,17 +117,15 @@ static void write_report(const live_t *live, FILE *file) {
   }
 }
 
-static kedge_status write_under_lock(const void *subject, FILE *file) {
-  live_t *live = (live_t *)subject;
-  kedge_status status = live_lock(live, NULL);
-  if (status) return status;
+static kedge_status write_entry(const void *live, FILE *file) {
   write_report(live, file);
-  live_unlock(live);
   return KEDGE_OK;
 }
 
 void report_in_env_file(live_t *live) {
-  if (live->runtime->env_files.report.open) env_files_add_to_report(&live->runtime->env_files, write_under_lock, live);
+  if (!live->runtime->env_files.report.open || live_lock(live, NULL)) return;
+  env_files_add_to_report(&live->runtime->env_files, write_entry, live);
+  live_unlock(live);
 }
 
 kedge_status kedge_graph_write_report(const kedge_graph *graph, FILE *file, kedge_error *error) {
@@ -134,8 +134,11 @@ kedge_status kedge_graph_write_report(const kedge_graph *graph, FILE *file, kedg
   if (!status)
     status =
         file ? runtime_check(graph->live->runtime, error) : error_set(error, KEDGE_ERROR_INVALID, "the file is NULL");
-  if (!status) status = write_under_lock(graph->live, file);
-  return status ? status : text_finish(file, "report", error);
+  if (!status) status = live_lock(graph->live, error);
+  if (status) return status;
+  write_report(graph->live, file);
+  live_unlock(graph->live);
+  return text_finish(file, "report", error);
 }
 
 void kedge_graph_describe(const kedge_graph *graph, kedge_live_info *info_out) {

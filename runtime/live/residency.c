@@ -2,7 +2,7 @@
 
 #include "live/chunks.h"
 #include "live/draft.h"
-#include "live/shapes.h"
+#include "live/outlines.h"
 
 bool residency_has(const live_buffer_t *buffer, rect_t area, memory_id_t memory) {
   FOR_PIECES(piece, &buffer->contents, area)
@@ -29,7 +29,7 @@ static void transfer(live_t *live, rect_t area, const live_replica_t *from, live
   live_buffer_t *buffer = to->buffer;
   instance_t *instance = &live->own_instance;
   draft_transfer(live, buffer, area, instance);
-  instance->shape = shapes_take(live);
+  instance->outline = outlines_take(live);
   instance->bindings.items[0].memory = from->memory;
   instance->bindings.items[1].memory = to->memory;
 
@@ -41,7 +41,7 @@ static void transfer(live_t *live, rect_t area, const live_replica_t *from, live
   chunk_follow_arrivals(live, chunk, from, area);
   chunk_follow_arrivals(live, chunk, to, area);
   uint32_t member = chunk_add_member(live, chunk, instance, NO_NUMBER);
-  shape_release(live, instance->shape);
+  outline_release(live, instance->outline);
   users_note(&live->pool, &buffer->admitted, area, false, &chunk->owner, member);
   pieces_carve(&live->pool, &to->arrivals, area);
   pieces_add(&live->pool, &to->arrivals, area, &chunk->owner)->member = member;

@@ -15,6 +15,10 @@ enum {
   /* Waking the timer costs the caller a system call, so it stays awake for so many looks with nothing to do. */
   LOOKS_BEFORE_SLEEP = 100,
 
+  /* The lock is mostly held for less than this. A thread that sleeps on it costs the caller a system call to wake it.
+   */
+  LOCK_SPIN_NS = 20 * 1000,
+
   DEFAULT_MAX_PENDING = 16384,
   /* If only rendezvous are running and none ends for so long, they may be waiting for nodes that are yet to be added.
    * So many more adds then pass `max_pending`. That is few beside what a program runs in the same time. */
@@ -24,8 +28,8 @@ enum {
   /* An edge passes on a failure from at least this many nodes back. */
   REMEMBERED_OUTCOMES = 1 << 16,
 
-  /* A shape takes about 2 KiB, and checking one again about 10 microseconds. */
-  MOST_IDLE_SHAPES = 4096,
+  /* An outline takes about 2 KiB, and checking one again about 10 microseconds. */
+  MOST_IDLE_OUTLINES = 4096,
   /* A step of 16,384 nodes, or more if its chunks are alike, then stays in the cache. */
   MOST_IDLE_PLANS = 128,
   /* Those with one node are cheap to keep, and a burst of them must not push out the others. */

@@ -224,6 +224,8 @@ void layout_replicas(planner_t *planner) {
 }
 
 bool layout_give_up_room_to_shift(planner_t *planner, uint32_t index) {
+  if (declared_whole(planner->declared)->is_chunk)
+    return false; /* A live graph binds any address, and cannot refuse a run. */
   replica_t *replica = planner_replica(planner, index);
   size_t space = replica_space(planner->program, replica);
   replica->greatest_lead = replica->lead;

@@ -312,11 +312,11 @@ Test(live_failure, closing_the_runtime_cancels_what_waits_and_brings_results_hom
   must(kedge_runtime_open(NULL, &own, &last_error));
   must(kedge_graph_open(own, NULL, &graph, &last_error));
   kedge_view done = INTS("x", .home = x), held = INTS("y", .home = y);
-  KEDGE_ADD_CALLBACK(graph, .call = stay_pending, .on_cancel = give_in, .user = &gate,
+  kedge_node runs = STEP("runs", .updates = done, .digit = 2);
+  KEDGE_ADD_CALLBACK(graph, .call = stay_pending, .on_cancel = give_in, .user = &gate, .after = KEDGE_NODES(runs),
                      .args = KEDGE_ARGS(kedge_update(held)));
   await_arrival(&gate);
   STEP("waits", .updates = held, .digit = 1);
-  STEP("runs", .updates = done, .digit = 2);
   must(kedge_runtime_close(own));
   expect(x[0] == 2 && y[0] == 0);
   expect_status(await_access(kedge_read(done)), KEDGE_ERROR_CANCELLED);
@@ -338,13 +338,24 @@ Test(live_failure, graph_that_a_callback_destroys_lasts_until_the_runtime_closes
   kedge_runtime *own;
   must(kedge_runtime_open(NULL, &own, &last_error));
   must(kedge_graph_open(own, NULL, &graph, &last_error));
-  STEP("step", .updates = INTS("x", .home = x), .digit = 1);
-  KEDGE_ADD_CALLBACK(graph, .call = destroy_own_graph, .user = &gate);
+  kedge_node step = STEP("step", .updates = INTS("x", .home = x), .digit = 1);
+  KEDGE_ADD_CALLBACK(graph, .call = destroy_own_graph, .user = &gate, .after = KEDGE_NODES(step));
   gate_open(&gate);
   await_count(&gate.arrivals, 2);
   must(kedge_runtime_close(own));
   expect_eq(x[0], 1);
   new_graph();
+}
+
+Test(live_failure, process_may_exit_with_nodes_pending, .exit_code = 42) {
+  gate_t *gate = gate_closed();
+  OPEN_LIVE();
+  kedge_view held = INTS("held"), x = INTS("x");
+  STEP("held", KEDGE_HOST, .updates = held, .gate = gate);
+  STEP("waits", .updates = held);
+  await_arrival(gate);
+  FOR_RANGE (i, 1000) STEP("step", .updates = x, .digit = 1);
+  exit(42);
 }
 
 Test(live_failure, forked_child_is_refused_and_does_not_hang) {

@@ -220,6 +220,24 @@ Test(trace, the_environment_gets_every_plan_and_run_of_every_runtime) {
   expect(count_of(contents(report), "\"step\"") >= 2 * RUNS);
 }
 
+/* Tracing turns replays off, so the report alone must not trace. */
+Test(trace, the_environment_gets_a_live_graphs_nodes_and_one_report_of_it) {
+  FOR_RANGE (traces, 2) {
+    FILE *file = file_for(traces ? "KEDGE_TRACE" : "KEDGE_REPORT");
+    USE_RUNTIME(.workers = WORKERS);
+    OPEN_LIVE();
+    kedge_view x = INTS("x", KEDGE_DEVICE(0));
+    FOR_RANGE (i, RUNS) {
+      STEP("step", KEDGE_DEVICE(0), .updates = x);
+      must(await_access(kedge_read(x)));
+    }
+    expect(traces || getenv("KEDGE_CHECK") || describe_live().replays > 0);
+    end_live(KEDGE_OK);
+    expect_eq(count_of(contents(file), traces ? "\"cat\":\"kernel\"" : "Live graph: 3 nodes"), traces ? RUNS : 1);
+    unsetenv("KEDGE_REPORT");
+  }
+}
+
 Test(trace, the_dump_shows_each_plan_once_after_each_main_pass) {
   FOR_RANGE (check, 2) {
     FILE *dump = file_for("KEDGE_DUMP");
