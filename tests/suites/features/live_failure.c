@@ -362,9 +362,11 @@ Test(live_failure, forked_child_is_refused_and_does_not_hang) {
   OPEN_LIVE();
   kedge_view x = INTS("x");
   STEP("step", .updates = x, .digit = 1);
+  expect_acquired(x, 1); /* Another thread may hold a lock of the allocator until then. */
   pid_t child = fork();
   if (!child) {
-    FOR_RANGE (i, 1000) STEP("step", .updates = x, .digit = 1);
+    alarm(PATIENCE_MS / 1000);
+    FOR_RANGE (i, 1000) KEDGE_ADD_FILL(graph, .to = x);
     bool is_refused = kedge_graph_status(graph, NULL) == KEDGE_ERROR_UNSUPPORTED &&
                       await_access(kedge_read(x)) == KEDGE_ERROR_UNSUPPORTED;
     KEDGE_DROP_BUFFER(graph, .buffer = x);
