@@ -23,7 +23,7 @@ static kedge_view push_buffer(kedge_graph *graph, buffer_decl_t buffer, const ch
 }
 
 static kedge_view add_view(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *given) {
-  if (!graph_extend(graph, add, given)) return (kedge_view){0};
+  if (!graph || !graph_extend(graph, add, given)) return (kedge_view){0};
   if (graph->live) graph->live_ops->take_buffer(graph);
   return graph->trap.error.status ? (kedge_view){0} : graph->new_view;
 }
