@@ -1,8 +1,8 @@
 # Random graphs against a serial interpreter: `stress` runs any number, and `stress_suite` a quick share.
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
-add_library(stress_common OBJECT campaign.c declare.c generate.c generate_controls.c generate_sizes.c interpret.c
-            print.c relations.c serial.c shapes.c shrink.c sound.c tally.c tasks.c trial.c)
+add_library(stress_common OBJECT campaign.c declare.c generate.c generate_controls.c generate_script.c generate_sizes.c
+            interpret.c model.c play.c print.c relations.c serial.c shapes.c shrink.c sound.c tally.c tasks.c trial.c)
 target_link_libraries(stress_common PUBLIC kedge::kedge PkgConfig::KEDGE_UV)
 
 # add_stress(NAME KERNEL_SOURCE ENVIRONMENT): the programs NAME and NAME_suite, and their tests.

@@ -5,6 +5,8 @@
 
 /* A fault may depend on timing, so a simpler graph gets several tries at showing it. */
 enum { MOST_FAILURES = 3, TRIES = 20 };
+/* A script takes as long as several plans. */
+enum { SEEDS_PER_SCRIPT = 4 };
 
 typedef struct {
   campaign_t *campaign;
@@ -41,7 +43,40 @@ static void report_failure(trial_t *trial, uint64_t seed, recipe_t recipe, const
   recipe_print(&recipe, stderr);
 }
 
-static void try_seed(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
+static void count_failure(campaign_t *campaign) {
+  campaign->failures++;
+  if (campaign->failures == MOST_FAILURES) atomic_store(&campaign->begun, campaign->count);
+}
+
+static bool script_still_fails(const script_t *script, void *context) {
+  shrinking_t *state = context;
+  FOR_RANGE (attempt, TRIES) {
+    const played_t played = play_script(state->trial, script);
+    if (!*played.verdict.mismatch) continue;
+    state->verdict = played.verdict;
+    return true;
+  }
+  return false;
+}
+
+static void try_script(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
+  script_t script;
+  script_generate(&script, seed);
+  const played_t played = play_script(trial, &script);
+  uv_mutex_lock(&shared->lock);
+  tally_add_script(&shared->campaign->live_tally, &script, &played);
+  if (*played.verdict.mismatch) {
+    fprintf(stderr, "seed %" PRIu64 " fails as a live graph: %s\n", seed, played.verdict.mismatch);
+    shrinking_t state = {trial, played.verdict};
+    script_shrink(&script, script_still_fails, &state);
+    fprintf(stderr, "seed %" PRIu64 " shrunk: %s\n", seed, state.verdict.mismatch);
+    script_print(&script, stderr);
+    count_failure(shared->campaign);
+  }
+  uv_mutex_unlock(&shared->lock);
+}
+
+static void try_plan(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
   campaign_t *campaign = shared->campaign;
   recipe_t recipe = recipe_generate(seed);
   verdict_t found = judge(trial, &recipe);
@@ -49,9 +84,16 @@ static void try_seed(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
   tally_add(&campaign->tally, &recipe, &trial->record, &found);
   if (*found.mismatch) {
     report_failure(trial, seed, recipe, &found);
-    campaign->failures++;
-    if (campaign->failures == MOST_FAILURES) atomic_store(&campaign->begun, campaign->count);
+    count_failure(campaign);
   }
+  uv_mutex_unlock(&shared->lock);
+}
+
+static void try_seed(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
+  campaign_t *campaign = shared->campaign;
+  if (!campaign->is_only_live) try_plan(shared, trial, seed);
+  if (campaign->is_only_live || seed % SEEDS_PER_SCRIPT == 0) try_script(shared, trial, seed);
+  uv_mutex_lock(&shared->lock);
   campaign->ended++;
   if (campaign->report_every && campaign->ended % campaign->report_every == 0) {
     printf("%" PRIu64 " of %" PRIu64 " graphs\n", campaign->ended, campaign->count);

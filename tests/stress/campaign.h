@@ -2,7 +2,7 @@
 #ifndef CAMPAIGN_H
 #define CAMPAIGN_H
 
-#include "trial.h"
+#include "play.h"
 
 enum { MOST_FEATURES = 120 };
 
@@ -16,16 +16,18 @@ typedef struct {
 
 /* Counts the features of one recipe. The tally names every feature, met or not, and always in the same order. */
 void tally_add(tally_t *, const recipe_t *, const record_t *, const verdict_t *);
+void tally_add_script(tally_t *, const script_t *, const played_t *);
 void tally_print(const tally_t *, FILE *);
 
 typedef struct {
   uint64_t first_seed, count;
   int threads;
+  bool is_only_live; /* Each seed gives a script and no plan. Otherwise each gives a plan, and a few a script too. */
   uint64_t report_every; /* how many graphs lie between lines of progress; 0 for no such lines */
   atomic_uint_fast64_t begun;
   uint64_t ended, failures;
   kedge_backend backend;
-  tally_t tally;
+  tally_t tally, live_tally;
 } campaign_t;
 
 enum { MOST_THREADS = 64 };

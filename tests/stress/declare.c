@@ -34,7 +34,8 @@ static void declare_shape(const trial_t *trial, const buffer_recipe_t *buffer, k
   desc->pitch = 0;
 }
 
-static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) {
+/* With a `home` of NEVER, each run binds the buffer. */
+static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index, int home) {
   const buffer_recipe_t *buffer = &trial->recipe->buffers[index];
   char name[16];
   snprintf(name, sizeof name, "b%d", index);
@@ -45,11 +46,11 @@ static kedge_view declare_buffer(trial_t *trial, kedge_graph *graph, int index) 
                             .type = KEDGE_U32,
                             .scratch = buffer->kind == SCRATCH,
                             .rows = buffer->rows,
-                            .external = buffer->external,
+                            .external = home == NEVER,
                             .count = buffer->columns,
                             .constant = buffer->constant};
   if (buffer->gap) desc.pitch = stride_of(buffer) * sizeof(uint32_t);
-  if (!desc.scratch && !desc.external) desc.home = trial_home(trial, index, 0);
+  if (!desc.scratch && !desc.external) desc.home = trial_home(trial, index, home);
   else if (buffer->kind != PAGEABLE) desc.place = buffer->kind == PINNED ? KEDGE_PINNED : place_of(buffer->device);
   declare_shape(trial, buffer, &desc);
   return kedge_add_buffer(graph, &desc);
@@ -86,7 +87,7 @@ static kedge_size declare_size(const trial_t *trial, const size_recipe_t *size) 
 static kedge_size declare_late_size(const trial_t *trial, int index) {
   const node_recipe_t *nodes = trial->recipe->nodes;
   FOR_RANGE (i, index)
-    if (nodes[i].kind && memcmp(&nodes[i].late, &nodes[index].late, sizeof nodes[i].late) == 0)
+    if ((trial->shared_sizes & BIT(i)) && memcmp(&nodes[i].late, &nodes[index].late, sizeof nodes[i].late) == 0)
       return trial->late_sizes[i];
   return declare_size(trial, &nodes[index].late);
 }
@@ -128,8 +129,20 @@ static size_t declare_clobbers(const trial_t *trial, const node_recipe_t *node, 
   return 2;
 }
 
-static kedge_arg salt_of(const node_recipe_t *node) {
-  return node->takes_param ? KEDGE_PARAM(run_recipe_t, param) : KEDGE_VALUE(node->salt);
+static kedge_arg param_of(const trial_t *trial) {
+  return trial->addition ? KEDGE_VALUE(trial->addition->run->param) : KEDGE_PARAM(run_recipe_t, param);
+}
+
+static kedge_arg salt_of(const trial_t *trial, const node_recipe_t *node) {
+  return node->takes_param ? param_of(trial) : KEDGE_VALUE(node->salt);
+}
+
+static void *user_of(const trial_t *trial, const node_recipe_t *node) {
+  return trial->addition ? trial->addition->contexts[node - trial->recipe->nodes] : (void *)node;
+}
+
+static kedge_nodes after_of(const trial_t *trial, const node_recipe_t *node) {
+  return trial->addition && node->body == ROOT ? trial->addition->after : (kedge_nodes){0};
 }
 
 static kedge_arg workspace_of(const node_recipe_t *node) {
@@ -175,14 +188,14 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
         kedge_field(kedge_stride(view_of(trial, use, shift)), offset + offsetof(operand_t, stride), sizeof(int));
   }
   if (node->workspace_cells) args[count++] = KEDGE_FIELD(workspace_of(node), operands_t, workspace);
-  args[count++] = salt_of(node);
+  args[count++] = salt_of(trial, node);
   if (node->uses[TOKEN_USE].mode) args[count++] = access_to(trial, node->uses[TOKEN_USE], shift);
   count += declare_clobbers(trial, node, args + count);
   set_halo(&shapes, trial->recipe, node);
   bool one_thread = has_one_thread(trial->recipe, node);
   kedge_size blocks =
       node->has_run_grid && !one_thread ? combine(trial, node->blocks, KEDGE_SIZE_PLUS, shift) : (kedge_size){0};
-  return KEDGE_ADD_KERNEL(graph, .run_grid = {blocks}, .name = name,
+  return KEDGE_ADD_KERNEL(graph, .run_grid = {blocks}, .name = name, .after = after_of(trial, node),
                           .kernel = node->unmodified ? trial->rig->unmodified : trial->rig->kernel,
                           .grid = {one_thread ? 1 : node->blocks}, .block = {one_thread ? 1 : 2}, .args = {args, count},
                           .place = place_of(node->device));
@@ -191,7 +204,7 @@ static kedge_node declare_kernel(const trial_t *trial, kedge_graph *graph, const
 /* The function gets the salt, any late size, the node's views in order, what it clobbers, and last its workspace. */
 static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, const node_recipe_t *node,
                                    const char *name) {
-  kedge_arg items[USES + 3 + MOST_CLOBBERS] = {salt_of(node)};
+  kedge_arg items[USES + 3 + MOST_CLOBBERS] = {salt_of(trial, node)};
   kedge_args args = {items, 1};
   kedge_size shift = shift_of(trial, node);
   if (node->late.source) items[args.count++] = kedge_size_value(shift);
@@ -200,20 +213,30 @@ static kedge_node declare_function(const trial_t *trial, kedge_graph *graph, con
   args.count += declare_clobbers(trial, node, items + args.count);
   if (node->workspace_cells) items[args.count++] = workspace_of(node);
   if (node->kind >= ENQUEUED_COPY)
-    return KEDGE_ADD_ENQUEUE(graph, .name = name, .call = task_enqueue, .cpu_call = task_enqueue, .user = (void *)node,
-                             .args = args, .place = place_of(node->device), .replayable = node->replayable);
+    return KEDGE_ADD_ENQUEUE(graph, .name = name, .call = task_enqueue, .cpu_call = task_enqueue,
+                             .after = after_of(trial, node), .user = user_of(trial, node), .args = args,
+                             .place = place_of(node->device), .replayable = node->replayable);
   return KEDGE_ADD_CALLBACK(graph, .name = name, .call = node->kind == CALLBACK ? task_call : NULL,
-                            .on_skip = node->has_on_skip ? task_on_skip : NULL, .user = (void *)node, .args = args);
+                            .on_skip = node->has_on_skip ? task_on_skip : NULL, .after = after_of(trial, node),
+                            .user = user_of(trial, node), .args = args);
 }
 
 static void declare_body(trial_t *, int body);
+
+/* Adds the edges in the bodies of one node of the root, or with NEVER all edges. */
+static void declare_edges(const trial_t *trial, int control) {
+  const recipe_t *recipe = trial->recipe;
+  for (const edge_recipe_t *edge = recipe->edges; edge < recipe->edges + recipe->edge_count; edge++)
+    if (control == NEVER || is_inside(recipe, edge->before, control))
+      kedge_add_edge(trial->graph, trial->nodes[edge->before], trial->nodes[edge->after]);
+}
 
 static kedge_condition declare_condition(const trial_t *trial, const condition_recipe_t *given) {
   static const kedge_comparison COMPARISON_OF[] = {KEDGE_UNEQUAL, KEDGE_EQUAL, KEDGE_LESS, KEDGE_GREATER};
   kedge_condition condition = {.is = COMPARISON_OF[given->is]};
   if (given->is_on_view) condition.view = element_of(trial, &given->size);
   else condition.size = declare_size(trial, &given->size);
-  if (given->takes_param) condition.than = KEDGE_PARAM(run_recipe_t, param);
+  if (given->takes_param) condition.than = param_of(trial);
   else if (given->than) condition.than = KEDGE_VALUE(given->than);
   return condition;
 }
@@ -223,15 +246,17 @@ static kedge_node declare_control(trial_t *trial, int index, const char *name) {
   const node_recipe_t *node = &trial->recipe->nodes[index];
   const kedge_condition condition = declare_condition(trial, &node->condition);
   if (node->kind == BRANCH)
-    kedge_begin_if(trial->graph, KEDGE_DESC(kedge_if_desc, .name = name, .condition = condition));
+    kedge_begin_if(trial->graph,
+                   KEDGE_DESC(kedge_if_desc, .name = name, .after = after_of(trial, node), .condition = condition));
   else
     trial->iterations[index] = kedge_begin_loop(
-        trial->graph, KEDGE_DESC(kedge_loop_desc, .name = name, .count = node->count,
+        trial->graph, KEDGE_DESC(kedge_loop_desc, .name = name, .after = after_of(trial, node), .count = node->count,
                                  .run_count = declare_size(trial, &node->run_count), .condition = condition,
                                  .at_least_once = node->at_least_once, .must_converge = node->must_converge));
   declare_body(trial, body_of(index, false));
   if (node->has_else) kedge_begin_else(trial->graph);
   declare_body(trial, body_of(index, true));
+  if (trial->addition && node->body == ROOT) declare_edges(trial, index);
   return kedge_end(trial->graph);
 }
 
@@ -242,17 +267,20 @@ static kedge_node declare_node(trial_t *trial, int index) { /* NOLINT(misc-no-re
   char name[16];
   snprintf(name, sizeof name, "n%d", index);
   trial->late_sizes[index] = declare_late_size(trial, index);
+  trial->shared_sizes |= BIT(index);
   kedge_size shift = shift_of(trial, node);
   switch (node->kind) {
   case LOOP:
   case BRANCH: return declare_control(trial, index, name);
   case KERNEL: return declare_kernel(trial, graph, node, name);
   case COPY:
-    return KEDGE_ADD_COPY(graph, .name = name, .from = view_of(trial, node->uses[INPUT], shift),
+    return KEDGE_ADD_COPY(graph, .name = name, .after = after_of(trial, node),
+                          .from = view_of(trial, node->uses[INPUT], shift),
                           .to = view_of(trial, node->uses[OUTPUT], shift));
   case FILL:
-    return KEDGE_ADD_FILL(graph, .name = name, .to = view_of(trial, node->uses[OUTPUT], shift),
-                          .value = node->salt || node->takes_param ? salt_of(node) : zero);
+    return KEDGE_ADD_FILL(graph, .name = name, .after = after_of(trial, node),
+                          .to = view_of(trial, node->uses[OUTPUT], shift),
+                          .value = node->salt || node->takes_param ? salt_of(trial, node) : zero);
   default: return declare_function(trial, graph, node, name);
   }
 }
@@ -268,9 +296,22 @@ kedge_graph *trial_declare(trial_t *trial) {
   trial->graph = graph;
   if (recipe->has_sizes)
     trial->shift = KEDGE_ADD_SIZE(graph, .name = "shift", .from = KEDGE_PARAM(run_recipe_t, shift), .most = MOST_SHIFT);
-  FOR_RANGE (i, recipe->buffer_count) trial->views[i] = declare_buffer(trial, graph, i);
+  FOR_RANGE (i, recipe->buffer_count)
+    trial->views[i] = declare_buffer(trial, graph, i, recipe->buffers[i].external ? NEVER : 0);
   declare_body(trial, ROOT);
-  FOR_RANGE (i, recipe->edge_count)
-    kedge_add_edge(graph, trial->nodes[recipe->edges[i].before], trial->nodes[recipe->edges[i].after]);
+  declare_edges(trial, NEVER);
   return graph;
+}
+
+/* Any size may have read the buffer that this one replaces. */
+void trial_add_buffer(trial_t *trial, int index, int home) {
+  trial->views[index] = declare_buffer(trial, trial->graph, index, home);
+  trial->shared_sizes = 0;
+}
+
+void trial_add_node(trial_t *trial, int index, const addition_t *addition) {
+  trial->addition = addition;
+  if (trial->recipe->has_sizes) trial->shift = constant(trial, addition->run->shift);
+  trial->nodes[index] = declare_node(trial, index);
+  trial->addition = NULL;
 }

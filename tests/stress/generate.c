@@ -47,6 +47,13 @@ static void narrow_side(generator_t *generator, int *first, int *count) {
   *count = kept;
 }
 
+use_t any_part(generator_t *generator, int buffer, use_mode_t mode) {
+  use_t use = whole(generator, buffer, mode);
+  narrow_side(generator, &use.column, &use.columns);
+  narrow_side(generator, &use.row, &use.rows);
+  return use;
+}
+
 /* A body that uses such a buffer may have work on a second device. */
 static bool lies_elsewhere(const buffer_recipe_t *buffer, int device) {
   if (is_store(buffer)) return buffer->devices != 1 << device;
@@ -287,8 +294,7 @@ static void favour_replays(generator_t *generator) {
 }
 
 recipe_t recipe_generate(uint64_t seed) {
-  generator_t generator = {.state = seed, .only_device = ANYWHERE};
-  generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
+  generator_t generator = generator_from(seed);
   recipe_t *recipe = &generator.recipe;
   recipe->devices = 1 + below(&generator, MOST_DEVICES);
   recipe->shuffled = one_in(&generator, 2);

@@ -26,6 +26,12 @@ static inline uint32_t draw(generator_t *generator) {
   return (uint32_t)((bits ^ bits >> 31) >> 32);
 }
 
+static inline generator_t generator_from(uint64_t seed) {
+  generator_t generator = {.state = seed, .only_device = ANYWHERE};
+  generator.state = (uint64_t)draw(&generator) << 32 ^ seed;
+  return generator;
+}
+
 static inline int below(generator_t *generator, int end) {
   return end > 0 ? (int)(draw(generator) % (uint32_t)end) : 0;
 }
@@ -33,6 +39,8 @@ static inline bool one_in(generator_t *generator, int count) { return !below(gen
 
 /* generate.c */
 use_t any_readable(generator_t *);
+/* Returns a rectangle of the buffer, which now and then is empty. */
+use_t any_part(generator_t *, int buffer, use_mode_t);
 /* Adds nodes to the open body until the recipe has at least so many. */
 void add_nodes(generator_t *, int wanted);
 

@@ -12,12 +12,11 @@ typedef struct {
   verdict_t verdict;
 } interpreter_t;
 
-__attribute__((format(printf, 3, 4))) static void require(interpreter_t *interpreter, bool right, const char *format,
-                                                          ...) {
-  if (right || *interpreter->verdict.mismatch) return;
+void require(verdict_t *verdict, bool right, const char *format, ...) {
+  if (right || *verdict->mismatch) return;
   va_list arguments;
   va_start(arguments, format);
-  vsnprintf(interpreter->verdict.mismatch, sizeof interpreter->verdict.mismatch, format, arguments);
+  vsnprintf(verdict->mismatch, sizeof verdict->mismatch, format, arguments);
   va_end(arguments);
 }
 
@@ -35,20 +34,20 @@ static void check_node(interpreter_t *interpreter, int run, int index) {
   static const char *const OUTCOMES[] = {"unknown", "done", "failed", "skipped", "not taken"};
   const node_record_t *found = &interpreter->record->runs[run].nodes[index];
   const node_state_t *expected = &interpreter->serial.nodes[index];
-  require(interpreter, found->outcome != KEDGE_NODE_UNKNOWN, "run %d: n%d has no outcome", run, index);
-  require(interpreter, !found->cancelled_in_call || found->cancelled_in_call == found->calls,
+  require(&interpreter->verdict, found->outcome != KEDGE_NODE_UNKNOWN, "run %d: n%d has no outcome", run, index);
+  require(&interpreter->verdict, !found->cancelled_in_call || found->cancelled_in_call == found->calls,
           "run %d: n%d was called again after it had cancelled the run", run, index);
   if (is_undecided(&interpreter->serial, index)) return;
   kedge_outcome outcome = final_outcome(&interpreter->serial, index);
-  require(interpreter, found->outcome == outcome, "run %d: n%d is %s, not %s", run, index, OUTCOMES[found->outcome],
-          OUTCOMES[outcome]);
-  require(interpreter, found->iterations == expected->iterations, "run %d: n%d had %d iterations, not %d", run, index,
-          found->iterations, expected->iterations);
-  require(interpreter, found->calls == expected->calls && found->on_skips == expected->on_skips,
+  require(&interpreter->verdict, found->outcome == outcome, "run %d: n%d is %s, not %s", run, index,
+          OUTCOMES[found->outcome], OUTCOMES[outcome]);
+  require(&interpreter->verdict, found->iterations == expected->iterations, "run %d: n%d had %d iterations, not %d",
+          run, index, found->iterations, expected->iterations);
+  require(&interpreter->verdict, found->calls == expected->calls && found->on_skips == expected->on_skips,
           "run %d: n%d had %d calls and %d of on_skip, not %d and %d", run, index, found->calls, found->on_skips,
           expected->calls, expected->on_skips);
   if (interpreter->recipe->nodes[index].kind == CALLBACK && !expected->has_read_unspecified)
-    require(interpreter, found->digest == expected->digest, "run %d: n%d read wrong data", run, index);
+    require(&interpreter->verdict, found->digest == expected->digest, "run %d: n%d read wrong data", run, index);
 }
 
 /* The first name in a message is that of the blamed node, and any buffer that follows is one of that node's. */
@@ -58,19 +57,19 @@ static void check_message(interpreter_t *interpreter, int index) {
   bool names_node = node && node[1] == 'n' && strtol(node + 2, NULL, 10) == run->blamed;
   bool is_of_node =
       !buffer || names_buffer(&interpreter->recipe->nodes[run->blamed], (int)strtol(buffer + 2, NULL, 10));
-  require(interpreter, names_node && is_of_node, "run %d blames n%d with the message: %s", index, run->blamed,
+  require(&interpreter->verdict, names_node && is_of_node, "run %d blames n%d with the message: %s", index, run->blamed,
           run->error.message);
 }
 
 static void check_status(interpreter_t *interpreter, int index) {
   const run_record_t *run = &interpreter->record->runs[index];
   const serial_t *serial = &interpreter->serial;
-  require(interpreter,
+  require(&interpreter->verdict,
           run->error.status == serial->status && (serial->blamed == NEVER || run->blamed == serial->blamed),
           "run %d ended with status %d at node %d, not %d at node %d: %s", index, run->error.status, run->blamed,
           serial->status, serial->blamed, run->error.message);
   if (run->blamed != NEVER) check_message(interpreter, index);
-  require(interpreter, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
+  require(&interpreter->verdict, run->on_dones == 1 && run->status_on_done == (int)run->error.status,
           "run %d: on_done was called %d times, with status %d", index, run->on_dones, run->status_on_done);
 }
 
@@ -85,12 +84,12 @@ static void check_order(interpreter_t *interpreter, int run, int first, int seco
   bool is_comparable = body == ROOT || (before == first && after == second && now[first].calls == now[second].calls);
   if (now[first].calls && is_comparable &&
       (interpreter->serial.relations.earlier[phase_of(after, WORK)] & only_phase(phase_of(before, WORK))))
-    require(interpreter, now[first].ended < (body == ROOT ? now[second].first_began : now[second].began),
+    require(&interpreter->verdict, now[first].ended < (body == ROOT ? now[second].first_began : now[second].began),
             "run %d: n%d began before n%d ended", run, second, first);
   if (!conflict(recipe->nodes[first].uses[TOKEN_USE], recipe->nodes[second].uses[TOKEN_USE])) return;
   FOR_RANGE (earlier, run) {
     const node_record_t *then = &interpreter->record->runs[earlier].nodes[first];
-    require(interpreter, !then->calls || then->ended < now[second].first_began,
+    require(&interpreter->verdict, !then->calls || then->ended < now[second].first_began,
             "run %d: n%d began before n%d of run %d ended", run, second, first, earlier);
   }
 }
@@ -114,8 +113,8 @@ static void check_home(interpreter_t *interpreter, int buffer, int home) {
   FOR_RANGE (i, cells_of(&interpreter->recipe->buffers[buffer])) {
     const cell_t *expected = &interpreter->serial.cells[buffer][home][i];
     uint32_t found = interpreter->record->homes[buffer][home][i];
-    require(interpreter, !expected->exact || found == expected->latest, "b%d[%d][%d] in home %d holds %#x, not %#x",
-            buffer, i / stride, i % stride, home, found, expected->latest);
+    require(&interpreter->verdict, !expected->exact || found == expected->latest,
+            "b%d[%d][%d] in home %d holds %#x, not %#x", buffer, i / stride, i % stride, home, found, expected->latest);
     if (expected->exact) interpreter->verdict.exact++;
     else interpreter->verdict.approximate++;
   }
@@ -145,15 +144,15 @@ static void check_planning(interpreter_t *interpreter) {
   const relations_t *known = &interpreter->serial.relations;
   size_t limit = interpreter->recipe->memory_limit;
   bool sound = !known->cyclic && !known->reads_unwritten;
-  require(interpreter, error->status || sound, "a plan was made despite %s",
+  require(&interpreter->verdict, error->status || sound, "a plan was made despite %s",
           known->cyclic ? "a cycle" : "unwritten scratch");
-  require(interpreter,
+  require(&interpreter->verdict,
           !error->status || (error->status == KEDGE_ERROR_CYCLE && known->cyclic) ||
               (error->status == KEDGE_ERROR_INVALID && known->reads_unwritten) ||
               (error->status == KEDGE_ERROR_NO_MEMORY && !known->has_cycle_in_root && !known->reads_unwritten &&
                may_not_fit(interpreter->recipe, error)),
           "planning gave status %d: %s", error->status, error->message);
-  require(interpreter, !limit || interpreter->record->info.device_memory <= limit,
+  require(&interpreter->verdict, !limit || interpreter->record->info.device_memory <= limit,
           "the plan takes %zu bytes, past its limit", interpreter->record->info.device_memory);
 }
 

@@ -57,6 +57,9 @@ typedef struct {
   int undecided;          /* how often a size or a condition had an unspecified element */
 } verdict_t;
 
+/* Notes a mismatch unless `right`, or the verdict has one already. */
+void require(verdict_t *, bool right, const char *format, ...) __attribute__((format(printf, 3, 4)));
+
 verdict_t interpret(const recipe_t *, const record_t *);
 
 #endif

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static campaign_t wanted = {.first_seed = 1, .count = 10000, .report_every = 10000};
@@ -29,10 +30,13 @@ static bool parse(const char *text, uint64_t *number) {
 
 int main(int count, char **arguments) {
   uint64_t threads = 1, *numbers[] = {&wanted.first_seed, &wanted.count, &threads};
-  bool understood = count <= 4;
-  for (int i = 1; understood && i < count; i++) understood = parse(arguments[i], numbers[i - 1]);
+  wanted.is_only_live = count > 1 && strcmp(arguments[1], "--live") == 0;
+  const int first = 1 + wanted.is_only_live;
+  bool understood = count <= first + 3;
+  for (int i = first; understood && i < count; i++) understood = parse(arguments[i], numbers[i - first]);
   if (!understood || !threads || threads > MOST_THREADS) {
-    fprintf(stderr, "usage: %s [FIRST_SEED [COUNT [THREADS]]], with 1 to %d threads\n", arguments[0], MOST_THREADS);
+    fprintf(stderr, "usage: %s [--live] [FIRST_SEED [COUNT [THREADS]]], with 1 to %d threads\n", arguments[0],
+            MOST_THREADS);
     return 2;
   }
   wanted.threads = (int)threads;
@@ -44,5 +48,7 @@ int main(int count, char **arguments) {
   printf("%s on %s in %.1f s: failures=%" PRIu64, wanted.failures ? "FAILED" : "passed",
          wanted.backend == KEDGE_BACKEND_CUDA ? "cuda" : "cpu", (double)(uv_hrtime() - began) / 1e9, wanted.failures);
   tally_print(&wanted.tally, stdout);
+  fputs("live:", stdout);
+  tally_print(&wanted.live_tally, stdout);
   return wanted.failures != 0;
 }

@@ -1,5 +1,5 @@
-/* A recipe as text. */
-#include "recipe.h"
+/* Recipes and scripts as text. */
+#include "script.h"
 
 const char *const BUFFER_KIND_NAMES[] = {"pageable_home", "pinned_home",      "device_home", "scratch",
                                          "sharded_store", "replicated_store", "token"};
@@ -25,7 +25,7 @@ static void print_buffer(const buffer_recipe_t *buffer, int index, FILE *to) {
   fputc('\n', to);
 }
 
-static void print_use(const use_t *use, FILE *to) {
+void use_print(const use_t *use, FILE *to) {
   static const char *const MODES[] = {"", "read", "write", "update", "sum", "min", "max"};
   static const char *const ORIGINS[] = {"", " based on the first element", " based on the last element"};
   static const char *const WINDOWS[] = {"", " sliding right", " sliding left", " losing rows"};
@@ -39,7 +39,7 @@ static void print_size(const char *role, const size_recipe_t *size, FILE *to) {
   if (size->source == FROM_SHIFT) fputs("shift", to);
   if (size->source == FROM_ITERATION) fprintf(to, "iteration of n%d", size->loop);
   if (size->source == FROM_ELEMENT) {
-    print_use(&size->element, to);
+    use_print(&size->element, to);
     if (size->loop != NEVER) fprintf(to, " by the iteration of n%d %% %d", size->loop, size->period);
     if (size->most != UINT32_MAX) fprintf(to, ", at most %#x", size->most);
   }
@@ -70,7 +70,7 @@ static void print_node(const node_recipe_t *node, int index, FILE *to) {
   for (const use_t *use = node->uses; use < node->uses + USES; use++) {
     if (!use->mode) continue;
     fputs(", ", to);
-    print_use(use, to);
+    use_print(use, to);
   }
   if (node->has_run_grid) fprintf(to, ", run_grid from %d", node->blocks);
   print_size("late size", &node->late, to);
@@ -97,7 +97,7 @@ static void print_run(const recipe_t *recipe, int index, FILE *to) {
   if (run->prepares) fputs("  prepare\n", to);
   fprintf(to, "  run %d: param %#x, shift %d", index, run->param, run->shift);
   FOR_RANGE (i, recipe->buffer_count)
-    if (home_in(recipe, index, i)) fprintf(to, ", b%d at its second home", i);
+    if (home_in(recipe, run, i)) fprintf(to, ", b%d at its second home", i);
   FOR_RANGE (i, recipe->node_count)
     if (recipe->nodes[i].kind && ((run->failing | run->skipping) & BIT(i)))
       fprintf(to, ", n%d %s", i, run->failing & BIT(i) ? "fails" : "skips");
@@ -116,4 +116,29 @@ void recipe_print(const recipe_t *recipe, FILE *to) {
   FOR_RANGE (i, recipe->edge_count)
     fprintf(to, "  edge: n%d before n%d\n", recipe->edges[i].before, recipe->edges[i].after);
   FOR_RANGE (i, recipe->run_count) print_run(recipe, i, to);
+}
+
+static void print_step(const script_t *script, const step_t *step, FILE *to) {
+  if (step->kind == STEP_ADD)
+    fprintf(to, "add n%d as in run %d, with param %#x, moved by %d", step->node, step->round % script->recipe.run_count,
+            step->param, step->moved_by);
+  if (step->kind == STEP_FLUSH) fputs("flush", to);
+  if (step->kind == STEP_DROP)
+    fprintf(to, "drop b%d%s%s%s, and add it again%s", step->use.buffer, step->discards ? ", discard" : "",
+            step->has_release ? ", release" : "", step->awaits_release ? ", awaited" : "",
+            step->changes_home ? " at its other home" : "");
+  if (step->kind != STEP_ACQUIRE && step->kind != STEP_FINISH) return;
+  fputs(step->kind == STEP_ACQUIRE ? "acquire " : "finish, and then ", to);
+  use_print(&step->use, to);
+  if (step->polls) fputs(", timeout 0", to);
+}
+
+void script_print(const script_t *script, FILE *to) {
+  recipe_print(&script->recipe, to);
+  fprintf(to, "  live, with max_pending %d\n", script->max_pending);
+  FOR_RANGE (i, script->step_count) {
+    fprintf(to, "  step %d: ", i);
+    print_step(script, &script->steps[i], to);
+    fputc('\n', to);
+  }
 }

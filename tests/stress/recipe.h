@@ -142,6 +142,7 @@ extern const char *const BUFFER_KIND_NAMES[BUFFER_KINDS], *const NODE_KIND_NAMES
 
 recipe_t recipe_generate(uint64_t seed);
 void recipe_print(const recipe_t *, FILE *);
+void use_print(const use_t *, FILE *);
 /* Simplifies the recipe for as long as it still fails. */
 void recipe_shrink(recipe_t *, bool (*fails)(const recipe_t *, void *context), void *context);
 
@@ -280,8 +281,8 @@ bool ends_are_alike(const node_recipe_t *copy);
 /* Whether the graph can be declared and its runs submitted, and the tester's own nodes can cope with its shapes. */
 bool recipe_is_sound(const recipe_t *);
 
-static inline int home_in(const recipe_t *recipe, int run, int buffer) {
-  return recipe->buffers[buffer].external && (recipe->runs[run].second_homes & BIT(buffer));
+static inline int home_in(const recipe_t *recipe, const run_recipe_t *run, int buffer) {
+  return recipe->buffers[buffer].external && (run->second_homes & BIT(buffer));
 }
 
 /* Where a use's element lies in its home, counting row by row. */

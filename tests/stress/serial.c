@@ -17,7 +17,7 @@ static kedge_outcome fail(serial_t *serial, int node, kedge_status status) {
 /* Values ----------------------------------------------------------------------------------------------------------- */
 
 static cell_t *cell_in(serial_t *serial, use_t use, int element) {
-  return &serial->cells[use.buffer][home_in(serial->recipe, serial->run, use.buffer)]
+  return &serial->cells[use.buffer][home_in(serial->recipe, run_of(serial), use.buffer)]
                        [cell_of(&serial->in_run, use, element)];
 }
 
@@ -241,6 +241,17 @@ static kedge_outcome run_body(serial_t *serial, int body) { /* NOLINT(misc-no-re
       worst = serial->nodes[index].outcome;
   }
   return worst;
+}
+
+kedge_outcome serial_execute_node(serial_t *serial, int index) {
+  memset(serial->nodes, 0, sizeof serial->nodes);
+  serial->undecided = 0;
+  serial->blamed = NEVER;
+  for (stage_t stage = SIZES; stage < STAGES && !serial->undecided; stage++) {
+    serial->relations.skip_sources[phase_of(index, stage)] = 0;
+    serial->nodes[index].outcome = run_stage(serial, index, stage);
+  }
+  return serial->undecided ? KEDGE_NODE_UNKNOWN : serial->nodes[index].outcome;
 }
 
 void serial_execute(serial_t *serial, int run) {

@@ -43,6 +43,9 @@ typedef struct {
 } serial_t;
 
 void serial_execute(serial_t *, int run);
+/* Executes one node of the root, which nothing outside it skips, in the run at hand. If the node is undecided, this
+ * returns KEDGE_NODE_UNKNOWN and leaves it half done. */
+kedge_outcome serial_execute_node(serial_t *, int index);
 
 static inline bool is_undecided(const serial_t *serial, int node) {
   return serial->undecided & BIT(root_stand_in(serial->recipe, node));

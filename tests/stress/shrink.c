@@ -1,5 +1,7 @@
 /* Shrinking: each simplification changes the nth thing of its kind, and says whether there was anything to change. */
-#include "recipe.h"
+#include "script.h"
+
+#include <string.h>
 
 static bool drop_run(recipe_t *recipe, int nth) {
   if (nth >= recipe->run_count || recipe->run_count == 1) return false;
@@ -148,4 +150,38 @@ void recipe_shrink(recipe_t *smallest, bool (*fails)(const recipe_t *, void *con
         shrunk = true;
       }
   }
+}
+
+/* Scripts ---------------------------------------------------------------------------------------------------------- */
+
+typedef struct {
+  script_t candidate;
+  bool (*fails)(const script_t *, void *context);
+  void *context;
+} script_search_t;
+
+static bool fails_with_recipe(const recipe_t *recipe, void *context) {
+  script_search_t *search = context;
+  search->candidate.recipe = *recipe;
+  return search->fails(&search->candidate, search->context);
+}
+
+/* Takes out stretches of steps, long ones first. */
+static void drop_steps(script_t *smallest, script_search_t *search) {
+  for (int length = smallest->step_count; length; length /= 2)
+    for (int first = smallest->step_count - length; first >= 0; first -= length) {
+      script_t *shorter = &search->candidate;
+      *shorter = *smallest;
+      shorter->step_count -= length;
+      memmove(&shorter->steps[first], &shorter->steps[first + length], (shorter->step_count - first) * sizeof(step_t));
+      if (search->fails(shorter, search->context)) *smallest = *shorter;
+    }
+}
+
+void script_shrink(script_t *smallest, bool (*fails)(const script_t *, void *context), void *context) {
+  script_search_t search = {.fails = fails, .context = context};
+  drop_steps(smallest, &search);
+  search.candidate = *smallest;
+  recipe_shrink(&smallest->recipe, fails_with_recipe, &search);
+  drop_steps(smallest, &search);
 }

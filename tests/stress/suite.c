@@ -10,6 +10,8 @@ Test(stress, random_graphs_match_the_interpreter) {
   cr_assert_eq(share.ended, share.count);
   FOR_RANGE (i, share.tally.count)
     cr_expect_gt(share.tally.features[i].times, 0, "no graph had %s", share.tally.features[i].name);
+  FOR_RANGE (i, share.live_tally.count)
+    cr_expect_gt(share.live_tally.features[i].times, 0, "no live graph had %s", share.live_tally.features[i].name);
 }
 
 /* Stands in for a faulty library: kernels are carried out as if their outputs' old contents did not matter. */

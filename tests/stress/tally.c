@@ -27,10 +27,13 @@ static void count_buffers(counter_t *counter, const buffer_recipe_t *buffers, in
   COUNT_EACH(counter, "external", end, buffers[i].external);
   COUNT_EACH(counter, "constant", end, buffers[i].constant);
   COUNT_EACH(counter, "pitched", end, buffers[i].gap && buffers[i].rows > 1);
+  COUNT_EACH(counter, "halo", end, buffers[i].halo > 0);
+}
+
+static void count_shapes(counter_t *counter, const buffer_recipe_t *buffers, int end) {
   COUNT_EACH(counter, "run_count", end, buffers[i].loses_columns);
   COUNT_EACH(counter, "run_rows", end, buffers[i].loses_rows);
   COUNT_EACH(counter, "run_pitch", end, has_run_pitch(&buffers[i]));
-  COUNT_EACH(counter, "halo", end, buffers[i].halo > 0);
 }
 
 static void count_nodes(counter_t *counter, const node_recipe_t *nodes, int end) {
@@ -131,8 +134,9 @@ static size_t kernels_in(const recipe_t *recipe) {
   return kernels;
 }
 
+static const char *const DEVICES[] = {"one_device", "two_devices", "three_devices", "four_devices"};
+
 void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, const verdict_t *verdict) {
-  static const char *const DEVICES[] = {"one_device", "two_devices", "three_devices", "four_devices"};
   counter_t counter = {tally, 0};
   kedge_status planning = record->planning.status;
   bool ran = !planning;
@@ -158,12 +162,52 @@ void tally_add(tally_t *tally, const recipe_t *recipe, const record_t *record, c
   count(&counter, "inexact_element", verdict->approximate);
   count(&counter, "undecided_node", verdict->undecided);
   count_buffers(&counter, recipe->buffers, ran ? recipe->buffer_count : 0);
+  count_shapes(&counter, recipe->buffers, ran ? recipe->buffer_count : 0);
   count_nodes(&counter, recipe->nodes, ran ? recipe->node_count : 0);
   count_sizes(&counter, recipe->nodes, ran ? recipe->node_count : 0);
   count_controls(&counter, recipe->nodes, ran ? recipe->node_count : 0);
   count_edges(&counter, recipe->edges, ran ? recipe->edge_count : 0);
   count_prepares(&counter, recipe->runs, ran ? recipe->run_count : 0);
   count_runs(&counter, record->runs);
+}
+
+void tally_add_script(tally_t *tally, const script_t *script, const played_t *played) {
+  static const char *const EVENT_NAMES[EVENT_KINDS] = {"done",
+                                                       "failed",
+                                                       "skipped",
+                                                       "left_out",
+                                                       "after_edge",
+                                                       "moved_kernel",
+                                                       "acquired_read",
+                                                       "acquired_write",
+                                                       "acquired_update",
+                                                       "acquired_failed",
+                                                       "acquired_skipped",
+                                                       "finished",
+                                                       "finished_failed",
+                                                       "dropped",
+                                                       "discarded",
+                                                       "released",
+                                                       "changed_home",
+                                                       "flushed"};
+  const recipe_t *recipe = &script->recipe;
+  counter_t counter = {tally, 0};
+  count(&counter, "graphs", 1);
+  count(&counter, "nodes", played->info.nodes);
+  FOR_RANGE (i, EVENT_KINDS) count(&counter, EVENT_NAMES[i], played->events[i]);
+  FOR_RANGE (i, MOST_DEVICES) count(&counter, DEVICES[i], recipe->devices == i + 1);
+  count(&counter, "max_pending", script->max_pending > 0);
+  count(&counter, "memory_limit", recipe->memory_limit > 0);
+  count(&counter, "raised_limit", played->has_raised_limit);
+  count(&counter, "evictions", played->info.evictions);
+  count(&counter, "hits", played->info.hits);
+  count(&counter, "misses", played->info.misses);
+  count(&counter, "replays", played->info.replays);
+  count(&counter, "exact_element", played->verdict.exact);
+  count(&counter, "inexact_element", played->verdict.approximate);
+  count_buffers(&counter, recipe->buffers, recipe->buffer_count);
+  count_nodes(&counter, recipe->nodes, recipe->node_count);
+  count_sizes(&counter, recipe->nodes, recipe->node_count);
 }
 
 void tally_print(const tally_t *tally, FILE *to) {

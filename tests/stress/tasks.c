@@ -1,22 +1,28 @@
-/* What callbacks and enqueue nodes do. A task's `user` is its node_recipe, and its `run_user` a live_run. */
+/* What callbacks and enqueue nodes do. In a plan, a task's `user` is its node_recipe_t, and its `run_user` a
+ * submitted_run_t. In a live graph, its `user` is a task_context_t. */
 #include "trial.h"
 #include "work.h"
 
-static trial_t *trial_of(const kedge_task *task) { return ((live_run_t *)task->run_user)->trial; }
-static const node_recipe_t *node_of(const kedge_task *task) { return task->user; }
-static int index_of(const kedge_task *task) { return node_of(task) - trial_of(task)->recipe->nodes; }
-static const run_recipe_t *run_of(const kedge_task *task) { return &trial_of(task)->recipe->runs[task->run_index]; }
-static uint32_t salt_in(const kedge_task *task) { return *(const uint32_t *)task->args[0].data; }
-
-static node_record_t *record_of(const kedge_task *task) {
-  return &trial_of(task)->record.runs[task->run_index].nodes[index_of(task)];
+static task_context_t context_of(const kedge_task *task) {
+  if (!task->run_user) return *(const task_context_t *)task->user;
+  trial_t *trial = ((submitted_run_t *)task->run_user)->trial;
+  const int index = (int)((const node_recipe_t *)task->user - trial->recipe->nodes);
+  return (task_context_t){trial, trial->recipe, index, &trial->recipe->runs[task->run_index],
+                          &trial->record.runs[task->run_index].nodes[index]};
 }
+
+static trial_t *trial_of(const kedge_task *task) { return context_of(task).trial; }
+static int index_of(const kedge_task *task) { return context_of(task).index; }
+static const node_recipe_t *node_of(const kedge_task *task) { return &context_of(task).recipe->nodes[index_of(task)]; }
+static const run_recipe_t *run_of(const kedge_task *task) { return context_of(task).run; }
+static node_record_t *record_of(const kedge_task *task) { return context_of(task).record; }
+static uint32_t salt_in(const kedge_task *task) { return *(const uint32_t *)task->args[0].data; }
 
 /* Relaxed, so that it hides no race from ThreadSanitizer. */
 static int tick(trial_t *trial) { return atomic_fetch_add_explicit(&trial->clock, 1, memory_order_relaxed); }
 
 static operands_t operands_in(const kedge_task *task) {
-  const recipe_t in_run = recipe_in_run(trial_of(task)->recipe, run_of(task)->shift), *recipe = &in_run;
+  const recipe_t in_run = recipe_in_run(context_of(task).recipe, run_of(task)->shift), *recipe = &in_run;
   bool is_late = node_of(task)->late.source;
   int late_size = is_late ? (int)*(const size_t *)task->args[1].data : 0;
   const node_recipe_t actual = node_in_turn(recipe, index_of(task), is_late ? late_size : run_of(task)->shift);
@@ -33,7 +39,7 @@ static operands_t operands_in(const kedge_task *task) {
                     .columns = (int)span->count,
                     .size = (int)(span->count * span->rows),
                     .mode = use.mode,
-                    .home_offset = offset_of(recipe, use, home_in(recipe, (int)task->run_index, use.buffer)),
+                    .home_offset = offset_of(recipe, use, home_in(recipe, run_of(task), use.buffer)),
                     .home_stride = stride_of(&recipe->buffers[use.buffer]),
                     .from_origin = cells_from_origin(recipe, use)};
     if (reduces(use) && is_shaped(&recipe->buffers[use.buffer])) given.items[position].home_stride = 0;
@@ -54,7 +60,7 @@ static int perform_callback(kedge_task *task) {
   if (fails) do_work(&given, ~salt_in(task), 0, 1);
   else if (!skips) record->digest = blend(record->digest, do_work(&given, salt_in(task), 0, 1));
   if (self && run->cancel == index_of(task)) {
-    kedge_run *handle = atomic_load(&((live_run_t *)task->run_user)->handle);
+    kedge_run *handle = atomic_load(&((submitted_run_t *)task->run_user)->handle);
     kedge_run_cancel(handle);
     if (handle) record->cancelled_in_call = record->calls;
   }

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PATIENCE_MS = 60000 };
-
 trial_t *trial_open(const rig_t *rig) {
   trial_t *opened = calloc(1, sizeof *opened);
   if (!opened || uv_mutex_init(&opened->lock) || uv_sem_init(&opened->due, 0) ||
@@ -61,12 +59,13 @@ static kedge_view add_with_gaps(kedge_graph *graph, const buffer_recipe_t *buffe
 }
 
 /* Submits one run that loads or saves all that lies on the devices; NULL if nothing does. Nothing waits between it and
- * the recipe's runs, so this also tests the order of runs across plans. */
-static kedge_run *submit_staging(trial_t *trial, bool loading) {
+ * the recipe's runs, so this also tests the order of runs across plans. `homes` has a bit for each home to include. */
+static kedge_run *submit_staging(trial_t *trial, bool loading, uint64_t homes) {
   kedge_graph *graph = NULL;
   FOR_RANGE (i, trial->recipe->buffer_count) {
     const buffer_recipe_t *buffer = &trial->recipe->buffers[i];
     FOR_RANGE (home, buffer->kind > PINNED ? homes_of(buffer) : 0) {
+      if (!(homes & BIT(i * HOMES + home))) continue;
       if (!graph) graph = kedge_graph_create();
       kedge_view near = add_with_gaps(graph, buffer, host_side(trial, i, home));
       kedge_view far = is_store(buffer) ? kedge_add_store(graph, trial->stores[i])
@@ -103,7 +102,7 @@ static void await_staging(const trial_t *trial, kedge_run *run) {
 }
 
 static void on_done(const kedge_error *result, void *user) {
-  live_run_t *run = user;
+  submitted_run_t *run = user;
   run_record_t *record = &run->trial->record.runs[run - run->trial->runs];
   record->on_dones++;
   record->status_on_done = result->status;
@@ -112,20 +111,21 @@ static void on_done(const kedge_error *result, void *user) {
 static void submit(trial_t *trial, kedge_plan *plan, int index) {
   const recipe_t *recipe = trial->recipe;
   const run_recipe_t *wanted = &recipe->runs[index];
-  live_run_t *live = &trial->runs[index];
-  live->trial = trial;
-  atomic_store(&live->handle, NULL);
+  submitted_run_t *submitted = &trial->runs[index];
+  submitted->trial = trial;
+  atomic_store(&submitted->handle, NULL);
   kedge_binding bindings[MOST_BUFFERS];
-  kedge_run_desc desc = {sizeof desc, wanted, sizeof *wanted, bindings, .on_done = on_done, .user = live};
+  kedge_run_desc desc = {sizeof desc, wanted, sizeof *wanted, bindings, .on_done = on_done, .user = submitted};
   FOR_RANGE (i, recipe->buffer_count)
     if (recipe->buffers[i].external)
-      bindings[desc.binding_count++] = (kedge_binding){trial->views[i], trial_home(trial, i, home_in(recipe, index, i)),
-                                                       cells_of(&recipe->buffers[i]) * sizeof(uint32_t)};
+      bindings[desc.binding_count++] =
+          (kedge_binding){trial->views[i], trial_home(trial, i, home_in(recipe, wanted, i)),
+                          cells_of(&recipe->buffers[i]) * sizeof(uint32_t)};
   kedge_run *run;
   kedge_error error;
   if (wanted->prepares) must(kedge_plan_prepare(plan, &error), &error);
   must(kedge_plan_submit(plan, &desc, &run, &error), &error);
-  atomic_store(&live->handle, run);
+  atomic_store(&submitted->handle, run);
   if (wanted->cancel == AT_ONCE) kedge_run_cancel(run);
   if (wanted->awaited) await(trial, run);
 }
@@ -150,13 +150,13 @@ static kedge_run *begin_loading(trial_t *trial) {
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
       FOR_RANGE (cell, cells_of(&recipe->buffers[i])) host_side(trial, i, home)[cell] = first_value(i, home, cell);
-  return submit_staging(trial, true);
+  return submit_staging(trial, true, UINT64_MAX);
 }
 
 static void run_plan(trial_t *trial, kedge_plan *plan) {
   const recipe_t *recipe = trial->recipe;
   FOR_RANGE (i, recipe->run_count) submit(trial, plan, i);
-  await_staging(trial, submit_staging(trial, false));
+  await_staging(trial, submit_staging(trial, false, UINT64_MAX));
   FOR_RANGE (i, recipe->run_count) end_run(trial, i);
   FOR_RANGE (i, recipe->buffer_count)
     FOR_RANGE (home, homes_of(&recipe->buffers[i]))
@@ -174,13 +174,33 @@ static bool moves_more_than_unlimited(const trial_t *trial, const kedge_graph *g
   return trial->record.info.bytes_to_device > unlimited.bytes_to_device;
 }
 
-void trial_perform(trial_t *trial, const recipe_t *recipe) {
+static void begin(trial_t *trial, const recipe_t *recipe) {
   trial->recipe = recipe;
   trial->memory = rig_memory(trial->rig, trial->memories, recipe);
-  trial->record = (record_t){.info = {sizeof(kedge_plan_info)}};
+  trial->shared_sizes = 0;
   atomic_store(&trial->clock, 0);
   FOR_RANGE (i, recipe->buffer_count)
     if (is_store(&recipe->buffers[i])) create_store(trial, i);
+}
+
+void trial_load(trial_t *trial, const recipe_t *recipe) {
+  begin(trial, recipe);
+  await_staging(trial, begin_loading(trial));
+}
+
+void trial_unload(trial_t *trial) {
+  FOR_RANGE (i, trial->recipe->buffer_count)
+    if (is_store(&trial->recipe->buffers[i])) kedge_store_destroy(trial->stores[i]);
+}
+
+const uint32_t *trial_fetch(trial_t *trial, int index, int home) {
+  await_staging(trial, submit_staging(trial, false, BIT(index * HOMES + home)));
+  return host_side(trial, index, home);
+}
+
+void trial_perform(trial_t *trial, const recipe_t *recipe) {
+  begin(trial, recipe);
+  trial->record = (record_t){.info = {sizeof(kedge_plan_info)}};
   kedge_graph *graph = trial_declare(trial);
   kedge_run *load = begin_loading(trial);
   kedge_plan *plan = NULL;
@@ -194,6 +214,5 @@ void trial_perform(trial_t *trial, const recipe_t *recipe) {
   if (plan && recipe->memory_limit) trial->record.evicts = moves_more_than_unlimited(trial, graph);
   kedge_plan_destroy(plan);
   kedge_graph_destroy(graph);
-  FOR_RANGE (i, recipe->buffer_count)
-    if (is_store(&recipe->buffers[i])) kedge_store_destroy(trial->stores[i]);
+  trial_unload(trial);
 }
