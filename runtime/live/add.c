@@ -7,6 +7,7 @@
 #include "live/items.h"
 #include "live/outlines.h"
 #include "live/place.h"
+#include "live/results.h"
 #include "live/shadow.h"
 #include "live/streams.h"
 
@@ -76,6 +77,7 @@ static bool is_full(const live_t *live) {
 /* A handle has only the low half of a node's number. */
 static void take_numbers(live_t *live, item_t *item) {
   const declaration_t *staging = live->staging;
+  results_forget_old(live, staging->nodes.count);
   item->number = live->next_number;
   FOR_EACH (earlier, live->graph->earlier_nodes)
     ARRAY_PUSH(&live->arena, item->after, item->number - (uint32_t)(staging->first_number - *earlier));

@@ -22,7 +22,7 @@ static kedge_status refuse_unwritten(const item_t *item, kedge_error *error) {
     if (access->buffer->declared.kind != BUFFER_SCRATCH || !(access->mode & MODE_READ) || access->may_be_unwritten)
       continue;
     FOR_PIECES(piece, &access->buffer->contents, access->area)
-    if (!contents_are_written(&piece->contents))
+    if (!contents_are_written(&piece->contents) && !piece->contents.had_writer)
       return error_set(error, KEDGE_ERROR_INVALID, "it reads %s %s, which no earlier node has written: fill it first",
                        access->buffer->claim.label.text, rect_label(rect_common(piece->area, access->area)).text);
   }
@@ -34,17 +34,6 @@ static kedge_status check_homes(const item_t *item, kedge_error *error) {
   FOR_EACH (access, item->instance.accesses)
     if (!status && access->buffer->shadow) status = shadow_compare(access->buffer, access->area, error);
   return status;
-}
-
-static void fail(live_t *live, item_t *item, const kedge_error *cause) {
-  kedge_error error = *cause;
-  if (!cause->node.graph) {
-    error_set(&error, cause->status, "%s: %s", outline_label(item->instance.outline, item->number).text,
-              cause->message);
-    error.code = cause->code;
-    error.node = (kedge_node){live->id, (uint32_t)item->number};
-  }
-  item->result = (result_t){failure_new(&live->pool, &error)};
 }
 
 /* Members ---------------------------------------------------------------------------------------------------------- */
@@ -115,17 +104,29 @@ static admission_t leave_out(live_t *live, item_t *item) {
   return start_solo(live, chunk);
 }
 
+static admission_t fail(live_t *live, item_t *item, const kedge_error *cause) {
+  kedge_error error = *cause;
+  if (!cause->node.graph) {
+    error_set(&error, cause->status, "%s: %s", outline_label(item->instance.outline, item->number).text,
+              cause->message);
+    error.code = cause->code;
+    error.node = (kedge_node){live->id, (uint32_t)item->number};
+  }
+  item->result = (result_t){failure_new(&live->pool, &error)};
+  return leave_out(live, item);
+}
+
 /* Admitting -------------------------------------------------------------------------------------------------------- */
 
 /* Gets a node its replicas, and a solo its chunk with a plan. If there can be no room for a solo's mirrors, there may
- * be for just its views. */
+ * be for just its views, or on another device. */
 static room_t find_room(live_t *live, item_t *item, bool first_in_line, chunk_t **chunk, kedge_error *error) {
   for (;;) {
     room_t room = mirrors_provide(live, &item->instance, first_in_line, error);
     if (room == ROOM_NOW && (!item->is_solo || !solo_plan(live, item, chunk, error))) return ROOM_NOW;
     if (room == ROOM_NOW && error->status != KEDGE_ERROR_NO_MEMORY) return ROOM_NEVER;
     if (room == ROOM_NOW) room = solo_make_room(live, item, first_in_line);
-    if (room == ROOM_LATER || (room == ROOM_NEVER && !(item->is_solo && place_stream(item)))) return room;
+    if (room == ROOM_LATER || (room == ROOM_NEVER && !(item->is_solo && place_another_way(live, item)))) return room;
   }
 }
 
@@ -152,6 +153,8 @@ static admission_t admit_node(live_t *live, item_t *item, bool first_in_line) {
   item->result = results_before(live, item);
   failure_retain(item->result.cause);
   if (item->result.cause) return leave_out(live, item);
+  kedge_error error;
+  if (refuse_unwritten(item, &error)) return fail(live, item, &error);
   if (is_join(item)) return add_member(live, item);
 
   place_on_device(live, item);
@@ -159,18 +162,14 @@ static admission_t admit_node(live_t *live, item_t *item, bool first_in_line) {
     FOR_EACH (access, item->instance.accesses)
       if (access->mode == MODE_WRITE && !residency_has(access->buffer, access->area, memory_of(item, access)))
         item->is_solo = true;
-  kedge_error error;
   chunk_t *chunk = NULL;
-  room_t room = refuse_unwritten(item, &error) || check_homes(item, &error)
-                    ? ROOM_NEVER
-                    : find_room(live, item, first_in_line, &chunk, &error);
+  room_t room = check_homes(item, &error) ? ROOM_NEVER : find_room(live, item, first_in_line, &chunk, &error);
   if (room == ROOM_NOW) return item->is_solo ? start_solo(live, chunk) : add_member(live, item);
   if (room == ROOM_LATER) {
     chunks_cut(live);
     return STARVED;
   }
-  fail(live, item, &error);
-  return leave_out(live, item);
+  return fail(live, item, &error);
 }
 
 void admit_new(live_t *live, item_t *item) {

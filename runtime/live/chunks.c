@@ -13,10 +13,10 @@
 #include "live/threads.h"
 #include "model/alignment.h"
 
-chunk_t *chunk_new(live_t *live) {
-  chunk_t *chunk = TAILQ_FIRST(&live->spare_chunks);
+static chunk_t *take_chunk(live_t *live, bool gathers) {
+  chunk_t *chunk = TAILQ_FIRST(&live->spare_chunks[gathers]);
   if (chunk) {
-    TAILQ_REMOVE(&live->spare_chunks, chunk, link);
+    TAILQ_REMOVE(&live->spare_chunks[gathers], chunk, link);
   } else {
     chunk = ARENA_NEW(&live->arena, chunk_t, 1);
     ARRAY_PUSH(&live->arena, live->all_chunks, chunk);
@@ -25,9 +25,11 @@ chunk_t *chunk_new(live_t *live) {
                         &chunk->users.count,   &chunk->follows.count, &chunk->writes.count};
   for (size_t i = 0; i < COUNT_OF(counts); i++) *counts[i] = 0;
   chunk->live = live;
+  chunk->gathers = gathers;
   chunk->name = chunk_new_name(live->runtime);
   chunk->bit = bit(live->chunks_made++ % 64);
   chunk->ancestors = 0;
+  chunk->last_follower = 0;
   chunk->follows_open = false;
   chunk->least_rank = UINT64_MAX;
   chunk->least_number = NO_NUMBER;
@@ -39,9 +41,11 @@ chunk_t *chunk_new(live_t *live) {
   return chunk;
 }
 
+chunk_t *chunk_new(live_t *live) { return take_chunk(live, false); }
+
 void chunk_discard(live_t *live, chunk_t *chunk) {
   FOR_EACH (member, chunk->members) outline_release(live, member->outline);
-  TAILQ_INSERT_HEAD(&live->spare_chunks, chunk, link);
+  TAILQ_INSERT_HEAD(&live->spare_chunks[chunk->gathers], chunk, link);
 }
 
 /* Ordering --------------------------------------------------------------------------------------------------------- */
@@ -266,7 +270,7 @@ void chunk_start(live_t *live, chunk_t *chunk, const kedge_stream *optional) {
 
 chunk_t *chunks_open(live_t *live) {
   if (live->open) return live->open;
-  live->open = chunk_new(live);
+  live->open = take_chunk(live, true);
   threads_wake_timer(live);
   return live->open;
 }

@@ -108,11 +108,13 @@ typedef struct {
   ARRAY(void *) users;       /* for each node of the outline */
   ARRAY(access_t) accesses;
   memory_id_t device; /* MEMORY_NONE if it needs none */
+  bool streams;       /* It is bound to the backings, whatever its bindings say, so its plan moves just its views. */
 } instance_t;
 
 static inline memory_id_t binding_memory(const instance_t *instance, uint32_t binding) {
-  memory_id_t memory = instance->bindings.items[binding].memory;
-  return memory == MEMORY_NONE ? instance->device : memory;
+  const binding_t *bound = &instance->bindings.items[binding];
+  if (instance->streams && bound->buffer) return buffer_backing(bound->buffer);
+  return bound->memory == MEMORY_NONE ? instance->device : bound->memory;
 }
 
 typedef enum { ITEM_NODE, ITEM_DROP, ITEM_FREE } item_kind_t;
@@ -129,7 +131,8 @@ typedef struct item {
       uint64_t number, ticket;
       bool is_listed; /* It is in the tree by number, and others can find its accesses. */
       bool is_solo, needs_device;
-      bool streams;    /* It is bound to the backings, since its mirrors would not fit. */
+      bool must_stream; /* Its mirrors would not fit. */
+      uint64_t devices_too_small;
       result_t result; /* set before it is admitted, if it is not to run */
     };
     struct { /* a drop */
@@ -198,6 +201,7 @@ typedef struct chunk {
   ARRAY(void *) users;
   ARRAY(uint64_t) follows;
   bool follows_open;
+  bool gathers;                                       /* It is or was the open chunk. */
   uint64_t least_rank, least_number, greatest_number; /* among its members */
   size_t nodes;                                       /* how many of its members count as pending */
   finalizer_t *finalizers;
@@ -221,9 +225,11 @@ typedef struct {
 
 typedef enum { MISS_NEW, MISS_IN_USE, MISS_LENGTH, MISS_OUTLINE, MISS_NODE, MISS_ORDER, MISS_REASONS } miss_reason_t;
 
-typedef struct {
-  uint64_t number;
+/* A node that did not succeed, for the sake of edges from it. */
+typedef struct remembered {
+  tree_node_t node; /* by its number */
   failure_t *cause;
+  struct remembered *next_spare;
 } remembered_t;
 
 /* A thread that waits in live_wait. */
@@ -285,8 +291,10 @@ struct live_graph {
   tree_t items_by_number;
   size_t items, drops; /* in use, and how many of those are drops */
   uint64_t next_number;
-  remembered_t *remembered; /* REMEMBERED_OUTCOMES of them, once a node has not succeeded */
-  bool remembers_any;       /* Some node has not succeeded since the graph was last finished. */
+  tree_t remembered;
+  remembered_t *spare_remembered;
+  uint64_t next_to_forget; /* the number at which the search for those that can go carries on */
+  bool remembers_any;      /* Some node has not succeeded since the graph was last finished. */
   failure_t *first_failure;
   uint64_t first_failure_number;
   failure_t *closing; /* NULL until the runtime closes; it is then why nodes are skipped */
@@ -300,7 +308,9 @@ struct live_graph {
   /* chunks.c and cache.c */
   chunk_t *open;      /* NULL, or the one that takes members */
   chunk_t *unsettled; /* NULL, or one that has been cut but not settled, which holds up every admission */
-  TAILQ_HEAD(chunk_list, chunk) running, solos, spare_chunks; /* The first has the other chunks that run. */
+  TAILQ_HEAD(chunk_list, chunk) running, solos; /* The first has the other chunks that run. */
+  /* By `gathers`. Such a chunk's arrays grow long, which would be wasted on the many chunks of one node. */
+  struct chunk_list spare_chunks[2];
   ARRAY(chunk_t *) all_chunks;
   uint64_t chunks_made, chunks_ended;
   indices_t edges; /* to the member being added */

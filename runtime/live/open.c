@@ -73,6 +73,7 @@ static void free_live(live_t *live) {
   kernels_release(&live->kernels, backend);
   buffers_destroy(live);
   outlines_destroy(live);
+  if (live->draft) live->draft->buffers.count = 0; /* A draft has no references to its stores. */
   declaration_release(live->draft);
   arena_clear(&live->arena);
   uv_cond_destroy(&live->wake_timer);
@@ -120,7 +121,7 @@ static void init_lists(live_t *live) {
   STAILQ_INIT(&live->starved);
   TAILQ_INIT(&live->running);
   TAILQ_INIT(&live->solos);
-  TAILQ_INIT(&live->spare_chunks);
+  for (size_t i = 0; i < COUNT_OF(live->spare_chunks); i++) TAILQ_INIT(&live->spare_chunks[i]);
   TAILQ_INIT(&live->spare_plans);
   TAILQ_INIT(&live->to_prepare);
   for (plan_kind_t kind = 0; kind < PLAN_KINDS; kind++) TAILQ_INIT(&live->idle_plans[kind]);

@@ -123,7 +123,7 @@ void users_note(piece_pool_t *pool, users_t *users, rect_t area, bool writes, ow
 
 static bool contents_equal(const contents_t *a, const contents_t *b) {
   return a->devices == b->devices && a->on_host == b->on_host && a->is_overwritten == b->is_overwritten &&
-         a->is_acquired == b->is_acquired && a->result.cause == b->result.cause &&
+         a->is_acquired == b->is_acquired && a->had_writer == b->had_writer && a->result.cause == b->result.cause &&
          a->result.was_skipped == b->result.was_skipped;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
   bool on_host;        /* likewise for the replica in host memory */
   bool is_overwritten; /* A running node overwrites them in the buffer's backing, so no transfer may. */
   bool is_acquired;    /* in check mode: the host may write them in the home */
+  bool had_writer;     /* They are unwritten, but only since a node failed or was skipped. So they may be read. */
   result_t result;     /* of the node that was to write them last */
 } contents_t;
 

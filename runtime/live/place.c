@@ -46,10 +46,11 @@ static needs_t find_needs(live_t *live) {
 draft_form_t place_classify(live_t *live, item_t *item) {
   const node_kind_t kind = live->staging->nodes.items[0].kind;
   const needs_t needs = find_needs(live);
-  item->streams = kind != NODE_CALLBACK && needs.mirrors > live->least_limit;
+  item->must_stream = kind != NODE_CALLBACK && needs.mirrors > live->least_limit;
+  item->instance.streams = item->must_stream;
   item->is_solo = !is_device_work(live);
   if (kind != NODE_CALLBACK &&
-      (item->streams || !needs.is_in_place || needs.planned > (live->has_limit ? 0 : MOST_PLANNED_BYTES)))
+      (item->must_stream || !needs.is_in_place || needs.planned > (live->has_limit ? 0 : MOST_PLANNED_BYTES)))
     item->is_solo = true;
   if (live->runtime->check) return DRAFT_EXACT;
   return kind == NODE_KERNEL && !item->is_solo ? DRAFT_ADDRESSES : DRAFT_AREAS;
@@ -98,23 +99,11 @@ static void bind_by_nodes(item_t *item) {
     if (binding->memory == UNDECIDED) binding->memory = MEMORY_PAGEABLE;
 }
 
-static void bind_to_backings(item_t *item) {
-  FOR_EACH (binding, item->instance.bindings)
-    if (binding->buffer) binding->memory = buffer_backing(binding->buffer);
-}
-
-bool place_stream(item_t *item) {
-  if (item->streams || !item->needs_device) return false;
-  item->streams = true;
-  bind_to_backings(item);
-  return true;
-}
-
 void place_bindings(const live_t *live, item_t *item) {
   const node_kind_t kind = item->instance.outline->declared->nodes.items[0].kind;
   bind_by_nodes(item);
-  if (item->streams) bind_to_backings(item);
-  else if ((kind == NODE_COPY || kind == NODE_FILL) && !item->instance.outline->declared->late_nodes.count)
+  if (!item->must_stream && (kind == NODE_COPY || kind == NODE_FILL) &&
+      !item->instance.outline->declared->late_nodes.count)
     bind_copy_or_fill(live, item, kind);
 }
 
@@ -188,4 +177,20 @@ void place_on_device(live_t *live, item_t *item) {
   if (!item->needs_device || item->instance.device != MEMORY_NONE) return;
   const uint64_t allowed = live_device_count(live) == 1 ? 1 : allowed_devices(live, &item->instance);
   item->instance.device = has_several(allowed) ? choose_device(live, &item->instance, allowed) : first_device(allowed);
+}
+
+/* The first choice of a device follows where the data happens to lie, which must not decide whether the node runs. */
+bool place_another_way(const live_t *live, item_t *item) {
+  instance_t *instance = &item->instance;
+  if (!item->needs_device) return false;
+  if (!instance->streams) {
+    instance->streams = true;
+    return true;
+  }
+  item->devices_too_small |= bit(instance->device);
+  const uint64_t others = allowed_devices(live, instance) & ~item->devices_too_small;
+  if (!others) return false;
+  instance->device = first_device(others);
+  instance->streams = item->must_stream;
+  return true;
 }

@@ -4,12 +4,13 @@
 
 #include "live/draft.h"
 
-/* Sets `is_solo` and `streams` for the node being added, and returns the form in which to draft it. */
+/* Sets `is_solo` and whether it streams for the node being added, and returns the form in which to draft it. */
 draft_form_t place_classify(live_t *, item_t *);
 /* Once it is drafted, fixes the bindings that do not follow its device, and sets `needs_device`. */
 void place_bindings(const live_t *, item_t *);
-/* Binds a node to the backings, so that its plan moves just its views. Returns false if it is bound so already. */
-bool place_stream(item_t *);
+/* Is for a node that can never fit as it is placed. Makes it stream, or else moves it to a device that it has not
+ * tried. Returns false if no way is left. */
+bool place_another_way(const live_t *, item_t *);
 /* Chooses its device, when it is admitted. */
 void place_on_device(live_t *, item_t *);
 

@@ -13,6 +13,8 @@ result_t results_before(const live_t *, const item_t *);
 void results_mark(live_t *, const access_t *, result_t);
 /* Keeps a node's result for its edges, and a failure for kedge_graph_finish. Success needs no keeping. */
 void results_remember(live_t *, uint64_t number, result_t);
+/* Is called before so many more nodes get their numbers. It forgets old results faster than those can add new ones. */
+void results_forget_old(live_t *, size_t nodes);
 /* Keeps an error for kedge_graph_finish that is of no node. */
 void results_note_error(live_t *, const kedge_error *);
 /* Gives the earliest failure, and forgets them all. */
