@@ -38,7 +38,7 @@ static int skip_the_rest(kedge_task *task) {
   return KEDGE_SKIP;
 }
 
-static int open_state(void *stream, void *user, void **state) {
+int scenario_open_state(void *stream, void *user, void **state) {
   (void)user;
   *state = stream;
   return 0;
@@ -91,13 +91,13 @@ static kedge_status plan_loader(scenario_t *scenario) {
   return kedge_plan_create(scenario->runtime, scenario->graph, NULL, &scenario->loader, &last_error);
 }
 
-static kedge_node add_addition(kedge_graph *graph, kedge_view to, kedge_arg value, int device) {
+kedge_node scenario_add_addition(kedge_graph *graph, kedge_view to, kedge_arg value, int device) {
   return KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add), .grid = {1}, .block = {(unsigned)to.count},
                           .place = KEDGE_DEVICE(device), .args = KEDGE_ARGS(kedge_update(to), value));
 }
 
 static kedge_status build_mixed(scenario_t *scenario) {
-  static const kedge_stream_state STATE = {.open = open_state};
+  static const kedge_stream_state STATE = {.open = scenario_open_state};
   kedge_graph *graph = new_graph(scenario);
   kedge_view x = KEDGE_ADD_BUFFER(graph, .scratch = true, .type = KEDGE_I32, .count = COUNT, .place = KEDGE_DEVICE(0)),
              pinned = KEDGE_ADD_BUFFER(graph, .home = scenario->pinned, .type = KEDGE_I32, .count = COUNT),
@@ -105,11 +105,13 @@ static kedge_status build_mixed(scenario_t *scenario) {
              sum = KEDGE_ADD_BUFFER(graph, .home = &scenario->sum, .type = KEDGE_I32, .count = 1);
   scenario->external = KEDGE_ADD_BUFFER(graph, .external = true, .type = KEDGE_I32, .count = COUNT);
   KEDGE_ADD_COPY(graph, .from = kedge_add_store(graph, scenario->store), .to = x);
-  for (size_t i = 0; i < COUNT; i++) add_addition(graph, kedge_slice(x, i, 1), KEDGE_VALUE(1), 0); /* a batch */
+  for (size_t i = 0; i < COUNT; i++)
+    scenario_add_addition(graph, kedge_slice(x, i, 1), KEDGE_VALUE(1), 0); /* a batch */
   /* Once the plan is prepared these share a launch, whose table each run uploads. The next two start early. */
-  for (size_t i = 0; i < COUNT; i++) add_addition(graph, kedge_slice(x, i, 1), KEDGE_PARAM(params_t, value), 0);
-  add_addition(graph, x, KEDGE_VALUE(1), 0);
-  add_addition(graph, x, KEDGE_VALUE(-1), 0);
+  for (size_t i = 0; i < COUNT; i++)
+    scenario_add_addition(graph, kedge_slice(x, i, 1), KEDGE_PARAM(params_t, value), 0);
+  scenario_add_addition(graph, x, KEDGE_VALUE(1), 0);
+  scenario_add_addition(graph, x, KEDGE_VALUE(-1), 0);
   KEDGE_ADD_CALLBACK(graph, .call = double_all, .args = KEDGE_ARGS(kedge_update(x)));
   KEDGE_ADD_ENQUEUE(graph, .state = &STATE, .call = do_nothing, .cpu_call = do_nothing, .replayable = true,
                     .args = KEDGE_ARGS(kedge_read(x)), .place = KEDGE_DEVICE(0));
@@ -117,7 +119,7 @@ static kedge_status build_mixed(scenario_t *scenario) {
                     .args = KEDGE_ARGS(kedge_read(x)), .place = KEDGE_DEVICE(0));
   KEDGE_ADD_COPY(graph, .from = x, .to = pinned);
   KEDGE_ADD_COPY(graph, .from = x, .to = scenario->external);
-  add_addition(graph, pageable, KEDGE_PARAM(params_t, value), 1);
+  scenario_add_addition(graph, pageable, KEDGE_PARAM(params_t, value), 1);
   KEDGE_ADD_FILL(graph, .to = sum);
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(total), .grid = {1}, .block = {COUNT}, .place = KEDGE_DEVICE(1),
                    .args = KEDGE_ARGS(kedge_read(x), kedge_reduce(sum, KEDGE_REDUCE_SUM)));
@@ -130,8 +132,8 @@ static kedge_status build_mixed(scenario_t *scenario) {
   KEDGE_ADD_CALLBACK(graph, .on_skip = do_nothing, .after = KEDGE_NODES(skipper));
   /* These are skipped, so the earlier results must be rescued, both by a device and by a worker. */
   KEDGE_ADD_FILL(graph, .to = pinned, .after = KEDGE_NODES(skipper));
-  kedge_add_edge(graph, skipper, add_addition(graph, pinned, KEDGE_VALUE(1), 1));
-  kedge_add_edge(graph, skipper, add_addition(graph, pageable, KEDGE_VALUE(1), 1));
+  kedge_add_edge(graph, skipper, scenario_add_addition(graph, pinned, KEDGE_VALUE(1), 1));
+  kedge_add_edge(graph, skipper, scenario_add_addition(graph, pageable, KEDGE_VALUE(1), 1));
   return graph_status(scenario);
 }
 
@@ -152,7 +154,7 @@ static kedge_status build_looping(scenario_t *scenario) {
   kedge_view first = kedge_slice(counts, 0, 1), second = kedge_slice(counts, 1, 1);
   KEDGE_BEGIN_LOOP(graph, .count = 100,
                    .condition = {.view = first, .is = KEDGE_LESS, .than = KEDGE_VALUE((int)ON_DEVICE)});
-  add_addition(graph, first, KEDGE_VALUE(1), 0);
+  scenario_add_addition(graph, first, KEDGE_VALUE(1), 0);
   kedge_end(graph);
   kedge_size reached = KEDGE_ADD_SIZE(graph, .from = kedge_read(first), .most = ON_DEVICE);
   kedge_size iteration = KEDGE_BEGIN_LOOP(graph, .count = ON_HOST);
@@ -174,6 +176,7 @@ const scenario_stage_t SCENARIO_SETUP[] = {
     {"open", scenario_open},      {"allocate", allocate_pinned},  {"store", create_store},
     {"write store", write_store}, {"build loader", build_loader}, {"plan loader", plan_loader},
     {"build mixed", build_mixed}, {"plan mixed", plan_mixed},     {NULL, NULL}};
+const scenario_stage_t SCENARIO_LIVE_SETUP[] = {{"allocate", allocate_pinned}, {"store", create_store}, {NULL, NULL}};
 const scenario_stage_t SCENARIO_LOOPS_SETUP[] = {
     {"build loops", build_looping}, {"plan loops", plan_looping}, {NULL, NULL}};
 

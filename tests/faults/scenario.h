@@ -24,8 +24,8 @@ typedef struct {
   kedge_status (*call)(scenario_t *);
 } scenario_stage_t;
 
-/* Both end with a NULL name. The first begins with scenario_open, and the second needs only that. */
-extern const scenario_stage_t SCENARIO_SETUP[], SCENARIO_LOOPS_SETUP[];
+/* Each ends with a NULL name. The first begins with scenario_open, and the others need only that. */
+extern const scenario_stage_t SCENARIO_SETUP[], SCENARIO_LOOPS_SETUP[], SCENARIO_LIVE_SETUP[];
 
 kedge_status scenario_open(scenario_t *);
 kedge_status scenario_run(scenario_t *);     /* the loader, then two runs of the mixed plan at once */
@@ -33,5 +33,9 @@ kedge_status scenario_prepare(scenario_t *); /* the mixed plan */
 kedge_status scenario_run_loops(scenario_t *);
 kedge_status scenario_prepare_loops(scenario_t *);
 void scenario_end(scenario_t *);
+
+/* Adds a kernel that adds an int to each element of one row. */
+kedge_node scenario_add_addition(kedge_graph *, kedge_view to, kedge_arg value, int device);
+int scenario_open_state(void *stream, void *user, void **state);
 
 #endif

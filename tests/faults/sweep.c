@@ -1,9 +1,10 @@
-/* faults_sweep allocation|thread|call [STRIDE]: plays the scenario again and again. The first time, the first call of
- * that kind fails; then the second, and so on. Each fault must give an error or the right result, a retry must work,
- * and nothing may leak or hang. */
+/* faults_sweep allocation|thread|call [STRIDE [LIVE_STRIDE]]: plays the scenario again and again. The first time, the
+ * first call of that kind fails; then the second, and so on. Each fault must give an error or the right result, a retry
+ * must work, and nothing may leak or hang. */
 #include "exec/prepare.h"
 #include "exec/run.h"
 #include "inject.h"
+#include "live_play.h"
 #include "report.h"
 #include "scenario.h"
 
@@ -80,6 +81,18 @@ static int play_loops(fault_kind_t kind, long nth) {
   return errors;
 }
 
+/* A live graph that a fault has broken stays so, and the retry opens another. */
+static int play_live(fault_kind_t kind, long nth) {
+  scenario_t scenario = {0};
+  inject(kind, 0);
+  must(scenario_open(&scenario));
+  for (const scenario_stage_t *stage = SCENARIO_LIVE_SETUP; stage->name; stage++) must(stage->call(&scenario));
+  inject(kind, nth);
+  int errors = attempt(&scenario, (scenario_stage_t){"live graph", live_play}, kind);
+  scenario_end(&scenario);
+  return errors;
+}
+
 static void sweep(int (*play)(fault_kind_t, long nth), const char *name, fault_kind_t kind, long stride) {
   const resources_t before = resources_in_use();
   int faults = 0, errors = 0;
@@ -99,8 +112,11 @@ int main(int count, char **arguments) {
   while (kind < FAULT_KINDS && (count < 2 || strcmp(arguments[1], NAMES[kind]) != 0)) kind++;
   begin_case("faults_sweep");
   long stride = count > 2 ? strtol(arguments[2], NULL, 10) : 1;
-  REQUIRE(kind < FAULT_KINDS && stride > 0, "give allocation, thread or call, and then perhaps a stride");
+  long live_stride = count > 3 ? strtol(arguments[3], NULL, 10) : stride;
+  REQUIRE(kind < FAULT_KINDS && stride > 0 && live_stride > 0,
+          "give allocation, thread or call, and then perhaps strides");
 
+  sweep(play_live, "live", kind, live_stride);
   sweep(play_mixed, "mixed", kind, stride);
   if (kind != FAULT_THREAD) sweep(play_loops, "loops", kind, stride); /* Loops start no threads of their own. */
   return 0;
