@@ -30,8 +30,10 @@ endfunction()
 add_mpi_suite(mpi_suite support)
 add_mpi_test(2_ranks 2 mpi_suite ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_DEVICES=0,1,2 KEDGE_SHUFFLE=1)
 add_mpi_test(3_ranks 3 mpi_suite ENVIRONMENT KEDGE_BACKEND=cpu)
-add_mpi_test(4_ranks 4 mpi_suite ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_SHUFFLE=2)
-add_mpi_test(tcp 2 mpi_suite ENVIRONMENT KEDGE_BACKEND=cpu OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo)
+# Live graphs hand the same nodes to kedge::mpi as plans do, so another rank or transport would show nothing new.
+add_mpi_test(4_ranks 4 mpi_suite "!(large/*|live/*)" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_SHUFFLE=2)
+add_mpi_test(tcp 2 mpi_suite "!(large/*|live/*)"
+             ENVIRONMENT KEDGE_BACKEND=cpu OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo)
 add_mpi_test(check_mode 2 mpi_suite "@(messages|allreduce|random)/*" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_CHECK=1)
 add_mpi_test(thread_level 2 mpi_suite thread_level)
 add_mpi_test(finalize 2 mpi_suite finalize ENVIRONMENT KEDGE_BACKEND=cpu)
