@@ -119,7 +119,7 @@ static void add_bindings(live_t *live, chunk_t *chunk, const instance_t *instanc
     if (replica && replica->base)
       bound = (chunk_binding_t){(char *)((uintptr_t)replica->base + binding->offset), replica->allocation};
     ARRAY_PUSH(&live->arena, chunk->bindings, bound);
-    ARRAY_PUSH(&live->arena, chunk->key, replica ? replica->memory : MEMORY_NONE);
+    ARRAY_PUSH(&live->arena, chunk->key, replica ? replica->memory : binding_memory(instance, i));
   }
 }
 

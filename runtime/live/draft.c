@@ -216,6 +216,7 @@ static void add_access(const drafter_t *drafter, const use_decl_t *use, uint32_t
   if (!buffer || rect_empty(use->area)) return;
   /* The planner keeps the garbage out of a home, so only a store's halo can get any. */
   if (use->mode == MODE_CLOBBER && buffer_has_replicas(buffer)) return;
+  drafter->instance->bindings.items[binding].has_access = true;
   const node_decl_t *node = drafter->from->nodes.items;
   bool is_join = node->kind == NODE_CALLBACK && !node->call;
   bool may_keep = node_is_control(node) ||
@@ -262,6 +263,9 @@ static void draft_uses(const drafter_t *drafter) {
     use->area = area_within(use->area, bound);
     if (use->window) draft_window(drafter, use);
   }
+  /* A drop waits only for accesses, so a buffer whose views here are empty or clobbered may go before this node runs. */
+  FOR_EACH (binding, drafter->instance->bindings)
+    if (!binding->has_access) binding->buffer = NULL;
   to->has_clobbers = from->has_clobbers;
 }
 

@@ -85,9 +85,10 @@ typedef struct outline {
 
 /* Where one buffer of an outline lies. */
 typedef struct {
-  live_buffer_t *buffer; /* NULL unless the outline's buffer is external */
+  live_buffer_t *buffer; /* NULL unless the outline's buffer is external, and the node has an access to it */
   size_t offset;         /* from the replica's base; it wraps round if that is negative */
   memory_id_t memory;    /* MEMORY_NONE stands for the node's device, and MEMORY_PAGEABLE for any host memory */
+  bool has_access;
 } binding_t;
 
 typedef struct {

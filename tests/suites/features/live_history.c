@@ -97,3 +97,20 @@ Test(live_history, edge_passes_on_a_failure_however_many_nodes_overtake_its_targ
   end_live(KEDGE_ERROR_CALLBACK);
   expect_eq(target->arrivals, 0);
 }
+
+/* The buffer that is added next takes the dropped one's place, and has no room on the device. */
+Test(live_history, buffer_that_a_waiting_node_only_clobbers_can_be_dropped) {
+  gate_t *gate = gate_closed();
+  OPEN_LIVE(.memory_limit = 100 * COUNT);
+  kedge_view x = INTS("x"), clobbered = SCRATCH("clobbered");
+  STEP("holds", KEDGE_HOST, .writes = x, .digit = 1, .gate = gate);
+  STEP("clobbers", KEDGE_DEVICE(0), .updates = x, .digit = 2, .also = KEDGE_ARGS(kedge_clobber(clobbered)));
+  KEDGE_DROP_BUFFER(graph, .buffer = clobbered);
+  kedge_view next = SCRATCH("next", .count = 20 * COUNT);
+  STEP("writes", KEDGE_DEVICE(0), .writes = next);
+  gate_open(gate);
+  expect_acquired(x, 12);
+  KEDGE_DROP_BUFFER(graph, .buffer = next);
+  STEP("evicts", KEDGE_DEVICE(0), .writes = SCRATCH("large", .count = 24 * COUNT));
+  end_live(KEDGE_OK);
+}
