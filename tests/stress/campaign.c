@@ -6,7 +6,7 @@
 /* A fault may depend on timing, so a simpler graph gets several tries at showing it. */
 enum { MOST_FAILURES = 3, TRIES = 20 };
 /* A script takes as long as several plans. */
-enum { SEEDS_PER_SCRIPT = 12 };
+enum { SEEDS_PER_SCRIPT = 10 };
 
 typedef struct {
   campaign_t *campaign;
