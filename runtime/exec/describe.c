@@ -28,9 +28,9 @@ void describe_program(kedge_plan_info *info, const program_t *program) {
 static void add_memory(const kedge_plan *plan, size_t bytes[MEMORY_COUNT]) {
   const program_t *program = &plan->program;
   const replay_t *replay = preparation_replay(plan);
-  for (memory_id_t memory = 0; memory < MEMORY_COUNT; memory++) {
+  for (int memory = 0; memory < MEMORY_COUNT; memory++) {
     size_t of_slot = program->block_sizes[memory];
-    if (memory_is_device(memory)) {
+    if (memory_is_device((memory_id_t)memory)) {
       if (plan->borrows_blocks) of_slot = 0;
       of_slot += program->table_sizes[memory] + (replay ? replay->table_sizes[memory] : 0);
     }

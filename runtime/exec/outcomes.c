@@ -9,7 +9,7 @@ bool op_must_skip(const kedge_run *run, uint32_t index) {
   if (!atomic_load_explicit(&shared->has_skips, memory_order_acquire)) return false;
   const program_t *program = &run->plan->program;
   const operation_t *op = &program->ops.items[index];
-  if (run->slot->outcomes[index] || atomic_load(&shared->backend_failed) ||
+  if (run->starts_skipped || run->slot->outcomes[index] || atomic_load(&shared->backend_failed) ||
       (op->cancellable && run_skips_for_cancel(run)))
     return true;
   FOR_RANGE (i, op->edges)

@@ -148,7 +148,7 @@ static inline void run_inherit(kedge_run *iteration, const kedge_run *around) {
 
 /* A cancel skips nothing in an iteration, so that a loop stops only where its results are whole. */
 static inline bool run_skips_for_cancel(const kedge_run *run) {
-  return run->root == run && (run->starts_skipped || atomic_load(&((kedge_run *)run)->cancelled));
+  return run->root == run && atomic_load(&((kedge_run *)run)->cancelled);
 }
 
 static inline run_inputs_t run_inputs_of(const kedge_run *run) {
