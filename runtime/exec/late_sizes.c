@@ -52,7 +52,7 @@ static kedge_status read_element(const late_reader_t *reader, uint32_t read, ele
 static kedge_status read_size(const late_reader_t *reader, uint32_t index, kedge_error *error) {
   const declaration_t *declared = program_of(reader)->declared;
   const size_decl_t *size = &declared->sizes.items[index];
-  element_t element;
+  element_t element = {0};
   kedge_status status = read_element(reader, size->element, &element, error);
   if (status) return status;
   bool is_negative = element_type(element.type)->is_signed && element.value.signed_integer < 0;

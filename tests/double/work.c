@@ -113,8 +113,8 @@ op_t *work_issue(work_t *issued, CUcontext launcher, list_t *after) {
   }
   work_t *queued = issued->execute || issued->kind == WORK_CONDITIONAL ? share_or_copy(issued) : NULL;
   op_t *end = engine_add(queued, issued->context ? issued->context : launcher, after);
-  if (queued) work_release(queued);
   list_clear(after);
   if (issued->kind == WORK_RECORD) op_hold(event_record_of(issued->event), end);
+  if (queued) work_release(queued);
   return end;
 }

@@ -55,7 +55,7 @@ static value_t enter_branch(evaluation_t *evaluation, const device_body_t *body)
   return body->index == device_body_control(body)->bodies[0] ? holds : is_zero(evaluation->planner, holds);
 }
 
-static void begin_iteration(writer_t *, uint32_t body, value_t iteration, value_t begins);
+static void begin_iteration(writer_t *, uint32_t index, value_t iteration, value_t begins);
 
 /* Returns whether the stage's work is to run. None of its bodies is entered unless all of its checks pass. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING deep */
