@@ -81,7 +81,8 @@ void graph_drop_buffer(kedge_graph *graph, kedge_view view) {
 
 /* Compacting ------------------------------------------------------------------------------------------------------- */
 
-enum { UNREACHED = NONE, DEAD = NONE - 1, REACHED = 0 };
+/* A mark starts as NONE, for an item that nothing has reached. */
+static const uint32_t DEAD = NONE - 1, REACHED = 0;
 
 /* Each array has a mark for each item, and later the item's new index. */
 typedef struct {
