@@ -263,7 +263,8 @@ static void draft_uses(const drafter_t *drafter) {
     use->area = area_within(use->area, bound);
     if (use->window) draft_window(drafter, use);
   }
-  /* A drop waits only for accesses, so a buffer whose views here are empty or clobbered may go before this node runs. */
+  /* A drop waits only for accesses, so a buffer whose views here are empty or clobbered may go before this node runs.
+   */
   FOR_EACH (binding, drafter->instance->bindings)
     if (!binding->has_access) binding->buffer = NULL;
   to->has_clobbers = from->has_clobbers;

@@ -67,18 +67,24 @@ void mirrors_release_all(live_t *live, live_buffer_t *buffer) {
 static void save_contents(live_t *live, live_buffer_t *buffer, memory_id_t device) {
   const memory_id_t backing = buffer_backing(buffer);
   FOR_PIECES(piece, &buffer->contents, buffer_area(&buffer->declared)) {
-    contents_t contents = piece->contents;
     const rect_t area = piece->area;
+    if (piece->contents.on_host || piece->contents.devices != bit(device)) continue;
+    if (!replica_in(buffer, backing)->base)
+      live_must(live, allocate(live, replica_in(buffer, backing), &live->trap.error));
+    if (piece->contents.is_overwritten) continue;
+    shadow_check(live, buffer, area, NULL);
+    residency_fetch(live, buffer, area, backing, false);
+  }
+}
+
+/* What is still nowhere else is being overwritten in the backing. */
+static void forget_contents(live_t *live, live_buffer_t *buffer, memory_id_t device) {
+  FOR_PIECES(piece, &buffer->contents, buffer_area(&buffer->declared)) {
+    contents_t contents = piece->contents;
     if (!contents_are_in(&contents, device)) continue;
     contents_set_in(&contents, device, false);
-    if (!contents_are_written(&contents)) {
-      if (!replica_in(buffer, backing)->base)
-        live_must(live, allocate(live, replica_in(buffer, backing), &live->trap.error));
-      if (!contents.is_overwritten) shadow_check(live, buffer, area, NULL);
-      if (!contents.is_overwritten) residency_fetch(live, buffer, area, backing, false);
-      contents_set_in(&contents, backing, true);
-    }
-    pieces_set_contents(&live->pool, &buffer->contents, area, contents);
+    if (!contents_are_written(&contents)) contents_set_in(&contents, buffer_backing(buffer), true);
+    pieces_set_contents(&live->pool, &buffer->contents, piece->area, contents);
   }
 }
 
@@ -89,6 +95,7 @@ static bool free_something(live_t *live, memory_id_t device) {
   while (oldest && oldest->pins) oldest = TAILQ_NEXT(oldest, link);
   if (!oldest) return false;
   save_contents(live, oldest->buffer, device);
+  forget_contents(live, oldest->buffer, device);
   release(live, oldest);
   live->info.evictions++;
   return true;

@@ -98,7 +98,8 @@ static inline bool pieces_any(const piece_set_t *set, rect_t area) {
 }
 
 /* Declares `piece`, and gives it each piece that overlaps the area. The body may change or remove what the piece has of
- * that area. The loop may then meet the new pieces too. */
+ * that area. The loop may then meet the new pieces too. It may also miss a later piece that has merged with one of
+ * those, so the body must set only contents that it would leave as they are. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
 #define FOR_PIECES(piece, pieces, within)                                                                            \
   for (piece_search_t piece##_search = pieces_search(pieces, within); piece##_search.set; piece##_search.set = NULL) \

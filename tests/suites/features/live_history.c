@@ -114,3 +114,28 @@ Test(live_history, buffer_that_a_waiting_node_only_clobbers_can_be_dropped) {
   STEP("evicts", KEDGE_DEVICE(0), .writes = SCRATCH("large", .count = 24 * COUNT));
   end_live(KEDGE_OK);
 }
+
+/* A node that is known to be skipped gets no memory on the host for its views. */
+Test(live_history, check_mode_does_not_read_the_views_of_a_skipped_callback) {
+  use_runtime(KEDGE_DESC(kedge_runtime_desc, .check = true));
+  gate_t *failure = gate_returning(1), *skipped = new_gate();
+  OPEN_LIVE();
+  kedge_node source = STEP("fails", KEDGE_HOST, .gate = failure);
+  STEP("skipped", KEDGE_HOST, .reads = INTS("x", KEDGE_DEVICE(0)), .sums = INTS("y", KEDGE_DEVICE(0)), .gate = skipped,
+       .after = KEDGE_NODES(source));
+  end_live(KEDGE_ERROR_CALLBACK);
+  expect_eq(skipped->skips, 1);
+}
+
+/* The columns that go home at the eviction merge with those that the acquire has sent there. */
+Test(live_history, eviction_forgets_all_of_a_mirror_that_is_partly_at_home) {
+  OPEN_LIVE(.memory_limit = 5 * COUNT * sizeof(int));
+  kedge_view x = INTS("x", .rows = 3), other = INTS("other", .rows = 3);
+  STEP("first", KEDGE_DEVICE(0), .updates = x, .digit = 1);
+  expect_acquired(kedge_slice(x, COUNT - 10, 9), 1);
+  STEP("evicts", KEDGE_DEVICE(0), .writes = other, .digit = 7);
+  expect_acquired(other, 7);
+  STEP("second", KEDGE_DEVICE(0), .updates = x, .digit = 2);
+  end_live(KEDGE_OK);
+  expect_all(x, 12);
+}
