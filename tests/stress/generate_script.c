@@ -93,8 +93,9 @@ static void draw_steps(generator_t *generator, script_t *script, int rounds) {
 
 void script_generate(script_t *script, uint64_t seed) {
   generator_t generator = generator_from(~seed);
-  generator.recipe = recipe_generate(seed);
-  fit_to_live_graph(&generator.recipe);
+  script->recipe = recipe_generate(seed);
+  fit_to_live_graph(&script->recipe);
+  generator.recipe = script->recipe;
   const bool has_long_chunks = one_in(&generator, 3);
   if (has_long_chunks) keep_only_members(&generator);
   if (one_in(&generator, 3)) draw_failures(&generator);
