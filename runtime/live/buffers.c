@@ -80,6 +80,7 @@ static void free_buffer(live_t *live, live_buffer_t *buffer) {
   if (buffer->is_claimed) live_homes_remove(live->runtime, &buffer->claim);
   if (buffer->store) store_release(buffer->store);
   free(buffer->shadow);
+  buffer->shadow = NULL;
   LIST_REMOVE(buffer, link);
   LIST_INSERT_HEAD(&live->spare_buffers, buffer, link);
 }
@@ -126,7 +127,7 @@ static void fill_contents(live_t *live, live_buffer_t *buffer) {
     contents.is_acquired = live->runtime->check && !memory_is_device(buffer->home);
   }
   if (contents.is_acquired) {
-    buffer->shadow = calloc(buffer_extent(&buffer->declared), 1);
+    buffer->shadow = calloc(MAX(buffer_extent(&buffer->declared), 1), 1);
     if (!buffer->shadow) live_must(live, error_no_memory(&live->trap.error));
   }
   if (buffer->declared.count)
@@ -266,13 +267,13 @@ static bool drop(kedge_graph *graph, const kedge_drop_desc *desc, const use_decl
   return !has_finalizer;
 }
 
-void kedge_drop_buffer(kedge_graph *graph, const kedge_drop_desc *given) {
+void kedge_drop_buffer(kedge_graph *graph, const kedge_drop_desc *given_desc) {
   DEFER_CANCELLATION();
   kedge_drop_desc desc = {0};
   kedge_error error;
   use_decl_t use;
-  kedge_status status = given ? desc_read(&desc, given, DESC_TYPE(kedge_drop_desc), &error)
-                              : error_set(&error, KEDGE_ERROR_INVALID, "the kedge_drop_desc is NULL");
+  kedge_status status = given_desc ? desc_read(&desc, given_desc, DESC_TYPE(kedge_drop_desc), &error)
+                                   : error_set(&error, KEDGE_ERROR_INVALID, "the kedge_drop_desc is NULL");
   if (!status) status = live_check_call(graph, "kedge_drop_buffer", &error);
   if (!status) status = runtime_check(graph->live->runtime, &error);
   if (!status) status = graph_find_view(graph, desc.buffer, "kedge_drop_buffer", &use, &error);

@@ -15,8 +15,8 @@ typedef struct {
 
 static drafter_t begin(live_t *live, draft_form_t form, instance_t *instance) {
   declaration_t *draft = live->draft;
-#define CLEAR(array) draft->array.count = 0;
-  DRAFT_ARRAYS(CLEAR)
+#define CLEAR(array) draft->array.count = 0
+  DRAFT_ARRAYS(CLEAR);
 #undef CLEAR
   ARRAY_PUSH(&draft->arena, draft->names, '\0');
   live->drafts++;

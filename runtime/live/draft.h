@@ -28,10 +28,6 @@ void draft_join(live_t *, instance_t *);
 
 /* Applies a macro to each array that a draft may have items in. */
 /* clang-format off */
-#define DRAFT_ARRAYS(APPLY)                                                                                        \
-  APPLY(names) APPLY(values) APPLY(buffers) APPLY(nodes) APPLY(uses) APPLY(arguments) APPLY(origins) APPLY(sizes)  \
-  APPLY(windows) APPLY(sized_launches) APPLY(sized_nodes) APPLY(late_nodes) APPLY(controls) APPLY(bodies)          \
-  APPLY(edges) APPLY(tickets)
-/* clang-format on */
+#define DRAFT_ARRAYS(APPLY) do { APPLY(names); APPLY(values); APPLY(buffers); APPLY(nodes); APPLY(uses); APPLY(arguments); APPLY(origins); APPLY(sizes); APPLY(windows); APPLY(sized_launches); APPLY(sized_nodes); APPLY(late_nodes); APPLY(controls); APPLY(bodies); APPLY(edges); APPLY(tickets); } while (0)
 
 #endif

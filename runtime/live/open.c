@@ -187,7 +187,7 @@ static kedge_status start(live_t *live, const kedge_live_desc *desc, kedge_error
   return status ? status : join_runtime(live, error);
 }
 
-kedge_status kedge_graph_open(kedge_runtime *runtime, const kedge_live_desc *given, kedge_graph **graph_out,
+kedge_status kedge_graph_open(kedge_runtime *runtime, const kedge_live_desc *given_desc, kedge_graph **graph_out,
                               kedge_error *error) {
   DEFER_CANCELLATION();
   if (!graph_out)
@@ -196,7 +196,7 @@ kedge_status kedge_graph_open(kedge_runtime *runtime, const kedge_live_desc *giv
   *graph_out = NULL;
   kedge_live_desc desc;
   kedge_status status = runtime_refusal(runtime, error);
-  if (!status) status = desc_read(&desc, given, DESC_TYPE(kedge_live_desc), error);
+  if (!status) status = desc_read(&desc, given_desc, DESC_TYPE(kedge_live_desc), error);
   if (status) return status;
   kedge_graph *graph = kedge_graph_create();
   live_t *live = kedge_graph_status(graph, NULL) ? NULL : new_live(runtime, graph, &desc);

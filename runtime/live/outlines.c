@@ -15,8 +15,8 @@ static uint64_t add_words(uint64_t hash, const void *bytes, size_t size) {
 
 static uint64_t hash_of(const declaration_t *draft) {
   uint64_t hash = 0;
-#define ADD(array) hash = add_words(hash, draft->array.items, draft->array.count * ARRAY_ITEM_SIZE(draft->array));
-  DRAFT_ARRAYS(ADD)
+#define ADD(array) hash = add_words(hash, draft->array.items, draft->array.count * ARRAY_ITEM_SIZE(draft->array))
+  DRAFT_ARRAYS(ADD);
 #undef ADD
   return hash_mix(hash, 0);
 }
@@ -28,8 +28,8 @@ static bool same_items(const void *a, uint32_t a_count, const void *b, uint32_t 
 static bool are_equal(const declaration_t *a, const declaration_t *b) {
   bool equal = true;
 #define COMPARE(array) \
-  equal &= same_items(a->array.items, a->array.count, b->array.items, b->array.count, ARRAY_ITEM_SIZE(a->array));
-  DRAFT_ARRAYS(COMPARE)
+  equal &= same_items(a->array.items, a->array.count, b->array.items, b->array.count, ARRAY_ITEM_SIZE(a->array))
+  DRAFT_ARRAYS(COMPARE);
 #undef COMPARE
   return equal;
 }
