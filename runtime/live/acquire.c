@@ -19,7 +19,7 @@ typedef struct {
 /* Acquiring a view ------------------------------------------------------------------------------------------------- */
 
 static void keep_runs(live_t *live, const piece_set_t *set, rect_t area) {
-  FOR_PIECES(piece, set, area) {
+  FOR_PIECES (piece, set, area) {
     kedge_run *run = CONTAINER_OF(piece->owner, chunk_t, owner)->run;
     if (live->runs_to_join.count && live->runs_to_join.items[live->runs_to_join.count - 1] == run) continue;
     ARRAY_PUSH(&live->arena, live->runs_to_join, run);

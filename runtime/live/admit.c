@@ -21,10 +21,10 @@ static kedge_status refuse_unwritten(const item_t *item, kedge_error *error) {
   FOR_EACH (access, item->instance.accesses) {
     if (access->buffer->declared.kind != BUFFER_SCRATCH || !(access->mode & MODE_READ) || access->may_be_unwritten)
       continue;
-    FOR_PIECES(piece, &access->buffer->contents, access->area)
-    if (!contents_are_written(&piece->contents) && !piece->contents.had_writer)
-      return error_set(error, KEDGE_ERROR_INVALID, "it reads %s %s, which no earlier node has written: fill it first",
-                       access->buffer->claim.label.text, rect_label(rect_common(piece->area, access->area)).text);
+    FOR_PIECES (piece, &access->buffer->contents, access->area)
+      if (!contents_are_written(&piece->contents) && !piece->contents.had_writer)
+        return error_set(error, KEDGE_ERROR_INVALID, "it reads %s %s, which no earlier node has written: fill it first",
+                         access->buffer->claim.label.text, rect_label(rect_common(piece->area, access->area)).text);
   }
   return KEDGE_OK;
 }

@@ -70,16 +70,17 @@ static void follow_piece(live_t *live, chunk_t *chunk, const piece_t *piece, boo
 void chunk_follow_users(live_t *live, chunk_t *chunk, const access_t *access) {
   const users_t *users = &access->buffer->admitted;
   bool is_all_read = false;
-  if (access_stores(access)) FOR_PIECES(piece, &users->reads, access->area) {
+  if (access_stores(access))
+    FOR_PIECES (piece, &users->reads, access->area) {
       follow_piece(live, chunk, piece, true);
       is_all_read |= rect_contains(piece->area, access->area);
     }
   if (is_all_read && !(access->mode & MODE_READ)) return;
-  FOR_PIECES(piece, &users->writes, access->area) follow_piece(live, chunk, piece, !(access->mode & MODE_READ));
+  FOR_PIECES (piece, &users->writes, access->area) follow_piece(live, chunk, piece, !(access->mode & MODE_READ));
 }
 
 void chunk_follow_arrivals(live_t *live, chunk_t *chunk, const live_replica_t *replica, rect_t area) {
-  FOR_PIECES(piece, &replica->arrivals, area) follow_piece(live, chunk, piece, false);
+  FOR_PIECES (piece, &replica->arrivals, area) follow_piece(live, chunk, piece, false);
 }
 
 static bool follow_if_member(live_t *live, chunk_t *chunk, chunk_t *earlier, uint64_t number) {

@@ -27,7 +27,24 @@ void draft_transfer(live_t *, live_buffer_t *, rect_t, instance_t *);
 void draft_join(live_t *, instance_t *);
 
 /* Applies a macro to each array that a draft may have items in. */
-/* clang-format off */
-#define DRAFT_ARRAYS(APPLY) do { APPLY(names); APPLY(values); APPLY(buffers); APPLY(nodes); APPLY(uses); APPLY(arguments); APPLY(origins); APPLY(sizes); APPLY(windows); APPLY(sized_launches); APPLY(sized_nodes); APPLY(late_nodes); APPLY(controls); APPLY(bodies); APPLY(edges); APPLY(tickets); } while (0)
+#define DRAFT_ARRAYS(APPLY) \
+  do {                      \
+    APPLY(names);           \
+    APPLY(values);          \
+    APPLY(buffers);         \
+    APPLY(nodes);           \
+    APPLY(uses);            \
+    APPLY(arguments);       \
+    APPLY(origins);         \
+    APPLY(sizes);           \
+    APPLY(windows);         \
+    APPLY(sized_launches);  \
+    APPLY(sized_nodes);     \
+    APPLY(late_nodes);      \
+    APPLY(controls);        \
+    APPLY(bodies);          \
+    APPLY(edges);           \
+    APPLY(tickets);         \
+  } while (0)
 
 #endif

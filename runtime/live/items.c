@@ -45,9 +45,9 @@ static void wait_for(live_t *live, item_t *item, owner_t *owner) {
 }
 
 void item_wait_for_users(live_t *live, item_t *item, const users_t *users, rect_t area, bool writes) {
-  FOR_PIECES(piece, &users->writes, area) wait_for(live, item, piece->owner);
+  FOR_PIECES (piece, &users->writes, area) wait_for(live, item, piece->owner);
   if (!writes) return;
-  FOR_PIECES(piece, &users->reads, area) wait_for(live, item, piece->owner);
+  FOR_PIECES (piece, &users->reads, area) wait_for(live, item, piece->owner);
 }
 
 void item_wait_for_earlier(live_t *live, item_t *item) {

@@ -66,7 +66,7 @@ void mirrors_release_all(live_t *live, live_buffer_t *buffer) {
 /* Sends the backing what only this device has. */
 static void save_contents(live_t *live, live_buffer_t *buffer, memory_id_t device) {
   const memory_id_t backing = buffer_backing(buffer);
-  FOR_PIECES(piece, &buffer->contents, buffer_area(&buffer->declared)) {
+  FOR_PIECES (piece, &buffer->contents, buffer_area(&buffer->declared)) {
     const rect_t area = piece->area;
     if (piece->contents.on_host || piece->contents.devices != bit(device)) continue;
     if (!replica_in(buffer, backing)->base)
@@ -79,7 +79,7 @@ static void save_contents(live_t *live, live_buffer_t *buffer, memory_id_t devic
 
 /* What is still nowhere else is being overwritten in the backing. */
 static void forget_contents(live_t *live, live_buffer_t *buffer, memory_id_t device) {
-  FOR_PIECES(piece, &buffer->contents, buffer_area(&buffer->declared)) {
+  FOR_PIECES (piece, &buffer->contents, buffer_area(&buffer->declared)) {
     contents_t contents = piece->contents;
     if (!contents_are_in(&contents, device)) continue;
     contents_set_in(&contents, device, false);

@@ -96,7 +96,7 @@ static void carve_piece(piece_pool_t *pool, piece_t *piece, rect_t area) {
 }
 
 void pieces_carve(piece_pool_t *pool, piece_set_t *set, rect_t area) {
-  FOR_PIECES(piece, set, area) carve_piece(pool, piece, area);
+  FOR_PIECES (piece, set, area) carve_piece(pool, piece, area);
 }
 
 void users_note(piece_pool_t *pool, users_t *users, rect_t area, bool writes, owner_t *owner, uint32_t member) {
@@ -105,7 +105,7 @@ void users_note(piece_pool_t *pool, users_t *users, rect_t area, bool writes, ow
     return;
   }
   pieces_carve(pool, &users->reads, area);
-  FOR_PIECES(piece, &users->writes, area) {
+  FOR_PIECES (piece, &users->writes, area) {
     if (!rect_equal(piece->area, area)) {
       carve_piece(pool, piece, area);
       continue;
@@ -130,10 +130,10 @@ static bool contents_equal(const contents_t *a, const contents_t *b) {
 /* Returns a piece with these contents that makes a rectangle with the area, or NULL. None overlaps the area. */
 static piece_t *find_neighbour(const piece_set_t *set, rect_t area, const contents_t *contents) {
   const rect_t near = {area.x0 - (area.x0 > 0), MIN(area.x1 + 1, set->width), area.y0 - (area.y0 > 0), area.y1 + 1};
-  FOR_PIECES(piece, set, near)
-  if (contents_equal(&piece->contents, contents) &&
-      rect_size(rect_around(piece->area, area)) == rect_size(piece->area) + rect_size(area))
-    return piece;
+  FOR_PIECES (piece, set, near)
+    if (contents_equal(&piece->contents, contents) &&
+        rect_size(rect_around(piece->area, area)) == rect_size(piece->area) + rect_size(area))
+      return piece;
   return NULL;
 }
 

@@ -149,9 +149,9 @@ static double pull_of(const access_t *access, memory_id_t device) {
         pull += 1e9 * per_element * (double)rect_size(rect_common(shard->owned, access->area));
     return pull;
   }
-  FOR_PIECES(piece, &access->buffer->contents, access->area)
-  if (contents_are_in(&piece->contents, device) && ((access->mode & MODE_WRITE) || !piece->contents.on_host))
-    pull += per_element * (double)rect_size(rect_common(piece->area, access->area));
+  FOR_PIECES (piece, &access->buffer->contents, access->area)
+    if (contents_are_in(&piece->contents, device) && ((access->mode & MODE_WRITE) || !piece->contents.on_host))
+      pull += per_element * (double)rect_size(rect_common(piece->area, access->area));
   bool has_room = (access->mode & MODE_WRITE) && replica_in(access->buffer, device)->base;
   return has_room ? pull + 1 : pull;
 }

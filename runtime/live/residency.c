@@ -5,8 +5,8 @@
 #include "live/outlines.h"
 
 bool residency_has(const live_buffer_t *buffer, rect_t area, memory_id_t memory) {
-  FOR_PIECES(piece, &buffer->contents, area)
-  if (contents_are_written(&piece->contents) && !contents_are_in(&piece->contents, memory)) return false;
+  FOR_PIECES (piece, &buffer->contents, area)
+    if (contents_are_written(&piece->contents) && !contents_are_in(&piece->contents, memory)) return false;
   return true;
 }
 
@@ -50,7 +50,7 @@ static void transfer(live_t *live, rect_t area, const live_replica_t *from, live
 }
 
 void residency_fetch(live_t *live, live_buffer_t *buffer, rect_t area, memory_id_t memory, bool may_join) {
-  FOR_PIECES(piece, &buffer->contents, area) {
+  FOR_PIECES (piece, &buffer->contents, area) {
     contents_t contents = piece->contents;
     if (!contents_are_written(&contents) || contents_are_in(&contents, memory)) continue;
     const rect_t part = rect_common(piece->area, area);

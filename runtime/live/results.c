@@ -3,8 +3,8 @@
 #include "live/residency.h"
 
 result_t results_of_area(const live_buffer_t *buffer, rect_t area) {
-  FOR_PIECES(piece, &buffer->contents, area)
-  if (piece->contents.result.cause) return piece->contents.result;
+  FOR_PIECES (piece, &buffer->contents, area)
+    if (piece->contents.result.cause) return piece->contents.result;
   return (result_t){0};
 }
 
@@ -29,7 +29,7 @@ result_t results_before(const live_t *live, const item_t *item) {
   if (!live->remembers_any) return (result_t){cause, cause != NULL};
   FOR_EACH (access, item->instance.accesses) {
     if (!(access->mode & MODE_READ)) continue;
-    FOR_PIECES(piece, &access->buffer->contents, access->area) cause = worse(cause, piece->contents.result.cause);
+    FOR_PIECES (piece, &access->buffer->contents, access->area) cause = worse(cause, piece->contents.result.cause);
   }
   FOR_EACH (number, item->after) {
     const remembered_t *earlier = find_remembered(live, *number);
@@ -40,7 +40,7 @@ result_t results_before(const live_t *live, const item_t *item) {
 
 void results_mark(live_t *live, const access_t *access, result_t result) {
   if (!(access->mode & MODE_WRITE) || (!result.cause && !live->remembers_any)) return;
-  FOR_PIECES(piece, &access->buffer->contents, access->area) {
+  FOR_PIECES (piece, &access->buffer->contents, access->area) {
     contents_t contents = piece->contents;
     contents.result = result;
     if (result.cause && !contents_are_written(&contents)) contents.had_writer = true;

@@ -15,7 +15,7 @@ void shadow_refresh(const live_buffer_t *buffer, rect_t area) {
 
 static void set_acquired(live_t *live, live_buffer_t *buffer, rect_t area, bool is_acquired) {
   if (!buffer->shadow) return;
-  FOR_PIECES(piece, &buffer->contents, area) {
+  FOR_PIECES (piece, &buffer->contents, area) {
     contents_t contents = piece->contents;
     const rect_t part = rect_common(piece->area, area);
     if (contents.is_acquired && !is_acquired) shadow_refresh(buffer, part);
@@ -49,7 +49,7 @@ static kedge_status compare_part(const live_buffer_t *buffer, rect_t area, kedge
 kedge_status shadow_compare(live_buffer_t *buffer, rect_t area, kedge_error *error) {
   kedge_status status = KEDGE_OK;
   if (!buffer->shadow) return KEDGE_OK;
-  FOR_PIECES(piece, &buffer->contents, area) {
+  FOR_PIECES (piece, &buffer->contents, area) {
     const rect_t part = rect_common(piece->area, area);
     if (piece->contents.is_acquired || pieces_any(&replica_in(buffer, buffer->home)->arrivals, part)) continue;
     kedge_status found = compare_part(buffer, part, status ? NULL : error);

@@ -42,7 +42,7 @@ void solo_start(live_t *live, chunk_t *chunk) {
     if (access->mode != MODE_WRITE || chunk->solo->result.cause || !buffer_has_replicas(access->buffer) ||
         !is_backing(access->buffer, binding_memory(instance, access->binding)))
       continue;
-    FOR_PIECES(piece, &access->buffer->contents, access->area) {
+    FOR_PIECES (piece, &access->buffer->contents, access->area) {
       contents_t contents = piece->contents;
       contents.is_overwritten = true;
       pieces_set_contents(&live->pool, &access->buffer->contents, rect_common(piece->area, access->area), contents);
@@ -59,7 +59,7 @@ static void mark_partly_written(live_t *live, const access_t *access, memory_id_
     residency_write(live, access, memory);
     return;
   }
-  FOR_PIECES(piece, &access->buffer->contents, access->area) {
+  FOR_PIECES (piece, &access->buffer->contents, access->area) {
     contents_t contents = piece->contents;
     contents_set_in(&contents, memory, false);
     if (!contents_are_written(&contents)) contents = piece->contents;

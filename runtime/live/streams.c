@@ -5,7 +5,7 @@
 static bool same_stream(kedge_stream a, kedge_stream b) { return a.handle == b.handle && a.device == b.device; }
 
 void streams_lend(live_t *live, const access_t *access, kedge_stream stream) {
-  FOR_PIECES(piece, &access->buffer->lent, access->area) {
+  FOR_PIECES (piece, &access->buffer->lent, access->area) {
     if (!same_stream(piece->stream, stream) || !rect_equal(piece->area, access->area)) continue;
     piece->mode |= access->mode;
     return;
@@ -25,7 +25,7 @@ static void follow_stream(live_t *live, const access_t *access, const kedge_stre
 }
 
 void streams_follow(live_t *live, const access_t *access, bool takes_back, const kedge_stream *except) {
-  FOR_PIECES(piece, &access->buffer->lent, access->area) {
+  FOR_PIECES (piece, &access->buffer->lent, access->area) {
     if (!((access->mode | piece->mode) & MODES_THAT_STORE) || (except && same_stream(*except, piece->stream))) continue;
     follow_stream(live, &(access_t){access->buffer, piece->area, .mode = piece->mode}, &piece->stream);
     if (takes_back) pieces_remove(&live->pool, piece);
