@@ -60,7 +60,8 @@ class Layout(unittest.TestCase):
     def test_the_manual_has_the_same_table(self):
         page = (ROOT / "docs" / "architecture.md").read_text()
         rows = re.findall(r"^\| `(\w+)/` \|.*\| (.*) \|$", page, flags=re.M)
-        phrases = {"Nothing": set(), "All the above": set(BELOW_EXEC)}
+        phrases = {"Nothing": set(), "All the above": set(BELOW_EXEC),
+                   "exec, and all above that": {*BELOW_EXEC, "exec"}}
         self.assertEqual({folder: phrases.get(text, set(text.split(", ")))
                           for folder, text in rows}, MAY_INCLUDE)
 
