@@ -115,3 +115,11 @@ static tree_node_t *find_overlapping(tree_node_t *node, const tree_query_t *quer
 tree_node_t *tree_first_overlapping(const tree_t *tree, const tree_query_t *query) {
   return find_overlapping(tree->root, query);
 }
+
+tree_node_t *tree_next_overlapping(const tree_t *tree, tree_query_t *query) {
+  tree_node_t *node = find_overlapping(tree->root, query);
+  if (!node) return NULL;
+  query->from = node->key;
+  query->from.serial++;
+  return node;
+}

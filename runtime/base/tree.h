@@ -36,5 +36,7 @@ typedef struct {
 } tree_query_t;
 
 tree_node_t *tree_first_overlapping(const tree_t *, const tree_query_t *);
+/* Finds the same node, and moves the query past it. No two nodes of the tree may have the same key. */
+tree_node_t *tree_next_overlapping(const tree_t *, tree_query_t *);
 
 #endif

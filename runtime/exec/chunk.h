@@ -27,7 +27,7 @@ typedef struct {
   void *const *users;              /* for each node whose own `user` is NULL; it must last until the run's on_done */
   uint64_t ticket;                 /* for the one node that may draw one */
 
-  /* A run has a name, which no other run of the runtime has had, and follows the live runs with these others. */
+  /* The name comes from chunk_new_name. The run follows each run that is named in `follows` and has not ended. */
   uint64_t name;
   const uint64_t *follows;
   uint32_t follows_count;
@@ -38,7 +38,7 @@ typedef struct {
   void *user; /* Its tasks do not get this as their `run_user`. */
 } chunk_run_t;
 
-/* It gives the run's handle before on_done can be called. */
+/* Submits a run of the plan. The handle is set before on_done can be called. */
 kedge_status chunk_submit(kedge_plan *, const chunk_run_t *, kedge_run **, kedge_error *);
 /* Gives the error of a run so far. */
 error_rank_t chunk_error(kedge_run *, kedge_error *);

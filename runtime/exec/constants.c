@@ -27,15 +27,6 @@ static tree_node_t *find_key(const tree_t *tree, tree_key_t key) {
   return node && memcmp(&node->key, &key, sizeof key) == 0 ? node : NULL;
 }
 
-/* Returns the next node that overlaps the query's range, or NULL. No two nodes of the tree may have the same key. */
-static tree_node_t *next_overlapping(const tree_t *tree, tree_query_t *query) {
-  tree_node_t *node = tree_first_overlapping(tree, query);
-  if (!node) return NULL;
-  query->from = node->key;
-  query->from.serial++;
-  return node;
-}
-
 static _Noreturn void fail_for_memory(kedge_plan *plan) {
   error_no_memory(&plan->trap.error);
   trap_spring(&plan->trap);
@@ -63,7 +54,8 @@ static kedge_status refuse_writes(const kedge_plan *plan, const declaration_t *d
   FOR_EACH (home, homes) {
     if (!home->written) continue;
     tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = UINT64_MAX};
-    for (tree_node_t *node = next_overlapping(constants, &query); node; node = next_overlapping(constants, &query))
+    for (tree_node_t *node = tree_next_overlapping(constants, &query); node;
+         node = tree_next_overlapping(constants, &query))
       if (writes_into(declared, &plan->usages[home->buffer], home, constant_of(node)))
         return error_set(error, KEDGE_ERROR_INVALID,
                          "a node writes %s, whose home overlaps %s, which another plan has as `constant`: destroy the "
@@ -76,8 +68,8 @@ static kedge_status refuse_writes(const kedge_plan *plan, const declaration_t *d
 bool constants_have(const kedge_runtime *runtime, const home_span_t *home) {
   assert(mutex_is_held(&runtime->lock));
   tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = UINT64_MAX};
-  for (tree_node_t *node = next_overlapping(&runtime->constants, &query); node;
-       node = next_overlapping(&runtime->constants, &query))
+  for (tree_node_t *node = tree_next_overlapping(&runtime->constants, &query); node;
+       node = tree_next_overlapping(&runtime->constants, &query))
     if (homes_share_a_byte(home, &constant_of(node)->home)) return true;
   return false;
 }
@@ -245,7 +237,7 @@ static void offer_copies(kedge_plan *plan, const home_span_t *home, copy_shapes_
   tree_query_t query = whole_query;
   uint32_t count = 0;
   mutex_lock(&plan->runtime->lock);
-  while (next_overlapping(copies, &query)) count++;
+  while (tree_next_overlapping(copies, &query)) count++;
   mutex_unlock(&plan->runtime->lock);
   if (!count) return;
   ARRAY_RESERVE(&plan->arena, *shapes, count);
@@ -253,8 +245,8 @@ static void offer_copies(kedge_plan *plan, const home_span_t *home, copy_shapes_
 
   query = whole_query;
   mutex_lock(&plan->runtime->lock);
-  for (tree_node_t *node = next_overlapping(copies, &query); node && shapes->count < count;
-       node = next_overlapping(copies, &query)) {
+  for (tree_node_t *node = tree_next_overlapping(copies, &query); node && shapes->count < count;
+       node = tree_next_overlapping(copies, &query)) {
     copy_of(node)->references++;
     ARRAY_PUSH(&plan->arena, *shapes, copy_of(node)->shape);
     ARRAY_PUSH(&plan->arena, constants->offered, copy_of(node));

@@ -10,12 +10,10 @@ static const live_home_t *find_conflict(const kedge_runtime *runtime, const home
   assert(mutex_is_held(&runtime->lock));
   tree_query_t query = {.begin = home->begin, .end = home->end, .serial_below = UINT64_MAX};
   for (;;) {
-    tree_node_t *node = tree_first_overlapping(&runtime->live_homes, &query);
+    tree_node_t *node = tree_next_overlapping(&runtime->live_homes, &query);
     if (!node) return NULL;
     const live_home_t *found = CONTAINER_OF(node, live_home_t, node);
     if (conflict(home, &found->span)) return found;
-    query.from = node->key;
-    query.from.serial++;
   }
 }
 

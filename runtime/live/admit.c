@@ -32,7 +32,7 @@ static kedge_status refuse_unwritten(const item_t *item, kedge_error *error) {
 static kedge_status check_homes(const item_t *item, kedge_error *error) {
   kedge_status status = KEDGE_OK;
   FOR_EACH (access, item->instance.accesses)
-    if (!status && access->buffer->shadow) status = shadow_compare(access->buffer, access->area, error);
+    if (!status) status = shadow_compare(access->buffer, access->area, error);
   return status;
 }
 
@@ -44,9 +44,10 @@ static memory_id_t memory_of(const item_t *item, const access_t *access) {
 
 /* An unsettled member may be skipped, and must then leave the old value of what it was to write. So it needs that value
  * in place even if it does not read it. */
-static bool finds_in_place(const item_t *item, uint8_t modes) {
+static bool finds_in_place(const item_t *item) {
   FOR_EACH (access, item->instance.accesses)
-    if ((access->mode & modes) && !residency_has(access->buffer, access->area, memory_of(item, access))) return false;
+    if ((access->mode & MODE_UPDATE) && !residency_has(access->buffer, access->area, memory_of(item, access)))
+      return false;
   return true;
 }
 
@@ -130,9 +131,7 @@ static room_t find_room(live_t *live, item_t *item, bool first_in_line, chunk_t 
   }
 }
 
-static bool may_join_unsettled(const item_t *item) {
-  return !item->is_solo && (is_join(item) || finds_in_place(item, MODE_UPDATE));
-}
+static bool may_join_unsettled(const item_t *item) { return !item->is_solo && (is_join(item) || finds_in_place(item)); }
 
 /* Only the edges of the open chunk can tell a node what became of the unsettled members. So a node that needs anything
  * else first has that chunk cut and settled. Returns false if that takes time. */

@@ -29,10 +29,8 @@ piece_search_t pieces_search(const piece_set_t *set, rect_t area) {
 
 piece_t *pieces_next(piece_search_t *search) {
   while (search->set) {
-    tree_node_t *node = tree_first_overlapping(&search->set->tree, &search->query);
+    tree_node_t *node = tree_next_overlapping(&search->set->tree, &search->query);
     if (!node) return NULL;
-    search->query.from = node->key;
-    search->query.from.serial++;
     piece_t *piece = CONTAINER_OF(node, piece_t, node);
     if (!rect_overlaps(piece->area, search->area)) continue;
     if (!search->set->may_overlap && rect_contains(piece->area, search->area)) search->set = NULL;

@@ -22,16 +22,9 @@ static void open_within(const limits_t *limits) {
   OPEN_LIVE(.max_pending = limits->max_pending, .memory_limit = limits->memory_limit);
 }
 
-static void destroy_store(void *store) { kedge_store_destroy(store); }
-
 /* Each device has a shard of it. */
 static kedge_store *new_store(size_t count, size_t rows) {
-  kedge_store *store = NULL;
-  must(kedge_store_create(runtime,
-                          KEDGE_DESC(kedge_store_desc, .type = KEDGE_I32, .count = count, .rows = rows, .halo = 1),
-                          &store, &last_error));
-  defer(destroy_store, store);
-  return store;
+  return make_store(KEDGE_DESC(kedge_store_desc, .type = KEDGE_I32, .count = count, .rows = rows, .halo = 1));
 }
 
 static void expect_stored(kedge_store *store, size_t total, size_t first, const int *expected, size_t count) {

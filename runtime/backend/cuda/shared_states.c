@@ -84,9 +84,9 @@ void shared_states_give_stream(cuda_scope_t *scope, cuda_stream_t *stream) {
   if (!kept) close_and_give_back(scope, stream);
 }
 
-void shared_states_close_one(backend_t *base, const kedge_stream_state *wanted) {
-  cuda_backend_t *cuda = cuda_of(base);
-  for (int device = 0; device < base->machine.device_count; device++) {
+/* Closes the wanted state, if there is one, on each spare stream, and gives the stream back. */
+static void give_spares_again(cuda_backend_t *cuda, const kedge_stream_state *wanted) {
+  for (int device = 0; device < cuda->base.machine.device_count; device++) {
     mutex_lock(&cuda->lock);
     cuda_stream_t *idle = cuda->devices[device].streams_with_states;
     cuda->devices[device].streams_with_states = NULL;
@@ -96,7 +96,7 @@ void shared_states_close_one(backend_t *base, const kedge_stream_state *wanted) 
     while (idle) {
       cuda_stream_t *stream = idle;
       idle = stream->next;
-      shared_state_t *found = find_state(stream, wanted);
+      shared_state_t *found = wanted ? find_state(stream, wanted) : NULL;
       if (found) close_one(&scope, stream, found);
       shared_states_give_stream(&scope, stream);
     }
@@ -104,20 +104,14 @@ void shared_states_close_one(backend_t *base, const kedge_stream_state *wanted) 
   }
 }
 
+void shared_states_close_one(backend_t *base, const kedge_stream_state *wanted) {
+  give_spares_again(cuda_of(base), wanted);
+}
+
+/* A backend that has stopped closes all the states of each stream that it is given. */
 void shared_states_close_all(cuda_backend_t *cuda) {
-  for (int device = 0; device < cuda->base.machine.device_count; device++) {
-    mutex_lock(&cuda->lock);
-    cuda->stopped = true;
-    cuda_stream_t *idle = cuda->devices[device].streams_with_states;
-    cuda->devices[device].streams_with_states = NULL;
-    mutex_unlock(&cuda->lock);
-    if (!idle) continue;
-    cuda_scope_t scope = cuda_enter(cuda, device);
-    while (idle) {
-      cuda_stream_t *stream = idle;
-      idle = stream->next;
-      close_and_give_back(&scope, stream);
-    }
-    cuda_leave(&scope, NULL);
-  }
+  mutex_lock(&cuda->lock);
+  cuda->stopped = true;
+  mutex_unlock(&cuda->lock);
+  give_spares_again(cuda, NULL);
 }

@@ -71,20 +71,14 @@ Test(live_beside, sizes_and_windows_that_are_still_named_outlast_a_flood_of_othe
   expect_mention("expired");
 }
 
-static void destroy_store(void *store) { kedge_store_destroy(store); }
-
 Test(live_beside, stencil_on_stores_keeps_halos_and_a_store_is_free_once_dropped) {
   enum { ROWS = 12, STEPS = 4 };
   FOR_RANGE (is_sharded, 2) {
     begin_case("sharded: %d", is_sharded);
     kedge_store *stores[2];
-    FOR_EACH (store, stores) {
-      must(kedge_store_create(runtime,
-                              KEDGE_DESC(kedge_store_desc, .name = "field", .type = KEDGE_I32, .count = COUNT,
-                                         .rows = ROWS, .halo = 1, .devices = is_sharded ? 7 : 1),
-                              store, &last_error));
-      defer(destroy_store, *store);
-    }
+    FOR_EACH (store, stores)
+      *store = make_store(KEDGE_DESC(kedge_store_desc, .name = "field", .type = KEDGE_I32, .count = COUNT, .rows = ROWS,
+                                     .halo = 1, .devices = is_sharded ? 7 : 1));
     int *expected = ramp(1, COUNT * ROWS), *found = repeat(0, COUNT * ROWS);
     must(kedge_store_write(stores[0], expected, &last_error));
     OPEN_LIVE();

@@ -12,15 +12,6 @@ SUITE_OPENED_BY(loops_beside, open_in_context);
 
 enum { BYTES = COUNT * sizeof(int) };
 
-static void destroy_store(void *store) { kedge_store_destroy(store); }
-
-static kedge_store *make_store(const kedge_store_desc *desc) {
-  kedge_store *store = NULL;
-  must(kedge_store_create(runtime, desc, &store, &last_error));
-  defer(destroy_store, store);
-  return store;
-}
-
 /* Enqueue nodes and workspaces ------------------------------------------------------------------------------------- */
 
 /* The library in these tests is the driver's copy and fill. On the CPU backend it is plain host code. */

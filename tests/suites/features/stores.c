@@ -5,15 +5,6 @@ SUITE_OPENED_BY(stores, fixture_open_devices);
 
 enum { ROWS = 20, FIRST_THREE = 7, ROW_BYTES = COUNT * sizeof(int) };
 
-static void destroy_store(void *store) { kedge_store_destroy(store); }
-
-static kedge_store *make_store(const kedge_store_desc *desc) {
-  kedge_store *store = NULL;
-  must(kedge_store_create(runtime, desc, &store, &last_error));
-  defer(destroy_store, store);
-  return store;
-}
-
 #define STORE(...) make_store(KEDGE_DESC(kedge_store_desc, .name = "field", .type = KEDGE_I32, __VA_ARGS__))
 
 static const struct {

@@ -184,3 +184,12 @@ void expect_refusal(kedge_status expected, const char *node, const char *buffer)
   kedge_plan_destroy(plan);
   new_graph();
 }
+
+static void destroy_store(void *store) { kedge_store_destroy(store); }
+
+kedge_store *make_store(const kedge_store_desc *desc) {
+  kedge_store *store = NULL;
+  must(kedge_store_create(runtime, desc, &store, &last_error));
+  defer(destroy_store, store);
+  return store;
+}

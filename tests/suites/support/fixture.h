@@ -62,6 +62,8 @@ kedge_place begin_home(int index);
 place_pair_t begin_sides(int index);
 place_pair_t begin_homes(int index);
 
+kedge_store *make_store(const kedge_store_desc *); /* ends the test if kedge refuses */
+
 /* Plans and runs. Each ends the test if kedge refuses. */
 kedge_plan *make_plan(const kedge_plan_desc *);
 kedge_plan_info describe(const kedge_plan *);
