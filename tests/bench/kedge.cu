@@ -312,14 +312,16 @@ double sweep_bound(const sweep_spec &spec) {
 /* A live graph prepares the chunks that repeat on a thread of its own, and no call waits for that. */
 repeats repeated_live() { return {.warm_ups = 2, .warm_up_us = is_simulated() ? 0 : 3e6}; }
 
-/* Times `add` and the finish of a live graph. It also gives the last sample's hits, misses and replays. */
+/* Times `add` and the finish of a live graph. It also gives the last sample's hits, misses and replays, and how long
+ * its `add` took. */
 template <class Workload, class Add>
 figures time_live_graph(Workload &work, const owned_graph &graph, repeats wanted, Add add) {
   kedge_live_info before;
+  double adding_us = 0;
   auto sample = [&] {
     before = describe_graph(graph);
     return elapsed_us([&] {
-      add();
+      adding_us = elapsed_us(add);
       finish_graph(graph);
     });
   };
@@ -327,7 +329,8 @@ figures time_live_graph(Workload &work, const owned_graph &graph, repeats wanted
   const double us = median_of(work, sample, wanted);
   const kedge_live_info after = describe_graph(graph);
   return {us,
-          {{"hits", after.hits - before.hits},
+          {{"adding_us", adding_us / work.units()},
+           {"hits", after.hits - before.hits},
            {"misses", after.misses - before.misses},
            {"replays", after.replays - before.replays}}};
 }
