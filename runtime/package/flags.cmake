@@ -18,7 +18,10 @@ endif()
 string(REPLACE "," ";" sanitizers "${KEDGE_SANITIZE}")
 if(sanitizers)
   list(TRANSFORM sanitizers PREPEND -fsanitize=)
-  list(APPEND host_flags ${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
+  list(APPEND host_flags ${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  if(NOT CMAKE_BUILD_TYPE STREQUAL Debug) # which has its own level of debugging information
+    list(APPEND host_flags -g)
+  endif()
   add_link_options(${sanitizers})
 endif()
 

@@ -25,6 +25,7 @@ have() {
     libexif-dev | libjpeg-dev | libpng-dev | libzstd-dev | liblz4-dev) pkg-config --exists "${1%-dev}" ;;
     zlib1g-dev) pkg-config --exists zlib ;;
     libcriterion-dev) pkg-config --exists criterion ;;
+    libnanopb-dev) ! command -v dpkg || dpkg -s "$1" ;; # only makes tests start faster
     python3-numpy) python_has numpy ;;
     python3-pil) python_has PIL ;;
     dpkg-dev) ! command -v dpkg || command -v dpkg-shlibdeps ;;

@@ -5,6 +5,11 @@ add_custom_target(bench)
 
 # kedge rewrites a kernel from the PTX that its machine code came from, so embed that for each architecture.
 list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "-real$" "")
+# A benchmark runs where it is built, or on the GPU that it is built for, so it needs no PTX for older ones.
+list(REMOVE_ITEM CMAKE_CUDA_ARCHITECTURES 75-virtual)
+if(NOT CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES 75-virtual)
+endif()
 
 function(add_bench name)
   add_executable(bench-${name} ${ARGN})

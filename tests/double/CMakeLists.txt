@@ -17,11 +17,11 @@ target_link_libraries(cuda_double PRIVATE CUDA::toolkit PkgConfig::KEDGE_UV Thre
 target_link_options(cuda_double PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-z,nodelete")
 
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 file(GLOB sources CONFIGURE_DEPENDS suite/*.c)
 add_executable(cuda_double_suite ${sources})
 target_include_directories(cuda_double_suite PRIVATE "${PROJECT_SOURCE_DIR}/include")
-target_link_libraries(cuda_double_suite PRIVATE cuda_double CUDA::toolkit PkgConfig::CRITERION PkgConfig::KEDGE_UV)
+target_link_libraries(cuda_double_suite PRIVATE cuda_double CUDA::toolkit criterion PkgConfig::KEDGE_UV)
+optimize_lightly(cuda_double_suite)
 add_test(NAME cuda_double COMMAND cuda_double_suite)
 # Otherwise a real driver on the library path would be loaded instead.
 set_tests_properties(cuda_double PROPERTIES

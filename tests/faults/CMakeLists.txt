@@ -27,6 +27,9 @@ function(add_faults_test name backend program)
   endif()
   add_test(NAME faults.${name} COMMAND faults_${program} ${ARGN})
   set_tests_properties(faults.${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 600)
+  if(program STREQUAL sweep) # These are long, and mostly wait for the double, so they should start first.
+    set_tests_properties(faults.${name} PROPERTIES COST 40)
+  endif()
 endfunction()
 
 # The live graph makes some twenty plans, so a full sweep of it takes minutes, and mostly repeats the other sweeps.

@@ -11,6 +11,7 @@ add_library(mpi_tests OBJECT ${sources})
 target_include_directories(mpi_tests PRIVATE ../suites "${PROJECT_SOURCE_DIR}/runtime")
 target_link_libraries(mpi_tests PUBLIC kedge::kedge MPI::MPI_C PkgConfig::KEDGE_UV)
 target_link_options(mpi_tests PUBLIC ${wrapped})
+optimize_lightly(mpi_tests)
 
 function(add_mpi_suite name support)
   add_executable(${name} $<TARGET_OBJECTS:kedge_mpi>)

@@ -1,5 +1,4 @@
 # The pure planner on made-up machines: a Criterion suite, and the simulation of docs/simulation.md.
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
 add_library(planner_scenes OBJECT scene.c play.c replay_scene.c shapes.c workloads.c)
 target_include_directories(planner_scenes PUBLIC .)
@@ -11,5 +10,6 @@ add_test(NAME planner.simulation COMMAND simulate)
 
 file(GLOB sources CONFIGURE_DEPENDS suite/*.c)
 add_executable(planner_suite ${sources})
-target_link_libraries(planner_suite PRIVATE planner_scenes kedge_objects PkgConfig::CRITERION m)
+target_link_libraries(planner_suite PRIVATE planner_scenes kedge_objects criterion m)
+optimize_lightly(planner_suite)
 add_test(NAME planner.suite COMMAND planner_suite)

@@ -1,5 +1,4 @@
 # runtime/ptx: a Criterion suite, a tool that shows what becomes of a file's kernels, and checks with ptxas.
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
 add_executable(ptx_tool tool.c)
 target_link_libraries(ptx_tool PRIVATE kedge_objects ${CMAKE_DL_LIBS})
@@ -11,9 +10,10 @@ add_executable(ptx_suite fuzz.c suite/analysis.c suite/damage.c suite/finding.c 
 target_include_directories(ptx_suite PRIVATE .)
 target_compile_definitions(ptx_suite PRIVATE "HANDMADE_LIBRARY=\"$<TARGET_FILE:ptx_handmade_library>\""
                                              "MANUAL_PAGE=\"${PROJECT_SOURCE_DIR}/docs/rewriting.md\"")
-target_link_libraries(ptx_suite PRIVATE kedge_objects PkgConfig::CRITERION ${CMAKE_DL_LIBS})
+target_link_libraries(ptx_suite PRIVATE kedge_objects criterion ${CMAKE_DL_LIBS})
 target_link_options(ptx_suite PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 add_dependencies(ptx_suite ptx_handmade_library)
+optimize_lightly(ptx_suite)
 add_test(NAME ptx.suite COMMAND ptx_suite)
 
 if(NOT KEDGE_HAVE_CUDA)
@@ -73,5 +73,5 @@ add_custom_target(ptx_corpus ALL DEPENDS corpus_default.ptx corpus_sm_90.ptx)
 set(assemble python3 "${CMAKE_CURRENT_SOURCE_DIR}/assemble.py" "${KEDGE_PTXAS}")
 add_test(NAME ptx.corpus COMMAND ${assemble} corpus "$<TARGET_FILE:ptx_tool>" corpus_default.ptx corpus_sm_90.ptx)
 add_test(NAME ptx.builtins COMMAND ${assemble} builtins "$<TARGET_FILE:kedge_suites_double>" --jobs 4)
-set_tests_properties(ptx.builtins PROPERTIES
-                     ENVIRONMENT "KEDGE_BACKEND=cuda;LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+set(on_double KEDGE_BACKEND=cuda "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
+set_tests_properties(ptx.builtins PROPERTIES ENVIRONMENT "${on_double};KEDGE_VERIFY=1;DOUBLE_SEED=3" COST 30)

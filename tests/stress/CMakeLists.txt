@@ -1,5 +1,4 @@
 # Random graphs against a serial interpreter: `stress` runs any number, and `stress_suite` a quick share.
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
 add_library(stress_common OBJECT campaign.c declare.c generate.c generate_controls.c generate_script.c generate_sizes.c
             interpret.c model.c play.c print.c relations.c serial.c shapes.c shrink.c sound.c tally.c tasks.c trial.c)
@@ -13,7 +12,7 @@ function(add_stress name kernel environment)
   add_executable(${name} main.c)
   add_executable(${name}_suite suite.c)
   target_link_libraries(${name} PRIVATE ${name}_rig stress_common)
-  target_link_libraries(${name}_suite PRIVATE ${name}_rig stress_common PkgConfig::CRITERION)
+  target_link_libraries(${name}_suite PRIVATE ${name}_rig stress_common criterion)
   add_test(NAME ${name} COMMAND ${name}_suite)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "KEDGE_VERIFY=1;${environment}" TIMEOUT 600)
   add_test(NAME ${name}.check_mode COMMAND ${name} 1000 100 2)
@@ -28,10 +27,25 @@ else()
 endif()
 
 # The planner treats views of many pieces in ways that these small graphs would never reach. So one program first links a
-# copy of the library whose planner has low thresholds.
-file(GLOB_RECURSE planner_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/runtime/plan/*.c")
-add_library(kedge_low_thresholds SHARED ${planner_sources}
-                                        "$<FILTER:$<TARGET_OBJECTS:kedge_objects>,EXCLUDE,kedge_objects.dir.*/plan/>")
+# copy of the library whose planner has low thresholds. Only the files that name one are compiled again.
+set(planner "${PROJECT_SOURCE_DIR}/runtime/plan")
+file(READ "${planner}/tuning.h" tuning)
+string(REGEX MATCHALL "[A-Z_]+ = THRESHOLD" thresholds "${tuning}")
+list(TRANSFORM thresholds REPLACE " .*" "")
+list(JOIN thresholds "|" thresholds)
+file(GLOB_RECURSE planner_files CONFIGURE_DEPENDS RELATIVE "${planner}" "${planner}/*/*.[ch]")
+foreach(file IN LISTS planner_files)
+  file(STRINGS "${planner}/${file}" mentions REGEX "${thresholds}")
+  if(mentions AND file MATCHES "\\.h$")
+    message(FATAL_ERROR "plan/${file} names a threshold, which the random tester can lower only in a .c file")
+  elseif(mentions)
+    list(APPEND with_thresholds "${file}")
+  endif()
+endforeach()
+list(JOIN with_thresholds "|" replaced)
+list(TRANSFORM with_thresholds PREPEND "${planner}/")
+add_library(kedge_low_thresholds SHARED ${with_thresholds}
+                                        "$<FILTER:$<TARGET_OBJECTS:kedge_objects>,EXCLUDE,/plan/(${replaced})>")
 set_target_properties(kedge_low_thresholds PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_definitions(kedge_low_thresholds PRIVATE KEDGE_LOW_THRESHOLDS)
 target_include_directories(kedge_low_thresholds PRIVATE "$<TARGET_PROPERTY:kedge_objects,INCLUDE_DIRECTORIES>")

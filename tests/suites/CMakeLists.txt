@@ -1,8 +1,21 @@
 # Criterion suites, through the public API alone. One program serves every backend: the environment chooses.
-pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)
 
 file(GLOB support CONFIGURE_DEPENDS support/*.c)
 file(GLOB sources CONFIGURE_DEPENDS promises/*.c features/*.c)
+
+# A file of tests is compiled once for both programs, unless it names KEDGE_TEST_DOUBLE.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
+foreach(source IN LISTS sources)
+  file(STRINGS "${source}" mentions REGEX KEDGE_TEST_DOUBLE)
+  if(mentions)
+    list(APPEND sources_for_each "${source}")
+  endif()
+endforeach()
+list(REMOVE_ITEM sources ${sources_for_each})
+add_library(suites_common OBJECT runner.c ${sources})
+target_include_directories(suites_common PRIVATE .)
+target_link_libraries(suites_common PRIVATE kedge::kedge PkgConfig::KEDGE_UV criterion)
+optimize_lightly(suites_common)
 
 # add_support(NAME KERNEL_SOURCE): the fixtures and kernels, which tests/mpi uses too.
 function(add_support name kernels)
@@ -12,8 +25,9 @@ function(add_support name kernels)
 endfunction()
 
 function(add_suites_program name support)
-  add_executable(${name} runner.c ${sources} ${ARGN})
-  target_link_libraries(${name} PRIVATE ${support} PkgConfig::CRITERION)
+  add_executable(${name} ${sources_for_each} ${ARGN})
+  target_link_libraries(${name} PRIVATE suites_common ${support} criterion)
+  optimize_lightly(${name})
 endfunction()
 
 # add_suites_test(NAME PROGRAM [FILTER GLOB] ENVIRONMENT VARIABLE=VALUE...)
@@ -57,10 +71,12 @@ if(TARGET cuda_double)
   target_compile_definitions(support_double PUBLIC KEDGE_TEST_DOUBLE)
   target_link_libraries(support_double PUBLIC cuda_double)
   add_suites_program(kedge_suites_double support_double)
-  foreach(seed 1 2 3)
+  foreach(seed 1 2) # ptx.builtins runs them with a third
     add_suites_test(double.${seed} kedge_suites_double
                     ENVIRONMENT KEDGE_BACKEND=cuda DOUBLE_SEED=${seed} "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
   endforeach()
+  add_suites_test(double.check_mode kedge_suites_double
+                  ENVIRONMENT KEDGE_BACKEND=cuda KEDGE_CHECK=1 "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
   add_suites_test(double.prepared kedge_suites_double
                   ENVIRONMENT KEDGE_BACKEND=cuda KEDGE_REWRITE=1 "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_double>")
 endif()

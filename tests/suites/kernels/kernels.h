@@ -6,10 +6,11 @@
 
 #ifdef KEDGE_TEST_DOUBLE
 #include <double.h>
-#define KERNEL(name) double_compiled_kernel(KEDGE_KERNEL(name))
-#else
-#define KERNEL(name) KEDGE_KERNEL(name)
 #endif
+
+/* In the program for the driver's double, this gives a macro-defined kernel the GPU entries that nvcc would. */
+const kedge_kernel *as_compiled(const kedge_kernel *);
+#define KERNEL(name) as_compiled(KEDGE_KERNEL(name))
 
 /* Steps: see support/step.h. ------------------------------------------------------------------------------------- */
 
@@ -117,6 +118,7 @@ KEDGE_DECLARE_KERNEL(plain_double_plus);
 KEDGE_DECLARE_KERNEL(multiply_ints_by_3);
 KEDGE_DECLARE_KERNEL(multiply_ints_by_5);
 KEDGE_DECLARE_KERNEL(small_blocks_only);
+KEDGE_DECLARE_KERNEL(take_five_pointers);
 KEDGE_DECLARE_KERNEL(reverse_across_grid);
 KEDGE_DECLARE_KERNEL(compiled_for_pairs);
 KEDGE_DECLARE_KERNEL(increment_late);

@@ -4,6 +4,12 @@
 #include "driver.h"
 #include "homes.h"
 
+#ifdef KEDGE_TEST_DOUBLE
+const bool ON_DOUBLE = true;
+#else
+const bool ON_DOUBLE = false;
+#endif
+
 static void destroy_stream(void *handle) { driver.destroy_stream(handle); }
 
 kedge_stream host_stream(int kind) {

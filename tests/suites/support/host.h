@@ -4,11 +4,7 @@
 
 #include "gate.h"
 
-#ifdef KEDGE_TEST_DOUBLE
-enum { ON_DOUBLE = true };
-#else
-enum { ON_DOUBLE = false };
-#endif
+extern const bool ON_DOUBLE; /* This is the program for the driver's double. */
 
 enum { DEFAULT_STREAM, BLOCKING_STREAM, NON_BLOCKING_STREAM, STREAM_KINDS };
 

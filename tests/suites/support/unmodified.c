@@ -1,12 +1,15 @@
 #include "unmodified.h"
 
+#include "../kernels/kernels.h"
 #include "fixture.h"
 
 #ifdef KEDGE_TEST_DOUBLE
-#include <double.h>
+const kedge_kernel *as_compiled(const kedge_kernel *original) { return double_compiled_kernel(original); }
 
 const kedge_kernel *as_unmodified(const kedge_kernel *original) { return double_global_kernel(original); }
 #else
+const kedge_kernel *as_compiled(const kedge_kernel *original) { return original; }
+
 const kedge_kernel *as_unmodified(const kedge_kernel *original) {
   static struct {
     const kedge_kernel *original;
