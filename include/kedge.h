@@ -62,7 +62,7 @@ typedef enum {
   KEDGE_ERROR_DRIVER,      /* the driver refused a call */
   KEDGE_ERROR_DEVICE_LOST, /* a device fault has made CUDA unusable in this process */
   KEDGE_ERROR_CALLBACK,    /* a callback reported failure */
-  KEDGE_ERROR_CHECK,       /* in check mode, a node did what it had not declared */
+  KEDGE_ERROR_CHECK,       /* check mode found a fault, such as an access that was not declared */
   KEDGE_ERROR_CANCELLED,   /* the run was cancelled, or the runtime is closed */
   KEDGE_ERROR_TIMEOUT,     /* a wait ran out of time, and the run goes on */
   KEDGE_ERROR_DEADLOCK,    /* this call would wait for its own caller */
@@ -122,8 +122,15 @@ kedge_status kedge_runtime_open(const kedge_runtime_desc *desc, kedge_runtime **
 /* Cancels the runtime's runs, waits for them to end, and ends its threads. The calling thread, whichever it is, runs
  * the remaining `on_loop` callbacks. Plans, runs and stores must still be destroyed, before or afterwards.
  * Returns KEDGE_OK, also for NULL. KEDGE_ERROR_IO means that the runtime is closed, but a file that the environment
- * named could not be written. After any other status the runtime is still open. Blocking. */
+ * named could not be written. KEDGE_ERROR_CHECK means that it is closed, but kedge_runtime_take_finding had something
+ * to tell. After any other status the runtime is still open. Blocking. */
 kedge_status kedge_runtime_close(kedge_runtime *runtime);
+
+/* Check mode can find fault with a call of kedge_free or kedge_task_finish, which return no status. The finding becomes
+ * the result of the run that it concerns, or else of the next run or kedge_graph_finish that would have succeeded. This
+ * takes one that is waiting for such a result, and returns KEDGE_ERROR_CHECK, or KEDGE_OK if there is none. Anywhere.
+ */
+kedge_status kedge_runtime_take_finding(kedge_runtime *runtime, kedge_error *error);
 
 /* Returns the number of the runtime's devices, or 0 for NULL. Anywhere. */
 int kedge_device_count(const kedge_runtime *runtime);
@@ -552,7 +559,8 @@ typedef struct kedge_enqueue_desc {
   kedge_nodes after;
   kedge_place place; /* KEDGE_DEVICE(index), or 0 to let kedge choose */
   /* A promise that what `call` enqueues depends only on its arguments. kedge then captures the work for replays, and
-   * captures it again only when the arguments change. */
+   * captures it again only when the arguments change. So `call` must not synchronize or use another stream, and only
+   * its first call on a thread may allocate. Check mode calls it a second time in each run, to test that. */
   bool replayable;
   double cost_us;
   /* When the plan is freed, its states stay open for later plans whose `state` has the same `open` and `user`. They are

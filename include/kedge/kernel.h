@@ -1,6 +1,7 @@
 /* Macros that make a kedge_kernel. Those that give a `const kedge_kernel *` give a static one, and may be used on any
  * thread, also inside a callback. They record the kind of each parameter (integer, float, pointer or const pointer)
- * where the language can tell it, so that planning refuses arguments of the wrong kind.
+ * where the language can tell it, so that planning refuses arguments of the wrong kind. They also record what type of
+ * number a pointer points to, which check mode compares with the buffer's.
  *
  * For a kernel that you already have (nvcc only):
  *
@@ -64,7 +65,8 @@ typedef struct {
   void (*cpu_entry)(const void *record, kedge_dim block_index, kedge_dim block);
   int (*find)(const void *entry, void **handle); /* looks up the CUkernel of a GPU entry */
   const void *gpu_entry, *batched_entry;
-  bool may_start_early; /* the GPU entries wait for their predecessor, and no load can move above that wait */
+  bool may_start_early;         /* the GPU entries wait for their predecessor, and no load can move above that wait */
+  const uint8_t *pointee_types; /* NULL, or for each parameter the kedge_type that it points to, or 0 */
 } kedge_generated_;
 
 /* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
@@ -102,9 +104,28 @@ typedef struct {
 #define KEDGE_FROM_RECORD_(type, name) , kedge_record_->name
 #define KEDGE_DESCRIBE_(type, name) {sizeof(type), __alignof__(type), KEDGE_KIND_OF_(type), KEDGE_WRITTEN_(type)},
 #define KEDGE_AND_UNRESTRICTED_(type, name) &&!KEDGE_RESTRICTED_(type)
+#define KEDGE_AS_POINTEE_TYPE_(type, name) KEDGE_POINTEE_TYPE_(type),
 #define KEDGE_UNUSED_ __attribute__((unused))
 
+/* Bytes are left out, since a pointer to those may walk any buffer. */
+#define KEDGE_NUMBERS_(f)                                                                                      \
+  f(short, KEDGE_I16) f(unsigned short, KEDGE_U16) f(int, KEDGE_I32) f(unsigned, KEDGE_U32) f(long, KEDGE_I64) \
+      f(unsigned long, KEDGE_U64) f(long long, KEDGE_I64) f(unsigned long long, KEDGE_U64) f(float, KEDGE_F32) \
+          f(double, KEDGE_F64)
+
 #ifdef __cplusplus
+template <class T> struct kedge_pointee_ : std::integral_constant<uint8_t, 0> {};
+#define KEDGE_POINTEE_(T, id)                                                      \
+  template <> struct kedge_pointee_<T *> : std::integral_constant<uint8_t, id> {}; \
+  template <> struct kedge_pointee_<const T *> : kedge_pointee_<T *> {};
+KEDGE_NUMBERS_(KEDGE_POINTEE_)
+#ifdef __CUDACC__
+struct __half;
+struct __nv_bfloat16;
+KEDGE_POINTEE_(__half, KEDGE_F16)
+KEDGE_POINTEE_(__nv_bfloat16, KEDGE_BF16)
+#endif
+#define KEDGE_POINTEE_TYPE_(type) kedge_pointee_<kedge_plain_t_<type>>::value
 template <class T> struct kedge_plain_ { typedef T type; };
 template <class T> struct kedge_plain_<T *__restrict__> { typedef T *type; };
 template <class T> using kedge_plain_t_ = typename kedge_plain_<typename std::remove_cv<T>::type>::type;
@@ -119,6 +140,8 @@ template <class T> struct kedge_restricted_<T *__restrict__> : std::true_type {}
 #define KEDGE_DECLARE_KERNEL(name) extern "C" const kedge_kernel *name##_kedge_kernel(void)
 #else
 #define KEDGE_KIND_OF_(type) KEDGE_KIND_(*(type *)0)
+#define KEDGE_POINTEE_(T, id) T * : id, const T * : id,
+#define KEDGE_POINTEE_TYPE_(type) _Generic(*(type *)0, KEDGE_NUMBERS_(KEDGE_POINTEE_) default : 0)
 /* A comma expression drops its operand's qualifiers. Both sides then get `const` and `volatile` back, so they differ
  * only if the type had `restrict`. */
 #define KEDGE_RESTRICTED_(type) \
@@ -199,7 +222,9 @@ __device__ inline void kedge_await_predecessor_() {
 
 template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
   static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
-  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL, kedge_find_, (const void *)function, NULL, false};
+  static const uint8_t pointee_types[] = {KEDGE_POINTEE_TYPE_(T)..., 0};
+  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL,         kedge_find_,
+          (const void *)function,   NULL,         false,      pointee_types};
 }
 #define KEDGE_GLOBAL(...)                                                                         \
   ([] {                                                                                           \
@@ -220,22 +245,27 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
 #endif
 
 #define KEDGE_DEFINE_(qualifiers, cpu, name, ...) KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, __VA_ARGS__)
-#define KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, ...)                                                               \
-  KEDGE_BODY_(qualifiers, name, __VA_ARGS__);                                                                         \
-  struct name##_kedge_record {                                                                                        \
-    kedge_record_head_ kedge_head_;                                                                                   \
-    KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                                        \
-  };                                                                                                                  \
-  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_BATCHED_(name, __VA_ARGS__)                           \
-      KEDGE_DECLARE_KERNEL(name);                                                                                     \
-  KEDGE_DECLARE_KERNEL(name) {                                                                                        \
-    static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}};             \
-    static const kedge_generated_ entries = {                                                                         \
-        sizeof(kedge_generated_), KEDGE_COUNT_(__VA_ARGS__), parameters,                                              \
-        cpu##_ENTRY_(name),       KEDGE_GPU_ENTRIES_(name),  true KEDGE_EACH_(KEDGE_AND_UNRESTRICTED_, __VA_ARGS__)}; \
-    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};                 \
-    return &kernel;                                                                                                   \
-  }                                                                                                                   \
+#define KEDGE_DEFINE_NAMED_(qualifiers, cpu, name, ...)                                                   \
+  KEDGE_BODY_(qualifiers, name, __VA_ARGS__);                                                             \
+  struct name##_kedge_record {                                                                            \
+    kedge_record_head_ kedge_head_;                                                                       \
+    KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                            \
+  };                                                                                                      \
+  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_BATCHED_(name, __VA_ARGS__)               \
+      KEDGE_DECLARE_KERNEL(name);                                                                         \
+  KEDGE_DECLARE_KERNEL(name) {                                                                            \
+    static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}}; \
+    static const uint8_t pointee_types[] = {KEDGE_EACH_(KEDGE_AS_POINTEE_TYPE_, __VA_ARGS__) 0};          \
+    static const kedge_generated_ entries = {sizeof(kedge_generated_),                                    \
+                                             KEDGE_COUNT_(__VA_ARGS__),                                   \
+                                             parameters,                                                  \
+                                             cpu##_ENTRY_(name),                                          \
+                                             KEDGE_GPU_ENTRIES_(name),                                    \
+                                             true KEDGE_EACH_(KEDGE_AND_UNRESTRICTED_, __VA_ARGS__),      \
+                                             pointee_types};                                              \
+    static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};     \
+    return &kernel;                                                                                       \
+  }                                                                                                       \
   KEDGE_BODY_(qualifiers, name, __VA_ARGS__)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -152,6 +152,12 @@ typedef struct {
   /* Closes a shared stream state on the streams that no slot has. It is NULL if the backend has no streams. */
   void (*close_shared_state)(backend_t *, const kedge_stream_state *);
 
+  /* Calls `enqueue` while it captures the stream, as strictly as the driver can, and throws the capture away. Returns
+   * once what the call has put on other streams has ended, as far as that can be waited for. KEDGE_ERROR_CHECK means
+   * that the call could not be captured. It is NULL if the backend has no streams. */
+  kedge_status (*rehearse)(backend_t *, int device, void *stream, kedge_status (*enqueue)(void *context, kedge_error *),
+                           void *context, kedge_error *);
+
   /* Device loops. Only a backend whose machine `has_conditionals` has these three. -------------------------------- */
 
   /* Compiles the decisions. The cells lie in pinned memory, and have as much room on the loop's device. */

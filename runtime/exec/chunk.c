@@ -23,6 +23,7 @@ kedge_status chunk_check(kedge_runtime *runtime, const declaration_t *declared, 
   machine_t machine = runtime->backend->machine;
   machine.kernels = kernels->items;
   machine.max_in_flight = 1;
+  machine.guards = runtime->check;
   machine.workers = runtime->workers.count;
   for (int device = 0; device < machine.device_count; device++) machine.devices[device].memory_limit = PTRDIFF_MAX;
   arena_t arena = {0};

@@ -54,19 +54,24 @@ static void make_program(kedge_plan *plan, scope_request_t *request, program_t *
   must(plan, status);
 }
 
+static void make_and_verify(kedge_plan *plan, scope_request_t *request, program_t *program) {
+  make_program(plan, request, program);
+  if (!plan->runtime->verify) return;
+  must(plan, verify_program(program, request->scope, &request->machine, &plan->trap.error));
+  if (request->around)
+    must(plan, verify_body(request->around, request->control_op, program, request->users, &plan->trap.error));
+}
+
 program_t plan_compile(kedge_plan *plan, scope_request_t *request) {
   kedge_runtime *runtime = plan->runtime;
   program_t made;
   request->machine.guards = false;
-  make_program(plan, request, &made);
-  if (runtime->verify) must(plan, verify_program(&made, request->scope, &request->machine, &plan->trap.error));
-  if (runtime->verify && request->around)
-    must(plan, verify_body(request->around, request->control_op, &made, request->users, &plan->trap.error));
+  make_and_verify(plan, request, &made);
+  /* What is described is the program that runs when check mode is off. */
   describe_program(&plan->info, &made);
-  /* What is verified and described is the program that runs when check mode is off. */
   arena_clear(&request->unguarded);
   request->machine.guards = runtime->check;
-  if (runtime->check) make_program(plan, request, &made);
+  if (runtime->check) make_and_verify(plan, request, &made);
   must(plan, kernels_allow_launches(runtime->backend, &made, &plan->trap.error));
   return made;
 }

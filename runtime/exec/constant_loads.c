@@ -39,9 +39,10 @@ static kedge_status load_through_host(backend_t *backend, int worker, const chun
 static kedge_status work_on_chunk(const kedge_plan *plan, int worker, const chunk_t *chunk, kedge_error *error) {
   backend_t *backend = plan->runtime->backend;
   const declaration_t *declared = plan->declared;
-  uint32_t buffer = plan->program.constant_copies.items[chunk->copy].buffer;
+  uint32_t buffer = plan->constants->copied_buffers.items[chunk->copy];
   memory_id_t from = chunk->from.memory, device = chunk->to.memory;
-  bool is_reachable = !memory_is_device(from) || (backend->machine.devices[device].peers & bit(from));
+  bool is_reachable =
+      !memory_is_device(from) || !memory_is_device(device) || (backend->machine.devices[device].peers & bit(from));
   kedge_error cause;
   kedge_status status;
   if (chunk->is_loaded)
@@ -49,8 +50,10 @@ static kedge_status work_on_chunk(const kedge_plan *plan, int worker, const chun
   else if (is_reachable) status = backend_copy(backend, worker, chunk->to, chunk->from, &cause);
   else status = load_through_host(backend, worker, chunk, &cause);
   if (!status) return KEDGE_OK;
-  error_set(error, status, "the copy of constant %s on device %d: %s", buffer_label(declared, buffer).text, device,
-            cause.message);
+  const label_t label = buffer_label(declared, buffer);
+  if (status == KEDGE_ERROR_CHECK || !memory_is_device(device))
+    error_set(error, status, "constant %s: %s", label.text, cause.message);
+  else error_set(error, status, "the copy of constant %s on device %d: %s", label.text, device, cause.message);
   error->code = cause.code;
   return status;
 }
@@ -154,7 +157,8 @@ static void run_load_job(job_t *job, thread_context_t *thread) {
     tracing_note_thread_free(&runtime->tracer, thread);
     mutex_lock(&runtime->lock);
     if (status) constants->failed = true;
-    if (run->timeline && !status && !chunk.is_loaded) run->timeline->loaded_bytes += region_bytes(chunk.to);
+    if (run->timeline && !status && !chunk.is_loaded && memory_is_device(chunk.to.memory))
+      run->timeline->loaded_bytes += region_bytes(chunk.to);
     if (!atomic_load(&run->cancelled)) {
       workers_post(&runtime->workers, plan->worker_queues, job, run_load_job, thread);
       mutex_unlock(&runtime->lock);
@@ -223,7 +227,7 @@ static bool writers_may_be_live(const kedge_plan *plan) {
 
 kedge_status constants_load_ahead(kedge_plan *plan, kedge_error *error) {
   kedge_runtime *runtime = plan->runtime;
-  if (!constants_need_loading(plan) || runtime->check) return KEDGE_OK;
+  if (!constants_need_loading(plan)) return KEDGE_OK;
   uint64_t allocations;
   kedge_error cause;
   kedge_status status = homes_check_again(runtime, plan->declared, plan->usages, plan->homes, &allocations, &cause);

@@ -174,28 +174,54 @@ static constant_copy_t *make_copy(kedge_plan *plan, const declaration_t *declare
   return copy;
 }
 
-static constant_copy_t *acquire_copy(kedge_plan *plan, const program_t *program, const planned_copy_t *planned) {
-  const replica_t *replica = &program->replicas.items[planned->replica];
-  const copy_shape_t shape = {replica->area, replica->pitch, replica->memory};
-  constant_t *constant = plan->constants->named[planned->buffer];
-  const tree_key_t key = key_of_copy(&program->buffers.items[planned->buffer], &shape);
+static constant_copy_t *acquire_copy(kedge_plan *plan, const program_t *program, uint32_t buffer, copy_shape_t shape) {
+  constant_t *constant = plan->constants->named[buffer];
+  const tree_key_t key = key_of_copy(&program->buffers.items[buffer], &shape);
   constant_copy_t *copy = share_copy(plan->runtime, constant, key, NULL);
   if (copy) return copy;
-  constant_copy_t *made = make_copy(plan, program->declared, planned->buffer, &shape);
+  constant_copy_t *made = make_copy(plan, program->declared, buffer, &shape);
   copy = share_copy(plan->runtime, constant, key, made);
   if (copy != made) free_copy(plan->runtime, made); /* Another thread's plan has added one meanwhile. */
   return copy;
 }
 
+static constant_copy_t *attach_copy(kedge_plan *plan, const program_t *program, uint32_t buffer, copy_shape_t shape) {
+  plan_constants_t *constants = plan->constants;
+  ARRAY_PUSH(&plan->arena, constants->copied_buffers, buffer);
+  ARRAY_RESERVE(&plan->arena, constants->copies, 1); /* so that the push cannot fail, and leak */
+  constant_copy_t *copy = acquire_copy(plan, program, buffer, shape);
+  ARRAY_PUSH(&plan->arena, constants->copies, copy);
+  return copy;
+}
+
+/* A read that no copy serves sees a change of the home, and so the mistake would show only on another machine. For each
+ * constant, this keeps the rectangle around such reads, unless that has bytes that cannot be read. */
+static void attach_copies_to_compare(kedge_plan *plan, const program_t *program) {
+  rect_t *read = ARENA_NEW(&plan->arena, rect_t, plan->constants->buffer_count);
+  FOR_EACH (use, program->uses) {
+    bool is_named = use->buffer < program->declared->buffers.count && use_buffer(program, use)->constant;
+    if (!is_named || !(use->mode & MODE_READ) || rect_empty(use->area)) continue;
+    read[use->buffer] = rect_empty(read[use->buffer]) ? use->area : rect_around(read[use->buffer], use->area);
+  }
+  for (uint32_t buffer = 0; buffer < plan->constants->buffer_count; buffer++) {
+    memory_id_t source;
+    if (rect_empty(read[buffer]) ||
+        home_locate_area(plan->runtime, program->declared, buffer, read[buffer], &source, NULL))
+      continue;
+    size_t pitch = rect_width(read[buffer]) * program->buffers.items[buffer].element_size;
+    attach_copy(plan, program, buffer, (copy_shape_t){read[buffer], pitch, MEMORY_PAGEABLE});
+  }
+}
+
 void constants_attach(kedge_plan *plan, program_t *program) {
   plan_constants_t *constants = plan->constants;
   if (!constants) return;
-  ARRAY_RESERVE(&plan->arena, constants->copies, program->constant_copies.count);
   FOR_EACH (planned, program->constant_copies) {
-    constant_copy_t *copy = acquire_copy(plan, program, planned);
-    ARRAY_PUSH(&plan->arena, constants->copies, copy);
-    program->replicas.items[planned->replica].home = copy->to.data;
+    replica_t *replica = &program->replicas.items[planned->replica];
+    const copy_shape_t shape = {replica->area, replica->pitch, replica->memory};
+    replica->home = attach_copy(plan, program, planned->buffer, shape)->to.data;
   }
+  if (plan->runtime->check) attach_copies_to_compare(plan, program);
   release_copies(plan->runtime, constants->offered.items, &constants->offered.count);
   atomic_store(&constants->all_loaded, !constants->copies.count);
 }
@@ -247,6 +273,7 @@ static void offer_copies(kedge_plan *plan, const home_span_t *home, copy_shapes_
   mutex_lock(&plan->runtime->lock);
   for (tree_node_t *node = tree_next_overlapping(copies, &query); node && shapes->count < count;
        node = tree_next_overlapping(copies, &query)) {
+    if (!memory_is_device(copy_of(node)->shape.device)) continue;
     copy_of(node)->references++;
     ARRAY_PUSH(&plan->arena, *shapes, copy_of(node)->shape);
     ARRAY_PUSH(&plan->arena, constants->offered, copy_of(node));

@@ -14,7 +14,8 @@
 
 typedef struct constant constant_t;
 
-/* A copy of a rectangle of a constant home, on one device. Plans share it. */
+/* A copy of a rectangle of a constant home, on one device. Plans share it. Check mode also keeps one in pageable memory
+ * for what a plan reads from the home itself, only to compare the two. */
 typedef struct constant_copy {
   copy_shape_t shape;
   void *block;
@@ -41,9 +42,10 @@ typedef struct plan_constants {
   constant_t **named; /* for each declared buffer: its constant, or NULL; all NULL once the plan is destroyed */
   uint32_t buffer_count;
   uint64_t named_after; /* the number of the last run that may write one of them */
-  /* The plan has a reference to each of these. `copies` has one for each of the program's `constant_copies`. `offered`
-   * are those that the planner may choose, and is empty once the plan is made. */
+  /* The plan has a reference to each of these. `copies` has one for each of the program's `constant_copies`, and then
+   * those of check mode. `offered` are those that the planner may choose, and is empty once the plan is made. */
   ARRAY(constant_copy_t *) copies, offered;
+  indices_t copied_buffers; /* for each of the `copies`, its buffer in the declaration */
 
   atomic_bool all_loaded; /* Once this is set, it stays set, and a run may read it without the lock. */
 

@@ -1,6 +1,6 @@
 /* The public calls that describe a runtime's devices and allocate and free their memory. */
 #include "base/desc.h"
-#include "exec/runtime.h"
+#include "exec/misuse.h"
 
 int kedge_device_count(const kedge_runtime *runtime) { return runtime ? runtime->backend->machine.device_count : 0; }
 
@@ -44,6 +44,7 @@ kedge_status kedge_alloc(kedge_runtime *runtime, kedge_place place, size_t bytes
 void kedge_free(kedge_runtime *runtime, void *memory) {
   DEFER_CANCELLATION();
   if (!memory || runtime_check(runtime, NULL)) return;
+  if (runtime->check && misuse_note_if_in_use(runtime, memory)) return;
   pool_give_back(&runtime->pool, memory);
   runtime_trim_pool(runtime);
 }

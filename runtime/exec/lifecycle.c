@@ -2,6 +2,7 @@
 #include "exec/constants.h"
 #include "exec/control.h"
 #include "exec/explain.h"
+#include "exec/misuse.h"
 #include "exec/outcomes.h"
 #include "exec/pending.h"
 #include "exec/run_order.h"
@@ -184,6 +185,7 @@ static void end_run(job_t *job, thread_context_t *thread) {
   backend_event_t *fence = run->fence;
   assert(mutex_none_held_from(&runtime->lock));
   run_release_fences(run); /* A run that never started still has them. */
+  if (runtime->check) misuse_report_to_run(run);
   if (run->timeline && run->root == run) explain_run_in_env_files(run);
   if (run->on_done) run->on_done(&run->error, run->user);
 

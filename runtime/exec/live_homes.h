@@ -9,6 +9,8 @@ typedef struct {
   tree_node_t node;
   home_span_t span; /* It is `written` unless it is constant. */
   label_t label;
+  /* Only check mode sets this: a node has used it since the host last had all of it. It orders nothing. */
+  atomic_bool is_in_use;
 } live_home_t;
 
 /* These three take the runtime's lock. The first refuses a home that another live buffer, a constant or a live run has.

@@ -151,6 +151,7 @@ kedge_status kedge_runtime_close(kedge_runtime *runtime) {
   /* The closing thread delivers the mail, since the user's loop may already have stopped watching the descriptor. */
   mailbox_deliver_until_idle(&runtime->mailbox);
   kedge_status status = env_files_status(&runtime->env_files);
+  if (!status) status = kedge_runtime_take_finding(runtime, NULL);
   stop_runtime(runtime);
   return status;
 }

@@ -1,5 +1,6 @@
 #include "exec/pending.h"
 
+#include "exec/checked_handles.h"
 #include "exec/steps.h"
 #include "exec/task.h"
 
@@ -56,7 +57,7 @@ static bool try_add_reference(task_t *task) {
 
 static void call_on_cancel(job_t *job, thread_context_t *thread) {
   task_t *task = task_of_job(job);
-  if (!atomic_load(&task->finished)) task_node(task)->on_cancel(&task->handle);
+  if (!atomic_load(&task->finished)) task_node(task)->on_cancel(&task->handle->visible);
   if (drop_reference(task)) complete_task(job, thread);
 }
 
@@ -92,7 +93,9 @@ void pending_begin(task_t *task, thread_context_t *thread) {
 /* The caller may be any thread, even one that must not call CUDA, so a worker does the rest. */
 void kedge_task_finish(kedge_task *public_task, int result) {
   if (!public_task) return;
-  task_t *task = task_of_handle(public_task);
+  task_handle_t *handle = handle_of(public_task);
+  task_t *task = handle->is_checked ? checked_handle_finish(handle) : task_of_handle(public_task);
+  if (!task) return;
   kedge_runtime *runtime = task->run->plan->runtime;
   if (runtime_check(runtime, NULL)) return;
   if (atomic_exchange(&task->finished, true)) return;

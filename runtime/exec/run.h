@@ -156,4 +156,16 @@ static inline run_inputs_t run_inputs_of(const kedge_run *run) {
                         run->slot->allocations,  run->sizes};
 }
 
+static inline check_context_t run_check_context(const kedge_run *run, int worker) {
+  return (check_context_t){.program = run->slot->clipped ? run->slot->clipped : &run->plan->program,
+                           .backend = run->plan->runtime->backend,
+                           .pool = &run->plan->runtime->pool,
+                           .worker = worker,
+                           .params = run->params,
+                           .sizes = run->sizes,
+                           .bases = run->slot->memory.bases,
+                           .moved = run->slot->moved,
+                           .sandboxes = run->slot->sandboxes};
+}
+
 #endif

@@ -2,9 +2,23 @@
 
 #include <stdlib.h>
 
+static void free_what_check_mode_kept(kedge_runtime *runtime) {
+  while (runtime->misuses) {
+    misuse_t *misuse = runtime->misuses;
+    runtime->misuses = misuse->next;
+    free(misuse);
+  }
+  while (runtime->ended_handles.oldest) {
+    struct ended_handle *handle = runtime->ended_handles.oldest;
+    runtime->ended_handles.oldest = handle->next;
+    free(handle);
+  }
+}
+
 void runtime_release(kedge_runtime *runtime) {
   if (atomic_fetch_sub(&runtime->references, 1) != 1) return;
   DEFER_CANCELLATION();
+  free_what_check_mode_kept(runtime);
   pool_destroy(&runtime->pool);
   if (runtime->backend) runtime->backend->ops->close(runtime->backend);
   nvtx_destroy(&runtime->tracer.nvtx);

@@ -15,6 +15,21 @@ typedef struct runtime_guest {
   void (*close)(struct runtime_guest *); /* finishes the graph before the runtime is closed */
 } runtime_guest_t;
 
+/* A finding of check mode that has not been reported yet; see misuse.h. */
+typedef struct misuse {
+  struct misuse *next;
+  uint64_t sequence;
+  kedge_error finding;
+} misuse_t;
+
+/* In check mode, the handles of tasks that have ended, oldest first; see checked_handles.h. */
+typedef struct {
+  struct ended_handle {
+    struct ended_handle *next;
+  } * oldest, *newest;
+  size_t count;
+} ended_handles_t;
+
 struct kedge_runtime {
   /* Each of these five does its own locking. The mailbox borrows `lock` for that. */
   workers_t workers;
@@ -45,8 +60,10 @@ struct kedge_runtime {
   uint64_t constants_added;         /* how many have ever been added to that tree */
   tree_t live_homes;                /* see live_homes.h */
   LIST_HEAD(, runtime_guest) guests;
-  bool is_closing;     /* It takes no more of those. */
-  uint64_t submitted;  /* how many runs it has accepted */
+  bool is_closing;    /* It takes no more of those. */
+  uint64_t submitted; /* how many runs it has accepted */
+  misuse_t *misuses;  /* oldest first */
+  ended_handles_t ended_handles;
   kedge_error refusal; /* why it accepts no more runs: it is closed, or the device is lost */
 
   _Atomic uint64_t chunks_named; /* only counts */

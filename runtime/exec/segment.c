@@ -2,6 +2,7 @@
 
 #include "exec/outcomes.h"
 #include "exec/prepare.h"
+#include "exec/rehearsal.h"
 #include "exec/task.h"
 
 /* Returns a request that says only what the segment must follow on the device. */
@@ -60,7 +61,7 @@ kedge_status segment_launch(kedge_run *run, uint32_t segment_index, kedge_error 
   request.admit = run_admit;
   request.rescue = run_rescue;
   request.fail = run_fail;
-  request.enqueue = task_enqueue;
+  request.enqueue = plan->program.guarded ? enqueue_and_rehearse : task_enqueue;
   request.prepared = preparation_for_slot(plan, run->slot);
   request.replay_failed = note_replay_failure;
   bool replayed = false;

@@ -45,7 +45,8 @@ static void create_tasks(kedge_plan *plan, run_slot_t *slot, task_sizes_t sizes)
   char *records = arena_alloc_aligned(&plan->arena, sizes.record_bytes, RECORD_ALIGNMENT);
   FOR_EACH (node, plan->program.declared->nodes) {
     if (!is_task(node)) continue;
-    task->handle.args = spans;
+    task->own_handle = (task_handle_t){.visible.args = spans, .task = task};
+    task->handle = &task->own_handle;
     task->record = records;
     task++;
     spans += node->arguments.count;

@@ -26,9 +26,16 @@ typedef struct {
   _Atomic uint64_t ended_in;
 } step_state_t;
 
+typedef struct {
+  kedge_task visible;        /* what the user's function gets */
+  struct task *_Atomic task; /* A checked handle loses it when it is finished, or when its task ends. */
+  bool is_checked;           /* see checked_handles.h */
+} task_handle_t;
+
 /* A call of a callback or an enqueue node. */
 typedef struct task {
-  kedge_task handle; /* what the user's function gets */
+  task_handle_t own_handle; /* serves every call */
+  task_handle_t *handle;    /* that of this call: the same, or a checked one */
   kedge_run *run;
   uint32_t op;
   bool skipped;            /* it is the node's on_skip that was called */

@@ -44,18 +44,6 @@ static kedge_status move_data(kedge_run *run, const operation_t *op, int worker,
   return KEDGE_OK;
 }
 
-static check_context_t check_context_of(const kedge_run *run, const thread_context_t *thread) {
-  return (check_context_t){.program = run->slot->clipped ? run->slot->clipped : &run->plan->program,
-                           .backend = run->plan->runtime->backend,
-                           .pool = &run->plan->runtime->pool,
-                           .worker = thread->index,
-                           .params = run->params,
-                           .sizes = run->sizes,
-                           .bases = run->slot->memory.bases,
-                           .moved = run->slot->moved,
-                           .sandboxes = run->slot->sandboxes};
-}
-
 static void note_failure(kedge_run *run, uint32_t op, const kedge_error *error, thread_context_t *thread) {
   if (error->status == KEDGE_ERROR_DEVICE_LOST) run_fail_backend(run, error, thread);
   else run_fail(run, op, error);
@@ -76,7 +64,7 @@ static void do_builtin_work(kedge_run *run, uint32_t index, thread_context_t *th
   kedge_error error;
   kedge_status status;
   if (op_info(op)->is_check) {
-    const check_context_t check = check_context_of(run, thread);
+    const check_context_t check = run_check_context(run, thread->index);
     status = op->kind == OP_GUARD ? sandbox_enter(&check, op, &error) : sandbox_leave(&check, op, &error);
   } else {
     status = move_data(run, op, thread->index, &error);
@@ -131,7 +119,7 @@ static void run_host_step(job_t *job, thread_context_t *thread) {
   tracing_note_thread_free(tracer, thread);
   if (traced) tracing_leave(tracer, run->timeline, op, false);
   if (kind == OP_INSPECT) {
-    const check_context_t check = check_context_of(run, thread);
+    const check_context_t check = run_check_context(run, thread->index);
     sandbox_discard(&check, &program->ops.items[op]);
   }
   step_end(state, thread);

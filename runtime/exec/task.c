@@ -1,5 +1,6 @@
 #include "exec/task.h"
 
+#include "exec/checked_handles.h"
 #include "exec/outcomes.h"
 
 #include <stdlib.h>
@@ -30,17 +31,17 @@ static task_t *prepare_task(kedge_run *run, uint32_t index, bool skipped) {
   const node_decl_t *node = op_node(program, op);
   task_t *task = &run->slot->tasks[run->plan->task_of[op->node]];
   run_inputs_t inputs = run_inputs_of(run);
-  kedge_span *spans = (kedge_span *)task->handle.args;
+  kedge_span *spans = (kedge_span *)task->own_handle.visible.args;
   task->run = run;
   task->op = index;
   task->skipped = skipped;
-  task->handle = (kedge_task){.args = spans,
-                              .arg_count = node->arguments.count,
-                              .user = user_of(run, op),
-                              .run_user = run->root->node_users ? NULL : run->user,
-                              .run_index = run->root->node_users ? 0 : run->index,
-                              .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST,
-                              .ticket = node->ticket ? run->tickets[node->ticket - 1] : 0};
+  task->own_handle.visible = (kedge_task){.args = spans,
+                                          .arg_count = node->arguments.count,
+                                          .user = user_of(run, op),
+                                          .run_user = run->root->node_users ? NULL : run->user,
+                                          .run_index = run->root->node_users ? 0 : run->index,
+                                          .place = node->kind == NODE_ENQUEUE ? KEDGE_DEVICE(op->memory) : KEDGE_HOST,
+                                          .ticket = node->ticket ? run->tickets[node->ticket - 1] : 0};
   if (task->spans_are_constant && !skipped) return task;
   /* A callback may write to its values, so a node that has any gets them anew for each call. */
   task->spans_are_constant =
@@ -66,6 +67,7 @@ static kedge_status error_of_result(task_t *task, int result, kedge_error *error
 }
 
 void task_note_result(task_t *task, int result) {
+  if (task->handle->is_checked) checked_handle_retire(task);
   if (!result && !task->message) return;
   bool skips = result == KEDGE_SKIP && task_op(task)->kind != OP_ENQUEUE;
   kedge_error error;
@@ -87,8 +89,9 @@ task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *t
   atomic_store_explicit(&task->references, 2, memory_order_relaxed);
   atomic_store_explicit(&task->finished, false, memory_order_relaxed);
   if (run->timeline) tracing_enter(tracer, run->timeline, op, thread);
+  if (run->plan->program.guarded && node->kind == NODE_CALLBACK) checked_handle_issue(task);
   thread->calling = task;
-  int result = host_function(node, skipped)(&task->handle);
+  int result = host_function(node, skipped)(&task->handle->visible);
   thread->calling = NULL;
   bool pending = result == KEDGE_PENDING && node->kind == NODE_CALLBACK;
   tracing_note_thread_free(tracer, thread);
@@ -101,30 +104,31 @@ task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *t
 kedge_status task_enqueue(void *run_context, uint32_t op, void *stream, void *state, kedge_error *error) {
   kedge_run *run = run_context;
   task_t *task = prepare_task(run, op, false);
-  task->handle.stream = stream;
-  task->handle.state = state;
+  task->handle->visible.stream = stream;
+  task->handle->visible.state = state;
   atomic_store(&task->finished, true); /* An enqueue node cannot be pending, so kedge_task_finish must do nothing. */
   thread_context_t *outer =
       workers_enter_callback(&run->plan->runtime->workers, &(thread_context_t){.role = THREAD_SUBMITTER});
-  int result = task_node(task)->call(&task->handle);
+  int result = task_node(task)->call(&task->handle->visible);
   workers_leave_callback(&run->plan->runtime->workers, outer);
   return error_of_result(task, result, error);
 }
 
 int kedge_task_fail(kedge_task *public_task, const char *message) {
-  if (!public_task) return 1;
   task_t *task = task_of_handle(public_task);
+  if (!task) return 1;
   free(task->message);
   task->message = message ? strndup(message, sizeof((kedge_error *)0)->message) : NULL;
   return 1;
 }
 
 bool kedge_task_cancelled(const kedge_task *public_task) {
-  return public_task && atomic_load(&task_of_handle(public_task)->run->cancelled);
+  const task_t *task = task_of_handle(public_task);
+  return task && atomic_load(&task->run->cancelled);
 }
 
 kedge_status kedge_task_cause(const kedge_task *public_task, kedge_error *error) {
-  if (!public_task) return error_set(error, KEDGE_ERROR_INVALID, "the task is NULL");
   const task_t *task = task_of_handle(public_task);
+  if (!task) return error_set(error, KEDGE_ERROR_INVALID, "the task %s", public_task ? "has ended" : "is NULL");
   return task->skipped ? run_skip_cause(task->run, task->op, error) : error_clear(error);
 }

@@ -12,7 +12,13 @@ void task_note_result(task_t *, int result);
 /* Calls an enqueue node with its stream. The backend calls this while it launches a segment. */
 kedge_status task_enqueue(void *run, uint32_t op, void *stream, void *state, kedge_error *);
 
-static inline task_t *task_of_handle(const kedge_task *handle) { return CONTAINER_OF(handle, task_t, handle); }
+static inline task_handle_t *handle_of(const kedge_task *visible) {
+  return CONTAINER_OF(visible, task_handle_t, visible);
+}
+/* Returns NULL for NULL, and for a checked handle that has ended. */
+static inline task_t *task_of_handle(const kedge_task *visible) {
+  return visible ? atomic_load_explicit(&handle_of(visible)->task, memory_order_relaxed) : NULL;
+}
 static inline const operation_t *task_op(const task_t *task) { return &task->run->plan->program.ops.items[task->op]; }
 static inline const node_decl_t *task_node(const task_t *task) {
   return op_node(&task->run->plan->program, task_op(task));

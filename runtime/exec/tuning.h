@@ -42,6 +42,10 @@ enum {
   /* How many of the runs that a run's callbacks have submitted a report tries, when it looks for a deadlock. With too
    * few it misses one. Each costs the walk of a wait chain under the runtime's lock. */
   MOST_CHILDREN_TRIED = 256,
+
+  /* In check mode, a task's handle is used again once so many later ones have ended. A second kedge_task_finish that is
+   * later than that is missed. Each takes about 230 bytes. */
+  ENDED_HANDLES_KEPT = 16384,
 };
 
 /* A plan that must stream leaves this part of a device's free memory alone, if it can. CUDA Graphs, kernels' stacks and

@@ -170,8 +170,8 @@ static bool is_finished(live_t *live, void *context) {
   results_clear(live, &acquiring->result);
   for (live_buffer_t *buffer = LIST_FIRST(&live->buffers); buffer; buffer = LIST_NEXT(buffer, link)) {
     const access_t access = update_of_all(buffer);
-    if (buffer->home == MEMORY_NONE || buffer->declared.constant) continue;
-    residency_write(live, &access, buffer->home);
+    if (buffer->home == MEMORY_NONE) continue;
+    if (!buffer->declared.constant) residency_write(live, &access, buffer->home);
     shadow_lend(live, buffer, access.area);
   }
   return true;
@@ -190,7 +190,8 @@ kedge_status kedge_graph_finish(kedge_graph *graph, int64_t timeout_ms, kedge_er
   status = acquire_all(graph->live, deadline_after(timeout_ms), error);
   if (status == KEDGE_ERROR_TIMEOUT)
     return error_set(error, status, "the graph has not finished after %lld ms, and goes on", (long long)timeout_ms);
-  return graph->trap.error.status ? kedge_graph_status(graph, error) : status;
+  if (graph->trap.error.status) return kedge_graph_status(graph, error);
+  return status ? status : kedge_runtime_take_finding(graph->live->runtime, error);
 }
 
 void kedge_graph_flush(kedge_graph *graph) {

@@ -100,7 +100,7 @@ static void add_node(live_t *live, void *refusal) {
   finalizers_move(&item->finalizers, &live->graph->declared->finalizers);
   FOR_EACH (access, item->instance.accesses) {
     if (access->buffer->lent.tree.root) streams_follow(live, access, true, NULL);
-    if (access->buffer->shadow) shadow_take_back(live, access->buffer, access->area);
+    if (live->runtime->check) shadow_take_back(live, access->buffer, access->area);
   }
   live->info.nodes++;
   live->info.pending++;

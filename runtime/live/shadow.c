@@ -24,8 +24,15 @@ static void set_acquired(live_t *live, live_buffer_t *buffer, rect_t area, bool 
   }
 }
 
-void shadow_lend(live_t *live, live_buffer_t *buffer, rect_t area) { set_acquired(live, buffer, area, true); }
-void shadow_take_back(live_t *live, live_buffer_t *buffer, rect_t area) { set_acquired(live, buffer, area, false); }
+void shadow_lend(live_t *live, live_buffer_t *buffer, rect_t area) {
+  if (rect_equal(area, buffer_area(&buffer->declared))) atomic_store(&buffer->claim.is_in_use, false);
+  if (!buffer->declared.constant) set_acquired(live, buffer, area, true);
+}
+
+void shadow_take_back(live_t *live, live_buffer_t *buffer, rect_t area) {
+  atomic_store(&buffer->claim.is_in_use, true);
+  set_acquired(live, buffer, area, false);
+}
 
 static kedge_status compare_part(const live_buffer_t *buffer, rect_t area, kedge_error *error) {
   const size_t size = buffer->declared.element_size;
@@ -37,10 +44,11 @@ static kedge_status compare_part(const live_buffer_t *buffer, rect_t area, kedge
     while (byte + 1 < rect_width(area) * size && known[byte] == home[byte]) byte++;
     shadow_refresh(buffer, area);
     const size_t column = area.x0 + byte / size;
-    return error_set(
-        error, KEDGE_ERROR_CHECK,
-        "the host wrote %s %s without acquiring it: call kedge_acquire with a kedge_write or a kedge_update first",
-        buffer->claim.label.text, rect_label((rect_t){column, column + 1, row, row + 1}).text);
+    const char *fault = buffer->declared.constant
+                            ? "though it is `constant`: drop the buffer before you change it, or clear `constant`"
+                            : "without acquiring it: call kedge_acquire with a kedge_write or a kedge_update first";
+    return error_set(error, KEDGE_ERROR_CHECK, "the host wrote %s %s %s", buffer->claim.label.text,
+                     rect_label((rect_t){column, column + 1, row, row + 1}).text, fault);
   }
   return KEDGE_OK;
 }

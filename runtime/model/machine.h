@@ -57,6 +57,8 @@ typedef struct {
   uint64_t devices;       /* a mask of the devices to which an unplaced node may go */
   const char *variable;   /* NULL, or a module variable that it uses, so that it prefers the first device; may be "" */
   void *loaded;           /* the backend's kernel object */
+
+  const uint8_t *pointee_types; /* as in kedge_generated_ */
 } kernel_facts_t;
 
 /* A copy of a rectangle of a constant home, which a device keeps between runs. */

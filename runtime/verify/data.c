@@ -164,27 +164,29 @@ static void check_aliases(checker_t *checker, uint32_t index) {
   FOR_RANGE (i, op->uses) patch_map_clear(&checker->passed, program->uses.items[i].buffer);
 }
 
-static void simulate_op(checker_t *checker, uint32_t index) {
+/* The parts of a split node write the replicas, and the join that ends it writes the buffer as the user sees it. */
+static bool is_split_node(const program_t *program, const operation_t *op) {
+  return op->kind == OP_JOIN && op->node != NONE &&
+         (op_node(program, op)->kind == NODE_COPY || op_node(program, op)->kind == NODE_FILL);
+}
+
+static void simulate_reads(checker_t *checker, uint32_t index) {
+  const program_t *program = checker->program;
+  const operation_t *op = &program->ops.items[index];
+  FOR_RANGE (i, op->uses) {
+    const view_use_t *use = &program->uses.items[i];
+    if (!use_has_bytes(program, use)) continue;
+    check_reachable(checker, index, use);
+    open_replica(checker, use->replica);
+    if ((use->mode & MODE_READ) && op->node != NONE) check_read(checker, index, use);
+  }
+}
+
+static void simulate_writes(checker_t *checker, uint32_t index) {
   const program_t *program = checker->program;
   const operation_t *op = &program->ops.items[index];
   const view_use_t *uses = program->uses.items;
-  /* The parts of a split node write the replicas, and the join that ends it writes the buffer as the user sees it. */
-  bool is_split = op->kind == OP_JOIN && op->node != NONE &&
-                  (op_node(program, op)->kind == NODE_COPY || op_node(program, op)->kind == NODE_FILL);
-  if (op->dormant) check_dormant(checker, index);
-  if (op->kind == OP_JOIN && !is_split) return;
-  if (op->whole != NONE && !op_moves_window(program, op)) check_part(checker, index);
-  check_aliases(checker, index);
-  FOR_RANGE (i, op->uses) {
-    if (is_split || !use_has_bytes(program, &uses[i])) continue;
-    check_reachable(checker, index, &uses[i]);
-    open_replica(checker, uses[i].replica);
-    if ((uses[i].mode & MODE_READ) && op->node != NONE) check_read(checker, index, &uses[i]);
-  }
-  if (op_is_transfer(op)) {
-    simulate_transfer(checker, index, op_use(program, op, 0), op_use(program, op, 1));
-    return;
-  }
+  bool is_split = is_split_node(program, op);
   FOR_RANGE (i, op->uses)
     if (uses[i].mode == MODE_CLOBBER && use_has_bytes(program, &uses[i]))
       patch_map_set(&checker->states, uses[i].replica, uses[i].area, STALE);
@@ -196,6 +198,25 @@ static void simulate_op(checker_t *checker, uint32_t index) {
   FOR_RANGE (i, op->uses)
     if (writes_bytes(program, &uses[i]) && !is_split)
       patch_map_set(&checker->states, uses[i].replica, uses[i].area, op->whole == NONE ? CURRENT : op->whole);
+}
+
+/* In check mode, a node's inputs must be current both at its guard and at the node, which finds an implicit view where
+ * it lies. Its results count as written only at its inspection. */
+static void simulate_op(checker_t *checker, uint32_t index) {
+  const program_t *program = checker->program;
+  const operation_t *op = &program->ops.items[index];
+  if (op_info(op)->is_check) {
+    if (op->kind == OP_GUARD) simulate_reads(checker, op->whole);
+    else simulate_writes(checker, op->whole);
+    return;
+  }
+  if (op->dormant) check_dormant(checker, index);
+  if (op->kind == OP_JOIN && !is_split_node(program, op)) return;
+  if (op->whole != NONE && !op_moves_window(program, op)) check_part(checker, index);
+  check_aliases(checker, index);
+  if (op->kind != OP_JOIN) simulate_reads(checker, index);
+  if (op_is_transfer(op)) simulate_transfer(checker, index, op_use(program, op, 0), op_use(program, op, 1));
+  else if (!program->guarded || !op_info(op)->runs_user_code) simulate_writes(checker, index);
 }
 
 /* The whole -------------------------------------------------------------------------------------------------------- */

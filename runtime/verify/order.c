@@ -9,6 +9,8 @@ typedef struct {
   const program_t *program;
   happens_before_t *order;
   history_t history;
+  /* For each operation, where its work begins and ends: its guard and its inspection if it has them, or else itself. */
+  uint32_t *beginning, *end;
   ARRAY(verdict_t) verdicts; /* for each use of the operation at hand */
 
   uint32_t *users_of; /* for each replica that is not a home, a list of its accesses in the history */
@@ -39,6 +41,36 @@ static void require(const checker_t *checker, uint32_t before, uint32_t after, c
   happens_before_t *order = checker->order;
   if (before != after && !dag_reaches(&order->dag, order->op_points[before], order->op_points[after]))
     fail_unordered(checker, before, after, what);
+}
+
+/* Check mode's operations ------------------------------------------------------------------------------------------ */
+
+/* In check mode, each operation that runs the user's code must lie between one guard and one inspection with its views.
+ */
+static void find_checks(checker_t *checker) {
+  const program_t *program = checker->program;
+  checker->beginning = ARENA_NEW(checker->arena, uint32_t, program->ops.count);
+  checker->end = ARENA_NEW(checker->arena, uint32_t, program->ops.count);
+  for (uint32_t index = 0; index < program->ops.count; index++) {
+    checker->beginning[index] = index;
+    checker->end[index] = index;
+  }
+  for (uint32_t index = 0; index < program->ops.count; index++) {
+    const operation_t *op = &program->ops.items[index];
+    if (!op_info(op)->is_check) continue;
+    const operation_t *checked = &program->ops.items[op->whole];
+    uint32_t *noted = op->kind == OP_GUARD ? &checker->beginning[op->whole] : &checker->end[op->whole];
+    if (*noted != op->whole || op->uses.first != checked->uses.first || op->uses.count != checked->uses.count)
+      FAIL("the checks of %s do not match it", name_of(checker, op->whole).text);
+    *noted = index;
+  }
+  for (uint32_t index = 0; index < program->ops.count; index++) {
+    bool needs_checks = program->guarded && op_info(&program->ops.items[index])->runs_user_code;
+    if ((checker->beginning[index] != index) != needs_checks || (checker->end[index] != index) != needs_checks)
+      FAIL("the checks of %s do not match it", name_of(checker, index).text);
+    require(checker, checker->beginning[index], index, "its sandboxes");
+    require(checker, index, checker->end[index], "its sandboxes");
+  }
 }
 
 /* Hazards ---------------------------------------------------------------------------------------------------------- */
@@ -109,7 +141,8 @@ static void check_explicit_edges(checker_t *checker) {
   for (uint32_t index = 0; index < program->lowered_count; index++) {
     const operation_t *op = &program->ops.items[index];
     if (op->kind == OP_SIZES || op->uses.first != op_node(program, op)->uses.first) continue;
-    FOR_LIST (node, checker->cells, nodes_before[op->node]) require(checker, last_op[node], index, "an edge");
+    FOR_LIST (node, checker->cells, nodes_before[op->node])
+      require(checker, checker->end[last_op[node]], checker->beginning[index], "an edge");
     nodes_before[op->node] = NONE;
   }
 }
@@ -130,8 +163,10 @@ static void check_late_sizes(const checker_t *checker) {
 /* A node ends after its parts, and a run ends after all its operations. */
 static void check_ends(const checker_t *checker) {
   const program_t *program = checker->program;
-  for (uint32_t index = program->lowered_count; index < program->ops.count; index++)
-    if (program->ops.items[index].whole != NONE) require(checker, index, program->ops.items[index].whole, "one node");
+  for (uint32_t index = program->lowered_count; index < program->ops.count; index++) {
+    const operation_t *op = &program->ops.items[index];
+    if (op->whole != NONE && !op_info(op)->is_check) require(checker, index, op->whole, "one node");
+  }
   const bool *ends_in_time = dag_ancestors(&checker->order->dag, checker->order->first_end);
   for (uint32_t index = 0; index < program->ops.count; index++)
     if (!ends_in_time[checker->order->op_points[index]])
@@ -181,7 +216,11 @@ static void check_order(verifier_t *verifier, happens_before_t *order, uint32_t 
                        .order = order,
                        .users_of = arena_indices(&verifier->arena, program->replicas.count)};
   history_init(&checker.history, order, block_plane(program, MEMORY_COUNT));
-  for (uint32_t index = 0; index < program->lowered_count; index++) check_accesses(&checker, index, by_buffer);
+  find_checks(&checker);
+  for (uint32_t index = 0; index < program->lowered_count; index++) {
+    if (checker.beginning[index] != index) check_accesses(&checker, checker.beginning[index], by_buffer);
+    check_accesses(&checker, checker.end[index], by_buffer);
+  }
   check_explicit_edges(&checker);
   if (program->declared->late_nodes.count) check_late_sizes(&checker);
   check_ends(&checker);

@@ -44,6 +44,11 @@ void double_spoil_variants(const char *part_of_name, double_flaw_t);
  * kedge_based may lie anywhere. This turns the rule off for the rest of the process. */
 void double_allow_any_pointer(void);
 
+/* A call that a capture forbids is a violation, since kedge must never make one. For the rest of the process, this
+ * makes such a call on the capturing thread do what it does in the driver: it fails, and so does the end of the
+ * capture. */
+void double_refuse_unsafe_calls(void);
+
 /* Makes the nth driver call from now (1: the next; 0: none), on any thread, return the CUresult `error` and do
  * nothing. Calls that only give something back (destroy, free, unload, release, pop, end of capture, restoring the
  * capture mode) or name an error are not counted, since no caller could make up for their failure. */

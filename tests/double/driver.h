@@ -68,6 +68,7 @@ typedef struct {
   CUstreamCaptureMode capture_mode;
   const struct work *executing; /* on the engine's threads */
   size_t strict_captures;       /* open ones that it began in a mode other than RELAXED */
+  bool capture_invalidated;     /* by a call that was refused */
 } caller_t;
 
 caller_t *caller_self(void);
@@ -276,7 +277,7 @@ CUresult copy_of_node(const CUDA_MEMCPY3D *, CUcontext, work_t **);
 stream_t *stream_in_use(CUstream); /* its context must be current */
 void stream_submit(stream_t *, work_t *);
 op_t *stream_issue(stream_t *, work_t *, op_t *also_after); /* borrows the work */
-void capture_require_none(void);
+CUresult capture_admit_unsafe_call(void);
 
 op_t **event_record_of(CUevent);
 op_t *event_latest(CUevent);
@@ -304,6 +305,7 @@ CUresult graph_add_node(CUgraphNode *, CUgraph, const CUgraphNode *dependencies,
 CUgraph graph_new_body(CUgraph around); /* for the node that is added to it next */
 CUgraph graph_root(CUgraph);
 CUgraph graph_new(void);
+void graph_discard(CUgraph);
 void graph_append(CUgraph, work_t *); /* after its last node */
 
 #endif

@@ -105,7 +105,8 @@ static CUresult admit(call_id_t id) {
   calls[id]++;
   if (fault && id != CALL_cuGetErrorName) return fault;
   REQUIRE(device_count() || ENTRIES[id].traits & BEFORE_INIT, "cuInit has not succeeded");
-  if (ENTRIES[id].traits & UNSAFE) capture_require_none();
+  CUresult refusal = ENTRIES[id].traits & UNSAFE ? capture_admit_unsafe_call() : CUDA_SUCCESS;
+  if (refusal) return refusal;
   if (!failure_is_due(id)) return CUDA_SUCCESS;
   failure.fired = ENTRIES[id].name;
   CUresult error = failure.error;
@@ -174,6 +175,8 @@ CUresult cuGetErrorName(CUresult error, const char **pStr) {
     NAME_ERROR(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE);
     NAME_ERROR(CUDA_ERROR_INVALID_CLUSTER_SIZE);
     NAME_ERROR(CUDA_ERROR_NOT_SUPPORTED);
+    NAME_ERROR(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    NAME_ERROR(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
     NAME_ERROR(CUDA_ERROR_UNKNOWN);
   default: *pStr = NULL; return CUDA_ERROR_INVALID_VALUE;
   }

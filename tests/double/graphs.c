@@ -99,10 +99,12 @@ static void graph_delete(graph_t *ended) {
   object_delete(&ended->object);
 }
 
+void graph_discard(CUgraph handle) { graph_delete(object_of(GRAPH, handle)); }
+
 CUresult cuGraphDestroy(CUgraph hGraph) {
   ENTER_CLAIMING(cuGraphDestroy, hGraph);
   REQUIRE(graph_root(hGraph) == hGraph, "the graph belongs to a conditional node");
-  graph_delete(object_of(GRAPH, hGraph));
+  graph_discard(hGraph);
   return CUDA_SUCCESS;
 }
 

@@ -2,6 +2,7 @@
 #include "driver.h"
 
 static size_t global_captures;
+static bool refuses_unsafe_calls;
 
 static stream_t *stream_of(CUstream handle) {
   return !handle || handle == CU_STREAM_LEGACY ? &context_current()->legacy : object_of(STREAM, handle);
@@ -92,12 +93,23 @@ CUresult cuStreamSynchronize(CUstream hStream) {
 
 /* Capture ----------------------------------------------------------------------------------------------------- */
 
-void capture_require_none(void) {
-  const caller_t *caller = caller_self();
-  if (caller->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return;
+void double_refuse_unsafe_calls(void) {
+  driver_lock();
+  refuses_unsafe_calls = true;
+  driver_unlock();
+}
+
+CUresult capture_admit_unsafe_call(void) {
+  caller_t *caller = caller_self();
+  if (caller->capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_SUCCESS;
+  if (caller->strict_captures && refuses_unsafe_calls) {
+    caller->capture_invalidated = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
   REQUIRE(!caller->strict_captures, "this call is unsafe while its thread is capturing");
   REQUIRE(!global_captures || caller->capture_mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
           "this call is unsafe while another thread is capturing in global mode");
+  return CUDA_SUCCESS;
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
@@ -127,15 +139,19 @@ CUresult cuStreamEndCapture(CUstream hStream, CUgraph *phGraph) {
   ENTER(cuStreamEndCapture);
   stream_t *queue = stream_of(hStream);
   REQUIRE(queue->capture.graph, "the stream is not being captured");
+  caller_t *caller = caller_self();
   if (queue->capture.mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
-    caller_t *caller = caller_self();
     REQUIRE(queue->capture.thread == caller, "another thread began this capture");
     caller->strict_captures--;
   }
   if (queue->capture.mode == CU_STREAM_CAPTURE_MODE_GLOBAL) global_captures--;
   *phGraph = queue->capture.graph;
   queue->capture.graph = NULL;
-  return CUDA_SUCCESS;
+  if (!caller->capture_invalidated) return CUDA_SUCCESS;
+  caller->capture_invalidated = false;
+  graph_discard(*phGraph);
+  *phGraph = NULL;
+  return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
 }
 
 CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {

@@ -9,6 +9,7 @@ PAGE = re.sub(r"```.*?```", "", (ROOT / "docs" / "runs.md").read_text(),
               flags=re.S)
 CODE = "\n".join(code for _, code in sources())
 DEFINITION = r"^(?!static\b)\w[^\n;(=]*?(\w+)\([^;{]*\) \{"
+STRING = r'"(?:\\.|[^"\\\n])*"'  # A message may name a function.
 
 
 class Page(unittest.TestCase):
@@ -37,8 +38,8 @@ class Calls(unittest.TestCase):
     def test_only_the_files_that_continue_a_run_call_in_a_circle(self):
         """A run starts steps, and the end of a step, a task or an
         iteration takes it on."""
-        files = {path.name: code for path, code in sources("exec")
-                 if path.suffix == ".c"}
+        files = {path.name: re.sub(STRING, "", code)
+                 for path, code in sources("exec") if path.suffix == ".c"}
         home = {function: name for name, code in files.items()
                 for function in re.findall(DEFINITION, code, re.M)}
         reaches = {name: {home[word] for word in re.findall(r"\w+", code)

@@ -12,4 +12,16 @@ enum { TIMEOUT_S = 120 };
 #define NEED_CUDA() \
   if (!on_cuda()) cr_skip("only CUDA is shared with the host")
 
+/* KEDGE_CHECK=1 changes how a graph runs. A test that depends on that names one of these reasons, and is then skipped.
+ */
+#define NOT_IN_CHECK_MODE(reason) \
+  if (check_mode_is_on()) cr_skip("check mode " reason)
+#define NEVER_REPLAYS "neither replays nor batches"
+#define DRIVES_LOOPS "has the host drive every loop"
+#define NEEDS_WORKERS "needs a worker before and after each node"
+#define ADDS_OPERATIONS "adds operations to reports and traces, and calls to the driver"
+#define MOVES_VIEWS "gives each node copies of its views"
+#define FINDS_THIS_FAULT "finds the fault that this test commits on purpose"
+#define DUMPS_SECOND_PROGRAM "dumps only its second program"
+
 #endif

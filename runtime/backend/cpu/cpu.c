@@ -81,6 +81,7 @@ static kedge_status cpu_acquire_kernel(backend_t *base, const kedge_kernel *kern
   *object = generated;
   *facts = (kernel_facts_t){
       .parameters = generated.parameters,
+      .pointee_types = generated.pointee_types,
       .parameter_count = generated.parameter_count,
       .max_threads = MOST_THREADS,
       .max_batched_threads = MOST_THREADS, /* A batch's members run one by one, but are ordered as on a GPU. */

@@ -148,7 +148,12 @@ void cuda_follow(cuda_scope_t *, const cuda_stream_t *, const cuda_stream_t *ear
 kedge_status cuda_poll(backend_t *, backend_event_t *, kedge_error *);
 void cuda_recycle(backend_t *, backend_event_t *);
 
+/* rehearsal.c */
+kedge_status cuda_rehearse(backend_t *, int device, void *stream, kedge_status (*enqueue)(void *context, kedge_error *),
+                           void *context, kedge_error *);
+
 /* host_streams.c */
+bool cuda_is_capturing(cuda_scope_t *, kedge_stream);
 kedge_status cuda_fence_stream(backend_t *, kedge_stream, backend_event_t **, kedge_error *);
 kedge_status cuda_join_stream(backend_t *, kedge_stream, backend_event_t *, kedge_error *);
 

@@ -3,7 +3,7 @@
 
 /* An event that is recorded during a capture cannot be polled, and a wait would become part of the application's graph.
  * The default stream counts as capturing while any blocking stream does. */
-static bool is_capturing(cuda_scope_t *scope, kedge_stream stream) {
+bool cuda_is_capturing(cuda_scope_t *scope, kedge_stream stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
   if (CUDA(scope, cuStreamIsCapturing, stream.handle, &capture)) return capture != CU_STREAM_CAPTURE_STATUS_NONE;
   return scope->result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT && cuda_clear_error(scope, NULL);
@@ -23,7 +23,7 @@ static kedge_status leave_and_explain(cuda_scope_t *scope, kedge_stream stream, 
 
 kedge_status cuda_fence_stream(backend_t *base, kedge_stream stream, backend_event_t **result, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
-  bool capturing = is_capturing(&scope, stream);
+  bool capturing = cuda_is_capturing(&scope, stream);
   const cuda_stream_t wrapped = {.handle = stream.handle, .device = (memory_id_t)scope.device};
   *result = capturing ? NULL : (backend_event_t *)cuda_new_fence(&scope, &wrapped, false);
   return leave_and_explain(&scope, stream, capturing, error);
@@ -31,7 +31,7 @@ kedge_status cuda_fence_stream(backend_t *base, kedge_stream stream, backend_eve
 
 kedge_status cuda_join_stream(backend_t *base, kedge_stream stream, backend_event_t *fence, kedge_error *error) {
   cuda_scope_t scope = cuda_enter(cuda_of(base), memory_of_place(stream.device));
-  bool capturing = is_capturing(&scope, stream);
+  bool capturing = cuda_is_capturing(&scope, stream);
   if (fence && !capturing)
     cuda_wait(&scope, &(cuda_stream_t){.handle = stream.handle, .device = (memory_id_t)scope.device},
               (cuda_event_t *)fence);

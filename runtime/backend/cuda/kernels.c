@@ -212,6 +212,7 @@ kedge_status cuda_acquire_kernel(backend_t *base, const kedge_kernel *declared, 
   *facts = kernel->facts;
   if (source.generated.parameters) {
     facts->parameters = source.generated.parameters;
+    facts->pointee_types = source.generated.pointee_types;
     facts->parameter_count = source.generated.parameter_count;
   }
   return KEDGE_OK;

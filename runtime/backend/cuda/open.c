@@ -179,6 +179,7 @@ static const backend_ops_t CUDA_OPS = {
     .read_timer = cuda_read_timer,
     .fence_stream = cuda_fence_stream,
     .join_stream = cuda_join_stream,
+    .rehearse = cuda_rehearse,
 };
 
 kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge_error *error) {

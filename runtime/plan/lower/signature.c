@@ -1,4 +1,5 @@
 /* Checks a kernel node against what its kernel takes, and lays out each node's record. */
+#include "base/element.h"
 #include "plan/lower/lower.h"
 
 /* Both refuse the node whose index is in the variable `index`. Messages count a node's arguments from 1. */
@@ -46,6 +47,29 @@ static void check_parameter(planner_t *planner, uint32_t index, uint32_t number,
   if (use->mode == MODE_READ)
     REFUSE(": argument %u only reads %s, but the kernel's pointer is not const: make it const, or pass kedge_update",
            number, buffer_label(planner->declared, use->buffer).text);
+}
+
+/* C lets integers that differ only in their sign alias. It has no floats of 16 bits, so kernels take those as integers.
+ * A buffer of bytes is storage for anything. */
+static bool may_point_to(const element_type_t *pointee, const element_type_t *element) {
+  if (!pointee || !element || pointee == element || element->size == 1) return true;
+  return pointee->size == element->size && !pointee->is_float && (!element->is_float || element->half);
+}
+
+/* Only check mode refuses this, since a program may mean to see a buffer as another type. */
+static void check_element_type(planner_t *planner, uint32_t index, uint32_t number, const argument_t *argument,
+                               kedge_type pointee_type) {
+  if (argument->kind != ARGUMENT_VIEW) return;
+  const declaration_t *declared = planner->declared;
+  uint32_t buffer = declared->uses.items[argument->source].buffer;
+  const element_type_t *pointee = element_type(pointee_type),
+                       *element = element_type(declared->buffers.items[buffer].type);
+  if (may_point_to(pointee, element)) return;
+  PLANNER_REFUSE(
+      planner, index, KEDGE_ERROR_CHECK,
+      ": argument %u is %s of %s, but the kernel's pointer is to %s: mend the type or the order, or if that is "
+      "meant, give the buffer an `element_size` in place of its `type`",
+      number, buffer_label(declared, buffer).text, element->name, pointee->name);
 }
 
 /* Launches --------------------------------------------------------------------------------------------------------- */
@@ -103,8 +127,11 @@ static void lay_out_record(planner_t *planner, uint32_t index, const node_decl_t
 
     size_t alignment = natural_alignment(argument->size);
     if (kernel) {
-      const kedge_parameter_ *parameter = &kernel->parameters[next_parameter++];
+      const kedge_parameter_ *parameter = &kernel->parameters[next_parameter];
       check_parameter(planner, index, number, argument, parameter);
+      if (planner->machine->guards && kernel->pointee_types)
+        check_element_type(planner, index, number, argument, (kedge_type)kernel->pointee_types[next_parameter]);
+      next_parameter++;
       layout->size = parameter->size;
       alignment = parameter->alignment;
     }

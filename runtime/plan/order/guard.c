@@ -8,9 +8,12 @@ typedef struct {
 
 static uint32_t add_check(planner_t *planner, uint32_t checked, op_kind_t kind) {
   const operation_t *op = planner_op(planner, checked);
-  return planner_add_op(
-      planner,
-      (operation_t){.kind = kind, .node = op->node, .whole = checked, .uses = op->uses, .memory = MEMORY_PAGEABLE});
+  return planner_add_op(planner, (operation_t){.kind = kind,
+                                               .node = op->node,
+                                               .whole = checked,
+                                               .uses = op->uses,
+                                               .memory = MEMORY_PAGEABLE,
+                                               .cancellable = kind == OP_GUARD && op->cancellable});
 }
 
 void pass_guard(planner_t *planner) {

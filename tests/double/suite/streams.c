@@ -118,6 +118,17 @@ VIOLATION(streams, allocating_in_a_capture, "its thread is capturing") {
   driver.cuMemAlloc(&(CUdeviceptr){0}, 1);
 }
 
+LEGAL(streams, refused_call_invalidates_only_its_own_capture) {
+  double_refuse_unsafe_calls();
+  CUgraph graph;
+  CUstream stream = capturing(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  cr_assert_eq(driver.cuMemAlloc(&(CUdeviceptr){0}, 1), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  cr_assert_eq(driver.cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  cr_assert_null(graph);
+  OK(driver.cuStreamEndCapture(capturing(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL), &graph));
+  OK(driver.cuGraphDestroy(graph));
+}
+
 VIOLATION(streams, waiting_beside_a_global_capture, "global mode") {
   capturing(CU_STREAM_CAPTURE_MODE_GLOBAL);
   on_another_thread(synchronize, devices[1].stream);

@@ -117,9 +117,10 @@ static void verify_mutants(program_t *program, const kedge_graph *graph, const m
   cr_expect_eq(verify_program(program, graph->declared, machine, NULL), KEDGE_OK);
 }
 
-static void verify_scene(bool heat, int devices, int max_in_flight, tally_t *counts) {
+static void verify_scene(bool heat, int devices, int max_in_flight, bool guards, tally_t *counts) {
   scene_t *scene = nvlink_scene(devices);
   scene->machine.max_in_flight = max_in_flight;
+  scene->machine.guards = guards;
   if (devices > 2) scene->machine.devices[2].peers = 0;
   if (heat) add_heat(scene, 16, 3);
   else add_cholesky(scene, 24, 8, 1);
@@ -131,7 +132,7 @@ static void verify_scene(bool heat, int devices, int max_in_flight, tally_t *cou
 Test(mutation, verifier_objects_to_each_needed_wait_or_transfer_removed, .timeout = 300) {
   tally_t counts = {0};
   for (int devices = 1; devices <= 3; devices++)
-    for (int variant = 0; variant < 4; variant++) verify_scene(variant % 2, devices, 1 + variant / 2, &counts);
+    for (int variant = 0; variant < 4; variant++) verify_scene(variant % 2, devices, 1 + variant / 2, false, &counts);
 
   subject_t subject;
   open_subject(&subject, 0);
@@ -143,6 +144,37 @@ Test(mutation, verifier_objects_to_each_needed_wait_or_transfer_removed, .timeou
   }
   close_subject(&subject);
   report(&counts, "the verifier");
+}
+
+Test(mutation, verifier_objects_to_the_same_in_the_programs_of_check_mode, .timeout = 300) {
+  tally_t counts = {0};
+  for (int variant = 0; variant < 4; variant++) verify_scene(variant % 2, 2, 1 + variant / 2, true, &counts);
+  cr_expect(counts.caught[LOST_LINK] && counts.caught[LOST_CROSS_RUN_LINK] && counts.caught[LOST_TRANSFER]);
+}
+
+Test(mutation, verifier_objects_to_a_guard_or_an_inspection_that_is_lost_swapped_or_narrowed) {
+  scene_t *scene = nvlink_scene(2);
+  scene->machine.guards = true;
+  add_heat(scene, 16, 2);
+  plan_and_verify(scene);
+  int checks = 0;
+  FOR_EACH (op, scene->program.ops) {
+    if (!op_info(op)->is_check) continue;
+    const operation_t original = *op;
+    operation_t damaged[] = {original, original, original};
+    damaged[0].kind = OP_JOIN;
+    damaged[1].kind = original.kind == OP_GUARD ? OP_INSPECT : OP_GUARD;
+    damaged[2].uses.count--;
+    for (size_t i = 0; i < COUNT_OF(damaged); i++) {
+      *op = damaged[i];
+      cr_expect_eq(scene_verify(scene), KEDGE_ERROR_CHECK);
+      cr_expect(strstr(scene->error.message, "do not match"), "%s", scene->error.message);
+    }
+    *op = original;
+    checks++;
+  }
+  cr_expect_gt(checks, 0);
+  scene_destroy(scene);
 }
 
 /* Shuffled execution ----------------------------------------------------------------------------------------------- */

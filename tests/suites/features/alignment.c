@@ -205,6 +205,7 @@ Test(alignment, each_run_follows_its_own_binding) {
 }
 
 Test(alignment, nodes_on_an_external_buffer_still_batch_and_replay_while_its_bindings_are_aligned) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   enum { TILES = 8, TILE = 8, ELEMENTS = TILES * TILE };
   kedge_view x = EXTERNAL("x", KEDGE_PINNED, ELEMENTS);
   FOR_RANGE (i, TILES) STEP("step", KEDGE_DEVICE(0), .updates = kedge_slice(x, (size_t)i * TILE, TILE), .digit = 7);

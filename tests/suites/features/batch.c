@@ -8,6 +8,7 @@ enum { WIDTH = 12, LEVELS = 3 };
 static kedge_view cell(kedge_view row, int i) { return kedge_slice(row, (size_t)i, 1); }
 
 Test(batch, each_level_of_a_wide_graph_is_one_launch) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   kedge_view x = INTS("x", KEDGE_DEVICE(0), WIDTH);
   FOR_RANGE (level, LEVELS)
     FOR_RANGE (i, WIDTH) STEP("step", KEDGE_DEVICE(0), .updates = cell(x, i), .digit = (level + i) % 10);
@@ -100,6 +101,7 @@ Test(batch, nodes_that_take_run_parameters_get_each_runs_own) {
 
 /* The home lies on the device, so the tables are all that the plan allocates. */
 Test(batch, tables_count_towards_the_memory_limit) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   enum { MANY = 200 };
   FOR_RANGE (prepares, 2) {
     begin_case(prepares ? "prepared" : "not prepared");

@@ -84,6 +84,7 @@ Test(constants, are_loaded_once_for_all_runs_and_plans) {
 
 /* This breaks the promise, to show without the report's help that no later run reads the home. */
 Test(constants, home_is_read_at_the_first_run_and_never_again) {
+  NOT_IN_CHECK_MODE(FINDS_THIS_FAULT);
   kedge_view weights = CONSTANT(.value = 1), result = add_reader(weights, KEDGE_DEVICE(0));
   kedge_plan *plan = PLAN();
   set_all(weights, 2);
@@ -139,6 +140,7 @@ static int note_address(kedge_task *task) {
 }
 
 Test(constants, are_read_in_place_by_callbacks_and_on_their_own_device) {
+  NOT_IN_CHECK_MODE(MOVES_VIEWS);
   FOR_RANGE (home, HOMES) {
     kedge_place at = begin_home(home);
     kedge_view weights = CONSTANT(.at = at);
@@ -221,6 +223,7 @@ Test(constants, copy_is_aligned_like_the_home_for_any_view) {
 }
 
 Test(constants, based_view_does_not_share_a_copy_with_another_pitch) {
+  NOT_IN_CHECK_MODE(MOVES_VIEWS);
   kedge_view weights = CONSTANT(.rows = ROWS), tile = area(weights, 10, 20, 4, 5);
   const uint64_t *plain = add_locator(kedge_read(tile), tile);
   expect_load(PLAN(), "400 bytes");
@@ -578,6 +581,7 @@ Test(constants, load_that_is_cancelled_half_way_is_finished_by_the_next_run) {
 #ifdef KEDGE_TEST_DOUBLE
 /* The second sweep reads each tile again, so the tiles must be evicted in between. */
 Test(constants, stream_if_they_are_larger_than_the_device) {
+  NOT_IN_CHECK_MODE(MOVES_VIEWS);
   enum { TILES = 16, FREE_TILES = 6 };
   kedge_view weights = CONSTANT(.at = KEDGE_PINNED, .count = MIB_OF_INTS, .rows = TILES), results[2 * TILES];
   kedge_view turn = kedge_add_token(graph, "turn");

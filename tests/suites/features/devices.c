@@ -129,6 +129,7 @@ Test(devices, unplaced_node_follows_its_data) {
 }
 
 Test(devices, independent_heavy_nodes_spread_evenly_and_alike_in_every_plan) {
+  NOT_IN_CHECK_MODE(FINDS_THIS_FAULT);
   enum { EACH = 4 };
   int count = kedge_device_count(runtime), load[64] = {0};
   kedge_place *places = repeat(0, count * EACH), *first = repeat(0, count * EACH);

@@ -70,6 +70,7 @@ Test(enqueue, work_takes_its_turn_between_other_nodes) {
 }
 
 Test(enqueue, replayable_node_is_called_again_only_when_its_arguments_change) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   static const struct {
     int source, digit;
     bool changed;

@@ -180,6 +180,7 @@ Test(eviction, refusal_names_the_node_whose_own_views_do_not_fit) {
 
 #ifdef KEDGE_TEST_DOUBLE
 Test(eviction, with_no_limit_data_streams_through_most_of_what_is_free) {
+  NOT_IN_CHECK_MODE(MOVES_VIEWS);
   USE_RUNTIME(.device_count = 1);
   kedge_view fields[] = {INTS("even", KEDGE_PINNED, COLUMNS, ROWS), INTS("odd", KEDGE_PINNED, COLUMNS, ROWS)};
   FOR_RANGE (sweep, 2) add_sweep(fields[sweep], fields[1 - sweep], 0);

@@ -122,6 +122,7 @@ Test(fairness, work_in_the_queue_of_a_stuck_worker_goes_to_a_busy_one) {
 }
 
 Test(fairness, a_wait_on_the_loop_neither_queues_behind_anothers_backlog_nor_delivers_it) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   begin_with_workers(1);
   gate_open(first_call);
   add_busy_callbacks(false, true);
@@ -157,6 +158,7 @@ Test(fairness, a_cancel_takes_its_own_callbacks_out_of_the_queues_and_no_others)
 #ifdef KEDGE_TEST_DOUBLE
 /* Each run waits at one mark. A poll that asked about all of them would cost as much as there are other runs. */
 Test(fairness, a_poll_asks_about_few_marks_and_a_backlog_of_marks_still_ends) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   enum { WAITING = 1000 };
   begin_with_workers(1);
   STEP("hold", KEDGE_DEVICE(0), .writes = INTS("x", KEDGE_DEVICE(0)), .gate = first_call);

@@ -287,11 +287,13 @@ static void check_reallocation(memory_kind_t kind, bool external) {
 }
 
 Test(home_memory, replay_goes_on_when_a_binding_is_freed_after_each_run) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CUDA();
   FOR_RANGE (kind, MEMORY_KINDS) check_reallocation(kind, true);
 }
 
 Test(home_memory, replay_goes_on_when_a_fixed_home_is_registered_or_mapped_anew) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CUDA();
   check_reallocation(REGISTERED, false);
   check_reallocation(VIRTUAL, false);

@@ -31,6 +31,7 @@ static void expect_launch(kedge_view facts, int cluster_blocks, bool cooperative
 
 /* Each kind is there twice, so that a batch would merge the two if it were allowed to. */
 Test(launches, cluster_and_cooperative_hold_on_streams_in_replays_and_after_patches) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CLUSTERS();
   static const kedge_kernel_desc KINDS[] = {{.grid = {16, 2}, .block = {32}},
                                             {.grid = {16, 2}, .block = {32}, .cooperative = true},
@@ -130,6 +131,7 @@ static kedge_run *run_captured(kedge_plan *plan, kedge_view facts, launch_params
 }
 
 Test(launches, each_run_gets_the_attributes_that_the_function_enqueued) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CLUSTERS();
   static const launch_params_t KINDS[] = {{0, 0}, {2, 0}, {4, 0}, {0, 1}};
   FOR_EACH (built, KINDS)
@@ -159,6 +161,7 @@ static bool report_says(const kedge_run *run, const char *words) {
 }
 
 Test(launches, report_says_why_a_segment_was_not_replayed) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CLUSTERS();
   kedge_view facts = add_captured_launch();
   kedge_plan *plan = PLAN();
@@ -169,6 +172,7 @@ Test(launches, report_says_why_a_segment_was_not_replayed) {
 }
 
 Test(launches, replay_backs_off_while_it_keeps_failing_and_forgets_that_once_it_works) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CLUSTERS();
   enum { STEADY_RUNS = 50 };
   kedge_view facts = add_captured_launch();
@@ -185,6 +189,7 @@ Test(launches, replay_backs_off_while_it_keeps_failing_and_forgets_that_once_it_
 /* Early starts and output ---------------------------------------------------------------------------------------- */
 
 Test(launches, kernel_with_a_restricted_pointer_is_never_started_early) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   const kedge_kernel *kernels[] = {KERNEL(add_one), KERNEL(add_one_restricted)};
   FOR_RANGE (restricted, 2) {
     begin_case("restricted: %d", restricted);

@@ -300,7 +300,7 @@ Test(live, rounds_that_differ_only_in_variables_reuse_one_plan) {
     if (!round) first_misses = describe_live().misses;
   }
   /* A pause may cut a round anywhere, which can give a chunk of each length. Check mode has a plan for each view. */
-  if (!getenv("KEDGE_CHECK")) {
+  if (!check_mode_is_on()) {
     expect_that(describe_live().misses <= first_misses + KERNELS, "%s", live_report());
     expect(describe_live().hits >= ROUNDS - KERNELS - 1);
     expect(!on_cuda() || describe_live().replays > 0);
@@ -332,8 +332,7 @@ Test(live, long_loop_with_no_acquire_falls_into_equal_chunks) {
   kedge_view x = add_number("x", 0);
   add_held_round(x, gate, PERIODS);
   /* The callback, two transfers, and the first, a middle and the last chunk. */
-  if (!getenv("KEDGE_CHECK"))
-    expect_that(describe_live().misses <= 6 && describe_live().hits >= 15, "%s", live_report());
+  if (!check_mode_is_on()) expect_that(describe_live().misses <= 6 && describe_live().hits >= 15, "%s", live_report());
   end_live(KEDGE_OK);
   expect_all(x, 7 * PERIODS * (PERIODS - 1) / 2);
 }
@@ -345,7 +344,7 @@ Test(live, report_says_why_a_chunk_missed) {
   add_held_round(x, gate, 1);
   expect(strstr(live_report(), "began like no cached chunk") != NULL);
   add_held_round(x, gate, 2);
-  if (!getenv("KEDGE_CHECK"))
+  if (!check_mode_is_on())
     expect_that(strstr(live_report(), "1 ended at another node than before"), "%s", live_report());
   FOR_RANGE (i, 2) {
     KEDGE_ADD_KERNEL(graph, .name = "wider\n", .kernel = KERNEL(tick), .grid = {1}, .block = {1 + i},

@@ -182,7 +182,7 @@ Test(live_beside, stream_follows_the_graph_and_the_next_conflicting_node_follows
     host_step(stream, x, 0, NULL); /* This loads the kernel, which may wait for the device. */
     host_synchronize(stream);
     STEP("before", KEDGE_DEVICE(0), .updates = x, .digit = 1, .gate = before);
-    if (getenv("KEDGE_CHECK")) gate_open(before); /* Every node is then waited for by the host. */
+    if (check_mode_is_on()) gate_open(before); /* Every node is then waited for by the host. */
     must(kedge_acquire_on(graph, kedge_update(x), stream, &last_error));
     host_step(stream, x, 2, hosts);
     STEP("after", KEDGE_DEVICE(0), .updates = x, .digit = 3, .gate = after);

@@ -65,6 +65,7 @@ static void add_relay(kedge_place on, kedge_view from, kedge_view to, gate_t *ca
 }
 
 Test(loops_beside, library_call_has_its_state_in_each_iteration_and_it_is_closed_once) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   enum { ITERATIONS = 3, IN_FLIGHT = 2 };
   FOR_RANGE (way, 8) {
     const relay_options_t options = {way & 1, way & 2};

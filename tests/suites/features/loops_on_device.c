@@ -31,6 +31,7 @@ static void begin_countdown(kedge_view left) {
 
 /* The double's clock makes a loop hand back about once in 16 iterations. */
 Test(loops_on_device, one_launch_serves_many_iterations_from_the_first_run_on) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   NEED_CUDA();
   FOR_RANGE (prepares, PREPARATIONS) {
     begin_case(prepares ? "prepared" : "not prepared");
@@ -47,6 +48,7 @@ Test(loops_on_device, one_launch_serves_many_iterations_from_the_first_run_on) {
 }
 
 Test(loops_on_device, inner_loops_branches_and_sizes_run_there_too) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   NEED_CUDA();
   kedge_view left = add_number("left", 0), total = add_number("total", 0), marks = INTS("marks", .count = 30);
   begin_countdown(left);
@@ -73,6 +75,7 @@ Test(loops_on_device, inner_loops_branches_and_sizes_run_there_too) {
 }
 
 Test(loops_on_device, windows_and_sizes_reach_the_fields_of_a_struct) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   enum { ROWS = 40 };
   kedge_view sums = INTS("sums", KEDGE_DEVICE(0), 3, ROWS + 1, 5, .value = 1);
   kedge_size i = KEDGE_BEGIN_LOOP(graph, .name = "scan", .count = ROWS), one = kedge_constant_size(graph, 1);
@@ -103,6 +106,7 @@ static void add_library_copy(kedge_view from, kedge_view to, gate_t *calls, bool
 }
 
 Test(loops_on_device, library_call_is_captured_once_for_the_loop) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   NEED_CUDA();
   gate_t *calls = new_gate();
   kedge_view left = add_number("left", 0), copy = add_number("copy", 0);
@@ -135,6 +139,7 @@ static void add_late_grid(kedge_view x) {
 }
 
 Test(loops_on_device, report_says_why_the_host_drove_a_loop) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   NEED_CUDA();
   use_devices(2);
   static const struct {
@@ -163,6 +168,7 @@ Test(loops_on_device, report_says_why_the_host_drove_a_loop) {
 }
 
 Test(loops_on_device, options_of_the_plan_and_the_run_keep_a_loop_on_the_host) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   kedge_view left = add_number("left", 5);
   begin_countdown(left);
   kedge_end(graph);
@@ -190,6 +196,7 @@ Test(loops_on_device, fault_in_the_loop_ends_the_run) {
 
 #ifdef KEDGE_TEST_DOUBLE
 Test(loops_on_device, host_takes_over_from_a_driver_that_refuses_the_loop_and_tries_again_later) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   enum { NOT_SUPPORTED = 801 };
   static const char *const CALLS[] = {"cuGraphConditionalHandleCreate", "cuGraphAddNode", "cuGraphInstantiateWithFlags",
                                       "cuGraphLaunch"};
@@ -211,6 +218,7 @@ Test(loops_on_device, host_takes_over_from_a_driver_that_refuses_the_loop_and_tr
 }
 
 Test(loops_on_device, changed_params_are_patched_or_else_built_anew) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   enum { INVALID_VALUE = 1 };
   kedge_view x = INTS("x", KEDGE_DEVICE(0)), left = add_number("left", 0);
   begin_countdown(left);

@@ -120,6 +120,7 @@ Test(pool_driver, so_is_a_store) {
 }
 
 Test(pool_driver, so_is_a_cuda_graph_when_preparing_or_after_the_run_that_could_not_build_it) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   FOR_RANGE (prepares, 2) {
     run_short_at("cuGraphInstantiateWithFlags");
     kedge_view x = SCRATCH("x");

@@ -26,6 +26,7 @@ static kedge_view add_mixed_chain(gate_t *callback) {
 }
 
 Test(replay, first_run_is_streamed_and_later_ones_are_replayed) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   kedge_view x = add_mixed_chain(NULL);
   kedge_plan *plan = PLAN();
   expect_launches(plan, 0, 0);
@@ -45,6 +46,7 @@ Test(replay, no_replay_keeps_every_run_on_streams) {
 }
 
 Test(replay, goes_on_after_a_run_that_skipped) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   gate_t *decider = new_gate();
   kedge_view x = add_mixed_chain(decider);
   kedge_plan *plan = PLAN();
@@ -61,6 +63,7 @@ Test(replay, goes_on_after_a_run_that_skipped) {
 }
 
 Test(replay, each_run_uses_its_own_params) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   kedge_view x = INTS("x", KEDGE_PINNED), y = INTS("y", KEDGE_PINNED);
   FOR_RANGE (i, SIDES) STEP("step", side(i), .updates = x, .digit_of_run = true);
   STEP("fixed", .reads = x, .writes = y, .digit = 9);
@@ -74,6 +77,7 @@ Test(replay, each_run_uses_its_own_params) {
 }
 
 Test(replay, params_of_runs_in_flight_are_copied_and_kept_apart) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   FOR_RANGE (slots, 3) {
     begin_case("%d in flight", slots + 1);
     gate_t *held = gate_closed();
@@ -147,6 +151,7 @@ static kedge_plan *check_bindings(ints_t shape, place_pair_t at, bool by_kernel)
 }
 
 Test(replay, each_run_uses_its_own_bindings) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   FOR_RANGE (i, HOME_PAIRS) {
     place_pair_t at = begin_homes(i);
     expect_later_runs_replayed(check_bindings((ints_t){.count = 5}, at, true), LENGTH(BACK_AND_FORTH));

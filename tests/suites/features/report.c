@@ -25,6 +25,7 @@ static int do_nothing(kedge_task *task) { return (void)task, 0; }
 static void ignore_ending(const kedge_error *result, void *user) { (void)result, (void)user; }
 
 Test(report, chain_leads_to_the_pending_callback_in_each_run) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   gate_t *fetch = gate_returning(KEDGE_PENDING);
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("fetch", KEDGE_HOST, .writes = x, .gate = fetch);
@@ -44,6 +45,7 @@ Test(report, chain_leads_to_the_pending_callback_in_each_run) {
 }
 
 Test(report, tells_a_running_callback_from_one_that_has_no_worker) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   USE_RUNTIME(.workers = 1);
   gate_t *held = new_gate();
   STEP("hog", KEDGE_HOST, .writes = INTS("x"), .gate = held);
@@ -74,6 +76,7 @@ Test(report, names_work_on_the_loop_that_no_one_dispatches) {
 }
 
 Test(report, names_device_work_with_and_without_a_callback_after_it) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   FOR_RANGE (watched, 2) {
     begin_case("watched %d", watched);
     gate_t *held = gate_closed();
@@ -111,6 +114,7 @@ Test(report, goes_on_into_the_earlier_run) {
 }
 
 Test(report, goes_on_into_the_run_that_it_follows_on_the_device) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   gate_t *held = gate_closed();
   STEP("spin", KEDGE_DEVICE(0), .updates = INTS("x", KEDGE_DEVICE(0)), .gate = held);
   kedge_plan *plan = PLAN(.no_replay = true);
@@ -122,6 +126,7 @@ Test(report, goes_on_into_the_run_that_it_follows_on_the_device) {
 }
 
 Test(report, names_the_hosts_stream) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   NEED_CUDA();
   driver_enter(0);
   FOR_RANGE (i, 2) {
@@ -166,6 +171,7 @@ Test(report, counts_the_holders_that_it_does_not_list) {
 }
 
 Test(report, long_chain_keeps_its_ends_and_other_holders_are_listed) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   gate_t *first = gate_returning(KEDGE_PENDING), *second = gate_returning(KEDGE_PENDING);
   kedge_view x = INTS("x");
   STEP("first", KEDGE_HOST, .writes = x, .gate = first);
@@ -223,6 +229,7 @@ Test(report, traced_run_has_the_slow_node_on_its_critical_path) {
 }
 
 Test(report, traced_run_knows_that_an_untraced_one_held_its_worker) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   USE_RUNTIME(.workers = 1);
   gate_t *held = gate_closed();
   STEP("hog", KEDGE_HOST, .writes = INTS("x"), .gate = held);
@@ -346,6 +353,7 @@ static int pend_in_iteration_3(kedge_task *task) {
 }
 
 Test(report, chain_goes_into_bodies_and_names_the_iteration) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   gate_t *inside = new_gate(), *beside = gate_returning(KEDGE_PENDING), *spinning = gate_closed();
   kedge_view x = INTS("x");
   kedge_size i = KEDGE_BEGIN_LOOP(graph, .name = "two\nlines", .count = 5);
@@ -497,6 +505,7 @@ Test(report, critical_path_adds_up_a_nodes_iterations) {
 }
 
 Test(report, traced_run_counts_what_failed_in_a_body) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   kedge_view x = INTS("x");
   KEDGE_BEGIN_LOOP(graph, .count = 5);
   STEP("fails", KEDGE_HOST, .updates = x, .gate = gate_returning(7));
@@ -508,6 +517,7 @@ Test(report, traced_run_counts_what_failed_in_a_body) {
 }
 
 Test(report, gives_hints_for_the_homes_and_the_kernels_of_a_body) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   KEDGE_BEGIN_LOOP(graph, .count = 20);
   STEP("step", KEDGE_DEVICE(0), .reads = INTS("weights"), .updates = INTS("state"));
   kedge_end(graph);
@@ -522,6 +532,7 @@ Test(report, gives_hints_for_the_homes_and_the_kernels_of_a_body) {
 }
 
 Test(report, names_a_kernel_in_a_body_that_a_variable_holds_back) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CUDA();
   static const char PTX[] =
       ".version 7.0\n.target sm_52\n.address_size 64\n.visible .global .align 4 .u32 offset;\n"
@@ -548,6 +559,7 @@ static int fill_once_or_twice(kedge_task *task) {
 
 /* Two runs are in flight, so that the body of each slot has a failure of its own. */
 Test(report, adds_up_the_failed_replays_of_a_body_in_every_slot) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   NEED_CUDA();
   driver_load();
   gate_t *held = gate_closed();

@@ -76,6 +76,7 @@ Test(sizes, callback_gets_a_size_t) {
 }
 
 Test(sizes, grid_follows_each_run_and_is_replayed) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   enum { MOST = 6 };
   FOR_RANGE (prepares, 2) {
     begin_case(prepares ? "prepared" : "not prepared");

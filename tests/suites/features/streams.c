@@ -62,6 +62,7 @@ Test(streams, run_waits_for_each_of_several_streams) {
 
 /* A join that waited would hold this thread until the gate gave up. */
 Test(streams, runs_with_no_host_work_take_their_places_in_a_stream_that_is_held) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   NEED_CUDA();
   FOR_RANGE (i, STREAM_KINDS) {
     kedge_stream stream = begin_stream(i);
@@ -95,6 +96,7 @@ static kedge_status join(void *what) {
 }
 
 Test(streams, join_waits_for_host_work_and_leaves_device_work_to_the_stream) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   NEED_CUDA();
   FOR_RANGE (i, STREAM_KINDS) {
     kedge_stream stream = begin_stream(i);

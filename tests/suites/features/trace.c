@@ -171,6 +171,7 @@ Test(trace, of_a_run_cancelled_in_the_queue_is_empty) {
 }
 
 Test(trace, only_the_traced_run_gives_up_replay) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   kedge_view x = INTS("x", side(1));
   STEP("step", side(1), .updates = x, .digit = 1);
   kedge_plan *plan = PLAN();
@@ -253,6 +254,7 @@ Test(trace, the_dump_shows_each_plan_once_after_each_main_pass) {
 
 /* The CPU backend has no variants, so there a prepared plan has no replay to show. */
 Test(trace, the_dump_the_picture_and_both_reports_show_the_replay_of_a_prepared_plan) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   FILE *dump = file_for("KEDGE_DUMP"), *picture = opened(tmpfile());
   USE_RUNTIME(.workers = WORKERS);
   kedge_view x = INTS("x", KEDGE_DEVICE(0));
@@ -272,6 +274,7 @@ Test(trace, the_dump_the_picture_and_both_reports_show_the_replay_of_a_prepared_
 }
 
 Test(trace, the_dump_of_a_refused_plan_has_the_passes_that_succeeded) {
+  NOT_IN_CHECK_MODE(DUMPS_SECOND_PROGRAM);
   FILE *dump = file_for("KEDGE_DUMP");
   USE_RUNTIME(.workers = WORKERS);
   new_graph();
@@ -438,6 +441,7 @@ Test(trace, a_failed_write_leaves_the_hosts_own_signals_as_they_were) {
 /* Loops and branches ----------------------------------------------------------------------------------------------- */
 
 Test(trace, shows_each_iteration_in_turn_within_its_loop) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   FOR_RANGE (i, 2) {
     kedge_place on = begin_side(i);
     kedge_view left = add_number("left", 0);
@@ -518,6 +522,7 @@ Test(trace, sizes_that_a_passing_thread_computes_are_not_put_on_the_event_loop) 
 }
 
 Test(trace, the_dump_names_each_body_once_and_shows_what_it_borrows) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   FILE *dump = file_for("KEDGE_DUMP");
   USE_RUNTIME(.workers = WORKERS);
   new_graph();

@@ -205,3 +205,25 @@ Test(gpu_kernels, handles_that_the_host_loaded) {
     expect_extra_added_twice(PLAN(), x);
   }
 }
+
+/* The kernel takes pointers to __half, __nv_bfloat16, float4, unsigned short and double. */
+Test(gpu_kernels, check_mode_compares_the_element_types_of_a_plain_kernel) {
+  static const uint8_t RECORDED[] = {KEDGE_F16, KEDGE_BF16, 0, KEDGE_U16, KEDGE_F64};
+  static const kedge_type RIGHT[] = {KEDGE_F16, KEDGE_BF16, KEDGE_F32, KEDGE_F16, KEDGE_F64};
+  static const kedge_type WRONG[] = {KEDGE_BF16, KEDGE_F32, 0, KEDGE_U32, KEDGE_I64};
+  const kedge_generated_ *entries = KERNEL(take_five_pointers)->generated;
+  expect(memcmp(entries->pointee_types, RECORDED, sizeof RECORDED) == 0);
+  if (!on_cuda()) return;
+  USE_RUNTIME(.check = true);
+  FOR_RANGE (odd, LENGTH(WRONG)) {
+    begin_case("argument %d", odd + 1);
+    kedge_arg args[LENGTH(RIGHT)];
+    FOR_RANGE (i, LENGTH(args))
+      args[i] = kedge_read(KEDGE_ADD_BUFFER(graph, .name = i == odd ? "odd" : "x", .home = allocate(KEDGE_HOST, 32),
+                                            .type = i == odd && WRONG[i] ? WRONG[i] : RIGHT[i], .count = 4));
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(take_five_pointers), .grid = {1}, .block = {1},
+                     .args = {args, LENGTH(args)});
+    if (WRONG[odd]) expect_refusal(KEDGE_ERROR_CHECK, "take_pointers", "odd");
+    else run_once(PLAN());
+  }
+}

@@ -53,6 +53,10 @@ static __global__ void read_only_copy(const int *__restrict__ from, int *__restr
   to[THREAD] = __ldg(&from[THREAD]);
 }
 
+/* Only its parameters matter. */
+static __global__ void take_pointers(const __half *, __nv_bfloat16 *, const float4 *__restrict__, unsigned short *,
+                                     const double *__restrict__) {}
+
 static __constant__ int constant_addend;
 static __device__ int global_addend;
 
@@ -74,6 +78,7 @@ KEDGE_EXPORT_GLOBAL(reverse_across_grid, reverse_grid);
 KEDGE_EXPORT_GLOBAL(compiled_for_pairs, in_pairs);
 KEDGE_EXPORT_GLOBAL(plain_double_plus, double_plus);
 KEDGE_EXPORT_GLOBAL(multiply_ints_by_3, multiply<int, 3>);
+KEDGE_EXPORT_GLOBAL(take_five_pointers, take_pointers);
 KEDGE_EXPORT_GLOBAL(small_blocks_only, small_blocks);
 
 KEDGE_DECLARE_KERNEL(multiply_ints_by_5) { return KEDGE_GLOBAL(multiply<int, 5>); }

@@ -321,6 +321,7 @@ Test(completion, close_cancels_runs_and_waits_for_them) {
 
 /* The one worker is held, so the cancel comes after the node has begun and before the upload that it needs. */
 Test(completion, cancel_lets_a_copy_or_a_reduction_that_has_begun_end_whole) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   FOR_RANGE (reduces, 2) {
     begin_case(reduces ? "reduction" : "copy");
     USE_RUNTIME(.workers = 1);

@@ -85,6 +85,7 @@ static kedge_plan *plan_held_kernel(gate_t *start, gate_t *held) {
 }
 
 Test(completion, broken_run_waits_for_its_own_work_and_not_for_the_hosts) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   driver_enter(0);
   gate_t *start = gate_closed(), *held = gate_closed(), *hosts = gate_closed();
   kedge_plan *plan = plan_held_kernel(start, held);
@@ -102,6 +103,7 @@ Test(completion, broken_run_waits_for_its_own_work_and_not_for_the_hosts) {
 }
 
 Test(completion, wait_that_fails_is_made_again) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   gate_t *start = gate_closed(), *held = gate_closed();
   kedge_plan *plan = plan_held_kernel(start, held);
   uint64_t waits = double_calls("cuStreamSynchronize");

@@ -332,6 +332,7 @@ enum { CUDA_INVALID_VALUE = 1 };
 
 /* The result of "compute" is on the device when the copy home fails. That matters more than what happened before. */
 Test(failure, a_failed_transfer_outranks_an_earlier_node_failure_or_cancel) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   FOR_RANGE (cancels, 2) {
     begin_case("after %s", cancels ? "a cancel" : "a node's failure");
     gate_t *culprit = gate_returning(!cancels), *computing = gate_closed();
@@ -349,6 +350,7 @@ Test(failure, a_failed_transfer_outranks_an_earlier_node_failure_or_cancel) {
 }
 
 Test(failure, a_failure_of_the_backend_outranks_an_earlier_node_failure_or_cancel) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
   FOR_RANGE (cancels, 2) {
     begin_case("after %s", cancels ? "a cancel" : "a node's failure");
     gate_t *culprit = gate_returning(KEDGE_PENDING);

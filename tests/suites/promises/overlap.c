@@ -162,6 +162,7 @@ Test(overlap, pending_callback_holds_no_worker) {
 }
 
 Test(overlap, device_work_goes_on_while_every_worker_is_busy) {
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
   USE_RUNTIME(.workers = 1);
   gate_t *busy = gate_closed(), *end = new_gate();
   STEP("busy", KEDGE_HOST, .gate = busy);

@@ -38,8 +38,14 @@ static void run_cleanups_down_to(size_t count) {
 }
 
 static void destroy_graph(void *object) { kedge_graph_destroy(object); }
-static void close_runtime(void *object) { kedge_runtime_close(object); }
 static void destroy_plan(void *object) { kedge_plan_destroy(object); }
+
+/* So any test shows a false alarm of check mode that no run has reported. */
+static void close_runtime(void *object) {
+  kedge_error finding;
+  if (kedge_runtime_take_finding(object, &finding) == KEDGE_ERROR_CHECK) expect_that(false, "%s", finding.message);
+  kedge_runtime_close(object);
+}
 
 /* Only a test that failed leaves a run going, and its homes are about to be freed. */
 static void end_run(void *run) {
@@ -87,6 +93,11 @@ bool on_cuda(void) { return describe_device(0).backend == KEDGE_BACKEND_CUDA; }
 
 bool plans_are_prepared(void) {
   const char *setting = getenv("KEDGE_REWRITE");
+  return setting && strcmp(setting, "1") == 0;
+}
+
+bool check_mode_is_on(void) {
+  const char *setting = getenv("KEDGE_CHECK");
   return setting && strcmp(setting, "1") == 0;
 }
 

@@ -37,6 +37,7 @@ bool on_cuda(void);
 /* KEDGE_REWRITE=1 prepares every plan, so that not even its first run goes on streams. */
 bool plans_are_prepared(void);
 static inline int first_runs_streamed(void) { return plans_are_prepared() ? 0 : 1; }
+bool check_mode_is_on(void); /* for every runtime, by KEDGE_CHECK=1 */
 
 /* Calls undo(object) when the case or the test ends. The latest cleanup runs first. */
 void defer(void (*undo)(void *), void *object);
