@@ -60,7 +60,7 @@ typedef enum {
   KEDGE_ERROR_NO_MEMORY,   /* an allocation failed, or the plan cannot fit */
   KEDGE_ERROR_UNSUPPORTED, /* this backend or device cannot do it */
   KEDGE_ERROR_DRIVER,      /* the driver refused a call */
-  KEDGE_ERROR_DEVICE_LOST, /* a device fault has made CUDA unusable in this process */
+  KEDGE_ERROR_DEVICE_LOST, /* a device fault has made CUDA unusable in this process, or else this CPU runtime */
   KEDGE_ERROR_CALLBACK,    /* a callback reported failure */
   KEDGE_ERROR_CHECK,       /* check mode found a fault, such as an access that was not declared */
   KEDGE_ERROR_CANCELLED,   /* the run was cancelled, or the runtime is closed */

@@ -4,7 +4,7 @@
 #include "planned.h"
 
 #include <algorithm>
-#include <kedge/kernel.h>
+#include <kedge/cuda_on_cpu.h>
 #include <math.h>
 
 constexpr int WIDTH = 64, HEADS = 4, HEAD = WIDTH / HEADS, LAYERS = 2, CONTEXT = 48, TOKENS = WIDTH;
@@ -115,7 +115,7 @@ static kedge_plan *plan_step(kedge_runtime *runtime) {
 
 int main() {
   for (auto &matrix : weights) std::generate_n(matrix, MATRIX, [] { return (drand48() - 0.5) / 2; });
-  kedge_runtime *runtime = open_gpu("decode");
+  kedge_runtime *runtime = open_for_plain_kernels("decode");
   kedge_plan *plan = plan_step(runtime);
   int wrong = 0;
   for (step now = {0, 0}; now.position < CONTEXT; now.position++) {

@@ -6,12 +6,12 @@
 #include "planned.h"
 
 #include <algorithm>
-#include <kedge/kernel.h>
+#include <kedge/cuda_on_cpu.h>
 #include <vector>
 
 /* The kernel as it was written for a volume that fits. It knows nothing of slabs. */
 
-KEDGE_DEVICE_FUNCTION void smooth_cell(const float *in, float *out, int side, int depth, int x, int y, int z) {
+__host__ __device__ void smooth_cell(const float *in, float *out, int side, int depth, int x, int y, int z) {
   const ptrdiff_t row = side, plane = row * side, at = z * plane + y * row + x;
   float sum = 2 * in[at];
   sum += in[x > 0 ? at - 1 : at] + in[x < side - 1 ? at + 1 : at];
@@ -20,24 +20,9 @@ KEDGE_DEVICE_FUNCTION void smooth_cell(const float *in, float *out, int side, in
   out[at] = sum / 8;
 }
 
-#ifdef __CUDACC__
 __global__ void smooth(const float *in, float *out, int side, int depth) {
   int x = blockIdx.x * blockDim.x + threadIdx.x;
   if (x < side) smooth_cell(in, out, side, depth, x, blockIdx.y, blockIdx.z);
-}
-#endif
-
-/* The CPU backend cannot run a __global__ function, so it gets this one. */
-KEDGE_DEFINE_KERNEL(smooth_on_cpu, (const float *, in), (float *, out), (int, side), (int, depth)) {
-  int x = blockIdx.x * blockDim.x + threadIdx.x;
-  if (x < side) smooth_cell(in, out, side, depth, x, blockIdx.y, blockIdx.z);
-}
-
-static const kedge_kernel *kernel_for([[maybe_unused]] const kedge_runtime *runtime) {
-#ifdef __CUDACC__
-  if (describe_device(runtime, 0).backend == KEDGE_BACKEND_CUDA) return KEDGE_GLOBAL(smooth);
-#endif
-  return KEDGE_KERNEL(smooth_on_cpu);
 }
 
 constexpr int PASSES = 4, RUNS = 2, BLOCK = 128, SLABS = 64, LIMIT_PART = 8;
@@ -49,7 +34,7 @@ static void add_pass(kedge_graph *graph, const kedge_runtime *runtime, kedge_vie
     int first = side * slab / SLABS, end = side * (slab + 1) / SLABS;
     int top = std::max(first - 1, 0), depth = std::min(end + 1, side) - top;
     kedge_view written = kedge_rows(to, first, end - first), with_halo = kedge_rows(to, top, depth);
-    KEDGE_ADD_KERNEL(graph, .kernel = kernel_for(runtime),
+    KEDGE_ADD_KERNEL(graph, .kernel = KEDGE_GLOBAL(smooth),
                      .grid = {blocks_for(side, BLOCK), (unsigned)side, (unsigned)depth}, .block = {BLOCK},
                      .args = KEDGE_ARGS(kedge_read(kedge_rows(from, top, depth)),
                                         kedge_based(kedge_write(written), with_halo), KEDGE_VALUE(side),
@@ -85,7 +70,7 @@ int main(int argc, char **argv) {
   if (argc > 2) return fprintf(stderr, "usage: large [SIDE]\n"), 2;
   const int side = argc > 1 ? parse_size("SIDE", argv[1], SLABS, 4096) : 256;
   const size_t count = (size_t)side * side * side, bytes = count * sizeof(float);
-  kedge_runtime *runtime = open_runtime();
+  kedge_runtime *runtime = open_for_plain_kernels("large");
   auto *cells = static_cast<float *>(allocate(runtime, KEDGE_PINNED, bytes));
   std::generate_n(cells, count, [] { return (float)drand48(); });
   std::vector<float> expected(cells, cells + count);

@@ -41,7 +41,7 @@ static inline kedge_device_info describe_device(const kedge_runtime *runtime, in
 static inline bool lacks_gpu(const kedge_runtime *runtime, const char *sample) {
 #ifdef __CUDACC__
   if (describe_device(runtime, 0).backend != KEDGE_BACKEND_CUDA) {
-    fprintf(stderr, "%s needs a GPU: an unmodified __global__ function cannot run on the CPU backend\n", sample);
+    fprintf(stderr, "%s needs a GPU, since nvcc built its kernels: run %s_on_cpu instead\n", sample, sample);
     return true;
   }
 #endif
@@ -50,8 +50,8 @@ static inline bool lacks_gpu(const kedge_runtime *runtime, const char *sample) {
   return false;
 }
 
-/* Opens the runtime for a sample whose kernels are plain __global__ functions. Without a GPU the program ends. */
-static inline kedge_runtime *open_gpu(const char *sample) {
+/* Opens the runtime for a sample whose kernels are plain __global__ functions. If they cannot run, the program ends. */
+static inline kedge_runtime *open_for_plain_kernels(const char *sample) {
   kedge_runtime *runtime = open_runtime();
   if (!lacks_gpu(runtime, sample)) return runtime;
   kedge_runtime_close(runtime);

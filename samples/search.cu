@@ -3,7 +3,7 @@
  * next follows from that. */
 #include "planned.h"
 
-#include <kedge/kernel.h>
+#include <kedge/cuda_on_cpu.h>
 
 constexpr int VERTICES = 1 << 16, DEGREE = 2, BLOCK = 256, UNSEEN = 0 /* the start has level 1 */;
 
@@ -33,7 +33,7 @@ int main() {
   static int edges[VERTICES * DEGREE], levels[VERTICES] = {1}, queue[VERTICES], ends[] = {0, 1};
   for (int &edge : edges) edge = lrand48() % VERTICES;
 
-  kedge_runtime *runtime = open_gpu("search");
+  kedge_runtime *runtime = open_for_plain_kernels("search");
   kedge_graph *graph = kedge_graph_create();
   kedge_view both = add_ints(graph, "ends", ends, 2);
   kedge_size head = KEDGE_ADD_SIZE(graph, .from = kedge_read(kedge_slice(both, 0, 1)), .most = VERTICES);

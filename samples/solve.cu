@@ -3,7 +3,7 @@
  * gradients, and a solve that does not converge is an error. */
 #include "planned.h"
 
-#include <kedge/kernel.h>
+#include <kedge/cuda_on_cpu.h>
 
 constexpr int SIDE = 64, CELLS = SIDE * SIDE, BLOCK = 256;
 constexpr float TOLERANCE = 1e-4F; /* of the residual's length, as a share of the first one's */
@@ -38,7 +38,7 @@ int main() {
   for (float source : sources) last_norm += source * source;
   const float small_norm = TOLERANCE * TOLERANCE * last_norm;
 
-  kedge_runtime *runtime = open_gpu("solve");
+  kedge_runtime *runtime = open_for_plain_kernels("solve");
   kedge_graph *graph = kedge_graph_create();
   kedge_view x = add_floats(graph, "x", xs, CELLS), residual = add_floats(graph, "residual", residuals, CELLS);
   kedge_view direction = add_floats(graph, "direction", directions, CELLS);

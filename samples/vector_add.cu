@@ -1,8 +1,8 @@
 /* The mistake this makes impossible: timing a launch instead of the work, or checking a result that has not been copied
- * back. A run ends only when z is home. The kernel is plain CUDA, so this sample needs nvcc and a GPU. */
+ * back. A run ends only when z is home. The kernel is plain CUDA. */
 #include "sample.h"
 
-#include <kedge/kernel.h>
+#include <kedge/cuda_on_cpu.h>
 
 __device__ float twice(float value) { return 2 * value; }
 
@@ -30,7 +30,7 @@ static kedge_plan *plan_sum(kedge_runtime *runtime, const float *xs, const float
 }
 
 int main() {
-  kedge_runtime *runtime = open_gpu("vector_add");
+  kedge_runtime *runtime = open_for_plain_kernels("vector_add");
   float *xs = (float *)allocate(runtime, KEDGE_PINNED, 3 * sizeof(float) * N), *ys = xs + N, *zs = ys + N;
   kedge_plan *plan = plan_sum(runtime, xs, ys, zs);
 

@@ -3,7 +3,7 @@
  * where the language can tell it, so that planning refuses arguments of the wrong kind. They also record what type of
  * number a pointer points to, which check mode compares with the buffer's.
  *
- * For a kernel that you already have (nvcc only):
+ * For a kernel that you already have, under nvcc, or with kedge/cuda_on_cpu.h for the CPU backend:
  *
  *   KEDGE_GLOBAL(function)               gives the kedge_kernel of a __global__ function or template instance
  *   KEDGE_EXPORT_GLOBAL(name, function)  at file scope, makes it available to other files as KEDGE_KERNEL(name)
@@ -17,7 +17,7 @@
  *
  *   KEDGE_KERNEL(name)                   gives the kedge_kernel of a kernel that was defined, exported or declared
  *   KEDGE_DECLARE_KERNEL(name)           declares a kernel from another file, so that C can launch a .cu file's kernels
- *   KEDGE_DEFINE_GPU_KERNEL(name, ...)   is like KEDGE_DEFINE_KERNEL, but has no CPU entry
+ *   KEDGE_DEFINE_GPU_KERNEL(name, ...)   is like KEDGE_DEFINE_KERNEL, but has a CPU entry only with kedge/cuda_on_cpu.h
  *   KEDGE_DEVICE_FUNCTION                marks a function that a kernel's body calls
  *
  * The body is ordinary kernel code with up to 16 parameters. The macro makes a CPU entry from it. Under nvcc it also
@@ -37,8 +37,8 @@
 #include <kedge.h>
 #include <kedge/atomic.h>
 
-/* The rest of this file is private. These four types are compiled into programs, so their layout is fixed, except that
- * kedge_generated_ may gain fields at its end. */
+/* The rest of this file is private. These types and constants are compiled into programs, so they are fixed, except
+ * that kedge_generated_ may gain fields at its end. */
 
 typedef struct {
   uint32_t size, alignment;
@@ -59,6 +59,34 @@ typedef struct {
   uint32_t blocks_each; /* the blocks of each record, or 0 if the records differ in that */
 } kedge_batch_;
 
+/* A meeting is a barrier or a warp operation. Its scope says who takes part: the block, the lanes of a mask, or those
+ * lanes that happen to make the same call. */
+enum { KEDGE_WHOLE_BLOCK_, KEDGE_MASKED_LANES_, KEDGE_ACTIVE_LANES_ };
+
+/* One thread's call of a meeting, on the CPU backend. */
+typedef struct {
+  const char *function, *file;
+  uint32_t line;
+  uint32_t thread; /* its number in the block */
+  uint32_t scope, lanes;
+  uint64_t value;   /* what it brings */
+  uint32_t present; /* After a meeting of a warp: the lanes that took part. */
+} kedge_meeting_;
+
+/* The block that a block entry runs. The entry runs `first_thread`, and then the later ones until `has_met` is set. */
+typedef struct kedge_block_ {
+  void (*meet)(struct kedge_block_ *, kedge_meeting_ *); /* returns once the others have come */
+  void (*fail)(struct kedge_block_ *, const kedge_meeting_ *, const char *reason); /* does not return */
+  const void *record;
+  kedge_dim index, size, first_thread;
+  bool has_met;
+  uint32_t votes;      /* After a barrier: how many threads brought a value other than 0. */
+  uint64_t values[32]; /* After a meeting of a warp: the value of each lane that was present. */
+} kedge_block_;
+
+/* The dynamic shared memory of a block entry has room for both of these. */
+enum { KEDGE_MOST_SHARED_BYTES_ = 227 << 10, KEDGE_SHARED_GUARD_BYTES_ = 1024 };
+
 typedef struct {
   uint32_t struct_size, parameter_count;
   const kedge_parameter_ *parameters;
@@ -67,6 +95,9 @@ typedef struct {
   const void *gpu_entry, *batched_entry;
   bool may_start_early;         /* the GPU entries wait for their predecessor, and no load can move above that wait */
   const uint8_t *pointee_types; /* NULL, or for each parameter the kedge_type that it points to, or 0 */
+  /* kedge/cuda_on_cpu.h sets these two. The CPU backend then uses them in place of `cpu_entry`. */
+  void (*block_entry)(kedge_block_ *);
+  void *(*find_shared_memory)(void); /* gives the calling thread's dynamic shared memory, or NULL if none is declared */
 } kedge_generated_;
 
 /* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
@@ -156,10 +187,14 @@ template <class T> struct kedge_restricted_<T *__restrict__> : std::true_type {}
 
 /* Entries ------------------------------------------------------------------------------------------------------- */
 
-#define KEDGE_BODY_(qualifiers, name, ...)                                                               \
-  qualifiers void name##_kedge_body(KEDGE_UNUSED_ kedge_dim blockIdx, KEDGE_UNUSED_ kedge_dim threadIdx, \
-                                    KEDGE_UNUSED_ kedge_dim blockDim,                                    \
-                                    KEDGE_UNUSED_ kedge_dim gridDim KEDGE_EACH_(KEDGE_AS_PARAMETER_, __VA_ARGS__))
+/* kedge/cuda_on_cpu.h replaces these three. */
+#define KEDGE_INDEX_(name) KEDGE_UNUSED_ kedge_dim name
+#define KEDGE_BLOCK_ENTRY_(name, ...)
+#define KEDGE_BLOCK_FIELDS_(name) NULL, NULL
+
+#define KEDGE_BODY_(qualifiers, name, ...)                                                                   \
+  qualifiers void name##_kedge_body(KEDGE_INDEX_(blockIdx), KEDGE_INDEX_(threadIdx), KEDGE_INDEX_(blockDim), \
+                                    KEDGE_INDEX_(gridDim) KEDGE_EACH_(KEDGE_AS_PARAMETER_, __VA_ARGS__))
 
 #define KEDGE_WITH_CPU_(name, ...)                                                                         \
   static void name##_kedge_cpu(const void *record, kedge_dim block_index, kedge_dim block) {               \
@@ -174,6 +209,29 @@ template <class T> struct kedge_restricted_<T *__restrict__> : std::true_type {}
 #define KEDGE_WITH_CPU_ENTRY_(name) name##_kedge_cpu
 #define KEDGE_WITHOUT_CPU_(name, ...)
 #define KEDGE_WITHOUT_CPU_ENTRY_(name) NULL
+
+#ifdef __cplusplus
+/* Describes the parameters of a __global__ function, and leaves its entries to the caller. */
+template <class... T> kedge_generated_ kedge_signature_(void (*)(T...)) {
+  static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
+  static const uint8_t pointee_types[] = {KEDGE_POINTEE_TYPE_(T)..., 0};
+  kedge_generated_ generated = {};
+  generated.struct_size = sizeof generated;
+  generated.parameter_count = sizeof...(T);
+  generated.parameters = parameters;
+  generated.pointee_types = pointee_types;
+  return generated;
+}
+#define KEDGE_STATIC_KERNEL_(name, ...)                                                                            \
+  ([] {                                                                                                            \
+    static const kedge_generated_ kedge_entries_ = __VA_ARGS__;                                                    \
+    static const kedge_kernel kedge_kernel_ = {sizeof(kedge_kernel), name, NULL, 0, NULL, &kedge_entries_, false}; \
+    return &kedge_kernel_;                                                                                         \
+  }())
+#define KEDGE_EXPORT_GLOBAL(name, ...)                             \
+  KEDGE_DECLARE_KERNEL(name) { return KEDGE_GLOBAL(__VA_ARGS__); } \
+  KEDGE_DECLARE_KERNEL(name)
+#endif
 
 #ifdef __CUDACC__
 #define KEDGE_DEVICE_FUNCTION static __host__ __device__ inline
@@ -221,21 +279,12 @@ __device__ inline void kedge_await_predecessor_() {
 #define KEDGE_GPU_ENTRIES_(name) kedge_find_, (const void *)name##_kedge_gpu, (const void *)name##_kedge_batched
 
 template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
-  static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
-  static const uint8_t pointee_types[] = {KEDGE_POINTEE_TYPE_(T)..., 0};
-  return {sizeof(kedge_generated_), sizeof...(T), parameters, NULL,         kedge_find_,
-          (const void *)function,   NULL,         false,      pointee_types};
+  kedge_generated_ generated = kedge_signature_(function);
+  generated.find = kedge_find_;
+  generated.gpu_entry = (const void *)function;
+  return generated;
 }
-#define KEDGE_GLOBAL(...)                                                                         \
-  ([] {                                                                                           \
-    static const kedge_generated_ kedge_entries_ = kedge_generate_(__VA_ARGS__);                  \
-    static const kedge_kernel kedge_kernel_ = {sizeof(kedge_kernel), #__VA_ARGS__, NULL, 0, NULL, \
-                                               &kedge_entries_,      false};                      \
-    return &kedge_kernel_;                                                                        \
-  }())
-#define KEDGE_EXPORT_GLOBAL(name, ...)                             \
-  KEDGE_DECLARE_KERNEL(name) { return KEDGE_GLOBAL(__VA_ARGS__); } \
-  KEDGE_DECLARE_KERNEL(name)
+#define KEDGE_GLOBAL(...) KEDGE_STATIC_KERNEL_(#__VA_ARGS__, kedge_generate_(__VA_ARGS__))
 #else
 #define KEDGE_DEVICE_FUNCTION static inline
 #define KEDGE_GPU_FUNCTION_ KEDGE_UNUSED_ static inline
@@ -251,8 +300,8 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
     kedge_record_head_ kedge_head_;                                                                       \
     KEDGE_EACH_(KEDGE_AS_MEMBER_, __VA_ARGS__)                                                            \
   };                                                                                                      \
-  cpu##_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__) KEDGE_BATCHED_(name, __VA_ARGS__)               \
-      KEDGE_DECLARE_KERNEL(name);                                                                         \
+  cpu##_(name, __VA_ARGS__) KEDGE_BLOCK_ENTRY_(name, __VA_ARGS__) KEDGE_GPU_(name, __VA_ARGS__)           \
+      KEDGE_BATCHED_(name, __VA_ARGS__) KEDGE_DECLARE_KERNEL(name);                                       \
   KEDGE_DECLARE_KERNEL(name) {                                                                            \
     static const kedge_parameter_ parameters[] = {KEDGE_EACH_(KEDGE_DESCRIBE_, __VA_ARGS__){0, 0, 0, 0}}; \
     static const uint8_t pointee_types[] = {KEDGE_EACH_(KEDGE_AS_POINTEE_TYPE_, __VA_ARGS__) 0};          \
@@ -262,7 +311,8 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
                                              cpu##_ENTRY_(name),                                          \
                                              KEDGE_GPU_ENTRIES_(name),                                    \
                                              true KEDGE_EACH_(KEDGE_AND_UNRESTRICTED_, __VA_ARGS__),      \
-                                             pointee_types};                                              \
+                                             pointee_types,                                               \
+                                             KEDGE_BLOCK_FIELDS_(name)};                                  \
     static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};     \
     return &kernel;                                                                                       \
   }                                                                                                       \

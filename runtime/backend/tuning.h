@@ -35,6 +35,10 @@ enum {
    * threads idle. With too many, the threads contend for the engine's lock. */
   SHARES_PER_THREAD = 4,
 
+  /* The stack of a kernel's thread that runs on a fiber. It is twice the local memory that a GPU allows, and only the
+   * pages that are used take memory. With too little, a kernel overflows it. With too much, address space runs out. */
+  FIBER_STACK_BYTES = 1 << 20,
+
   /* Shuffling picks among this many items at the front of the queue. With too few, it finds few orders. With too many,
    * each pick walks a long list. */
   SHUFFLE_DEPTH = 64,

@@ -8,4 +8,6 @@ function(complete_weather target strip)
 endfunction()
 
 complete_weather(weather alone.cpp)
+complete_weather(weather_on_cpu alone.cpp)
 complete_weather(weather_ranks ranks.cpp)
+complete_weather(weather_ranks_on_cpu ranks.cpp)

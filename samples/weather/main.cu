@@ -7,7 +7,7 @@
 #include "sample.h"
 #include "strip.h"
 
-#include <kedge/kernel.h>
+#include <kedge/cuda_on_cpu.h>
 #include <math.h>
 #include <string.h>
 

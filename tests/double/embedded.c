@@ -28,7 +28,7 @@ static int find_entry(const void *stub, void **handle) {
 
 static const kedge_kernel *compile(const kedge_kernel *original, entry_kind_t kind) {
   const kedge_generated_ *body = original->generated;
-  if (!body || !body->cpu_entry) return original;
+  if (!runs_on_cpu(body)) return original;
   driver_lock();
   kernel_object_t *plain = kernel_for(original, kind, NULL);
   if (!plain->entries.find) {

@@ -34,7 +34,7 @@ kernel_object_t *kernel_for(const kedge_kernel *original, entry_kind_t kind, CUl
 
 const kedge_kernel *double_kernel(const kedge_kernel *original) {
   const kedge_generated_ *code = original->generated;
-  if (!code || !code->cpu_entry) return original;
+  if (!runs_on_cpu(code)) return original;
   driver_lock();
   const kedge_kernel *copy = &kernel_for(original, ENTRY_GLOBAL, NULL)->by_handle;
   driver_unlock();
@@ -202,11 +202,21 @@ CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int v
 
 /* Launches ---------------------------------------------------------------------------------------------------- */
 
+static void refuse_meeting(kedge_block_ *block, kedge_meeting_ *meeting) {
+  (void)block;
+  violation("a kernel calls %s, but the double runs a block's threads one after another", meeting->function);
+}
+
+static void run_block(const kedge_generated_ *code, const void *record, kedge_dim index, kedge_dim size) {
+  if (code->cpu_entry) code->cpu_entry(record, index, size);
+  else code->block_entry(&(kedge_block_){.meet = refuse_meeting, .record = record, .index = index, .size = size});
+}
+
 static void run_record(const kedge_generated_ *code, const void *record, kedge_dim block) {
   kedge_dim grid = ((const kedge_record_head_ *)record)->grid, index;
   for (index.z = 0; index.z < grid.z; index.z++)
     for (index.y = 0; index.y < grid.y; index.y++)
-      for (index.x = 0; index.x < grid.x; index.x++) code->cpu_entry(record, index, block);
+      for (index.x = 0; index.x < grid.x; index.x++) run_block(code, record, index, block);
 }
 
 static void kernel_execute(const work_t *launch) {

@@ -33,6 +33,8 @@ typedef struct {
   kedge_generated_ entries;
 } kernel_object_t;
 
+static inline bool runs_on_cpu(const kedge_generated_ *code) { return code && (code->cpu_entry || code->block_entry); }
+
 /* kernels.c */
 kernel_object_t *kernel_for(const kedge_kernel *original, entry_kind_t, CUlibrary owner);
 /* Where a parameter lies when they all follow `start` bytes; one past the last gives their end. */

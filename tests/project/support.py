@@ -36,14 +36,19 @@ def sample(name, *arguments, backend="cpu", env=None, **options):
 
 
 def build_for(name, backend):
-    """The program and the environment that run a sample's kernels on "cpu",
-    on the driver's test "double", or on "cuda"."""
-    if backend == "cuda":
-        return SAMPLES / name, {"KEDGE_BACKEND": "cuda"}
-    env = {"KEDGE_BACKEND": "cpu"} if backend == "cpu" else {
-        "KEDGE_BACKEND": "cuda",
-        "LD_LIBRARY_PATH": str(BUILD / "tests" / "double" / "driver")}
-    return BUILD / "tests" / "project" / f"{name}_on_{backend}", env
+    """The program and the environment that run a sample's plain kernels on
+    "cpu", on the driver's test "double", or on "cuda"."""
+    if backend == "double":
+        driver = BUILD / "tests" / "double" / "driver"
+        return (BUILD / "tests" / "project" / f"{name}_on_double",
+                {"KEDGE_BACKEND": "cuda", "LD_LIBRARY_PATH": str(driver)})
+    suffix = "_on_cpu" if backend == "cpu" and NVCC else ""
+    return SAMPLES / (name + suffix), {"KEDGE_BACKEND": backend}
+
+
+def plain_sample(name, *arguments, backend="cpu", env=None, **options):
+    program, chosen = build_for(name, backend)
+    return run(program, *arguments, env={**chosen, **(env or {})}, **options)
 
 
 @functools.cache

@@ -111,7 +111,7 @@ def public_names():
 
 def public_structs():
     """Each struct's name, and its fields."""
-    pattern = r"typedef struct (kedge_\w+) \{(.*?)\}"
+    pattern = r"typedef struct (kedge_\w*[^\W_]) \{(.*?)\}"
     for name, body in re.findall(pattern, header_code(), flags=re.S):
         body = re.sub(r"\(\*(\w+)\)\(.*?\)", r"\1", body)
         yield name, set(re.findall(r"(\w+)(?:\[\d+\])?[,;]", body))

@@ -1,10 +1,11 @@
 """The short samples check themselves; these tests check what they print."""
 import unittest
 
-from support import NVCC, backends, build_for, run, sample
+from support import NVCC, backends, plain_sample, sample
 
 # What each prints last. Their kernels are plain __global__ functions.
-PLAIN = {"solve": r"solved in 1[23]\d iterations of one run: right\n$",
+PLAIN = {"vector_add": r"run 5: [\d.]+ ms.*\n.*: 0 wrong\n$",
+         "solve": r"solved in 1[23]\d iterations of one run: right\n$",
          "search": r"52020 of 65536 .* 28 levels of one run: 0 wrong\n$",
          "decode": r"^(\d+ ){48}\n48 tokens from one plan: 0 wrong\n$"}
 
@@ -48,29 +49,17 @@ class Samples(unittest.TestCase):
             self.assertIn(f'there is no device "{text}"', refused.stderr)
 
     @unittest.skipUnless(NVCC, "needs nvcc")
-    def test_plain_kernels_say_that_they_need_a_gpu(self):
-        for name in "vector_add", "weather", *PLAIN:
+    def test_plain_kernels_from_nvcc_say_that_they_need_a_gpu(self):
+        for name in "large", "weather", *PLAIN:
             self.assertIn(f"{name} needs a GPU",
                           sample(name, status=77).stderr)
 
-    def test_sizes_and_loops_with_their_kernels_built_for_the_cpu(self):
+    def test_plain_kernels(self):
         spread = {"KEDGE_DEVICES": "0,0,0", "KEDGE_SHUFFLE": "1"}
+        machines = [("cpu", spread), ("cpu", {"KEDGE_CHECK": "1"}),
+                    *((backend, {}) for backend in backends())]
         for name, expected in PLAIN.items():
-            for env in {}, spread, {"KEDGE_CHECK": "1"}:
-                with self.subTest(name, env=env):
-                    program, chosen = build_for(name, "cpu")
-                    done = run(program, env={**chosen, **env})
+            for backend, env in machines:
+                with self.subTest(name, backend=backend, env=env):
+                    done = plain_sample(name, backend=backend, env=env)
                     self.assertRegex(done.stdout, expected)
-
-    def test_sizes_and_loops_on_a_gpu(self):
-        if "cuda" not in backends():
-            self.skipTest("needs a GPU")
-        for name, expected in PLAIN.items():
-            with self.subTest(name):
-                self.assertRegex(sample(name, backend="cuda").stdout, expected)
-
-    def test_vector_add(self):
-        if "cuda" not in backends():
-            self.skipTest("needs a GPU")
-        printed = sample("vector_add", backend="cuda").stdout
-        self.assertRegex(printed, r"run 5: [\d.]+ ms.*\n.*: 0 wrong\n")

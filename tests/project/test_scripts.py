@@ -50,6 +50,27 @@ class SamplesRun(InFolder):
             done = run(SCRIPT, *words, env={**machine, "MPIEXEC": ""})
             self.assertEqual(done.stdout, started)
 
+    def test_it_runs_a_twin_where_plain_kernels_have_no_gpu(self):
+        samples = self.folder / "build/samples"
+        write(samples / "left-out.txt", "")
+        write(samples / "twins.txt", "solve\nweather_ranks\n")
+        for name in "solve", "solve_on_cpu":
+            write(samples / name, f"#!/bin/sh\necho {name}\n").chmod(0o755)
+        machine = self.bare_machine(**dict.fromkeys(
+            ["c++", "cmake", "mpicc", "ninja", "nproc", "pkg-config"], ""),
+            mpiexec='echo "$3"')
+        for has_gpu, backend, words, started in (
+                (True, "", "solve", "solve"),
+                (True, "cpu", "solve", "solve_on_cpu"),
+                (False, "", "solve", "solve_on_cpu"),
+                (False, "", "weather --ranks 2",
+                 f"{samples}/weather_ranks_on_cpu")):
+            probe = f"#!/bin/sh\nexit {int(not has_gpu)}\n"
+            write(samples / "devices", probe).chmod(0o755)
+            done = run(SCRIPT, *words.split(), env={
+                **machine, "KEDGE_BACKEND": backend, "MPIEXEC": ""})
+            self.assertEqual(done.stdout, started + "\n")
+
     def test_without_apt_it_names_what_is_missing(self):
         result = run(SCRIPT, env=self.bare_machine(cmake=""), status=1)
         self.assertRegex(result.stderr,

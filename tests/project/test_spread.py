@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from plates import STEPS_PER_ROUND, settled_plate, shaded
-from support import SAMPLES, InFolder, backends, sample, write
+from support import SAMPLES, InFolder, backends, plain_sample, sample, write
 
 
 def devices(count):
@@ -196,7 +196,7 @@ class Large(unittest.TestCase):
         for side in 64, 77:
             for machine in machines(1, 3):
                 with self.subTest(side=side, **machine):
-                    printed = sample("large", side, **machine).stdout
+                    printed = plain_sample("large", side, **machine).stdout
                     self.assertEqual(printed.count(": right\n"), 2)
                     taken = re.search(r"at most (\d+) bytes", printed)
                     self.assertLessEqual(int(taken[1]), side ** 3 * 4 // 8)

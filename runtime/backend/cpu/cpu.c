@@ -6,18 +6,13 @@
 
 #include <stdlib.h>
 
-/* The limits of a GPU, so that a graph that is refused there is refused here. */
-enum { MOST_THREADS = 1024, MOST_SHARED_BYTES = 227 << 10 };
-
 static void cpu_stop(backend_t *base) { engine_stop(&cpu_of(base)->engine); }
 
 static kedge_status cpu_synchronize(backend_t *base, backend_slot_t *slot, const launch_request_t *request,
                                     kedge_error *error) {
   (void)slot;
   (void)request;
-  (void)error;
-  engine_synchronize(&cpu_of(base)->engine);
-  return KEDGE_OK;
+  return engine_synchronize(&cpu_of(base)->engine, error);
 }
 
 /* A CPU entry calls the C library's printf, so kedge has no output to flush. */
@@ -73,9 +68,11 @@ static kedge_status cpu_acquire_kernel(backend_t *base, const kedge_kernel *kern
                                        kernel_facts_t *facts, kedge_error *error) {
   (void)library;
   kedge_generated_ generated = kernel_generated(kernel);
-  if (!generated.cpu_entry)
-    return error_set(error, KEDGE_ERROR_UNSUPPORTED,
-                     "it has no entry for the CPU backend: define it with KEDGE_DEFINE_KERNEL, or run on a GPU");
+  if (!generated.cpu_entry && !generated.block_entry)
+    return error_set(
+        error, KEDGE_ERROR_UNSUPPORTED,
+        "it has no entry for the CPU backend: compile its file as C++ with <kedge/cuda_on_cpu.h>, define it "
+        "with KEDGE_DEFINE_KERNEL, or run on a GPU");
   kedge_generated_ *object = malloc(sizeof *object);
   if (!object) return error_no_memory(error);
   *object = generated;
@@ -96,15 +93,17 @@ static void cpu_release_kernel(backend_t *base, const kernel_facts_t *facts) {
   free(facts->loaded);
 }
 
-/* A CPU entry has no shared memory and cannot wait for another block, so any launch can run. */
+/* Blocks take turns here, so a barrier that a kernel builds across its grid would wait for ever. The body of a
+ * KEDGE_DEFINE_KERNEL, which alone has a `cpu_entry`, is known to have none. */
 static kedge_status cpu_allow_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
                                      kedge_error *error) {
   (void)base;
-  (void)kernel;
-  (void)node;
   (void)device;
-  (void)error;
-  return KEDGE_OK;
+  const kedge_generated_ *code = kernel->loaded;
+  if (!node->cooperative || code->cpu_entry || dim_volume(node->grid) <= 1) return KEDGE_OK;
+  return error_set(error, KEDGE_ERROR_UNSUPPORTED,
+                   "the CPU backend cannot run all the blocks of a cooperative grid at once: launch one block, or run "
+                   "on a GPU");
 }
 
 static kedge_status cpu_copy(backend_t *base, int worker, region_t to, region_t from, kedge_error *error) {
@@ -182,11 +181,12 @@ kedge_status cpu_open(const backend_config_t *config, backend_t **result, kedge_
   machine->rates = (machine_rates_t)NVLINK_RATES;
   machine->enqueues_on_host = true;
   for (int i = 0; i < machine->device_count; i++) {
+    /* These are the limits of a GPU, so that a graph that is refused there is refused here. */
     machine->devices[i] = (device_facts_t){
         .peers = machine_all_devices(machine) & ~bit((unsigned)i),
         .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},
         .max_block = {MOST_THREADS, MOST_THREADS, 64},
-        .max_shared_bytes = MOST_SHARED_BYTES,
+        .max_shared_bytes = KEDGE_MOST_SHARED_BYTES_,
     };
   }
   uint64_t allowed = uv_get_constrained_memory(), total = uv_get_total_memory();

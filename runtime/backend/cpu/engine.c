@@ -78,17 +78,19 @@ static cpu_work_t *take_share(cpu_engine_t *engine, uint64_t *first, uint64_t *c
 
 /* Releases the lock while it works. With enough threads all ready work starts at once, whatever its place in the queue.
  * So shuffling also delays some work for a moment. */
-static void run_share(cpu_engine_t *engine, cpu_work_t *work, uint64_t first, uint64_t count) {
+static void run_share(cpu_engine_t *engine, cpu_work_t *work, uint64_t first, uint64_t count, engine_thread_t *thread) {
   bool delays = engine->shuffle && first == 0 && random_below(&engine->shuffle, SHUFFLE_DELAY_ONE_IN) == 1;
   if (engine->ready) wake_or_add_thread(engine);
   mutex_unlock(&engine->lock);
   if (delays) nanosleep(&(struct timespec){.tv_nsec = SHUFFLE_DELAY_NS}, NULL);
-  work->run(work, first, count);
+  work->run(work, first, count, thread);
   mutex_lock(&engine->lock);
+  if (thread->fault.status && !engine->fault.status) engine->fault = thread->fault;
 }
 
 static void run_thread(void *context) {
   cpu_engine_t *engine = context;
+  engine_thread_t thread = {0};
   mutex_lock(&engine->lock);
   while (engine->ready || !engine->stopping) {
     if (!engine->ready) {
@@ -100,11 +102,12 @@ static void run_thread(void *context) {
     uint64_t first, count;
     cpu_work_t *work = take_share(engine, &first, &count);
     if (work->time && !work->time->start) work->time->start = uv_hrtime();
-    if (work->run) run_share(engine, work, first, count);
+    if (work->run && !engine->fault.status) run_share(engine, work, first, count, &thread);
     work->parts_done += count;
     if (work->parts_done == work->parts) finish(engine, work);
   }
   mutex_unlock(&engine->lock);
+  block_runner_destroy(&thread.blocks);
 }
 
 kedge_status engine_start(cpu_engine_t *engine, const backend_config_t *config, kedge_error *error) {
@@ -186,8 +189,10 @@ work_ref_t engine_submit(cpu_engine_t *engine, cpu_work_t *work) {
   return (work_ref_t){work, work->generation};
 }
 
-void engine_synchronize(cpu_engine_t *engine) {
+kedge_status engine_synchronize(cpu_engine_t *engine, kedge_error *error) {
   mutex_lock(&engine->lock);
   while (engine->unfinished_count) condition_wait(&engine->all_done, &engine->lock);
+  kedge_status status = error_copy(error, &engine->fault);
   mutex_unlock(&engine->lock);
+  return status;
 }

@@ -6,6 +6,7 @@
 #define KEDGE_BACKEND_CPU_ENGINE_H
 
 #include "backend/backend.h"
+#include "backend/cpu/block.h"
 #include "base/mutex.h"
 
 typedef struct cpu_work cpu_work_t;
@@ -17,9 +18,15 @@ typedef struct {
   uint64_t generation;
 } work_ref_t;
 
+/* What each of the engine's threads keeps for the work that it does. */
+typedef struct {
+  block_runner_t blocks;
+  kedge_error fault; /* Work that fails sets this. */
+} engine_thread_t;
+
 struct cpu_work {
   /* The caller of engine_begin sets these. */
-  void (*run)(cpu_work_t *, uint64_t first, uint64_t count); /* does some parts; NULL if the work only orders */
+  void (*run)(cpu_work_t *, uint64_t first, uint64_t count, engine_thread_t *); /* NULL if the work only orders */
   uint64_t parts;
   void *payload;   /* the arguments of `run`, aligned for a record */
   bool watched;    /* The executor polls for its end, and must be notified. */
@@ -49,12 +56,13 @@ typedef struct {
   cpu_work_t *ready, *ready_tail, *spare;
   struct cpu_wait *spare_waits;
   size_t ready_count, unfinished_count;
+  kedge_error fault; /* the first failure of any work; from then on all work ends without being done, as on a GPU */
 } cpu_engine_t;
 
 kedge_status engine_start(cpu_engine_t *, const backend_config_t *, kedge_error *);
 void engine_stop(cpu_engine_t *); /* lets the submitted work finish, and joins the threads */
 void engine_destroy(cpu_engine_t *);
-void engine_synchronize(cpu_engine_t *); /* waits until no work is left */
+kedge_status engine_synchronize(cpu_engine_t *, kedge_error *); /* waits until no work is left; gives any fault */
 
 /* The caller must hold the lock for the rest. The first three return NULL or false if memory runs out. Work that
  * engine_begin gave must be submitted, whatever fails in between. */

@@ -15,8 +15,9 @@ typedef struct {
 } cpu_slot_t;
 
 typedef struct {
-  void (*entry)(const void *record, kedge_dim block_index, kedge_dim block);
-  kedge_dim grid, block;
+  block_launch_t launch;
+  const declaration_t *declared;
+  uint32_t node;
   _Alignas(RECORD_ALIGNMENT) char record[];
 } kernel_call_t;
 
@@ -55,18 +56,25 @@ void cpu_destroy_slot(backend_slot_t *released) {
   free(slot);
 }
 
-static void run_blocks(cpu_work_t *work, uint64_t first, uint64_t count) {
-  const kernel_call_t *call = work->payload;
-  for (uint64_t i = first; i < first + count; i++) {
-    kedge_dim index = {(unsigned)(i % call->grid.x), (unsigned)(i / call->grid.x % call->grid.y),
-                       (unsigned)(i / call->grid.x / call->grid.y)};
-    call->entry(call->record, index, call->block);
-  }
+static void run_cpu_entry(cpu_work_t *work, uint64_t first, uint64_t count, engine_thread_t *thread) {
+  (void)thread;
+  const block_launch_t *launch = &((const kernel_call_t *)work->payload)->launch;
+  for (uint64_t i = first; i < first + count; i++)
+    launch->code->cpu_entry(launch->record, dim_at(launch->grid, i), launch->block);
 }
 
-static void run_data(cpu_work_t *work, uint64_t first, uint64_t count) {
+/* A fault ends every run of the runtime, whatever its graph. So the message names the node, but `node` is not set. */
+static void run_block_entry(cpu_work_t *work, uint64_t first, uint64_t count, engine_thread_t *thread) {
+  const kernel_call_t *call = work->payload;
+  kedge_error cause;
+  if (block_runner_run(&thread->blocks, &call->launch, first, count, &cause))
+    error_set(&thread->fault, cause.status, "%s: %s", node_label(call->declared, call->node).text, cause.message);
+}
+
+static void run_data(cpu_work_t *work, uint64_t first, uint64_t count, engine_thread_t *thread) {
   (void)first;
   (void)count;
+  (void)thread;
   host_do(work->payload);
 }
 
@@ -83,18 +91,21 @@ static bool describe_work(cpu_work_t *work, const program_t *program, const oper
   const node_decl_t *node = op_node(program, op);
   if (!engine_reserve_payload(work, sizeof(kernel_call_t) + node_record_size(program, node))) return false;
   kernel_call_t *call = work->payload;
-  call->entry = ((const kedge_generated_ *)program->kernels[node->kernel].loaded)->cpu_entry;
-  call->grid = node_launch_shape(program->declared, node, inputs->sizes).grid;
-  call->block = node->block;
+  const kedge_generated_ *code = program->kernels[node->kernel].loaded;
+  launch_shape_t shape = node_launch_shape(program->declared, node, inputs->sizes);
+  call->launch = (block_launch_t){code, call->record, shape.grid, node->block, shape.shared_bytes};
+  call->declared = program->declared;
+  call->node = op->node;
   record_write(program, node, inputs, call->record);
-  work->run = run_blocks;
-  work->parts = dim_volume(call->grid);
+  work->run = code->block_entry ? run_block_entry : run_cpu_entry;
+  work->parts = dim_volume(shape.grid);
   return true;
 }
 
-static void run_rescue_work(cpu_work_t *work, uint64_t first, uint64_t count) {
+static void run_rescue_work(cpu_work_t *work, uint64_t first, uint64_t count, engine_thread_t *thread) {
   (void)first;
   (void)count;
+  (void)thread;
   const rescue_work_t *rescue = work->payload;
   for (uint32_t i = 0; i < rescue->count; i++) host_copy(rescue->copies[i].to, rescue->copies[i].from);
 }
@@ -221,7 +232,9 @@ kedge_status cpu_fence(backend_slot_t *given, backend_event_t **result, kedge_er
   kedge_status status = KEDGE_OK;
   *result = NULL;
   mutex_lock(&cpu->engine.lock);
-  if (!work_done(slot->sinks)) {
+  if (cpu->engine.fault.status) {
+    status = error_copy(error, &cpu->engine.fault);
+  } else if (!work_done(slot->sinks)) {
     cpu_event_t *fence = cpu->spare_fences ? cpu->spare_fences : calloc(1, sizeof *fence);
     if (fence) {
       cpu->spare_fences = fence->next;
@@ -240,12 +253,12 @@ kedge_status cpu_fence(backend_slot_t *given, backend_event_t **result, kedge_er
 backend_event_t *cpu_mark(backend_slot_t *slot, uint32_t event) { return &slot_of(slot)->events[event].base; }
 
 kedge_status cpu_poll(backend_t *base, backend_event_t *event, kedge_error *error) {
-  (void)error;
   cpu_engine_t *engine = &cpu_of(base)->engine;
   mutex_lock(&engine->lock);
-  bool reached = work_done(((cpu_event_t *)event)->reached);
+  kedge_status status = work_done(((cpu_event_t *)event)->reached) ? KEDGE_OK : KEDGE_ERROR_TIMEOUT;
+  if (engine->fault.status) status = error_copy(error, &engine->fault);
   mutex_unlock(&engine->lock);
-  return reached ? KEDGE_OK : KEDGE_ERROR_TIMEOUT;
+  return status;
 }
 
 void cpu_recycle(backend_t *base, backend_event_t *event) {
