@@ -100,8 +100,8 @@ typedef struct kedge_runtime_desc {
   uint64_t shuffle_seed; /* KEDGE_SHUFFLE: perturb the schedule within what the graph allows */
   /* KEDGE_DEVICE(index) opens only one of the devices chosen above. The index is taken modulo their number. */
   kedge_place only_device;
-  /* KEDGE_REWRITE=0: kedge_plan_prepare makes no variants, so every kernel is launched exactly as it was compiled. The
-   * alignment keeps this field out of the padding that ended the struct in the first release. */
+  /* KEDGE_REWRITE=0: neither kedge_plan_prepare nor check mode makes variants, so every kernel is launched exactly as
+   * it was compiled. The alignment keeps this field out of the padding that ended the struct in the first release. */
   __attribute__((aligned(8))) bool no_rewrite;
 } kedge_runtime_desc;
 
@@ -457,6 +457,7 @@ typedef struct kedge_kernel_desc {
    * views that the node takes by kedge_write must be empty too. */
   kedge_run_dim run_grid;
   kedge_size run_shared_bytes; /* replaces `shared_bytes` */
+  bool allow_races;            /* Its blocks race on purpose, so check mode does not look for races among them. */
 } kedge_kernel_desc;
 
 typedef struct kedge_copy_desc {

@@ -44,7 +44,7 @@ add_sample(matrix_add "matrices with gaps between their rows" matrix_add.cu)
 add_sample(devices "lists the devices, and runs on one: devices [INDEX]" devices.cu)
 add_sample(edges "edge maps of a folder's JPEG and PNG images: edges [--serial] IN_DIR OUT_DIR" edges/kernels.cu)
 add_sample(relay "three devices pass their values on" relay.cu)
-add_sample(column_sums "40 nodes add into the same sums; then one cuBLAS node" column_sums.cu)
+add_sample(column_sums "40 nodes add into the same sums; racing blocks are caught; one cuBLAS node" column_sums.cu)
 add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--size N] [OUT_DIR]" heat/solver.cu)
 add_sample(ranks "MPI ranks pass their values on: ranks [--ranks N]" MPI ranks.cu)
 add_sample(heat_ranks "heat over MPI ranks; also as: heat --ranks N" MPI heat/solver.cu)
@@ -63,6 +63,7 @@ add_sample(node "a run as a Promise, on Node's own loop" HOSTED)
 # A C compiler would give its kernel a CPU entry alone.
 if(KEDGE_HAVE_CUDA)
   set_source_files_properties(first.c PROPERTIES LANGUAGE CUDA)
+  set_source_files_properties(column_sums.cu PROPERTIES COMPILE_OPTIONS -lineinfo) # so that a finding has its line
 endif()
 
 # Without these libraries, the two samples run on the CPU backend alone.

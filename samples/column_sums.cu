@@ -1,5 +1,6 @@
 /* The mistake this makes impossible: nodes that add into the same sums at once, on one device or several, and lose each
  * other's updates. With kedge_reduce each node gets zeroed sums of its own, which are folded in a fixed order.
+ * A kernel whose own blocks add into the same sums has that mistake inside it, and there check mode catches it.
  *
  * The same sums then come from one cuBLAS call, with no stream to choose and no handle to share by mistake. */
 #include "blas.h"
@@ -24,6 +25,33 @@ static void sum_by_reduction(kedge_graph *graph, kedge_view table, kedge_view su
     KEDGE_ADD_KERNEL(graph, .kernel = KEDGE_KERNEL(add_rows), .grid = {blocks_for(COLUMNS, 128)}, .block = {128},
                      .args = KEDGE_ARGS(kedge_read(share), kedge_stride(share), kedge_reduce(sums, KEDGE_REDUCE_SUM)));
   }
+}
+
+/* Wrong: each block has some of the rows, and all the blocks add into the same sums. */
+KEDGE_DEFINE_KERNEL(add_rows_racing, (const float *, cells), (float *, sums)) {
+  for (size_t row = blockIdx.x; row < ROWS; row += gridDim.x) sums[threadIdx.x] += cells[row * COLUMNS + threadIdx.x];
+}
+
+/* Check mode sees races only on a GPU, and only if it may rewrite the kernel. */
+static bool show_race(const kedge_runtime *usual) {
+  const char *rewrites = getenv("KEDGE_REWRITE");
+  if (describe_device(usual, 0).backend != KEDGE_BACKEND_CUDA || (rewrites && *rewrites == '0')) {
+    puts("40 racing blocks: left out, since only a rewritten kernel on a GPU shows its races");
+    return true;
+  }
+  std::vector<float> cells(ROWS * COLUMNS, 1), sums(COLUMNS);
+  kedge_graph *graph = kedge_graph_create();
+  KEDGE_ADD_KERNEL(graph, .kernel = KEDGE_KERNEL(add_rows_racing), .grid = {NODES}, .block = {COLUMNS},
+                   .args = KEDGE_ARGS(kedge_read(add_floats(graph, "table", cells.data(), cells.size())),
+                                      kedge_update(add_floats(graph, "sums", sums.data(), COLUMNS))));
+  kedge_runtime *checking = NULL;
+  kedge_error error;
+  require(kedge_runtime_open(KEDGE_DESC(kedge_runtime_desc, .check = true), &checking, &error), &error);
+  kedge_status status = kedge_graph_run(graph, checking, &error);
+  printf("40 racing blocks, in check mode: %s\n", status ? error.message : "nothing is found");
+  kedge_runtime_close(checking);
+  kedge_graph_destroy(graph);
+  return status == KEDGE_ERROR_CHECK;
 }
 
 #ifdef HAVE_CUBLAS
@@ -85,6 +113,7 @@ int main() {
   kedge_runtime *runtime = open_runtime();
   printf("%zu rows by %zu columns\n", ROWS, COLUMNS);
   bool right = sums_are_right(runtime, "40 reducing nodes", sum_by_reduction);
+  right &= show_race(runtime);
   right &= sums_are_right(runtime, "one gemv node", sum_by_gemv);
   kedge_runtime_close(runtime);
   return !right;

@@ -23,6 +23,7 @@ typedef struct {
   int device_count, workers;
   kedge_place only_device;
   uint64_t shuffle_seed;
+  bool checks_accesses;          /* Kernels get checked variants, if the backend can make them. */
   void (*notify)(void *context); /* A backend that knows when an event is reached calls this, to save a poll's delay. */
   void *context;
 } backend_config_t;

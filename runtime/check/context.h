@@ -30,6 +30,7 @@ typedef struct {
   char **bases;          /* for each replica: its address */
   char **moved;          /* for each use of a view: its address in a sandbox, or NULL */
   sandbox_t **sandboxes; /* for each node: the list of its sandboxes */
+  void **ledgers;        /* for each node: its ledger, if it runs a checked variant */
 } check_context_t;
 
 /* A buffer of 16-bit floats has a poison of its own. */
@@ -39,6 +40,15 @@ static inline bool holds_halves(const buffer_decl_t *buffer) {
 
 static inline char **moved_address(const check_context_t *check, const view_use_t *use) {
   return &check->moved[use - check->program->uses.items];
+}
+
+/* The value of an argument that has the size of a pointer and may be one, or NULL. */
+static inline const char *argument_as_pointer(const check_context_t *check, const argument_t *argument) {
+  const char *pointer = NULL;
+  const char *values = argument->kind == ARGUMENT_VALUE ? check->program->declared->values.items : check->params;
+  if (argument_is_value(argument) && argument->value_kind != KEDGE_KIND_FLOAT && argument->size == sizeof pointer)
+    memcpy(&pointer, values + argument->source, sizeof pointer);
+  return pointer;
 }
 
 static inline bool sandbox_contains(const check_context_t *check, const sandbox_t *box, const view_use_t *use) {

@@ -2,25 +2,23 @@
 
 #define FINDING(...) error_set(error, KEDGE_ERROR_CHECK, __VA_ARGS__)
 
-typedef struct {
-  ptrdiff_t x, y;
-} position_t;
-
 static ptrdiff_t floor_divide(ptrdiff_t a, size_t b) { return a / (ptrdiff_t)b - (a % (ptrdiff_t)b < 0); }
 
-/* Turns a byte of a sandbox's block into an element and a row of the buffer. Either may be negative. */
-static position_t position_of(const program_t *program, const sandbox_t *box, size_t at) {
-  const buffer_decl_t *buffer = &program->buffers.items[box->whole.buffer];
-  rect_t area = box->whole.area;
-  rect_t replica_area = use_replica(program, &box->whole)->area;
-  ptrdiff_t into_row = (ptrdiff_t)(at - box->margin + (area.x0 - replica_area.x0) * buffer->element_size);
-  ptrdiff_t rows = buffer->rows > 1 ? floor_divide(into_row, box->real.pitch) : 0;
-  return (position_t){(ptrdiff_t)replica_area.x0 +
-                          floor_divide(into_row - rows * (ptrdiff_t)box->real.pitch, buffer->element_size),
-                      (ptrdiff_t)area.y0 + rows};
+position_t position_from(const buffer_decl_t *buffer, rect_t start, size_t pitch, ptrdiff_t bytes) {
+  ptrdiff_t rows = buffer->rows > 1 ? floor_divide(bytes, pitch) : 0;
+  return (position_t){(ptrdiff_t)start.x0 + floor_divide(bytes - rows * (ptrdiff_t)pitch, buffer->element_size),
+                      (ptrdiff_t)start.y0 + rows};
 }
 
-static label_t offset_label(const buffer_decl_t *buffer, position_t at) {
+position_t position_of(const program_t *program, const sandbox_t *box, size_t at) {
+  const buffer_decl_t *buffer = &program->buffers.items[box->whole.buffer];
+  rect_t rows = box->whole.area;
+  rows.x0 = use_replica(program, &box->whole)->area.x0;
+  return position_from(buffer, rows, box->real.pitch,
+                       (ptrdiff_t)(at - box->margin + (box->whole.area.x0 - rows.x0) * buffer->element_size));
+}
+
+label_t offset_label(const buffer_decl_t *buffer, position_t at) {
   label_t result;
   (void)snprintf(result.text, sizeof result.text, buffer->rows > 1 ? "offset %td of row %td" : "offset %td", at.x,
                  at.y);
@@ -139,14 +137,8 @@ kedge_status find_foreign_pointer(const check_context_t *check, const operation_
   const program_t *program = check->program;
   if (check->backend->kind != KEDGE_BACKEND_CPU || !memory_is_device(op->memory)) return KEDGE_OK;
   FOR_RANGE (i, op_node(program, op)->arguments) {
-    const argument_t *argument = &program->declared->arguments.items[i];
-    const char *pointer;
+    const char *pointer = argument_as_pointer(check, &program->declared->arguments.items[i]);
     location_t found;
-    if (argument->kind < ARGUMENT_VALUE || argument->value_kind == KEDGE_KIND_FLOAT || argument->size != sizeof pointer)
-      continue;
-    memcpy(&pointer,
-           (argument->kind == ARGUMENT_VALUE ? program->declared->values.items : check->params) + argument->source,
-           sizeof pointer);
     if (pool_locate(check->pool, pointer, &found) && (uintptr_t)pointer < found.end && memory_is_device(found.memory) &&
         found.memory != op->memory)
       return refuse_pointer(check, op, pointer, found.memory, error);

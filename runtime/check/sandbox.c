@@ -2,6 +2,7 @@
 #include "backend/copy.h"
 #include "base/hash_table.h"
 #include "check/findings.h"
+#include "check/ledger.h"
 
 #include <stdlib.h>
 
@@ -105,7 +106,7 @@ kedge_status sandbox_enter(const check_context_t *check, const operation_t *op, 
   for (uint32_t i = 0; i < op->uses.count && !status; i++)
     if (may_move(check, op, op_use(check->program, op, i)))
       status = add_sandbox(check, op, op_use(check->program, op, i), error);
-  return status;
+  return status ? status : ledger_open(check, op, error);
 }
 
 /* Leaving ---------------------------------------------------------------------------------------------------------- */
@@ -139,7 +140,7 @@ static kedge_status copy_back(const check_context_t *check, const operation_t *o
 }
 
 kedge_status sandbox_leave(const check_context_t *check, const operation_t *op, kedge_error *error) {
-  kedge_status status = KEDGE_OK;
+  kedge_status status = ledger_inspect(check, op, error);
   for (const sandbox_t *box = check->sandboxes[op->node]; box && !status; box = box->next) {
     char *after = malloc(box->size);
     if (!after) return error_no_memory(error);
@@ -160,5 +161,6 @@ void sandbox_discard(const check_context_t *check, const operation_t *op) {
     free(box->before);
     free(box);
   }
+  ledger_discard(check, op);
   FOR_RANGE (i, op->uses) check->moved[i] = NULL;
 }

@@ -1,6 +1,6 @@
 /* Check mode. A node works on copies of its views, in a block of memory that is filled with poison everywhere else. So
  * whatever the node writes shows afterwards, no matter what else runs meanwhile. Kernels need no change, since they
- * only get other pointers. */
+ * only get other pointers. A kernel that has a checked variant gets a ledger too, as check/ledger.h explains. */
 #ifndef KEDGE_CHECK_SANDBOX_H
 #define KEDGE_CHECK_SANDBOX_H
 

@@ -23,6 +23,7 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
                                    .workers = desc->workers,
                                    .only_device = desc->only_device,
                                    .shuffle_seed = desc->shuffle_seed,
+                                   .checks_accesses = desc->check && !desc->no_rewrite,
                                    .notify = poller_wake,
                                    .context = &runtime->poller};
   kedge_error reason;

@@ -152,8 +152,8 @@ static inline bool run_skips_for_cancel(const kedge_run *run) {
 }
 
 static inline run_inputs_t run_inputs_of(const kedge_run *run) {
-  return (run_inputs_t){run->slot->memory.bases, run->params, run->slot->moved, run->slot->shifted,
-                        run->slot->allocations,  run->sizes};
+  return (run_inputs_t){run->slot->memory.bases, run->params, run->slot->moved,  run->slot->shifted,
+                        run->slot->allocations,  run->sizes,  run->slot->ledgers};
 }
 
 static inline check_context_t run_check_context(const kedge_run *run, int worker) {
@@ -165,7 +165,8 @@ static inline check_context_t run_check_context(const kedge_run *run, int worker
                            .sizes = run->sizes,
                            .bases = run->slot->memory.bases,
                            .moved = run->slot->moved,
-                           .sandboxes = run->slot->sandboxes};
+                           .sandboxes = run->slot->sandboxes,
+                           .ledgers = run->slot->ledgers};
 }
 
 #endif

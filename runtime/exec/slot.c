@@ -140,6 +140,7 @@ void slots_create(kedge_plan *plan, int count, void *const *lent_blocks) {
       if (program->declared->run_shapes.count) slot->clipped = clipped_program_create(program, &plan->arena);
       slot->moved = arena_alloc(&plan->arena, program->uses.count, sizeof(void *));
       slot->sandboxes = arena_alloc(&plan->arena, program->declared->nodes.count, sizeof(void *));
+      slot->ledgers = arena_alloc(&plan->arena, program->declared->nodes.count, sizeof(void *));
     }
     slot->outcomes = ARENA_NEW(&plan->arena, uint8_t, program->ops.count);
     slot->steps = arena_alloc_aligned(&plan->arena, program->steps.count * sizeof(step_state_t), CACHE_LINE);

@@ -72,6 +72,7 @@ struct run_slot {
   program_t *clipped;    /* in check mode, if buffers have run shapes; otherwise NULL */
   char **moved;          /* see check_context_t */
   sandbox_t **sandboxes; /* see check_context_t */
+  void **ledgers;        /* see check_context_t */
 
   /* These two never change. Each slot has plans of its own for the bodies, since those have its addresses. */
   struct control *controls; /* one for each of the plan's `control_ops` */

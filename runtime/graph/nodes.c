@@ -174,6 +174,7 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   node->block = with_defaults(desc.block);
   node->shared_bytes = (uint32_t)MIN(desc.shared_bytes, UINT32_MAX);
   node->cooperative = desc.cooperative;
+  node->allows_races = desc.allow_races;
   graph_size_launch(graph, desc.run_grid, desc.run_shared_bytes);
   set_cluster(graph, desc.cluster);
   graph_add_arguments(graph, desc.args);

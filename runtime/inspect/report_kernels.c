@@ -7,11 +7,10 @@
 enum { FEWEST_KERNELS_TO_SUGGEST_PREPARING = 16 };
 
 /* A kernel that was given by its handle may have no name, and is then known by its first node. */
-static void put_kernel_name(FILE *out, const program_t *program, const operation_t *op) {
+static label_t kernel_label(const program_t *program, const operation_t *op) {
   uint32_t kernel = op_node(program, op)->kernel;
   const char *name = program->declared->kernels.items[kernel].name;
-  text_put_plain(out,
-                 name && *name ? label_of("kernel", name, kernel).text : node_label(program->declared, op->node).text);
+  return name && *name ? label_of("kernel", name, kernel) : node_label(program->declared, op->node);
 }
 
 static void put_detail(FILE *out, const char *detail) {
@@ -41,11 +40,10 @@ static void put_preparation(const reported_plan_t *plan, FILE *out) {
   fputs("A traced run is not replayed.\n", out);
 }
 
-static void put_decline(FILE *out, const program_t *program, const operation_t *op, const char *variant,
-                        const decline_t *decline) {
+static void put_decline(FILE *out, label_t kernel, const char *variant, const decline_t *decline) {
   if (!decline->why) return;
   fprintf(out, "No %s for ", variant);
-  put_kernel_name(out, program, op);
+  text_put_plain(out, kernel.text);
   put_detail(out, decline->detail);
   fprintf(out, ": %s %s\n", decline->why, decline->cure);
 }
@@ -54,11 +52,11 @@ static void put_declines(const reported_scope_t *scope, const operation_t *op, F
   const decline_t *declined = scope->replay->variants[op_node(scope->program, op)->kernel].declined;
   const decline_t *early = &declined[VARIANT_EARLY], *indirect = &declined[VARIANT_INDIRECT];
   if (early->why == indirect->why && strcmp(early->detail, indirect->detail) == 0) {
-    put_decline(out, scope->program, op, "variant", early);
+    put_decline(out, kernel_label(scope->program, op), "variant", early);
     return;
   }
-  put_decline(out, scope->program, op, "early variant", early);
-  put_decline(out, scope->program, op, "indirect variant", indirect);
+  put_decline(out, kernel_label(scope->program, op), "early variant", early);
+  put_decline(out, kernel_label(scope->program, op), "indirect variant", indirect);
 }
 
 void report_suggest_preparing(const reported_plan_t *plan, FILE *out) {
@@ -75,6 +73,17 @@ void report_suggest_preparing(const reported_plan_t *plan, FILE *out) {
   fputs(". If they are short, kedge_plan_prepare makes later runs faster.\n", out);
 }
 
+/* Check mode ------------------------------------------------------------------------------------------------------- */
+
+void report_put_check_gaps(label_t kernel, checked_facts_t *optional, FILE *out) {
+  if (!optional) return;
+  put_decline(out, kernel, "checked variant", &optional->declined);
+  if (!atomic_load(&optional->lacked_memory)) return;
+  fputs("No check for races or unwritten reads in some launch of ", out);
+  text_put_plain(out, kernel.text);
+  fputs(": The device had too little free memory. Check it with smaller views.\n", out);
+}
+
 /* Module variables ------------------------------------------------------------------------------------------------- */
 
 /* Every node of a scope has a place, so this asks what the user declared. */
@@ -86,7 +95,7 @@ static bool stayed_for_variable(const reported_plan_t *plan, const program_t *pr
 static void put_stay(FILE *out, const program_t *program, const operation_t *op) {
   const char *variable = program->kernels[op_node(program, op)->kernel].variable;
   fputs("Unplaced nodes of ", out);
-  put_kernel_name(out, program, op);
+  text_put_plain(out, kernel_label(program, op).text);
   fputs(" stay on device 0, since its code has a module variable", out);
   put_detail(out, variable);
   fputs(": set the variable on each device, and give the nodes a `place`.\n", out);
@@ -98,13 +107,15 @@ void report_put_kernels(const reported_plan_t *plan, arena_t *arena, FILE *out) 
   bool *told_declines = ARENA_NEW(arena, bool, reported_graph(plan)->kernels.count);
   bool *told_stay = ARENA_NEW(arena, bool, reported_graph(plan)->kernels.count);
   put_preparation(plan, out);
-  if (reported_root(plan)->replay && plan->no_rewrite)
+  if ((reported_root(plan)->replay || reported_root(plan)->program->guarded) && plan->no_rewrite)
     fputs("No kernel has a variant, since `no_rewrite` or KEDGE_REWRITE=0 turns rewriting off.\n", out);
   FOR_EACH (scope, plan->scopes)
     FOR_EACH (op, scope->program->ops) {
       if (op->kind != OP_KERNEL) continue;
       uint32_t kernel = op_node(scope->program, op)->kernel;
       if (scope->replay && !plan->no_rewrite && !told_declines[kernel]) put_declines(scope, op, out);
+      if (!told_declines[kernel])
+        report_put_check_gaps(kernel_label(scope->program, op), scope->program->kernels[kernel].checked, out);
       told_declines[kernel] = true;
       if (told_stay[kernel] || !stayed_for_variable(plan, scope->program, op)) continue;
       put_stay(out, scope->program, op);

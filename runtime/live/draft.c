@@ -349,6 +349,7 @@ static void draft_kernel(const drafter_t *drafter, const node_decl_t *old, node_
   node->block = old->block;
   memcpy(node->cluster, old->cluster, sizeof node->cluster);
   node->cooperative = old->cooperative;
+  node->allows_races = old->allows_races;
   node->sized_launch = old->sized_launch;
   if (drafter->form == DRAFT_ADDRESSES) vary_grid(drafter, node);
 }

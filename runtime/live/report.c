@@ -1,5 +1,6 @@
 #include "live/report.h"
 
+#include "inspect/report_kernels.h"
 #include "inspect/text.h"
 #include "live/assemble.h"
 #include "live/outlines.h"
@@ -108,6 +109,9 @@ static void write_report(const live_t *live, FILE *file) {
                 info->bytes_to_device, info->bytes_to_host, info->bytes_between_devices);
   (void)fprintf(file, "  Memory: at most %zu bytes on one device, with %zu evictions.\n", info->device_memory,
                 info->evictions);
+  for (uint32_t i = 0; i < live->kernel_codes.count; i++)
+    report_put_check_gaps(label_of("kernel", live->kernel_codes.items[i].name, i), live->kernels.items[i].checked,
+                          file);
   if (live->trap.error.status) {
     (void)fputs("  It has stopped: ", file);
     text_put_plain(file, live->trap.error.message);

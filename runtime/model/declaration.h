@@ -185,7 +185,8 @@ typedef struct {
   float cost_us;
   range_t uses; /* A copy uses its source first, and then its target. */
   range_t arguments;
-  uint32_t ticket; /* one more than its index in `tickets`, or 0 if it draws no ticket */
+  uint32_t ticket;   /* one more than its index in `tickets`, or 0 if it draws no ticket */
+  bool allows_races; /* of a kernel; it lies outside the union, where there is room */
   union {
     uint32_t control; /* of a loop or a branch: its index in `controls` */
     struct {          /* a kernel */

@@ -56,9 +56,11 @@ typedef struct {
   bool waits;             /* Its plain entries wait for the kernel before them, so a replay may start them early. */
   uint64_t devices;       /* a mask of the devices to which an unplaced node may go */
   const char *variable;   /* NULL, or a module variable that it uses, so that it prefers the first device; may be "" */
+  bool uses_heap;         /* It calls malloc or free. */
   void *loaded;           /* the backend's kernel object */
 
-  const uint8_t *pointee_types; /* as in kedge_generated_ */
+  const uint8_t *pointee_types;  /* as in kedge_generated_ */
+  struct checked_facts *checked; /* NULL unless the runtime checks its kernels' accesses; see model/checked.h */
 } kernel_facts_t;
 
 /* A copy of a rectangle of a constant home, which a device keeps between runs. */

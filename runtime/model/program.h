@@ -210,6 +210,7 @@ typedef struct {
   bool shifted;       /* The bindings have shifted a replica, so a launch that `shifts` cannot use its table. */
   const uint64_t *allocations; /* for each home that the run binds; tells two allocations at one address apart */
   const size_t *sizes;         /* the value of each size, or NULL for the capacities */
+  void *const *ledgers;        /* in check mode, each node's ledger if it has one; otherwise NULL */
 } run_inputs_t;
 
 /* The bytes of a view in one run. */

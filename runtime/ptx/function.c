@@ -17,6 +17,8 @@ typedef struct {
   uint32_t *token_budget;
   ARRAY(scope_t) scopes;
   uint32_t scope;
+  source_line_t source;
+  uint32_t own_file;  /* that of the function's first .loc, or NONE */
   hash_table_t names; /* of locals, by scope and name */
 } parser_t;
 
@@ -192,16 +194,33 @@ static void parse_declaration(parser_t *parser, statement_t *statement) {
   }
 }
 
-/* A .loc has no semicolon: `.loc 1 20 5`, perhaps followed by `, function_name LABEL+4, inlined_at 1 9 3`. */
-static void skip_location(lexer_t *lexer) {
-  for (int i = 0; i < 3; i++) lexer_expect_number(lexer);
-  if (!lexer_accept(lexer, ",")) return;
+static source_line_t parse_source_line(lexer_t *lexer) {
+  source_line_t source;
+  source.file = lexer_expect_number(lexer);
+  source.line = lexer_expect_number(lexer);
+  lexer_expect_number(lexer);
+  return source;
+}
+
+/* A .loc has no semicolon: `.loc 1 20 5`, perhaps followed by `, function_name LABEL+4, inlined_at 1 9 3`. Code that
+ * was inlined from another file, as atomicAdd is, takes the line of the function's own file that led to it. nvcc names
+ * the outer calls first, so if this .loc does not have that line, an earlier one had. */
+static void parse_location(parser_t *parser) {
+  lexer_t *lexer = &parser->lexer;
+  source_line_t source = parse_source_line(lexer);
+  if (parser->own_file == NONE) parser->own_file = source.file;
+  if (!lexer_accept(lexer, ",")) {
+    parser->source = source;
+    return;
+  }
   lexer_expect(lexer, "function_name");
   lexer_take(lexer);
   if (lexer_accept(lexer, "+")) lexer_expect_number(lexer);
   lexer_expect(lexer, ",");
   lexer_expect(lexer, "inlined_at");
-  for (int i = 0; i < 3; i++) lexer_expect_number(lexer);
+  source_line_t caller = parse_source_line(lexer);
+  if (source.file == parser->own_file) parser->source = source;
+  else if (caller.file == parser->own_file) parser->source = caller;
 }
 
 static void parse_directive(parser_t *parser, statement_t *statement) {
@@ -242,11 +261,14 @@ static void parse_body(parser_t *parser) {
   uint32_t body_scope = parser->scope;
   while (parser->scope != body_scope || !next_is(parser, "}")) {
     if (lexer_accept(&parser->lexer, ".loc")) {
-      skip_location(&parser->lexer);
+      parse_location(parser);
       continue;
     }
-    statement_t statement = {
-        .kind = STATEMENT_OTHER, .first = next_term(parser), .operands = NONE, .scope = parser->scope};
+    statement_t statement = {.kind = STATEMENT_OTHER,
+                             .first = next_term(parser),
+                             .operands = NONE,
+                             .scope = parser->scope,
+                             .source = parser->source};
     space_t space;
     if (parser->lexer.next.kind == TOKEN_KEYWORD) {
       if (space_named(parser->lexer.next.text, &space)) parse_declaration(parser, &statement);
@@ -325,7 +347,8 @@ void function_parse(function_t *function, const module_t *module, const item_t *
                      .arena = arena,
                      .lexer = lexer_start(item->text.at, arena->trap),
                      .token_budget = token_budget,
-                     .scope = NONE};
+                     .scope = NONE,
+                     .own_file = NONE};
   open_scope(&parser);
   parse_header(&parser, item);
   parse_body(&parser);

@@ -47,6 +47,10 @@ typedef enum {
   STATEMENT_OTHER, /* a brace, a label, a declaration or a directive */
 } statement_kind_t;
 
+typedef struct {
+  uint32_t file, line; /* The line is 0 if it is not known. */
+} source_line_t;
+
 /* In `@%p ld.global.u32 %r, [%a];` the fields index the terms `@`, `ld`, `%r` and the one after the semicolon. The
  * modifiers lie between `name` and `operands`. In another kind of statement, only names from `operands` on are uses. */
 typedef struct {
@@ -54,6 +58,7 @@ typedef struct {
   opcode_t opcode;
   uint32_t first, name, operands, end;
   uint32_t scope;
+  source_line_t source;
 } statement_t;
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "ptx/kernel.h"
 
+#include "ptx/access.h"
 #include "ptx/indirect.h"
 #include "ptx/limits.h"
 #include "ptx/verdict.h"
@@ -15,9 +16,11 @@ typedef struct {
   parsed_kernel_t *kernel;
   arena_t *arena;
   uint32_t token_budget;
-  ptx_verdict_t verdict;      /* against both variants */
+  ptx_verdict_t verdict;        /* against all variants */
+  ptx_verdict_t replay_verdict; /* against the early and the indirect variant */
+  ptx_verdict_t checked_verdict;
   ptx_verdict_t wait_verdict; /* against a variant that has griddepcontrol */
-  bool reads_workspace, has_atomic, has_barrier, polls;
+  bool has_atomic, has_barrier, polls;
   bool calls_unknown_code;
 } analysis_t;
 
@@ -52,10 +55,10 @@ static void check_name(analysis_t *analysis, const term_t *term, bool is_callee)
   if (term->meaning == MEANS_NOTHING) verdict_note(&analysis->verdict, PTX_UNKNOWN, term->token.text);
   if (term->meaning == MEANS_ITEM) check_item_use(analysis, term->index, is_callee);
   if (term->meaning != MEANS_SPECIAL) return;
-  if (term->index == SPECIAL_CLUSTER) verdict_note(&analysis->verdict, PTX_CLUSTERS, term->token.text);
+  if (term->index == SPECIAL_CLUSTER) verdict_note(&analysis->replay_verdict, PTX_CLUSTERS, term->token.text);
   if (term->index == SPECIAL_COOPERATIVE) {
-    analysis->reads_workspace = true;
-    verdict_note(&analysis->verdict, PTX_GRID_SYNC, term->token.text);
+    analysis->kernel->reads_grid_workspace = true;
+    verdict_note(&analysis->replay_verdict, PTX_GRID_SYNC, term->token.text);
   }
 }
 
@@ -70,7 +73,8 @@ static uint32_t check_call(analysis_t *analysis, const function_t *function, con
 }
 
 /* Before sm_70 a warp ran in lockstep, and code that is compiled for those GPUs keeps that behaviour on later ones. A
- * variant that waits is compiled for sm_90, and loses it. Relying on it takes one of these instructions. */
+ * variant that waits is compiled for sm_90, and loses it. So may a checked variant, whose checks branch. Relying on it
+ * takes one of these instructions. */
 static bool may_rely_on_lockstep(const function_t *function, const statement_t *statement) {
   if (statement->opcode == OPCODE_WARP) return !has_modifier(function, statement, ".sync");
   return statement->opcode == OPCODE_ACTIVEMASK || has_modifier(function, statement, ".volatile");
@@ -80,7 +84,7 @@ static void check_modifiers(analysis_t *analysis, const function_t *function, co
   for (uint32_t index = statement->name + 1; index < statement->operands; index++) {
     span_t modifier = term_at(function, index)->token.text;
     if (modifier.size >= strlen(".cluster") && span_contains(modifier, "cluster"))
-      verdict_note(&analysis->verdict, PTX_CLUSTERS, modifier);
+      verdict_note(&analysis->replay_verdict, PTX_CLUSTERS, modifier);
     if (!span_is(modifier, ".nc")) continue;
     analysis->kernel->facts.has_noncoherent_loads = true;
     if (statement->opcode != OPCODE_LD) verdict_note(&analysis->verdict, PTX_UNKNOWN, modifier);
@@ -92,7 +96,7 @@ static void check_instruction(analysis_t *analysis, const function_t *function, 
   span_t name = term_at(function, statement->name)->token.text;
   switch (statement->opcode) {
   case OPCODE_UNKNOWN: verdict_note(&analysis->verdict, PTX_UNKNOWN, name); break;
-  case OPCODE_CLUSTER: verdict_note(&analysis->verdict, PTX_CLUSTERS, name); break;
+  case OPCODE_CLUSTER: verdict_note(&analysis->replay_verdict, PTX_CLUSTERS, name); break;
   case OPCODE_ATOMIC: analysis->has_atomic = true; break;
   case OPCODE_BARRIER: analysis->has_barrier = true; break;
   case OPCODE_LD:
@@ -108,14 +112,16 @@ static void check_instruction(analysis_t *analysis, const function_t *function, 
       facts->waits = true;
     } else {
       facts->releases = true;
-      verdict_note(&analysis->verdict, PTX_OWN_RELEASE, span_of(""));
+      verdict_note(&analysis->replay_verdict, PTX_OWN_RELEASE, span_of(""));
     }
     break;
   default: break;
   }
   check_modifiers(analysis, function, statement);
-  if (analysis->kernel->module->arch < FIRST_ARCH_WITHOUT_LOCKSTEP && may_rely_on_lockstep(function, statement))
+  if (analysis->kernel->module->arch < FIRST_ARCH_WITHOUT_LOCKSTEP && may_rely_on_lockstep(function, statement)) {
     verdict_note(&analysis->wait_verdict, PTX_OLD_WARPS, analysis->kernel->module->target);
+    verdict_note(&analysis->checked_verdict, PTX_OLD_WARPS, analysis->kernel->module->target);
+  }
   if (statement->name != statement->first) check_name(analysis, term_at(function, statement->name - 1), false);
 }
 
@@ -128,7 +134,8 @@ static void check_directives(analysis_t *analysis, const function_t *function) {
     const token_t *token = &term_at(function, index)->token;
     if (token->kind == TOKEN_NAME) verdict_note(&analysis->verdict, PTX_UNKNOWN, token->text);
     if (token->kind != TOKEN_KEYWORD || SPAN_IS_AMONG(token->text, KEPT)) continue;
-    verdict_note(&analysis->verdict, span_contains(token->text, "cluster") ? PTX_CLUSTERS : PTX_UNKNOWN, token->text);
+    if (span_contains(token->text, "cluster")) verdict_note(&analysis->replay_verdict, PTX_CLUSTERS, token->text);
+    else verdict_note(&analysis->verdict, PTX_UNKNOWN, token->text);
   }
 }
 
@@ -192,6 +199,7 @@ static void check_external_function(analysis_t *analysis, span_t name) {
   analysis->kernel->fingerprint = span_hash(analysis->kernel->fingerprint, name);
   if (is_system_call(name)) {
     analysis->kernel->facts.calls_system = true;
+    analysis->kernel->facts.uses_heap |= uses_device_heap(name);
     return;
   }
   analysis->calls_unknown_code = true;
@@ -272,25 +280,34 @@ static void check_module(analysis_t *analysis) {
   if (module->arch < OLDEST_ARCH) verdict_note(&analysis->verdict, PTX_UNKNOWN, module->target);
 }
 
+static bool has_room_for(const parsed_kernel_t *kernel, size_t added_parameter_bytes) {
+  return align_up(kernel->parameter_bytes, added_parameter_bytes) + added_parameter_bytes <= MAX_PARAMETER_BYTES;
+}
+
 static void conclude(analysis_t *analysis) {
   parsed_kernel_t *kernel = analysis->kernel;
   ptx_facts_t *facts = &kernel->facts;
   facts->has_ptx = true;
   /* this_grid() reads the workspace's address, and that stays in code that is not optimized, or that calls is_valid().
    * Only sync() goes on to meet the other blocks there, with a barrier, an atomic and a load that polls. */
-  if (analysis->reads_workspace && analysis->has_barrier && analysis->has_atomic && analysis->polls)
+  if (analysis->kernel->reads_grid_workspace && analysis->has_barrier && analysis->has_atomic && analysis->polls)
     facts->syncs_grid = PTX_YES;
   if (analysis->calls_unknown_code) {
     facts->uses_variable = MAX(facts->uses_variable, PTX_MAYBE);
     facts->syncs_grid = MAX(facts->syncs_grid, PTX_MAYBE);
   }
 
+  facts->checked = analysis->verdict;
+  verdict_merge(&facts->checked, &analysis->checked_verdict);
+  if (!has_room_for(kernel, sizeof(uint64_t))) verdict_note(&facts->checked, PTX_PARAMETERS_FULL, span_of(""));
+  accesses_analyze(kernel, &facts->checked);
+
+  verdict_merge(&analysis->verdict, &analysis->replay_verdict);
   if (kernel->can_wait) verdict_merge(&analysis->verdict, &analysis->wait_verdict);
   facts->early = analysis->verdict;
   facts->indirect = analysis->verdict;
   if (!kernel->can_wait) verdict_note(&facts->early, PTX_OLD_GPU, span_of(""));
-  if (align_up(kernel->parameter_bytes, sizeof(uint32_t)) + sizeof(uint32_t) > MAX_PARAMETER_BYTES)
-    verdict_note(&facts->early, PTX_PARAMETERS_FULL, span_of(""));
+  if (!has_room_for(kernel, sizeof(uint32_t))) verdict_note(&facts->early, PTX_PARAMETERS_FULL, span_of(""));
   if (facts->indirect.reason == PTX_ACCEPTED) indirect_check(kernel, &facts->indirect);
 }
 

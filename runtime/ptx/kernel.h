@@ -18,11 +18,12 @@ typedef struct {
 typedef struct {
   const module_t *module;
   ptxas_options_t options;
-  bool can_wait;            /* the device has griddepcontrol */
-  ARRAY(reached_t) reached; /* in the order of discovery, so the kernel is first */
-  uint32_t *reached_index;  /* for the first item of each name: its place in `reached`, or NONE */
-  ptx_facts_t facts;        /* whose parameters are in the arena */
-  uint32_t parameter_bytes; /* at most this many, with the padding between them */
+  bool can_wait;             /* the device has griddepcontrol */
+  bool reads_grid_workspace; /* which the driver gives a cooperative launch */
+  ARRAY(reached_t) reached;  /* in the order of discovery, so the kernel is first */
+  uint32_t *reached_index;   /* for the first item of each name: its place in `reached`, or NONE */
+  ptx_facts_t facts;         /* whose parameters are in the arena */
+  uint32_t parameter_bytes;  /* at most this many, with the padding between them */
   /* Equal for the copies of a kernel that several source files have, though their labels and strings are numbered
    * differently. */
   uint64_t fingerprint;

@@ -3,9 +3,11 @@
  * A host stub does not tell which source file it came from, and several files may have a kernel of one name: copies of
  * a template, or static kernels that differ. So each fatbin with the name is a *candidate*. All are analysed, and a
  * kernel is accepted only if they all are, and all are the same. */
+#include "ptx/checked.h"
 #include "ptx/code.h"
 #include "ptx/rewrite.h"
 #include "ptx/verdict.h"
+#include "ptx/writer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +19,7 @@ typedef struct {
   ptx_request_t request;
   ptx_variants_t *result; /* whose memory is from malloc, so that it outlives the handle */
 
-  ptx_verdict_t verdict; /* against both variants */
+  ptx_verdict_t verdict; /* against all variants */
   bool has_candidate;
   bool has_fingerprint;
   uint64_t fingerprint;
@@ -68,9 +70,11 @@ static void merge_kernel(lookup_t *lookup) {
   if (lookup->code->entries.items[lookup->entry].is_debug) verdict_note(&lookup->verdict, PTX_DEBUG, span_of(""));
   verdict_merge(&facts->early, &kernel->facts.early);
   verdict_merge(&facts->indirect, &kernel->facts.indirect);
+  verdict_merge(&facts->checked, &kernel->facts.checked);
   merge_variable(facts, kernel->facts.uses_variable, kernel->facts.variable);
   facts->syncs_grid = MAX(facts->syncs_grid, kernel->facts.syncs_grid);
   facts->calls_system |= kernel->facts.calls_system;
+  facts->uses_heap |= kernel->facts.uses_heap;
   facts->has_noncoherent_loads |= kernel->facts.has_noncoherent_loads;
   facts->releases |= kernel->facts.releases;
   if (lookup->has_fingerprint) {
@@ -83,6 +87,8 @@ static void merge_kernel(lookup_t *lookup) {
   lookup->fingerprint = kernel->fingerprint;
   facts->has_ptx = true;
   facts->waits = kernel->facts.waits;
+  facts->orders_blocks = kernel->facts.orders_blocks;
+  facts->granule = kernel->facts.granule;
   facts->record_size = kernel->facts.record_size;
   facts->record_alignment = kernel->facts.record_alignment;
   span_t parameters = {(const char *)kernel->facts.parameters, kernel->facts.parameter_count * sizeof(ptx_parameter_t)};
@@ -166,6 +172,20 @@ static void analyze_candidates(lookup_t *lookup) {
   verdict_merge(&lookup->verdict, &unreadable);
   verdict_merge(&facts->early, &lookup->verdict);
   verdict_merge(&facts->indirect, &lookup->verdict);
+  verdict_merge(&facts->checked, &lookup->verdict);
+}
+
+/* A message has no room for a file's folders. */
+static span_t list_files(const parsed_kernel_t *kernel, arena_t *arena) {
+  writer_t writer = {.kernel = kernel, .arena = arena};
+  write_text(&writer, "");
+  FOR_EACH (file, kernel->module->files) {
+    const char *slash = memrchr(file->path.at, '/', file->path.size);
+    char name[64];
+    copy_printable(name, sizeof name, span_after(file->path, slash ? (size_t)(slash + 1 - file->path.at) : 0));
+    write_format(&writer, "%u %s\n", file->number, name);
+  }
+  return (span_t){writer.text.items, writer.text.count};
 }
 
 static void look_up(void *context) {
@@ -173,17 +193,23 @@ static void look_up(void *context) {
   ptx_variants_t *result = lookup->result;
   analyze_candidates(lookup);
   ptx_request_t request = lookup->request;
-  request.early &= result->facts.early.reason == PTX_ACCEPTED;
-  request.indirect &= result->facts.indirect.reason == PTX_ACCEPTED;
-  if (!request.early && !request.indirect) return;
+  request.early &= !request.checked && result->facts.early.reason == PTX_ACCEPTED;
+  request.indirect &= !request.checked && result->facts.indirect.reason == PTX_ACCEPTED;
+  request.checked &= result->facts.checked.reason == PTX_ACCEPTED;
+  if (!request.early && !request.indirect && !request.checked) return;
 
   /* The last candidate stands for all. Indexing the fatbins after it may have pushed its module out of the cache. */
   if (!lookup->code->states[lookup->entry].module) parse_entry(lookup);
-  span_t text = rewrite_kernel(&lookup->kernel, &request, &lookup->code->scratch);
+  arena_t *scratch = &lookup->code->scratch;
+  span_t text = request.checked ? rewrite_checked(&lookup->kernel, request.max_registers, scratch)
+                                : rewrite_kernel(&lookup->kernel, &request, scratch);
   result->text = keep(lookup, text, span_of(""));
   result->length = text.size;
   if (request.early) result->early_name = keep(lookup, lookup->name, span_of(EARLY_SUFFIX));
   if (request.indirect) result->indirect_name = keep(lookup, lookup->name, span_of(INDIRECT_SUFFIX));
+  if (!request.checked) return;
+  result->checked_name = keep(lookup, lookup->name, span_of(CHECKED_SUFFIX));
+  result->files = keep(lookup, list_files(&lookup->kernel, scratch), span_of(""));
 }
 
 kedge_status ptx_rewrite(ptx_code_t *code, const ptx_query_t *query, const ptx_request_t *request,
@@ -213,5 +239,7 @@ void ptx_variants_clear(ptx_variants_t *variants) {
   free(variants->text);
   free(variants->early_name);
   free(variants->indirect_name);
+  free(variants->checked_name);
+  free(variants->files);
   *variants = (ptx_variants_t){0};
 }

@@ -149,6 +149,7 @@ static void read_item(reader_t *reader) {
   lexer_t *lexer = &reader->lexer;
   item_t item = {.text.at = lexer->next.text.at, .is_external = token_is(&lexer->next, ".extern")};
   if (SPAN_IS_AMONG(lexer->next.text, LINKAGES)) lexer_take(lexer);
+  item.is_global = token_is(&lexer->next, ".global");
 
   if (lexer_accept(lexer, ".entry")) item.kind = ITEM_KERNEL;
   else if (lexer_accept(lexer, ".func")) item.kind = ITEM_FUNCTION;
@@ -161,13 +162,17 @@ static void read_item(reader_t *reader) {
   else read_variables(reader, item);
 }
 
-/* .file and .section serve debuggers and profilers, and a variant does without them. */
-static void skip_file(lexer_t *lexer) {
-  lexer_expect_number(lexer);
-  lexer_expect_kind(lexer, TOKEN_STRING);
+static void read_file_directive(reader_t *reader) {
+  lexer_t *lexer = &reader->lexer;
+  if (reader->module->files.count == MAX_MODULE_ITEMS)
+    give_up(lexer->trap, PTX_TOO_LARGE, "a module has too many source files");
+  uint32_t number = lexer_expect_number(lexer);
+  span_t quoted = lexer_expect_kind(lexer, TOKEN_STRING).text;
+  ARRAY_PUSH(reader->arena, reader->module->files, (source_file_t){number, {quoted.at + 1, quoted.size - 2}});
   while (lexer_accept(lexer, ",")) lexer_expect_kind(lexer, TOKEN_NUMBER);
 }
 
+/* A .section serves debuggers and profilers, and a variant does without it. */
 static void skip_section(lexer_t *lexer) {
   while (lexer->next.kind == TOKEN_KEYWORD || lexer->next.kind == TOKEN_NAME) lexer_take(lexer);
   lexer_skip_block(lexer);
@@ -183,7 +188,7 @@ void module_read(module_t *module, const char *text, arena_t *arena) {
   lexer_expect(lexer, "64");
   while (lexer->next.kind != TOKEN_END) {
     if (lexer_accept(lexer, ".file")) {
-      skip_file(lexer);
+      read_file_directive(&reader);
     } else if (lexer_accept(lexer, ".section")) {
       skip_section(lexer);
     } else if (token_is(&lexer->next, ".pragma")) {

@@ -19,8 +19,14 @@ typedef struct {
   span_t text;   /* the whole statement; only its start if it has a body */
   uint64_t size; /* of a variable; 0 if it is not known */
   bool has_body, is_external;
-  uint32_t next; /* another item of the same name, such as the definition of a function that was declared; or NONE */
+  bool is_global; /* It is a variable in global memory. */
+  uint32_t next;  /* another item of the same name, such as the definition of a function that was declared; or NONE */
 } item_t;
+
+typedef struct {
+  uint32_t number;
+  span_t path;
+} source_file_t;
 
 typedef struct {
   uint32_t version; /* 78 for PTX 7.8 */
@@ -30,6 +36,7 @@ typedef struct {
   span_t unknown_option; /* of .target, or an empty span */
   ARRAY(item_t) items;   /* in the order of the text */
   ARRAY(span_t) pragmas;
+  ARRAY(source_file_t) files; /* There are some only if it was built with line information. */
   hash_table_t names;
 } module_t;
 

@@ -6,8 +6,8 @@
  *
  * Code that is missing, malformed or not understood is never an error: the kernel is *declined*, with a reason. The
  * only failure is running out of memory. Nothing here calls the driver, opens a file or springs the caller's trap. A
- * handle is for one thread at a time, and different handles share nothing. This is the only header for other folders.
- */
+ * handle is for one thread at a time, and different handles share nothing. Other folders include only this header and
+ * ledger.h. */
 #ifndef KEDGE_PTX_PTX_H
 #define KEDGE_PTX_PTX_H
 
@@ -39,7 +39,8 @@ typedef enum {
   PTX_OLD_GPU,
   PTX_TEXTURE,
   PTX_OLD_WARPS,
-  PTX_PARAMETERS_FULL,   /* declines only the early variant */
+  PTX_UNTRACEABLE,       /* declines only the checked variant */
+  PTX_PARAMETERS_FULL,   /* declines only the early and the checked variant */
   PTX_PARAMETER_ADDRESS, /* declines only the indirect variant */
   PTX_GRID_REGISTER,     /* declines only the indirect variant */
   /* Only the driver can tell these, so the caller gives them once it has compiled a variant. */
@@ -114,7 +115,7 @@ typedef struct {
 
 /* What is known of a kernel and all the functions that it calls. */
 typedef struct {
-  ptx_verdict_t early, indirect;
+  ptx_verdict_t early, indirect, checked;
 
   /* A user's __device__, __constant__ or __managed__ variable. With only a cubin, it is PTX_NO if the cubin defines
    * none, and otherwise PTX_MAYBE. `variable` is the mangled name of one, or is empty. */
@@ -122,10 +123,13 @@ typedef struct {
   char variable[96];
   ptx_answer_t syncs_grid; /* A cubin cannot tell, so there it is PTX_MAYBE. */
 
-  /* The rest is set only if the kernel's own PTX was read, which it was if either variant is accepted. */
+  /* The rest is set only if the kernel's own PTX was read, which it was if any variant is accepted. */
   bool has_ptx;
   bool has_noncoherent_loads; /* ld.global.nc, ldu or textures */
   bool calls_system;          /* printf, assert, malloc or free */
+  bool uses_heap;             /* malloc or free */
+  bool orders_blocks;         /* It has a fence or the like, which can order one block's accesses before another's. */
+  uint32_t granule;           /* the bytes that share a footprint; each of its writes covers whole granules */
   bool waits, releases;       /* it has a griddepcontrol.wait or a griddepcontrol.launch_dependents of its own */
   ptx_parameter_t *parameters;
   uint32_t parameter_count;
@@ -138,7 +142,8 @@ void ptx_facts_clear(ptx_facts_t *);
 
 /* Rewriting ---------------------------------------------------------------------------------------------------- */
 
-/* Both variants wait for the kernels before them, and then let those after them start if `release` is not 0.
+/* The early and the indirect variant wait for the kernels before them, and then let those after them start if `release`
+ * is not 0.
  *
  * The early variant takes the plain kernel's parameters, and then (u32 release).
  *
@@ -150,13 +155,19 @@ typedef struct {
   /* The indirect variant reads its record before it waits, unless this is set. Set it if a kernel writes the records.
    */
   bool reads_record_late;
+  /* The checked variant takes the plain kernel's parameters, and then (u64 ledger), which ledger.h describes. It has a
+   * module to itself, so a request for it gets neither of the others. */
+  bool checked;
+  uint32_t max_registers; /* for each thread of the checked variant; 0 keeps the kernel's own bounds */
 } ptx_request_t;
 
 typedef struct {
   ptx_facts_t facts;
-  char *text;                       /* the module, ending in a NUL; NULL if it would have no entry */
-  size_t length;                    /* without the NUL */
-  char *early_name, *indirect_name; /* each entry's name; NULL if that variant was declined or not requested */
+  char *text;    /* the module, ending in a NUL; NULL if it would have no entry */
+  size_t length; /* without the NUL */
+  /* Each entry's name; NULL if that variant was declined or not requested. */
+  char *early_name, *indirect_name, *checked_name;
+  char *files; /* with the checked variant: a line with the number and the name of each source file, as in "1 a.cu" */
 } ptx_variants_t;
 
 /* Writes those of the requested variants that are accepted. The same kernel and request always give the same text.

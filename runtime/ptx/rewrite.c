@@ -2,13 +2,10 @@
 
 #include "ptx/indirect.h"
 #include "ptx/prologue.h"
-
-#include <stdio.h>
+#include "ptx/writer.h"
 
 enum {
   FIRST_VERSION_TO_WAIT = 78,
-  FIRST_VERSION_FOR_LARGE_PARAMETERS = 81,
-  SMALL_PARAMETER_BYTES = 4096,
   /* The indirect variant loads this many 32-bit registers' worth of parameters before it waits. With too few, a load
    * from memory follows the wait. With too many, values that are used late would crowd out others. */
   PRELOADED_REGISTERS = 32,
@@ -19,75 +16,9 @@ enum {
 
 typedef enum { ROLE_CALLEE, ROLE_EARLY, ROLE_INDIRECT } function_role_t;
 
-typedef struct {
-  const parsed_kernel_t *kernel;
-  arena_t *arena;
-  ARRAY(char) text;
-  bool record_is_shared; /* The indirect variant reads its parameters from a copy in shared memory. */
-} writer_t;
-
-/* Text --------------------------------------------------------------------------------------------------------- */
-
-static void write_span(writer_t *writer, span_t span) {
-  ARRAY_RESERVE(writer->arena, writer->text, span.size);
-  memcpy(writer->text.items + writer->text.count, span.at, span.size);
-  writer->text.count += (uint32_t)span.size;
-}
-
-static void write_text(writer_t *writer, const char *text) { write_span(writer, span_of(text)); }
-
-/* For short pieces with numbers in them. */
-FORMAT(2, 3) static void write_format(writer_t *writer, const char *format, ...) {
-  char piece[160];
-  va_list arguments;
-  va_start(arguments, format);
-  (void)vsnprintf(piece, sizeof piece, format, arguments);
-  va_end(arguments);
-  write_text(writer, piece);
-}
-
-static void write_token(writer_t *writer, const token_t *token) {
-  if (token->follows_space) write_text(writer, " ");
-  write_span(writer, token->text);
-}
-
-static void write_terms(writer_t *writer, const function_t *function, uint32_t first, uint32_t end) {
-  for (uint32_t index = first; index < end; index++) write_token(writer, &term_at(function, index)->token);
-}
-
-static void write_range(writer_t *writer, const function_t *function, range_t terms) {
-  write_terms(writer, function, terms.first, terms.first + terms.count);
-}
-
 /* Instructions ------------------------------------------------------------------------------------------------- */
 
-/* ptxas may contract a floating-point add, sub or mul into an fma, unless the instruction names its rounding. */
-static bool may_be_contracted(const function_t *function, const statement_t *statement) {
-  static const char *const ROUNDINGS[] = {".rn", ".rz", ".rm", ".rp"};
-  bool is_float = false;
-  if (statement->opcode != OPCODE_FUSIBLE) return false;
-  for (uint32_t index = statement->name + 1; index < statement->operands; index++) {
-    span_t modifier = term_at(function, index)->token.text;
-    if (SPAN_IS_AMONG(modifier, ROUNDINGS)) return false;
-    is_float |= is_float_type(modifier);
-  }
-  return is_float;
-}
-
-/* Writes the opcode and the modifiers. Loads become coherent, since a kernel that starts early is already running while
- * its inputs are written. */
-static void write_operation(writer_t *writer, const function_t *function, const statement_t *statement,
-                            bool in_record) {
-  uint32_t space = in_record ? find_modifier(function, statement, ".param") : NONE;
-  if (statement->opcode == OPCODE_LDU) write_text(writer, " ld");
-  else write_token(writer, &term_at(function, statement->name)->token);
-  if (writer->kernel->options.forbids_fma && may_be_contracted(function, statement)) write_text(writer, ".rn");
-  for (uint32_t index = statement->name + 1; index < statement->operands; index++) {
-    if (index == space) write_text(writer, writer->record_is_shared ? ".shared" : ".global");
-    else if (!term_is(function, index, ".nc")) write_span(writer, term_at(function, index)->token.text);
-  }
-  write_text(writer, " ");
-}
+static const char *record_space(const writer_t *writer) { return writer->record_is_shared ? ".shared" : ".global"; }
 
 /* Writes operands of the indirect variant, in which registers stand for the parameters' addresses and for the grid. */
 static void write_indirect_operands(writer_t *writer, const function_t *entry, const statement_t *statement) {
@@ -112,7 +43,7 @@ static void write_statement(writer_t *writer, const function_t *function, const 
   } else {
     bool in_record = role == ROLE_INDIRECT && parameter_access(writer->kernel, statement).kind != ACCESS_NONE;
     write_terms(writer, function, statement->first, statement->name);
-    write_operation(writer, function, statement, in_record);
+    write_operation(writer, function, statement, in_record ? record_space(writer) : NULL);
     if (role == ROLE_INDIRECT) write_indirect_operands(writer, function, statement);
     else write_terms(writer, function, statement->operands, statement->end);
   }
@@ -120,13 +51,6 @@ static void write_statement(writer_t *writer, const function_t *function, const 
 }
 
 /* Both variants ------------------------------------------------------------------------------------------------ */
-
-static void begin_entry(writer_t *writer, const char *suffix) {
-  write_text(writer, "\n.visible .entry ");
-  write_span(writer, kernel_entry(writer->kernel)->name);
-  write_text(writer, suffix);
-  write_text(writer, "(");
-}
 
 /* As in ptxas, a kernel's own bounds take precedence over --maxrregcount. */
 static bool bounds_its_registers(const function_t *entry) {
@@ -235,7 +159,7 @@ static void write_preload(writer_t *writer, const statement_t *load, uint32_t re
     const local_t *local = term_local(entry, index);
     if (local) write_format(writer, " .reg %.*s %%" RESERVED "value%u;\n", SPAN_ARGUMENTS(local->type), index);
   }
-  write_operation(writer, entry, load, true);
+  write_operation(writer, entry, load, record_space(writer));
   FOR_RANGE (index, destination) {
     if (term_local(entry, index)) write_format(writer, "%%" RESERVED "value%u", index);
     else write_token(writer, &term_at(entry, index)->token);
@@ -362,56 +286,19 @@ static void write_indirect(writer_t *writer, bool reads_record_late) {
 
 /* The module --------------------------------------------------------------------------------------------------- */
 
-static void write_heading(writer_t *writer) {
-  const parsed_kernel_t *kernel = writer->kernel;
-  const module_t *module = kernel->module;
-  uint32_t version = module->version;
-  if (kernel->can_wait) version = MAX(version, FIRST_VERSION_TO_WAIT);
-  if (kernel->can_wait && kernel->parameter_bytes + sizeof(uint32_t) > SMALL_PARAMETER_BYTES)
-    version = MAX(version, FIRST_VERSION_FOR_LARGE_PARAMETERS);
-  write_format(writer, ".version %u.%u\n.target ", version / 10, version % 10);
-  if (kernel->can_wait && module->arch < FIRST_ARCH_TO_WAIT) write_format(writer, "sm_%d", FIRST_ARCH_TO_WAIT);
-  else write_span(writer, module->target);
-  write_text(writer, "\n.address_size 64\n");
-  FOR_EACH (pragma, module->pragmas) {
-    write_span(writer, *pragma);
-    write_text(writer, "\n");
-  }
-}
-
-static void write_callee(writer_t *writer, const function_t *function) {
+static void write_callee(writer_t *writer, const function_t *function, bool with_body) {
   write_terms(writer, function, 0, function->directive_terms.first + function->directive_terms.count);
-  write_text(writer, "\n{\n");
+  write_text(writer, with_body ? "\n{\n" : ";");
+  if (!with_body) return;
   FOR_EACH (statement, function->statements) write_statement(writer, function, statement, ROLE_CALLEE);
   write_text(writer, "}\n");
 }
 
-/* Keeps the order of the original, in which each name is declared before it is used. */
-static void write_reached_items(writer_t *writer) {
-  const parsed_kernel_t *kernel = writer->kernel;
-  const item_t *items = kernel->module->items.items;
-  indices_t needed = {0};
-  for (uint32_t position = 1; position < kernel->reached.count; position++)
-    for (uint32_t index = kernel->reached.items[position].item; index != NONE; index = items[index].next)
-      ARRAY_PUSH(writer->arena, needed, index);
-  indices_sort_unique(&needed);
-
-  const char *last_written = NULL;
-  FOR_EACH (index, needed) {
-    const item_t *item = &items[*index];
-    if (item->text.at == last_written) continue; /* One statement may declare several variables. */
-    last_written = item->text.at;
-    uint32_t position = kernel->reached_index[module_find(kernel->module, item->name)];
-    if (item->has_body) write_callee(writer, kernel->reached.items[position].function);
-    else write_span(writer, item->text);
-    write_text(writer, "\n");
-  }
-}
-
 span_t rewrite_kernel(const parsed_kernel_t *kernel, const ptx_request_t *request, arena_t *arena) {
   writer_t writer = {.kernel = kernel, .arena = arena};
-  write_heading(&writer);
-  write_reached_items(&writer);
+  if (kernel->can_wait) write_heading(&writer, FIRST_VERSION_TO_WAIT, FIRST_ARCH_TO_WAIT, sizeof(uint32_t));
+  else write_heading(&writer, 0, 0, 0);
+  write_reached_items(&writer, write_callee);
   if (request->early) write_early(&writer);
   if (request->indirect) write_indirect(&writer, request->reads_record_late);
   return (span_t){writer.text.items, writer.text.count};

@@ -1,4 +1,4 @@
-/* Writes the module that has a kernel's variants, and nothing that they do not reach. */
+/* Writes the module that has a kernel's early and indirect variants, and nothing that they do not reach. */
 #ifndef KEDGE_PTX_REWRITE_H
 #define KEDGE_PTX_REWRITE_H
 

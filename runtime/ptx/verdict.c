@@ -41,6 +41,8 @@ static const ptx_explanation_t EXPLANATIONS[PTX_REASON_COUNT] = {
                      "Read the data through a pointer."},
     [PTX_OLD_WARPS] = {"old warps", "It was compiled for a GPU whose warps run in lockstep, and it may rely on that.",
                        "Build it for compute_70 or later."},
+    [PTX_UNTRACEABLE] = {"untraceable", "It touches global memory in a way that kedge cannot follow.",
+                         "Use plain loads and stores there while you check it."},
     [PTX_PARAMETERS_FULL] = {"parameters full", "Its parameters leave no room for one more.",
                              "Pass the large parameter through a pointer."},
     [PTX_PARAMETER_ADDRESS] = {"parameter address", "It uses a parameter in a way that needs the parameter space.",

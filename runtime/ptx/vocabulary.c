@@ -34,7 +34,7 @@ static const word_t OPCODES[] = {
     {"rcp", OPCODE_PLAIN}, {"red", OPCODE_ATOMIC}, {"redux", OPCODE_PLAIN}, {"rem", OPCODE_PLAIN},
     {"ret", OPCODE_PLAIN}, {"rsqrt", OPCODE_PLAIN}, {"sad", OPCODE_PLAIN}, {"selp", OPCODE_PLAIN},
     {"set", OPCODE_PLAIN}, {"setp", OPCODE_PLAIN}, {"shf", OPCODE_PLAIN}, {"shfl", OPCODE_WARP}, {"shl", OPCODE_PLAIN},
-    {"shr", OPCODE_PLAIN}, {"sin", OPCODE_PLAIN}, {"slct", OPCODE_PLAIN}, {"sqrt", OPCODE_PLAIN}, {"st", OPCODE_PLAIN},
+    {"shr", OPCODE_PLAIN}, {"sin", OPCODE_PLAIN}, {"slct", OPCODE_PLAIN}, {"sqrt", OPCODE_PLAIN}, {"st", OPCODE_ST},
     {"stackrestore", OPCODE_PLAIN}, {"stacksave", OPCODE_PLAIN}, {"stmatrix", OPCODE_PLAIN}, {"sub", OPCODE_FUSIBLE},
     {"subc", OPCODE_PLAIN}, {"suld", OPCODE_TEXTURE}, {"suq", OPCODE_TEXTURE}, {"sured", OPCODE_TEXTURE},
     {"sust", OPCODE_TEXTURE}, {"szext", OPCODE_PLAIN}, {"tanh", OPCODE_PLAIN}, {"tensormap", OPCODE_PLAIN},
@@ -119,6 +119,10 @@ bool is_compilers_constant(span_t name, uint64_t size) {
 bool is_system_call(span_t name) {
   static const char *const NAMES[] = {"vprintf", "malloc", "free", "__assertfail"};
   return SPAN_IS_AMONG(name, NAMES);
+}
+
+bool uses_device_heap(span_t function_name) {
+  return span_is(function_name, "malloc") || span_is(function_name, "free");
 }
 
 bool launches_from_device(span_t function_name) {

@@ -22,6 +22,7 @@ typedef enum {
   OPCODE_LD,
   OPCODE_LDU,
   OPCODE_MOV,
+  OPCODE_ST,
 } opcode_t;
 
 typedef enum {
@@ -45,6 +46,7 @@ bool is_float_type(span_t keyword);
 bool is_compilers_constant(span_t name, uint64_t size);
 /* Whether the driver supplies the function to every module, as it does vprintf. */
 bool is_system_call(span_t name);
+bool uses_device_heap(span_t function_name);
 bool launches_from_device(span_t function_name);
 
 #endif

@@ -4,7 +4,8 @@ if(NOT KEDGE_HAVE_CUDA)
 endif()
 
 add_library(cuda_double SHARED builtins.c conditionals.c contexts.c copies.c decisions.c devices.c embedded.c engine.c
-            entry.c events.c graphs.c indirect.c kernels.c memory.c objects.c output.c streams.c words.c work.c)
+            entry.c events.c graphs.c indirect.c interpreter.c kernels.c memory.c objects.c output.c streams.c
+            words.c work.c)
 set_target_properties(cuda_double PROPERTIES
   OUTPUT_NAME cuda
   SOVERSION 1

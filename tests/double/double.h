@@ -35,8 +35,12 @@ const kedge_kernel *double_global_kernel(const kedge_kernel *);
  * before any plan is made. Only the first call counts. */
 void double_embed_ptx(const kedge_kernel *const *, size_t count);
 
+/* The PTX of an image's kernel of this name is interpreted, and so is that of its checked variant. It takes two 64-bit
+ * parameters, and has up to 8 blocks of one thread, which take turns after each of the kernel's own instructions. */
+#define DOUBLE_INTERPRETED "interpreted"
+
 /* From now on, each variant that is compiled has this flaw if its name contains the text, which is not copied. The
- * names end in "early" and "indirect". */
+ * names end in "early", "indirect" and "checked". */
 typedef enum { DOUBLE_NO_FLAW, DOUBLE_SPILLS, DOUBLE_FEWER_THREADS, DOUBLE_REFUSED } double_flaw_t;
 void double_spoil_variants(const char *part_of_name, double_flaw_t);
 

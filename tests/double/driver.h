@@ -166,7 +166,7 @@ typedef struct work {
       void *record;
       kedge_dim block;
       CUfunction function;
-      const char *text; /* of a decision */
+      const char *text; /* of a decision or an interpreted kernel */
       unsigned shared_bytes;
       launch_attributes_t attributes;
     } kernel;

@@ -134,6 +134,7 @@ static bool classify(const char *name, const kedge_kernel *kernel, entry_kind_t 
   if (after_prefix(suffix, MACRO_SUFFIX)) suffix += strlen(MACRO_SUFFIX);
   if (strcmp(suffix, "__kedge_early") == 0) *kind = ENTRY_EARLY;
   else if (strcmp(suffix, "__kedge_indirect") == 0) *kind = ENTRY_INDIRECT;
+  else if (strcmp(suffix, CHECKED_SUFFIX) == 0) *kind = ENTRY_CHECKED;
   else *kind = ENTRY_GLOBAL;
   return *kind != ENTRY_GLOBAL || !*suffix;
 }

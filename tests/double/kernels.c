@@ -125,6 +125,10 @@ CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *na
     *pKernel = decision_find(library, loaded->text, name);
     return CUDA_SUCCESS;
   }
+  if (strncmp(name, DOUBLE_INTERPRETED, strlen(DOUBLE_INTERPRETED)) == 0) {
+    *pKernel = interpreted_find(library, loaded->text, name);
+    return CUDA_SUCCESS;
+  }
   if (!builtin) return embedded_find_entry(library, loaded->text, name, pKernel);
   save_module(name, loaded->text);
   *pKernel = kernel_for(builtin, ENTRY_BUILTIN, library)->object.handle;
@@ -171,6 +175,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
     break;
   case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: *pi = flaw == DOUBLE_SPILLS ? 8 : 0; break;
   case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: *pi = instance->carveout; break;
+  case CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED: *pi = instance->large_clusters; break;
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH:
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT:
   case CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH:
@@ -329,6 +334,7 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work_t **made) {
   work_t *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
   launch->execute = source->kind == ENTRY_BATCHED ? batch_execute : kernel_execute;
   if (source->kind == ENTRY_DECISION) launch->execute = decision_execute;
+  if (source->kind == ENTRY_INTERPRETED) launch->execute = interpreted_execute;
   launch->kernel.text = source->text;
   launch->kernel.member_code = source->body;
   launch->kernel.waits = source->waits;
@@ -341,6 +347,8 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work_t **made) {
   fill_record(launch, source->name, grid, given->kernelParams);
   if (source->kind == ENTRY_BATCHED) use_pointer(launch, source->name, 0, batch_of(launch));
   if (source->kind == ENTRY_INDIRECT) indirect_begin(launch, source->name);
+  if (source->kind == ENTRY_CHECKED)
+    use_pointer(launch, source->name, code->parameter_count, given->kernelParams[code->parameter_count]);
   if (source->kind == ENTRY_EARLY)
     REQUIRE(*(const uint32_t *)given->kernelParams[code->parameter_count] <= 1,
             "an early variant's `release` is not set");

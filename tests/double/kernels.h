@@ -6,6 +6,7 @@
 
 enum { RECORD_ALIGNMENT = 128 };
 #define MACRO_SUFFIX "_kedge_gpu"
+#define CHECKED_SUFFIX "__kedge_checked"
 
 /* How an entry takes its arguments. Each of them runs the CPU entry of one macro-defined kernel. */
 typedef enum {
@@ -15,7 +16,10 @@ typedef enum {
   ENTRY_BUILTIN,
   ENTRY_EARLY,
   ENTRY_INDIRECT,
-  ENTRY_DECISION /* of a device loop; it alone has no CPU entry, and its PTX is interpreted */
+  ENTRY_CHECKED, /* It takes a ledger, and checks nothing. */
+  /* These two alone have no CPU entry, and their PTX is interpreted. */
+  ENTRY_DECISION, /* of a device loop */
+  ENTRY_INTERPRETED
 } entry_kind_t;
 
 typedef struct {
@@ -26,7 +30,7 @@ typedef struct {
   const kedge_generated_ *signature; /* what a launch passes */
   bool waits;                        /* A programmatic edge may lead to it. */
   double_flaw_t flaw;
-  const char *text; /* of a decision, in its library, from the brace that opens it */
+  const char *text; /* of a decision, in its library, from the brace that opens it; or an interpreted module */
 
   /* What the functions of double.h give out. */
   kedge_kernel by_handle, compiled;
@@ -50,6 +54,10 @@ CUresult embedded_find_entry(CUlibrary, const char *text, const char *name, CUke
 #define DECISION_PREFIX "kedge_decide_"
 CUkernel decision_find(CUlibrary, const char *text, const char *name);
 void decision_execute(const work_t *launch);
+
+/* interpreter.c */
+CUkernel interpreted_find(CUlibrary, const char *text, const char *name);
+void interpreted_execute(const work_t *launch);
 
 /* indirect.c */
 extern const kedge_generated_ INDIRECT_SIGNATURE;

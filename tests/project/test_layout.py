@@ -17,7 +17,7 @@ BELOW_EXEC = {
     "ptx": {"base"},
     "threads": {"base"},
     "backend": MODEL | {"ptx"},
-    "check": MODEL | {"backend"},
+    "check": MODEL | {"backend", "ptx"},
     "inspect": MODEL,
     "observe": MODEL | {"inspect", "threads"},
 }

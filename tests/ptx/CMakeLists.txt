@@ -6,7 +6,8 @@ target_link_libraries(ptx_tool PRIVATE kedge_objects ${CMAKE_DL_LIBS})
 add_library(ptx_handmade_library MODULE kernels/library.c)
 target_link_options(ptx_handmade_library PRIVATE -s)
 
-add_executable(ptx_suite fuzz.c suite/analysis.c suite/damage.c suite/finding.c suite/rewriting.c suite/suite.c)
+add_executable(ptx_suite fuzz.c suite/analysis.c suite/checked.c suite/damage.c suite/finding.c suite/rewriting.c
+                         suite/suite.c)
 target_include_directories(ptx_suite PRIVATE .)
 target_compile_definitions(ptx_suite PRIVATE "HANDMADE_LIBRARY=\"$<TARGET_FILE:ptx_handmade_library>\""
                                              "MANUAL_PAGE=\"${PROJECT_SOURCE_DIR}/docs/rewriting.md\"")
@@ -59,6 +60,10 @@ endif()
 # This and the ptx_compare programs are for compare.py. They need a GPU, and are built only on request.
 add_library(ptx_swap MODULE EXCLUDE_FROM_ALL swap.cpp)
 target_link_libraries(ptx_swap PRIVATE kedge_objects CUDA::toolkit ${CMAKE_DL_LIBS})
+
+# This one measures what check mode costs, and is built only on request too.
+add_executable(check_cost EXCLUDE_FROM_ALL check_cost.cu)
+target_link_libraries(check_cost PRIVATE kedge::static)
 
 set(corpus_default)
 set(corpus_sm_90 -arch=sm_90 -DCORPUS_FOR_SM_90)

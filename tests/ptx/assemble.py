@@ -14,6 +14,10 @@ from pathlib import Path
 FEWEST_KERNELS = 200
 FEATURES = (".shared", ".func", "__cudart_i2opi_f", "vprintf", "cvta.global",
             "_ZN3cub", "6thrust", "__kedge_copy")
+# A checked variant is slow to assemble, so ptxas gets only some of them.
+CHECKED_STEP = 12
+UNCHECKED = re.compile(
+    r"\b(ld|st|atom|red)\S*\.global.*\[(?!%__kedge_address)")
 FEWEST_BUILTINS = {"fill": 2, "fold": 36, "set_flag": 1, "decide": 20}
 
 
@@ -27,6 +31,17 @@ def assemble(ptxas, modules):
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for text in filter(None, pool.map(complaint, modules)):
             sys.exit(text)
+
+
+def write_checked(output, tool, file):
+    output.mkdir()
+    report = subprocess.check_output([tool, "-c", "32", "-o", output, file],
+                                     text=True)
+    assert set(re.findall(r"^  checked: (.*)", report, re.M)) == {"accepted"}
+    for path in output.iterdir():
+        assert not UNCHECKED.search(path.read_text().split(".entry")[1]), path
+        if int(path.stem) % CHECKED_STEP:
+            path.unlink()
 
 
 def corpus(folder, tool, *files):
@@ -43,6 +58,7 @@ def corpus(folder, tool, *files):
         assert ".nc." in Path(file).read_text() and ".nc." not in text
         for feature in FEATURES:
             assert feature in text, f"no variant from {file} has {feature}"
+        write_checked(folder / f"{number}.checked", tool, file)
     print(f"{len(rewritten)} of {len(names)} kernels have both variants")
     assert len(rewritten) >= max(FEWEST_KERNELS, 0.9 * len(names))
 

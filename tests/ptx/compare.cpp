@@ -31,7 +31,7 @@ static void compare(int number, const corpus_case &test, const workspace &space)
   check(cudaStreamEndCapture(space.stream, &graph));
   std::vector<char> expected = output_of(graph, space, PLAIN);
   if (expected == std::vector<char>(BUFFER_BYTES)) puts("failed: it wrote nothing");
-  for (variant_kind kind : {PLAIN, EARLY, INDIRECT, INDIRECT_PADDED}) {
+  for (variant_kind kind : {PLAIN, EARLY, INDIRECT, INDIRECT_PADDED, CHECKED}) {
     swap_announce(number, test.name.c_str(), kind);
     if (output_of(graph, space, kind) != expected) puts("failed: the output differs");
   }
@@ -49,6 +49,9 @@ int main(int argc, char **argv) {
   check(cudaMalloc(&space.input, BUFFER_BYTES));
   check(cudaMalloc(&space.output, BUFFER_BYTES));
   check(cudaMalloc(&space.scratch, SCRATCH_BYTES));
+  swap_add_view(space.input, BUFFER_BYTES);
+  swap_add_view(space.output, BUFFER_BYTES);
+  swap_add_view(space.scratch, SCRATCH_BYTES);
   std::vector<corpus_case> cases = corpus_cases();
   for (int number = first; number < (int)cases.size(); number += step) compare(number, cases[number], space);
   puts("done");

@@ -19,7 +19,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 RUN = re.compile(r"^case (\d+): (.*)\n", re.M)
-ACCEPTED = "early accepted, indirect accepted"
+ACCEPTED = "early accepted, indirect accepted, checked accepted"
 VERDICT = re.compile(r"^kernel (\S+): (.*)\n", re.M)
 
 
@@ -35,7 +35,7 @@ class Results:
     def summary(self):
         accepted = list(self.verdicts.values()).count(ACCEPTED)
         lines = [f"{accepted} of {len(self.verdicts)} "
-                 f"kernels have both variants, in {len(self.cases)} cases of "
+                 f"kernels have every variant, in {len(self.cases)} cases of "
                  f"which {len(self.printing_cases)} print; "
                  f"{len(self.failures)} failures"]
         lines += [f"  {verdict}: {name}"
@@ -96,7 +96,7 @@ def main():
         print(f"{command}: {results.summary()}")
         rewritten.update(name for name, verdict in results.verdicts.items()
                          if verdict == ACCEPTED)
-    print(f"{len(rewritten)} distinct kernels have both variants")
+    print(f"{len(rewritten)} distinct kernels have every variant")
     return any(results.failures or ACCEPTED not in results.verdicts.values()
                for results in results_of.values())
 

@@ -36,6 +36,15 @@ static void check_entry(const ptx_variants_t *variants, const char *name, uint32
   ptx_close(code);
 }
 
+static void rewrite_checked(ptx_code_t *code, const char *name) {
+  ptx_variants_t variants;
+  ptx_request_t request = {.checked = true, .max_registers = 32};
+  require(ptx_rewrite(code, &(ptx_query_t){name, 0, 90}, &request, &variants) == KEDGE_OK, "there is enough memory");
+  require((variants.facts.checked.reason == PTX_ACCEPTED) == !!variants.checked_name,
+          "an accepted checked variant is written");
+  ptx_variants_clear(&variants);
+}
+
 static bool rewrite(ptx_code_t *code, const char *name) {
   ptx_variants_t variants;
   ptx_request_t request = {.early = true, .indirect = true};
@@ -45,6 +54,7 @@ static bool rewrite(ptx_code_t *code, const char *name) {
   if (early) check_entry(&variants, variants.early_name, variants.facts.parameter_count + 1);
   if (indirect) check_entry(&variants, variants.indirect_name, 4);
   ptx_variants_clear(&variants);
+  rewrite_checked(code, name);
   return early || indirect;
 }
 

@@ -16,13 +16,14 @@ os.environ.update(CUPY_COMPILE_WITH_PTX="1", CUPY_ACCELERATORS="")
 import cupy  # noqa: E402
 import numpy  # noqa: E402
 
-PLAIN, KIND_COUNT = 0, 4
+PLAIN, KIND_COUNT = 0, 5
 BLOCK_BYTES, ALIGNMENT = 8 << 20, 512
 
 
 def load_swap(path):
     swap = ctypes.CDLL(os.path.abspath(path))
     swap.swap_add_module.argtypes = ctypes.c_void_p, ctypes.c_char_p
+    swap.swap_add_view.argtypes = ctypes.c_void_p, ctypes.c_size_t
     swap.swap_and_run.argtypes = ctypes.c_void_p, ctypes.c_int
     return swap
 
@@ -83,6 +84,8 @@ def main(swap_path, library, first, step):
     random = numpy.random.default_rng(1)
     values = cupy.asarray(random.normal(0, 3, (128, 128)).astype("float32"))
     block = cupy.empty(BLOCK_BYTES, "uint8")
+    swap.swap_add_view(values.data.ptr, values.nbytes)
+    swap.swap_add_view(block.data.ptr, block.size)
     for number in range(int(first), len(cases), int(step)):
         compare(swap, number, *cases[number], values, block)
     print("done")

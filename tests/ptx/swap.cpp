@@ -2,11 +2,13 @@
 
 #include <kedge.h>
 extern "C" {
+#include "ptx/ledger.h"
 #include "ptx/ptx.h"
 }
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -34,14 +36,20 @@ static void *driver_function(const char *name) {
 
 struct compiled_variants {
   ptx_variants_t variants;
-  CUfunction early, indirect;
+  CUfunction early, indirect, checked;
 };
 
 static std::map<CUmodule, std::string> module_texts;
 static std::map<CUfunction, compiled_variants> kernels;
-static std::vector<CUdeviceptr> tables;
+static std::vector<CUdeviceptr> tables, ledgers;
+static std::vector<ledger_view_t> views;
 
 void swap_add_module(CUmodule module, const char *ptx) { module_texts[module] = ptx; }
+
+void swap_add_view(void *memory, size_t bytes) {
+  const uint32_t flags = VIEW_READABLE | VIEW_WRITABLE | VIEW_HAS_FOOTPRINTS | VIEW_FORBIDS_RACES;
+  views.push_back({(uintptr_t)memory, bytes, bytes, bytes, 0, 0, flags, {}});
+}
 
 static unsigned device_arch() {
   CUdevice device = 0;
@@ -68,11 +76,11 @@ static CUfunction entry_of(CUmodule module, const char *name, CUfunction plain) 
 }
 
 /* The text is empty for a kernel of the program itself. */
-static void rewrite(CUfunction plain, const char *name, const std::string &text, ptx_variants_t *variants) {
+static void rewrite(CUfunction plain, const char *name, const std::string &text, const ptx_request_t &request,
+                    ptx_variants_t *variants) {
   static ptx_code_t *program = ptx_open_object((const void *)&swap_and_run);
   ptx_code_t *image = text.empty() ? nullptr : ptx_open_image(text.c_str(), text.size() + 1);
   const ptx_query_t query = {name, (unsigned)attribute_of(plain, CU_FUNC_ATTRIBUTE_PTX_VERSION), device_arch()};
-  const ptx_request_t request = {true, true, false};
   check(ptx_rewrite(image ? image : program, &query, &request, variants), "ptx_rewrite");
   ptx_close(image);
 }
@@ -96,15 +104,23 @@ static const compiled_variants &variants_of(CUfunction plain) {
   DRIVER(cuFuncGetName, &name, plain);
   DRIVER(cuFuncGetModule, &plain_module, plain);
   const std::string &text = module_texts[plain_module];
-  rewrite(plain, name, text, &compiled.variants);
+  rewrite(plain, name, text, {true, true, false, false, 0}, &compiled.variants);
   if (compiled.variants.text) DRIVER(cuModuleLoadData, &module, compiled.variants.text);
   compiled.early = entry_of(module, compiled.variants.early_name, plain);
   compiled.indirect = entry_of(module, compiled.variants.indirect_name, plain);
 
+  ptx_variants_t checked;
+  const uint32_t registers = std::max(attribute_of(plain, CU_FUNC_ATTRIBUTE_NUM_REGS), 32);
+  rewrite(plain, name, text, {false, false, false, true, registers}, &checked);
+  if (checked.text) DRIVER(cuModuleLoadData, &module, checked.text);
+  compiled.checked = entry_of(module, checked.checked_name, plain);
+  ptx_variants_clear(&checked);
+
   /* CuPy and Triton give one name to different kernels, so a hash of the module's PTX goes with it. */
-  printf("kernel %s/%zx: early %s, indirect %s\n", name, std::hash<std::string>()(text),
+  printf("kernel %s/%zx: early %s, indirect %s, checked %s\n", name, std::hash<std::string>()(text),
          verdict_on(compiled.early, plain, compiled.variants.facts.early).c_str(),
-         verdict_on(compiled.indirect, plain, compiled.variants.facts.indirect).c_str());
+         verdict_on(compiled.indirect, plain, compiled.variants.facts.indirect).c_str(),
+         verdict_on(nullptr, plain, compiled.variants.facts.checked).c_str());
   return compiled;
 }
 
@@ -123,6 +139,40 @@ static CUdeviceptr upload_records(const CUDA_KERNEL_NODE_PARAMS &launch, const p
   return table;
 }
 
+static CUdeviceptr upload_ledger(const CUDA_KERNEL_NODE_PARAMS &launch, const ptx_facts_t &facts) {
+  std::vector<ledger_view_t> listed = views;
+  listed.push_back({});
+  const size_t states = sizeof(ledger_t) + listed.size() * sizeof(ledger_view_t);
+  size_t bytes = states + (size_t)launch.gridDimX * launch.gridDimY * launch.gridDimZ * FOOTPRINT_BYTES;
+  for (size_t i = 0; i < views.size(); i++) {
+    listed[i].footprints = bytes - views[i].begin / facts.granule * FOOTPRINT_BYTES;
+    bytes += views[i].extent / facts.granule * FOOTPRINT_BYTES;
+  }
+  CUdeviceptr ledger = 0;
+  DRIVER(cuMemAlloc_v2, &ledger, bytes);
+  for (ledger_view_t &view : listed) view.footprints += ledger;
+  ledger_t head = {};
+  head.block_states = ledger + states;
+  DRIVER(cuMemsetD8_v2, ledger, 0, bytes);
+  DRIVER(cuMemcpyHtoD_v2, ledger, &head, sizeof head);
+  DRIVER(cuMemcpyHtoD_v2, ledger + sizeof head, listed.data(), listed.size() * sizeof(ledger_view_t));
+  ledgers.push_back(ledger);
+  return ledger;
+}
+
+static void close_ledgers() {
+  for (size_t i = 0; i < ledgers.size(); i++) {
+    ledger_t head;
+    DRIVER(cuMemcpyDtoH_v2, &head, ledgers[i], sizeof head);
+    DRIVER(cuMemFree_v2, ledgers[i]);
+    const ledger_finding_t &found = head.finding;
+    if (found.fault)
+      printf("failed: kernel %zu has fault %u in an access of kind %#x, at %#llx from the first view\n", i, found.fault,
+             found.how, (unsigned long long)(found.address - views[0].begin));
+  }
+  ledgers.clear();
+}
+
 static bool is_kernel(CUgraphNode node) {
   CUgraphNodeType type;
   DRIVER(cuGraphNodeGetType, node, &type);
@@ -136,27 +186,29 @@ static bool swap_kernel(CUgraphNode node, variant_kind kind) {
   if (!launch.func) DRIVER(cuKernelGetFunction, &launch.func, launch.kern);
   const compiled_variants &compiled = variants_of(launch.func);
   const ptx_facts_t &facts = compiled.variants.facts;
-  launch.func = kind == EARLY ? compiled.early : compiled.indirect;
+  const bool keeps_parameters = kind == EARLY || kind == CHECKED;
+  launch.func = kind == EARLY ? compiled.early : kind == CHECKED ? compiled.checked : compiled.indirect;
   launch.kern = nullptr;
   if (!launch.func) return false;
 
   unsigned padding = kind == INDIRECT_PADDED, count = 1 + padding;
   unsigned stride = facts.record_size, depth = launch.gridDimZ + padding, release = 1;
-  CUdeviceptr table = kind == EARLY ? 0 : upload_records(launch, facts, count);
+  CUdeviceptr table = keeps_parameters ? 0 : upload_records(launch, facts, count);
   std::vector<void *> arguments = {&table, &stride, &depth};
-  if (kind == EARLY) {
+  if (keeps_parameters) {
     arguments.assign(launch.kernelParams, launch.kernelParams + facts.parameter_count);
   } else {
     launch.gridDimX += padding;
     launch.gridDimY += padding;
     launch.gridDimZ = count * depth;
   }
-  arguments.push_back(&release);
+  CUdeviceptr ledger = kind == CHECKED ? upload_ledger(launch, facts) : 0;
+  arguments.push_back(ledger ? (void *)&ledger : &release);
 
   /* The node owns the old arguments, and may free them before it has read the new ones. */
   std::vector<std::vector<char>> copies;
   copies.reserve(facts.parameter_count);
-  for (uint32_t i = 0; kind == EARLY && i < facts.parameter_count; i++) {
+  for (uint32_t i = 0; keeps_parameters && i < facts.parameter_count; i++) {
     copies.emplace_back((char *)arguments[i], (char *)arguments[i] + facts.parameters[i].size);
     arguments[i] = copies.back().data();
   }
@@ -165,9 +217,9 @@ static bool swap_kernel(CUgraphNode node, variant_kind kind) {
   return true;
 }
 
-/* As in a prepared plan, an edge is programmatic if it leads from a kernel to a variant, and is otherwise full. A
- * library's own programmatic edges must go: CUB's merge kernel reads its partitions before it waits, and so relies on
- * the kernel before it not to release, which a variant does. */
+/* As in a prepared plan, an edge is programmatic if it leads from a kernel to a variant that waits, and is otherwise
+ * full. A library's own programmatic edges must go: CUB's merge kernel reads its partitions before it waits, and so
+ * relies on the kernel before it not to release, which a variant does. */
 static void choose_edges(CUgraph graph, const std::set<CUgraphNode> &swapped) {
   size_t count = 0;
   DRIVER(cuGraphGetEdges_v2, graph, nullptr, nullptr, nullptr, &count);
@@ -193,12 +245,12 @@ static void use_variants(CUgraph graph, variant_kind kind) {
   DRIVER(cuGraphGetNodes, graph, nodes.data(), &count);
   std::set<CUgraphNode> swapped;
   for (CUgraphNode node : nodes)
-    if (is_kernel(node) && swap_kernel(node, kind)) swapped.insert(node);
+    if (is_kernel(node) && swap_kernel(node, kind) && kind != CHECKED) swapped.insert(node);
   if (device_arch() >= 90) choose_edges(graph, swapped);
 }
 
 void swap_announce(int case_number, const char *case_name, variant_kind kind) {
-  static const char *const NAMES[KIND_COUNT] = {"plain", "early", "indirect", "indirect in a larger launch"};
+  static const char *const NAMES[KIND_COUNT] = {"plain", "early", "indirect", "indirect in a larger launch", "checked"};
   printf("case %d: %s, %s\n", case_number, case_name, NAMES[kind]);
   fflush(stdout);
 }
@@ -218,4 +270,6 @@ void swap_and_run(CUgraph graph, variant_kind kind) {
   DRIVER(cuGraphDestroy, copy);
   for (CUdeviceptr table : tables) DRIVER(cuMemFree_v2, table);
   tables.clear();
+  close_ledgers();
+  fflush(stdout);
 }

@@ -12,11 +12,12 @@
 #include <time.h>
 #include <unistd.h>
 
-static const char USAGE[] = "usage: ptx_tool [-d ARCH] [-v ARCH] [-k NAME] [-l] [-p] [-o FOLDER] FILE\n"
+static const char USAGE[] = "usage: ptx_tool [-d ARCH] [-v ARCH] [-k NAME] [-c COUNT] [-l] [-p] [-o FOLDER] FILE\n"
                             "  FILE       PTX, a cubin, a fatbin, or a shared library, which is loaded\n"
                             "  -d ARCH    the device's architecture; default: 90\n"
                             "  -v ARCH    the virtual architecture; default: the newest that has PTX\n"
                             "  -k NAME    only the kernel with this mangled name\n"
+                            "  -c COUNT   write the checked variant, with at most so many registers\n"
                             "  -l         read records only after the wait\n"
                             "  -p         print each rewritten module\n"
                             "  -o FOLDER  write each rewritten module there, as NUMBER.ptx\n";
@@ -101,6 +102,7 @@ static void print_facts(size_t number, const char *name, const ptx_facts_t *fact
   printf("kernel %zu: %s\n", number, name);
   print_verdict("early", &facts->early);
   print_verdict("indirect", &facts->indirect);
+  print_verdict("checked", &facts->checked);
   printf("  uses a variable: %s %s\n", ANSWERS[facts->uses_variable], facts->variable);
   printf("  synchronizes its grid: %s\n", ANSWERS[facts->syncs_grid]);
   if (!facts->has_ptx) return;
@@ -112,7 +114,7 @@ static void print_facts(size_t number, const char *name, const ptx_facts_t *fact
 }
 
 static void report(ptx_code_t *code, const names_t *names, const settings_t *settings) {
-  size_t early_count = 0, indirect_count = 0;
+  size_t early_count = 0, indirect_count = 0, checked_count = 0;
   double first_ms = 0, others_ms = 0;
   for (size_t number = 0; number < names->count; number++) {
     ptx_query_t query = settings->query;
@@ -124,28 +126,31 @@ static void report(ptx_code_t *code, const names_t *names, const settings_t *set
     print_facts(number, query.name, &variants.facts);
     early_count += variants.facts.early.reason == PTX_ACCEPTED;
     indirect_count += variants.facts.indirect.reason == PTX_ACCEPTED;
+    checked_count += variants.facts.checked.reason == PTX_ACCEPTED;
     if (variants.text && settings->prints) puts(variants.text);
     if (variants.text && settings->folder) write_module(settings->folder, number, variants.text);
     ptx_variants_clear(&variants);
   }
-  printf("%zu kernels: %zu early, %zu indirect\n", names->count, early_count, indirect_count);
+  printf("%zu kernels: %zu early, %zu indirect, %zu checked\n", names->count, early_count, indirect_count,
+         checked_count);
   printf("CPU time: %.2f ms for the first, %.2f ms for all the others\n", first_ms, others_ms);
 }
 
-static unsigned read_arch(const char *text) {
+static unsigned read_number(const char *text) {
   char *end = NULL;
-  unsigned long arch = strtoul(text, &end, 10);
-  if (*end || arch == 0 || arch > 999) fail(text, "an architecture is a number such as 90");
-  return (unsigned)arch;
+  unsigned long number = strtoul(text, &end, 10);
+  if (*end || number == 0 || number > 999) fail(text, "give a number such as 90");
+  return (unsigned)number;
 }
 
 static settings_t read_settings(int argc, char **argv) {
   settings_t settings = {.query.device_arch = 90};
-  for (int option; (option = getopt(argc, argv, "d:v:k:lpo:")) != -1;) {
+  for (int option; (option = getopt(argc, argv, "d:v:k:c:lpo:")) != -1;) {
     switch (option) {
-    case 'd': settings.query.device_arch = read_arch(optarg); break;
-    case 'v': settings.query.virtual_arch = read_arch(optarg); break;
+    case 'd': settings.query.device_arch = read_number(optarg); break;
+    case 'v': settings.query.virtual_arch = read_number(optarg); break;
     case 'k': settings.query.name = optarg; break;
+    case 'c': settings.request.max_registers = read_number(optarg); break;
     case 'l': settings.request.reads_record_late = true; break;
     case 'p': settings.prints = true; break;
     case 'o': settings.folder = optarg; break;
@@ -158,6 +163,7 @@ static settings_t read_settings(int argc, char **argv) {
   }
   settings.request.early = settings.prints || settings.folder;
   settings.request.indirect = settings.request.early;
+  settings.request.checked = settings.request.max_registers;
   return settings;
 }
 

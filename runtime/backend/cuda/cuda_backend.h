@@ -83,6 +83,7 @@ typedef struct {
   cuda_driver_t driver;
   cuda_device_t devices[MAX_DEVICES];
   int workers;
+  bool checks_accesses;
   atomic_int fault;                   /* the first fatal result; once it is set, every scope starts as failed */
   _Atomic uint64_t faults_checked_at; /* whoever advances it asks the driver; see cuda_poll */
 

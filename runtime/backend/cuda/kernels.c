@@ -110,6 +110,7 @@ static void read_signature(cuda_scope_t *scope, cuda_kernel_t *kernel) {
 static void free_kernel(cuda_kernel_t *kernel) {
   if (!kernel) return;
   ptx_facts_clear(&kernel->code);
+  free(kernel->checked.files);
   free(kernel->driver_parameters);
   free(kernel);
 }
@@ -129,6 +130,7 @@ static cuda_kernel_t *make_kernel(cuda_scope_t *scope, const kernel_source_t *so
   cuda_use(scope, 0);
   if (!source->generated.parameters) read_signature(scope, kernel);
   if (!scope->result) cuda_analyze_kernel(scope, kernel, source->generated.may_start_early);
+  if (!scope->result && scope->cuda->checks_accesses) cuda_compile_checked(scope, kernel);
   if (!scope->result) return kernel;
   free_kernel(kernel);
   return NULL;

@@ -4,11 +4,13 @@
 #define KEDGE_BACKEND_CUDA_KERNELS_H
 
 #include "backend/cuda/libraries.h"
+#include "model/checked.h"
 #include "ptx/ptx.h"
 
 /* A kernel in one device's context. */
 typedef struct {
   CUfunction variants[VARIANT_COUNT]; /* Each but the plain one is NULL until it has been compiled. */
+  CUfunction checked;                 /* NULL unless the backend checks accesses */
   CUfunction batched;                 /* a macro-defined kernel's batched entry, or NULL */
   kedge_dim cluster;                  /* what it was compiled with, or zero */
   unsigned virtual_arch;              /* of the PTX that it was compiled from, such as 90 */
@@ -32,6 +34,7 @@ typedef struct {
   cuda_library_t *library;
   const void *host_stub;
   ptx_facts_t code;
+  checked_facts_t checked;
 
   /* Under the backend's `compiling`. A function is set once, before any replay that names it is published. */
   variant_facts_t variants;
@@ -53,6 +56,9 @@ kedge_dim cuda_compiled_cluster(cuda_scope_t *, CUfunction);
 void cuda_analyze_kernel(cuda_scope_t *, cuda_kernel_t *, bool header_allows_early_start);
 void cuda_describe_variants(backend_t *, const kernel_facts_t *, variant_facts_t *);
 kedge_status cuda_compile_variant(backend_t *, const kernel_facts_t *, variant_t, variant_facts_t *, kedge_error *);
+void cuda_compile_checked(cuda_scope_t *, cuda_kernel_t *);
+/* Allows the checked variant all that the plain kernel has been allowed on the device. */
+kedge_status cuda_allow_checked(cuda_backend_t *, const cuda_kernel_t *, int device, kedge_error *);
 void cuda_trim_code(backend_t *);
 void cuda_close_code(cuda_backend_t *);
 

@@ -66,8 +66,8 @@ static kedge_status allow_shared_memory(cuda_backend_t *cuda, const cuda_functio
   return cuda_leave(&scope, error);
 }
 
-kedge_status cuda_allow_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
-                               kedge_error *error) {
+static kedge_status allow_plain_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node,
+                                       int device, kedge_error *error) {
   const cuda_functions_t *functions = &((const cuda_kernel_t *)kernel->loaded)->functions[device];
   const cuda_device_t *gpu = &cuda_of(base)->devices[device];
   if (node->shared_bytes + kernel->static_shared_bytes > DEFAULT_SHARED_BYTES) {
@@ -94,4 +94,11 @@ kedge_status cuda_allow_launch(backend_t *base, const kernel_facts_t *kernel, co
                    "its %s of %" PRIu64 " blocks must be resident all at once, and device %d holds %" PRIu64
                    " such blocks: use fewer or smaller blocks, or less shared memory",
                    cooperative ? "cooperative grid" : "cluster", needed, device, resident);
+}
+
+kedge_status cuda_allow_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node, int device,
+                               kedge_error *error) {
+  kedge_status status = allow_plain_launch(base, kernel, node, device, error);
+  if (status || !kernel->checked || kernel->checked->declined.why) return status;
+  return cuda_allow_checked(cuda_of(base), kernel->loaded, device, error);
 }

@@ -191,6 +191,7 @@ kedge_status cuda_open(const backend_config_t *config, backend_t **result, kedge
                            .machine = {.rates = NVLINK_RATES, .has_conditionals = true},
                            .spin_us = CUDA_SPIN_US};
   cuda->workers = config->workers;
+  cuda->checks_accesses = config->checks_accesses;
   for_each_lock(cuda, mutex_init);
   mutex_order_after(&cuda->lock, &cuda->staging_lock);
   mutex_order_after(&cuda->code_lock, &cuda->compiling);

@@ -112,6 +112,7 @@ void cuda_analyze_kernel(cuda_scope_t *scope, cuda_kernel_t *kernel, bool header
 
   kernel->outlives_plans |= source != NULL;
   if (code->uses_variable == PTX_YES || code->variable[0]) facts->variable = code->variable;
+  facts->uses_heap = code->uses_heap;
   facts->synchronizes_grid = code->syncs_grid == PTX_YES;
   if (facts->synchronizes_grid) facts->max_batched_threads = 0;
   facts->waits = waits_by_itself(cuda, kernel, header_allows_early_start);
@@ -132,46 +133,52 @@ void cuda_describe_variants(backend_t *base, const kernel_facts_t *facts, varian
 
 /* Compiling -------------------------------------------------------------------------------------------------------- */
 
+static bool allows_fewer_threads(cuda_scope_t *scope, CUfunction variant, CUfunction plain) {
+  return cuda_function_attribute(scope, variant, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) <
+         cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+}
+
 /* A variant must take every launch that the plain kernel takes, and must not be slowed by spilled registers. */
 static ptx_reason_t compare_with_plain(cuda_scope_t *scope, CUfunction variant, CUfunction plain) {
   if (cuda_function_attribute(scope, variant, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES) >
       cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES))
     return PTX_SPILLS;
-  if (cuda_function_attribute(scope, variant, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) <
-      cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK))
-    return PTX_FEWER_THREADS;
-  return PTX_ACCEPTED;
+  return allows_fewer_threads(scope, variant, plain) ? PTX_FEWER_THREADS : PTX_ACCEPTED;
 }
 
-static ptx_verdict_t load_variant(cuda_scope_t *scope, const char *text, const char *name, cuda_functions_t *functions,
-                                  variant_t variant) {
-  ptx_verdict_t verdict = {PTX_NOT_COMPILED};
-  CUfunction function = cuda_load_ptx(scope, text, name);
+static ptx_verdict_t load_variant(cuda_scope_t *scope, const char *text, const char *name, CUfunction *function) {
+  ptx_verdict_t verdict = {PTX_ACCEPTED};
+  *function = cuda_load_ptx(scope, text, name);
   kedge_error cause;
   if (scope->result != CUDA_ERROR_OUT_OF_MEMORY && cuda_clear_error(scope, &cause)) {
+    verdict.reason = PTX_NOT_COMPILED;
     (void)snprintf(verdict.detail, sizeof verdict.detail, "%.95s", cause.message);
-    return verdict;
   }
-  verdict.reason = compare_with_plain(scope, function, functions->variants[VARIANT_PLAIN]);
-  if (!scope->result && verdict.reason == PTX_ACCEPTED) functions->variants[variant] = function;
   return verdict;
 }
 
 /* Devices may differ in their architecture, so each gets its own rewrite. Equal texts are compiled once. */
-static ptx_verdict_t compile_on_device(cuda_scope_t *scope, cuda_kernel_t *kernel, variant_t variant) {
+static ptx_variants_t rewrite_for_device(cuda_scope_t *scope, cuda_kernel_t *kernel, const ptx_request_t *request) {
   cuda_backend_t *cuda = scope->cuda;
-  const ptx_request_t request = {.early = variant == VARIANT_EARLY, .indirect = variant == VARIANT_INDIRECT};
+  const ptx_verdict_t not_found = {PTX_NOT_FOUND};
   ptx_query_t query = query_for(scope, kernel, scope->device);
-  ptx_variants_t rewritten = {.facts = {.early.reason = PTX_NOT_FOUND, .indirect.reason = PTX_NOT_FOUND}};
+  ptx_variants_t rewritten = {.facts = {.early = not_found, .indirect = not_found, .checked = not_found}};
   mutex_lock(&cuda->code_lock);
   ptx_code_t *source = scope->result ? NULL : open_code(scope, kernel);
-  if (source && ptx_rewrite(source, &query, &request, &rewritten)) cuda_out_of_memory(scope);
+  if (source && ptx_rewrite(source, &query, request, &rewritten)) cuda_out_of_memory(scope);
   mutex_unlock(&cuda->code_lock);
+  return rewritten;
+}
 
+static ptx_verdict_t compile_on_device(cuda_scope_t *scope, cuda_kernel_t *kernel, variant_t variant) {
+  const ptx_request_t request = {.early = variant == VARIANT_EARLY, .indirect = variant == VARIANT_INDIRECT};
+  CUfunction *functions = kernel->functions[scope->device].variants, function = NULL;
+  ptx_variants_t rewritten = rewrite_for_device(scope, kernel, &request);
   ptx_verdict_t verdict = request.early ? rewritten.facts.early : rewritten.facts.indirect;
   const char *name = request.early ? rewritten.early_name : rewritten.indirect_name;
-  if (!scope->result && verdict.reason == PTX_ACCEPTED)
-    verdict = load_variant(scope, rewritten.text, name, &kernel->functions[scope->device], variant);
+  if (!scope->result && verdict.reason == PTX_ACCEPTED) verdict = load_variant(scope, rewritten.text, name, &function);
+  if (function) verdict.reason = compare_with_plain(scope, function, functions[VARIANT_PLAIN]);
+  if (!scope->result && verdict.reason == PTX_ACCEPTED) functions[variant] = function;
   ptx_variants_clear(&rewritten);
   return verdict;
 }
@@ -211,6 +218,60 @@ kedge_status cuda_compile_variant(backend_t *base, const kernel_facts_t *facts, 
     if (functions[variant]) copy_attributes(&scope, functions[variant], functions[VARIANT_PLAIN]);
   }
   *variants = kernel->variants;
+  mutex_unlock(&cuda->compiling);
+  return cuda_leave(&scope, error);
+}
+
+/* The checked variant ---------------------------------------------------------------------------------------------- */
+
+/* Blocks that wait for each other must all be resident, so the variant may not take more registers than the plain
+ * kernel is given. It spills instead. */
+static uint32_t registers_allowed(cuda_scope_t *scope, CUfunction plain) {
+  enum { ALLOCATION_UNIT = 8, ALWAYS_FREE = 32, MOST = 255 };
+  size_t used = (size_t)cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_NUM_REGS);
+  return (uint32_t)MIN(MAX(align_up(used, ALLOCATION_UNIT), ALWAYS_FREE), MOST);
+}
+
+/* The devices share their facts, so those must suit every device's variant. */
+static ptx_verdict_t compile_checked_on_device(cuda_scope_t *scope, cuda_kernel_t *kernel) {
+  cuda_functions_t *functions = &kernel->functions[scope->device];
+  CUfunction plain = functions->variants[VARIANT_PLAIN];
+  checked_facts_t *facts = &kernel->checked;
+  const ptx_request_t request = {.checked = true, .max_registers = registers_allowed(scope, plain)};
+  ptx_variants_t rewritten = rewrite_for_device(scope, kernel, &request);
+  ptx_verdict_t verdict = rewritten.facts.checked;
+  if (rewritten.text && !facts->files) {
+    facts->granule = rewritten.facts.granule;
+    facts->files = rewritten.files;
+    rewritten.files = NULL;
+  }
+  facts->orders_blocks |= rewritten.facts.orders_blocks;
+  if (rewritten.text && facts->granule != rewritten.facts.granule) verdict.reason = PTX_AMBIGUOUS;
+  if (!scope->result && verdict.reason == PTX_ACCEPTED)
+    verdict = load_variant(scope, rewritten.text, rewritten.checked_name, &functions->checked);
+  if (functions->checked && allows_fewer_threads(scope, functions->checked, plain)) verdict.reason = PTX_FEWER_THREADS;
+  ptx_variants_clear(&rewritten);
+  return verdict;
+}
+
+void cuda_compile_checked(cuda_scope_t *scope, cuda_kernel_t *kernel) {
+  decline_t *decline = &kernel->checked.declined;
+  kernel->facts.checked = &kernel->checked;
+  if (!kernel->library && !kernel->host_stub) *decline = decline_of((ptx_verdict_t){PTX_NOT_FOUND});
+  for (int device = 0; device < scope->cuda->base.machine.device_count && !decline->why && !scope->result; device++) {
+    cuda_use(scope, device);
+    *decline = decline_of(compile_checked_on_device(scope, kernel));
+  }
+}
+
+kedge_status cuda_allow_checked(cuda_backend_t *cuda, const cuda_kernel_t *kernel, int device, kedge_error *error) {
+  CUfunction checked = kernel->functions[device].checked, plain = kernel->functions[device].variants[VARIANT_PLAIN];
+  cuda_scope_t scope = cuda_enter(cuda, device);
+  mutex_lock(&cuda->compiling);
+  copy_attributes(&scope, checked, plain);
+  if (cuda->devices[device].has_clusters)
+    change_attribute(&scope, checked, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+                     cuda_function_attribute(&scope, plain, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED));
   mutex_unlock(&cuda->compiling);
   return cuda_leave(&scope, error);
 }

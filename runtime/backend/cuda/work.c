@@ -19,7 +19,7 @@ static const cuda_functions_t *functions_of(const program_t *program, const oper
   return &cuda_kernel_of(program, op_node(program, op))->functions[op->memory];
 }
 
-/* The early variant takes one argument more than the plain kernel, which ignores the extra pointer. */
+/* The early and the checked variant take one argument more than the plain kernel, which ignores the extra pointer. */
 static void describe_kernel(issuer_t *issuer, const operation_t *op, variant_t variant, cuda_work_t *work) {
   const program_t *program = issuer->program;
   const node_decl_t *node = op_node(program, op);
@@ -33,6 +33,11 @@ static void describe_kernel(issuer_t *issuer, const operation_t *op, variant_t v
   launch_shape_t shape = node_launch_shape(program->declared, node, issuer->request->inputs.sizes);
   work->kernel = kernel_params(functions_of(program, op)->variants[variant], shape.grid, node, segment->parameters);
   work->kernel.sharedMemBytes = shape.shared_bytes;
+  void *const *ledgers = issuer->request->inputs.ledgers;
+  if (ledgers && ledgers[op->node]) {
+    work->kernel.func = functions_of(program, op)->checked;
+    *parameter = (void *)&ledgers[op->node];
+  }
   if (kernel_groups_blocks(program, node))
     work->attributes = cuda_launch_attributes(&program->kernels[node->kernel], node);
 }

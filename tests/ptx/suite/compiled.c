@@ -35,6 +35,18 @@ Test(compiled, kernels_with_other_features_are_declined) {
   EXPECT_EACH(rewrite_feature("counts_in_callee"), PTX_ACCEPTED, PTX_GRID_REGISTER);
 }
 
+Test(compiled, checked_variant_takes_kernels_that_the_others_decline) {
+  const char *const names[] = {"prints", "takes_sines", "allocates", "takes_address",
+                               "syncs",  "clusters",    "releases",  "counts_in_callee"};
+  for (size_t i = 0; i < COUNT_OF(names); i++) {
+    const ptx_variants_t *variants = rewrite_checked_image(built("features.fatbin"), (ptx_query_t){names[i], 90, 90});
+    cr_expect(variants->checked_name, "%s", names[i]);
+    cr_expect(variants->facts.uses_heap == !strcmp(names[i], "allocates"), "%s", names[i]);
+    cr_expect(variants->facts.orders_blocks == !strcmp(names[i], "syncs"), "%s", names[i]);
+  }
+  cr_expect(strstr(rewrite_checked_image(built("tuned.fatbin"), K_FOR(90, 90))->files, " unit.cu\n"));
+}
+
 Test(compiled, options_are_honoured_or_declined) {
   EXPECT_TEXT(rewrite_image(built("tuned.fatbin"), K_FOR(90, 90))->text, "sm_90a", ".maxnreg 40", "mul.rn.f32");
   EXPECT_DECLINED(rewrite_image(built("debug.fatbin"), K_FOR(90, 90)), PTX_DEBUG, NULL);

@@ -175,6 +175,16 @@ const ptx_variants_t *rewrite_image(span_t image, ptx_query_t query) {
 
 const ptx_variants_t *rewrite_text(const char *text) { return rewrite_image(span_of(text), K_FOR(0, 90)); }
 
+const ptx_variants_t *rewrite_checked_image(span_t image, ptx_query_t query) {
+  ptx_code_t *code = ptx_open_image(image.at, image.size);
+  ptx_variants_t *variants = test_alloc(sizeof *variants);
+  cr_assert(code &&
+            ptx_rewrite(code, &query, &(ptx_request_t){.checked = true, .max_registers = 40}, variants) == KEDGE_OK);
+  ptx_close(code);
+  if (variants->text) assemble(variants->text);
+  return variants;
+}
+
 static void expect_verdict(const ptx_verdict_t *verdict, const char *entry_name, ptx_reason_t reason,
                            const char *detail, int line) {
   cr_expect(verdict->reason == reason && (!detail || strstr(verdict->detail, detail)),

@@ -43,6 +43,9 @@ const ptx_variants_t *rewrite_in(ptx_code_t *, ptx_query_t, bool reads_record_la
 const ptx_variants_t *rewrite_image(span_t image, ptx_query_t);
 const ptx_variants_t *rewrite_text(const char *text); /* the kernel `k`, for sm_90 */
 
+/* The same for the checked variant. */
+const ptx_variants_t *rewrite_checked_image(span_t image, ptx_query_t);
+
 #define K_FOR(virtual_arch, device_arch) ((ptx_query_t){"k", virtual_arch, device_arch})
 
 /* Checks each variant's reason, that only accepted variants were written, and the detail unless that is NULL. */

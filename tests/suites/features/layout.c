@@ -36,9 +36,9 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_size_desc, 88, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(most, 80));
   PIN(kedge_window_desc, 80, AT(struct_size, 0), AT(bounds, 8), AT(first, 48), AT(count, 56), AT(first_row, 64),
       AT(rows, 72));
-  PIN(kedge_kernel_desc, 152, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
+  PIN(kedge_kernel_desc, 160, AT(struct_size, 0), AT(name, 8), AT(kernel, 16), AT(grid, 24), AT(block, 36),
       AT(shared_bytes, 48), AT(args, 56), AT(after, 72), AT(place, 88), AT(cost_us, 96), AT(cooperative, 104),
-      AT(cluster, 108), AT(run_grid, 120), AT(run_shared_bytes, 144));
+      AT(cluster, 108), AT(run_grid, 120), AT(run_shared_bytes, 144), AT(allow_races, 152));
   PIN(kedge_copy_desc, 112, AT(struct_size, 0), AT(name, 8), AT(from, 16), AT(to, 56), AT(after, 96));
   PIN(kedge_fill_desc, 136, AT(struct_size, 0), AT(name, 8), AT(to, 16), AT(value, 56), AT(after, 120));
   PIN(kedge_span, 32, AT(data, 0), AT(count, 8), AT(rows, 16), AT(pitch, 24));
