@@ -36,7 +36,7 @@ __global__ void write_vector_at(int *x, int *, int n) {
   if (THREAD == CULPRIT) *(int4 *)&x[n] = make_int4(n, 1, n, 1);
 }
 
-__device__ __noinline__ int element_of(const int *any, int index) {
+__device__ __attribute__((noinline)) int element_of(const int *any, int index) {
 #line 300
   return any[index];
 }
