@@ -1,8 +1,5 @@
 # Open MPI keeps memory to the end, in modules that are unloaded before a leak could be traced to them.
 set(KEDGE_MPI_ENVIRONMENT "MPIEXEC=${MPIEXEC_EXECUTABLE}" LSAN_OPTIONS=detect_leaks=0)
-# For tests that allocate gigabytes, and would spend most of their time in page faults.
-set(KEDGE_HUGE_PAGES GLIBC_TUNABLES=glibc.malloc.hugetlb=1)
-
 # The target `criterion` is the test framework. Each test is a process, and with the shared library most of a short one's
 # time goes into loading and starting libgit2. So the archive is linked where there is one; see without_libgit2.c.
 pkg_check_modules(CRITERION REQUIRED IMPORTED_TARGET criterion)

@@ -38,7 +38,7 @@ add_mpi_test(tcp 2 mpi_suite "!(large/*|live/*)"
 add_mpi_test(check_mode 2 mpi_suite "@(messages|allreduce|random)/*" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_CHECK=1)
 add_mpi_test(thread_level 2 mpi_suite thread_level)
 add_mpi_test(finalize 2 mpi_suite finalize ENVIRONMENT KEDGE_BACKEND=cpu)
-add_mpi_test(large 2 mpi_suite "large/*" ENVIRONMENT KEDGE_BACKEND=cpu ${KEDGE_HUGE_PAGES})
+add_mpi_test(large 2 mpi_suite "large/*" ENVIRONMENT KEDGE_BACKEND=cpu)
 
 if(TARGET cuda_double)
   add_mpi_suite(mpi_suite_double support_double)

@@ -55,8 +55,7 @@ add_suites_test(cpu.shuffled kedge_suites ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_SH
 add_suites_test(cpu.three_devices kedge_suites ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_DEVICES=0,0,0)
 add_suites_test(cpu.three_devices.shuffled kedge_suites
                 ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_DEVICES=0,0,0 KEDGE_SHUFFLE=2)
-add_suites_test(cpu.large kedge_suites FILTER "large/*"
-                ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_TEST_LARGE=1 ${KEDGE_HUGE_PAGES})
+add_suites_test(cpu.large kedge_suites FILTER "large/*" ENVIRONMENT KEDGE_BACKEND=cpu KEDGE_TEST_LARGE=1)
 
 # This one loads the library itself, so it links neither that nor libuv.
 add_executable(kedge_unload programs/unload.c)
