@@ -100,9 +100,20 @@ static int compare_indices(const void *a, const void *b) {
   return (x > y) - (x < y);
 }
 
+/* Most sets are a node's few edges, for which a call of qsort would be most of the cost. */
+static void sort_by_insertion(indices_t *set) {
+  for (uint32_t i = 1; i < set->count; i++) {
+    uint32_t item = set->items[i], at = i;
+    for (; at && set->items[at - 1] > item; at--) set->items[at] = set->items[at - 1];
+    set->items[at] = item;
+  }
+}
+
 void indices_sort_unique(indices_t *set) {
+  enum { MOST_TO_INSERT = 16 };
   if (set->count < 2) return;
-  qsort(set->items, set->count, sizeof(uint32_t), compare_indices);
+  if (set->count <= MOST_TO_INSERT) sort_by_insertion(set);
+  else qsort(set->items, set->count, sizeof(uint32_t), compare_indices);
   uint32_t kept = 1;
   for (uint32_t i = 1; i < set->count; i++) {
     if (set->items[i] == set->items[kept - 1]) continue;

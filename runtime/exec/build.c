@@ -63,6 +63,16 @@ static bool runs_may_overlap(const kedge_plan *plan, const declaration_t *declar
   return true;
 }
 
+/* Asking takes as long as planning tens of nodes. A chunk of several members needs little memory and cannot evict, so
+ * it does without. */
+static size_t find_free_memory(const builder_t *state, int device) {
+  const declaration_t *declared = state->declared;
+  if (declared->is_chunk && declared->nodes.count > 1 && !declared->controls.count) return PTRDIFF_MAX;
+  kedge_device_info info = {.struct_size = sizeof info};
+  must(state->plan, kedge_device_describe(state->plan->runtime, KEDGE_DEVICE(device), &info, &state->plan->trap.error));
+  return info.free_memory;
+}
+
 static void find_limits(builder_t *state) {
   kedge_plan *plan = state->plan;
   if (!runs_may_overlap(plan, state->declared)) state->desc.max_in_flight = 1;
@@ -70,12 +80,10 @@ static void find_limits(builder_t *state) {
   state->request.machine.workers = plan->runtime->workers.count;
   state->request.machine.host_memory_limit = state->desc.host_memory_limit;
   for (int device = 0; device < state->request.machine.device_count; device++) {
-    kedge_device_info info = {.struct_size = sizeof info};
-    must(plan, kedge_device_describe(plan->runtime, KEDGE_DEVICE(device), &info, &plan->trap.error));
-    size_t asked = state->desc.memory_limit;
+    size_t asked = state->desc.memory_limit, free_memory = find_free_memory(state, device);
     device_facts_t *facts = &state->request.machine.devices[device];
-    facts->memory_limit = asked ? MIN(asked, info.free_memory) : info.free_memory;
-    size_t modest = info.free_memory - info.free_memory / FREE_MEMORY_PART_LEFT;
+    facts->memory_limit = asked ? MIN(asked, free_memory) : free_memory;
+    size_t modest = free_memory - free_memory / FREE_MEMORY_PART_LEFT;
     facts->headroom = facts->memory_limit - MIN(modest, facts->memory_limit);
   }
 }

@@ -74,6 +74,8 @@ static kedge_status fill_run(kedge_run *run, const chunk_run_t *chunk, kedge_err
   run->on_done = chunk->on_done;
   run->user = chunk->user;
   run->node_users = chunk->users;
+  run->client = chunk->client;
+  run->prefers_worker = chunk->prefers_worker;
   if (declared->tickets.count) run->tickets[0] = chunk->ticket;
   if (declared->params_size) memcpy(run->params, chunk->params, declared->params_size);
   for (uint32_t i = 0; i < plan->externals.count; i++) {

@@ -36,6 +36,11 @@ typedef struct {
   const kedge_error *skip_cause; /* If this is set, its nodes are skipped, and their on_skip is told this. */
   void (*on_done)(const kedge_error *, void *user);
   void *user; /* Its tasks do not get this as their `run_user`. */
+  /* If this is set, `on_done` calls none of the user's code while a thread waits for a latch with the same client. So
+   * that thread may call it, which saves waking a worker. */
+  const void *client;
+  /* The caller has more to do. So if the run goes on streams, which takes long, an idle worker should issue it. */
+  bool prefers_worker;
 } chunk_run_t;
 
 /* Submits a run of the plan. The handle is set before on_done can be called. */

@@ -175,7 +175,7 @@ static bool hand_to_device(control_t *control, job_t *job, thread_context_t *thr
   loop_launcher_t *launcher = control->resumed.launcher ? NULL : device_loop_choose(control, control->begun);
   if (!launcher || !(control->body->started || control->body->preparation) || atomic_load(&run->cancelled))
     return false;
-  if (thread->role != THREAD_WORKER) {
+  if (thread->role == THREAD_POLLER) {
     workers_post(&runtime->workers, run->plan->worker_queues, job, go_on, thread);
     return true;
   }
@@ -269,6 +269,12 @@ static uint32_t choose_body(control_t *control, thread_context_t *thread) {
   }
   if (control->test.status) fail(control, &control->test, thread);
   return which;
+}
+
+bool control_needs_no_worker(const control_t *control) {
+  const control_decl_t *declared = control->declared;
+  return is_loop(control) && device_loop_is_possible(control) && !declared->late_count.reads.count &&
+         (declared->at_least_once || !declared->condition.late.reads.count);
 }
 
 void control_begin(kedge_run *run, uint32_t op, thread_context_t *thread) {

@@ -62,7 +62,10 @@ static inline control_t *control_of_op(const kedge_run *run, uint32_t op) {
 /* loans.c: tells one of the control's bodies, which has no live run, where its loans lie in the run around it. */
 kedge_status control_lend(const control_t *, const kedge_plan *body, const kedge_run *around, kedge_error *);
 
-/* Takes over the step of an admitted loop or branch, and ends it later. The thread is a worker. */
+/* Whether it is a loop that can go straight to a device, with no element to read first. A submit can then begin it,
+ * which saves waking a worker. */
+bool control_needs_no_worker(const control_t *);
+/* Takes over the step of an admitted loop or branch, and ends it later. */
 void control_begin(kedge_run *, uint32_t op, thread_context_t *);
 /* Does the work of an operation for which op_is_loop_test holds. */
 void control_test_in_body(kedge_run *iteration, uint32_t op, const thread_context_t *);

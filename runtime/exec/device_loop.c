@@ -87,11 +87,15 @@ static loop_launcher_t *latest_launcher(const control_t *control) {
   return prepared ? prepared : control->launchers[0];
 }
 
+bool device_loop_is_possible(const control_t *control) {
+  const loop_launcher_t *launcher = latest_launcher(control);
+  return launcher && !launcher->trap.error.status && !control_run(control)->root->timeline;
+}
+
 /* If the host can queue all that is left at once, that costs less than the trip of the cells. */
 loop_launcher_t *device_loop_choose(const control_t *control, size_t iteration) {
   loop_launcher_t *launcher = latest_launcher(control);
-  if (!launcher || launcher->trap.error.status || launcher->turns_to_wait || control_run(control)->root->timeline)
-    return NULL;
+  if (!device_loop_is_possible(control) || launcher->turns_to_wait) return NULL;
   size_t fewest = control->bodies[0]->program.has_host_work ? 2 : MOST_RUNS_IN_SLOT + 1;
   return iteration < control->count && control->count - iteration >= fewest ? launcher : NULL;
 }

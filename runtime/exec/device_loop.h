@@ -28,12 +28,14 @@ typedef struct loop_launcher {
 kedge_status device_loop_create(control_t *, kedge_error *);
 void device_loop_free(loop_launcher_t *optional, kedge_runtime *);
 
+/* Whether a device could run the loop in its present run, given enough iterations. */
+bool device_loop_is_possible(const control_t *);
 /* Returns the launcher that should run the loop from this iteration on, or NULL. */
 loop_launcher_t *device_loop_choose(const control_t *, size_t iteration);
 /* Is called at the start of each of the loop's turns. */
 void device_loop_begin_turn(const control_t *);
-/* Launches from the iteration `begun` on. The body must have no live run, and the thread be a worker. It returns what
- * the backend's launch_loop does. */
+/* Launches from the iteration `begun` on. The body must have no live run, and the thread may be in no poll. It returns
+ * what the backend's launch_loop does. */
 kedge_status device_loop_launch(const control_t *, loop_launcher_t *, backend_event_t **fence, kedge_error *);
 /* Takes in what the device did. Sets the control's `begun`, and its `resumed` if the device has handed back. */
 void device_loop_collect(control_t *, const loop_launcher_t *);

@@ -95,7 +95,10 @@ static bool try_start(kedge_run *run, thread_context_t *thread) {
   set_state(run, RUN_STARTED);
   steps_link(run, plan->last_started);
   plan->last_started = run;
-  job_defer(thread, &run->watch.job, start_after_fences);
+  workers_t *workers = &plan->runtime->workers;
+  if (run->prefers_worker && !run->replays && thread->role != THREAD_WORKER && workers_any_idle(workers))
+    workers_post(workers, plan->worker_queues, &run->watch.job, start_after_fences, thread);
+  else job_defer(thread, &run->watch.job, start_after_fences);
   return true;
 }
 
@@ -157,10 +160,12 @@ static void schedule_end(kedge_run *run, thread_context_t *thread) {
   assert(mutex_is_held(&runtime_of(run)->lock) && run_state(run) == RUN_DRAINED);
   const declaration_t *declared = run->plan->declared;
   kedge_run *blocker = run->follows_by_fence ? order_find_earlier(run) : NULL;
+  bool may_call_user = run->on_done || (run->root == run && (declared->states.count || declared->finalizers));
+  bool is_awaited_here = run->client && run->client == thread->waits_for;
   if (blocker) block(run, blocker);
   else if (run->on_done && run->on_loop)
     mailbox_post(&runtime_of(run)->mailbox, run->plan->loop_queue, &run->watch.job, end_run);
-  else if (run->on_done || (run->root == run && (declared->states.count || declared->finalizers)))
+  else if (may_call_user && !is_awaited_here)
     workers_keep_or_post(&runtime_of(run)->workers, run->plan->worker_queues, &run->watch.job, end_run, thread);
   else job_defer(thread, &run->watch.job, end_run);
 }

@@ -53,7 +53,8 @@ struct kedge_run {
   home_span_t *named;
   uint32_t named_capacity;
   void *const *node_users;
-  bool starts_skipped;
+  const void *client;
+  bool starts_skipped, prefers_worker;
 
   /* These are set by the time that its first step begins. */
   run_slot_t *slot;

@@ -140,7 +140,9 @@ static bool needs_no_worker(const job_t *job) {
 
 static void schedule_host_step(const kedge_run *run, const operation_t *op, job_t *job, thread_context_t *thread) {
   kedge_runtime *runtime = run->plan->runtime;
-  if (needs_no_worker(job)) {
+  bool launches_loop = op->kind == OP_CONTROL && thread->role == THREAD_SUBMITTER &&
+                       control_needs_no_worker(control_of_op(run, (uint32_t)(op - run->plan->program.ops.items)));
+  if (launches_loop || needs_no_worker(job)) {
     job_defer(thread, job, run_host_step);
   } else if ((op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op_node(&run->plan->program, op)->on_loop) {
     mutex_lock(&runtime->lock);

@@ -21,6 +21,11 @@ enum {
    */
   CALLER_SPIN_FACTOR = 20,
 
+  /* The longest that it spins while no event is awaited, as when a worker is being woken to launch the run's work. With
+   * too little it is asleep by then, and the end of long device work is left to the progress thread's rare polls. With
+   * too much it takes a core from long callbacks. */
+  CALLER_IDLE_SPIN_NS = 200000,
+
   /* A waiting caller polls only after no worker has been idle for this long, because a worker that finds a mark can run
    * the next callback at once. With too little, the caller takes marks and must pass their callbacks on. With too much,
    * marks go unnoticed while the workers are busy. */

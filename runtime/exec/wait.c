@@ -12,6 +12,7 @@ typedef struct waiter {
   kedge_runtime *runtime;
   run_state_t wanted;
   uint64_t deadline;
+  const void *client; /* the latch's */
   bool delivers_mail;
   int cancel_state; /* the thread's state for pthread_cancel, from before the call */
 
@@ -43,8 +44,9 @@ static bool spin(const waiter_t *waiter) {
   uint64_t began = uv_hrtime(), worker_seen_at = 0;
   if (!runtime->caller_spin_ns || spin_is_banned(&workers->callers_ban, began)) return false;
   thread_context_t thread = workers_new_context(workers, THREAD_POLLER);
-  spin_loop_t loop = {
-      .ban = &workers->callers_ban, .spin_ns = runtime->caller_spin_ns, .found_at = began, .yielded_at = began};
+  thread.waits_for = waiter->client;
+  spin_loop_t loop = {&workers->callers_ban, runtime->caller_spin_ns, CALLER_IDLE_SPIN_NS, .found_at = began,
+                      .yielded_at = began};
   bool spins = true;
   atomic_fetch_add(&runtime->poller.spinning_callers, 1);
   for (uint64_t now = began; spins && !must_wake(waiter) && now < waiter->deadline; now = uv_hrtime()) {
@@ -134,7 +136,7 @@ void latch_wait(kedge_runtime *runtime, latch_t *latch, uint64_t deadline) {
     poller_sweep(&runtime->poller, &thread);
   }
   if (!latch_is_set(latch))
-    wait_as((waiter_t){&latch->state, &latch->sleepers, runtime, RUN_ENDED, deadline,
+    wait_as((waiter_t){&latch->state, &latch->sleepers, runtime, RUN_ENDED, deadline, latch->client,
                        .cancel_state = PTHREAD_CANCEL_DISABLE});
   mutex_lock(&runtime->lock); /* Whoever has set it may still be waking its sleepers. */
   mutex_unlock(&runtime->lock);

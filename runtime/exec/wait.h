@@ -13,6 +13,7 @@ void wait_wake_sleepers(kedge_run *);
 typedef struct {
   _Atomic run_state_t state; /* RUN_ENDED once it is set */
   sleepers_t sleepers;
+  const void *client; /* NULL, or the one whose chunks the waiting thread may end itself; see chunk_run_t */
 } latch_t;
 
 void latch_set(kedge_runtime *, latch_t *); /* This takes the runtime's lock. */

@@ -40,11 +40,12 @@ static void refuse_stale(const access_t *access, kedge_error *error) {
 
 static void hand_over(live_t *live, acquiring_t *acquiring) {
   const access_t *access = &acquiring->access;
+  live->has_waited = true;
   if (!acquiring->result.status) refuse_stale(access, &acquiring->result);
   if (acquiring->result.status) return;
-  residency_write(live, access, access->buffer->home);
-  if (access->mode & MODE_WRITE) shadow_lend(live, access->buffer, access->area);
-  if (acquiring->stream) streams_lend(live, access, *acquiring->stream);
+  residency_write(access, access->buffer->home);
+  if (access->mode & MODE_WRITE) shadow_lend(access->buffer, access->area);
+  if (acquiring->stream) streams_lend(access, *acquiring->stream);
 }
 
 static bool is_acquired(live_t *live, void *context) {
@@ -167,12 +168,13 @@ static bool is_finished(live_t *live, void *context) {
   }
   acquiring->has_begun = true;
   if (chunks_any_run(live) || live->due || live->releasing) return false;
+  live->has_waited = true;
   results_clear(live, &acquiring->result);
   for (live_buffer_t *buffer = LIST_FIRST(&live->buffers); buffer; buffer = LIST_NEXT(buffer, link)) {
     const access_t access = update_of_all(buffer);
     if (buffer->home == MEMORY_NONE) continue;
-    if (!buffer->declared.constant) residency_write(live, &access, buffer->home);
-    shadow_lend(live, buffer, access.area);
+    if (!buffer->declared.constant) residency_write(&access, buffer->home);
+    shadow_lend(buffer, access.area);
   }
   return true;
 }

@@ -7,6 +7,7 @@
 #include "live/items.h"
 #include "live/outlines.h"
 #include "live/place.h"
+#include "live/recognize.h"
 #include "live/results.h"
 #include "live/shadow.h"
 #include "live/streams.h"
@@ -62,7 +63,10 @@ static kedge_status find_outline(live_t *live, item_t *item, draft_form_t form, 
 /* A refusal is repeated for the node as the user wrote it, so that its message has the real views and grid. */
 static kedge_status draft(live_t *live, item_t *item, kedge_error *error) {
   const draft_form_t form = place_classify(live, item);
+  outline_t **guess = form == DRAFT_ADDRESSES ? recognize_find_guess(live) : NULL;
+  if (guess && recognize_kernel(live, *guess, &item->instance)) return KEDGE_OK;
   kedge_status status = find_outline(live, item, form, error);
+  if (!status && guess) recognize_set_guess(guess, item->instance.outline);
   if (!status || form == DRAFT_EXACT) return status;
   item->is_solo = true;
   return find_outline(live, item, DRAFT_EXACT, error);
@@ -99,8 +103,8 @@ static void add_node(live_t *live, void *refusal) {
   take_numbers(live, item);
   finalizers_move(&item->finalizers, &live->graph->declared->finalizers);
   FOR_EACH (access, item->instance.accesses) {
-    if (access->buffer->lent.tree.root) streams_follow(live, access, true, NULL);
-    if (live->runtime->check) shadow_take_back(live, access->buffer, access->area);
+    if (pieces_may_exist(&access->buffer->lent)) streams_follow(live, access, true, NULL);
+    if (live->runtime->check) shadow_take_back(access->buffer, access->area);
   }
   live->info.nodes++;
   live->info.pending++;

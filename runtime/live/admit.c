@@ -77,8 +77,8 @@ static admission_t add_member(live_t *live, item_t *item) {
   if (has_data && node_of(item)->kind == NODE_ENQUEUE) chunk->first_unsettled = MIN(chunk->first_unsettled, member);
   results_remember(live, item->number, item->result);
   FOR_EACH (access, item->instance.accesses) {
-    users_note(&live->pool, &access->buffer->admitted, access->area, access_stores(access), &chunk->owner, member);
-    if (has_data) residency_write(live, access, memory_of(item, access));
+    users_note(&access->buffer->admitted, access->area, access_stores(access), &chunk->owner, member);
+    if (has_data) residency_write(access, memory_of(item, access));
     else results_mark(live, access, item->result);
     if (chunk->first_unsettled != NONE && (access->mode & MODE_WRITE))
       ARRAY_PUSH(&live->arena, chunk->writes, (member_write_t){*access, member});
@@ -136,7 +136,7 @@ static bool may_join_unsettled(const item_t *item) { return !item->is_solo && (i
 /* Only the edges of the open chunk can tell a node what became of the unsettled members. So a node that needs anything
  * else first has that chunk cut and settled. Returns false if that takes time. */
 static bool settle_for(live_t *live, item_t *item, bool first_in_line) {
-  if (!item->is_solo && chunks_should_cut(live, &item->instance)) chunks_cut(live);
+  if (!item->is_solo) chunks_cut_if_full(live, &item->instance);
   if (!chunks_settle(live)) return false;
   if (!chunks_open_is_unsettled(live)) return true;
   kedge_error error;

@@ -63,11 +63,11 @@ static live_buffer_t *new_buffer(live_t *live, uint32_t index) {
   buffer->is_readable = buffer->declared.kind != BUFFER_HOME;
   buffer->is_writable = buffer->is_readable;
   buffer->claim.label = buffer_decl_label(live->staging, &buffer->declared, buffer->number);
-  const piece_set_t disjoint = {.width = buffer->declared.count},
-                    overlapping = {.width = disjoint.width, .may_overlap = true};
+  const piece_set_t disjoint = {&live->pool, buffer->declared.count};
+  const piece_set_t overlapping = {&live->pool, disjoint.width, .may_overlap = true};
   buffer->waiting = (users_t){disjoint, overlapping};
   buffer->admitted = buffer->waiting;
-  buffer->contents = (piece_set_t){.width = disjoint.width, .has_contents = true};
+  buffer->contents = (piece_set_t){&live->pool, disjoint.width, .has_contents = true};
   buffer->lent = overlapping;
   const memory_id_t host = buffer_extent(&buffer->declared) > LARGEST_PINNED_MIRROR ? MEMORY_PAGEABLE : MEMORY_PINNED;
   for (size_t i = 0; i < replicas; i++)
@@ -130,8 +130,7 @@ static void fill_contents(live_t *live, live_buffer_t *buffer) {
     buffer->shadow = calloc(MAX(buffer_extent(&buffer->declared), 1), 1);
     if (!buffer->shadow) live_must(live, error_no_memory(&live->trap.error));
   }
-  if (buffer->declared.count)
-    pieces_set_contents(&live->pool, &buffer->contents, buffer_area(&buffer->declared), contents);
+  if (buffer->declared.count) pieces_set_contents(&buffer->contents, buffer_area(&buffer->declared), contents);
 }
 
 typedef struct {
@@ -192,7 +191,8 @@ void buffers_go_on_dropping(live_t *live, item_t *item) {
     item_wait_for_users(live, item, &buffer->admitted, all, true);
     if (item->blockers) return;
   }
-  if (buffer->declared.count) pieces_carve(&live->pool, &buffer->contents, all);
+  chunks_sweep(live); /* Their pieces lie in the buffer's sets. */
+  if (buffer->declared.count) pieces_carve(&buffer->contents, all);
   if (buffer->declared.kind == BUFFER_STORE) {
     cache_forget_store(live, buffer->declared.store);
     outlines_forget_store(live, buffer->declared.store);

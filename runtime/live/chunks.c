@@ -13,7 +13,17 @@
 #include "live/threads.h"
 #include "model/alignment.h"
 
+void chunks_sweep(live_t *live) {
+  for (chunk_t *chunk = TAILQ_FIRST(&live->unswept); chunk; chunk = TAILQ_FIRST(&live->unswept)) {
+    TAILQ_REMOVE(&live->unswept, chunk, link);
+    pieces_remove_all(&chunk->owner);
+    chunk->owner.has_ended = false;
+    chunk_discard(live, chunk);
+  }
+}
+
 static chunk_t *take_chunk(live_t *live, bool gathers) {
+  chunks_sweep(live);
   chunk_t *chunk = TAILQ_FIRST(&live->spare_chunks[gathers]);
   if (chunk) {
     TAILQ_REMOVE(&live->spare_chunks[gathers], chunk, link);
@@ -216,12 +226,13 @@ static void end_chunk(live_t *live, void *context) {
     FOR_EACH (write, chunk->writes) shadow_refresh(write->access.buffer, write->access.area);
   cache_give_back(live, chunk);
   if (chunk->solo) solo_end(live, chunk);
-  owner_end(live, &chunk->owner);
+  chunk->owner.has_ended = true;
+  owner_release_waiters(live, &chunk->owner);
   finalizers_move(&live->due, &chunk->finalizers);
   live->info.pending -= chunk->nodes;
   live->chunks_ended++;
   live->may_have_room = true;
-  chunk_discard(live, chunk);
+  TAILQ_INSERT_TAIL(&live->unswept, chunk, link);
   /* No add may be coming that would fill the chunk of the nodes that this one held up. */
   const size_t items = live->items;
   admit_ready(live);
@@ -243,7 +254,7 @@ static void on_done(const kedge_error *error, void *context) {
 
 /* Starting --------------------------------------------------------------------------------------------------------- */
 
-static void submit(live_t *live, chunk_t *chunk, const kedge_stream *stream) {
+static void submit(live_t *live, chunk_t *chunk, const kedge_stream *stream, bool more_follow) {
   kedge_error error;
   if (runtime_check(live->runtime, &error) || (!chunk->plan && cache_lend(live, chunk, &error)))
     break_for(live, chunk, &error);
@@ -258,7 +269,9 @@ static void submit(live_t *live, chunk_t *chunk, const kedge_stream *stream) {
                            .stream = stream,
                            .skip_cause = cause ? &cause->error : NULL,
                            .on_done = on_done,
-                           .user = chunk};
+                           .user = chunk,
+                           .client = chunk->solo || chunk->finalizers ? NULL : live,
+                           .prefers_worker = more_follow && chunk->first_unsettled == NONE};
   if (chunk_submit(chunk->plan->plan, &run, &chunk->run, &error)) break_for(live, chunk, &error);
   if (chunk->solo) TAILQ_INSERT_TAIL(&live->solos, chunk, link);
   else TAILQ_INSERT_TAIL(&live->running, chunk, link);
@@ -266,31 +279,36 @@ static void submit(live_t *live, chunk_t *chunk, const kedge_stream *stream) {
 
 void chunk_start(live_t *live, chunk_t *chunk, const kedge_stream *optional) {
   if (chunk->follows_open) chunks_cut(live);
-  submit(live, chunk, optional);
+  submit(live, chunk, optional, false);
 }
 
 chunk_t *chunks_open(live_t *live) {
   if (live->open) return live->open;
   live->open = take_chunk(live, true);
+  live->open->shortest = live->has_waited ? SHORTEST_CHUNK_AFTER_WAIT : SHORTEST_FULL_CHUNK;
+  live->has_waited = false;
   threads_wake_timer(live);
   return live->open;
 }
 
-/* A loop should give the same chunks each time round, wherever in it the last pause fell. So a chunk that is long
- * enough ends before the node with the lowest rank in it, which is the same node in every round. */
-bool chunks_should_cut(const live_t *live, const instance_t *instance) {
-  const chunk_t *open = live->open;
-  return open && (open->members.count >= LONGEST_CHUNK ||
-                  (open->nodes >= SHORTEST_FULL_CHUNK && rank_of(instance) <= open->least_rank));
-}
-
-void chunks_cut(live_t *live) {
+static void cut(live_t *live, bool more_follow) {
   chunk_t *chunk = live->open;
   if (!chunk) return;
   live->open = NULL;
-  submit(live, chunk, NULL);
+  submit(live, chunk, NULL, more_follow);
   if (chunk->first_unsettled != NONE) live->unsettled = chunk;
 }
+
+/* A loop should give the same chunks each time round, wherever in it the last pause fell. So a chunk that is long
+ * enough ends before the node with the lowest rank in it, which is the same node in every round. */
+void chunks_cut_if_full(live_t *live, const instance_t *instance) {
+  const chunk_t *open = live->open;
+  if (open && (open->members.count >= LONGEST_CHUNK ||
+               (open->nodes >= open->shortest && rank_of(instance) <= open->least_rank)))
+    cut(live, true);
+}
+
+void chunks_cut(live_t *live) { cut(live, false); }
 
 void chunks_flush(live_t *live, void *unused) {
   (void)unused;

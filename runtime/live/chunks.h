@@ -10,11 +10,13 @@
 
 chunk_t *chunk_new(live_t *);
 void chunk_discard(live_t *, chunk_t *); /* one that has not started, and that no piece refers to */
+/* Removes the pieces of the chunks that have ended, and makes those spares. */
+void chunks_sweep(live_t *);
 
 /* Returns the open chunk, which may be new. */
 chunk_t *chunks_open(live_t *);
-/* Whether the open chunk should end before this node. */
-bool chunks_should_cut(const live_t *, const instance_t *);
+/* Starts the open chunk if it should end before this node. */
+void chunks_cut_if_full(live_t *, const instance_t *);
 /* Starts the open chunk, if there is one. The second is the same, as a body for live_call. */
 void chunks_cut(live_t *);
 void chunks_flush(live_t *, void *unused);

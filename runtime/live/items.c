@@ -19,15 +19,15 @@ item_t *item_new(live_t *live, item_kind_t kind) {
   return item;
 }
 
-void owner_end(live_t *live, owner_t *owner) {
-  while (!LIST_EMPTY(&owner->pieces)) pieces_remove(&live->pool, LIST_FIRST(&owner->pieces));
+void owner_release_waiters(live_t *live, owner_t *owner) {
   FOR_EACH (waiter, owner->waiters)
     if (!--(*waiter)->blockers) STAILQ_INSERT_TAIL(&live->ready, *waiter, queued);
   owner->waiters.count = 0;
 }
 
 void item_end(live_t *live, item_t *item) {
-  owner_end(live, &item->owner);
+  pieces_remove_all(&item->owner);
+  owner_release_waiters(live, &item->owner);
   if (item->kind == ITEM_NODE) {
     if (item->is_listed) tree_remove(&live->items_by_number, &item->by_number);
     failure_release(&live->pool, item->result.cause);
@@ -63,7 +63,7 @@ void item_wait_for_earlier(live_t *live, item_t *item) {
 
 void item_list(live_t *live, item_t *item) {
   FOR_EACH (access, item->instance.accesses)
-    users_note(&live->pool, &access->buffer->waiting, access->area, access_stores(access), &item->owner, 0);
+    users_note(&access->buffer->waiting, access->area, access_stores(access), &item->owner, 0);
   item->by_number.key = (tree_key_t){item->number, item->number + item->instance.outline->declared->nodes.count};
   tree_insert(&live->items_by_number, &item->by_number);
   item->is_listed = true;

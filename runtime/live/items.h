@@ -16,7 +16,7 @@ void item_wait_for_earlier(live_t *, item_t *);
 /* Lets later items find a node that could not leave at once. */
 void item_list(live_t *, item_t *);
 
-/* Forgets an owner's accesses, and queues the items that waited only for it. */
-void owner_end(live_t *, owner_t *);
+/* Queues the items that waited only for this owner. */
+void owner_release_waiters(live_t *, owner_t *);
 
 #endif

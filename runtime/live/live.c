@@ -117,6 +117,8 @@ kedge_status live_wait(live_t *live, bool (*is_over)(live_t *, void *), void *co
   live_waiter_t waiter = {is_over, context};
   kedge_status status = live_lock(live, error);
   if (status) return status;
+  /* With no item to admit or to end, the end of a chunk calls no more of the user's code than its own finalizers. */
+  if (!live->items) waiter.latch.client = live;
   LIST_INSERT_HEAD(&live->waiters, &waiter, link);
   live_call_and_unlock(live, NULL, NULL, NULL);
   latch_wait(live->runtime, &waiter.latch, deadline);

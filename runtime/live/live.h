@@ -79,7 +79,8 @@ static inline size_t buffer_offset(const live_buffer_t *buffer, rect_t area) {
 typedef struct outline {
   tree_node_t node; /* by its hash; the key's serial tells it from every other outline that there has been */
   declaration_t *declared;
-  size_t users; /* items and members */
+  size_t users;           /* items and members */
+  struct outline **guess; /* NULL, or the place among the graph's `guesses` that it was last given */
   TAILQ_ENTRY(outline) among_idle;
 } outline_t;
 
@@ -189,7 +190,7 @@ typedef struct {
 typedef struct chunk {
   owner_t owner;
   live_t *live;
-  TAILQ_ENTRY(chunk) link; /* among those that run, or the spares */
+  TAILQ_ENTRY(chunk) link; /* among those that run, the unswept or the spares */
   uint64_t name;
   /* Each chunk has one of 64 bits, in turn. `ancestors` has those of the chunks that it follows, directly or not. */
   uint64_t bit, ancestors;
@@ -202,6 +203,7 @@ typedef struct chunk {
   ARRAY(void *) users;
   ARRAY(uint64_t) follows;
   bool follows_open;
+  size_t shortest;                                    /* It may be cut for its length once it has this many nodes. */
   bool gathers;                                       /* It is or was the open chunk. */
   uint64_t least_rank, least_number, greatest_number; /* among its members */
   size_t nodes;                                       /* how many of its members count as pending */
@@ -273,7 +275,7 @@ struct live_graph {
   live_device_t devices[MAX_DEVICES];
   int next_device;
 
-  /* draft.c and outlines.c */
+  /* draft.c, recognize.c and outlines.c */
   declaration_t *draft;
   uint64_t drafts;
   indices_t needed_sizes, size_marks;
@@ -282,7 +284,8 @@ struct live_graph {
   TAILQ_HEAD(, outline) idle_outlines, spare_outlines;
   size_t idle_outline_count;
   uint64_t outlines_made;
-  instance_t own_instance; /* for a node that kedge adds */
+  outline_t *guesses[OUTLINE_GUESSES]; /* see recognize.h */
+  instance_t own_instance;             /* for a node that kedge adds */
 
   /* items.c and admit.c */
   ARRAY(item_t *) all_items;
@@ -312,6 +315,8 @@ struct live_graph {
   TAILQ_HEAD(chunk_list, chunk) running, solos; /* The first has the other chunks that run. */
   /* By `gathers`. Such a chunk's arrays grow long, which would be wasted on the many chunks of one node. */
   struct chunk_list spare_chunks[2];
+  struct chunk_list unswept; /* These have ended, and may still have pieces. */
+  bool has_waited;           /* The caller has waited since a chunk was last opened. */
   ARRAY(chunk_t *) all_chunks;
   uint64_t chunks_made, chunks_ended;
   indices_t edges; /* to the member being added */

@@ -78,13 +78,13 @@ static void save_contents(live_t *live, live_buffer_t *buffer, memory_id_t devic
 }
 
 /* What is still nowhere else is being overwritten in the backing. */
-static void forget_contents(live_t *live, live_buffer_t *buffer, memory_id_t device) {
+static void forget_contents(live_buffer_t *buffer, memory_id_t device) {
   FOR_PIECES (piece, &buffer->contents, buffer_area(&buffer->declared)) {
     contents_t contents = piece->contents;
     if (!contents_are_in(&contents, device)) continue;
     contents_set_in(&contents, device, false);
     if (!contents_are_written(&contents)) contents_set_in(&contents, buffer_backing(buffer), true);
-    pieces_set_contents(&live->pool, &buffer->contents, piece->area, contents);
+    pieces_set_contents(&buffer->contents, piece->area, contents);
   }
 }
 
@@ -95,7 +95,7 @@ static bool free_something(live_t *live, memory_id_t device) {
   while (oldest && oldest->pins) oldest = TAILQ_NEXT(oldest, link);
   if (!oldest) return false;
   save_contents(live, oldest->buffer, device);
-  forget_contents(live, oldest->buffer, device);
+  forget_contents(oldest->buffer, device);
   release(live, oldest);
   live->info.evictions++;
   return true;

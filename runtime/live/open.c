@@ -121,6 +121,7 @@ static void init_lists(live_t *live) {
   STAILQ_INIT(&live->starved);
   TAILQ_INIT(&live->running);
   TAILQ_INIT(&live->solos);
+  TAILQ_INIT(&live->unswept);
   for (size_t i = 0; i < COUNT_OF(live->spare_chunks); i++) TAILQ_INIT(&live->spare_chunks[i]);
   TAILQ_INIT(&live->spare_plans);
   TAILQ_INIT(&live->to_prepare);

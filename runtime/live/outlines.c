@@ -84,6 +84,7 @@ label_t outline_label(const outline_t *outline, uint64_t number) {
 
 static void free_idle(live_t *live, outline_t *outline) {
   outline_retain(live, outline);
+  if (outline->guess && *outline->guess == outline) *outline->guess = NULL;
   tree_remove(&live->outlines, &outline->node);
   declaration_release(outline->declared);
   TAILQ_INSERT_HEAD(&live->spare_outlines, outline, among_idle);

@@ -42,9 +42,9 @@ static void transfer(live_t *live, rect_t area, const live_replica_t *from, live
   chunk_follow_arrivals(live, chunk, to, area);
   uint32_t member = chunk_add_member(live, chunk, instance, NO_NUMBER);
   outline_release(live, instance->outline);
-  users_note(&live->pool, &buffer->admitted, area, false, &chunk->owner, member);
-  pieces_carve(&live->pool, &to->arrivals, area);
-  pieces_add(&live->pool, &to->arrivals, area, &chunk->owner)->member = member;
+  users_note(&buffer->admitted, area, false, &chunk->owner, member);
+  pieces_carve(&to->arrivals, area);
+  pieces_add(&to->arrivals, area, &chunk->owner)->member = member;
   if (buffer->shadow && !to->block) ARRAY_PUSH(&live->arena, chunk->writes, (member_write_t){read, member});
   if (!joins) chunk_start(live, chunk, NULL);
 }
@@ -56,13 +56,13 @@ void residency_fetch(live_t *live, live_buffer_t *buffer, rect_t area, memory_id
     const rect_t part = rect_common(piece->area, area);
     transfer(live, part, choose_source(live, buffer, &contents, memory), replica_in(buffer, memory), may_join);
     contents_set_in(&contents, memory, true);
-    pieces_set_contents(&live->pool, &buffer->contents, part, contents);
+    pieces_set_contents(&buffer->contents, part, contents);
   }
 }
 
-void residency_write(live_t *live, const access_t *access, memory_id_t memory) {
+void residency_write(const access_t *access, memory_id_t memory) {
   if (!(access->mode & MODE_WRITE)) return;
   contents_t contents = {0};
   if (buffer_has_replicas(access->buffer)) contents_set_in(&contents, memory, true);
-  pieces_set_contents(&live->pool, &access->buffer->contents, access->area, contents);
+  pieces_set_contents(&access->buffer->contents, access->area, contents);
 }

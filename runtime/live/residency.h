@@ -21,6 +21,6 @@ bool residency_has(const live_buffer_t *, rect_t, memory_id_t);
  * chunk, and join that if they are device work. */
 void residency_fetch(live_t *, live_buffer_t *, rect_t, memory_id_t, bool may_join);
 /* Notes that an access has written its area in this memory, if it writes, and clears the area's result. */
-void residency_write(live_t *, const access_t *, memory_id_t);
+void residency_write(const access_t *, memory_id_t);
 
 #endif

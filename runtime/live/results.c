@@ -44,7 +44,7 @@ void results_mark(live_t *live, const access_t *access, result_t result) {
     contents_t contents = piece->contents;
     contents.result = result;
     if (result.cause && !contents_are_written(&contents)) contents.had_writer = true;
-    pieces_set_contents(&live->pool, &access->buffer->contents, rect_common(piece->area, access->area), contents);
+    pieces_set_contents(&access->buffer->contents, rect_common(piece->area, access->area), contents);
   }
 }
 

@@ -13,25 +13,25 @@ void shadow_refresh(const live_buffer_t *buffer, rect_t area) {
   }
 }
 
-static void set_acquired(live_t *live, live_buffer_t *buffer, rect_t area, bool is_acquired) {
+static void set_acquired(live_buffer_t *buffer, rect_t area, bool is_acquired) {
   if (!buffer->shadow) return;
   FOR_PIECES (piece, &buffer->contents, area) {
     contents_t contents = piece->contents;
     const rect_t part = rect_common(piece->area, area);
     if (contents.is_acquired && !is_acquired) shadow_refresh(buffer, part);
     contents.is_acquired = is_acquired;
-    pieces_set_contents(&live->pool, &buffer->contents, part, contents);
+    pieces_set_contents(&buffer->contents, part, contents);
   }
 }
 
-void shadow_lend(live_t *live, live_buffer_t *buffer, rect_t area) {
+void shadow_lend(live_buffer_t *buffer, rect_t area) {
   if (rect_equal(area, buffer_area(&buffer->declared))) atomic_store(&buffer->claim.is_in_use, false);
-  if (!buffer->declared.constant) set_acquired(live, buffer, area, true);
+  if (!buffer->declared.constant) set_acquired(buffer, area, true);
 }
 
-void shadow_take_back(live_t *live, live_buffer_t *buffer, rect_t area) {
+void shadow_take_back(live_buffer_t *buffer, rect_t area) {
   atomic_store(&buffer->claim.is_in_use, true);
-  set_acquired(live, buffer, area, false);
+  set_acquired(buffer, area, false);
 }
 
 static kedge_status compare_part(const live_buffer_t *buffer, rect_t area, kedge_error *error) {

@@ -7,8 +7,8 @@
 #include "live/live.h"
 
 /* The host gets an area for writing, and gives it up. A constant that it gets may be freed, but not written. */
-void shadow_lend(live_t *, live_buffer_t *, rect_t);
-void shadow_take_back(live_t *, live_buffer_t *, rect_t);
+void shadow_lend(live_buffer_t *, rect_t);
+void shadow_take_back(live_buffer_t *, rect_t);
 /* Notes that kedge has written an area of the home. */
 void shadow_refresh(const live_buffer_t *, rect_t);
 

@@ -45,7 +45,7 @@ void solo_start(live_t *live, chunk_t *chunk) {
     FOR_PIECES (piece, &access->buffer->contents, access->area) {
       contents_t contents = piece->contents;
       contents.is_overwritten = true;
-      pieces_set_contents(&live->pool, &access->buffer->contents, rect_common(piece->area, access->area), contents);
+      pieces_set_contents(&access->buffer->contents, rect_common(piece->area, access->area), contents);
     }
   }
   chunk_start(live, chunk, NULL);
@@ -53,10 +53,10 @@ void solo_start(live_t *live, chunk_t *chunk) {
 
 /* A node that began and did not succeed may have written any part. An update leaves the latest value there is. After a
  * plain write, an older value elsewhere is the last that can be trusted. */
-static void mark_partly_written(live_t *live, const access_t *access, memory_id_t memory) {
+static void mark_partly_written(const access_t *access, memory_id_t memory) {
   if (!buffer_has_replicas(access->buffer)) return;
   if (access->mode & MODE_READ) {
-    residency_write(live, access, memory);
+    residency_write(access, memory);
     return;
   }
   FOR_PIECES (piece, &access->buffer->contents, access->area) {
@@ -64,7 +64,7 @@ static void mark_partly_written(live_t *live, const access_t *access, memory_id_
     contents_set_in(&contents, memory, false);
     if (!contents_are_written(&contents)) contents = piece->contents;
     contents.is_overwritten = false;
-    pieces_set_contents(&live->pool, &access->buffer->contents, rect_common(piece->area, access->area), contents);
+    pieces_set_contents(&access->buffer->contents, rect_common(piece->area, access->area), contents);
   }
 }
 
@@ -89,8 +89,8 @@ void solo_end(live_t *live, const chunk_t *chunk) {
     if (!(access->mode & MODE_WRITE)) continue;
     const memory_id_t memory = binding_memory(&item->instance, access->binding);
     if (has_begun && !memory_is_device(memory)) shadow_refresh(access->buffer, access->area);
-    if (!item->result.cause) residency_write(live, access, memory);
-    else if (has_begun) mark_partly_written(live, access, memory);
+    if (!item->result.cause) residency_write(access, memory);
+    else if (has_begun) mark_partly_written(access, memory);
   }
   FOR_EACH (access, item->instance.accesses) results_mark(live, access, item->result);
   mirrors_pin(&item->instance, false);

@@ -1,10 +1,13 @@
-/* The constants that tune live graphs, each with its reason. None of them has been tuned on a GPU. */
+/* The constants that tune live graphs, each with its reason. */
 #ifndef KEDGE_LIVE_TUNING_H
 #define KEDGE_LIVE_TUNING_H
 
 enum {
   /* A submit costs as much as some tens of small kernels in a replay, so a shorter chunk would gain little. */
   SHORTEST_FULL_CHUNK = 128,
+  /* After an acquire or a finish the device may be idle, so the first chunk is shorter. With too few nodes, it is over
+   * before the next is ready. */
+  SHORTEST_CHUNK_AFTER_WAIT = 32,
   /* Planning a longer chunk would leave an idle device waiting for more than a millisecond. */
   LONGEST_CHUNK = 512,
 
@@ -30,6 +33,8 @@ enum {
 
   /* An outline takes about 2 KiB, and checking one again about 10 microseconds. */
   MOST_IDLE_OUTLINES = 4096,
+  /* Kernels whose outlines share a guess, and that take turns, are drafted each time. */
+  OUTLINE_GUESSES = 2048,
   /* A step of 16,384 nodes, or more if its chunks are alike, then stays in the cache. */
   MOST_IDLE_PLANS = 128,
   /* Those with one node are cheap to keep, and a burst of them must not push out the others. */

@@ -8,6 +8,10 @@
  *   upload the cells -> entry: compute the grid -> while { expand -> advance -> test: go on? compute the grid } ->
  *   download the cells
  *
+ * Going round a while node costs as much as five small kernels. So a short body whose kernels all have records is
+ * *unrolled*: the node has several copies of it, each with its test. Once the loop has ended, the test gives every
+ * record an empty grid, and the remaining copies do nothing.
+ *
  * The device does only what goes well. If a size is out of range, a loop does not converge, or its time is up, it
  * *hands back*: it notes the stage that each body has come to, and runs nothing further. The host then finishes that
  * iteration as it runs any other, but leaves out the steps that are done. So failures, skips and cancels have one
@@ -91,12 +95,14 @@ typedef struct {
   uint32_t *stage_of_step; /* counted from its first stage; a loop's test comes after the last */
   uint32_t *inner_of_op; /* for each loop or branch of it: the first body; the second, if any, is at that one's `end` */
   uint32_t test;         /* the decision at the end of a loop's body, or NONE */
+  uint32_t copies;       /* of the body and its test in the conditional node; more than one if it is unrolled */
 
   /* These are cells. */
   uint32_t handle;
   uint32_t stopped_at;       /* one more than the stage before which it has handed back, or 0 */
   uint32_t begun;            /* how many iterations have begun in all */
   uint32_t count, iteration; /* of its loop's latest turn */
+  uint32_t is_running;       /* only if it is unrolled: whether its latest decision began an iteration */
 } device_body_t;
 
 typedef struct {

@@ -184,6 +184,9 @@ enum {
   MAX_COPY_LANES = 16,    /* in each direction; a GPU has only a few copy engines */
   MAX_LIBRARY_LANES = 16, /* Each also costs the user's stream states, such as a cuBLAS handle. */
   MAX_ORIGIN_LANES = 32,  /* Segments that share an origin lane are replayed in turn. */
+  /* A live graph's chunk uses its lanes only the first time, when the host launches small kernels more slowly than they
+   * run. More lanes then only add events and streams. So it has this many for kernels, unless one has a `cost_us`. */
+  MAX_CHUNK_COMPUTE_LANES = 8,
   /* Entries in the cache of which lane has already waited for which. Every plan pays to clear them. A miss costs a
    * needless wait for an event. */
   WAIT_CACHE_ENTRIES = 4096
@@ -205,6 +208,12 @@ enum {
    * to the host show. With too much, a cancel is slow, and so is any call that waits for the device. A loop within it
    * goes on for twice as long, since handing back between the outer iterations is cheaper. */
   DEVICE_LOOP_SLICE_NS = 10 * 1000 * 1000,
+
+  /* A body is unrolled until it has this many kernels and tests. With too few, more of the time goes into the while
+   * node. With too many, so it does into the idle copies after the last iteration. A loop must also be able to go
+   * through all the copies this many times. */
+  UNROLLED_LAUNCHES = 16,
+  FEWEST_UNROLLED_ROUNDS = 2,
 
   /* The driver compiles a device loop's decisions when the plan is made, and one thread runs each. With too many
    * instructions, both take longer than the host would. */

@@ -61,6 +61,7 @@ struct thread_context {
   job_t *next_job;                /* see workers_keep_or_post */
   group_queue_t *next_job_queues; /* where `next_job` goes if it must be posted after all */
   const void *calling;            /* the task whose callback the thread is in, or NULL; only the executor reads it */
+  const void *waits_for;          /* the live graph whose chunks a waiting caller may end, or NULL; likewise */
   unsigned events_found;          /* how many reached events its polls have found */
   uint64_t free_since;            /* for traces: when it last ended host work */
 };

@@ -22,7 +22,7 @@ enum {
 /* Spinning --------------------------------------------------------------------------------------------------------- */
 
 enum {
-  /* The longest that a thread spins while no event or other process is awaited. With too little, the worker sleeps
+  /* The longest that a worker spins while no event or other process is awaited. With too little, the worker sleeps
    * between two submits, and the second pays for waking it. With too much, an idle runtime burns a core. */
   IDLE_SPIN_NS = 50000,
 

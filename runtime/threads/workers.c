@@ -110,7 +110,7 @@ static bool yield_core(spin_ban_t *ban) {
 bool workers_spin(workers_t *workers, spin_loop_t *loop, uint64_t now) {
   bool awaits_events = poller_has_watches(workers->poller);
   bool awaits_peers = !awaits_events && atomic_load_explicit(&workers->awaited_peers, memory_order_relaxed);
-  uint64_t longest_ns = awaits_events || awaits_peers ? loop->spin_ns : MIN(loop->spin_ns, IDLE_SPIN_NS);
+  uint64_t longest_ns = awaits_events || awaits_peers ? loop->spin_ns : MIN(loop->spin_ns, loop->idle_spin_ns);
   if (now - loop->found_at > longest_ns) return false;
 
   /* A process that is awaited needs a core too, and may share this one. */
@@ -134,7 +134,7 @@ static job_t *search(worker_t *worker, thread_context_t *thread) {
   poller_reserve_list(poller, thread, true);
 
   uint64_t began = uv_hrtime();
-  spin_loop_t loop = {.ban = &worker->ban, .spin_ns = workers->spin_ns, .found_at = began, .yielded_at = began};
+  spin_loop_t loop = {&worker->ban, workers->spin_ns, IDLE_SPIN_NS, .found_at = began, .yielded_at = began};
   bool spins = workers->spin_ns && !spin_is_banned(&worker->ban, began);
   job_t *job = take_from_any(workers, thread);
   while (!job && spins) {
@@ -168,8 +168,7 @@ static job_t *take_in_rotation(worker_t *worker) {
  * So after many jobs, a busy worker rotates anyway. */
 static bool is_time_to_rotate(const worker_t *worker) {
   if (worker->jobs_since_rotation % JOBS_BETWEEN_ROTATIONS) return false;
-  bool any_idle = atomic_load(&worker->workers->sleeping) || workers_any_searching(worker->workers);
-  return !any_idle || worker->jobs_since_rotation >= MOST_JOBS_BETWEEN_ROTATIONS;
+  return !workers_any_idle(worker->workers) || worker->jobs_since_rotation >= MOST_JOBS_BETWEEN_ROTATIONS;
 }
 
 /* Returns the job that a worker runs next without searching, or NULL. It prefers the job that it kept, and then its own

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
   spin_ban_t *ban;
   uint64_t spin_ns;              /* the longest that it spins without finding anything */
+  uint64_t idle_spin_ns;         /* a further limit, for while no event or other process is awaited */
   uint64_t found_at, yielded_at; /* both start as the time at which the loop begins */
 } spin_loop_t;
 
@@ -84,6 +85,11 @@ static inline bool spin_is_banned(spin_ban_t *ban, uint64_t now) {
 /* Whether some worker is awake and idle, so that a posted job would start at once. */
 static inline bool workers_any_searching(workers_t *workers) {
   return atomic_load(&workers->poller->searching_workers) > 0;
+}
+
+/* The same, but it may have to be woken first. */
+static inline bool workers_any_idle(workers_t *workers) {
+  return atomic_load(&workers->sleeping) || workers_any_searching(workers);
 }
 
 /* A blocking call from inside a callback could wait for its own thread, so such a call must be recognized. This returns

@@ -79,6 +79,10 @@ static void check_late_kernels(checker_t *checker, const device_body_t *body) {
       FAIL("%s has work on another device", body_label(body).text);
     if (op_is_late_kernel(program, op) && !is_indirect[op->launch])
       FAIL("%s has late sizes on the device, but no record", node_label(program->declared, op->node).text);
+    bool always_works =
+        op->segment != NONE ? op->kind != OP_JOIN && !op_is_late_kernel(program, op) : op->kind == OP_CONTROL;
+    if (body->copies > 1 && (always_works || body->stages.count > 1))
+      FAIL("%s is unrolled, but has work that its test cannot turn off", body_label(body).text);
   }
 }
 

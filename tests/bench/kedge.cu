@@ -375,7 +375,9 @@ figures irregular_live(const irregular_spec &spec) {
   for (int i = 0; i < IRREGULAR_ARRAYS; i++)
     arrays[i] = KEDGE_ADD_BUFFER(graph.get(), .home = work.words() + i * IRREGULAR_WORDS, .type = KEDGE_U32,
                                  .count = IRREGULAR_WORDS);
-  return time_live_graph(work, graph, {}, [&] {
+  /* Once the cache is full, a new plan gets the streams and the memory of an old one. */
+  const repeats wanted = {.warm_up_us = is_simulated() ? 0 : 5e5};
+  return time_live_graph(work, graph, wanted, [&] {
     for (const irregular_launch &launch : work.launches) add_mixing(graph, launch, arrays);
   });
 }

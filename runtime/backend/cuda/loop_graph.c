@@ -100,6 +100,7 @@ static void add_segment(builder_t *builder, uint32_t body, uint32_t segment, gra
   issuer_t issuer = issuer_begin((cuda_slot_t *)builder->requests[body].slot, &request);
   issuer.graph = tails->graph;
   if (request.prepared) tables_upload_fixed(&issuer);
+  patchables_free(&builder->loop->patchables[body][segment]); /* An earlier copy of an unrolled body left it empty. */
   bool added = graph_add_to_stage(&issuer, stage, &builder->loop->patchables[body][segment]);
   builder->status = loop_end_segment(&issuer, added, builder->error);
 }
@@ -163,9 +164,11 @@ static CUgraphNode add_body(builder_t *builder, uint32_t index, CUgraph graph, C
   stage.is_sink = cuda_calloc(scope, program->launches.count, sizeof(bool));
   stage.last_stateful = cuda_calloc(scope, program->lanes.count, sizeof(CUgraphNode));
   tails.items = cuda_calloc(scope, program->launches.count + body->end - index, sizeof *tails.items);
-  FOR_RANGE (i, body->stages)
-    if (!has_failed(builder)) add_stage(builder, index, &loop->stages.items[i], &stage, &tails);
-  if (!has_failed(builder) && body->test != NONE) add_decision(builder, body->test, &tails);
+  for (uint32_t copy = 0; copy < body->copies; copy++) {
+    FOR_RANGE (i, body->stages)
+      if (!has_failed(builder)) add_stage(builder, index, &loop->stages.items[i], &stage, &tails);
+    if (!has_failed(builder) && body->test != NONE) add_decision(builder, body->test, &tails);
+  }
   if (!has_failed(builder)) fill_if_empty(builder, &tails);
   free(stage.nodes);
   free(stage.is_sink);

@@ -85,7 +85,12 @@ static void begin_iteration(writer_t *writer, uint32_t index, value_t iteration,
   value_t begun = value_load(planner, body->begun);
   emit_store(planner, body->begun, value_of(planner, begun, DO_ADD, value_constant(planner, 1)), begins);
   const evaluation_t evaluation = {planner, index, begins, value_constant(planner, false)};
-  emit_set(planner, body->handle, decide_stage(writer, evaluation, 0));
+  value_t runs = decide_stage(writer, evaluation, 0);
+  emit_set(planner, body->handle, runs);
+  if (body->copies == 1) return;
+  emit_store(planner, body->is_running, runs, value_constant(planner, true));
+  FOR_RANGE (i, stage_at(writer, index, 0)->sizes)
+    empty_grid_if(&evaluation, planner->loop->links.items[i], is_zero(planner, runs));
 }
 
 static evaluation_t begin_evaluation(const writer_t *writer, uint32_t body, bool may_have_stopped) {
@@ -105,6 +110,7 @@ static void write_test(writer_t *writer, uint32_t index, bool may_have_stopped) 
   device_body_t *body = body_at(writer, index);
   body->test = decision_begin(planner);
   evaluation_t evaluation = begin_evaluation(writer, index, may_have_stopped);
+  if (body->copies > 1) evaluation.is_wanted = value_load(planner, body->is_running);
   value_t holds = evaluate_condition(&evaluation, control_of(body), find_test_op(body->program), 0);
   value_t iteration = value_load(planner, body->iteration);
   value_t next = value_of(planner, iteration, DO_ADD, value_constant(planner, 1));
@@ -117,8 +123,9 @@ static void write_test(writer_t *writer, uint32_t index, bool may_have_stopped) 
   value_t elapsed = value_of(planner, value_clock(planner), DO_SUBTRACT, started_at);
   value_t slice = value_constant(planner, (uint64_t)DEVICE_LOOP_SLICE_NS * (index ? 2 : 1));
   stops = either(planner, stops, both(planner, goes_on, is_less(planner, slice, elapsed)));
-  stop_if(writer, index, body->stages.count, stops);
-  begin_iteration(writer, index, next, both(planner, goes_on, is_zero(planner, stops)));
+  stop_if(writer, index, body->stages.count, both(planner, evaluation.is_wanted, stops));
+  value_t begins = both(planner, goes_on, is_zero(planner, stops));
+  begin_iteration(writer, index, next, both(planner, evaluation.is_wanted, begins));
   decision_end(planner);
 }
 
@@ -161,6 +168,7 @@ void write_decisions(loop_planner_t *planner) {
   FOR_EACH (body, loop->bodies) {
     uint32_t *states[] = {&body->stopped_at, &body->begun, &body->count, &body->iteration};
     for (size_t i = 0; i < COUNT_OF(states); i++) *states[i] = cell_new(planner, CELL_STATE);
+    body->is_running = body->copies > 1 ? cell_new(planner, CELL_STATE) : NONE;
     body->handle = cell_new(planner, CELL_HANDLE);
     body->test = NONE;
   }

@@ -76,5 +76,7 @@ value_t evaluate_size(evaluation_t *, const late_sizes_t *, uint32_t size, uint3
 value_t evaluate_condition(evaluation_t *, uint32_t control, uint32_t op, uint32_t first_read);
 /* Does the work of an OP_SIZES, and completes the record of its kernel. */
 void evaluate_node(evaluation_t *, uint32_t op);
+/* Gives that kernel an empty grid if the truth holds. This must come after evaluate_node. */
+void empty_grid_if(const evaluation_t *, uint32_t op, value_t truth);
 
 #endif

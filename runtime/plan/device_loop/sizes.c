@@ -225,17 +225,35 @@ static value_t late_argument(const evaluation_t *evaluation, const argument_t *a
   return moves && use->replica != NONE ? view_address(evaluation, argument->source) : NONE;
 }
 
+static uint32_t kernel_after(const program_t *program, uint32_t sizes_op) {
+  uint32_t kernel = sizes_op;
+  while (program->ops.items[kernel].kind != OP_KERNEL) kernel++;
+  return kernel;
+}
+
+static void write_grid(const evaluation_t *evaluation, uint32_t kernel, size_t axis, value_t blocks, value_t guard) {
+  loop_planner_t *planner = evaluation->planner;
+  const cell_t head = {
+      .kind = CELL_RECORD, .body = evaluation->body, .number = planner->record_of_op[evaluation->body][kernel]};
+  emit_write(planner, value_input(planner, head), axis * sizeof(unsigned), sizeof(unsigned), blocks, guard);
+}
+
+void empty_grid_if(const evaluation_t *evaluation, uint32_t op, value_t truth) {
+  write_grid(evaluation, kernel_after(program_of(evaluation), op), 0, value_constant(evaluation->planner, 0), truth);
+}
+
 static void complete_record(const evaluation_t *evaluation, uint32_t op) {
   loop_planner_t *planner = evaluation->planner;
   const program_t *program = program_of(evaluation);
   const node_decl_t *node = op_node(program, &program->ops.items[op]);
   const uint32_t record = planner->record_of_op[evaluation->body][op];
-  for (size_t axis = 0; node->sized_launch && axis < 3; axis++) {
-    uint32_t size = program->declared->sized_launches.items[node->sized_launch - 1].grid[axis];
-    if (!is_late(evaluation, size)) continue;
-    value_t head = value_input(planner, (cell_t){.kind = CELL_RECORD, .body = evaluation->body, .number = record});
-    emit_write(planner, head, axis * sizeof(unsigned), sizeof(unsigned), size_value(evaluation, size),
-               evaluation->is_wanted);
+  for (size_t axis = 0; axis < 3; axis++) {
+    uint32_t size =
+        node->sized_launch ? program->declared->sized_launches.items[node->sized_launch - 1].grid[axis] : NONE;
+    bool may_be_emptied = axis == 0 && planner->loop->bodies.items[evaluation->body].copies > 1;
+    if (!is_late(evaluation, size) && !may_be_emptied) continue;
+    value_t blocks = size == NONE ? limit(evaluation, node->grid.x) : size_value(evaluation, size);
+    write_grid(evaluation, op, axis, blocks, evaluation->is_wanted);
   }
   FOR_RANGE (i, node->arguments) {
     if (program->arguments[i].offset == NONE) continue;
@@ -253,8 +271,7 @@ void evaluate_node(evaluation_t *evaluation, uint32_t op) {
   const operation_t *sizes = &program->ops.items[op];
   compute_sizes(evaluation, declared_late_sizes(program->declared, sizes->node), op, 0);
   check_kernel(evaluation, op_node(program, sizes));
-  uint32_t kernel = op;
-  while (program->ops.items[kernel].kind != OP_KERNEL) kernel++;
+  uint32_t kernel = kernel_after(program, op);
   complete_record(evaluation, kernel);
 
   const uint32_t *stage_of_step = planner->loop->bodies.items[evaluation->body].stage_of_step;

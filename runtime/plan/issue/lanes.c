@@ -29,6 +29,7 @@ typedef struct {
 
 typedef struct {
   planner_t *planner;
+  uint32_t compute_lanes;              /* their limit in this program */
   lane_ring_t (*rings)[LANE_KINDS][2]; /* for each device, kind and priority */
   /* For each operation and each kind of lane but the origin: the latest launch of that kind that it is or follows. */
   uint32_t (*latest_ancestor)[LANE_ORIGIN];
@@ -66,17 +67,25 @@ static void find_latest_ancestors(lane_assignment_t *state) {
   }
 }
 
+static uint32_t limit_compute_lanes(const declaration_t *declared) {
+  if (!declared->is_chunk) return LANE_LIMITS[LANE_COMPUTE];
+  FOR_EACH (node, declared->nodes)
+    if (node->kind == NODE_KERNEL && node->cost_us > 0) return LANE_LIMITS[LANE_COMPUTE];
+  return MAX_CHUNK_COMPUTE_LANES;
+}
+
 /* Adds a lane, or past the limit returns the one that was handed out longest ago. */
 static uint32_t next_lane(lane_assignment_t *state, memory_id_t device, lane_kind_t kind, bool high_priority) {
   planner_t *planner = state->planner;
   lane_ring_t *ring = &state->rings[device][kind][high_priority];
   uint32_t turn = ring->handed_out++;
-  if (turn < LANE_LIMITS[kind]) {
+  uint32_t limit = kind == LANE_COMPUTE ? state->compute_lanes : LANE_LIMITS[kind];
+  if (turn < limit) {
     ring->lanes[turn] = ARRAY_PUSH(planner->keep, planner->program->lanes, (lane_t){device, kind, high_priority});
     ARRAY_PUSH(&planner->scratch, state->tails, NONE);
     ARRAY_PUSH(&planner->scratch, state->latest_needed, NONE);
   }
-  return ring->lanes[turn % LANE_LIMITS[kind]];
+  return ring->lanes[turn % limit];
 }
 
 static uint32_t choose_lane(lane_assignment_t *state, const launch_t *launch) {
@@ -178,6 +187,7 @@ void pass_lanes(planner_t *planner) {
   const program_t *program = planner->program;
   if (!program->launches.count) return;
   lane_assignment_t state = {.planner = planner,
+                             .compute_lanes = limit_compute_lanes(program->declared),
                              .wait_cache = SCRATCH(planner, past_wait_t, WAIT_CACHE_ENTRIES),
                              .last_waiter = arena_indices(&planner->scratch, program->launches.count)};
   state.rings = arena_alloc(&planner->scratch, (size_t)planner->machine->device_count, sizeof *state.rings);

@@ -138,7 +138,8 @@ static bool can_wait(const replay_planner_t *planner, const replay_node_t *node)
 
 /* A kernel that is started early holds multiprocessors while it waits. So a node releases only if it and those behind
  * it are small, and only if no mark follows it, since the kernel that sets a done flag needs room too. Those
- * behind it must also be variants, since a plain kernel may read a stale value through a texture or a moved load. */
+ * behind it must also be variants, since a plain kernel may read a stale value through a texture or a moved load.
+ * A device loop has no marks, and has a decision behind its last kernel, which can start early too. */
 static void choose_edges(replay_planner_t *planner, range_t nodes) {
   const program_t *program = planner->program;
   replay_t *replay = planner->replay;
@@ -157,8 +158,11 @@ static void choose_edges(replay_planner_t *planner, range_t nodes) {
   }
   FOR_RANGE (index, nodes) {
     replay_node_t *node = &replay->nodes.items[index];
-    node->releases = node->releases && !has_unfit_successor[index - nodes.first] && can_release(planner, node) &&
-                     is_small(planner, node) && !node_is_marked(planner, node);
+    bool gains = program->declared->may_run_on_device
+                     ? node->releases || node->starts_early || node->variant != VARIANT_PLAIN
+                     : node->releases && !node_is_marked(planner, node);
+    node->releases =
+        gains && !has_unfit_successor[index - nodes.first] && can_release(planner, node) && is_small(planner, node);
     bool needs_variant = node->releases || (node->starts_early && can_release(planner, node));
     if (needs_variant && node->variant == VARIANT_PLAIN) node->variant = VARIANT_EARLY;
   }

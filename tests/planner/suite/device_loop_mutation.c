@@ -94,6 +94,14 @@ Test(device_loop_mutation, stage_with_no_decision_is_found) {
   expect_objection("has no decision");
 }
 
+Test(device_loop_mutation, unrolled_body_with_work_that_always_runs_is_found) {
+  for (device_body_t *body = outer; body < outer + loop.bodies.count; body++) {
+    body->copies = 2;
+    expect_objection("cannot turn off");
+    body->copies = 1;
+  }
+}
+
 Test(device_loop_mutation, work_on_another_device_is_found) {
   loop.device = 1;
   expect_objection("another device");

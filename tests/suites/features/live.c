@@ -337,6 +337,21 @@ Test(live, long_loop_with_no_acquire_falls_into_equal_chunks) {
   expect_all(x, 7 * PERIODS * (PERIODS - 1) / 2);
 }
 
+/* These kernels take turns, and differ only in what the guess of an outline leaves out. */
+Test(live, kernel_is_not_taken_for_a_similar_one) {
+  enum { ROUNDS = 3, KINDS = 4 };
+  OPEN_LIVE();
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), .count = 1);
+  FOR_RANGE (i, ROUNDS * KINDS)
+    KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_int), .grid = {1}, .block = {1}, .place = KEDGE_DEVICE(0),
+                     .shared_bytes = i % KINDS == 1 ? 64 : 0, .cost_us = i % KINDS == 2,
+                     .args = KEDGE_ARGS(kedge_update(x),
+                                        i % KINDS == 3 ? kedge_value(&(int){i}, sizeof(int)) : KEDGE_VALUE((int)i)));
+  expect_that(strstr(live_report(), "Outlines: 4 were new"), "%s", live_report());
+  end_live(KEDGE_OK);
+  expect_all(x, ROUNDS * KINDS * (ROUNDS * KINDS - 1) / 2);
+}
+
 Test(live, report_says_why_a_chunk_missed) {
   gate_t *gate = new_gate();
   OPEN_LIVE();

@@ -95,6 +95,73 @@ Test(loops_on_device, windows_and_sizes_reach_the_fields_of_a_struct) {
   if (on_cuda()) expect_report(run, "loop \"scan\": 40 iterations, run by the device.");
 }
 
+/* A body of such kernels is unrolled, so these counts end a loop after each of its copies. The inner loop's grid is
+ * fixed, and must come back each time that the loop is entered. */
+Test(loops_on_device, unrolled_loop_does_nothing_after_its_last_iteration) {
+  enum { MOST = 20 };
+  kedge_view count = add_number("count", 0), sum = add_number("sum", 0), marks = INTS("marks", .count = MOST + 1);
+  kedge_size outer = KEDGE_BEGIN_LOOP(graph, .name = "outer", .run_count = size_in(count, MOST));
+  kedge_size inner = KEDGE_BEGIN_LOOP(graph, .name = "inner", .run_count = outer);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_int), .grid = {1}, .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(kedge_update(sum), kedge_size_value(inner)));
+  kedge_end(graph);
+  kedge_end(graph);
+  kedge_size width = KEDGE_BEGIN_LOOP(graph, .name = "widening", .run_count = size_in(count, MOST));
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_int), .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(kedge_update(marks), KEDGE_VALUE(1)), .run_grid = {.x = width});
+  kedge_node widening = kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  for (int n = MOST; n > 0; n--) {
+    set_all(count, n);
+    set_all(sum, 0);
+    set_all(marks, 0);
+    kedge_run *run = submit(plan);
+    finish(run);
+    expect_all(sum, n * (n - 1) * (n - 2) / 6);
+    FOR_RANGE (i, MOST + 1) expect_all(kedge_slice(marks, i, 1), i < n ? n - 1 - i : 0);
+    expect_iterations(run, widening, n);
+    if (on_cuda() && n > 1) expect_report(run, "run by the device.");
+  }
+}
+
+Test(loops_on_device, unrolled_loop_hands_back_a_bad_size_from_any_copy) {
+  enum { MOST = 1000 };
+  kedge_view x = add_number("x", 0);
+  KEDGE_BEGIN_LOOP(graph, .count = 100);
+  KEDGE_ADD_KERNEL(graph, .name = "double", .kernel = KERNEL(add_int), .grid = {1}, .block = {1},
+                   .place = KEDGE_DEVICE(0), .args = KEDGE_ARGS(kedge_update(x), kedge_size_value(size_in(x, MOST))));
+  kedge_node loop = kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  FOR_RANGE (doublings, 11) {
+    set_all(x, 1024 >> doublings);
+    kedge_run *run = submit(plan);
+    expect_end(run, KEDGE_ERROR_INVALID);
+    expect_mention("is 1024, outside");
+    expect_iterations(run, loop, doublings + 1);
+  }
+}
+
+Test(loops_on_device, submit_launches_a_loop_while_no_worker_is_free) {
+  NEED_CUDA();
+  use_runtime(KEDGE_DESC(kedge_runtime_desc, .workers = 1));
+  new_graph();
+  kedge_view left = INTS("left", KEDGE_DEVICE(0), .count = 1, .value = 2);
+  KEDGE_BEGIN_LOOP(graph, .count = SIZE_MAX, .condition = {.view = left, .is = KEDGE_GREATER}, .at_least_once = true);
+  add_increment(KEDGE_DEVICE(0), left, -2);
+  kedge_node loop = kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  new_graph();
+  gate_t *gate = gate_closed();
+  STEP("busy", KEDGE_HOST, .updates = INTS("y"), .gate = gate);
+  kedge_run *busy = submit(PLAN());
+  await_arrival(gate);
+  kedge_run *run = submit(plan);
+  finish(run);
+  expect_iterations(run, loop, 1);
+  gate_open(gate);
+  finish(busy);
+}
+
 static int copy_on_stream(kedge_task *task) {
   gate_pass(task->user);
   return driver.copy(task->args[1].data, task->args[0].data, sizeof(int), task->stream);
