@@ -26,6 +26,17 @@ static inline uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size)
   return hash;
 }
 
+/* This is quicker, since it takes one multiplication a word. Its result must go through hash_mix before it is used. */
+static inline uint64_t hash_lightly(uint64_t hash, const void *bytes, size_t size) {
+  size_t at = 0;
+  for (uint64_t word; at + sizeof word <= size; at += sizeof word) {
+    memcpy(&word, (const char *)bytes + at, sizeof word);
+    hash = ((hash << 23 | hash >> 41) ^ word) * 0x9e3779b97f4a7c15U;
+  }
+  for (; at < size; at++) hash = hash * 31 + ((const uint8_t *)bytes)[at];
+  return hash;
+}
+
 /* Steps a seeded sequence, and gives a number below `bound`. */
 static inline uint32_t random_below(uint64_t *state, uint32_t bound) {
   *state += 1;

@@ -294,6 +294,14 @@ use_decl_t graph_check_view(kedge_graph *graph, kedge_view view, const char *wha
   return (use_decl_t){.area = area, .buffer = index};
 }
 
+uint32_t graph_buffer_of_plain_view(const kedge_graph *graph, const kedge_view *view) {
+  if (view->buffer & (VIEW_OUT_OF_BOUNDS | VIEW_IS_WINDOW)) return NONE;
+  uint32_t index = handle_find(graph, HANDLE_BUFFER, (handle_t){view->graph, view->buffer});
+  if (index == NONE) return NONE;
+  const buffer_decl_t *buffer = &graph->declared->buffers.items[index];
+  return !buffer->is_workspace && lies_in(*view, buffer) ? index : NONE;
+}
+
 kedge_status graph_find_view(kedge_graph *graph, kedge_view view, const char *subject, use_decl_t *use,
                              kedge_error *error) {
   const declaration_t *declared = graph->declared;

@@ -6,15 +6,18 @@
 #include "base/desc.h"
 #include "base/hash_table.h"
 #include "graph/handles.h"
+#include "graph/summary.h"
 #include "model/sizes.h"
 
-/* What graph/ calls in a live graph. The last two may fail the graph, but do not spring its trap. */
+/* What graph/ calls in a live graph. The last three may fail the graph, but do not spring its trap. */
 typedef struct {
   /* Whether the calling thread is in the user's code on behalf of this graph, and holds its lock. */
   bool (*is_reentered)(const kedge_graph *);
   bool (*destroy)(kedge_graph *);     /* Returns false if it cannot be done here, and the graph must stay. */
   void (*take_buffer)(kedge_graph *); /* the last one */
   void (*take_node)(kedge_graph *);   /* the only one, with those of its bodies */
+  /* Adds the kernel in the graph's `summary` without its being built, if it can. Returns false if it did nothing. */
+  bool (*repeat_kernel)(kedge_graph *);
 } live_ops_t;
 
 struct kedge_graph {
@@ -35,7 +38,8 @@ struct kedge_graph {
   const live_ops_t *live_ops;
   struct live_graph *live;
   handles_t handles;
-  indices_t earlier_nodes; /* the numbers of those that the node being added comes after */
+  indices_t earlier_nodes;         /* the numbers of those that the node being added comes after */
+  const kernel_summary_t *summary; /* of that node, or NULL */
 };
 
 /* Every change to a graph goes through this. It calls `add(graph, given)` under the graph's trap, after making sure
@@ -68,6 +72,9 @@ kedge_status graph_check_closed(const kedge_graph *, kedge_error *);
 /* Refuses a view that is not of this graph, or is out of bounds. The message names it by `what` and `number`, as in
  * "argument 2". A `number` of 0 is left out. */
 use_decl_t graph_check_view(kedge_graph *, kedge_view, const char *what, size_t number);
+
+/* Returns the index of the buffer, if that would accept the view and it is no window. Otherwise returns NONE. */
+uint32_t graph_buffer_of_plain_view(const kedge_graph *, const kedge_view *);
 
 /* Returns the index of a size. Refuses one that is not of this graph, in a message that starts with `subject`, or with
  * the label of the node being added if that is NULL. An all-zero size gives NONE. */

@@ -181,8 +181,23 @@ static void add_kernel(kedge_graph *graph, const void *given) {
   check_kernel_views(graph);
 }
 
+static kedge_node count_repeated_kernel(kedge_graph *graph) {
+  const kedge_node node = node_handle(graph->declared, 0);
+  graph->declared->first_number++;
+  graph_forget_nodes(graph); /* There is none, but there may be sizes and windows to compact. */
+  return graph->trap.error.status ? (kedge_node){0} : node;
+}
+
 kedge_node kedge_add_kernel(kedge_graph *graph, const kedge_kernel_desc *desc) {
-  return add_node(graph, add_kernel, desc);
+  kernel_summary_t summary;
+  if (!graph || !graph->live || graph->trap.error.status || graph->live_ops->is_reentered(graph) || graph->depth ||
+      !graph_summarize_kernel(graph, desc, &summary))
+    return add_node(graph, add_kernel, desc);
+  graph->summary = &summary;
+  const kedge_node node =
+      graph->live_ops->repeat_kernel(graph) ? count_repeated_kernel(graph) : add_node(graph, add_kernel, desc);
+  graph->summary = NULL;
+  return node;
 }
 
 /* Copies and fills ------------------------------------------------------------------------------------------------- */

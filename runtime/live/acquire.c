@@ -40,7 +40,7 @@ static void refuse_stale(const access_t *access, kedge_error *error) {
 
 static void hand_over(live_t *live, acquiring_t *acquiring) {
   const access_t *access = &acquiring->access;
-  live->has_waited = true;
+  live->short_chunks_left = SHORT_CHUNKS_AFTER_WAIT;
   if (!acquiring->result.status) refuse_stale(access, &acquiring->result);
   if (acquiring->result.status) return;
   residency_write(access, access->buffer->home);
@@ -168,7 +168,7 @@ static bool is_finished(live_t *live, void *context) {
   }
   acquiring->has_begun = true;
   if (chunks_any_run(live) || live->due || live->releasing) return false;
-  live->has_waited = true;
+  live->short_chunks_left = SHORT_CHUNKS_AFTER_WAIT;
   results_clear(live, &acquiring->result);
   for (live_buffer_t *buffer = LIST_FIRST(&live->buffers); buffer; buffer = LIST_NEXT(buffer, link)) {
     const access_t access = update_of_all(buffer);

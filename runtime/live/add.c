@@ -7,7 +7,7 @@
 #include "live/items.h"
 #include "live/outlines.h"
 #include "live/place.h"
-#include "live/recognize.h"
+#include "live/repeat.h"
 #include "live/results.h"
 #include "live/shadow.h"
 #include "live/streams.h"
@@ -63,10 +63,9 @@ static kedge_status find_outline(live_t *live, item_t *item, draft_form_t form, 
 /* A refusal is repeated for the node as the user wrote it, so that its message has the real views and grid. */
 static kedge_status draft(live_t *live, item_t *item, kedge_error *error) {
   const draft_form_t form = place_classify(live, item);
-  outline_t **guess = form == DRAFT_ADDRESSES ? recognize_find_guess(live) : NULL;
-  if (guess && recognize_kernel(live, *guess, &item->instance)) return KEDGE_OK;
   kedge_status status = find_outline(live, item, form, error);
-  if (!status && guess) recognize_set_guess(guess, item->instance.outline);
+  if (!status && form == DRAFT_ADDRESSES && live->graph->summary)
+    repeat_learn(live, live->graph->summary, item->instance.outline);
   if (!status || form == DRAFT_EXACT) return status;
   item->is_solo = true;
   return find_outline(live, item, DRAFT_EXACT, error);
@@ -89,9 +88,19 @@ static void take_numbers(live_t *live, item_t *item) {
   live->next_number += staging->nodes.count;
 }
 
-static void add_node(live_t *live, void *refusal) {
-  /* In a forked child, nodes that wait behind others would never get to a call that asks. */
+/* In a forked child, nodes that wait behind others would never get to a call that asks. */
+static void check_process_now_and_then(live_t *live) {
   if (live->info.nodes % SHORTEST_FULL_CHUNK == 0) live_must(live, runtime_check(live->runtime, &live->trap.error));
+}
+
+static void count_node(live_t *live) {
+  live->info.nodes++;
+  live->info.pending++;
+  if (live->free_adds) live->free_adds--;
+}
+
+static void add_node(live_t *live, void *refusal) {
+  check_process_now_and_then(live);
   if (take_code(live, refusal) || judge_homes(live, refusal)) return;
   item_t *item = item_new(live, ITEM_NODE);
   if (draft(live, item, refusal)) {
@@ -106,10 +115,16 @@ static void add_node(live_t *live, void *refusal) {
     if (pieces_may_exist(&access->buffer->lent)) streams_follow(live, access, true, NULL);
     if (live->runtime->check) shadow_take_back(access->buffer, access->area);
   }
-  live->info.nodes++;
-  live->info.pending++;
-  if (live->free_adds) live->free_adds--;
+  count_node(live);
   admit_new(live, item);
+  live->was_full = is_full(live);
+}
+
+static void add_repeated_kernel(live_t *live, void *context) {
+  bool *is_added = context;
+  check_process_now_and_then(live);
+  *is_added = repeat_kernel(live, live->graph->summary);
+  if (*is_added) count_node(live);
   live->was_full = is_full(live);
 }
 
@@ -137,6 +152,14 @@ static void wait_for_room(live_t *live) {
   uint64_t chunks_ended = UINT64_MAX;
   while (live_wait(live, has_room, NULL, uv_hrtime() + STALL_NS, NULL) == KEDGE_ERROR_TIMEOUT)
     live_call(live, let_pass_if_stalled, &chunks_ended, NULL);
+}
+
+bool add_repeat_kernel(kedge_graph *graph) {
+  DEFER_CANCELLATION();
+  live_t *live = graph->live;
+  if (live->was_full) wait_for_room(live);
+  bool is_added = false;
+  return live_call(live, add_repeated_kernel, &is_added, &graph->trap.error) || is_added;
 }
 
 void add_take_node(kedge_graph *graph) {

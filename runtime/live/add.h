@@ -4,6 +4,8 @@
 
 #include "live/live.h"
 
-void add_take_node(kedge_graph *); /* for live_ops_t */
+/* These are for live_ops_t. */
+void add_take_node(kedge_graph *);
+bool add_repeat_kernel(kedge_graph *);
 
 #endif

@@ -192,7 +192,7 @@ static cached_plan_t *find(live_t *live, const chunk_t *chunk, uint64_t hash, bo
 }
 
 kedge_status cache_lend(live_t *live, chunk_t *chunk, kedge_error *error) {
-  const uint64_t hash = hash_bytes(0, (const char *)chunk->key.items, chunk->key.count * sizeof *chunk->key.items);
+  const uint64_t hash = hash_mix(hash_lightly(0, chunk->key.items, chunk->key.count * sizeof *chunk->key.items), 0);
   bool has_equal = false;
   chunk->plan = find(live, chunk, hash, &has_equal);
   if (chunk->plan) {

@@ -113,7 +113,7 @@ void chunk_follow_node(live_t *live, chunk_t *chunk, uint64_t number) {
 
 /* Of two edges from one member, the one that passes on a skip sorts first. */
 static void add_edges(live_t *live, chunk_t *chunk, uint32_t key) {
-  indices_sort_unique(&live->edges);
+  if (live->edges.count > 1) indices_sort_unique(&live->edges);
   for (uint32_t i = 0; i < live->edges.count; i++) {
     if (i && live->edges.items[i - 1] / 2 == live->edges.items[i] / 2) continue;
     ARRAY_PUSH(&live->arena, chunk->key, live->edges.items[i]);
@@ -123,14 +123,22 @@ static void add_edges(live_t *live, chunk_t *chunk, uint32_t key) {
 }
 
 static void add_bindings(live_t *live, chunk_t *chunk, const instance_t *instance) {
-  for (uint32_t i = 0; i < instance->bindings.count; i++) {
+  const uint32_t count = instance->bindings.count;
+  ARRAY_RESERVE(&live->arena, chunk->bindings, count);
+  ARRAY_RESERVE(&live->arena, chunk->key, count);
+  chunk_binding_t *addresses = chunk->bindings.items + chunk->bindings.count;
+  uint32_t *memories = chunk->key.items + chunk->key.count;
+  chunk->bindings.count += count;
+  chunk->key.count += count;
+  for (uint32_t i = 0; i < count; i++) {
     const binding_t *binding = &instance->bindings.items[i];
-    const live_replica_t *replica = binding->buffer ? replica_in(binding->buffer, binding_memory(instance, i)) : NULL;
+    const memory_id_t memory = binding_memory(instance, i);
+    const live_replica_t *replica = binding->buffer ? replica_in(binding->buffer, memory) : NULL;
     chunk_binding_t bound = {(char *)REPLICA_ALIGNMENT};
     if (replica && replica->base)
       bound = (chunk_binding_t){(char *)((uintptr_t)replica->base + binding->offset), replica->allocation};
-    ARRAY_PUSH(&live->arena, chunk->bindings, bound);
-    ARRAY_PUSH(&live->arena, chunk->key, replica ? replica->memory : binding_memory(instance, i));
+    addresses[i] = bound;
+    memories[i] = replica ? replica->memory : memory;
   }
 }
 
@@ -150,8 +158,9 @@ uint32_t chunk_add_member(live_t *live, chunk_t *chunk, const instance_t *instan
   add_bindings(live, chunk, instance);
   add_edges(live, chunk, key);
   ARRAY_APPEND(&live->arena, chunk->params, instance->params.items, instance->params.count);
-  ARRAY_APPEND(&live->arena, chunk->users, instance->users.items, instance->users.count);
+  FOR_EACH (user, instance->users) ARRAY_PUSH(&live->arena, chunk->users, *user);
   outline_retain(live, instance->outline);
+  threads_note_member(live);
   if (number != NO_NUMBER) {
     chunk->least_rank = MIN(chunk->least_rank, rank_of(instance));
     chunk->least_number = MIN(chunk->least_number, number);
@@ -285,8 +294,8 @@ void chunk_start(live_t *live, chunk_t *chunk, const kedge_stream *optional) {
 chunk_t *chunks_open(live_t *live) {
   if (live->open) return live->open;
   live->open = take_chunk(live, true);
-  live->open->shortest = live->has_waited ? SHORTEST_CHUNK_AFTER_WAIT : SHORTEST_FULL_CHUNK;
-  live->has_waited = false;
+  live->open->shortest = live->short_chunks_left ? SHORTEST_CHUNK_AFTER_WAIT : SHORTEST_FULL_CHUNK;
+  if (live->short_chunks_left) live->short_chunks_left--;
   threads_wake_timer(live);
   return live->open;
 }

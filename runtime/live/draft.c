@@ -150,7 +150,9 @@ static buffer_decl_t *add_buffer(const drafter_t *drafter, binding_t binding, re
 }
 
 static bool is_only_an_address(const drafter_t *drafter, const use_decl_t *use) {
-  return drafter->form == DRAFT_ADDRESSES && use_can_be_an_address(buffer_of(drafter, use), use);
+  const live_buffer_t *buffer = buffer_of(drafter, use);
+  return drafter->form == DRAFT_ADDRESSES && buffer && buffer_has_replicas(buffer) && !use->window && !use->reduction &&
+         !use->implicit;
 }
 
 static uint32_t add_address(const drafter_t *drafter, const use_decl_t *use) {
@@ -314,20 +316,24 @@ static void draft_arguments(const drafter_t *drafter, const node_decl_t *node) {
 
 /* Nodes ------------------------------------------------------------------------------------------------------------ */
 
-/* Returns the dimension's size, or NONE if it stays as it is. */
+/* A plan is made for the largest grid that it may get, and decides by that what to batch. So a dimension varies only up
+ * to the next power of two. Returns its size, or NONE if it stays as it is. */
 static uint32_t vary_dimension(const drafter_t *drafter, unsigned *dimension, unsigned limit) {
-  if (!dimension_varies(*dimension, limit)) return NONE;
+  if (*dimension <= 2 || *dimension > limit) return NONE;
   size_decl_t *size = PUSH_CLEARED(drafter->to, sizes);
   size->kind = SIZE_PARAM;
-  size->most = dimension_in_outline(*dimension, limit);
+  size->most = MIN(bit(32 - (unsigned)__builtin_clz(*dimension - 1)), limit);
   size->offset = add_param(drafter, dimension, sizeof *dimension);
   size->bytes = sizeof *dimension;
   *dimension = (unsigned)size->most;
   return drafter->to->sizes.count - 1;
 }
 
+/* Blocks that must run together are checked against the device for their exact number. */
 static void vary_grid(const drafter_t *drafter, node_decl_t *node) {
-  const kedge_dim limit = grid_limit_to_vary(drafter->live, node);
+  if (node->sized_launch || node_groups_blocks(node) || drafter->live->kernels.items[node->kernel].synchronizes_grid)
+    return;
+  const kedge_dim limit = drafter->live->runtime->backend->machine.devices[0].max_grid;
   sized_launch_t launch = {.shared_bytes = NONE};
   launch.grid[0] = vary_dimension(drafter, &node->grid.x, limit.x);
   launch.grid[1] = vary_dimension(drafter, &node->grid.y, limit.y);

@@ -18,26 +18,6 @@ typedef enum {
   DRAFT_EXACT      /* whole buffers and a fixed grid, so that messages speak of what the user wrote */
 } draft_form_t;
 
-static inline bool use_can_be_an_address(const live_buffer_t *optional, const use_decl_t *use) {
-  return optional && buffer_has_replicas(optional) && !use->window && !use->reduction && !use->implicit;
-}
-
-/* In the first form, each dimension of a kernel's grid is a variable, unless it is past this. Blocks that must run
- * together are checked against the device for their exact number. */
-static inline kedge_dim grid_limit_to_vary(const live_t *live, const node_decl_t *kernel) {
-  bool is_exact =
-      kernel->sized_launch || node_groups_blocks(kernel) || live->kernels.items[kernel->kernel].synchronizes_grid;
-  return is_exact ? (kedge_dim){0} : live->runtime->backend->machine.devices[0].max_grid;
-}
-
-static inline bool dimension_varies(unsigned blocks, unsigned limit) { return blocks > 2 && blocks <= limit; }
-
-/* A plan is made for the largest grid that it may get, and decides by that what to batch. So a dimension varies only up
- * to the next power of two. */
-static inline unsigned dimension_in_outline(unsigned blocks, unsigned limit) {
-  return dimension_varies(blocks, limit) ? (unsigned)MIN(bit(32 - (unsigned)__builtin_clz(blocks - 1)), limit) : blocks;
-}
-
 /* Fills the live graph's `draft`, and all of the instance but its outline and its device. Every binding is on the
  * node's device, except that an implicit view is at its home. */
 void draft_node(live_t *, draft_form_t, instance_t *);

@@ -77,12 +77,18 @@ static inline size_t buffer_offset(const live_buffer_t *buffer, rect_t area) {
 /* Nodes ------------------------------------------------------------------------------------------------------------ */
 
 typedef struct outline {
-  tree_node_t node; /* by its hash; the key's serial tells it from every other outline that there has been */
-  declaration_t *declared;
-  size_t users;           /* items and members */
-  struct outline **guess; /* NULL, or the place among the graph's `guesses` that it was last given */
+  tree_node_t node;        /* by its hash; the key's serial tells it from every other outline that there has been */
+  declaration_t *declared; /* NULL once it is a spare */
+  size_t users;            /* items and members */
   TAILQ_ENTRY(outline) among_idle;
 } outline_t;
+
+/* The signature of a kernel that has been added, and the outline that it got. */
+typedef struct {
+  ARRAY(uint64_t) signature;
+  outline_t *outline; /* It counts only while it has this serial, since the kernel is not one of its users. */
+  uint64_t serial;
+} known_kernel_t;
 
 /* Where one buffer of an outline lies. */
 typedef struct {
@@ -275,7 +281,7 @@ struct live_graph {
   live_device_t devices[MAX_DEVICES];
   int next_device;
 
-  /* draft.c, recognize.c and outlines.c */
+  /* draft.c and outlines.c */
   declaration_t *draft;
   uint64_t drafts;
   indices_t needed_sizes, size_marks;
@@ -284,8 +290,11 @@ struct live_graph {
   TAILQ_HEAD(, outline) idle_outlines, spare_outlines;
   size_t idle_outline_count;
   uint64_t outlines_made;
-  outline_t *guesses[OUTLINE_GUESSES]; /* see recognize.h */
-  instance_t own_instance;             /* for a node that kedge adds */
+  instance_t own_instance; /* for a node that kedge adds */
+
+  /* repeat.c */
+  known_kernel_t *known_kernels; /* NULL, or KNOWN_KERNELS of them, by the hash of the signature and the name */
+  instance_t repeated;
 
   /* items.c and admit.c */
   ARRAY(item_t *) all_items;
@@ -315,8 +324,8 @@ struct live_graph {
   TAILQ_HEAD(chunk_list, chunk) running, solos; /* The first has the other chunks that run. */
   /* By `gathers`. Such a chunk's arrays grow long, which would be wasted on the many chunks of one node. */
   struct chunk_list spare_chunks[2];
-  struct chunk_list unswept; /* These have ended, and may still have pieces. */
-  bool has_waited;           /* The caller has waited since a chunk was last opened. */
+  struct chunk_list unswept;  /* These have ended, and may still have pieces. */
+  unsigned short_chunks_left; /* of those that follow an acquire or a finish */
   ARRAY(chunk_t *) all_chunks;
   uint64_t chunks_made, chunks_ended;
   indices_t edges; /* to the member being added */
@@ -328,6 +337,7 @@ struct live_graph {
   /* threads.c */
   uv_thread_t timer, preparer;
   uv_cond_t wake_timer, wake_preparer;
+  _Atomic uint64_t members_added; /* It changes only under the lock, but the timer reads it without. */
   bool has_timer, has_preparer, timer_sleeps, is_stopping;
 
   /* open.c */

@@ -179,9 +179,8 @@ room_t mirrors_provide(live_t *live, const instance_t *instance, bool first_in_l
       mirrors_pin(instance, true);
       room = provide(live, replica, first_in_line, error);
       mirrors_pin(instance, false);
-    } else if (replica->block && memory_is_device(replica->memory)) {
-      TAILQ_REMOVE(&live->devices[replica->memory].mirrors, replica, link);
-      TAILQ_INSERT_TAIL(&live->devices[replica->memory].mirrors, replica, link);
+    } else {
+      mirrors_note_use(live, replica);
     }
   }
   return room;

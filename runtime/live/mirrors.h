@@ -12,6 +12,13 @@ size_t mirror_bytes(const live_buffer_t *);
 /* Gives each binding its replica. Only the node that is `first_in_line` gets new device memory, so that nodes do not
  * evict each other's mirrors in turn. ROOM_NEVER comes with an error. */
 room_t mirrors_provide(live_t *, const instance_t *, bool first_in_line, kedge_error *);
+/* Makes a replica the last to be evicted. */
+static inline void mirrors_note_use(live_t *live, live_replica_t *replica) {
+  if (!replica->block || !memory_is_device(replica->memory)) return;
+  TAILQ_REMOVE(&live->devices[replica->memory].mirrors, replica, link);
+  TAILQ_INSERT_TAIL(&live->devices[replica->memory].mirrors, replica, link);
+}
+
 /* Frees something that the node does not need, on whichever of these devices has the least room. */
 room_t mirrors_free_more(live_t *, const instance_t *, uint64_t devices);
 /* Keeps the replicas of a node from being evicted, or lets them be again. */

@@ -111,7 +111,7 @@ static bool destroy(kedge_graph *graph) {
 
 static bool is_reentered(const kedge_graph *graph) { return live_is_reentered(graph->live); }
 
-static const live_ops_t LIVE_OPS = {is_reentered, destroy, buffers_take, add_take_node};
+static const live_ops_t LIVE_OPS = {is_reentered, destroy, buffers_take, add_take_node, add_repeat_kernel};
 
 static void init_lists(live_t *live) {
   TAILQ_INIT(&live->idle_outlines);

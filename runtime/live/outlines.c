@@ -2,20 +2,9 @@
 
 #include "live/draft.h"
 
-/* This is on the path of every add, so it takes one multiplication a word, and leaves the real mixing to the end. */
-static uint64_t add_words(uint64_t hash, const void *bytes, size_t size) {
-  size_t at = 0;
-  for (uint64_t word; at + sizeof word <= size; at += sizeof word) {
-    memcpy(&word, (const char *)bytes + at, sizeof word);
-    hash = ((hash << 23 | hash >> 41) ^ word) * 0x9e3779b97f4a7c15U;
-  }
-  for (; at < size; at++) hash = hash * 31 + ((const uint8_t *)bytes)[at];
-  return hash;
-}
-
 static uint64_t hash_of(const declaration_t *draft) {
   uint64_t hash = 0;
-#define ADD(array) hash = add_words(hash, draft->array.items, draft->array.count * ARRAY_ITEM_SIZE(draft->array))
+#define ADD(array) hash = hash_lightly(hash, draft->array.items, draft->array.count * ARRAY_ITEM_SIZE(draft->array))
   DRAFT_ARRAYS(ADD);
 #undef ADD
   return hash_mix(hash, 0);
@@ -84,9 +73,9 @@ label_t outline_label(const outline_t *outline, uint64_t number) {
 
 static void free_idle(live_t *live, outline_t *outline) {
   outline_retain(live, outline);
-  if (outline->guess && *outline->guess == outline) *outline->guess = NULL;
   tree_remove(&live->outlines, &outline->node);
   declaration_release(outline->declared);
+  outline->declared = NULL;
   TAILQ_INSERT_HEAD(&live->spare_outlines, outline, among_idle);
 }
 

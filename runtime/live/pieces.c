@@ -22,12 +22,20 @@ static tree_key_t range_of(const piece_set_t *set, rect_t area) {
   return (tree_key_t){area.y0 * set->width + area.x0, (area.y1 - 1) * set->width + area.x1};
 }
 
+static piece_t **hint_for(const piece_set_t *set, rect_t area) {
+  const uint64_t corner = (uintptr_t)set + area.y0 * set->width + area.x0;
+  return &set->pool->hints[(corner * 0x9e3779b97f4a7c15U >> 40) % PIECE_HINTS];
+}
+
 static void insert(piece_t *piece) {
+  if (!piece->set->may_overlap) *hint_for(piece->set, piece->area) = piece;
   piece->is_loose = false;
   piece->node.key = range_of(piece->set, piece->area);
   piece->node.key.serial = piece->set->pool->made++;
   tree_insert(&piece->set->tree, &piece->node);
 }
+
+static bool is_stale(const piece_t *piece) { return piece->owner && piece->owner->has_ended; }
 
 piece_t *pieces_begin_search(piece_search_t *search) {
   const piece_set_t *set = search->set;
@@ -38,6 +46,11 @@ piece_t *pieces_begin_search(piece_search_t *search) {
     }
   const tree_key_t range = range_of(set, search->area);
   if (!set->tree.root || set->tree.root->greatest_end <= range.begin) return NULL;
+  piece_t *hint = set->may_overlap || rect_empty(search->area) ? NULL : *hint_for(set, search->area);
+  if (hint && hint->set == set && rect_contains(hint->area, search->area) && !is_stale(hint)) {
+    search->set = NULL;
+    return hint;
+  }
   search->query = (tree_query_t){range.begin, range.end, UINT64_MAX};
   return pieces_continue_search(search);
 }
@@ -49,7 +62,7 @@ piece_t *pieces_continue_search(piece_search_t *search) {
     piece_t *piece = CONTAINER_OF(node, piece_t, node);
     if (!rect_overlaps(piece->area, search->area)) continue;
     if (!search->set->may_overlap && rect_contains(piece->area, search->area)) search->set = NULL;
-    if (!piece->owner || !piece->owner->has_ended) return piece;
+    if (!is_stale(piece)) return piece;
     pieces_remove(piece);
   }
   return NULL;
@@ -82,6 +95,7 @@ void pieces_remove(piece_t *piece) {
   else tree_remove(&set->tree, &piece->node);
   if (piece->owner) LIST_REMOVE(piece, link);
   if (set->has_contents) failure_release(set->pool, piece->contents.result.cause);
+  piece->set = NULL;
   LIST_INSERT_HEAD(&set->pool->spares, piece, link);
 }
 

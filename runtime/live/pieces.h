@@ -4,6 +4,7 @@
 #define KEDGE_LIVE_PIECES_H
 
 #include "base/tree.h"
+#include "live/tuning.h"
 #include "model/machine.h"
 
 #include <sys/queue.h>
@@ -43,7 +44,7 @@ typedef struct owner {
 typedef struct piece {
   tree_node_t node; /* Its range covers the area's elements, counted row after row, and may be wider. */
   rect_t area;
-  struct piece_set *set;
+  struct piece_set *set;  /* NULL for a spare */
   LIST_ENTRY(piece) link; /* among its owner's, or the spares */
   LIST_ENTRY(piece) among_loose;
   bool is_loose;
@@ -64,6 +65,9 @@ typedef struct {
   LIST_HEAD(, piece) spares;
   failure_t *spare_failures;
   uint64_t made;
+  /* Most views come again exactly. So each piece of a set where none overlap is noted here, by its set and its corner.
+   * An entry is only a hint, since its piece may have changed. */
+  piece_t *hints[PIECE_HINTS];
 } piece_pool_t;
 
 typedef struct piece_set {

@@ -173,10 +173,15 @@ static memory_id_t choose_device(live_t *live, const instance_t *instance, uint6
   return best;
 }
 
+memory_id_t place_choose_device(live_t *live, const instance_t *instance) {
+  if (live_device_count(live) == 1) return 0;
+  const uint64_t allowed = allowed_devices(live, instance);
+  return has_several(allowed) ? choose_device(live, instance, allowed) : first_device(allowed);
+}
+
 void place_on_device(live_t *live, item_t *item) {
-  if (!item->needs_device || item->instance.device != MEMORY_NONE) return;
-  const uint64_t allowed = live_device_count(live) == 1 ? 1 : allowed_devices(live, &item->instance);
-  item->instance.device = has_several(allowed) ? choose_device(live, &item->instance, allowed) : first_device(allowed);
+  if (item->needs_device && item->instance.device == MEMORY_NONE)
+    item->instance.device = place_choose_device(live, &item->instance);
 }
 
 /* The first choice of a device follows where the data happens to lie, which must not decide whether the node runs. */

@@ -11,7 +11,8 @@ void place_bindings(const live_t *, item_t *);
 /* Is for a node that can never fit as it is placed. Makes it stream, or else moves it to a device that it has not
  * tried. Returns false if no way is left. */
 bool place_another_way(const live_t *, item_t *);
-/* Chooses its device, when it is admitted. */
+/* Both choose a node's device when it is admitted. The second does nothing if the node has one, or needs none. */
+memory_id_t place_choose_device(live_t *, const instance_t *);
 void place_on_device(live_t *, item_t *);
 
 #endif

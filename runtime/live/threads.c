@@ -7,37 +7,48 @@
 /* The timer -------------------------------------------------------------------------------------------------------- */
 
 typedef struct {
-  uint64_t name; /* of the open chunk */
-  uint32_t members;
-  unsigned looks; /* since that name was first seen */
+  uint64_t members_added, open_chunk; /* at the last look, and at the last one under the lock */
+  bool has_paused;                    /* No member was added between the last two looks. */
+  unsigned idle_looks;                /* in a row, with no member added and no open chunk */
 } sighting_t;
 
+/* Returns once the caller has paused, or after OLDEST_CHUNK_LOOKS. */
+static void watch_without_lock(live_t *live, sighting_t *seen) {
+  seen->has_paused = false;
+  for (int look = 0; look < OLDEST_CHUNK_LOOKS && !seen->has_paused; look++) {
+    nanosleep(&(struct timespec){.tv_nsec = IDLE_NS}, NULL);
+    const uint64_t members_added = atomic_load_explicit(&live->members_added, memory_order_relaxed);
+    seen->has_paused = members_added == seen->members_added;
+    if (!seen->has_paused) seen->idle_looks = 0;
+    seen->members_added = members_added;
+  }
+}
+
 /* While `max_pending` holds the caller back, a cut would fall at a chance place, and the device has work anyway. */
-static bool is_due(const live_t *live, sighting_t *last) {
+static bool is_due(live_t *live, sighting_t *seen) {
   const chunk_t *open = live->trap.error.status ? NULL : live->open;
-  const sighting_t before = *last;
-  *last = open ? (sighting_t){open->name, open->members.count} : (sighting_t){0};
-  last->looks = last->name == before.name ? before.looks + 1 : 0;
-  if (!open || !last->looks) return false;
-  if (TAILQ_EMPTY(&live->running) && last->looks >= OLDEST_CHUNK_LOOKS) return true;
-  return last->members == before.members && (!live->is_held_back || TAILQ_EMPTY(&live->running));
+  const bool is_old = open && open->name == seen->open_chunk;
+  seen->open_chunk = open ? open->name : 0;
+  seen->idle_looks = open ? 0 : seen->idle_looks + 1;
+  if (!open) return false;
+  if (TAILQ_EMPTY(&live->running) && is_old) return true;
+  const bool is_still_paused = seen->has_paused && seen->members_added == atomic_load(&live->members_added);
+  return is_still_paused && (!live->is_held_back || TAILQ_EMPTY(&live->running));
 }
 
 static void run_timer(void *context) {
   live_t *live = context;
-  sighting_t last = {0};
-  uint64_t chunks_made = 0;
+  sighting_t seen = {0};
   live_lock(live, NULL);
   while (!live->is_stopping) {
-    live->timer_sleeps = !last.name && last.looks >= LOOKS_BEFORE_SLEEP;
+    live->timer_sleeps = seen.idle_looks >= LOOKS_BEFORE_SLEEP;
     if (live->timer_sleeps) condition_wait(&live->wake_timer, &live->live_lock);
-    else condition_wait_for(&live->wake_timer, &live->live_lock, IDLE_NS);
-    if (is_due(live, &last)) {
-      live_call_and_unlock(live, chunks_flush, NULL, NULL);
-      live_lock(live, NULL);
-    }
-    if (!last.name && chunks_made != live->chunks_made) last.looks = 0;
-    chunks_made = live->chunks_made;
+    live_unlock(live);
+    watch_without_lock(live, &seen);
+    live_lock(live, NULL);
+    if (!is_due(live, &seen)) continue;
+    live_call_and_unlock(live, chunks_flush, NULL, NULL);
+    live_lock(live, NULL);
   }
   live_unlock(live);
 }

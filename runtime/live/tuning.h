@@ -5,16 +5,18 @@
 enum {
   /* A submit costs as much as some tens of small kernels in a replay, so a shorter chunk would gain little. */
   SHORTEST_FULL_CHUNK = 128,
-  /* After an acquire or a finish the device may be idle, so the first chunk is shorter. With too few nodes, it is over
-   * before the next is ready. */
-  SHORTEST_CHUNK_AFTER_WAIT = 32,
+  /* After an acquire or a finish the device may be idle, so the first chunks are shorter. With too few nodes, each is
+   * over before the next is ready. With too many short chunks, their submits hold the caller up. */
+  SHORTEST_CHUNK_AFTER_WAIT = 24,
+  SHORT_CHUNKS_AFTER_WAIT = 2,
   /* Planning a longer chunk would leave an idle device waiting for more than a millisecond. */
   LONGEST_CHUNK = 512,
 
   /* The timer looks this often, so a chunk ends between one and two of these after its last node. */
   IDLE_NS = 100 * 1000,
-  /* A caller that adds slowly but never pauses must not keep an idle device waiting for longer than so many looks. */
-  OLDEST_CHUNK_LOOKS = 16,
+  /* A caller that adds slowly but never pauses must not keep an idle device waiting for longer than twice so many
+   * looks. The timer takes the lock only this often while nodes keep coming, since that holds the caller up. */
+  OLDEST_CHUNK_LOOKS = 8,
   /* Waking the timer costs the caller a system call, so it stays awake for so many looks with nothing to do. */
   LOOKS_BEFORE_SLEEP = 100,
 
@@ -33,8 +35,10 @@ enum {
 
   /* An outline takes about 2 KiB, and checking one again about 10 microseconds. */
   MOST_IDLE_OUTLINES = 4096,
-  /* Kernels whose outlines share a guess, and that take turns, are drafted each time. */
-  OUTLINE_GUESSES = 2048,
+  /* Two kernels whose signatures fall on the same one of these, and that take turns, are drafted each time. */
+  KNOWN_KERNELS = 2048,
+  /* With fewer hints than running chunks have writes, a read more often has to search for its writer. */
+  PIECE_HINTS = 1024,
   /* A step of 16,384 nodes, or more if its chunks are alike, then stays in the cache. */
   MOST_IDLE_PLANS = 128,
   /* Those with one node are cheap to keep, and a burst of them must not push out the others. */

@@ -99,6 +99,15 @@ void *argument_address(const program_t *program, const argument_t *argument, reg
   return (void *)((uintptr_t)view.data - declared_origin(program->declared, argument->source)->distance);
 }
 
+/* A prepared run writes every record that varies, so the commonest argument skips what sizes and check mode need. */
+static void *view_address(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
+  if (use->window || program->declared->run_shapes.count || inputs->moved || use->replica == NONE)
+    return use_region(program, use, inputs).data;
+  const replica_t *replica = use_replica(program, use);
+  return inputs->bases[use->replica] + (use->area.y0 - replica->area.y0) * replica->pitch +
+         (use->area.x0 - replica->area.x0) * use_buffer(program, use)->element_size;
+}
+
 static void write_argument(const program_t *program, const argument_t *argument, const run_inputs_t *inputs, char *to,
                            size_t size) {
   if (argument_is_value(argument)) {
@@ -115,10 +124,11 @@ static void write_argument(const program_t *program, const argument_t *argument,
   }
   const view_use_t *use = &program->uses.items[argument->source];
   uint64_t number = argument->kind == ARGUMENT_VIEW
-                        ? (uintptr_t)argument_address(program, argument, use_region(program, use, inputs))
+                        ? (uintptr_t)argument_address(program, argument, (region_t){view_address(program, use, inputs)})
                         : use_pitch(program, use, inputs->sizes);
   if (argument->kind == ARGUMENT_STRIDE) number /= use_buffer(program, use)->element_size;
-  memcpy(to, &number, size);
+  if (size == sizeof number) memcpy(to, &number, sizeof number); /* A copy of a known size needs no call. */
+  else memcpy(to, &number, size);
 }
 
 void record_write(const program_t *program, const node_decl_t *node, const run_inputs_t *inputs, char *record) {

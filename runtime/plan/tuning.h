@@ -186,7 +186,7 @@ enum {
   MAX_ORIGIN_LANES = 32,  /* Segments that share an origin lane are replayed in turn. */
   /* A live graph's chunk uses its lanes only the first time, when the host launches small kernels more slowly than they
    * run. More lanes then only add events and streams. So it has this many for kernels, unless one has a `cost_us`. */
-  MAX_CHUNK_COMPUTE_LANES = 8,
+  MAX_CHUNK_COMPUTE_LANES = 4,
   /* Entries in the cache of which lane has already waited for which. Every plan pays to clear them. A miss costs a
    * needless wait for an event. */
   WAIT_CACHE_ENTRIES = 4096

@@ -66,7 +66,7 @@ static size_t list_full_edges(builder_t *builder, const planned_node_t *planned)
   bool follows_any = false;
   for (uint32_t i = 0; i < planned->need_count; i++) {
     uint32_t need = planned->needs[i];
-    if (stage && !stage->nodes[need]) continue;
+    if (stage ? !stage->nodes[need] : segment_keeps_out(builder->issuer->segment, launch_at(builder, need))) continue;
     follows_any = true;
     if (stage) stage->is_sink[need] = false;
     if (stage && launch_at(builder, need)->segment != builder->issuer->request->segment)
@@ -140,6 +140,7 @@ static void keep_patchable(builder_t *builder, const launch_t *launch, const rep
 static bool add_node(builder_t *builder, const planned_node_t *planned) {
   issuer_t *issuer = builder->issuer;
   const launch_t *first = launch_at(builder, planned->launches[0]);
+  if (!builder->stage && segment_keeps_out(issuer->segment, first)) return true;
   bool stateful = has_stream_state(issuer->program, first);
   issuer->obstacle_op = launch_member(issuer->program, first, 0);
   cuda_use(&issuer->scope, first->device);

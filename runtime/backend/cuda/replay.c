@@ -80,7 +80,9 @@ static bool needs_a_run(const issuer_t *issuer) {
   const replay_t *replay = issuer->request->prepared->replay;
   FOR_RANGE (i, replay->segments.items[issuer->request->segment].nodes) {
     const replay_node_t *node = &replay->nodes.items[i];
-    const operation_t *op = launch_op(program, replay_node_launch(program, replay, node, 0));
+    const launch_t *launch = replay_node_launch(program, replay, node, 0);
+    if (segment_keeps_out(issuer->segment, launch)) continue;
+    const operation_t *op = launch_op(program, launch);
     if (node->variant != VARIANT_INDIRECT && op_takes_bindings(program, op)) return true;
     if (op_moves_window(program, op)) return true;
   }
@@ -119,12 +121,16 @@ static void launch_graph(issuer_t *issuer) {
   cuda_lane_t *origin = &issuer->slot->lanes[issuer->planned->origin];
   bool shares_states = issuer->planned->calls_user && program->declared->states.count && program->segments.count > 1;
   FOR_RANGE (i, issuer->planned->done_flags) atomic_store(slot_word(issuer->slot, i), FLAG_AWAITED);
-  if (issuer->request->prepared) tables_upload_varying(issuer, origin->stream);
+  bool uploads_first = !issuer->segment->copy_before; /* Otherwise the table is written while that copy runs. */
+  if (issuer->request->prepared && uploads_first) tables_upload_varying(issuer, origin->stream);
   issuer_wait_to_enter(issuer, origin->stream);
+  issuer_copy_on_stream(issuer, issuer->segment->copy_before, origin->stream);
+  if (issuer->request->prepared && !uploads_first) tables_upload_varying(issuer, origin->stream);
   if (shares_states) order_library_lanes(issuer, origin->stream, false);
   cuda_use(&issuer->scope, origin->stream->device);
   (void)CUDA(&issuer->scope, cuGraphLaunch, issuer->segment->exec, origin->stream->handle);
   if (shares_states) order_library_lanes(issuer, origin->stream, true);
+  issuer_copy_on_stream(issuer, issuer->segment->copy_after, origin->stream);
   if (issuer->segment->has_sink) atomic_store_explicit(&origin->unfenced, true, memory_order_relaxed);
 }
 

@@ -18,6 +18,40 @@ static bool may_print(const program_t *program, const operation_t *op) {
   return !code->has_ptx || code->calls_system || code->early.reason != PTX_ACCEPTED;
 }
 
+static bool may_stay_out_of_graph(const program_t *program, const segment_t *planned, const launch_t *launch) {
+  FOR_RANGE (i, launch->needs)
+    if (linked_launch(program, i)->segment != launch->segment) return false;
+  return launch_op(program, launch)->kind == OP_COPY && launch->varies && launch->progress == NONE &&
+         launch->device == program->lanes.items[planned->origin].device;
+}
+
+/* Launches are in an order that their needs allow, so an only source is the first, and an only sink the last. */
+static void find_outer_copies(cuda_scope_t *scope, const program_t *program, const segment_t *planned,
+                              cuda_segment_t *segment) {
+  enum { FEWEST_LAUNCHES = 3 };
+  const uint32_t count = planned->launches.count;
+  const launch_t *first = &program->launches.items[planned->launches.first], *last = first + count - 1;
+  bool first_may = may_stay_out_of_graph(program, planned, first),
+       last_may = may_stay_out_of_graph(program, planned, last);
+  bool *is_needed =
+      count >= FEWEST_LAUNCHES && (first_may || last_may) ? cuda_calloc(scope, count, sizeof(bool)) : NULL;
+  if (!is_needed) return;
+  uint32_t sources = 0, sinks = 0;
+  for (const launch_t *launch = last + 1; launch-- != first;) {
+    bool has_need = false;
+    FOR_RANGE (i, launch->needs) {
+      if (linked_launch(program, i)->segment != launch->segment) continue;
+      is_needed[linked_launch(program, i) - first] = true;
+      has_need = true;
+    }
+    sources += !has_need;
+    sinks += !is_needed[launch - first];
+  }
+  free(is_needed);
+  if (first_may && sources == 1) segment->copy_before = first;
+  if (last_may && sinks == 1) segment->copy_after = last;
+}
+
 static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segment_t *planned, cuda_segment_t *segment) {
   const program_t *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
@@ -34,6 +68,7 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     record_size = MAX(record_size, program->record_sizes[op->node]);
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
+  find_outer_copies(scope, program, planned, segment);
   segment->record = cuda_calloc(scope, record_size, 1);
   segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));
 }

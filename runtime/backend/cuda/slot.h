@@ -43,6 +43,9 @@ typedef struct {
   char *record;      /* room for the record of any of its kernels, or for the inputs of any of its launches */
   void **parameters; /* room for pointers to a record's arguments, and to one more */
   bool has_sink;
+  /* A copy that differs from run to run stays out of the graph, and goes on its stream, if all else in the segment
+   * comes after it or before it. It then needs no patch, and the first is under way while the graph is made ready. */
+  const launch_t *copy_before, *copy_after;
 
   CUgraph graph; /* It is kept, since a patch names its nodes. */
   CUgraphExec exec;
@@ -101,12 +104,18 @@ kedge_status cuda_fence(backend_slot_t *, backend_event_t **, kedge_error *);
 backend_event_t *cuda_mark(backend_slot_t *, uint32_t event);
 void cuda_flush_output(backend_slot_t *);
 
+static inline bool segment_keeps_out(const cuda_segment_t *segment, const launch_t *launch) {
+  return launch == segment->copy_before || launch == segment->copy_after;
+}
+
 /* launch.c */
 kedge_status cuda_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
 kedge_status cuda_build_replay(backend_slot_t *, const launch_request_t *, kedge_error *);
 /* These two go around all that is done with a segment. They take and release its lock. */
 issuer_t issuer_begin(cuda_slot_t *, const launch_request_t *);
 kedge_status issuer_end(issuer_t *, kedge_error *);
+/* Puts a copy of a replayed segment on the stream, and its mark if it has one. */
+void issuer_copy_on_stream(issuer_t *, const launch_t *optional, const cuda_stream_t *);
 /* Makes the stream wait for the fences and the earlier run that the whole segment follows. */
 void issuer_wait_to_enter(issuer_t *, const cuda_stream_t *);
 
