@@ -28,7 +28,6 @@ static piece_t **hint_for(const piece_set_t *set, rect_t area) {
 }
 
 static void insert(piece_t *piece) {
-  if (!piece->set->may_overlap) *hint_for(piece->set, piece->area) = piece;
   piece->is_loose = false;
   piece->node.key = range_of(piece->set, piece->area);
   piece->node.key.serial = piece->set->pool->made++;
@@ -39,6 +38,11 @@ static bool is_stale(const piece_t *piece) { return piece->owner && piece->owner
 
 piece_t *pieces_begin_search(piece_search_t *search) {
   const piece_set_t *set = search->set;
+  piece_t *hint = set->may_overlap ? NULL : *hint_for(set, search->area);
+  if (hint && hint->set == set && rect_equal(hint->area, search->area) && !is_stale(hint)) {
+    search->set = NULL;
+    return hint;
+  }
   if (!LIST_EMPTY(&set->loose) && rect_overlaps(set->around_loose, search->area))
     for (piece_t *piece = LIST_FIRST(&set->loose); piece; piece = LIST_FIRST(&set->loose)) {
       LIST_REMOVE(piece, among_loose);
@@ -46,11 +50,6 @@ piece_t *pieces_begin_search(piece_search_t *search) {
     }
   const tree_key_t range = range_of(set, search->area);
   if (!set->tree.root || set->tree.root->greatest_end <= range.begin) return NULL;
-  piece_t *hint = set->may_overlap || rect_empty(search->area) ? NULL : *hint_for(set, search->area);
-  if (hint && hint->set == set && rect_contains(hint->area, search->area) && !is_stale(hint)) {
-    search->set = NULL;
-    return hint;
-  }
   search->query = (tree_query_t){range.begin, range.end, UINT64_MAX};
   return pieces_continue_search(search);
 }
@@ -84,8 +83,9 @@ piece_t *pieces_add(piece_set_t *set, rect_t area, owner_t *optional) {
   piece->set = set;
   piece->owner = optional;
   if (optional) LIST_INSERT_HEAD(&optional->pieces, piece, link);
-  if (set->may_overlap) leave_loose(set, piece, area);
-  else insert(piece);
+  if (!set->may_overlap) *hint_for(set, area) = piece;
+  if (set->has_contents) insert(piece);
+  else leave_loose(set, piece, area);
   return piece;
 }
 
@@ -108,7 +108,7 @@ void pieces_remove_all(owner_t *owner) {
 static void shrink(piece_t *piece, rect_t area) {
   const tree_key_t needed = range_of(piece->set, area);
   piece->area = area;
-  if (needed.end - needed.begin >= (piece->node.key.end - piece->node.key.begin) / 2) return;
+  if (piece->is_loose || needed.end - needed.begin >= (piece->node.key.end - piece->node.key.begin) / 2) return;
   tree_remove(&piece->set->tree, &piece->node);
   insert(piece);
 }

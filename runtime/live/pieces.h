@@ -75,8 +75,8 @@ typedef struct piece_set {
   size_t width; /* of the buffer */
   bool may_overlap, has_contents;
   tree_t tree;
-  /* Most reads end before any write looks for them. So where pieces may overlap, a new one is *loose*: it enters the
-   * tree only once a search overlaps the rectangle around all such pieces. */
+  /* Most accesses end before anything has to search for them. So unless it has contents, a new piece is *loose*: it
+   * enters the tree only once a search overlaps the rectangle around all such pieces. */
   LIST_HEAD(, piece) loose;
   rect_t around_loose;
 } piece_set_t;

@@ -13,7 +13,8 @@ static live_buffer_t *buffer_of(const live_t *live, const summary_view_t *view) 
 /* Known kernels ---------------------------------------------------------------------------------------------------- */
 
 static known_kernel_t *entry_for(const live_t *live, const kernel_summary_t *summary) {
-  uint64_t hash = hash_lightly(0, summary->signature, summary->word_count * sizeof *summary->signature);
+  uint64_t hash = 0;
+  for (uint32_t i = 0; i < summary->word_count; i++) hash = hash * 33 + summary->signature[i];
   hash = hash_lightly(hash, summary->name, strlen(summary->name));
   return &live->known_kernels[hash_mix(hash, 0) % KNOWN_KERNELS];
 }
@@ -67,10 +68,10 @@ static bool take_params(live_t *live, const kernel_summary_t *summary, instance_
 }
 
 /* Whether the long way would have nothing to check or to wait for in this buffer. */
-static bool is_undisturbed(const live_buffer_t *buffer, const summary_view_t *view) {
+static bool is_undisturbed(const live_t *live, const live_buffer_t *buffer, const summary_view_t *view) {
   const bool writes = view->mode & MODE_WRITE;
   return buffer_has_replicas(buffer) && (writes ? buffer->is_writable : buffer->is_readable) &&
-         !pieces_may_exist(&buffer->lent) && !users_conflict(&buffer->waiting, view->area, writes);
+         !pieces_may_exist(&buffer->lent) && !(live->items && users_conflict(&buffer->waiting, view->area, writes));
 }
 
 static bool take_views(live_t *live, const kernel_summary_t *summary, instance_t *instance) {
@@ -81,7 +82,7 @@ static bool take_views(live_t *live, const kernel_summary_t *summary, instance_t
   for (uint32_t i = 0; i < summary->view_count; i++) {
     const summary_view_t *view = &summary->views[i];
     live_buffer_t *buffer = buffer_of(live, view);
-    if (!is_undisturbed(buffer, view)) return false;
+    if (!is_undisturbed(live, buffer, view)) return false;
     instance->bindings.items[i] =
         (binding_t){buffer, buffer_offset(buffer, view->area) - view->bytes_from_origin, MEMORY_NONE, true};
     instance->accesses.items[i] = (access_t){buffer, view->area, i, view->mode};

@@ -8,7 +8,7 @@
  *   upload the cells -> entry: compute the grid -> while { expand -> advance -> test: go on? compute the grid } ->
  *   download the cells
  *
- * Going round a while node costs as much as five small kernels. So a short body whose kernels all have records is
+ * Going round a while node costs as much as five small kernels. So a short body whose kernels can all be indirect is
  * *unrolled*: the node has several copies of it, each with its test. Once the loop has ended, the test gives every
  * record an empty grid, and the remaining copies do nothing.
  *

@@ -64,6 +64,9 @@ typedef struct {
   ARRAY(replay_node_t) nodes;
   ARRAY(replay_table_t) tables;
   indices_t links;
+  /* More than 1 for a body that a device loop is to unroll. All its kernels then have records in a table that varies.
+   */
+  uint32_t copies;
   uint32_t staging_copies;          /* one for each run that can be queued in a slot, and at least two */
   size_t table_sizes[MEMORY_COUNT]; /* what each slot allocates */
 } replay_t;

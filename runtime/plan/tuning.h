@@ -209,10 +209,11 @@ enum {
    * goes on for twice as long, since handing back between the outer iterations is cheaper. */
   DEVICE_LOOP_SLICE_NS = 10 * 1000 * 1000,
 
-  /* A body is unrolled until it has this many kernels and tests. With too few, more of the time goes into the while
-   * node. With too many, so it does into the idle copies after the last iteration. A loop must also be able to go
-   * through all the copies this many times. */
-  UNROLLED_LAUNCHES = 16,
+  /* A body is unrolled up to this many copies, and this many kernels and tests in all. With too few, more of the time
+   * goes into the while node. With too many, it goes into the idle copies after the last iteration. A loop must also be
+   * able to go through all its copies a few times. */
+  MOST_UNROLLED_COPIES = 8,
+  MOST_UNROLLED_LAUNCHES = 32,
   FEWEST_UNROLLED_ROUNDS = 2,
 
   /* The driver compiles a device loop's decisions when the plan is made, and one thread runs each. With too many

@@ -66,21 +66,21 @@ static void check_stages(checker_t *checker, const device_body_t *body) {
   }
 }
 
-/* A replay may patch any other kernel whose sizes change, but a device cannot. */
-static void check_late_kernels(checker_t *checker, const device_body_t *body) {
+/* A replay may patch any other kernel whose sizes change, but a device can only write to a table that varies. */
+static void check_records(checker_t *checker, const device_body_t *body) {
   const program_t *program = body->program;
-  bool *is_indirect = ARENA_NEW(&checker->arena, bool, program->launches.count);
+  bool *has_record = ARENA_NEW(&checker->arena, bool, program->launches.count);
   for (uint32_t i = 0; body->replay && i < body->replay->nodes.count; i++) {
     const replay_node_t *node = &body->replay->nodes.items[i];
-    FOR_RANGE (link, node->launches) is_indirect[body->replay->links.items[link]] = node->variant == VARIANT_INDIRECT;
+    if (node->variant != VARIANT_INDIRECT || !body->replay->tables.items[node->table].varies) continue;
+    FOR_RANGE (link, node->launches) has_record[body->replay->links.items[link]] = true;
   }
   FOR_EACH (op, program->ops) {
     if (op->segment != NONE && op->memory != checker->loop->device)
       FAIL("%s has work on another device", body_label(body).text);
-    if (op_is_late_kernel(program, op) && !is_indirect[op->launch])
+    if (op_is_late_kernel(program, op) && !has_record[op->launch])
       FAIL("%s has late sizes on the device, but no record", node_label(program->declared, op->node).text);
-    bool always_works =
-        op->segment != NONE ? op->kind != OP_JOIN && !op_is_late_kernel(program, op) : op->kind == OP_CONTROL;
+    bool always_works = op->segment != NONE ? op->kind != OP_JOIN && !has_record[op->launch] : op->kind == OP_CONTROL;
     if (body->copies > 1 && (always_works || body->stages.count > 1))
       FAIL("%s is unrolled, but has work that its test cannot turn off", body_label(body).text);
   }
@@ -90,7 +90,7 @@ static void check_loop(void *context) {
   checker_t *checker = context;
   FOR_EACH (body, checker->loop->bodies) {
     check_stages(checker, body);
-    check_late_kernels(checker, body);
+    check_records(checker, body);
   }
 }
 

@@ -65,6 +65,8 @@ static void *row_of(void *first, uint64_t y, uint64_t pitch) { return (char *)fi
 
 KEDGE_DEFINE_KERNEL(kedge_set_flag, (uint32_t *, word)) { __atomic_store_n(word, 1, __ATOMIC_RELEASE); }
 
+KEDGE_DEFINE_KERNEL(kedge_copy, (void *, to), (const void *, from), (uint64_t, bytes)) { memcpy(to, from, bytes); }
+
 DEFINE_FILL(u8, uint8_t)
 DEFINE_FILL(u32, uint32_t)
 FOLD_TYPES(DEFINE_FOLDS)
@@ -74,8 +76,8 @@ HALF_TYPES(DEFINE_HALF_FOLDS)
   KEDGE_KERNEL(kedge_fold_sum_##suffix), KEDGE_KERNEL(kedge_fold_min_##suffix), KEDGE_KERNEL(kedge_fold_max_##suffix),
 
 const kedge_kernel *builtin_named(const char *name) {
-  const kedge_kernel *all[] = {KEDGE_KERNEL(kedge_set_flag), KEDGE_KERNEL(kedge_fill_u8), KEDGE_KERNEL(kedge_fill_u32),
-                               FOLD_TYPES(LIST_FOLDS) HALF_TYPES(LIST_FOLDS) NULL};
+  const kedge_kernel *all[] = {KEDGE_KERNEL(kedge_set_flag), KEDGE_KERNEL(kedge_copy), KEDGE_KERNEL(kedge_fill_u8),
+                               KEDGE_KERNEL(kedge_fill_u32), FOLD_TYPES(LIST_FOLDS) HALF_TYPES(LIST_FOLDS) NULL};
   const kedge_kernel **found = all;
   while (*found && strcmp((*found)->name, name) != 0) found++;
   return *found;

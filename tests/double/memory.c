@@ -216,7 +216,7 @@ static size_t mapping_size(const allocation_t *memory) {
   return memory->size && memory->origin == ALLOCATED ? memory->size + (1 << 20) : memory->size;
 }
 
-static void describe(const allocation_t *memory, CUpointer_attribute attribute, void *value) {
+static void describe(const allocation_t *memory, CUdeviceptr pointer, CUpointer_attribute attribute, void *value) {
   CUcontext owner = memory->object.owner;
   /* A reservation is longer than a mapping in it. The double forgets by how much. */
   size_t range_size = memory->origin == MAPPED ? 64 * memory->size : memory->size;
@@ -225,6 +225,7 @@ static void describe(const allocation_t *memory, CUpointer_attribute attribute, 
   case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)value = memory->origin == MAPPED ? NULL : owner; break;
   case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: *(CUmemoryPool *)value = NULL; break;
   case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)value = owner ? device_of(owner) : CU_DEVICE_INVALID; break;
+  case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: *(CUdeviceptr *)value = memory->type ? pointer : 0; break;
   case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)value = 0; break;
   case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: *(unsigned *)value = memory->access; break;
   case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)value = (uintptr_t)memory->object.handle; break;
@@ -241,6 +242,6 @@ CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *att
   static const allocation_t PAGEABLE;
   const allocation_t *found = allocation_at(address_of(ptr));
   if (!found || offset_in(found, address_of(ptr)) == found->size) found = &PAGEABLE;
-  for (unsigned i = 0; i < numAttributes; i++) describe(found, attributes[i], data[i]);
+  for (unsigned i = 0; i < numAttributes; i++) describe(found, ptr, attributes[i], data[i]);
   return CUDA_SUCCESS;
 }

@@ -49,9 +49,10 @@ typedef struct cuda_stream {
   struct cuda_stream *next;
 } cuda_stream_t;
 
-/* The built-in kernels: one that sets a flag, two fills, and then a fold for each reduction and type. */
+/* The built-in kernels: one that sets a flag, a copy, two fills, and then a fold for each reduction and type. */
 enum {
   BUILTIN_SET_FLAG,
+  BUILTIN_COPY,
   BUILTIN_FILL_BYTES,
   BUILTIN_FILL_WORDS,
   BUILTIN_FOLDS,

@@ -59,7 +59,7 @@ void issuer_copy_on_stream(issuer_t *issuer, const launch_t *optional, const cud
   if (!optional) return;
   cuda_work_t work;
   work_describe(issuer, optional, NULL, &work);
-  work_issue(issuer, &work, stream);
+  builtin_copy(&issuer->scope, stream, work.data.to, work.data.from);
   if (optional->marked) cuda_record(&issuer->scope, issuer->slot->events[optional->event], stream);
 }
 

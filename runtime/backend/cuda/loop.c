@@ -72,7 +72,8 @@ static bool upload_tables(issuer_t *issuer, const cuda_loop_t *loop, const patch
   (void)patchables;
   if (!issuer->request->prepared) return true;
   tables_upload_varying(issuer, loop->stream);
-  if (issuer->program->declared->late_nodes.count) tables_forget_varying(issuer);
+  if (issuer->program->declared->late_nodes.count || issuer->request->prepared->replay->copies > 1)
+    tables_forget_varying(issuer);
   return true;
 }
 

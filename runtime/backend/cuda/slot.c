@@ -28,7 +28,7 @@ static bool may_stay_out_of_graph(const program_t *program, const segment_t *pla
 /* Launches are in an order that their needs allow, so an only source is the first, and an only sink the last. */
 static void find_outer_copies(cuda_scope_t *scope, const program_t *program, const segment_t *planned,
                               cuda_segment_t *segment) {
-  enum { FEWEST_LAUNCHES = 3 };
+  enum { FEWEST_LAUNCHES = 3 }; /* so that the graph keeps one */
   const uint32_t count = planned->launches.count;
   const launch_t *first = &program->launches.items[planned->launches.first], *last = first + count - 1;
   bool first_may = may_stay_out_of_graph(program, planned, first),
@@ -55,10 +55,12 @@ static void find_outer_copies(cuda_scope_t *scope, const program_t *program, con
 static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segment_t *planned, cuda_segment_t *segment) {
   const program_t *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
+  bool varies = false;
   FOR_RANGE (index, planned->launches) {
     const launch_t *launch = &program->launches.items[index];
     const operation_t *op = launch_op(program, launch);
     segment->has_sink |= launch->sink;
+    varies |= launch->varies;
     if (launch->done_flag != NONE) prepare_flag(scope, slot, planned, launch);
     if (launch->progress != NONE) atomic_store(slot_word(slot, launch->progress), 0);
     if (may_print(program, op)) slot->printing |= bit(launch->device);
@@ -69,6 +71,8 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
   find_outer_copies(scope, program, planned, segment);
+  if (varies || program->declared->may_run_on_device)
+    builtin_prepare_copy(scope, program->lanes.items[planned->origin].device);
   segment->record = cuda_calloc(scope, record_size, 1);
   segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));
 }

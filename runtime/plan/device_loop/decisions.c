@@ -84,13 +84,12 @@ static void begin_iteration(writer_t *writer, uint32_t index, value_t iteration,
   if (device_body_is_loop(body)) emit_store(planner, body->iteration, iteration, begins);
   value_t begun = value_load(planner, body->begun);
   emit_store(planner, body->begun, value_of(planner, begun, DO_ADD, value_constant(planner, 1)), begins);
-  const evaluation_t evaluation = {planner, index, begins, value_constant(planner, false)};
+  evaluation_t evaluation = {planner, index, begins, value_constant(planner, false)};
   value_t runs = decide_stage(writer, evaluation, 0);
   emit_set(planner, body->handle, runs);
   if (body->copies == 1) return;
   emit_store(planner, body->is_running, runs, value_constant(planner, true));
-  FOR_RANGE (i, stage_at(writer, index, 0)->sizes)
-    empty_grid_if(&evaluation, planner->loop->links.items[i], is_zero(planner, runs));
+  switch_kernels(&evaluation, runs);
 }
 
 static evaluation_t begin_evaluation(const writer_t *writer, uint32_t body, bool may_have_stopped) {

@@ -12,7 +12,7 @@ typedef struct {
   device_loop_t *loop;
   trap_t trap;
   arena_t *keep, scratch;
-  uint32_t **record_of_op; /* for each late kernel of each body: the offset of its record in the body's tables */
+  uint32_t **record_of_op; /* for each indirect kernel of each body: the offset of its record in the body's tables */
   value_t *iterations;     /* for each body: the number of the iteration that the decision at hand begins, if any */
 
   hash_table_t cells_by_hash, values_by_hash;
@@ -76,7 +76,8 @@ value_t evaluate_size(evaluation_t *, const late_sizes_t *, uint32_t size, uint3
 value_t evaluate_condition(evaluation_t *, uint32_t control, uint32_t op, uint32_t first_read);
 /* Does the work of an OP_SIZES, and completes the record of its kernel. */
 void evaluate_node(evaluation_t *, uint32_t op);
-/* Gives that kernel an empty grid if the truth holds. This must come after evaluate_node. */
-void empty_grid_if(const evaluation_t *, uint32_t op, value_t truth);
+/* Gives each kernel of an unrolled body an empty grid, or if `runs` holds its own. This must come after evaluate_node.
+ */
+void switch_kernels(evaluation_t *, value_t runs);
 
 #endif

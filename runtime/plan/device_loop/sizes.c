@@ -225,12 +225,6 @@ static value_t late_argument(const evaluation_t *evaluation, const argument_t *a
   return moves && use->replica != NONE ? view_address(evaluation, argument->source) : NONE;
 }
 
-static uint32_t kernel_after(const program_t *program, uint32_t sizes_op) {
-  uint32_t kernel = sizes_op;
-  while (program->ops.items[kernel].kind != OP_KERNEL) kernel++;
-  return kernel;
-}
-
 static void write_grid(const evaluation_t *evaluation, uint32_t kernel, size_t axis, value_t blocks, value_t guard) {
   loop_planner_t *planner = evaluation->planner;
   const cell_t head = {
@@ -238,8 +232,27 @@ static void write_grid(const evaluation_t *evaluation, uint32_t kernel, size_t a
   emit_write(planner, value_input(planner, head), axis * sizeof(unsigned), sizeof(unsigned), blocks, guard);
 }
 
-void empty_grid_if(const evaluation_t *evaluation, uint32_t op, value_t truth) {
-  write_grid(evaluation, kernel_after(program_of(evaluation), op), 0, value_constant(evaluation->planner, 0), truth);
+/* Returns NONE for a dimension that is fixed. */
+static uint32_t grid_size(const program_t *program, const node_decl_t *node, size_t axis) {
+  return node->sized_launch ? program->declared->sized_launches.items[node->sized_launch - 1].grid[axis] : NONE;
+}
+
+void switch_kernels(evaluation_t *evaluation, value_t runs) {
+  static const late_sizes_t NO_LATE_SIZES;
+  loop_planner_t *planner = evaluation->planner;
+  const program_t *program = program_of(evaluation);
+  evaluation->late = &NO_LATE_SIZES;
+  for (uint32_t op = 0; op < program->ops.count; op++) {
+    if (program->ops.items[op].kind != OP_KERNEL) continue;
+    const node_decl_t *node = op_node(program, &program->ops.items[op]);
+    const uint32_t size = grid_size(program, node, 0);
+    if (is_late(evaluation, size)) {
+      write_grid(evaluation, op, 0, value_constant(planner, 0), is_zero(planner, runs));
+      continue;
+    }
+    value_t blocks = size == NONE ? limit(evaluation, node->grid.x) : size_value(evaluation, size);
+    write_grid(evaluation, op, 0, value_of(planner, blocks, DO_MULTIPLY, runs), value_constant(planner, true));
+  }
 }
 
 static void complete_record(const evaluation_t *evaluation, uint32_t op) {
@@ -248,12 +261,9 @@ static void complete_record(const evaluation_t *evaluation, uint32_t op) {
   const node_decl_t *node = op_node(program, &program->ops.items[op]);
   const uint32_t record = planner->record_of_op[evaluation->body][op];
   for (size_t axis = 0; axis < 3; axis++) {
-    uint32_t size =
-        node->sized_launch ? program->declared->sized_launches.items[node->sized_launch - 1].grid[axis] : NONE;
-    bool may_be_emptied = axis == 0 && planner->loop->bodies.items[evaluation->body].copies > 1;
-    if (!is_late(evaluation, size) && !may_be_emptied) continue;
-    value_t blocks = size == NONE ? limit(evaluation, node->grid.x) : size_value(evaluation, size);
-    write_grid(evaluation, op, axis, blocks, evaluation->is_wanted);
+    uint32_t size = grid_size(program, node, axis);
+    if (is_late(evaluation, size))
+      write_grid(evaluation, op, axis, size_value(evaluation, size), evaluation->is_wanted);
   }
   FOR_RANGE (i, node->arguments) {
     if (program->arguments[i].offset == NONE) continue;
@@ -271,7 +281,8 @@ void evaluate_node(evaluation_t *evaluation, uint32_t op) {
   const operation_t *sizes = &program->ops.items[op];
   compute_sizes(evaluation, declared_late_sizes(program->declared, sizes->node), op, 0);
   check_kernel(evaluation, op_node(program, sizes));
-  uint32_t kernel = kernel_after(program, op);
+  uint32_t kernel = op;
+  while (program->ops.items[kernel].kind != OP_KERNEL) kernel++;
   complete_record(evaluation, kernel);
 
   const uint32_t *stage_of_step = planner->loop->bodies.items[evaluation->body].stage_of_step;

@@ -5,7 +5,6 @@
 #include "plan/device_loop/loop_planner.h"
 
 #include "plan/plan.h"
-#include "plan/tuning.h"
 
 static label_t label_of_op(const program_t *program, const operation_t *op) {
   return op_label(program, (uint32_t)(op - program->ops.items));
@@ -193,23 +192,13 @@ static void list_stages(loop_planner_t *planner, uint32_t index) {
   }
 }
 
-/* Only a kernel with a late record can be made to do nothing. */
-static uint32_t count_copies(const device_body_t *body, uint32_t index) {
-  const program_t *program = body->program;
-  if (!device_body_is_loop(body) || body->stages.count > 1 || body->end > index + 1) return 1;
-  FOR_EACH (op, program->ops)
-    if (op->segment != NONE && op->kind != OP_JOIN && !op_is_late_kernel(program, op)) return 1;
-  size_t most_iterations = program->declared->sizes.items[device_body_control(body)->count].most;
-  size_t copies = MIN(UNROLLED_LAUNCHES / (program->launches.count + 1), most_iterations / FEWEST_UNROLLED_ROUNDS);
-  return (uint32_t)MAX(copies, 1);
-}
-
 static void plan_loop(void *context) {
   loop_planner_t *planner = context;
   check_bodies(planner);
   for (uint32_t i = 0; i < planner->loop->bodies.count; i++) {
     list_stages(planner, i);
-    planner->loop->bodies.items[i].copies = count_copies(&planner->loop->bodies.items[i], i);
+    device_body_t *body = &planner->loop->bodies.items[i];
+    body->copies = body->replay && body->stages.count == 1 ? MAX(body->replay->copies, 1) : 1;
   }
   write_decisions(planner);
 }

@@ -104,6 +104,32 @@ static bool is_small(const replay_planner_t *planner, const replay_node_t *node)
   return 2 * blocks <= resident_blocks(planner, launch);
 }
 
+/* How many copies of a loop's body would suit a device loop. It is 1 for any other program. */
+static uint32_t copies_wanted(const program_t *program) {
+  const declaration_t *scope = program->declared;
+  if (!scope->may_run_on_device || program->segments.count != 1) return 1;
+  uint32_t kernel = NONE;
+  FOR_EACH (op, program->ops) {
+    if (op->kind == OP_KERNEL) kernel = op->node;
+    else if (op->kind != OP_JOIN && op->kind != OP_SIZES) return 1;
+  }
+  if (kernel == NONE) return 1;
+  const body_decl_t *body = &scope->bodies.items[declared_body_of(scope->whole, node_number(scope, kernel))];
+  const uint32_t count = scope->controls.items[body->control].count;
+  const size_t rounds = count == NONE ? 0 : scope->sizes.items[count].most / FEWEST_UNROLLED_ROUNDS;
+  return (uint32_t)MAX(MIN(MIN(MOST_UNROLLED_COPIES, rounds), MOST_UNROLLED_LAUNCHES / (program->launches.count + 1)),
+                       1);
+}
+
+static bool can_be_unrolled(const replay_planner_t *planner, range_t nodes) {
+  if (copies_wanted(planner->program) == 1) return false;
+  FOR_RANGE (i, nodes) {
+    const launch_t *launch = first_launch(planner, &planner->replay->nodes.items[i]);
+    if (launch_op(planner->program, launch)->kind != OP_JOIN && !launch_can_be_indirect(planner, launch)) return false;
+  }
+  return true;
+}
+
 static void choose_indirect(replay_planner_t *planner, range_t nodes) {
   uint32_t varying = 0;
   bool needs_table = false;
@@ -116,7 +142,8 @@ static void choose_indirect(replay_planner_t *planner, range_t nodes) {
   bool uploads_table = needs_table || varying >= FEWEST_VARYING_FOR_TABLE;
   FOR_RANGE (i, nodes) {
     replay_node_t *node = &planner->replay->nodes.items[i];
-    bool wanted = node->record_count > 1 || (uploads_table && node_varies(planner, node));
+    bool wanted =
+        planner->replay->copies > 1 || node->record_count > 1 || (uploads_table && node_varies(planner, node));
     if (wanted && launch_can_be_indirect(planner, first_launch(planner, node))) node->variant = VARIANT_INDIRECT;
   }
 }
@@ -191,7 +218,7 @@ static range_t lay_out_tables(replay_planner_t *planner, range_t nodes) {
     if (node->variant != VARIANT_INDIRECT) continue;
     const launch_t *launch = first_launch(planner, node);
     const variant_facts_t *variants = &replay->variants[kernel_node(planner->program, launch)->kernel];
-    node->table = find_table(planner, first_table, launch->device, node_varies(planner, node));
+    node->table = find_table(planner, first_table, launch->device, replay->copies > 1 || node_varies(planner, node));
     replay_table_t *table = &replay->tables.items[node->table];
     node->first_record = align_up(table->size, variants->record_alignment);
     table->size = node->first_record + (size_t)node->record_count * variants->record_size;
@@ -206,6 +233,7 @@ static range_t lay_out_tables(replay_planner_t *planner, range_t nodes) {
 }
 
 range_t replay_choose(replay_planner_t *planner, range_t nodes) {
+  planner->replay->copies = can_be_unrolled(planner, nodes) ? copies_wanted(planner->program) : 1;
   choose_indirect(planner, nodes);
   choose_edges(planner, nodes);
   return lay_out_tables(planner, nodes);

@@ -124,6 +124,27 @@ Test(loops_on_device, unrolled_loop_does_nothing_after_its_last_iteration) {
   }
 }
 
+/* The grid follows a param, and the host drives the runs that have one iteration. */
+Test(loops_on_device, unrolled_loop_leaves_the_host_a_table_that_it_can_replay) {
+  enum { MOST = 12 };
+  kedge_view marks = INTS("marks", KEDGE_DEVICE(0), .count = MOST), left = add_number("left", 0);
+  kedge_size blocks = KEDGE_ADD_SIZE(graph, .from = KEDGE_PARAM(step_params_t, digit), .most = MOST);
+  KEDGE_BEGIN_LOOP(graph, .run_count = size_in(left, 100), .condition = {.view = left, .is = KEDGE_GREATER});
+  add_increment(KEDGE_DEVICE(0), left, -1);
+  KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(add_int), .block = {1}, .place = KEDGE_DEVICE(0),
+                   .args = KEDGE_ARGS(kedge_update(marks), KEDGE_VALUE(1)), .run_grid = {.x = blocks});
+  kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  FOR_RANGE (run, 2 * MOST) {
+    const int width = 1 + run / 2, iterations = run % 2 ? 1 : width + 1;
+    set_all(left, iterations);
+    set_all(marks, 0);
+    finish(submit_digit(plan, width));
+    FOR_RANGE (i, MOST) expect_all(kedge_slice(marks, i, 1), (int)i < width ? iterations : 0);
+    expect_all(left, 0);
+  }
+}
+
 Test(loops_on_device, unrolled_loop_hands_back_a_bad_size_from_any_copy) {
   enum { MOST = 1000 };
   kedge_view x = add_number("x", 0);
@@ -290,6 +311,7 @@ Test(loops_on_device, changed_params_are_patched_or_else_built_anew) {
   kedge_view x = INTS("x", KEDGE_DEVICE(0)), left = add_number("left", 0);
   begin_countdown(left);
   STEP("append", KEDGE_DEVICE(0), .updates = x, .digit_of_run = true);
+  KEDGE_ADD_FILL(graph, .to = INTS("y", KEDGE_DEVICE(0))); /* A body of kernels alone would read from a table. */
   kedge_end(graph);
   kedge_plan *plan = plan_prepared_if(true);
   for (int digit = 1; digit <= 4; digit++) {
