@@ -65,9 +65,9 @@ enum {
   BUILTIN_THREADS = 256,
   MOST_BUILTIN_BLOCKS = 4096,
 
-  /* A copy beside a replay is done by a kernel up to this size, since passing between a copy engine and the
-   * multiprocessors takes microseconds each way. With too much, the kernel is slower than the engine would be. */
-  MOST_BYTES_COPIED_BY_KERNEL = 128 << 10,
+  /* A copy just before or after a replay is done by a kernel up to this size, since passing between a copy engine and
+   * the multiprocessors takes microseconds each way. With too much, the kernel is slower than the engine would be. */
+  MOST_BYTES_COPIED_BY_KERNEL = 512 << 10,
 
   /* How often the back-off after a failed replay doubles, so that a segment is still tried once in 1,024 runs. With too
    * few doublings, a segment that can never be replayed is rebuilt often. With too many, one that recovers stays on

@@ -48,18 +48,29 @@ static void hand_over(live_t *live, acquiring_t *acquiring) {
   if (acquiring->stream) streams_lend(access, *acquiring->stream);
 }
 
+static bool open_chunk_writes(const live_t *live, const access_t *access) {
+  FOR_PIECES (piece, &access->buffer->admitted.writes, access->area)
+    if (live->open && piece->owner == &live->open->owner) return true;
+  return false;
+}
+
+/* The bytes go home as part of the chunk that writes them, if that is still open. That saves a run. */
 static bool is_acquired(live_t *live, void *context) {
   acquiring_t *acquiring = context;
   const access_t *access = &acquiring->access;
   live_buffer_t *buffer = access->buffer;
   const piece_set_t *arrivals = &replica_in(buffer, buffer->home)->arrivals;
-  chunks_cut(live);
-  if (users_conflict(&buffer->waiting, access->area, access_stores(access)) || !chunks_settle(live)) return false;
+  const bool must_wait = users_conflict(&buffer->waiting, access->area, access_stores(access));
+  const bool joins =
+      !must_wait && !acquiring->has_begun && !chunks_open_is_unsettled(live) && open_chunk_writes(live, access);
+  if (!joins) chunks_cut(live);
+  if (must_wait || !chunks_settle(live)) return false;
   if (!acquiring->has_begun) {
     acquiring->has_begun = true;
     streams_follow(live, access, false, acquiring->stream);
     shadow_check(live, buffer, access->area, &acquiring->result);
-    if (access->mode & MODE_READ) residency_fetch(live, buffer, access->area, buffer->home, false);
+    if (access->mode & MODE_READ) residency_fetch(live, buffer, access->area, buffer->home, joins);
+    chunks_cut(live);
   }
   if (acquiring->stream) {
     keep_runs(live, &buffer->admitted.writes, access->area);

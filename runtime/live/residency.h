@@ -17,8 +17,8 @@ static inline void contents_set_in(contents_t *contents, memory_id_t memory, boo
 
 /* Whether a replica has all of an area that has been written. */
 bool residency_has(const live_buffer_t *, rect_t, memory_id_t);
-/* Starts the transfers that make it so. The replica must exist. With `may_join`, they are for a member of the open
- * chunk, and join that if they are device work. */
+/* Starts the transfers that make it so. The replica must exist. With `may_join`, those that are device work join the
+ * open chunk. */
 void residency_fetch(live_t *, live_buffer_t *, rect_t, memory_id_t, bool may_join);
 /* Notes that an access has written its area in this memory, if it writes, and clears the area's result. */
 void residency_write(const access_t *, memory_id_t);

@@ -345,9 +345,8 @@ figures pattern_live(const pattern_spec &spec) {
 figures decode_live(const decode_spec &) {
   decode_work work(gpu_only());
   const owned_graph graph = open_graph(runtime());
-  const kedge_view floats = add_array(graph, work.floats.get(), work.float_count);
-  const kedge_view logits = add_array(graph, work.logits.get(), VOCABULARY);
-  return time_live_graph(work, graph, repeated_live(), [&] { decode_by_live_graph(work, graph, floats, logits); });
+  const model_buffers buffers(graph, work);
+  return time_live_graph(work, graph, repeated_live(), [&] { decode_by_live_graph(work, graph, buffers); });
 }
 
 void add_mixing(const owned_graph &graph, const irregular_launch &launch, const kedge_view *arrays) {

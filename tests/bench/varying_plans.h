@@ -36,9 +36,22 @@ struct token_variables {
   std::function<kedge_view(kedge_view cache)> newest_row, rows_so_far;
 };
 
-inline void add_token_step(const owned_graph &graph, const model_arrays &model, kedge_view floats, kedge_view logits,
+struct model_buffers {
+  kedge_view weights, activations, logits;
+
+  model_buffers(const owned_graph &graph, const decode_work &work)
+      : weights(add_array(graph, work.floats.get(), work.weight_count)),
+        activations(add_array(graph, work.floats.get() + work.weight_count, work.float_count - work.weight_count)),
+        logits(add_array(graph, work.logits.get(), VOCABULARY)) {}
+};
+
+inline void add_token_step(const owned_graph &graph, const model_arrays &model, const model_buffers &buffers,
                            const token_variables &now) {
-  auto view = [&](model_range range) { return kedge_slice(floats, range.first, range.count); };
+  auto view = [&](model_range range) {
+    return range.first < buffers.weights.count
+               ? kedge_slice(buffers.weights, range.first, range.count)
+               : kedge_slice(buffers.activations, range.first - buffers.weights.count, range.count);
+  };
   auto normalize = [&] {
     add_launch(graph, KEDGE_GLOBAL(rms_normalize), 1, BLOCK_SIZE, kedge_read(view(model.state)),
                kedge_write(view(model.normalized)), KEDGE_VALUE(MODEL_WIDTH));
@@ -81,7 +94,7 @@ inline void add_token_step(const owned_graph &graph, const model_arrays &model, 
     add_product(layer.down, model.gates);
   }
   normalize();
-  multiply(model.classifier, model.normalized, logits);
+  multiply(model.classifier, model.normalized, buffers.logits);
 }
 
 inline owned_graph graph_of(const decode_work &work) {
@@ -94,8 +107,7 @@ inline owned_graph graph_of(const decode_work &work) {
                             .first = combine(graph, position, KEDGE_SIZE_TIMES, MODEL_WIDTH),
                             .count = kedge_constant_size(graph.get(), MODEL_WIDTH));
   };
-  const kedge_view floats = add_array(graph, work.floats.get(), work.float_count);
-  add_token_step(graph, work.ranges, floats, add_array(graph, work.logits.get(), VOCABULARY),
+  add_token_step(graph, work.ranges, model_buffers(graph, work),
                  {.token = KEDGE_PARAM(decode_step, token),
                   .position = kedge_size_value(position),
                   .length = kedge_size_value(length),
@@ -112,18 +124,18 @@ inline void decode_by_plan(decode_work &work, const owned_plan &plan) {
 }
 
 /* This is the loop that the peers run, with slices for its pointers and an acquire for its copy. */
-inline void decode_by_live_graph(decode_work &work, const owned_graph &graph, kedge_view floats, kedge_view logits) {
+inline void decode_by_live_graph(decode_work &work, const owned_graph &graph, const model_buffers &buffers) {
   work.decode([&](decode_step now) {
     const int length = now.position + 1;
     add_token_step(
-        graph, work.ranges, floats, logits,
+        graph, work.ranges, buffers,
         {.token = KEDGE_VALUE(now.token),
          .position = KEDGE_VALUE(now.position),
          .length = KEDGE_VALUE(length),
          .scoring_grid = {static_cast<unsigned>(length)},
          .newest_row = [&](kedge_view cache) { return kedge_slice(cache, now.position * MODEL_WIDTH, MODEL_WIDTH); },
          .rows_so_far = [&](kedge_view cache) { return kedge_slice(cache, 0, length * MODEL_WIDTH); }});
-    acquire(graph, kedge_read(logits));
+    acquire(graph, kedge_read(buffers.logits));
   });
 }
 

@@ -55,12 +55,10 @@ static void find_outer_copies(cuda_scope_t *scope, const program_t *program, con
 static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segment_t *planned, cuda_segment_t *segment) {
   const program_t *program = slot->program;
   size_t record_size = 0, parameter_count = 0;
-  bool varies = false;
   FOR_RANGE (index, planned->launches) {
     const launch_t *launch = &program->launches.items[index];
     const operation_t *op = launch_op(program, launch);
     segment->has_sink |= launch->sink;
-    varies |= launch->varies;
     if (launch->done_flag != NONE) prepare_flag(scope, slot, planned, launch);
     if (launch->progress != NONE) atomic_store(slot_word(slot, launch->progress), 0);
     if (may_print(program, op)) slot->printing |= bit(launch->device);
@@ -71,7 +69,7 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
   find_outer_copies(scope, program, planned, segment);
-  if (varies || program->declared->may_run_on_device)
+  if (segment->copy_before || segment->copy_after)
     builtin_prepare_copy(scope, program->lanes.items[planned->origin].device);
   segment->record = cuda_calloc(scope, record_size, 1);
   segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));

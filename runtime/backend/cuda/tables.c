@@ -119,8 +119,10 @@ void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream) {
     char *fresh = copies + next_copy * table->size;
     write_table(issuer, i, fresh);
     if (state->uploaded && memcmp(fresh, copies + state->latest_copy * table->size, table->size) == 0) continue;
-    builtin_copy(&issuer->scope, stream, region_of_bytes(device_address(issuer, table), table->size, table->device),
-                 region_of_bytes(fresh, table->size, MEMORY_PINNED));
+    /* The driver's own small copy is the quicker on an idle stream, and a kernel behind another copy. */
+    (issuer->segment->copy_before ? builtin_copy : cuda_copy_async)(
+        &issuer->scope, stream, region_of_bytes(device_address(issuer, table), table->size, table->device),
+        region_of_bytes(fresh, table->size, MEMORY_PINNED));
     *state = (table_state_t){.uploaded = !issuer->scope.result, .latest_copy = next_copy};
   }
 }

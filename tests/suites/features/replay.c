@@ -170,8 +170,8 @@ Test(replay, each_run_uses_its_own_pitched_bindings) {
 /* These copies go on the stream, around the graph. A kernel does the small ones that have whole words, and a copy
  * engine the rest. No byte beside the binding may change. */
 Test(replay, request_of_any_size_goes_up_and_down_around_its_replay) {
-  enum { MOST = 200000, MARGIN = 8 };
-  static const int SIZES[] = {4, 4, 1000, 1001, 1027, 128 << 10, (128 << 10) + 4, MOST, 12};
+  enum { MOST = 600000, MARGIN = 8 };
+  static const int SIZES[] = {4, 4, 1000, 1001, 1027, 512 << 10, (512 << 10) + 4, MOST, 12};
   unsigned char *pinned = allocate(KEDGE_PINNED, MOST + 2 * MARGIN);
   kedge_size size = KEDGE_ADD_SIZE(graph, .from = KEDGE_PARAM(step_params_t, digit), .most = MOST);
   kedge_view bytes = KEDGE_ADD_BUFFER(graph, .external = true, .type = KEDGE_U8, .count = MOST, .place = KEDGE_PINNED,
@@ -188,7 +188,7 @@ Test(replay, request_of_any_size_goes_up_and_down_around_its_replay) {
     finish(SUBMIT(plan, .params = &SIZES[run / 2], .params_size = sizeof *SIZES,
                   .bindings = &(kedge_binding){bytes, pinned + first, count}, .binding_count = 1));
     size_t wrong = 0;
-    FOR_RANGE (i, MOST + 2 * MARGIN) wrong += pinned[i] != (i == first ? 255 : (i + run) % 251);
+    FOR_RANGE (i, MOST + 2 * MARGIN) wrong += pinned[i] != ((size_t)i == first ? 255 : (i + run) % 251);
     expect_that(!wrong, "%zu bytes are wrong after a request of %zu", wrong, count);
   }
   expect(describe(plan).segments_replayed > 0);
