@@ -35,7 +35,7 @@ static void summarize_launch(const kedge_kernel_desc *desc, kernel_summary_t *su
   words[4] = pair(magnitude_of(grid.x), magnitude_of(grid.y) << 8 | magnitude_of(grid.z));
   words[5] = desc->shared_bytes;
   memcpy(&words[6], &desc->cost_us, sizeof desc->cost_us);
-  words[7] = desc->args.count;
+  words[7] = pair(desc->allow_races, (uint32_t)desc->args.count);
   summary->word_count = SIGNATURE_HEAD_WORDS;
   summary->view_count = 0;
   summary->value_count = 0;
