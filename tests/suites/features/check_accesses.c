@@ -269,4 +269,20 @@ Test(check_accesses, views_are_still_checked_when_footprints_do_not_fit) {
   }
 }
 
+/* Only the checked variant can see this fault, so a launch that had quietly lost its checks would succeed. */
+Test(check_accesses, driver_that_runs_out_of_memory_never_hides_a_finding) {
+  enum { OUT_OF_MEMORY = 2 };
+  for (uint64_t nth = 1; nth == 1 || double_failed_call(); nth++) {
+    begin_case("call %d fails", (int)nth);
+    USE_RUNTIME(.workers = 1, .device_count = 1, .check = true);
+    new_graph();
+    SCRIPT(FENCE(A) READ(A), kedge_update(INTS("x", .count = 2)), kedge_update(INTS("y")));
+    double_fail_call(nth, OUT_OF_MEMORY);
+    kedge_status status = kedge_graph_run(graph, runtime, &last_error);
+    expect_that(status == KEDGE_ERROR_CHECK || (status == KEDGE_ERROR_NO_MEMORY && double_failed_call()),
+                "it gave %s: %s", kedge_status_name(status), last_error.message);
+  }
+  double_fail_call(0, 0);
+}
+
 #endif
