@@ -107,7 +107,7 @@ class KernelDesc(Desc):
                 ("args", Args), ("after", Nodes), ("place", c_int),
                 ("cost_us", c_double), ("cooperative", c_bool),
                 ("cluster", Dim), ("run_grid", c_uint32 * 6),
-                ("run_shared_bytes", c_uint32 * 2)]
+                ("run_shared_bytes", c_uint32 * 2), ("allow_races", c_bool)]
 
 
 class CopyDesc(Desc):
