@@ -567,6 +567,11 @@ typedef struct kedge_enqueue_desc {
   /* When the plan is freed, its states stay open for later plans whose `state` has the same `open` and `user`. They are
    * closed by kedge_runtime_close, or if a plan still has them then, when that plan is freed. */
   bool shares_state;
+  bool rendezvous; /* Its work waits for another process. It shares a stream with no node that does not. */
+  /* Called instead of `call` or `cpu_call` if the node is skipped or cancelled, and never captured. It gets the node's
+   * stream and its turn there, and the spans of its views are empty. It is not called once the backend has failed. */
+  kedge_function on_skip;
+  uint64_t *tickets; /* as for a callback; not with `replayable`, since a replay makes no call */
 } kedge_enqueue_desc;
 
 /* Each of the next five functions returns its new node, or no node if the graph has failed. Graph's thread. */

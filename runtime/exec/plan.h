@@ -36,7 +36,7 @@ struct kedge_plan {
   size_t memory_limit, host_memory_limit; /* as the user gave them */
   bool replays;                           /* its runs may replay segments as CUDA Graphs */
   bool uses_devices;                      /* it or one of its bodies has device work */
-  bool has_on_skip;                       /* some callback node has an on_skip */
+  bool has_on_skip;                       /* some node has an on_skip */
   home_set_t homes;                       /* the fixed homes, sorted by address */
   indices_t externals;                    /* the buffers that a run binds */
   const home_usage_t *usages;             /* for each buffer */

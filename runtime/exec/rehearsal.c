@@ -34,7 +34,9 @@ kedge_status enqueue_and_rehearse(void *run, uint32_t index, void *stream, void 
   const check_context_t check = run_check_context(run, NO_WORKER);
   const operation_t *op = &check.program->ops.items[index];
   kedge_status status = task_enqueue(run, index, stream, state, error);
-  if (status || !op_node(check.program, op)->replayable) return status;
+  /* A rehearsal waits for the device, and so would hold up other nodes until a rendezvous has met its peers. */
+  const node_decl_t *node = op_node(check.program, op);
+  if (status || call.run->slot->outcomes[index] || !node->replayable || node->rendezvous) return status;
 
   /* The real call's sandboxes are set aside meanwhile. */
   char **moved = check.moved + op->uses.first;

@@ -22,7 +22,7 @@ static task_sizes_t index_tasks(kedge_plan *plan) {
     if (!is_task(node)) continue;
     plan->task_of[i] = sizes.tasks;
     sizes.tasks++;
-    if (node->kind == NODE_CALLBACK && node->on_skip) plan->has_on_skip = true;
+    if (node_has_on_skip(node)) plan->has_on_skip = true;
     sizes.spans += node->arguments.count;
     sizes.record_bytes += align_up(node_record_size(&plan->program, node), RECORD_ALIGNMENT);
   }

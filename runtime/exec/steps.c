@@ -197,7 +197,7 @@ static void schedule_segment_step(const kedge_run *run, const segment_t *segment
    * is not done for a plan with no host work, which is promised to be issued inside its submit. */
   bool has_launch_ahead = thread->deferred.first && thread->deferred.last->run == run_segment_step;
   bool shares_work = has_launch_ahead && plan->program.has_host_work && workers_any_searching(workers);
-  bool calls_user = segment->calls_user && !run_skips_for_cancel(run);
+  bool calls_user = segment->calls_user && (plan->has_on_skip || !run_skips_for_cancel(run));
   if (shares_work) workers_post(workers, plan->worker_queues, job, run_segment_step, thread);
   else if (calls_user && thread->role != THREAD_SUBMITTER)
     workers_keep_or_post(workers, plan->worker_queues, job, run_segment_step, thread);

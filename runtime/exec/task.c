@@ -77,8 +77,8 @@ void task_note_result(task_t *task, int result) {
 
 /* An enqueue node is host work only on the CPU backend. */
 static kedge_function host_function(const node_decl_t *node, bool skipped) {
-  if (node->kind == NODE_ENQUEUE) return node->cpu_call;
-  return skipped ? node->on_skip : node->call;
+  if (skipped) return node->on_skip;
+  return node->kind == NODE_ENQUEUE ? node->cpu_call : node->call;
 }
 
 task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *thread) {
@@ -103,13 +103,15 @@ task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *t
 
 kedge_status task_enqueue(void *run_context, uint32_t op, void *stream, void *state, kedge_error *error) {
   kedge_run *run = run_context;
-  task_t *task = prepare_task(run, op, false);
+  const uint8_t outcome = run->slot->outcomes[op];
+  if (outcome == OUTCOME_FAILED) return KEDGE_OK; /* Its call has failed under a capture, which is no skip. */
+  task_t *task = prepare_task(run, op, outcome != OUTCOME_FINE);
   task->handle->visible.stream = stream;
   task->handle->visible.state = state;
   atomic_store(&task->finished, true); /* An enqueue node cannot be pending, so kedge_task_finish must do nothing. */
   thread_context_t *outer =
       workers_enter_callback(&run->plan->runtime->workers, &(thread_context_t){.role = THREAD_SUBMITTER});
-  int result = task_node(task)->call(&task->handle->visible);
+  int result = (task->skipped ? task_node(task)->on_skip : task_node(task)->call)(&task->handle->visible);
   workers_leave_callback(&run->plan->runtime->workers, outer);
   return error_of_result(task, result, error);
 }

@@ -269,6 +269,14 @@ kedge_node kedge_add_fill(kedge_graph *graph, const kedge_fill_desc *desc) { ret
 
 /* Callbacks and enqueue nodes -------------------------------------------------------------------------------------- */
 
+static void set_tickets(kedge_graph *graph, uint64_t *tickets) {
+  if (!tickets) return;
+  if (graph->depth)
+    GRAPH_REFUSE(graph, " draws `tickets`, as MPI's and NCCL's nodes do, so it cannot be in a loop or a branch: submit "
+                        "a run for each iteration");
+  graph_node(graph)->ticket = ARRAY_PUSH(&graph->declared->arena, graph->declared->tickets, tickets) + 1;
+}
+
 static void add_callback(kedge_graph *graph, const void *given) {
   kedge_callback_desc desc;
   graph_read_desc(graph, &desc, given, DESC_TYPE(kedge_callback_desc));
@@ -281,10 +289,7 @@ static void add_callback(kedge_graph *graph, const void *given) {
   node->on_loop = desc.on_loop;
   node->rendezvous = desc.rendezvous;
   node->user = desc.user;
-  if (desc.tickets && graph->depth)
-    GRAPH_REFUSE(graph, " draws `tickets`, as MPI's nodes do, so it cannot be in a loop or a branch: submit a run for "
-                        "each iteration");
-  if (desc.tickets) node->ticket = ARRAY_PUSH(&graph->declared->arena, graph->declared->tickets, desc.tickets) + 1;
+  set_tickets(graph, desc.tickets);
   graph_add_arguments(graph, desc.args);
 }
 
@@ -315,6 +320,11 @@ static void add_enqueue(kedge_graph *graph, const void *given) {
   node->replayable = desc.replayable;
   node->state = intern_state(graph, desc.state);
   node->shares_state = desc.shares_state && desc.state;
+  node->rendezvous = desc.rendezvous;
+  node->on_skip = desc.on_skip;
+  if (desc.tickets && desc.replayable)
+    GRAPH_REFUSE(graph, " draws `tickets`, but a replay makes no call that could see them: clear its `replayable`");
+  set_tickets(graph, desc.tickets);
   graph_add_arguments(graph, desc.args);
 }
 

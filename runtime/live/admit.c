@@ -98,11 +98,15 @@ static admission_t start_solo(live_t *live, chunk_t *chunk) {
   return ADMITTED_SOLO;
 }
 
+/* An enqueue node may be left out because it cannot be planned, and then has no stream for its on_skip. */
 static admission_t leave_out(live_t *live, item_t *item) {
-  if (node_of(item)->kind != NODE_CALLBACK || !node_of(item)->on_skip) return add_member(live, item);
+  if (!node_has_on_skip(node_of(item))) return add_member(live, item);
+  place_on_device(live, item);
   chunk_t *chunk;
-  live_must(live, solo_plan(live, item, &chunk, &live->trap.error));
-  return start_solo(live, chunk);
+  kedge_error error;
+  if (!solo_plan(live, item, &chunk, &error)) return start_solo(live, chunk);
+  if (node_of(item)->kind == NODE_CALLBACK) live_must(live, error_copy(&live->trap.error, &error));
+  return add_member(live, item);
 }
 
 static admission_t fail(live_t *live, item_t *item, const kedge_error *cause) {

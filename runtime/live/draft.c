@@ -358,8 +358,8 @@ static void draft_kernel(const drafter_t *drafter, const node_decl_t *old, node_
  */
 static void *draft_function(const node_decl_t *old, node_decl_t *node) {
   node->call = old->call;
+  node->on_skip = old->on_skip;
   if (old->kind == NODE_CALLBACK) {
-    node->on_skip = old->on_skip;
     node->on_cancel = old->on_cancel;
     return old->user;
   }

@@ -12,7 +12,8 @@ static bool is_device_work(const live_t *live) {
   const node_decl_t *node = staging->nodes.items;
   if (node->kind == NODE_CALLBACK) return !node->call && !node->on_skip && !staging->late_nodes.count;
   if (node_is_control(node) || staging->late_nodes.count || staging->has_clobbers || live->runtime->check) return false;
-  return node->kind != NODE_ENQUEUE || !live->runtime->backend->machine.enqueues_on_host;
+  if (node->kind != NODE_ENQUEUE) return true;
+  return !live->runtime->backend->machine.enqueues_on_host && !node->on_skip && !node->ticket && !node->rendezvous;
 }
 
 typedef struct {

@@ -197,14 +197,11 @@ typedef struct {
       uint32_t sized_launch; /* one more than its index in `sized_launches`, or 0 */
     };
     struct {
-      kedge_function call;
+      kedge_function call, on_skip;
       void *user;
       union {
-        struct { /* a callback */
-          kedge_function on_skip;
-          void (*on_cancel)(kedge_task *);
-        };
-        struct { /* an enqueue node */
+        void (*on_cancel)(kedge_task *); /* of a callback */
+        struct {                         /* an enqueue node */
           kedge_function cpu_call;
           uint32_t state;    /* an index into `states`, or NONE */
           bool shares_state; /* The state outlives the plan, and serves later ones. */
@@ -213,6 +210,10 @@ typedef struct {
     };
   };
 } node_decl_t;
+
+static inline bool node_has_on_skip(const node_decl_t *node) {
+  return (node->kind == NODE_CALLBACK || node->kind == NODE_ENQUEUE) && node->on_skip;
+}
 
 /* An edge that the user added explicitly, or that a live graph has found. */
 typedef struct {

@@ -327,8 +327,14 @@ static inline bool op_can_rescue(const operation_t *op) { return op_is_transfer(
 
 /* A callback node without a `call` becomes a join, and may still have an `on_skip`. */
 static inline bool op_has_on_skip(const program_t *program, const operation_t *op) {
+  if (op->kind == OP_ENQUEUE) return op_node(program, op)->on_skip;
   return (op->kind == OP_CALLBACK || op->kind == OP_JOIN) && op->node != NONE &&
          op_node(program, op)->kind == NODE_CALLBACK && op_node(program, op)->on_skip;
+}
+
+static inline bool op_is_rendezvous(const program_t *program, const operation_t *op) {
+  return (op->kind == OP_CALLBACK || op->kind == OP_ENQUEUE || op->kind == OP_CONTROL) &&
+         op_node(program, op)->rendezvous;
 }
 
 static inline uint32_t launch_member(const program_t *program, const launch_t *launch, uint32_t i) {

@@ -48,6 +48,8 @@ static void issue_members(issuer_t *issuer, const launch_t *launch, const cuda_s
     if (admits_all(issuer, member)) {
       work_describe_op(issuer, &issuer->program->ops.items[op], &work);
       work_issue(issuer, &work, stream);
+    } else if (op_has_on_skip(issuer->program, &issuer->program->ops.items[op])) {
+      enqueue_on_stream(issuer, launch);
     } else {
       issue_rescue(issuer, op, stream);
     }

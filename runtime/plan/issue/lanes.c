@@ -4,6 +4,8 @@
  * Otherwise it gets a new lane, and only past a limit does it share one with unrelated work. In the diamond A -> B ->
  * D, A -> C -> D, one lane has A, B and D, and a second has C. C waits for an event after A, and D for one after C.
  *
+ * A rendezvous blocks its lane until another process arrives, so it shares one only with other rendezvous.
+ *
  * Segments are issued in no fixed order. So a launch always waits for the mark of a launch that it needs from another
  * segment, even if both are on one lane. */
 #include "plan/issue/issue.h"
@@ -16,7 +18,10 @@ static const uint8_t LANE_LIMITS[LANE_KINDS] = {[LANE_COMPUTE] = MAX_COMPUTE_LAN
                                                 [LANE_ORIGIN] = MAX_ORIGIN_LANES};
 enum { MAX_LANES = MAX(MAX(MAX_COMPUTE_LANES, MAX_COPY_LANES), MAX(MAX_LIBRARY_LANES, MAX_ORIGIN_LANES)) };
 
-/* The lanes of one device, kind and priority, which are handed out round robin. */
+/* Launches that differ in these never share a lane. */
+enum { FOR_HIGH_PRIORITY = 1, FOR_RENDEZVOUS = 2, LANE_PURPOSES = 4 };
+
+/* The lanes of one device, kind and purpose, which are handed out round robin. */
 typedef struct {
   uint32_t lanes[MAX_LANES];
   uint32_t handed_out;
@@ -29,8 +34,8 @@ typedef struct {
 
 typedef struct {
   planner_t *planner;
-  uint32_t compute_lanes;              /* their limit in this program */
-  lane_ring_t (*rings)[LANE_KINDS][2]; /* for each device, kind and priority */
+  uint32_t compute_lanes;                          /* their limit in this program */
+  lane_ring_t (*rings)[LANE_KINDS][LANE_PURPOSES]; /* for each device */
   /* For each operation and each kind of lane but the origin: the latest launch of that kind that it is or follows. */
   uint32_t (*latest_ancestor)[LANE_ORIGIN];
   indices_t tails;         /* for each lane, its last launch so far */
@@ -49,6 +54,11 @@ static lane_kind_t lane_kind_of(const program_t *program, const operation_t *op)
   if (op->kind == OP_ENQUEUE) return LANE_LIBRARY;
   if (op->kind != OP_COPY) return LANE_COMPUTE;
   return use_replica(program, op_use(program, op, 1))->memory == op->memory ? LANE_COPY_IN : LANE_COPY_OUT;
+}
+
+static unsigned purpose_of(const program_t *program, const launch_t *launch) {
+  return (launch->high_priority ? FOR_HIGH_PRIORITY : 0) |
+         (op_is_rendezvous(program, launch_op(program, launch)) ? FOR_RENDEZVOUS : 0);
 }
 
 static void find_latest_ancestors(lane_assignment_t *state) {
@@ -75,20 +85,21 @@ static uint32_t limit_compute_lanes(const declaration_t *declared) {
 }
 
 /* Adds a lane, or past the limit returns the one that was handed out longest ago. */
-static uint32_t next_lane(lane_assignment_t *state, memory_id_t device, lane_kind_t kind, bool high_priority) {
+static uint32_t next_lane(lane_assignment_t *state, memory_id_t device, lane_kind_t kind, unsigned purpose) {
   planner_t *planner = state->planner;
-  lane_ring_t *ring = &state->rings[device][kind][high_priority];
+  lane_ring_t *ring = &state->rings[device][kind][purpose];
   uint32_t turn = ring->handed_out++;
   uint32_t limit = kind == LANE_COMPUTE ? state->compute_lanes : LANE_LIMITS[kind];
   if (turn < limit) {
-    ring->lanes[turn] = ARRAY_PUSH(planner->keep, planner->program->lanes, (lane_t){device, kind, high_priority});
+    const lane_t lane = {device, kind, purpose & FOR_HIGH_PRIORITY};
+    ring->lanes[turn] = ARRAY_PUSH(planner->keep, planner->program->lanes, lane);
     ARRAY_PUSH(&planner->scratch, state->tails, NONE);
     ARRAY_PUSH(&planner->scratch, state->latest_needed, NONE);
   }
   return ring->lanes[turn % limit];
 }
 
-static uint32_t choose_lane(lane_assignment_t *state, const launch_t *launch) {
+static uint32_t choose_lane(lane_assignment_t *state, const launch_t *launch, unsigned purpose) {
   const planner_t *planner = state->planner;
   const operation_t *op = launch_op(planner->program, launch);
   lane_kind_t kind = lane_kind_of(planner->program, op);
@@ -96,10 +107,10 @@ static uint32_t choose_lane(lane_assignment_t *state, const launch_t *launch) {
     uint32_t index = state->latest_ancestor[planner_edge(planner, i)->from][kind];
     if (index == NONE) continue;
     const launch_t *ancestor = launch_at(state, index);
-    if (ancestor->device != launch->device || ancestor->high_priority != launch->high_priority) continue;
-    if (state->tails.items[ancestor->lane] == index) return ancestor->lane;
+    if (ancestor->device != launch->device || state->tails.items[ancestor->lane] != index) continue;
+    if (purpose_of(planner->program, ancestor) == purpose) return ancestor->lane;
   }
-  return next_lane(state, launch->device, kind, launch->high_priority);
+  return next_lane(state, launch->device, kind, purpose);
 }
 
 /* Waits and events ------------------------------------------------------------------------------------------------- */
@@ -166,9 +177,12 @@ static void assign_events(lane_assignment_t *state, range_t launches) {
 
 static void assign_segment(lane_assignment_t *state, segment_t *segment) {
   uint32_t lanes_opened = 0;
+  unsigned origin_purpose = 0;
   FOR_RANGE (index, segment->launches) {
     launch_t *launch = launch_at(state, index);
-    launch->lane = choose_lane(state, launch);
+    const unsigned purpose = purpose_of(state->planner->program, launch);
+    origin_purpose |= purpose & FOR_RENDEZVOUS;
+    launch->lane = choose_lane(state, launch, purpose);
     uint32_t *tail = &state->tails.items[launch->lane];
     launch->opens_lane = *tail == NONE || *tail < segment->launches.first;
     if (launch->opens_lane) lanes_opened++;
@@ -179,7 +193,7 @@ static void assign_segment(lane_assignment_t *state, segment_t *segment) {
    * if all its work is on that lane anyway. */
   const launch_t *first = launch_at(state, segment->launches.first);
   bool uses_own_lane = lanes_opened == 1 && !segment->calls_user;
-  segment->origin = uses_own_lane ? first->lane : next_lane(state, first->device, LANE_ORIGIN, false);
+  segment->origin = uses_own_lane ? first->lane : next_lane(state, first->device, LANE_ORIGIN, origin_purpose);
   assign_events(state, segment->launches);
 }
 

@@ -40,14 +40,10 @@ static void propagate_both_ways(const planner_t *planner, edge_list_t cross_run,
   }
 }
 
-static bool is_rendezvous(const planner_t *planner, const operation_t *op) {
-  return (op->kind == OP_CALLBACK || op->kind == OP_CONTROL) && op_node(planner->program, op)->rendezvous;
-}
-
 uint32_t rendezvous_count(const planner_t *planner) {
   uint32_t count = 0;
   FOR_EACH (op, planner->program->ops)
-    if (is_rendezvous(planner, op)) count++;
+    if (op_is_rendezvous(planner->program, op)) count++;
   return count;
 }
 
@@ -59,7 +55,7 @@ static const uint8_t *find_flags(planner_t *planner) {
   bool *before_rendezvous = SCRATCH(planner, bool, op_count);
   bool *after_rendezvous = SCRATCH(planner, bool, op_count);
   for (uint32_t i = 0; i < op_count; i++) {
-    if (!is_rendezvous(planner, planner_op(planner, i))) continue;
+    if (!op_is_rendezvous(planner->program, planner_op(planner, i))) continue;
     flags[i] = IS_RENDEZVOUS;
     before_rendezvous[i] = true;
     after_rendezvous[i] = true;

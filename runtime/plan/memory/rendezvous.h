@@ -1,4 +1,4 @@
-/* Keeps a memory limit from ordering one rendezvous behind another. A rendezvous is a callback that waits for another
+/* Keeps a memory limit from ordering one rendezvous behind another. A rendezvous is a node that waits for another
  * process, as an MPI receive does. Suppose that two ranks each plan these independent chains:
  *
  *   receive x -> upload x -> kernel A reads x

@@ -208,3 +208,30 @@ Test(rendezvous, random_graphs_keep_their_order_under_any_limit_that_they_fit) {
     cr_expect_gt(marked.fitted, plain.fitted - plain.reordered);
   }
 }
+
+static void add_enqueue(scene_t *scene, bool rendezvous, bool replayable, kedge_arg view) {
+  KEDGE_ADD_ENQUEUE(scene->graph, .call = never_called, .args = KEDGE_ARGS(view), .replayable = replayable,
+                    .rendezvous = rendezvous);
+}
+
+Test(rendezvous, enqueue_nodes_are_kept_apart_as_callbacks_are) {
+  for (int rendezvous = 0; rendezvous < 2; rendezvous++) {
+    scene_t *scene = nvlink_scene(1);
+    for (int i = 0; i < 2; i++) add_enqueue(scene, rendezvous, true, kedge_write(scene_add_scratch(scene, "x", COUNT)));
+    cr_expect_eq(plan_within(scene, BYTES), rendezvous ? KEDGE_ERROR_NO_MEMORY : KEDGE_OK);
+  }
+}
+
+/* There are more nodes than lanes, and each is a segment. */
+Test(rendezvous, enqueue_node_holds_up_no_stream_of_other_work) {
+  scene_t *scene = nvlink_scene(1);
+  for (int i = 0; i < 100; i++) add_enqueue(scene, !i, false, kedge_write(scene_add_scratch(scene, "x", COUNT)));
+  cr_assert(!plan_within(scene, 100 * BYTES));
+  const program_t *program = &scene->program;
+  const launch_t *waiting = &program->launches.items[program->ops.items[0].launch];
+  FOR_EACH (launch, program->launches) {
+    cr_expect_eq(launch->lane == waiting->lane, launch == waiting);
+    cr_expect_eq(program->segments.items[launch->segment].origin == program->segments.items[waiting->segment].origin,
+                 launch == waiting);
+  }
+}

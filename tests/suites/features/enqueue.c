@@ -378,3 +378,94 @@ Test(enqueue, shared_state_of_a_plan_that_outlives_the_runtime_is_closed_with_th
   begin_case("after it is freed");
   expect_each_closed(1);
 }
+
+/* Skips and tickets ------------------------------------------------------------------------------------------------ */
+
+/* It can reach the node's stream, and marks a word of pinned memory there. */
+static int stand_in(kedge_task *task) {
+  gate_t *calls = task->user;
+  calls->skips++;
+  if (task->args[0].data || !task->stream != !on_cuda()) return kedge_task_fail(task, "a view, or the wrong stream");
+  return fill_ints((int *)&calls->seen, 1 + (int)kedge_task_cause(task, NULL), 1, task->stream);
+}
+
+static int write_five(kedge_task *task) {
+  gate_pass(task->user);
+  return fill_ints(task->args[0].data, 5, COUNT, task->stream);
+}
+
+static void add_with_on_skip(kedge_view x, gate_t *input, gate_t *calls) {
+  STEP("input", KEDGE_HOST, .updates = x, .gate = input);
+  KEDGE_ADD_ENQUEUE(graph, .call = write_five, .cpu_call = write_five, .user = calls,
+                    .args = KEDGE_ARGS(kedge_update(x)), .replayable = true, .on_skip = stand_in);
+}
+
+Test(enqueue, on_skip_gets_the_stream_in_place_of_the_call_even_after_replays) {
+  static const int RESULTS[] = {0, 0, KEDGE_SKIP, 7, 0};
+  gate_t *input = new_gate(), *calls = new_gate();
+  kedge_view x = INTS("x");
+  add_with_on_skip(x, input, calls);
+  kedge_plan *plan = PLAN();
+  FOR_EACH (result, RESULTS) {
+    const kedge_status status = *result == 7 ? KEDGE_ERROR_CALLBACK : KEDGE_OK;
+    input->result = *result;
+    calls->skips = 0;
+    calls->seen = 0;
+    set_all(x, 0);
+    expect_end(submit(plan), status);
+    expect_eq(calls->skips, *result != 0);
+    expect_eq(calls->seen, *result ? 1 + status : 0);
+    expect_all(x, *result ? 0 : 5);
+  }
+}
+
+Test(enqueue, on_skip_is_called_in_a_run_that_is_cancelled_while_queued) {
+  gate_t *input = gate_closed(), *calls = new_gate();
+  add_with_on_skip(INTS("x"), input, calls);
+  kedge_plan *plan = PLAN();
+  kedge_run *first = submit(plan), *queued = submit(plan);
+  kedge_run_cancel(queued);
+  gate_open(input);
+  finish(first);
+  expect_end(queued, KEDGE_ERROR_CANCELLED);
+  expect_eq(calls->skips, 1);
+  expect_eq(calls->seen, 1 + KEDGE_ERROR_CANCELLED);
+}
+
+Test(enqueue, on_skip_is_called_in_a_live_graph) {
+  gate_t *input = gate_returning(7), *calls = new_gate();
+  OPEN_LIVE();
+  add_with_on_skip(INTS("x"), input, calls);
+  end_live(KEDGE_ERROR_CALLBACK);
+  expect_eq(calls->arrivals, 0);
+  expect_eq(calls->skips, 1);
+  expect_eq(calls->seen, 1 + KEDGE_ERROR_CALLBACK);
+}
+
+static int write_ticket(kedge_task *task) {
+  return fill_ints(task->args[0].data, (int)task->ticket, COUNT, task->stream);
+}
+
+static void add_ticketed(kedge_view view, uint64_t *tickets, bool replayable) {
+  KEDGE_ADD_ENQUEUE(graph, .name = "ticketed", .call = write_ticket, .cpu_call = write_ticket,
+                    .args = KEDGE_ARGS(kedge_write(view)), .replayable = replayable, .tickets = tickets);
+}
+
+Test(enqueue, tickets_count_through_runs_and_live_graphs) {
+  static uint64_t tickets;
+  kedge_view views[] = {INTS("x"), INTS("y")};
+  FOR_EACH (view, views) add_ticketed(*view, &tickets, false);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (run, RUNS) {
+    run_once(plan);
+    FOR_RANGE (i, 2) expect_all(views[i], 2 * run + i);
+  }
+  OPEN_LIVE();
+  FOR_RANGE (i, 2) views[i] = INTS("live", KEDGE_DEVICE(0));
+  FOR_EACH (view, views) add_ticketed(*view, &tickets, false);
+  end_live(KEDGE_OK);
+  FOR_RANGE (i, 2) expect_all(views[i], 2 * RUNS + i);
+  new_graph();
+  add_ticketed(INTS("x"), &tickets, true);
+  expect_refusal(KEDGE_ERROR_INVALID, "ticketed", NULL);
+}
