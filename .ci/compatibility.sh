@@ -22,7 +22,7 @@ stage_compatibility() {
   git archive "$RELEASE" | tar -x -C "$source"
 
   install_libraries "$source" "$source.build" "$released" -DKEDGE_TESTS=OFF
-  install_libraries "$root" "$today.build" "$today" -DKEDGE_TESTS=ON
+  install_libraries "$root" "$today.build" "$today" -DKEDGE_TESTS=ON -DKEDGE_NCCL=OFF # which the release lacks
   python3 .ci/abi.py "$released" "$today" runtime/package/released.h
 
   local double=

@@ -2,7 +2,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
-list(FILTER sources EXCLUDE REGEX "^mpi/")
+list(FILTER sources EXCLUDE REGEX "^(mpi|nccl)/")
 if(NOT KEDGE_HAVE_CUDA)
   list(FILTER sources EXCLUDE REGEX "^backend/cuda/")
 endif()
@@ -61,11 +61,14 @@ write_basic_package_version_file(kedge-config-version.cmake COMPATIBILITY SameMi
 
 install(TARGETS kedge kedge_static EXPORT kedge-targets)
 install(EXPORT kedge-targets NAMESPACE kedge:: DESTINATION "${cmake_dir}")
-install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE PATTERN mpi.h EXCLUDE)
+install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE PATTERN mpi.h EXCLUDE PATTERN nccl.h EXCLUDE)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge-config.cmake" "${CMAKE_CURRENT_BINARY_DIR}/kedge-config-version.cmake"
         DESTINATION "${cmake_dir}")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 if(KEDGE_HAVE_MPI)
   add_subdirectory(mpi)
+endif()
+if(KEDGE_HAVE_NCCL)
+  add_subdirectory(nccl)
 endif()

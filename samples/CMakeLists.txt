@@ -9,24 +9,27 @@ function(add_sample_program name uses_mpi)
   target_link_libraries(${name} PRIVATE $<IF:$<BOOL:${uses_mpi}>,kedge::mpi,kedge::static>)
 endfunction()
 
-# add_sample(NAME SUMMARY [PLAIN] [MPI|HOSTED] SOURCE...), on one line, since samples/run lists these.
+# add_sample(NAME SUMMARY [PLAIN] [MPI [NCCL]|HOSTED] SOURCE...), on one line, since samples/run lists these.
 # A sample links the static library, so it runs wherever it is copied.
 # PLAIN: its one source has plain __global__ functions. nvcc gives those no CPU entry, so where nvcc builds the sample,
 # the C++ compiler also builds it as NAME_on_cpu.
 # MPI: it links kedge::mpi instead, and is left out where that is.
+# NCCL: it is also left out where kedge::nccl is.
 # HOSTED: another program loads it, so it has no sources here, and its own folder makes the target.
 function(add_sample name summary)
-  cmake_parse_arguments(PARSE_ARGV 2 sample "PLAIN;MPI;HOSTED" "" "")
+  cmake_parse_arguments(PARSE_ARGV 2 sample "PLAIN;MPI;NCCL;HOSTED" "" "")
   if(sample_HOSTED)
     add_subdirectory(${name} ${name}.dir)
     return()
   endif()
-  if(sample_MPI AND NOT KEDGE_HAVE_MPI)
-    set(lack "${name} needs MPI, and this build has none")
-    message(STATUS "kedge: the sample ${lack}")
-    file(APPEND "${left_out}" "${lack}.\n")
-    return()
-  endif()
+  foreach(library MPI NCCL)
+    if(sample_${library} AND NOT KEDGE_HAVE_${library})
+      set(lack "${name} needs ${library}, and this build has none")
+      message(STATUS "kedge: the sample ${lack}")
+      file(APPEND "${left_out}" "${lack}.\n")
+      return()
+    endif()
+  endforeach()
   kedge_kernel_sources(${sample_UNPARSED_ARGUMENTS})
   add_sample_program(${name} ${sample_MPI} ${sample_UNPARSED_ARGUMENTS})
   if(sample_PLAIN AND KEDGE_HAVE_CUDA)
@@ -47,7 +50,8 @@ add_sample(relay "three devices pass their values on" relay.cu)
 add_sample(column_sums "40 nodes add into the same sums; racing blocks are caught; one cuBLAS node" column_sums.cu)
 add_sample(heat "a solver sharded over all devices, with PNG snapshots: heat [--size N] [OUT_DIR]" heat/solver.cu)
 add_sample(ranks "MPI ranks pass their values on: ranks [--ranks N]" MPI ranks.cu)
-add_sample(heat_ranks "heat over MPI ranks; also as: heat --ranks N" MPI heat/solver.cu)
+add_sample(heat_ranks "heat over MPI ranks; also as: heat --ranks N" MPI heat/solver.cu heat/links_mpi.c)
+add_sample(heat_nccl "heat over NCCL; also as: heat --ranks N --nccl" MPI NCCL heat/solver.cu heat/links_nccl.c)
 add_sample(cholesky "tiled, from cuBLAS and cuSOLVER nodes: cholesky [N [TILE]]" cholesky/main.cpp cholesky/tiles.cpp)
 add_sample(large "smooths a volume eight times the memory limit, slab by slab: large [SIDE]" PLAIN large.cu)
 add_sample(solve "conjugate gradients until converged, in one run" PLAIN solve.cu)

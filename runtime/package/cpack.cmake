@@ -4,7 +4,7 @@ find_program(KEDGE_SHLIBDEPS dpkg-shlibdeps)
 if(KEDGE_SHLIBDEPS)
   list(APPEND CPACK_GENERATOR DEB)
 endif()
-set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR}" kedge Unspecified /) # all but the component mpi
+set(CPACK_INSTALL_CMAKE_PROJECTS "${PROJECT_BINARY_DIR}" kedge Unspecified /) # all but the components mpi and nccl
 set(CPACK_STRIP_FILES ON)
 set(CPACK_SOURCE_IGNORE_FILES "/\\.git/" "/build[^/]*/")
 set(CPACK_VERBATIM_VARIABLES ON)

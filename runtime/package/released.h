@@ -1,7 +1,7 @@
 /* What a `struct_size` of 0 means: the size that each public struct had when it was first released.
  *
  * A line here never changes once its struct is released, however the struct grows. A new struct gets a new line,
- * without which DESC_TYPE does not compile. Both libraries include this file, so it needs nothing but the public
+ * without which DESC_TYPE does not compile. All the libraries include this file, so it needs nothing but the public
  * headers. */
 #ifndef KEDGE_PACKAGE_RELEASED_H
 #define KEDGE_PACKAGE_RELEASED_H
@@ -40,6 +40,12 @@
 #define LAST_RELEASED_FIELD_kedge_mpi_desc backlog_limit
 #define LAST_RELEASED_FIELD_kedge_mpi_message_desc after
 #define LAST_RELEASED_FIELD_kedge_mpi_allreduce_desc after
+#define LAST_RELEASED_FIELD_kedge_nccl_desc timeout_ms
+#define LAST_RELEASED_FIELD_kedge_nccl_allreduce_desc after
+#define LAST_RELEASED_FIELD_kedge_nccl_allgather_desc after
+#define LAST_RELEASED_FIELD_kedge_nccl_reduce_scatter_desc after
+#define LAST_RELEASED_FIELD_kedge_nccl_broadcast_desc after
+#define LAST_RELEASED_FIELD_kedge_nccl_exchange_desc after
 
 /* A public struct that starts with `struct_size`. */
 typedef struct {

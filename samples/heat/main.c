@@ -28,7 +28,8 @@ static const char USAGE[] =
     "  --every ROUNDS  rounds between snapshots; default 10\n"
     "\n"
     "KEDGE_DEVICES=0,1 chooses the devices, and KEDGE_DEVICES=0,0,0 makes three of one. The default is all of them.\n"
-    "`samples/run heat --ranks N` runs it as N processes over MPI, each with one device.\n";
+    "`samples/run heat --ranks N` runs it as N processes over MPI, each with one device.\n"
+    "With `--nccl` as well, their halos go from GPU to GPU over NCCL.\n";
 
 enum { EXIT_USAGE = 2, MAX_SIZE = 1 << 14 /* the PNG encoder counts bytes in an int */ };
 

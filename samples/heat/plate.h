@@ -27,7 +27,7 @@ typedef struct {
 } rounds;
 
 /* Adds a loop that takes rounds while the residual is above the tolerance, and returns it. No loop may hold an MPI
- * node, so over ranks this adds one round, and returns no node. */
+ * or NCCL node, so over ranks this adds one round, and returns no node. */
 kedge_node plate_add_rounds(const plate *, kedge_graph *, rounds);
 
 /* Adds nodes that draw the field into `picture`. */

@@ -1,9 +1,9 @@
 /* Each rank holds a strip of the plate and its halo rows. Only the strip's first and last rows wait for the
  * neighbours, so the kernel for the rest runs while the halos travel. */
-#include "ranked.h"
+#include "links.h"
 #include "steps.h"
 
-enum { TAG_HALO, TAG_GATHER, LEADER = 0 };
+enum { TAG_GATHER = 1 /* the links have tag 0 */, LEADER = 0 };
 
 static member self;
 
@@ -31,6 +31,7 @@ plate plate_open(size_t size) {
     leave_ranks(&self);
     exit(2);
   }
+  links_open(&self);
   sheet.field = create_field(self.runtime, "field", strip_with_halo(own_strip(&sheet)));
   sheet.spare = create_field(self.runtime, "spare", strip_with_halo(own_strip(&sheet)));
   kedge_graph *graph = kedge_graph_create();
@@ -42,17 +43,15 @@ plate plate_open(size_t size) {
 void plate_close(const plate *sheet) {
   kedge_store_destroy(sheet->field);
   kedge_store_destroy(sheet->spare);
+  links_close();
   leave_ranks(&self);
 }
 
-/* At the plate's rim there is no neighbour and no halo row, and the nodes do nothing. */
 static void add_halo_exchange(const plate *sheet, kedge_graph *graph, kedge_view store) {
   kedge_view own = rows_of(sheet, store, own_strip(sheet));
-  int above = rank_before(&self), below = rank_after(&self);
-  KEDGE_MPI_ADD_SEND(graph, self.mpi, .view = kedge_rows(own, 0, 1), .peer = above, .tag = TAG_HALO);
-  KEDGE_MPI_ADD_SEND(graph, self.mpi, .view = kedge_rows(own, own.rows - 1, 1), .peer = below, .tag = TAG_HALO);
-  KEDGE_MPI_ADD_RECEIVE(graph, self.mpi, .view = kedge_rows(store, 0, 1), .peer = above, .tag = TAG_HALO);
-  KEDGE_MPI_ADD_RECEIVE(graph, self.mpi, .view = kedge_rows(store, store.rows - 1, 1), .peer = below, .tag = TAG_HALO);
+  const seam above = {rank_before(&self), kedge_rows(own, 0, 1), kedge_rows(store, 0, 1)};
+  const seam below = {rank_after(&self), kedge_rows(own, own.rows - 1, 1), kedge_rows(store, store.rows - 1, 1)};
+  links_add_halo_exchange(&self, graph, above, below);
 }
 
 kedge_node plate_add_rounds(const plate *sheet, kedge_graph *graph, rounds wanted) {
@@ -72,7 +71,7 @@ kedge_node plate_add_rounds(const plate *sheet, kedge_graph *graph, rounds wante
         add_step(graph, step, *part, rows_of(sheet, stores[(step - 1) % 2], strip_with_halo(*part)),
                  rows_of(sheet, stores[step % 2], *part), largest);
   }
-  KEDGE_MPI_ADD_ALLREDUCE(graph, self.mpi, .view = largest, .reduction = KEDGE_REDUCE_MAX);
+  links_add_maximum(&self, graph, largest);
   return (kedge_node){0};
 }
 

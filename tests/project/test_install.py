@@ -137,6 +137,30 @@ class Installed(Installation, User):
                           env={"KEDGE_BACKEND": "cpu"}).stdout
             self.assertCountEqual(printed.splitlines(), output.splitlines())
 
+    @unittest.skipUnless((BUILD / "runtime/nccl/libkedge-nccl.so").exists(),
+                         "needs NCCL")
+    def test_the_nccl_page_builds_its_program_in_both_ways(self):
+        page = (ROOT / "docs" / "nccl.md").read_text()
+        code, output = re.search(r"^```c nccl\n(.*?)^```.*?^```text\n(.*?)^``",
+                                 page, flags=re.S | re.M).groups()
+        source = write(self.folder / "ring.c", code)
+        write(self.folder / "ring.cpp", code)
+        write(self.folder / "CMakeLists.txt",
+              MPI_PROJECT.replace("mpi", "nccl"))
+        run(CMAKE, "-GNinja", "-S", self.folder, "-B", self.build,
+            f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        run(CMAKE, "--build", self.build)
+        flags = run("pkg-config", "--cflags", "--libs", "kedge-nccl",
+                    env={"PKG_CONFIG_PATH": str(self.libdir / "pkgconfig")})
+        run(CC, "-Wall", "-Werror", source, "-o", self.build / "by_hand",
+            *shlex.split(flags.stdout), f"-Wl,-rpath,{self.libdir}")
+        doubles = f"{BUILD}/tests/nccl/library:{BUILD}/tests/double/driver"
+        for program in "c", "cpp", "by_hand":
+            done = run(self.build / program, env={
+                "KEDGE_BACKEND": "cuda", "LD_LIBRARY_PATH": doubles,
+                "TMPDIR": str(self.folder)})
+            self.assertEqual(done.stdout, output)
+
 
 def package(generator, pattern, folder):
     run(CPACK, "-G", generator, "--config", BUILD / "CPackConfig.cmake",
@@ -152,6 +176,7 @@ class Tarball(Installation, User):
 
     def test_it_leaves_out_mpi_and_cmake_says_so(self):
         self.assertEqual(list(self.prefix.rglob("*mpi*")), [])
+        self.assertEqual(list(self.prefix.rglob("*nccl*")), [])
         write(self.folder / "CMakeLists.txt", MPI_PROJECT)
         refused = run(CMAKE, "-S", self.folder, "-B", self.build,
                       f"-DCMAKE_PREFIX_PATH={self.prefix}", status=1)

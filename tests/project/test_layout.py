@@ -26,6 +26,7 @@ MAY_INCLUDE = {
     "exec": set(BELOW_EXEC),
     "live": {*BELOW_EXEC, "exec"},
     "mpi": {"base"},
+    "nccl": {"base"},
     "package": {"base"},
 }
 # The folders of plan/, each after those that it may include.
@@ -83,10 +84,10 @@ class Layout(unittest.TestCase):
             with self.subTest(file=str(path)):
                 self.assertFalse(impure.intersection(includes(code)))
 
-    def test_only_the_cuda_backend_names_cuda(self):
+    def test_only_the_cuda_backend_and_nccl_name_cuda(self):
         cuda = r"<cuda\w*\.h>|\bCU[a-z]\w+|\bcu(?:da)?[A-Z]\w+"
         for path, code in sources():
-            if path.parts[:2] != ("backend", "cuda"):
+            if not str(path).startswith(("backend/cuda/", "nccl/device.")):
                 with self.subTest(file=str(path)):
                     unquoted = re.sub(r'"(?:\\.|[^"\\\n])*"', "", code)
                     self.assertEqual(re.findall(cuda, unquoted), [])

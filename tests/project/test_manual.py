@@ -3,7 +3,7 @@
 An example with a main function is a program, and the text block after it is
 its output. One that starts with a declaration stands at file scope, and any
 other is the body of a function; both may use what the preambles declare.
-test_install.py builds the one that is marked "c mpi".
+test_install.py builds those that are marked "c mpi" and "c nccl".
 """
 import re
 import unittest

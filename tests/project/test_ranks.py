@@ -7,7 +7,9 @@ import numpy as np
 from PIL import Image
 
 from plates import settled_plate, shaded
-from support import LAUNCH, SAMPLES, InFolder, backends, run, write
+from support import BUILD, LAUNCH, SAMPLES, InFolder, backends, run, write
+
+NCCL = BUILD / "tests" / "nccl"
 
 
 def launch(ranks, name, *arguments, backend="cpu", env=None, **options):
@@ -27,8 +29,9 @@ class Ranks(unittest.TestCase):
 
 
 class Heat(InFolder):
-    def heat(self, ranks, size, *options, digits=3, **machine):
-        return launch(ranks, "heat_ranks", "--size", size, "--digits", digits,
+    def heat(self, ranks, size, *options, digits=3, program="heat_ranks",
+             **machine):
+        return launch(ranks, program, "--size", size, "--digits", digits,
                       *options, self.folder, **machine)
 
     def expect_field(self, ranks, size, digits, **machine):
@@ -44,6 +47,21 @@ class Heat(InFolder):
             for ranks in 1, 2, 3, 4:
                 self.expect_field(ranks, 70, 3, backend=backend,
                                   env={"KEDGE_SHUFFLE": str(ranks)})
+
+    @unittest.skipUnless((SAMPLES / "heat_nccl").exists(), "needs NCCL")
+    def test_halos_over_nccl_give_the_same_bits(self):
+        doubles = f"{NCCL / 'library'}:{BUILD / 'tests/double/driver'}"
+        env = {"LD_LIBRARY_PATH": doubles, "KEDGE_DEVICES": "0",
+               "TMPDIR": str(self.folder)}
+        for ranks in 2, 3:
+            self.expect_field(ranks, 13, 4, backend="cuda", env=env,
+                              program=NCCL / "heat_nccl_on_double")
+        self.assertIn("needs a GPU",
+                      self.heat(1, 13, program="heat_nccl", status=77).stderr)
+        if "cuda" in backends():
+            for ranks in 2, 3:
+                self.expect_field(ranks, 13, 4, backend="cuda",
+                                  program="heat_nccl")
 
     def test_strips_of_one_row_or_two(self):
         for size in 4, 7:

@@ -44,6 +44,10 @@ class SamplesRun(InFolder):
                 (["ranks"], f"-n|3|{samples}/ranks|"),
                 (["heat", "--size", "9", "--ranks", "4", "a b"],
                  f"-n|4|{samples}/heat_ranks|--size|9|a b|"),
+                (["heat", "--ranks", "2", "--nccl"],
+                 f"-n|2|{samples}/heat_nccl|"),
+                (["heat", "--nccl", "--ranks=4", "out"],
+                 f"-n|4|{samples}/heat_nccl|out|"),
                 (["weather", "64", "--ranks", "2"],
                  f"-n|2|{samples}/weather_ranks|64|"),
                 (["heat_ranks", "--ranks=2"], f"-n|2|{samples}/heat_ranks|")):

@@ -7,6 +7,7 @@ from support import BUILD, CC, MPICC, ROOT, run
 SHARED = BUILD / "runtime" / "libkedge.so"
 STATIC = BUILD / "runtime" / "libkedge.a"
 MPI = BUILD / "runtime" / "mpi" / "libkedge-mpi.so"
+NCCL = BUILD / "runtime" / "nccl" / "libkedge-nccl.so"
 RUDE = {"abort", "exit", "_exit", "__assert_fail", "stdout", "stderr",
         "printf", "__printf_chk", "puts", "perror", "signal", "sigaction",
         "MPI_Abort"}
@@ -35,7 +36,7 @@ class Symbols(unittest.TestCase):
         dynamic = run("readelf", "-d", SHARED).stdout
         self.assertRegex(dynamic, r"SONAME.*\[libkedge\.so\.\d+\]")
         self.assertRegex(dynamic, r"NEEDED.*\[libuv\.")
-        self.assertNotRegex(dynamic, r"NEEDED.*\[lib(cu|mpi)")
+        self.assertNotRegex(dynamic, r"NEEDED.*\[lib(cu|mpi|nccl)")
 
     def test_there_is_no_mutable_global(self):
         table = run("objdump", "-t", STATIC).stdout
@@ -58,3 +59,14 @@ class Symbols(unittest.TestCase):
         self.assertEqual(symbols("-D", "--undefined-only", MPI) & RUDE, set())
         self.assertRegex(run("readelf", "-d", MPI).stdout,
                          r"SONAME.*\[libkedge-mpi\.so\.\d+\]")
+
+    @unittest.skipUnless(NCCL.exists(), "needs NCCL")
+    def test_the_nccl_library_keeps_the_same_rules(self):
+        header = (ROOT / "include" / "kedge" / "nccl.h").read_text()
+        own = set(re.findall(r"^kedge_\w+ (kedge_\w+)\(", header, flags=re.M))
+        self.assertIn("kedge_nccl_open", own)
+        self.assertEqual(symbols("-D", "--defined-only", NCCL), own)
+        self.assertEqual(symbols("-D", "--undefined-only", NCCL) & RUDE, set())
+        dynamic = run("readelf", "-d", NCCL).stdout
+        self.assertRegex(dynamic, r"SONAME.*\[libkedge-nccl\.so\.\d+\]")
+        self.assertNotRegex(dynamic, r"NEEDED.*\[lib(cu|mpi)")
