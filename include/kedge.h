@@ -90,8 +90,8 @@ typedef enum { KEDGE_BACKEND_AUTO, KEDGE_BACKEND_CUDA, KEDGE_BACKEND_CPU } kedge
 typedef struct kedge_runtime_desc {
   uint32_t struct_size;
   kedge_backend backend; /* KEDGE_BACKEND=cuda|cpu; by default CUDA if there is a GPU, and otherwise the CPU */
-  /* KEDGE_DEVICES=0,1: the GPUs to open; by default all of them, or one CPU device. An ordinal that is repeated gives a
-   * further device on the same GPU. */
+  /* KEDGE_DEVICES=0,1: the GPUs to open; by default all that can be used, or one CPU device. An ordinal that is
+   * repeated gives a further device on the same GPU. */
   const int *ordinals;
   int device_count;      /* the length of `ordinals`; if that is NULL, the first so many devices are opened */
   int workers;           /* KEDGE_WORKERS: the number of threads that run callbacks */
@@ -103,17 +103,26 @@ typedef struct kedge_runtime_desc {
   /* KEDGE_REWRITE=0: neither kedge_plan_prepare nor check mode makes variants, so every kernel is launched exactly as
    * it was compiled. The alignment keeps this field out of the padding that ended the struct in the first release. */
   __attribute__((aligned(8))) bool no_rewrite;
+  bool no_peers; /* KEDGE_PEERS=0: enable no peer access, and copy between devices through the host */
 } kedge_runtime_desc;
 
 typedef struct kedge_device_info {
   uint32_t struct_size;
   kedge_backend backend;
   char name[256];
-  char note[256]; /* on the CPU backend, why CUDA was not used */
+  char note[256]; /* on the CPU backend, why CUDA was not used; on CUDA, which GPUs were left out, and why */
   int ordinal, capability_major, capability_minor, multiprocessors, driver_version, toolkit_version;
   size_t memory, free_memory; /* in bytes; what the runtime has pooled for reuse counts as free */
-  uint64_t peers;             /* bit i is set if this device reaches device i directly */
+  uint64_t peers; /* bit i is set if this device reaches device i directly, unless that was tried and failed */
+  double speed;   /* as a fraction of the fastest device's, for which a node's `cost_us` is meant */
 } kedge_device_info;
+
+/* What the planner expects of a copy: that it takes latency_us + bytes / bytes_per_us microseconds. */
+typedef struct kedge_link_info {
+  uint32_t struct_size;
+  bool through_host; /* it is between two devices that have no direct path */
+  double latency_us, bytes_per_us;
+} kedge_link_info;
 
 /* Opens the devices, starts the workers, and sets `*runtime`, to NULL on failure. `desc` may be NULL for the defaults.
  * The caller becomes the runtime's opening thread. Anywhere. */
@@ -138,6 +147,11 @@ int kedge_device_count(const kedge_runtime *runtime);
 /* Fills `*info` for KEDGE_DEVICE(index). Set its `struct_size` first. Anywhere. */
 kedge_status kedge_device_describe(const kedge_runtime *runtime, kedge_place device, kedge_device_info *info,
                                    kedge_error *error);
+
+/* Fills `*info` for copies from one place to another. Each is a device, KEDGE_PINNED or KEDGE_HOST. Set its
+ * `struct_size` first. Anywhere. */
+kedge_status kedge_link_describe(const kedge_runtime *runtime, kedge_place from, kedge_place to, kedge_link_info *info,
+                                 kedge_error *error);
 
 /* Allocates uninitialized memory at `place`, where 0 means KEDGE_PINNED. Sets `*memory`, to NULL on failure or for 0
  * bytes. The memory lasts until kedge_free, or until the runtime is closed and its plans and stores are gone. CUDA may
@@ -871,6 +885,10 @@ typedef struct kedge_plan_info {
 /* Fills `*info`, with zeros for a NULL plan. It counts the work of each body once, however often that runs. Set its
  * `struct_size` first. Anywhere. */
 void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info);
+
+/* Sets `*microseconds` to how long one run takes in the planner's cost model, without running anything. Returns
+ * KEDGE_ERROR_UNSUPPORTED for a plan with a loop or a branch. Anywhere. */
+kedge_status kedge_plan_predict(const kedge_plan *plan, double *microseconds, kedge_error *error);
 
 /* The next three functions leave the file open, and return KEDGE_ERROR_IO if a write fails. The environment variables
  * KEDGE_DOT, KEDGE_TRACE and KEDGE_REPORT each name a file that gets the same output for every plan or run. */

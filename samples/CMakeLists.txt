@@ -60,6 +60,7 @@ add_sample(decode "a small transformer, with one plan for all positions" PLAIN d
 add_sample(weather "a flow solver: weather [SIDE [STEPS [EVERY]]]" PLAIN weather/main.cu)
 add_sample(weather_ranks "weather over MPI ranks; also as: weather --ranks N" PLAIN MPI weather/main.cu)
 add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
+add_sample(selftest "checks copies and order on all devices, and times scaling: selftest [--short]" selftest/checks.cu heat/solver.cu)
 add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)
 add_sample(python "ctypes and asyncio; tensors.py, beside it, is for PyTorch" HOSTED)
 add_sample(node "a run as a Promise, on Node's own loop" HOSTED)
@@ -70,14 +71,16 @@ if(KEDGE_HAVE_CUDA)
   set_source_files_properties(column_sums.cu PROPERTIES COMPILE_OPTIONS -lineinfo) # so that a finding has its line
 endif()
 
-# Without these libraries, the two samples run on the CPU backend alone.
+# Without these libraries, the library calls of these samples run on the CPU backend alone.
 if(KEDGE_HAVE_CUDA AND TARGET CUDA::cublas AND TARGET CUDA::cusolver)
-  set_property(TARGET column_sums cholesky APPEND PROPERTY COMPILE_DEFINITIONS HAVE_CUBLAS)
+  set_property(TARGET column_sums cholesky selftest APPEND PROPERTY COMPILE_DEFINITIONS HAVE_CUBLAS)
   target_link_libraries(column_sums PRIVATE CUDA::cublas)
   target_link_libraries(cholesky PRIVATE CUDA::cublas CUDA::cusolver CUDA::cudart_static)
+  target_link_libraries(selftest PRIVATE CUDA::cublas CUDA::cusolver CUDA::cudart_static)
 endif()
 
 add_subdirectory(edges edges.dir) # the program takes the plain name
 add_subdirectory(heat heat.dir)
+target_sources(selftest PRIVATE selftest/main.cpp selftest/scaling.cpp cholesky/tiles.cpp)
 add_subdirectory(server server.dir)
 add_subdirectory(weather weather.dir)

@@ -3,7 +3,7 @@
  *
  * `devices INDEX` chooses a device; the default is the one with the most free memory. KEDGE_DEVICES=2,3 limits which
  * ones a runtime opens at all. */
-#include "sample.h"
+#include "links.h"
 
 #include <kedge/kernel.h>
 
@@ -18,19 +18,17 @@ static void print_device(int index, const kedge_device_info &device) {
   }
   printf("  CUDA ordinal %d, compute capability %d.%d, %d multiprocessors\n", device.ordinal, device.capability_major,
          device.capability_minor, device.multiprocessors);
+  printf("  speed: %.2f of the fastest device's\n", device.speed);
   printf("  driver %d.%d, toolkit %d.%d\n", device.driver_version / 1000, device.driver_version % 1000 / 10,
          device.toolkit_version / 1000, device.toolkit_version % 1000 / 10);
 }
 
-static void print_peers(const kedge_runtime *runtime, int count) {
-  printf("peers (does the row's device reach the column's directly?)\n    ");
-  for (int to = 0; to < count; to++) printf("%4d", to);
-  for (int from = 0; from < count; from++) {
-    uint64_t peers = describe_device(runtime, from).peers;
-    printf("\n%4d", from);
-    for (int to = 0; to < count; to++) printf("%4s", to == from ? "-" : peers >> to & 1 ? "yes" : "no");
-  }
-  printf("\n");
+static void print_planned_links(const kedge_runtime *runtime) {
+  printf("links as planned: microseconds + GB/s (* through the host, since the devices are no peers)\n");
+  print_links(runtime, [&](kedge_place from, kedge_place to) {
+    const kedge_link_info link = describe_link(runtime, from, to);
+    printf(" %4.0f + %4.0f%c", link.latency_us, link.bytes_per_us / 1e3, link.through_host ? '*' : ' ');
+  });
 }
 
 static int emptiest_device(const kedge_runtime *runtime, int count) {
@@ -63,7 +61,9 @@ int main(int argc, char **argv) {
   int count = kedge_device_count(runtime);
   printf("kedge %s, %d device%s\n", kedge_version(), count, count == 1 ? "" : "s");
   for (int i = 0; i < count; i++) print_device(i, describe_device(runtime, i));
-  print_peers(runtime, count);
+  const kedge_device_info first = describe_device(runtime, 0);
+  if (first.backend == KEDGE_BACKEND_CUDA && *first.note) printf("%s\n", first.note);
+  print_planned_links(runtime);
 
   int chosen = argc > 1 ? parse_device(argv[1], count) : emptiest_device(runtime, count);
   if (chosen < 0) fprintf(stderr, "there is no device \"%s\": choose from 0 to %d\n", argv[1], count - 1);

@@ -23,6 +23,7 @@ typedef struct {
   int device_count, workers;
   kedge_place only_device;
   uint64_t shuffle_seed;
+  bool no_peers;
   bool checks_accesses;          /* Kernels get checked variants, if the backend can make them. */
   void (*notify)(void *context); /* A backend that knows when an event is reached calls this, to save a poll's delay. */
   void *context;
@@ -96,7 +97,8 @@ typedef struct {
   uintptr_t end;       /* of its allocation, or of its mapping of virtual memory; 0 if the backend does not know it */
   uint64_t allocation; /* a number that no other allocation has had, even at the same address */
   bool read_only;
-  bool may_continue; /* A valid home can go on past `end`, as after registered memory or a mapping. */
+  bool excludes_host; /* It is managed memory, which the host must not touch while any kernel runs. */
+  bool may_continue;  /* A valid home can go on past `end`, as after registered memory or a mapping. */
 } location_t;
 
 typedef struct {
@@ -109,15 +111,19 @@ typedef struct {
   kedge_status (*alloc)(backend_t *, memory_id_t, size_t bytes, void **, kedge_error *);
   void (*free)(backend_t *, memory_id_t, void *, size_t bytes);
   kedge_status (*locate)(backend_t *, const void *, location_t *, kedge_error *);
-  /* These two block until they are done. `copy` is between a device and host memory, or to a device that can access
-   * the source's. Only the worker that it names may call it, or any thread with NO_WORKER. */
+  /* These two block until they are done. `copy` is between a device and host memory, or between devices that have peer
+   * access. Only the worker that it names may call it, or any thread with NO_WORKER. */
   kedge_status (*copy)(backend_t *, int worker, region_t to, region_t from, kedge_error *);
+  /* Gives each of the two devices access to the other's memory, as far as the machine's `peers` promise it. It is NULL
+   * if devices need no such access. */
+  kedge_status (*enable_peers)(backend_t *, int device, int peer, kedge_error *);
   kedge_status (*clear)(backend_t *, int device, void *, size_t bytes, kedge_error *);
 
   /* Kernels, which plans share ----------------------------------------------------------------------------------- */
 
-  /* Loads the kernel on every device unless it is loaded already, and takes a reference to `facts->loaded`. The kernels
-   * of one image share `library`, which starts as NULL, so that the image is looked up once. */
+  /* Loads the kernel on every device that it has code for, unless it is loaded already, and takes a reference to
+   * `facts->loaded`. The kernels of one image share `library`, which starts as NULL, so that the image is looked up
+   * once. */
   kedge_status (*acquire_kernel)(backend_t *, const kedge_kernel *, void **library, kernel_facts_t *, kedge_error *);
   void (*release_kernel)(backend_t *, const kernel_facts_t *);
   /* Allows the node its shared memory and its cluster on the device, or refuses what the device cannot hold at once. */
@@ -191,6 +197,8 @@ struct backend {
   kedge_backend kind;
   bool has_streams;
   machine_t machine;                   /* the facts that no graph changes */
+  machine_costs_t costs;               /* which `machine` refers to */
+  char note[256];                      /* which GPUs were left out, and why */
   int spin_us;                         /* the default for the runtime's option */
   uint64_t shares_memory[MAX_DEVICES]; /* for each device: the other devices that allocate from the same GPU */
   /* The backend sets this when any of its calls finds no memory, and the pool clears it when it frees its spares. */

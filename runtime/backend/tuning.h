@@ -56,6 +56,10 @@ enum {
    * too much, idle threads burn cores. */
   CUDA_SPIN_US = 1000,
 
+  /* A GPU on which other processes leave less than this is full. With too little, it stays in the default set and plans
+     fail for lack of memory. With too much, a GPU that a small program could use is left out. */
+  LEAST_FREE_BYTES = 64 << 20,
+
   /* How often a poll of a done flag also asks the driver whether a fault has happened. With too little, polls contend
    * with launches for a lock in the driver. With too much, a fault is reported late. */
   FAULT_CHECK_INTERVAL_NS = 2000000,

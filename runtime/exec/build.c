@@ -5,6 +5,7 @@
 #include "exec/constants.h"
 #include "exec/explain.h"
 #include "exec/live_homes.h"
+#include "exec/peer_paths.h"
 #include "exec/prepare.h"
 #include "exec/run_order.h"
 #include "exec/tuning.h"
@@ -149,6 +150,7 @@ static kedge_status try_once(kedge_runtime *runtime, builder_t *state, kedge_err
   plan->host_memory_limit = state->desc.host_memory_limit;
   plan->replays = !state->desc.no_replay && !runtime->check; /* a sandbox lies elsewhere in each run */
   state->request.machine = runtime->backend->machine;
+  peer_paths_update(runtime, &state->request.machine);
   state->request.machine.has_conditionals &= plan->replays;
   state->request.machine.no_new_copies = state->no_new_copies;
 

@@ -1,6 +1,8 @@
-/* Has the planner make the program of one plan, and tries again where a refusal has a remedy. */
+/* Has the planner make the program of one plan, and tries again where a refusal has a remedy, or a path between devices
+ * has failed. */
 #include "exec/describe.h"
 #include "exec/explain.h"
+#include "exec/peer_paths.h"
 #include "plan/plan.h"
 #include "verify/verify.h"
 
@@ -45,12 +47,16 @@ static void make_program(kedge_plan *plan, scope_request_t *request, program_t *
   if (will_run && request->is_dumped) plan->dump_number = explain_begin_dump(plan);
   const pass_observer_t observer = {dump_main_pass, plan};
   kedge_status status;
+  bool plans_again;
   do {
+    peer_paths_update(plan->runtime, &request->machine);
     status = plan_program(program, will_run ? &plan->arena : &request->unguarded, request->scope, &request->machine,
                           plan->dump_number ? &observer : NULL, &plan->trap.error);
     request->over_limit = status && is_over_limit(&plan->trap.error);
-  } while (request->over_limit &&
-           (let_constants_stream(&request->machine, program) || let_kernels_leave_first_device(plan, request)));
+    if (request->over_limit)
+      plans_again = let_constants_stream(&request->machine, program) || let_kernels_leave_first_device(plan, request);
+    else plans_again = !status && !peer_paths_open_for(plan->runtime, program);
+  } while (plans_again);
   must(plan, status);
 }
 

@@ -13,6 +13,7 @@
 #include "check/constant.h"
 #include "exec/constants.h"
 #include "exec/lifecycle.h"
+#include "exec/peer_paths.h"
 #include "exec/steps.h"
 
 #include <stdlib.h>
@@ -41,13 +42,12 @@ static kedge_status work_on_chunk(const kedge_plan *plan, int worker, const chun
   const declaration_t *declared = plan->declared;
   uint32_t buffer = plan->constants->copied_buffers.items[chunk->copy];
   memory_id_t from = chunk->from.memory, device = chunk->to.memory;
-  bool is_reachable =
-      !memory_is_device(from) || !memory_is_device(device) || (backend->machine.devices[device].peers & bit(from));
   kedge_error cause;
   kedge_status status;
   if (chunk->is_loaded)
     status = constant_compare(backend, worker, &declared->buffers.items[buffer], chunk->from, chunk->to, &cause);
-  else if (is_reachable) status = backend_copy(backend, worker, chunk->to, chunk->from, &cause);
+  else if (peer_path_is_open(plan->runtime, device, from))
+    status = backend_copy(backend, worker, chunk->to, chunk->from, &cause);
   else status = load_through_host(backend, worker, chunk, &cause);
   if (!status) return KEDGE_OK;
   const label_t label = buffer_label(declared, buffer);

@@ -3,6 +3,7 @@
 #include "base/desc.h"
 #include "exec/device_loop.h"
 #include "exec/prepare.h"
+#include "plan/plan.h"
 
 static void count_copy(kedge_plan_info *info, const program_t *program, const operation_t *op) {
   memory_id_t from = use_replica(program, op_use(program, op, 0))->memory,
@@ -78,4 +79,16 @@ void kedge_plan_describe(const kedge_plan *plan, kedge_plan_info *info_out) {
     info.segments_replayed = atomic_load(&((kedge_plan *)plan)->segments_replayed);
   }
   desc_write(info_out, &info, DESC_TYPE(kedge_plan_info), NULL);
+}
+
+kedge_status kedge_plan_predict(const kedge_plan *plan, double *microseconds, kedge_error *error) {
+  if (!plan || !microseconds)
+    return error_set(error, KEDGE_ERROR_INVALID, "kedge_plan_predict: its %s is NULL", plan ? "result" : "plan");
+  *microseconds = 0;
+  if (plan->declared->controls.count)
+    return error_set(
+        error, KEDGE_ERROR_UNSUPPORTED,
+        "kedge_plan_predict: the plan has a loop or a branch, which only a run decides: predict a plan of its body");
+  kedge_status status = plan_predict(&plan->program, &plan->runtime->backend->machine, microseconds, error);
+  return status ? status : error_clear(error);
 }

@@ -87,6 +87,8 @@ static uintptr_t next_access(const judgement_t *judged, uintptr_t from, bool onl
 static const char NOT_MAPPED[] =
     "is not mapped in this process: it was freed, is too short, or is another process's pointer";
 static const char TOO_SHORT[] = "runs past the end of its allocation: allocate more, or mend its shape";
+static const char EXCLUDES_HOST[] = "is managed memory, which on this machine the host must not touch while a kernel "
+                                    "runs: use device, pinned or ordinary host memory";
 static const char READ_ONLY[] = "is read-only, but a node writes it";
 
 static kedge_status refuse(const judgement_t *judged, uintptr_t address, const char *why) {
@@ -182,6 +184,7 @@ static kedge_status judge(judgement_t *judged) {
   if (found.memory == MEMORY_NONE)
     return refuse(judged, judged->begin, "is on a GPU that this runtime does not use: name it in KEDGE_DEVICES");
   if (!used.end) return KEDGE_OK;
+  if (found.excludes_host) return refuse(judged, judged->begin, EXCLUDES_HOST);
   if (!found.end) return judge_pageable(judged);
   if (found.end <= judged->begin) return refuse(judged, judged->begin, NOT_MAPPED);
   return found.memory == MEMORY_PINNED ? judge_pinned(judged, found) : judge_allocated(judged, found);

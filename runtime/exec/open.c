@@ -23,6 +23,7 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
                                    .workers = desc->workers,
                                    .only_device = desc->only_device,
                                    .shuffle_seed = desc->shuffle_seed,
+                                   .no_peers = desc->no_peers,
                                    .checks_accesses = desc->check && !desc->no_rewrite,
                                    .notify = poller_wake,
                                    .context = &runtime->poller};
@@ -33,7 +34,10 @@ static kedge_status open_backend(kedge_runtime *runtime, const kedge_runtime_des
     sigset_t callers_mask = signals_block_asynchronous();
     kedge_status status = cuda_open(&config, &runtime->backend, &reason);
     signals_restore(&callers_mask);
-    if (!status) return KEDGE_OK;
+    if (!status) {
+      memcpy(runtime->note, runtime->backend->note, sizeof runtime->note);
+      return KEDGE_OK;
+    }
     if (status != KEDGE_ERROR_UNSUPPORTED || desc->backend == KEDGE_BACKEND_CUDA) return error_copy(error, &reason);
   }
   (void)snprintf(runtime->note, sizeof runtime->note, "%.255s", reason.message);

@@ -140,6 +140,14 @@ static kedge_status read_rewrite(runtime_options_t *options, kedge_error *error)
   return KEDGE_OK;
 }
 
+static kedge_status read_peers(kedge_runtime_desc *desc, kedge_error *error) {
+  bool has_peers = false;
+  if (desc->no_peers || !env_read("KEDGE_PEERS").text[0]) return KEDGE_OK;
+  if (read_switch("KEDGE_PEERS", &has_peers, error)) return KEDGE_ERROR_INVALID;
+  desc->no_peers = !has_peers;
+  return KEDGE_OK;
+}
+
 kedge_status options_read(runtime_options_t *options, const kedge_runtime_desc *given, kedge_error *error) {
   kedge_status status = desc_read(&options->desc, given, DESC_TYPE(kedge_runtime_desc), error);
   if (!status) status = read_backend(&options->desc, error);
@@ -147,5 +155,6 @@ kedge_status options_read(runtime_options_t *options, const kedge_runtime_desc *
   if (!status) status = read_workers(&options->desc, error);
   if (!status) status = read_checks(options, error);
   if (!status) status = read_rewrite(options, error);
+  if (!status) status = read_peers(&options->desc, error);
   return status;
 }

@@ -44,7 +44,7 @@ struct kedge_runtime {
   bool check, verify;
   bool no_rewrite, prepares_plans; /* as KEDGE_REWRITE=0 and KEDGE_REWRITE=1 ask */
   uint64_t caller_spin_ns;         /* how long a caller that waits for a run spins before it sleeps */
-  char note[256];                  /* why CUDA was not used */
+  char note[256];                  /* why CUDA, or some of its GPUs, was not used */
 
   /* One for the user, one for each plan and store, and one for each call that may outlast all of those. Only a thread
    * that has a reference adds another, and the thread that takes the count to zero frees the runtime. */
@@ -65,6 +65,9 @@ struct kedge_runtime {
   misuse_t *misuses;  /* oldest first */
   ended_handles_t ended_handles;
   kedge_error refusal; /* why it accepts no more runs: it is closed, or the device is lost */
+
+  /* For each device, masks of the peers to which a direct path was tried. Bits are only ever set; see peer_paths.h. */
+  _Atomic uint64_t working_paths[MAX_DEVICES], failed_paths[MAX_DEVICES];
 
   _Atomic uint64_t chunks_named; /* only counts */
   env_files_t env_files;         /* has a lock of its own */

@@ -14,32 +14,6 @@ static void free_store(kedge_store *store) {
   runtime_release(runtime);
 }
 
-/* A store with several rows is divided among the devices by rows, and any other by elements. */
-static bool by_rows(const kedge_store *store) { return store->rows > 1; }
-
-static rect_t band(const kedge_store *store, size_t first, size_t end) {
-  return by_rows(store) ? (rect_t){0, store->count, first, end} : (rect_t){first, end, 0, 1};
-}
-
-/* The first devices take one more, where the rows do not divide evenly. A device whose share is empty has no shard. */
-static void divide_into_shards(kedge_store *store, uint64_t devices, size_t halo) {
-  size_t length = by_rows(store) ? store->rows : store->count;
-  size_t shares = (size_t)__builtin_popcountll(devices);
-  size_t first = 0;
-  for (size_t i = 0; i < shares; i++) {
-    size_t end = first + length / shares + (i < length % shares);
-    shard_t shard = {.device = (memory_id_t)__builtin_ctzll(devices), .owned = band(store, first, end)};
-    shard.stored = store->replicated ? band(store, 0, length)
-                                     : band(store, first - MIN(halo, first), end + MIN(halo, length - end));
-    if (!rect_empty(store->replicated ? shard.stored : shard.owned)) {
-      store->shards[store->shard_count] = shard;
-      store->shard_count++;
-    }
-    devices &= ~bit((unsigned)shard.device);
-    first = end;
-  }
-}
-
 /* Clearing may have to create a stream, which takes memory too. */
 static kedge_status clear_shard(kedge_runtime *runtime, const shard_t *shard, size_t bytes, kedge_error *error) {
   backend_t *backend = runtime->backend;
@@ -96,7 +70,7 @@ kedge_status kedge_store_create(kedge_runtime *runtime, const kedge_store_desc *
                          .rows = shape.rows,
                          .replicated = desc.replicated};
   runtime_retain(runtime);
-  divide_into_shards(store, desc.devices ? desc.devices : all, desc.halo);
+  store_divide(store, runtime->backend->machine.costs, desc.devices ? desc.devices : all, desc.halo);
   status = store->name ? allocate_shards(store, subject.text, error) : error_no_memory(error);
   if (status) store_release(store);
   else *store_out = store;
@@ -108,7 +82,7 @@ void kedge_store_shard(const kedge_store *store, kedge_place device, size_t *fir
   for (uint32_t i = 0; store && i < store->shard_count; i++)
     if (store->shards[i].device == memory_of_place(device))
       area = store->replicated ? store->shards[i].stored : store->shards[i].owned;
-  bool rows = store && by_rows(store);
+  bool rows = store && store_goes_by_rows(store);
   if (first) *first = rows ? area.y0 : area.x0;
   if (count) *count = rows ? rect_height(area) : rect_width(area);
 }

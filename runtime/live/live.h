@@ -280,6 +280,7 @@ struct live_graph {
   LIST_HEAD(, live_buffer) buffers, spare_buffers;
   live_device_t devices[MAX_DEVICES];
   int next_device;
+  float turns_earned[MAX_DEVICES]; /* see take_turn in place.c */
 
   /* draft.c and outlines.c */
   declaration_t *draft;

@@ -2,6 +2,7 @@
 
 #include "live/mirrors.h"
 #include "live/residency.h"
+#include "model/fitness.h"
 
 /* Members and solos ------------------------------------------------------------------------------------------------ */
 
@@ -110,8 +111,6 @@ void place_bindings(const live_t *live, item_t *item) {
 
 /* Devices ---------------------------------------------------------------------------------------------------------- */
 
-static bool has_several(uint64_t devices) { return devices & (devices - 1); }
-
 static uint64_t devices_reaching(const instance_t *instance, const use_decl_t *use) {
   const buffer_decl_t *buffer = &instance->outline->declared->buffers.items[use->buffer];
   if (buffer->kind != BUFFER_STORE)
@@ -129,12 +128,12 @@ static uint64_t allowed_devices(const live_t *live, const instance_t *instance) 
   const node_decl_t *node = declared->nodes.items;
   if (node->place) return bit(memory_of_place(node->place));
   const kernel_facts_t *kernel = node->kind == NODE_KERNEL ? &live->kernels.items[node->kernel] : NULL;
-  uint64_t allowed = machine_all_devices(&live->runtime->backend->machine);
-  if (kernel) allowed &= kernel->devices;
+  const machine_t *machine = &live->runtime->backend->machine;
+  uint64_t allowed = kernel ? fit_devices(machine, kernel, node) : machine_all_devices(machine);
   FOR_RANGE (i, node->uses)
     if (declared->uses.items[i].implicit && declared_use_has_bytes(declared, &declared->uses.items[i]))
       allowed &= devices_reaching(instance, &declared->uses.items[i]);
-  return kernel && kernel->variable && (allowed & bit(0)) ? bit(0) : allowed;
+  return kernel && kernel->variable && (allowed & first_with_code(kernel)) ? first_with_code(kernel) : allowed;
 }
 
 /* A device draws a node by the bytes that it would save moving. What the host has too is no reason for a reader, or
@@ -157,6 +156,19 @@ static double pull_of(const access_t *access, memory_id_t device) {
   return has_room ? pull + 1 : pull;
 }
 
+/* A device earns its speed each time that its turn comes, and takes the turn once it has earned a whole one. */
+static memory_id_t take_turn(live_t *live, uint64_t allowed) {
+  for (;;) {
+    const uint64_t later = allowed & ~(bit((unsigned)live->next_device) - 1);
+    const memory_id_t device = first_device(later ? later : allowed);
+    live->next_device = (device + 1) % MAX_DEVICES;
+    live->turns_earned[device] += live->runtime->backend->costs.speeds[device];
+    if (live->turns_earned[device] < 1) continue;
+    live->turns_earned[device]--;
+    return device;
+  }
+}
+
 /* A node that nothing draws starts a new line of work, and the devices take turns at those. */
 static memory_id_t choose_device(live_t *live, const instance_t *instance, uint64_t allowed) {
   memory_id_t best = MEMORY_NONE;
@@ -167,11 +179,7 @@ static memory_id_t choose_device(live_t *live, const instance_t *instance, uint6
     if (pull > best_pull) best = (memory_id_t)device;
     best_pull = MAX(best_pull, pull);
   }
-  if (best != MEMORY_NONE) return best;
-  uint64_t later = allowed & ~(bit((unsigned)live->next_device) - 1);
-  best = first_device(later ? later : allowed);
-  live->next_device = (best + 1) % MAX_DEVICES;
-  return best;
+  return best != MEMORY_NONE ? best : take_turn(live, allowed);
 }
 
 memory_id_t place_choose_device(live_t *live, const instance_t *instance) {

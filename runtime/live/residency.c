@@ -1,5 +1,6 @@
 #include "live/residency.h"
 
+#include "exec/peer_paths.h"
 #include "live/chunks.h"
 #include "live/draft.h"
 #include "live/outlines.h"
@@ -10,18 +11,25 @@ bool residency_has(const live_buffer_t *buffer, rect_t area, memory_id_t memory)
   return true;
 }
 
-/* A copy between devices that reach each other is the fastest, and one between any others goes through the host. */
-static live_replica_t *choose_source(const live_t *live, live_buffer_t *buffer, const contents_t *contents,
-                                     memory_id_t to) {
-  FOR_DEVICES (device, contents->devices)
-    if (machine_connects(&live->runtime->backend->machine, (memory_id_t)device, to))
-      return replica_in(buffer, (memory_id_t)device);
-  return replica_in(buffer, contents->on_host ? MEMORY_PAGEABLE : first_device(contents->devices));
+/* replica_in gives the host's one replica for either kind of host memory. */
+static live_replica_t *nearest_source(const live_t *live, live_buffer_t *buffer, const contents_t *contents,
+                                      memory_id_t to) {
+  live_replica_t *best = contents->on_host ? replica_in(buffer, MEMORY_PAGEABLE) : NULL;
+  double best_rank = best ? link_rank(peer_path_link(live->runtime, best->memory, to), best->memory, to) : 0;
+  FOR_DEVICES (device, contents->devices) {
+    const memory_id_t from = (memory_id_t)device;
+    const double rank = link_rank(peer_path_link(live->runtime, from, to), from, to);
+    if (best && rank >= best_rank) continue;
+    best = replica_in(buffer, from);
+    best_rank = rank;
+  }
+  return best;
 }
 
+/* The path is opened now, since a chunk that others have joined could not take a detour through the host. */
 static bool is_device_work(const live_t *live, const live_replica_t *from, const live_replica_t *to) {
   return from->memory != MEMORY_PAGEABLE && to->memory != MEMORY_PAGEABLE &&
-         machine_connects(&live->runtime->backend->machine, from->memory, to->memory);
+         peer_path_open(live->runtime, from->memory, to->memory);
 }
 
 /* To the other nodes a transfer is a read. Those that use its target must also follow its arrival there. */
@@ -54,7 +62,7 @@ void residency_fetch(live_t *live, live_buffer_t *buffer, rect_t area, memory_id
     contents_t contents = piece->contents;
     if (!contents_are_written(&contents) || contents_are_in(&contents, memory)) continue;
     const rect_t part = rect_common(piece->area, area);
-    transfer(live, part, choose_source(live, buffer, &contents, memory), replica_in(buffer, memory), may_join);
+    transfer(live, part, nearest_source(live, buffer, &contents, memory), replica_in(buffer, memory), may_join);
     contents_set_in(&contents, memory, true);
     pieces_set_contents(&buffer->contents, part, contents);
   }

@@ -22,6 +22,48 @@ label_t memory_label(memory_id_t memory) {
   return result;
 }
 
+/* Costs ------------------------------------------------------------------------------------------------------------ */
+
+/* A worker must wake up, and then copies each byte once more, to or from a pinned buffer. */
+static const float PAGEABLE_LATENCY_US = 5, PAGEABLE_SHARE_OF_RATE = 0.5F;
+
+void costs_set_host_link(machine_costs_t *costs, int device, link_t pinned) {
+  const link_t pageable = {pinned.latency_us + PAGEABLE_LATENCY_US, pinned.rate * PAGEABLE_SHARE_OF_RATE};
+  costs->links[device][MEMORY_PINNED] = costs->links[MEMORY_PINNED][device] = pinned;
+  costs->links[device][MEMORY_PAGEABLE] = costs->links[MEMORY_PAGEABLE][device] = pageable;
+}
+
+void costs_set_uniform(machine_costs_t *costs, int device_count, machine_rates_t rates) {
+  costs->launch_us = rates.launch_us;
+  costs->memory_rate = rates.memory_rate;
+  costs->callback_rate = rates.host_rate;
+  const link_t host = {rates.copy_us, rates.host_rate};
+  for (int from = MEMORY_PINNED; from < MEMORY_COUNT; from++)
+    for (int to = MEMORY_PINNED; to < MEMORY_COUNT; to++) costs->links[from][to] = host;
+  for (int from = 0; from < device_count; from++) {
+    costs->speeds[from] = 1;
+    costs_set_host_link(costs, from, host);
+    /* A copy within one device both reads and writes its memory. */
+    for (int to = 0; to < device_count; to++)
+      costs->links[from][to] = (link_t){rates.copy_us, from == to ? rates.memory_rate / 2 : rates.peer_rate};
+  }
+}
+
+link_t costs_through_host(const machine_costs_t *costs, memory_id_t from, memory_id_t to) {
+  const link_t down = costs->links[from][MEMORY_PINNED], up = costs->links[MEMORY_PINNED][to];
+  return (link_t){down.latency_us + up.latency_us, (float)(1 / (1.0 / down.rate + 1.0 / up.rate))};
+}
+
+double link_rank(link_t link, memory_id_t from, memory_id_t to) {
+  enum { TYPICAL_BYTES = 1 << 20 };
+  if (from == to || (!memory_is_device(from) && !memory_is_device(to))) return 0; /* It takes no link. */
+  /* If a peer is no faster than the host, the host is better: the peer's one link would serve all other devices. */
+  const double handicap = memory_is_device(from) && memory_is_device(to) ? 1.1 : 1;
+  return handicap * link_time(link, TYPICAL_BYTES);
+}
+
+/* Places ----------------------------------------------------------------------------------------------------------- */
+
 kedge_status place_check(kedge_place place, int device_count, const char *subject, kedge_error *error) {
   memory_id_t memory = memory_of_place(place);
   if (place && memory == MEMORY_NONE)

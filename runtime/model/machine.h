@@ -40,6 +40,7 @@ typedef struct {
   kedge_dim max_grid, max_block;
   size_t max_shared_bytes;
   unsigned multiprocessors, threads_per_multiprocessor;
+  bool lacks_clusters;
   bool has_early_starts; /* A kernel can wait for the one before it by itself, and so be started early. */
   size_t memory_limit;   /* for all the runs in flight of the plan being made */
   size_t headroom;       /* the part of that limit which the plan leaves to the driver and to others, if it can */
@@ -48,7 +49,7 @@ typedef struct {
 typedef struct {
   const kedge_parameter_ *parameters;
   uint32_t parameter_count;
-  unsigned max_threads;         /* in a block */
+  unsigned max_threads;         /* in a block, on the device that allows most */
   unsigned max_batched_threads; /* 0 if it has no batched entry */
   size_t static_shared_bytes;
   unsigned registers;     /* for each thread */
@@ -58,6 +59,9 @@ typedef struct {
   const char *variable;   /* NULL, or a module variable that it uses, so that it prefers the first device; may be "" */
   bool uses_heap;         /* It calls malloc or free. */
   void *loaded;           /* the backend's kernel object */
+
+  uint64_t lacks_code;            /* a mask of the devices for whose GPU it was not built */
+  const unsigned *max_threads_on; /* NULL, or each device's own limit */
 
   const uint8_t *pointee_types;  /* as in kedge_generated_ */
   struct checked_facts *checked; /* NULL unless the runtime checks its kernels' accesses; see model/checked.h */
@@ -78,19 +82,43 @@ typedef struct {
   memory_id_t memory;
 } loan_facts_t;
 
-/* The cost model. Rates are in bytes a microsecond. */
+/* A copy between two memories takes latency_us + bytes / rate microseconds. */
 typedef struct {
-  double launch_us, copy_us;
-  double memory_rate, peer_rate, host_rate;
+  float latency_us, rate;
+} link_t;
+
+/* The figures of the cost model. Rates are in bytes a microsecond. */
+typedef struct {
+  double launch_us;
+  double memory_rate, callback_rate; /* at which a kernel on the fastest device, and a callback, touch their views */
+  float speeds[MAX_DEVICES];         /* as fractions of the fastest device's */
+  link_t links[MEMORY_COUNT][MEMORY_COUNT]; /* from, and to; for two devices, that of a direct path */
+} machine_costs_t;
+
+/* Describes a machine whose devices are all alike. */
+typedef struct {
+  float launch_us, copy_us;
+  float memory_rate, peer_rate, host_rate;
 } machine_rates_t;
 
 #define NVLINK_RATES \
-  { .launch_us = 3, .copy_us = 8, .memory_rate = 3e6, .peer_rate = 3e5, .host_rate = 5e4 }
+  { .launch_us = 3, .copy_us = 8, .memory_rate = 3e6F, .peer_rate = 3e5F, .host_rate = 5e4F }
+
+void costs_set_uniform(machine_costs_t *, int device_count, machine_rates_t);
+/* Sets the links between the device and pinned memory, and from that those to pageable memory. */
+void costs_set_host_link(machine_costs_t *, int device, link_t pinned);
+/* The two copies that take bytes from one device to pinned memory, and on to another. */
+link_t costs_through_host(const machine_costs_t *, memory_id_t from, memory_id_t to);
+/* Ranks the sources of a copy over such links, lowest best. The rank does not depend on the size of the copy, so that
+ * all pieces of a view agree on their source. */
+double link_rank(link_t, memory_id_t from, memory_id_t to);
+
+static inline double link_time(link_t link, size_t bytes) { return link.latency_us + (double)bytes / link.rate; }
 
 typedef struct {
   int device_count;
   device_facts_t devices[MAX_DEVICES];
-  machine_rates_t rates;
+  const machine_costs_t *costs;
   bool enqueues_on_host;  /* The backend has no streams to hand out, so workers call enqueue nodes' cpu_call. */
   bool has_conditionals;  /* A device can run a loop or a branch by itself. */
   bool faults_leave_work; /* After a fault on one device, another may go on with work that no call can wait for. */
@@ -117,6 +145,8 @@ static inline uint64_t machine_all_devices(const machine_t *machine) {
 /* The lowest device in a mask that is not empty. */
 static inline memory_id_t first_device(uint64_t devices) { return (memory_id_t)__builtin_ctzll(devices); }
 
+static inline bool has_several(uint64_t devices) { return devices & (devices - 1); }
+
 /* Declares `device`, and gives it each device of a mask in turn. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): this declares its first argument. */
 #define FOR_DEVICES(device, mask)                                                                                  \
@@ -128,6 +158,11 @@ static inline memory_id_t first_device(uint64_t devices) { return (memory_id_t)_
 static inline bool machine_connects(const machine_t *machine, memory_id_t a, memory_id_t b) {
   if (a == b || !memory_is_device(a) || !memory_is_device(b)) return true;
   return (machine->devices[a].peers & bit(b)) || (machine->devices[b].peers & bit(a));
+}
+
+static inline link_t machine_link(const machine_t *machine, memory_id_t from, memory_id_t to) {
+  return machine_connects(machine, from, to) ? machine->costs->links[from][to]
+                                             : costs_through_host(machine->costs, from, to);
 }
 
 #endif

@@ -27,6 +27,12 @@ struct kedge_store {
   shard_t shards[MAX_DEVICES];
 };
 
+/* A store with several rows is divided among the devices by rows, and any other by elements. */
+static inline bool store_goes_by_rows(const kedge_store *store) { return store->rows > 1; }
+
+/* Gives a store that has its shape the areas of its shards. Each device's share follows its speed. */
+void store_divide(kedge_store *, const machine_costs_t *, uint64_t devices, size_t halo);
+
 static inline void store_retain(kedge_store *store) { atomic_fetch_add(&store->references, 1); }
 
 static inline void store_release(kedge_store *store) {

@@ -17,6 +17,7 @@
 
 #define LAST_RELEASED_FIELD_kedge_runtime_desc only_device
 #define LAST_RELEASED_FIELD_kedge_device_info peers
+#define LAST_RELEASED_FIELD_kedge_link_info bytes_per_us
 #define LAST_RELEASED_FIELD_kedge_buffer_desc place
 #define LAST_RELEASED_FIELD_kedge_buffer_info label
 #define LAST_RELEASED_FIELD_kedge_store_desc replicated

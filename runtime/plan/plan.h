@@ -21,6 +21,9 @@ typedef struct {
 kedge_status plan_program(program_t *, arena_t *keep, const declaration_t *, const machine_t *, const pass_observer_t *,
                           kedge_error *);
 
+/* Gives the time of one run of a program that has no loop or branch, in the cost model. */
+kedge_status plan_predict(const program_t *, const machine_t *, double *microseconds, kedge_error *);
+
 /* How much a body's data may stay on the devices between iterations. If a plan does not fit, the next is tried. */
 typedef enum {
   LENDING_ALL,  /* and each body allocates what else it needs */

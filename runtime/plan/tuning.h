@@ -32,6 +32,15 @@ enum {
  * better placements. A lower one schedules the graph up to three times for almost no gain. */
 #define HEFT_GOOD_ENOUGH 1.02
 
+/* A device is slow below this fraction of the fastest one's speed. With a higher fraction, more machines pay for
+ * placing each graph twice. With a lower one, a device that only delays a graph is still given work. */
+#define SLOW_DEVICE_SPEED 0.75
+
+/* Slow devices get unplaced work only if that still wins when this share of its transfers overlaps nothing. It was
+ * chosen on the cases of docs/simulation.md. With less, errors in HEFT's estimate let them slow a graph down. With
+ * more, they idle where they would help. */
+#define SLOW_DEVICES_EXPOSED_TRANSFERS 0.5
+
 /* HEFT follows each piece of each view while that takes at most this many pieces for each use so far. Past that, it
  * treats the pieces of a large view as one. With more, gathers take longer to place. With fewer, HEFT forgets where
  * tiles are after a few views of all of them. A piece that the view cuts counts as several, since it takes longer. */

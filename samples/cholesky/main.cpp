@@ -1,8 +1,9 @@
 /* The mistake this makes impossible: one missing event among thousands of library calls, so that a tile is read before
  * its last update, on some runs only. The loops are the textbook's; order, streams and devices follow from the tiles.
  *
- * `cholesky [N [TILE]]` factors a matrix of N x N. tiles.cpp holds the cuBLAS and cuSOLVER calls. */
-#include "tiles.h"
+ * `cholesky [N [TILE]]` factors a matrix of N x N. factorization.h holds the loops, and tiles.cpp the cuBLAS and
+ * cuSOLVER calls. */
+#include "factorization.h"
 
 #include "planned.h"
 
@@ -14,22 +15,6 @@
 #include <vector>
 
 constexpr int RUNS = 3, MAX_N = 1 << 16, MAX_TILES_ACROSS = 128;
-
-static void add_factorization(kedge_graph *graph, kedge_view matrix, size_t tile, kedge_view infos) {
-  auto extent = [&](size_t i) { return std::min(tile, matrix.count - i * tile); };
-  auto at = [&](size_t i, size_t j) {
-    return kedge_slice(kedge_rows(matrix, j * tile, extent(j)), i * tile, extent(i));
-  };
-  const size_t tiles = infos.count;
-  for (size_t k = 0; k < tiles; k++) {
-    add_potrf(graph, at(k, k), kedge_slice(infos, k, 1));
-    for (size_t i = k + 1; i < tiles; i++) add_trsm(graph, at(k, k), at(i, k));
-    for (size_t j = k + 1; j < tiles; j++) {
-      add_syrk(graph, at(j, k), at(j, j));
-      for (size_t i = j + 1; i < tiles; i++) add_gemm(graph, at(i, k), at(j, k), at(i, j));
-    }
-  }
-}
 
 /* Writes the lower triangle of a random symmetric matrix, whose heavy diagonal makes it positive definite, and a random
  * x. Returns their product. */

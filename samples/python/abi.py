@@ -84,7 +84,7 @@ class RuntimeDesc(Desc):
                 *fields(c_int, "device_count workers spin_us"),
                 ("check", c_bool), ("shuffle_seed", c_uint64),
                 ("only_device", c_int), ("(padding)", c_int),
-                ("no_rewrite", c_bool)]
+                *fields(c_bool, "no_rewrite no_peers")]
 
 
 class BufferDesc(Desc):

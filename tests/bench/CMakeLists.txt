@@ -1,5 +1,5 @@
 # One program for each system; `run` drives them. The target `bench` builds all that this machine can.
-set(KEDGE_PEERS "" CACHE PATH "A prefix that holds CUDASTF (include/cccl) and Taskflow (include/taskflow)")
+set(KEDGE_BENCH_PEERS "" CACHE PATH "A prefix that holds CUDASTF (include/cccl) and Taskflow (include/taskflow)")
 set(samples "${PROJECT_SOURCE_DIR}/samples")
 add_custom_target(bench)
 
@@ -74,11 +74,11 @@ endif()
 add_bench(cuda EXCLUDE_FROM_ALL cuda.cu)
 use_cublas(cuda)
 
-if(KEDGE_PEERS AND EXISTS "${KEDGE_PEERS}/include/taskflow/taskflow.hpp")
-  add_peer(taskflow "${KEDGE_PEERS}/include")
+if(KEDGE_BENCH_PEERS AND EXISTS "${KEDGE_BENCH_PEERS}/include/taskflow/taskflow.hpp")
+  add_peer(taskflow "${KEDGE_BENCH_PEERS}/include")
 endif()
-if(KEDGE_PEERS AND EXISTS "${KEDGE_PEERS}/include/cccl/cuda/experimental/stf.cuh")
-  add_peer(cudastf "${KEDGE_PEERS}/include/cccl")
+if(KEDGE_BENCH_PEERS AND EXISTS "${KEDGE_BENCH_PEERS}/include/cccl/cuda/experimental/stf.cuh")
+  add_peer(cudastf "${KEDGE_BENCH_PEERS}/include/cccl")
   use_cublas(cudastf)
   target_link_libraries(bench-cudastf PRIVATE CUDA::cuda_driver)
 endif()

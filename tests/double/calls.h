@@ -23,6 +23,8 @@ enum {
   X(cuDeviceGetName, 2000, 0, 0)                             \
   X(cuDeviceGetAttribute, 2000, 0, 0)                        \
   X(cuDeviceCanAccessPeer, 4000, 0, 0)                       \
+  X(cuDeviceGetP2PAttribute, 8000, 0, 0)                     \
+  X(cuDevicePrimaryCtxGetState, 7000, 0, 0)                  \
   X(cuDevicePrimaryCtxRetain, 7000, 0, 0)                    \
   X(cuDevicePrimaryCtxRelease, 11000, 0, GIVES_BACK)         \
   X(cuCtxCreate, 3020, 11040, 0)                             \
@@ -38,6 +40,9 @@ enum {
   X(cuMemGetInfo, 3020, 0, 0)                                \
   X(cuMemAlloc, 3020, 0, UNSAFE)                             \
   X(cuMemFree, 3020, 0, UNSAFE | GIVES_BACK)                 \
+  X(cuMemAllocManaged, 6000, 0, UNSAFE)                      \
+  X(cuMemAllocAsync, 11020, 0, 0)                            \
+  X(cuMemPoolSetAccess, 11020, 0, 0)                         \
   X(cuMemHostAlloc, 2020, 0, UNSAFE)                         \
   X(cuMemFreeHost, 2000, 0, UNSAFE | GIVES_BACK)             \
   X(cuMemHostRegister, 6050, 0, UNSAFE)                      \

@@ -81,9 +81,27 @@ static void context_delete(context_t *ended) {
   engine_stop();
 }
 
+CUdevice context_device(CUcontext handle) { return ((const context_t *)object_of(CONTEXT, handle))->device; }
+
+static CUresult admit_context(CUdevice device) {
+  if (!device_exists(device)) return CUDA_ERROR_INVALID_DEVICE;
+  if (device_traits(device)->is_prohibited) return CUDA_ERROR_UNKNOWN;
+  if (device_traits(device)->is_taken) return CUDA_ERROR_DEVICE_UNAVAILABLE;
+  return primaries[device] || memory_has_room_for_context(device) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active) {
+  ENTER(cuDevicePrimaryCtxGetState);
+  if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
+  *flags = 0;
+  *active = primaries[dev] != NULL;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
   ENTER(cuDevicePrimaryCtxRetain);
-  if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
+  CUresult refusal = admit_context(dev);
+  if (refusal) return refusal;
   if (!primaries[dev]) primaries[dev] = context_new(dev);
   *pctx = primaries[dev]->object.handle;
   object_new(RETAIN, sizeof(object_t), *pctx);
@@ -110,7 +128,8 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
 CUresult cuCtxCreate(CUcontext *made, unsigned flags, CUdevice device) {
   ENTER(cuCtxCreate);
   if (flags & ~(unsigned)CU_CTX_FLAGS_MASK) return CUDA_ERROR_INVALID_VALUE;
-  if (!device_exists(device)) return CUDA_ERROR_INVALID_DEVICE;
+  CUresult refusal = admit_context(device);
+  if (refusal) return refusal;
   *made = context_new(device)->object.handle;
   stack_add(caller_self(), *made, true);
   return CUDA_SUCCESS;
@@ -148,6 +167,14 @@ bool context_reaches(CUcontext from, CUcontext to) {
   return user->device == owner->device || list_find(&user->peers, to) < user->peers.count;
 }
 
+bool double_has_peer_access(int ordinal, int other) {
+  driver_lock();
+  bool has_access = primaries[ordinal] && primaries[other] &&
+                    context_reaches(primaries[ordinal]->object.handle, primaries[other]->object.handle);
+  driver_unlock();
+  return has_access;
+}
+
 CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags) {
   ENTER(cuCtxEnablePeerAccess);
   context_t *user = context_current();
@@ -156,6 +183,7 @@ CUresult cuCtxEnablePeerAccess(CUcontext peerContext, unsigned Flags) {
   if (user == owner) return CUDA_ERROR_INVALID_CONTEXT;
   if (!device_reaches(user->device, owner->device)) return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
   if (context_reaches(user->object.handle, peerContext)) return CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+  if (device_path(user->device, owner->device) == DOUBLE_TOO_MANY_PEERS) return CUDA_ERROR_TOO_MANY_PEERS;
   list_add(&user->peers, peerContext);
   return CUDA_SUCCESS;
 }

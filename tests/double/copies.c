@@ -27,7 +27,7 @@ static operand_t operand_of(work_t *copy, side_t given, const char *what) {
           what);
   REQUIRE(!given.context || memory->type == CU_MEMORYTYPE_HOST || given.context == memory->object.owner,
           "%s is not in the context given", what);
-  return (operand_t){first, given.pitch, memory->type, memory->object.owner};
+  return (operand_t){first, given.pitch, memory->type, memory->object.owner, memory_is_barred(memory, copy->context)};
 }
 
 static void copy_execute(const work_t *copy) {
@@ -50,6 +50,9 @@ static work_t *copy_new(CUcontext owner, side_t source, side_t destination, size
   REQUIRE(from.type == CU_MEMORYTYPE_HOST || to.type == CU_MEMORYTYPE_HOST ||
               context_reaches(from.context, to.context) || context_reaches(to.context, from.context),
           "no peer access is enabled between the two devices of this copy");
+  if (from.type == CU_MEMORYTYPE_DEVICE && to.type == CU_MEMORYTYPE_DEVICE &&
+      device_path(context_device(from.context), context_device(to.context)) == DOUBLE_DROPS_COPIES)
+    copy->execute = NULL;
   return copy;
 }
 
@@ -62,7 +65,10 @@ CUresult copy_of_node(const CUDA_MEMCPY3D *copy, CUcontext owner, work_t **made)
   if (!copy->WidthInBytes || !copy->Height || !copy->Depth) return CUDA_ERROR_INVALID_VALUE;
   require_flat(copy->Depth, copy->srcZ, copy->dstZ);
   *made = copy_new(owner, SIDE(copy, src, NULL), SIDE(copy, dst, NULL), copy->WidthInBytes, copy->Height);
-  return CUDA_SUCCESS;
+  /* Unlike a peer copy on a stream, a node cannot go through the host by itself. */
+  if (!(*made)->copy.from.is_barred && !(*made)->copy.to.is_barred) return CUDA_SUCCESS;
+  work_release(*made);
+  return CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUresult copy_submit(CUstream handle, side_t source, side_t destination, size_t width, size_t rows) {

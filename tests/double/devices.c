@@ -2,6 +2,8 @@
 #include "driver.h"
 
 static int devices;
+static double_gpu_t traits[MAX_DEVICES];
+static double_path_t paths[MAX_DEVICES][MAX_DEVICES];
 
 int device_count(void) { return devices; }
 
@@ -10,6 +12,27 @@ bool device_exists(CUdevice device) { return device >= 0 && device < devices; }
 bool device_reaches(CUdevice from, CUdevice to) {
   static const bool PATHS[4][4] = {[0][1] = true, [1][0] = true, [1][2] = true};
   return from / 4 == to / 4 && PATHS[from % 4][to % 4];
+}
+
+const double_gpu_t *device_traits(CUdevice device) { return &traits[device]; }
+int device_max_threads(CUdevice device) {
+  return traits[device].max_threads ? traits[device].max_threads : MAX_THREADS;
+}
+int device_multiprocessors(CUdevice device) {
+  return traits[device].multiprocessors ? traits[device].multiprocessors : MULTIPROCESSORS;
+}
+double_path_t device_path(CUdevice from, CUdevice to) { return paths[from][to]; }
+
+void double_set_gpu(int ordinal, double_gpu_t given) {
+  driver_lock();
+  traits[ordinal] = given;
+  driver_unlock();
+}
+
+void double_set_path(int ordinal, int other, double_path_t path) {
+  driver_lock();
+  paths[ordinal][other] = paths[other][ordinal] = path;
+  driver_unlock();
 }
 
 static uint64_t setting(const char *name, uint64_t fallback, uint64_t most) {
@@ -59,13 +82,21 @@ CUresult cuDeviceGetName(char *name, int len, CUdevice dev) {
   return CUDA_SUCCESS;
 }
 
-static int attribute_value(CUdevice_attribute attribute) {
+static int attribute_value(CUdevice device, CUdevice_attribute attribute) {
+  const double_gpu_t *gpu = &traits[device];
   switch (attribute) {
+  case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
+  case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return 2000000 / (gpu->slowdown ? gpu->slowdown : 1);
+  case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return 6000; /* which makes 3 TB/s */
+  case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS: return !gpu->locks_managed_memory;
+  case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+    if (gpu->is_prohibited) return CU_COMPUTEMODE_PROHIBITED;
+    return gpu->is_taken ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS : CU_COMPUTEMODE_DEFAULT;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return 9;
   case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return 0;
-  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return MULTIPROCESSORS;
+  case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return device_multiprocessors(device);
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR: return 2 * MAX_THREADS;
-  case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH:
+  case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH: return !gpu->lacks_clusters;
   case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH: return 1;
   case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
   case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
@@ -84,7 +115,7 @@ static int attribute_value(CUdevice_attribute attribute) {
 CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
   ENTER(cuDeviceGetAttribute);
   if (!device_exists(dev)) return CUDA_ERROR_INVALID_DEVICE;
-  *pi = attribute_value(attrib);
+  *pi = attribute_value(dev, attrib);
   return CUDA_SUCCESS;
 }
 
@@ -92,5 +123,15 @@ CUresult cuDeviceCanAccessPeer(int *canAccessPeer, CUdevice dev, CUdevice peerDe
   ENTER(cuDeviceCanAccessPeer);
   if (!device_exists(dev) || !device_exists(peerDev)) return CUDA_ERROR_INVALID_DEVICE;
   *canAccessPeer = device_reaches(dev, peerDev);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attrib, CUdevice srcDevice, CUdevice dstDevice) {
+  ENTER(cuDeviceGetP2PAttribute);
+  if (!device_exists(srcDevice) || !device_exists(dstDevice) || srcDevice == dstDevice)
+    return CUDA_ERROR_INVALID_DEVICE;
+  REQUIRE(attrib == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, "the double has no peer attribute %d",
+          (int)attrib);
+  *value = device_reaches(srcDevice, dstDevice) && paths[srcDevice][dstDevice] != DOUBLE_PCIE;
   return CUDA_SUCCESS;
 }

@@ -64,6 +64,23 @@ void double_then_fail_named_call(const char *name, int error);
 /* The name of the call that was failed since the last of the first two, or NULL if none was yet. */
 const char *double_failed_call(void);
 
+/* How a GPU differs from the others. All zero is a GPU like the rest. */
+typedef struct {
+  int slowdown;    /* Its clocks are divided by this. */
+  int max_threads; /* in a block of any kernel, as if it had fewer registers */
+  int multiprocessors;
+  const char *has_no_code_for; /* kernels whose names contain this text, which is not copied */
+  bool lacks_clusters;
+  bool is_prohibited, is_taken; /* by its compute mode; in exclusive mode, by another process */
+  bool locks_managed_memory;    /* It has no concurrent managed access. */
+} double_gpu_t;
+void double_set_gpu(int ordinal, double_gpu_t);
+
+/* What lies between two GPUs, of which one reaches the other. The last two are not told by cuDeviceCanAccessPeer. */
+typedef enum { DOUBLE_NVLINK, DOUBLE_PCIE, DOUBLE_DROPS_COPIES, DOUBLE_TOO_MANY_PEERS } double_path_t;
+void double_set_path(int ordinal, int other, double_path_t);
+bool double_has_peer_access(int ordinal, int other); /* whether one primary context has enabled it to the other */
+
 /* As if another program had taken all of the device's free memory but these bytes, for the rest of the process. */
 void double_leave_free(int device, size_t bytes);
 

@@ -142,6 +142,7 @@ typedef struct {
   size_t pitch;
   CUmemorytype type;
   CUcontext context; /* of the allocation */
+  bool is_barred;    /* to the context that copies */
 } operand_t;
 
 /* What a launch has beside its parameters. A patch leaves these as they were. */
@@ -251,6 +252,11 @@ typedef struct {
 int device_count(void); /* 0 before cuInit */
 bool device_exists(CUdevice);
 bool device_reaches(CUdevice from, CUdevice to);
+const double_gpu_t *device_traits(CUdevice);
+int device_max_threads(CUdevice);
+int device_multiprocessors(CUdevice);
+double_path_t device_path(CUdevice, CUdevice);
+CUdevice context_device(CUcontext);
 context_t *context_current(void);
 bool context_reaches(CUcontext from, CUcontext to);
 
@@ -262,12 +268,16 @@ typedef struct {
   size_t size;
   CUmemorytype type;
   bool portable;
-  enum { ALLOCATED, REGISTERED, MAPPED } origin;
-  unsigned access; /* CUmemAccess_flags */
+  enum { ALLOCATED, REGISTERED, MAPPED, POOLED, MANAGED } origin;
+  unsigned access;                        /* CUmemAccess_flags */
+  unsigned char peer_access[MAX_DEVICES]; /* the same for each other device, if it is a mapping */
 } allocation_t;
 
 /* The allocation that holds these bytes, noted as used by the work. Anything else is a violation. */
 const allocation_t *memory_use(work_t *, const void *first, size_t bytes, const char *what);
+bool memory_is_barred(const allocation_t *,
+                      CUcontext); /* whether that context needs access that peer access does not give */
+bool memory_has_room_for_context(CUdevice);
 void memory_require_reach(const work_t *, const allocation_t *, const char *what);
 work_t *work_of_words(const CUstreamBatchMemOpParams *, unsigned count, CUcontext);
 CUresult copy_of_node(const CUDA_MEMCPY3D *, CUcontext, work_t **);

@@ -140,6 +140,9 @@ CUresult cuLibraryGetKernel(CUkernel *pKernel, CUlibrary library, const char *na
 CUresult cuKernelGetFunction(CUfunction *pFunc, CUkernel kernel) {
   ENTER(cuKernelGetFunction);
   if (handle_kind(kernel) != KERNEL) return CUDA_ERROR_INVALID_HANDLE;
+  const char *missing = device_traits(context_current()->device)->has_no_code_for;
+  if (missing && strstr(((const kernel_object_t *)object_of(KERNEL, kernel))->name, missing))
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
   *pFunc = function_for(kernel)->object.handle;
   return CUDA_SUCCESS;
 }
@@ -171,7 +174,7 @@ CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfu
   double_flaw_t flaw = kernel_of(instance)->flaw;
   switch (attrib) {
   case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-    *pi = flaw == DOUBLE_FEWER_THREADS ? MAX_THREADS / 2 : MAX_THREADS;
+    *pi = device_max_threads(context_device(instance->object.owner)) / (flaw == DOUBLE_FEWER_THREADS ? 2 : 1);
     break;
   case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: *pi = flaw == DOUBLE_SPILLS ? 8 : 0; break;
   case CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT: *pi = instance->carveout; break;
@@ -330,6 +333,9 @@ CUresult kernel_of_launch(const CUDA_KERNEL_NODE_PARAMS *given, work_t **made) {
       !within(block, (kedge_dim){MAX_THREADS, MAX_THREADS, MAX_BLOCK_Z}) || block.x * block.y * block.z > MAX_THREADS ||
       given->sharedMemBytes > (unsigned)instance->max_dynamic_shared || (code->parameter_count && !given->kernelParams))
     return CUDA_ERROR_INVALID_VALUE;
+  if (source->kind != ENTRY_BUILTIN &&
+      (int)(block.x * block.y * block.z) > device_max_threads(context_device(instance->object.owner)))
+    return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
   if (source->kind == ENTRY_BUILTIN) grid = block = (kedge_dim){1, 1, 1};
   work_t *launch = *made = work_new(WORK_KERNEL, instance->object.owner);
   launch->execute = source->kind == ENTRY_BATCHED ? batch_execute : kernel_execute;
@@ -435,7 +441,8 @@ CUresult cuOccupancyMaxActiveClusters(int *numClusters, CUfunction func, const C
 CUresult kernel_set_attribute(work_t *launch, CUlaunchAttributeID id, const CUlaunchAttributeValue *value) {
   kedge_dim grid = ((const kedge_record_head_ *)launch->kernel.record)->grid;
   if (id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) {
-    if (volume(grid) > MULTIPROCESSORS * resident_blocks(volume(launch->kernel.block), launch->kernel.shared_bytes))
+    if (volume(grid) > (unsigned)device_multiprocessors(context_device(launch->context)) *
+                           resident_blocks(volume(launch->kernel.block), launch->kernel.shared_bytes))
       return CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE;
     launch->kernel.attributes.cooperative = value->cooperative;
   } else if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {

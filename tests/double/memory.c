@@ -8,6 +8,8 @@ static const size_t CAPACITY = (size_t)2 << 30; /* of each device, and of pinned
 
 static list_t allocations; /* by rising address */
 static size_t used[HOST + 1];
+/* Each device has one pool, whose handle is the address of its row here: the access of each other device. */
+static unsigned char pool_access[MAX_DEVICES][MAX_DEVICES];
 
 static size_t count_at_or_below(const void *address) {
   size_t low = 0;
@@ -32,10 +34,8 @@ static allocation_t *allocation_at(const void *address) {
   return found && offset_in(found, address) <= found->size ? found : NULL;
 }
 
-static CUdevice device_of(CUcontext owner) { return ((const context_t *)object_of(CONTEXT, owner))->device; }
-
 static size_t *usage_of(CUmemorytype type, CUcontext owner) {
-  return &used[type == CU_MEMORYTYPE_HOST ? HOST : device_of(owner)];
+  return &used[type == CU_MEMORYTYPE_HOST ? HOST : context_device(owner)];
 }
 
 static void add_allocation(allocation_t facts) {
@@ -52,7 +52,8 @@ static void add_allocation(allocation_t facts) {
 /* Returns what it was. */
 static allocation_t remove_allocation(const void *base, CUmemorytype type, unsigned origin) {
   allocation_t *ended = allocation_at(base);
-  REQUIRE(ended && ended->base == base && ended->type == type && ended->origin == origin,
+  REQUIRE(ended && ended->base == base && ended->type == type &&
+              (ended->origin == origin || (origin == ALLOCATED && ended->origin >= POOLED)),
           "%p is not a living allocation of this kind", base);
   REQUIRE(!engine_uses(ended->object.handle), "queued work still uses the memory at %p", base);
   size_t next = count_at_or_below(base);
@@ -98,10 +99,24 @@ const allocation_t *memory_use(work_t *user, const void *first, size_t bytes, co
   return found;
 }
 
+static unsigned access_from(const allocation_t *memory, CUcontext user) {
+  CUdevice device = context_device(user), owner = context_device(memory->object.owner);
+  if (device == owner) return memory->access;
+  return memory->origin == MAPPED ? memory->peer_access[device] : pool_access[owner][device];
+}
+
+static bool has_no_context(const allocation_t *memory) { return memory->origin == MAPPED || memory->origin == POOLED; }
+
+bool memory_is_barred(const allocation_t *memory, CUcontext user) {
+  return has_no_context(memory) && !access_from(memory, user);
+}
+
+bool memory_has_room_for_context(CUdevice device) { return CAPACITY - used[device] >= (size_t)8 << 20; }
+
 void memory_require_reach(const work_t *user, const allocation_t *memory, const char *what) {
   REQUIRE(memory->type == CU_MEMORYTYPE_HOST || context_reaches(user->context, memory->object.owner),
-          "%s is on device %d, to which device %d has no peer access", what, device_of(memory->object.owner),
-          device_of(user->context));
+          "%s is on device %d, to which device %d has no peer access", what, context_device(memory->object.owner),
+          context_device(user->context));
 }
 
 void double_leave_free(int device, size_t bytes) {
@@ -123,6 +138,40 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize) {
   CUresult result = allocate(CU_MEMORYTYPE_DEVICE, bytesize, false, &base);
   *dptr = (uintptr_t)base;
   return result;
+}
+
+static CUresult allocate_from(unsigned origin, CUdeviceptr *dptr, size_t bytesize) {
+  void *base = NULL;
+  CUresult result = allocate(CU_MEMORYTYPE_DEVICE, bytesize, false, &base);
+  if (!result) allocation_at(base)->origin = origin;
+  *dptr = (uintptr_t)base;
+  return result;
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags) {
+  ENTER(cuMemAllocManaged);
+  return flags == CU_MEM_ATTACH_GLOBAL ? allocate_from(MANAGED, dptr, bytesize) : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/* The memory is ready at once, and cuMemFree frees it. */
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream) {
+  ENTER(cuMemAllocAsync);
+  REQUIRE(!stream_in_use(hStream)->capture.graph, "the double has no allocation nodes");
+  return allocate_from(POOLED, dptr, bytesize);
+}
+
+static bool may_grant(CUdevice owner, const CUmemAccessDesc *desc) {
+  return desc->location.type == CU_MEM_LOCATION_TYPE_DEVICE && device_exists(desc->location.id) &&
+         (desc->location.id == owner || device_reaches(desc->location.id, owner));
+}
+
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *map, size_t count) {
+  ENTER(cuMemPoolSetAccess);
+  size_t owner = ((uintptr_t)pool - (uintptr_t)pool_access) / sizeof *pool_access;
+  REQUIRE(count == 1 && owner < MAX_DEVICES, "the double sets one device's access to one of its pools");
+  if (!may_grant((CUdevice)owner, map)) return CUDA_ERROR_INVALID_DEVICE;
+  pool_access[owner][map->location.id] = (unsigned char)map->flags;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemFree(CUdeviceptr dptr) {
@@ -204,6 +253,12 @@ CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *des
   allocation_t *mapping = allocation_at(address_of(ptr));
   REQUIRE(count == 1 && mapping && mapping->origin == MAPPED && mapping->size == size,
           "the double sets one mapping's access");
+  CUdevice owner = context_device(mapping->object.owner);
+  if (!may_grant(owner, desc)) return CUDA_ERROR_INVALID_DEVICE;
+  if (desc->location.id != owner) {
+    mapping->peer_access[desc->location.id] = (unsigned char)desc->flags;
+    return CUDA_SUCCESS;
+  }
   mapping->access = desc->flags;
   _Static_assert(CU_MEM_ACCESS_FLAGS_PROT_READWRITE == (PROT_READ | PROT_WRITE), "the flags are mprotect's");
   return mprotect(mapping->base, size, (int)desc->flags) ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS;
@@ -222,12 +277,17 @@ static void describe(const allocation_t *memory, CUdeviceptr pointer, CUpointer_
   size_t range_size = memory->origin == MAPPED ? 64 * memory->size : memory->size;
   switch (attribute) {
   case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: *(unsigned *)value = memory->type; break;
-  case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)value = memory->origin == MAPPED ? NULL : owner; break;
-  case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: *(CUmemoryPool *)value = NULL; break;
-  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)value = owner ? device_of(owner) : CU_DEVICE_INVALID; break;
+  case CU_POINTER_ATTRIBUTE_CONTEXT: *(CUcontext *)value = has_no_context(memory) ? NULL : owner; break;
+  case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+    *(void **)value = memory->origin == POOLED ? pool_access[context_device(owner)] : NULL;
+    break;
+  case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)value = owner ? context_device(owner) : CU_DEVICE_INVALID; break;
   case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: *(CUdeviceptr *)value = memory->type ? pointer : 0; break;
-  case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)value = 0; break;
-  case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS: *(unsigned *)value = memory->access; break;
+  case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)value = memory->origin == MANAGED; break;
+  case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
+    *(unsigned *)value =
+        has_no_context(memory) ? access_from(memory, context_current()->object.handle) : memory->access;
+    break;
   case CU_POINTER_ATTRIBUTE_BUFFER_ID: *(unsigned long long *)value = (uintptr_t)memory->object.handle; break;
   case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
   case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)value = (uintptr_t)memory->base; break;

@@ -1,6 +1,6 @@
 # The pure planner on made-up machines: a Criterion suite, and the simulation of docs/simulation.md.
 
-add_library(planner_scenes OBJECT scene.c play.c replay_scene.c shapes.c workloads.c)
+add_library(planner_scenes OBJECT scene.c replay_scene.c shapes.c workloads.c)
 target_include_directories(planner_scenes PUBLIC .)
 target_link_libraries(planner_scenes PUBLIC kedge_objects)
 

@@ -18,7 +18,8 @@ scene_t *scene_create(int device_count, machine_rates_t rates) {
   scene->arena.trap = &scene->trap;
   scene->graph = kedge_graph_create();
   scene->machine =
-      (machine_t){.device_count = device_count, .rates = rates, .kernels = &scene->kernel, .max_in_flight = 1};
+      (machine_t){.device_count = device_count, .costs = &scene->costs, .kernels = &scene->kernel, .max_in_flight = 1};
+  costs_set_uniform(&scene->costs, device_count, rates);
   uint64_t all = machine_all_devices(&scene->machine);
   scene->kernel = (kernel_facts_t){STENCIL_PARAMETERS, COUNT_OF(STENCIL_PARAMETERS), .max_threads = 1, .devices = all};
   for (int i = 0; i < device_count; i++)
@@ -50,13 +51,9 @@ kedge_view scene_add_store(scene_t *scene, const char *name, size_t side) {
                          .type = KEDGE_F32,
                          .element_size = sizeof(float),
                          .count = side,
-                         .rows = side,
-                         .shard_count = (uint32_t)scene->machine.device_count};
-  for (uint32_t i = 0; i < store->shard_count; i++) {
-    size_t first = side * i / store->shard_count, end = side * (i + 1) / store->shard_count;
-    rect_t owned = {0, side, first, end}, stored = {0, side, first - (first > 0), end + (end < side)};
-    store->shards[i] = (shard_t){(memory_id_t)i, owned, stored, (char *)&nowhere};
-  }
+                         .rows = side};
+  store_divide(store, &scene->costs, machine_all_devices(&scene->machine), 1);
+  for (uint32_t i = 0; i < store->shard_count; i++) store->shards[i].base = (char *)&nowhere;
   return kedge_add_store(scene->graph, store);
 }
 
@@ -93,6 +90,12 @@ kedge_status scene_plan(scene_t *scene, const char *last_pass) {
 
 kedge_status scene_verify(scene_t *scene) {
   return verify_program(&scene->program, scene->graph->declared, &scene->machine, &scene->error);
+}
+
+double scene_play(scene_t *scene) {
+  double microseconds = 0;
+  if (plan_predict(&scene->program, &scene->machine, &microseconds, &scene->error)) abort();
+  return microseconds;
 }
 
 void scene_limit_devices(scene_t *scene, size_t bytes) {

@@ -6,13 +6,15 @@
 #include "plan/plan.h"
 #include "verify/verify.h"
 
+/* The links that the CUDA backend derives for GPUs on PCIe 4. */
 #define PCIE_RATES \
-  { .launch_us = 3, .copy_us = 8, .memory_rate = 3e6, .peer_rate = 2.5e4, .host_rate = 2.5e4 }
+  { .launch_us = 3, .copy_us = 8, .memory_rate = 3e6F, .peer_rate = 2.5e4F, .host_rate = 2.5e4F }
 
 typedef struct {
   trap_t trap;
   arena_t arena;
   machine_t machine;
+  machine_costs_t costs;
   kernel_facts_t kernel; /* of the one kernel, the heat stencil */
   ARRAY(memory_id_t) homes;
   kedge_graph *graph;
@@ -37,6 +39,7 @@ kedge_node scene_add_callback(scene_t *, const char *name, double cost_us, kedge
 /* These describe a failure in the scene's `error`. */
 kedge_status scene_plan(scene_t *, const char *last_pass);
 kedge_status scene_verify(scene_t *);
+double scene_play(scene_t *); /* the microseconds of one run of the planned scene, in the cost model */
 
 static inline memory_id_t copy_source(const program_t *program, const operation_t *copy) {
   return use_replica(program, op_use(program, copy, 0))->memory;

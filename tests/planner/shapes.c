@@ -1,6 +1,5 @@
 #include "shapes.h"
 
-#include "play.h"
 #include "workloads.h"
 
 static kedge_view add_home(const draft_t *draft, size_t count, size_t rows) {

@@ -1,5 +1,4 @@
 /* Prints the tables of docs/simulation.md, and fails if automatic placement misses a target. It uses no GPU. */
-#include "play.h"
 #include "workloads.h"
 
 #include <stdlib.h>
@@ -73,6 +72,41 @@ static bool print_cholesky(const link_kind_t *link, int gpus, size_t tile_side) 
   return end_row(ratio <= MOST_RATIO);
 }
 
+/* A slow GPU ------------------------------------------------------------------------------------------------------- */
+
+static const float SLOW_SPEED = 0.25F;
+
+/* With `tile_side` 0 it plays heat. */
+static double play_mixed(const link_kind_t *link, int fast_gpus, bool has_slow_gpu, size_t tile_side) {
+  scene_t *scene = scene_create(fast_gpus + has_slow_gpu, link->rates);
+  if (has_slow_gpu) scene->costs.speeds[fast_gpus] = SLOW_SPEED;
+  if (tile_side) add_cholesky(scene, CHOLESKY_SIDE, tile_side, 0);
+  else add_heat(scene, HEAT_SIDE, HEAT_STEPS);
+  return play_and_destroy(scene).ms;
+}
+
+static bool print_slow_gpu(const link_kind_t *link, int fast_gpus) {
+  const size_t tile_sides[] = {0, TILE_SIDES[0], TILE_SIDES[1]};
+  bool met = true;
+  printf("| %-6s | %9d |", link->name, fast_gpus);
+  for (size_t i = 0; i < COUNT_OF(tile_sides); i++) {
+    double ratio = play_mixed(link, fast_gpus, true, tile_sides[i]) / play_mixed(link, fast_gpus, false, tile_sides[i]);
+    printf(" %*.3f |", i ? 14 : 5, ratio);
+    met &= ratio <= 1;
+  }
+  return end_row(met);
+}
+
+static bool print_slow_gpus(void) {
+  puts("\nThe time with one more GPU of a quarter the speed, divided by the time without. Target: 1 or less.\n\n"
+       "| Links  | Fast GPUs |  Heat | Cholesky, 2048 | Cholesky, 4096 |\n"
+       "|--------|----------:|------:|---------------:|---------------:|");
+  bool met = true;
+  for (size_t link = 0; link < COUNT_OF(LINKS); link++)
+    for (int gpus = 1; gpus < MOST_GPUS; gpus++) met &= print_slow_gpu(&LINKS[link], gpus);
+  return met;
+}
+
 /* Streaming -------------------------------------------------------------------------------------------------------- */
 
 enum { STREAMED_SIDE = 32768 };
@@ -103,7 +137,7 @@ static bool print_limited_cholesky(int gpus, size_t tile_side) {
 /* The reference is the time that the links need to take the field up and down once for each sweep. */
 static bool print_sweeps(int gpus, size_t slabs, int sweeps) {
   scene_t *scene = limited_scene(gpus, STREAMED_BYTES / 8 / (size_t)gpus);
-  double bound_ms = (double)STREAMED_BYTES * sweeps / gpus / scene->machine.rates.host_rate / 1e3;
+  double bound_ms = (double)STREAMED_BYTES * sweeps / gpus / scene->costs.links[MEMORY_PINNED][0].rate / 1e3;
   add_sweeps(scene, STREAMED_SIDE, slabs, sweeps);
   printf("| %2d sweep%s over %4zu slabs", sweeps, sweeps == 1 ? " " : "s", slabs);
   return end_streaming_row(gpus, play_and_destroy(scene), bound_ms, LEAST_OF_BOUND);
@@ -138,6 +172,7 @@ int main(void) {
   for (size_t link = 0; link < COUNT_OF(LINKS); link++)
     for (size_t tile = 0; tile < COUNT_OF(TILE_SIDES); tile++)
       for (int gpus = 1; gpus <= MOST_GPUS; gpus++) met &= print_cholesky(&LINKS[link], gpus, TILE_SIDES[tile]);
+  met &= print_slow_gpus();
   met &= print_streaming();
   return met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -38,10 +38,23 @@ class Samples(unittest.TestCase):
                     "right, and the gaps are untouched")
 
     def test_devices_lists_and_chooses(self):
-        self.expect("devices", "3 devices", "device 2: ", "peers",
+        self.expect("devices", "3 devices", "device 2: ", "pageable   13 +   25",
                     "12 squared is 144", env={"KEDGE_DEVICES": "0,0,0"})
         chosen = sample("devices", "1", env={"KEDGE_DEVICES": "0,0"})
         self.assertIn("chose device 1,", chosen.stdout)
+
+    def test_devices_marks_links_that_go_through_the_host(self):
+        self.expect("devices", "16 +   25*",
+                    env={"KEDGE_DEVICES": "0,0", "KEDGE_PEERS": "0"})
+
+    def test_selftest(self):
+        for backend in backends():
+            done = sample("selftest", "--short", backend=backend,
+                          env={"KEDGE_DEVICES": "0,0,0"})
+            self.assertRegex(done.stdout, r"across 3 devices: right\n"
+                             r"[123] random graphs.*: 0 wrong\n(?s:.*)"
+                             r"\n +3 .* right .* right\n\nselftest passed")
+        sample("selftest", "--long", status=2)
 
     def test_devices_refuses_one_that_is_not_there(self):
         for text in "64", "-1", "0x", "":

@@ -178,12 +178,13 @@ kedge_status cpu_open(const backend_config_t *config, backend_t **result, kedge_
   cpu->base = (backend_t){.ops = &CPU_OPS, .kind = KEDGE_BACKEND_CPU, .spin_us = CPU_SPIN_US};
   machine_t *machine = &cpu->base.machine;
   machine->device_count = backend_choose_devices(config, 1, cpu->ordinals);
-  machine->rates = (machine_rates_t)NVLINK_RATES;
+  machine->costs = &cpu->base.costs;
+  costs_set_uniform(&cpu->base.costs, machine->device_count, (machine_rates_t)NVLINK_RATES);
   machine->enqueues_on_host = true;
   for (int i = 0; i < machine->device_count; i++) {
     /* These are the limits of a GPU, so that a graph that is refused there is refused here. */
     machine->devices[i] = (device_facts_t){
-        .peers = machine_all_devices(machine) & ~bit((unsigned)i),
+        .peers = config->no_peers ? 0 : machine_all_devices(machine) & ~bit((unsigned)i),
         .max_grid = {INT32_MAX, UINT16_MAX, UINT16_MAX},
         .max_block = {MOST_THREADS, MOST_THREADS, 64},
         .max_shared_bytes = KEDGE_MOST_SHARED_BYTES_,

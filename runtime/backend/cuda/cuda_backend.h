@@ -137,6 +137,16 @@ void *cuda_calloc(cuda_scope_t *, size_t count, size_t size); /* Returns NULL if
 /* For giving things back, which must be tried whatever has failed. */
 #define CUDA_ANYWAY(scope, function, ...) ((void)(scope)->cuda->driver.function(__VA_ARGS__))
 
+/* contexts.c */
+/* Chooses the GPUs, and gives each device its context. After a failure, the devices that have one come first. */
+kedge_status cuda_open_contexts(cuda_backend_t *, const backend_config_t *, kedge_error *);
+void cuda_close_context(cuda_backend_t *, cuda_device_t *);
+unsigned cuda_attribute(cuda_scope_t *, int device, CUdevice_attribute);
+
+/* links.c */
+void cuda_learn_links(cuda_scope_t *, bool no_peers); /* once the devices' own facts are known */
+kedge_status cuda_enable_peers(backend_t *, int device, int peer, kedge_error *);
+
 /* streams.c: pools of streams and events. Each function that returns one returns NULL if the scope fails. */
 cuda_event_t *cuda_take_event(cuda_scope_t *, int device);
 cuda_event_t *cuda_new_fence(cuda_scope_t *, const cuda_stream_t *, bool timed); /* recorded, with one reference */
@@ -165,6 +175,8 @@ void cuda_free(backend_t *, memory_id_t, void *, size_t bytes);
 kedge_status cuda_locate(backend_t *, const void *, location_t *, kedge_error *);
 kedge_status cuda_clear(backend_t *, int device, void *, size_t bytes, kedge_error *);
 void cuda_copy_async(cuda_scope_t *, const cuda_stream_t *, region_t to, region_t from);
+/* Lets the current device copy to or from the region in a CUDA Graph, if that lies on another GPU. */
+void cuda_grant_access(cuda_scope_t *, region_t);
 CUDA_MEMCPY3D cuda_copy_node(region_t to, region_t from);
 
 /* staging.c */

@@ -20,6 +20,8 @@ enum { OLDEST_DRIVER = 12040 };
   X(cuDeviceGetName, 2000)                             \
   X(cuDeviceGetAttribute, 2000)                        \
   X(cuDeviceCanAccessPeer, 4000)                       \
+  X(cuDeviceGetP2PAttribute, 8000)                     \
+  X(cuDevicePrimaryCtxGetState, 7000)                  \
   X(cuDevicePrimaryCtxRetain, 7000)                    \
   X(cuDevicePrimaryCtxRelease, 11000)                  \
   X(cuCtxCreate, 3020)                                 \
@@ -35,6 +37,8 @@ enum { OLDEST_DRIVER = 12040 };
   X(cuMemFree, 3020)                                   \
   X(cuMemHostAlloc, 2020)                              \
   X(cuMemFreeHost, 2000)                               \
+  X(cuMemPoolSetAccess, 11020)                         \
+  X(cuMemSetAccess, 10020)                             \
   X(cuPointerGetAttributes, 7000)                      \
   X(cuMemsetD8Async, 3020)                             \
   X(cuMemcpyAsync, 4000)                               \

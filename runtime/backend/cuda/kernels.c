@@ -29,6 +29,12 @@ typedef struct {
   CUkernel plain, batched;
 } kernel_source_t;
 
+/* Whether the scope has failed in a way that may be only this GPU's, while another has code for the kernel. */
+static bool lacks_code(const cuda_scope_t *scope) {
+  return scope->result == CUDA_ERROR_NO_BINARY_FOR_GPU || scope->result == CUDA_ERROR_INVALID_PTX ||
+         scope->result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+}
+
 /* The function that the macros built in calls the runtime API, whose error codes are the driver's. */
 static CUkernel find_entry(cuda_scope_t *scope, const kedge_generated_ *generated, const void *host_stub) {
   void *handle = NULL;
@@ -69,16 +75,23 @@ static void load_on_device(cuda_scope_t *scope, const kernel_source_t *source, c
   kernel_facts_t *facts = &kernel->facts;
   cuda_use(scope, device);
   CUfunction plain = cuda_load_function(scope, source->plain);
+  bool is_last_hope = !facts->devices && device == scope->cuda->base.machine.device_count - 1;
+  if (lacks_code(scope) && !is_last_hope && cuda_clear_error(scope, NULL)) {
+    facts->lacks_code |= bit((unsigned)device);
+    return;
+  }
 
   /* The user's handle may be a CUfunction. That belongs to one context, and the driver does not say which. So it is
    * tried wherever a node is placed, and an unplaced node takes the first device. */
   bool is_function = source->declared->handle && scope->result == CUDA_ERROR_INVALID_HANDLE;
   if (is_function && cuda_clear_error(scope, NULL)) plain = (CUfunction)source->plain;
   functions->variants[VARIANT_PLAIN] = plain;
+  kernel->max_threads_on[device] = is_function && device ? facts->max_threads : UINT32_MAX;
   if (is_function && device) return;
 
   facts->devices |= bit((unsigned)device);
-  read_limits(scope, plain, facts, &facts->max_threads);
+  read_limits(scope, plain, facts, &kernel->max_threads_on[device]);
+  facts->max_threads = MAX(facts->max_threads, kernel->max_threads_on[device]);
   functions->cluster = cuda_compiled_cluster(scope, plain);
   functions->virtual_arch = (unsigned)cuda_function_attribute(scope, plain, CU_FUNC_ATTRIBUTE_PTX_VERSION);
   if (!source->batched) return;
@@ -98,7 +111,7 @@ static uint32_t read_parameters(cuda_scope_t *scope, CUfunction function, kedge_
 }
 
 static void read_signature(cuda_scope_t *scope, cuda_kernel_t *kernel) {
-  CUfunction plain = kernel->functions[0].variants[VARIANT_PLAIN];
+  CUfunction plain = kernel->functions[scope->device].variants[VARIANT_PLAIN];
   if (scope->result) return;
   uint32_t count = read_parameters(scope, plain, NULL, MAX_ARGUMENTS);
   kernel->driver_parameters = cuda_calloc(scope, count, sizeof(kedge_parameter_));
@@ -124,10 +137,11 @@ static cuda_kernel_t *make_kernel(cuda_scope_t *scope, const kernel_source_t *so
   kernel->library = source->library;
   kernel->host_stub = source->host_stub;
   kernel->outlives_plans = source->library;
-  kernel->facts = (kernel_facts_t){
-      .max_threads = UINT32_MAX, .max_batched_threads = source->batched ? UINT32_MAX : 0, .loaded = kernel};
+  kernel->facts = (kernel_facts_t){.max_threads_on = kernel->max_threads_on,
+                                   .max_batched_threads = source->batched ? UINT32_MAX : 0,
+                                   .loaded = kernel};
   for (int device = 0; device < device_count && !scope->result; device++) load_on_device(scope, source, kernel, device);
-  cuda_use(scope, 0);
+  if (!scope->result) cuda_use(scope, first_device(kernel->facts.devices));
   if (!source->generated.parameters) read_signature(scope, kernel);
   if (!scope->result) cuda_analyze_kernel(scope, kernel, source->generated.may_start_early);
   if (!scope->result && scope->cuda->checks_accesses) cuda_compile_checked(scope, kernel);
@@ -206,6 +220,12 @@ kedge_status cuda_acquire_kernel(backend_t *base, const kedge_kernel *declared, 
                      "it has no entry for the CUDA backend: compile its file with nvcc, or set KEDGE_BACKEND=cpu");
   cuda_scope_t scope = cuda_enter(cuda_of(base), 0);
   find_handles(&scope, &source, library);
+  /* Looking a kernel up may load it in the current context. */
+  for (int device = 1; device < base->machine.device_count && lacks_code(&scope) && cuda_clear_error(&scope, NULL);
+       device++) {
+    cuda_use(&scope, device);
+    find_handles(&scope, &source, library);
+  }
   const cuda_kernel_t *kernel = scope.result ? NULL : share_kernel(&scope, &source);
   kedge_error cause = {0};
   cuda_leave(&scope, &cause);

@@ -7,7 +7,7 @@
 #include "model/checked.h"
 #include "ptx/ptx.h"
 
-/* A kernel in one device's context. */
+/* A kernel in one device's context. All is zero if it has no code for that GPU. */
 typedef struct {
   CUfunction variants[VARIANT_COUNT]; /* Each but the plain one is NULL until it has been compiled. */
   CUfunction checked;                 /* NULL unless the backend checks accesses */
@@ -28,6 +28,7 @@ typedef struct {
   bool outlives_plans;
   unsigned long long unloads; /* how many libraries the process had unloaded when it was made */
   kernel_facts_t facts;
+  unsigned max_threads_on[MAX_DEVICES];
   kedge_parameter_ *driver_parameters; /* the signature, if the macros did not record it */
 
   /* Its code lies in one of these two places, or is not to be had. */
@@ -43,6 +44,10 @@ typedef struct {
 
 static inline const cuda_kernel_t *cuda_kernel_of(const program_t *program, const node_decl_t *node) {
   return program->kernels[node->kernel].loaded;
+}
+
+static inline uint64_t cuda_devices_with_code(const cuda_backend_t *cuda, const cuda_kernel_t *kernel) {
+  return machine_all_devices(&cuda->base.machine) & ~kernel->facts.lacks_code;
 }
 
 /* kernels.c */

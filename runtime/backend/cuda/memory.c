@@ -68,6 +68,13 @@ static location_t locate_virtual(cuda_scope_t *scope, const void *pointer, memor
                       .read_only = facts.access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ, .may_continue = true};
 }
 
+/* On such a GPU, any running kernel may be using all managed memory, whether or not it was given any. */
+static bool any_gpu_locks_managed_memory(cuda_scope_t *scope) {
+  for (int device = 0; device < scope->cuda->base.machine.device_count; device++)
+    if (!cuda_attribute(scope, device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)) return true;
+  return false;
+}
+
 static location_t locate(cuda_scope_t *scope, const void *pointer) {
   pointer_facts_t facts = describe_pointer(scope, pointer);
   if (!facts.type) return (location_t){.memory = MEMORY_PAGEABLE};
@@ -79,6 +86,7 @@ static location_t locate(cuda_scope_t *scope, const void *pointer) {
     return locate_virtual(scope, pointer, memory, facts);
 
   location_t found = {memory, facts.range + facts.range_size, facts.id};
+  found.excludes_host = facts.managed && any_gpu_locks_managed_memory(scope);
   if (memory == MEMORY_PINNED) {
     /* A registered range is mapped to the end of its last page. A mapping that goes further is a block from which the
      * driver hands out allocations, so what follows the range is not the user's. */
@@ -101,6 +109,30 @@ kedge_status cuda_clear(backend_t *base, int device, void *block, size_t bytes, 
     (void)CUDA(&scope, cuStreamSynchronize, stream->handle);
   cuda_give_stream(scope.cuda, stream);
   return cuda_leave(&scope, error);
+}
+
+/* Peer access does not cover memory from a pool or virtual memory. A copy on a stream then goes through the host, but a
+ * graph's node is refused. So the device gets access to the pool, or to each mapping what its owner has. That is never
+ * taken back. */
+void cuda_grant_access(cuda_scope_t *scope, region_t region) {
+  const cuda_device_t *devices = scope->cuda->devices;
+  const int device = scope->device;
+  if (!memory_is_device(region.memory) || devices[region.memory].ordinal == devices[device].ordinal) return;
+  const char *end = region.data + (region.rows - 1) * region.pitch + region.row_bytes;
+  for (const char *at = region.data; at < end && !scope->result;) {
+    const pointer_facts_t facts = describe_pointer(scope, at);
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, devices[device].ordinal},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    if (facts.pool) (void)CUDA(scope, cuMemPoolSetAccess, facts.pool, &access, 1);
+    if (facts.pool || facts.context) return;
+    cuda_use(scope, region.memory);
+    const pointer_facts_t owned = describe_pointer(scope, at);
+    cuda_use(scope, device);
+    if (owned.mapping + owned.mapping_size <= address_of(at)) return;
+    access.flags = (CUmemAccess_flags)owned.access;
+    if (owned.access & ~facts.access) (void)CUDA(scope, cuMemSetAccess, owned.mapping, owned.mapping_size, &access, 1);
+    at += owned.mapping + owned.mapping_size - address_of(at);
+  }
 }
 
 /* The driver's three descriptions of a rectangular copy share these fields. */

@@ -93,7 +93,7 @@ static decline_t decline_of(ptx_verdict_t verdict) {
  * its PTX shows every load that could move above the wait. Any other kernel's own wait does not count, since it may
  * come after a load, as in CUB's merge sort. */
 static bool waits_by_itself(const cuda_backend_t *cuda, const cuda_kernel_t *kernel, bool header_allows_early_start) {
-  for (int device = 0; device < cuda->base.machine.device_count; device++)
+  FOR_DEVICES (device, cuda_devices_with_code(cuda, kernel))
     if (!kernel->functions[device].batched || kernel->functions[device].virtual_arch < FIRST_ARCH_TO_WAIT) return false;
   if (!kernel->code.has_ptx) return header_allows_early_start;
   return kernel->code.waits && !kernel->code.has_noncoherent_loads;
@@ -104,7 +104,7 @@ void cuda_analyze_kernel(cuda_scope_t *scope, cuda_kernel_t *kernel, bool header
   ptx_facts_t *code = &kernel->code;
   kernel_facts_t *facts = &kernel->facts;
   code->early.reason = code->indirect.reason = PTX_NOT_FOUND;
-  ptx_query_t query = query_for(scope, kernel, 0);
+  ptx_query_t query = query_for(scope, kernel, scope->device);
   mutex_lock(&cuda->code_lock);
   ptx_code_t *source = scope->result ? NULL : open_code(scope, kernel);
   if (source && ptx_analyze(source, &query, code)) cuda_out_of_memory(scope);
@@ -209,9 +209,10 @@ kedge_status cuda_compile_variant(backend_t *base, const kernel_facts_t *facts, 
   decline_t *decline = &kernel->variants.declined[variant];
   cuda_scope_t scope = cuda_enter(cuda, 0);
   mutex_lock(&cuda->compiling);
-  for (int device = 0; device < base->machine.device_count && !decline->why && !scope.result; device++) {
+  FOR_DEVICES (device, cuda_devices_with_code(cuda, kernel)) {
+    if (decline->why || scope.result) break;
     const CUfunction *functions = kernel->functions[device].variants;
-    cuda_use(&scope, device);
+    cuda_use(&scope, (int)device);
     ptx_verdict_t verdict = {PTX_ACCEPTED};
     if (!functions[variant]) verdict = compile_on_device(&scope, kernel, variant);
     if (!scope.result) *decline = decline_of(verdict);
@@ -258,8 +259,9 @@ void cuda_compile_checked(cuda_scope_t *scope, cuda_kernel_t *kernel) {
   decline_t *decline = &kernel->checked.declined;
   kernel->facts.checked = &kernel->checked;
   if (!kernel->library && !kernel->host_stub) *decline = decline_of((ptx_verdict_t){PTX_NOT_FOUND});
-  for (int device = 0; device < scope->cuda->base.machine.device_count && !decline->why && !scope->result; device++) {
-    cuda_use(scope, device);
+  FOR_DEVICES (device, cuda_devices_with_code(scope->cuda, kernel)) {
+    if (decline->why || scope->result) break;
+    cuda_use(scope, (int)device);
     *decline = decline_of(compile_checked_on_device(scope, kernel));
   }
 }

@@ -149,6 +149,12 @@ void work_issue(issuer_t *issuer, cuda_work_t *work, const cuda_stream_t *stream
 
 static CUcontext current_context(const cuda_scope_t *scope) { return scope->cuda->devices[scope->device].context; }
 
+static CUDA_MEMCPY3D prepare_copy_node(cuda_scope_t *scope, const data_work_t *data) {
+  cuda_grant_access(scope, data->to);
+  cuda_grant_access(scope, data->from);
+  return cuda_copy_node(data->to, data->from);
+}
+
 CUgraphNode work_add_node(issuer_t *issuer, const cuda_work_t *work, const CUgraphNode *after, size_t after_count) {
   cuda_scope_t *scope = &issuer->scope;
   CUgraph graph = issuer->graph;
@@ -161,7 +167,7 @@ CUgraphNode work_add_node(issuer_t *issuer, const cuda_work_t *work, const CUgra
       (void)CUDA(scope, cuGraphKernelNodeSetAttribute, node, work->attributes.items[i].id,
                  &work->attributes.items[i].value);
   } else if (work->kind == WORK_COPY) {
-    const CUDA_MEMCPY3D copy = cuda_copy_node(work->data.to, work->data.from);
+    const CUDA_MEMCPY3D copy = prepare_copy_node(scope, &work->data);
     (void)CUDA(scope, cuGraphAddMemcpyNode, &node, graph, after, after_count, &copy, current_context(scope));
   } else {
     CUgraph captured = enqueue_capture(issuer, work->launch);
@@ -186,7 +192,7 @@ static bool patch_enqueue(issuer_t *issuer, const launch_t *launch, CUgraphNode 
 
 static bool patch_copy(issuer_t *issuer, const data_work_t *data, CUgraphNode node) {
   cuda_scope_t *scope = &issuer->scope;
-  const CUDA_MEMCPY3D copy = cuda_copy_node(data->to, data->from);
+  const CUDA_MEMCPY3D copy = prepare_copy_node(scope, data);
   if (copy.Height == 1)
     return CUDA(scope, cuGraphExecMemcpyNodeSetParams, issuer->exec, node, &copy, current_context(scope));
   issuer->obstacle = "copies rows with gaps, and CUDA cannot patch such a copy: bind the same home, or pack its rows";

@@ -1,5 +1,6 @@
 /* Checks a kernel node against what its kernel takes, and lays out each node's record. */
 #include "base/element.h"
+#include "model/fitness.h"
 #include "plan/lower/lower.h"
 
 /* Both refuse the node whose index is in the variable `index`. Messages count a node's arguments from 1. */
@@ -74,22 +75,26 @@ static void check_element_type(planner_t *planner, uint32_t index, uint32_t numb
 
 /* Launches --------------------------------------------------------------------------------------------------------- */
 
-static bool exceeds(kedge_dim a, kedge_dim b) { return a.x > b.x || a.y > b.y || a.z > b.z; }
-
 static void check_launch(planner_t *planner, uint32_t index, const node_decl_t *node, const kernel_facts_t *kernel,
                          int device) {
   const device_facts_t *limits = &planner->machine->devices[device];
-  if (exceeds(node->block, limits->max_block) || dim_volume(node->block) > kernel->max_threads)
-    REFUSE_LIMIT(": its block of %u x %u x %u is past the limit of %u threads, and %u x %u x %u: use more blocks",
-                 node->block.x, node->block.y, node->block.z, kernel->max_threads, limits->max_block.x,
-                 limits->max_block.y, limits->max_block.z);
-  if (exceeds(node->grid, limits->max_grid))
+  fitness_t fitness = fitness_on(planner->machine, kernel, node, device);
+  if (fitness == LACKS_CODE)
+    PLANNER_REFUSE(planner, index, KEDGE_ERROR_UNSUPPORTED,
+                   ": its kernel has no code for the GPU of device %d: build it for that architecture too, or place "
+                   "the node elsewhere",
+                   device);
+  if (fitness == BLOCK_TOO_LARGE)
+    REFUSE_LIMIT(
+        ": its block of %u x %u x %u is past the limit of %u threads, and %u x %u x %u, on device %d: use more blocks",
+        node->block.x, node->block.y, node->block.z, kernel_max_threads(kernel, device), limits->max_block.x,
+        limits->max_block.y, limits->max_block.z, device);
+  if (fitness == GRID_TOO_LARGE)
     REFUSE_LIMIT(": its grid of %u x %u x %u is past the limit of %u x %u x %u", node->grid.x, node->grid.y,
                  node->grid.z, limits->max_grid.x, limits->max_grid.y, limits->max_grid.z);
-  size_t shared_bytes = node->shared_bytes + kernel->static_shared_bytes;
-  if (shared_bytes > limits->max_shared_bytes)
-    REFUSE_LIMIT(" needs %zu bytes of shared memory, and device %d gives a block %zu", shared_bytes, device,
-                 limits->max_shared_bytes);
+  if (fitness == TOO_MUCH_SHARED_MEMORY)
+    REFUSE_LIMIT(" needs %zu bytes of shared memory, and device %d gives a block %zu",
+                 node->shared_bytes + kernel->static_shared_bytes, device, limits->max_shared_bytes);
 }
 
 static void check_kernel(planner_t *planner, uint32_t index, const node_decl_t *node, const kernel_facts_t *kernel) {
@@ -98,9 +103,9 @@ static void check_kernel(planner_t *planner, uint32_t index, const node_decl_t *
     if (planner->declared->arguments.items[i].role == ROLE_PARAMETER) passed++;
   if (passed != kernel->parameter_count)
     REFUSE(" has %u arguments, but the kernel takes %u", passed, kernel->parameter_count);
-  /* A node without a place must fit on every device that it may be given. */
-  uint64_t devices = node->place ? bit(memory_of_place(node->place)) : kernel->devices;
-  FOR_DEVICES (device, devices) check_launch(planner, index, node, kernel, (int)device);
+  if (node->place) check_launch(planner, index, node, kernel, memory_of_place(node->place));
+  else if (!fit_devices(planner->machine, kernel, node))
+    check_launch(planner, index, node, kernel, first_device(kernel->devices));
 }
 
 /* Records ---------------------------------------------------------------------------------------------------------- */

@@ -63,10 +63,12 @@ static bool has_home(const planner_t *planner, uint32_t replica) {
   return planner_homes(planner, planner_replica(planner, replica)->buffer).count > 0;
 }
 
-static double link_time(const walk_t *walk, uint32_t replica) {
+static double time_to_move(const walk_t *walk, uint32_t replica) {
   const replica_t *copied = planner_replica(walk->planner, replica);
   size_t bytes = rect_size(copied->area) * planner_buffer(walk->planner, copied->buffer)->element_size;
-  return cost_of_copy(walk->planner->machine, MEMORY_PINNED, copied->memory, bytes);
+  return cost_of_copy(walk->planner->machine,
+                      cost_host_memory(walk->planner->program, walk->planner->machine, copied->buffer), copied->memory,
+                      bytes);
 }
 
 /* Evicting --------------------------------------------------------------------------------------------------------- */
@@ -94,7 +96,7 @@ static void evict(walk_t *walk, room_t *room, resident_t *resident) {
   if (saves && !has_home(planner, replica) && !memory_is_device(planner_replica(planner, replica)->memory)) return;
   bool stays = saves && has_home(planner, replica) && walk->keeps_results; /* It only leaves the budget. */
   if (!stays) ARRAY_PUSH(&planner->scratch, walk->result.evictions, (eviction_t){walk->position, replica, saves});
-  if (saves) room->downloading += link_time(walk, replica);
+  if (saves) room->downloading += time_to_move(walk, replica);
   room->used -= space_of(planner, replica);
   *resident = (resident_t){.is_written = stays};
 }
@@ -153,8 +155,8 @@ static void open_replicas(walk_t *walk, memory_id_t memory, const operation_t *o
     resident->is_open = true;
     room->used += space_of(walk->planner, use->replica);
     if (!(use->mode & MODE_READ)) continue;
-    room->uploading += link_time(walk, use->replica);
-    room->uploads_end += link_time(walk, use->replica);
+    room->uploading += time_to_move(walk, use->replica);
+    room->uploads_end += time_to_move(walk, use->replica);
   }
 }
 

@@ -47,31 +47,13 @@ void valid_copies_replace(valid_copies_t *copies, uint32_t replica, rect_t area,
 
 /* The nearest copy ------------------------------------------------------------------------------------------------- */
 
-/* From the best to the worst. */
-typedef enum {
-  LINK_LOCAL,
-  LINK_PEER,
-  LINK_PINNED,
-  LINK_SLOW_PEER,
-  LINK_PAGEABLE,
-  LINK_THROUGH_HOST,
-  LINK_COUNT
-} link_t;
-
-static link_t link_between(const machine_t *machine, memory_id_t from, memory_id_t to) {
-  if (from == to || (!memory_is_device(from) && !memory_is_device(to))) return LINK_LOCAL;
-  if (!memory_is_device(from) || !memory_is_device(to)) return from == MEMORY_PAGEABLE ? LINK_PAGEABLE : LINK_PINNED;
-  if (!machine_connects(machine, from, to)) return LINK_THROUGH_HOST;
-  /* If a peer is no faster than the host, the host is better: the peer's one link would serve all other devices. */
-  return machine->rates.peer_rate > machine->rates.host_rate ? LINK_PEER : LINK_SLOW_PEER;
-}
-
-/* Ranks a source, lowest best. Over the same link, a home beats another replica. */
-static int distance(const machine_t *machine, const replica_t *from, const replica_t *to) {
-  int rank = (int)link_between(machine, from->memory, to->memory);
+/* Ranks a source, lowest best. Over equal links, a home beats another replica. */
+static double distance(const machine_t *machine, const replica_t *from, const replica_t *to) {
+  const double tie_break = 1e-3, last_resort = 1e9;
+  double rank = link_rank(machine_link(machine, from->memory, to->memory), from->memory, to->memory);
+  if (from->is_home) return rank;
   /* A store's homes copy from each other whenever they can, so that they agree even if a writer is skipped. */
-  if (to->is_home && to->buffer == from->buffer && !from->is_home) rank += LINK_COUNT;
-  return 2 * rank + (from->is_home ? 0 : 1);
+  return rank + (to->is_home && to->buffer == from->buffer ? last_resort : tie_break);
 }
 
 /* Returns `target` itself if the list has it. Of equally near replicas it takes the one that was valid first, since
@@ -79,11 +61,11 @@ static int distance(const machine_t *machine, const replica_t *from, const repli
 static uint32_t nearest(const valid_copies_t *copies, uint32_t list, uint32_t target) {
   const planner_t *planner = copies->planner;
   uint32_t best = NONE;
-  int best_distance = INT32_MAX;
+  double best_distance = 0;
   FOR_LIST (source, copies->cells, list) {
     if (source == target) return target;
-    int away = distance(planner->machine, planner_replica(planner, source), planner_replica(planner, target));
-    if (away <= best_distance) {
+    double away = distance(planner->machine, planner_replica(planner, source), planner_replica(planner, target));
+    if (best == NONE || away <= best_distance) {
       best = source;
       best_distance = away;
     }

@@ -3,7 +3,10 @@
  * transfers that it would cause there.
  *
  * HEFT looks only one operation ahead, so on slow links it drags a view that is written again and again from device to
- * device. A second simulation therefore pins each such view to one owner, and the better placement is kept. */
+ * device. A second simulation therefore pins each such view to one owner, and the better placement is kept.
+ *
+ * A slow device adds little, but can delay the critical path. So if there are any, the graph is also placed without
+ * them. */
 #include "base/rect_map.h"
 #include "plan/cost.h"
 #include "plan/place/place.h"
@@ -89,18 +92,20 @@ static void note_write(schedule_t *schedule, uint32_t index, const view_use_t *u
 
 /* Choosing one device ---------------------------------------------------------------------------------------------- */
 
-/* Takes the bytes from a connected device if one has them, else from any device that has, and else from the host. */
-static double cost_of_fetch(const machine_t *machine, uint64_t sources, memory_id_t device, size_t bytes) {
-  memory_id_t from = MEMORY_PINNED;
-  FOR_DEVICES (source, sources) {
-    from = (memory_id_t)source;
-    if (machine_connects(machine, from, device)) break;
+/* Takes the bytes from the nearest device that has them, and if none has, from the host. */
+static double cost_of_fetch(const machine_t *machine, uint64_t sources, memory_id_t host, memory_id_t device,
+                            size_t bytes) {
+  double least = cost_of_copy(machine, sources ? first_device(sources) : host, device, bytes);
+  FOR_DEVICES (source, sources & (sources - 1)) {
+    double cost = cost_of_copy(machine, (memory_id_t)source, device, bytes);
+    least = MIN(least, cost);
   }
-  return cost_of_copy(machine, from, device, bytes);
+  return least;
 }
 
 static void estimate_read(schedule_t *schedule, const view_use_t *use, uint64_t devices, transfers_t *estimates) {
   size_t element_size = planner_buffer(schedule->planner, use->buffer)->element_size;
+  memory_id_t host = cost_host_memory(schedule->planner->program, schedule->planner->machine, use->buffer);
   rect_map_find(&schedule->maps, use->buffer, use->area);
   for (uint32_t i = 0; i < schedule->maps.found.count; i++) {
     const piece_t *piece = rect_map_found(&schedule->maps, i);
@@ -108,7 +113,7 @@ static void estimate_read(schedule_t *schedule, const view_use_t *use, uint64_t 
     double written_at = piece->value.owner == NONE ? 0 : schedule->finish[piece->value.owner];
     uint64_t sources = valid_on(schedule, piece);
     FOR_DEVICES (device, devices & ~sources) {
-      double cost = cost_of_fetch(schedule->planner->machine, sources, (memory_id_t)device, bytes);
+      double cost = cost_of_fetch(schedule->planner->machine, sources, host, (memory_id_t)device, bytes);
       transfers_t *estimate = &estimates[device];
       estimate->inbound += cost;
       double arrival = MAX(schedule->link_busy[device] + estimate->inbound, written_at + cost);
@@ -130,7 +135,7 @@ static void estimate_write(const planner_t *planner, const view_use_t *use, uint
 
 /* Puts the operation on the best of the devices, and returns when it finishes there. A transfer also takes link time
  * from other operations, so the score counts it once more on top of the delay that it causes here. */
-static double choose_device(schedule_t *schedule, operation_t *op, uint64_t devices, double ready, double cost) {
+static double choose_device(schedule_t *schedule, operation_t *op, uint64_t devices, double ready) {
   const planner_t *planner = schedule->planner;
   transfers_t estimates[MAX_DEVICES];
   memset(estimates, 0, (size_t)planner->machine->device_count * sizeof *estimates);
@@ -140,8 +145,12 @@ static double choose_device(schedule_t *schedule, operation_t *op, uint64_t devi
     if (use->mode & MODE_READ) estimate_read(schedule, use, devices, estimates);
     if (use->mode == MODE_WRITE) estimate_write(planner, use, devices, estimates);
   }
-  double best_score = 0, best_finish = 0;
+  double best_score = 0, best_finish = 0, cost = 0, speed = 0;
   FOR_DEVICES (device, devices) {
+    if (speed != planner->machine->costs->speeds[device]) {
+      speed = planner->machine->costs->speeds[device];
+      cost = cost_at_speed(planner->program, planner->machine, op, speed);
+    }
     double finish = MAX(MAX(ready, estimates[device].arrival), schedule->device_free[device]) + cost;
     double score = finish + estimates[device].inbound + estimates[device].outbound;
     if (device == first_device(devices) || score < best_score) {
@@ -160,9 +169,10 @@ static double choose_device(schedule_t *schedule, operation_t *op, uint64_t devi
 static void schedule_op(schedule_t *schedule, uint32_t index, uint64_t devices) {
   const planner_t *planner = schedule->planner;
   operation_t *op = planner_op(planner, index);
-  double ready = 0, cost = cost_of_op(planner->program, planner->machine, op);
+  double ready = 0;
   FOR_RANGE (i, op->edges) ready = MAX(ready, schedule->finish[planner_edge(planner, i)->from]);
-  schedule->finish[index] = devices ? choose_device(schedule, op, devices, ready, cost) : ready + cost;
+  schedule->finish[index] = devices ? choose_device(schedule, op, devices, ready)
+                                    : ready + cost_of_op(planner->program, planner->machine, op);
   if (op->kind == OP_JOIN) return;
   FOR_RANGE (i, op->uses) {
     const view_use_t *use = planner_use(planner, i);
@@ -173,9 +183,15 @@ static void schedule_op(schedule_t *schedule, uint32_t index, uint64_t devices) 
   }
 }
 
-/* Places the operations in the order of `queue`, and returns the placement's score: when the last operation would
- * finish, plus the time of the busiest link. */
-static double schedule_all(planner_t *planner, const uint32_t *queue, const uint64_t *allowed) {
+typedef struct {
+  double makespan, busiest_link; /* when the last operation would finish, and how long one link would be busy */
+  const uint64_t *allowed;       /* the masks with which schedule_all gives it */
+} placement_t;
+
+static double score_of(placement_t placement) { return placement.makespan + placement.busiest_link; }
+
+/* Places the operations in the order of `queue`. */
+static placement_t schedule_all(planner_t *planner, const uint32_t *queue, const uint64_t *allowed) {
   const program_t *program = planner->program;
   schedule_t schedule = {.planner = planner, .finish = SCRATCH(planner, double, program->ops.count)};
   rect_maps_init(&schedule.maps, &planner->scratch);
@@ -188,7 +204,7 @@ static double schedule_all(planner_t *planner, const uint32_t *queue, const uint
   }
   for (int device = 0; device < planner->machine->device_count; device++)
     busiest_link = MAX(busiest_link, schedule.link_busy[device]);
-  return makespan + busiest_link;
+  return (placement_t){makespan, busiest_link, allowed};
 }
 
 typedef struct {
@@ -213,22 +229,55 @@ static const uint32_t *sort_by_rank(planner_t *planner, const double *ranks) {
   return queue;
 }
 
-/* No placement beats the critical path, or the devices' work shared evenly. */
+/* No placement beats the critical path, or the work shared among the devices by their speeds. */
 static double lower_bound(const planner_t *planner, const uint64_t *allowed, double critical_path) {
   double work = 0;
   FOR_EACH (op, planner->program->order)
-    if (allowed[*op]) work += cost_of_op(planner->program, planner->machine, planner_op(planner, *op));
-  return MAX(critical_path, work / planner->machine->device_count);
+    if (allowed[*op]) work += cost_at_speed(planner->program, planner->machine, planner_op(planner, *op), 1);
+  return MAX(critical_path, work / place_total_speed(planner, place_candidates(planner, allowed)));
+}
+
+/* Leaves the better of the two placements in the program. */
+static placement_t place_within(planner_t *planner, const uint32_t *queue, const uint64_t *allowed,
+                                double critical_path) {
+  const placement_t unbound = schedule_all(planner, queue, allowed);
+  if (score_of(unbound) <= HEFT_GOOD_ENOUGH * lower_bound(planner, allowed, critical_path)) return unbound;
+  const uint64_t *owners = place_by_owner(planner, allowed);
+  if (!owners) return unbound;
+  const placement_t owned = schedule_all(planner, queue, owners);
+  if (score_of(owned) < score_of(unbound)) return owned;
+  schedule_all(planner, queue, allowed); /* Each simulation overwrites the placement, so the first is repeated. */
+  return unbound;
+}
+
+/* Returns a copy of `allowed` that keeps operations off the slow devices where they have a choice, or NULL if that
+ * changes nothing. */
+static const uint64_t *without_slow_devices(planner_t *planner, const uint64_t *allowed) {
+  uint64_t slow = 0;
+  FOR_DEVICES (device, machine_all_devices(planner->machine))
+    if (planner->machine->costs->speeds[device] < SLOW_DEVICE_SPEED) slow |= bit((unsigned)device);
+  if (!slow) return NULL;
+  uint64_t *narrowed = arena_copy(&planner->scratch, allowed, planner->program->ops.count, sizeof *allowed);
+  bool differs = false;
+  FOR_EACH (op, planner->program->order) {
+    if (!(allowed[*op] & slow) || !(allowed[*op] & ~slow)) continue;
+    narrowed[*op] &= ~slow;
+    differs = true;
+  }
+  return differs ? narrowed : NULL;
 }
 
 void place_by_heft(planner_t *planner, const uint64_t *allowed) {
+  const uint64_t *fast = without_slow_devices(planner, allowed);
+  /* Ranks follow where the operations are, so each starts on a fast device if it may. */
+  if (fast)
+    FOR_EACH (op, planner->program->order)
+      if (fast[*op]) planner_op(planner, *op)->memory = first_device(fast[*op]);
   const double *ranks = cost_ranks(planner->program, planner->machine, &planner->scratch, NULL);
   const uint32_t *queue = sort_by_rank(planner, ranks);
-  double free_score = schedule_all(planner, queue, allowed);
-  if (free_score <= HEFT_GOOD_ENOUGH * lower_bound(planner, allowed, ranks[queue[0]])) return;
-  const uint64_t *owners = place_by_owner(planner, allowed);
-  if (!owners) return;
-  double owned_score = schedule_all(planner, queue, owners);
-  /* Each simulation overwrites the placement, so the first is repeated if it was no worse. */
-  if (owned_score >= free_score) schedule_all(planner, queue, allowed);
+  const placement_t on_all = place_within(planner, queue, allowed, ranks[queue[0]]);
+  if (!fast) return;
+  const placement_t on_fast = place_within(planner, queue, fast, ranks[queue[0]]);
+  if (on_all.makespan + SLOW_DEVICES_EXPOSED_TRANSFERS * on_all.busiest_link < on_fast.makespan)
+    schedule_all(planner, queue, on_all.allowed);
 }

@@ -21,13 +21,15 @@ typedef struct {
 typedef struct {
   planner_t *planner;
   size_t device_count;
+  double total_speed;     /* of the devices that may own a view */
+  link_t mean_link;       /* between those */
   distinct_view_t *views; /* in order of first use */
   uint32_t view_count;
   hash_table_t view_table;
   list_cells_t cells;
   uint32_t *view_of; /* for each use, or NONE */
   uint32_t *level;   /* for each operation */
-  double *even_load; /* for each level: one device's fair share of its work */
+  double *even_load; /* for each level: the time that its work takes if the devices share it by their speeds */
   double *load;      /* for each level and device: the work that the device has there */
   int *demand;       /* for each view and device: how many uses need the view there */
 } ownership_t;
@@ -42,7 +44,20 @@ static int *demand_for(const ownership_t *ownership, uint32_t view) {
 
 static double cost_of_writer(const ownership_t *ownership, uint32_t op) {
   const planner_t *planner = ownership->planner;
-  return cost_of_op(planner->program, planner->machine, planner_op(planner, op));
+  return cost_at_speed(planner->program, planner->machine, planner_op(planner, op), 1);
+}
+
+/* While owners move, it is not known where a copy would come from. */
+static link_t mean_link(const machine_t *machine, uint64_t devices) {
+  double latency_us = 0, us_per_byte = 0, pairs = 0;
+  FOR_DEVICES (from, devices)
+    FOR_DEVICES (to, devices & ~bit((unsigned)from)) {
+      const link_t link = machine_link(machine, (memory_id_t)from, (memory_id_t)to);
+      latency_us += link.latency_us;
+      us_per_byte += 1.0 / link.rate;
+      pairs++;
+    }
+  return (link_t){(float)(latency_us / pairs), (float)(pairs / us_per_byte)};
 }
 
 /* Views and their writers ------------------------------------------------------------------------------------------ */
@@ -57,7 +72,7 @@ static uint32_t find_or_add_view(ownership_t *ownership, const view_use_t *use) 
   }
   uint32_t index = ownership->view_count++;
   hash_table_add(&ownership->view_table, &planner->scratch, hash, index);
-  double copy_cost = cost_of_copy(planner->machine, 0, 1, use_bytes(planner->program, use));
+  double copy_cost = link_time(ownership->mean_link, use_bytes(planner->program, use));
   ownership->views[index] = (distinct_view_t){use, copy_cost, UINT64_MAX, NONE, MEMORY_NONE};
   return index;
 }
@@ -84,7 +99,7 @@ static bool add_writer(ownership_t *ownership, uint32_t op, uint64_t devices) {
   bool had_writer = view->writers != NONE;
   view->devices &= devices;
   view->writers = list_push(&planner->scratch, &ownership->cells, op, view->writers);
-  ownership->even_load[ownership->level[op]] += cost_of_writer(ownership, op) / (double)ownership->device_count;
+  ownership->even_load[ownership->level[op]] += cost_of_writer(ownership, op) / ownership->total_speed;
   return had_writer;
 }
 
@@ -127,13 +142,17 @@ static void add_copy_penalty(const ownership_t *ownership, uint32_t view, double
 
 static memory_id_t best_owner(const ownership_t *ownership, uint32_t index) {
   const distinct_view_t *view = &ownership->views[index];
+  const float *speeds = ownership->planner->machine->costs->speeds;
   double penalties[MAX_DEVICES] = {0};
   add_copy_penalty(ownership, index, penalties);
   FOR_LIST (op, ownership->cells, view->writers) {
     uint32_t level = ownership->level[op];
     double weight = OWNER_IMBALANCE_WEIGHT * cost_of_writer(ownership, op) / ownership->even_load[level];
+    /* This is when the device would end the level, less the writer's own time on the fastest one. */
+    double cost = cost_of_writer(ownership, op);
     for (size_t device = 0; device < ownership->device_count; device++)
-      penalties[device] += weight * load_at(ownership, level)[device];
+      penalties[device] +=
+          weight * (load_at(ownership, level)[device] / speeds[device] + (cost / speeds[device] - cost));
     FOR_RANGE (i, planner_op(ownership->planner, op)->uses) {
       uint32_t other = ownership->view_of[i];
       if (other != NONE && other != index) add_copy_penalty(ownership, other, penalties);
@@ -159,9 +178,12 @@ static void sweep(ownership_t *ownership) {
 const uint64_t *place_by_owner(planner_t *planner, const uint64_t *allowed) {
   size_t op_count = planner->program->ops.count, use_count = planner->program->uses.count;
   size_t device_count = (size_t)planner->machine->device_count;
-  if (MAX(op_count, use_count) * device_count > OWNER_MAX_COUNTERS) return NULL;
+  uint64_t candidates = place_candidates(planner, allowed);
+  if (!has_several(candidates) || MAX(op_count, use_count) * device_count > OWNER_MAX_COUNTERS) return NULL;
   ownership_t ownership = {.planner = planner,
                            .device_count = device_count,
+                           .total_speed = place_total_speed(planner, candidates),
+                           .mean_link = mean_link(planner->machine, candidates),
                            .views = SCRATCH(planner, distinct_view_t, use_count),
                            .view_of = arena_indices(&planner->scratch, use_count),
                            .level = SCRATCH(planner, uint32_t, op_count),

@@ -5,6 +5,8 @@
  * scratch go to where their result is read. */
 #include "plan/place/place.h"
 
+#include "model/fitness.h"
+
 /* Rules ------------------------------------------------------------------------------------------------------------ */
 
 /* Of the homes that contain the whole view, returns the one that owns most of it, or NONE. */
@@ -76,12 +78,11 @@ static uint64_t prefer_shard(const planner_t *planner, const operation_t *op, ui
   return chosen;
 }
 
-static bool has_several(uint64_t devices) { return devices & (devices - 1); }
-
 static uint64_t allowed_devices(planner_t *planner, const operation_t *op) {
   const node_decl_t *node = op_node(planner->program, op);
   uint64_t allowed = machine_all_devices(planner->machine);
-  if (op->kind == OP_KERNEL) allowed &= planner->machine->kernels[node->kernel].devices;
+  const kernel_facts_t *kernel = op->kind == OP_KERNEL ? &planner->machine->kernels[node->kernel] : NULL;
+  if (kernel && !node->place && has_several(allowed)) allowed = fit_devices(planner->machine, kernel, node);
   /* A body has memory only on the devices of its nodes, and a chunk has its data there, so in those a fold stays
    * with its node. */
   bool folds_stay = planner->declared->is_body || planner->declared->is_chunk;
@@ -93,7 +94,7 @@ static uint64_t allowed_devices(planner_t *planner, const operation_t *op) {
     if (!allowed) refuse_implicit(planner, op, use);
   }
   /* Each device has its own copy of a __device__ or __constant__ variable, and programs mostly set only the first. */
-  if (op->kind == OP_KERNEL && planner->machine->kernels[node->kernel].variable && (allowed & bit(0))) return bit(0);
+  if (kernel && kernel->variable && (allowed & first_with_code(kernel))) return first_with_code(kernel);
   return has_several(allowed) ? prefer_shard(planner, op, allowed) : allowed;
 }
 

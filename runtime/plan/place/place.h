@@ -15,6 +15,19 @@ void place_by_heft(planner_t *, const uint64_t *allowed);
  * two writers, or if the graph is too large to try. */
 const uint64_t *place_by_owner(planner_t *, const uint64_t *allowed);
 
+/* The devices on which any operation is allowed. */
+static inline uint64_t place_candidates(const planner_t *planner, const uint64_t *allowed) {
+  uint64_t devices = 0;
+  FOR_EACH (op, planner->program->order) devices |= allowed[*op];
+  return devices;
+}
+
+static inline double place_total_speed(const planner_t *planner, uint64_t devices) {
+  double speed = 0;
+  FOR_DEVICES (device, devices) speed += planner->machine->costs->speeds[device];
+  return speed;
+}
+
 /* Whether a copy or a fill writes straight into its target's homes. If so, it has no memory until `move` splits it. */
 bool place_writes_homes(const planner_t *, const operation_t *);
 

@@ -37,7 +37,7 @@ Test(eviction, a_cycle_over_too_many_tiles_keeps_most_of_those_that_fit) {
 Test(eviction, uploads_kernels_and_downloads_overlap) {
   enum { SLABS = 64, SLAB_BYTES = 16 * MIB };
   scene_t *scene = nvlink_scene(1);
-  const double each_us = SLAB_BYTES / scene->machine.rates.host_rate;
+  const double each_us = SLAB_BYTES / scene->costs.links[MEMORY_PINNED][0].rate;
   kedge_view from = scene_add_home(scene, "from", MEMORY_PINNED, DOUBLES_IN_MIB / 8, 128 * SLABS + 1);
   kedge_view to = scene_add_home(scene, "to", MEMORY_PINNED, DOUBLES_IN_MIB / 8, (size_t)128 * SLABS);
   for (size_t slab = 0; slab < SLABS; slab++)

@@ -2,7 +2,6 @@
 #ifndef KEDGE_TESTS_PLANNER_SUITE_H
 #define KEDGE_TESTS_PLANNER_SUITE_H
 
-#include "play.h"
 #include "workloads.h"
 
 #include <criterion/criterion.h>

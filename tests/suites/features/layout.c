@@ -15,10 +15,11 @@ Test(layout, of_the_public_structs) {
   PIN(kedge_node, 8, AT(graph, 0), AT(index, 4));
   PIN(kedge_error, 528, AT(status, 0), AT(code, 4), AT(node, 8), AT(message, 16));
   PIN(kedge_runtime_desc, 56, AT(struct_size, 0), AT(backend, 4), AT(ordinals, 8), AT(device_count, 16),
-      AT(workers, 20), AT(spin_us, 24), AT(check, 28), AT(shuffle_seed, 32), AT(only_device, 40));
-  PIN(kedge_device_info, 568, AT(struct_size, 0), AT(backend, 4), AT(name, 8), AT(note, 264), AT(ordinal, 520),
+      AT(workers, 20), AT(spin_us, 24), AT(check, 28), AT(shuffle_seed, 32), AT(only_device, 40), AT(no_peers, 49));
+  PIN(kedge_device_info, 576, AT(struct_size, 0), AT(backend, 4), AT(name, 8), AT(note, 264), AT(ordinal, 520),
       AT(capability_major, 524), AT(capability_minor, 528), AT(multiprocessors, 532), AT(driver_version, 536),
-      AT(toolkit_version, 540), AT(memory, 544), AT(free_memory, 552), AT(peers, 560));
+      AT(toolkit_version, 540), AT(memory, 544), AT(free_memory, 552), AT(peers, 560), AT(speed, 568));
+  PIN(kedge_link_info, 24, AT(struct_size, 0), AT(through_host, 4), AT(latency_us, 8), AT(bytes_per_us, 16));
   PIN(kedge_buffer_desc, 104, AT(struct_size, 0), AT(name, 8), AT(home, 16), AT(scratch, 24), AT(external, 25),
       AT(type, 28), AT(element_size, 32), AT(count, 40), AT(rows, 48), AT(pitch, 56), AT(place, 64), AT(constant, 72),
       AT(run_count, 76), AT(run_rows, 84), AT(run_pitch, 92));

@@ -1,6 +1,6 @@
-#include "play.h"
-
+/* Plays a finished program through the cost model, by the rules that docs/simulation.md gives. */
 #include "plan/cost.h"
+#include "plan/plan.h"
 
 #include <math.h>
 
@@ -16,7 +16,9 @@ typedef struct {
 } job_t;
 
 typedef struct {
-  scene_t *scene;
+  const program_t *program;
+  const machine_t *machine;
+  arena_t arena;
   job_t *jobs;
   indices_t waiting; /* in the order in which they became ready */
   indices_t running;
@@ -26,16 +28,16 @@ typedef struct {
 
 static void occupy(job_t *job, uint32_t unit) { job->units[job->unit_count++] = unit; }
 
-static void set_cost_and_units(const scene_t *scene, job_t *job, const operation_t *op) {
-  const program_t *program = &scene->program;
+static void set_cost_and_units(const player_t *player, job_t *job, const operation_t *op) {
+  const program_t *program = player->program;
   if (op->kind == OP_JOIN) return;
   memory_id_t from = op->memory, to = op->memory;
   if (op->kind == OP_COPY) {
-    from = copy_source(program, op);
-    to = copy_target(program, op);
-    job->cost = cost_of_copy(&scene->machine, from, to, use_bytes(program, op_use(program, op, 0)));
+    from = use_replica(program, op_use(program, op, 0))->memory;
+    to = use_replica(program, op_use(program, op, 1))->memory;
+    job->cost = cost_of_copy_op(program, player->machine, op);
   } else {
-    job->cost = cost_of_op(program, &scene->machine, op);
+    job->cost = cost_of_op(program, player->machine, op);
   }
   if (from != to && memory_is_device(from)) occupy(job, UNIT_OUT + from);
   if (from != to && memory_is_device(to)) occupy(job, UNIT_IN + to);
@@ -43,28 +45,27 @@ static void set_cost_and_units(const scene_t *scene, job_t *job, const operation
 }
 
 static void follow(player_t *player, uint32_t before, uint32_t after) {
-  ARRAY_PUSH(&player->scene->arena, player->jobs[before].next, after);
+  ARRAY_PUSH(&player->arena, player->jobs[before].next, after);
   player->jobs[after].needs++;
 }
 
 static void make_jobs(player_t *player) {
-  const program_t *program = &player->scene->program;
+  const program_t *program = player->program;
   uint32_t first_launch = program->steps.count;
   for (uint32_t index = 0; index < program->steps.count; index++) {
     const step_t *step = &program->steps.items[index];
     FOR_RANGE (i, step->next) follow(player, index, program->links.items[i]);
     if (step->kind == STEP_MARK) follow(player, first_launch + step->target, index);
-    if (step->kind == STEP_HOST)
-      set_cost_and_units(player->scene, &player->jobs[index], &program->ops.items[step->target]);
+    if (step->kind == STEP_HOST) set_cost_and_units(player, &player->jobs[index], &program->ops.items[step->target]);
   }
   for (uint32_t index = 0; index < program->launches.count; index++) {
     const launch_t *launch = &program->launches.items[index];
     follow(player, launch->segment, first_launch + index); /* A segment's step has the segment's index. */
     FOR_RANGE (i, launch->needs) follow(player, first_launch + program->links.items[i], first_launch + index);
     job_t *job = &player->jobs[first_launch + index];
-    set_cost_and_units(player->scene, job, launch_op(program, launch));
+    set_cost_and_units(player, job, launch_op(program, launch));
     for (uint32_t i = 1; i < launch->members.count; i++)
-      job->cost += cost_of_op(program, &player->scene->machine, &program->ops.items[launch_member(program, launch, i)]);
+      job->cost += cost_of_op(program, player->machine, &program->ops.items[launch_member(program, launch, i)]);
   }
 }
 
@@ -78,7 +79,7 @@ static bool try_start(player_t *player, uint32_t index) {
     if (player->busy[job->units[i]]) return false;
   set_busy(player, job, true);
   job->end = player->now + job->cost;
-  ARRAY_PUSH(&player->scene->arena, player->running, index);
+  ARRAY_PUSH(&player->arena, player->running, index);
   return true;
 }
 
@@ -87,7 +88,7 @@ static bool try_end(player_t *player, uint32_t index) {
   if (job->end > player->now) return false;
   set_busy(player, job, false);
   FOR_EACH (next, job->next)
-    if (!--player->jobs[*next].needs) ARRAY_PUSH(&player->scene->arena, player->waiting, *next);
+    if (!--player->jobs[*next].needs) ARRAY_PUSH(&player->arena, player->waiting, *next);
   return true;
 }
 
@@ -100,17 +101,28 @@ static uint32_t remove_if(player_t *player, indices_t *jobs, bool (*try)(player_
   return count - jobs->count;
 }
 
-double scene_play(scene_t *scene) {
-  uint32_t left = scene->program.steps.count + scene->program.launches.count;
-  player_t player = {.scene = scene, .jobs = ARENA_NEW(&scene->arena, job_t, left)};
-  make_jobs(&player);
+static void play(void *context) {
+  player_t *player = context;
+  uint32_t left = player->program->steps.count + player->program->launches.count;
+  player->jobs = ARENA_NEW(&player->arena, job_t, left);
+  make_jobs(player);
   for (uint32_t index = 0; index < left; index++)
-    if (!player.jobs[index].needs) ARRAY_PUSH(&scene->arena, player.waiting, index);
-  while (left && isfinite(player.now)) {
-    remove_if(&player, &player.waiting, try_start);
-    player.now = INFINITY;
-    FOR_EACH (index, player.running) player.now = MIN(player.now, player.jobs[*index].end);
-    left -= remove_if(&player, &player.running, try_end);
+    if (!player->jobs[index].needs) ARRAY_PUSH(&player->arena, player->waiting, index);
+  while (left && isfinite(player->now)) {
+    remove_if(player, &player->waiting, try_start);
+    player->now = INFINITY;
+    FOR_EACH (index, player->running) player->now = MIN(player->now, player->jobs[*index].end);
+    left -= remove_if(player, &player->running, try_end);
   }
-  return player.now;
+}
+
+kedge_status plan_predict(const program_t *program, const machine_t *machine, double *microseconds,
+                          kedge_error *error) {
+  trap_t trap = {0};
+  player_t player = {.program = program, .machine = machine, .arena.trap = &trap};
+  kedge_status status = trap_call(&trap, play, &player);
+  arena_clear(&player.arena);
+  if (status) return error_copy(error, &trap.error);
+  *microseconds = player.now;
+  return KEDGE_OK;
 }
