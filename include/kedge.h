@@ -245,7 +245,7 @@ typedef struct kedge_buffer_desc {
 } kedge_buffer_desc;
 
 /* A store is a home that kedge allocates on the devices, and that any number of plans can share. Each device holds a
- * shard: an even share of the rows, or of the elements if there is one row. */
+ * shard: a share, by its speed, of the rows, or of the elements if there is one row. */
 typedef struct kedge_store_desc {
   uint32_t struct_size;
   const char *name;

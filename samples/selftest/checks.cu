@@ -134,8 +134,8 @@ static int call_mix(kedge_task *task) {
 }
 
 static void add_steps(kedge_graph *graph, const script &played, const std::vector<void *> &homes) {
-  std::vector<kedge_view> buffers;
-  for (void *home : homes) buffers.push_back(add_words(graph, home, played.words));
+  std::vector<kedge_view> buffers(homes.size());
+  for (size_t i = 0; i < homes.size(); i++) buffers[i] = add_words(graph, homes[i], played.words);
   for (const step &each : played.steps) {
     const kedge_arg from = kedge_read(kedge_slice(buffers[each.from], each.from_first, each.count));
     const kedge_arg to = kedge_update(kedge_slice(buffers[each.to], each.to_first, each.count));

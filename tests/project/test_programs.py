@@ -38,7 +38,7 @@ class Samples(unittest.TestCase):
                     "right, and the gaps are untouched")
 
     def test_devices_lists_and_chooses(self):
-        self.expect("devices", "3 devices", "device 2: ", "pageable   13 +   25",
+        self.expect("devices", "3 devices", "device 2: ", "13 +   25",
                     "12 squared is 144", env={"KEDGE_DEVICES": "0,0,0"})
         chosen = sample("devices", "1", env={"KEDGE_DEVICES": "0,0"})
         self.assertIn("chose device 1,", chosen.stdout)

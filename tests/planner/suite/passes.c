@@ -122,3 +122,28 @@ Test(place, short_work_follows_large_data) {
   cr_expect_eq(devices_used(&scene->program), bit(2));
   scene_destroy(scene);
 }
+
+/* As a kernel, the transfer would take less time than any of the other nodes. */
+Test(priority, a_slow_link_puts_its_nodes_on_the_critical_path) {
+  scene_t *scene = scene_create(2, (machine_rates_t)PCIE_RATES);
+  kedge_view x = scene_add_scratch(scene, "x", 1 << 23);
+  scene_add_enqueue(scene, NULL, KEDGE_DEVICE(0), 100, KEDGE_ARGS(kedge_write(x)));
+  scene_add_enqueue(scene, NULL, KEDGE_DEVICE(1), 100, KEDGE_ARGS(kedge_read(x)));
+  for (int i = 0; i < 4; i++) scene_add_enqueue(scene, NULL, KEDGE_DEVICE(0), 500, (kedge_args){0});
+  plan_and_verify(scene);
+  FOR_EACH (op, scene->program.ops)
+    if (op->kind == OP_ENQUEUE) cr_expect_eq(scene->program.launches.items[op->launch].high_priority, op->node < 2);
+  scene_destroy(scene);
+}
+
+Test(place, a_node_goes_to_the_device_with_the_best_link_to_its_data) {
+  for (memory_id_t near = 1; near <= 2; near++) {
+    scene_t *scene = scene_create(3, (machine_rates_t)PCIE_RATES);
+    scene->costs.links[0][near].rate *= 10;
+    scene->kernel.devices = bit(1) | bit(2);
+    scene_add_stencil(scene, scene_add_home(scene, "x", 0, 1 << 20, 1), scene_add_scratch(scene, "y", 1));
+    plan_and_verify(scene);
+    cr_expect_eq(scene->program.ops.items[0].memory, near);
+    scene_destroy(scene);
+  }
+}
