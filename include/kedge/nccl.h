@@ -30,11 +30,11 @@ typedef struct kedge_nccl_desc {
   uint32_t timeout_ms;
 } kedge_nccl_desc;
 
-/* Borrows the communicator until kedge_nccl_close, and sets `*nccl`, to NULL on failure. `desc` may be NULL. The nodes
- * run on the runtime's device that has the communicator's GPU, and a runtime with no such device is refused. Make calls
- * of your own on the communicator only while none of its nodes is pending. Every rank opens one before the same node,
- * but none waits for another. Anywhere. */
-kedge_status kedge_nccl_open(ncclComm_t communicator, kedge_runtime *runtime, const kedge_nccl_desc *desc,
+/* Borrows the communicator until kedge_nccl_close, and sets `*nccl`, to NULL on failure. The descriptor may be NULL.
+ * The nodes run on the runtime's device that has the communicator's GPU, and a runtime with no such device is refused.
+ * Make calls of your own on the communicator only while none of its nodes is pending. Every rank opens one before the
+ * same node, but none waits for another. Anywhere. */
+kedge_status kedge_nccl_open(ncclComm_t communicator, kedge_runtime *runtime, const kedge_nccl_desc *,
                              kedge_nccl **nccl, kedge_error *error);
 
 /* Gives the communicator back, or does nothing for NULL. Destroy the plans and live graphs that have its nodes first,
@@ -42,10 +42,10 @@ kedge_status kedge_nccl_open(ncclComm_t communicator, kedge_runtime *runtime, co
  *   KEDGE_OK             The communicator is yours to use or destroy.
  *   KEDGE_ERROR_IO       After the failure that `error` describes, kedge called ncclCommAbort. Do not destroy it again.
  *   KEDGE_ERROR_INVALID  Some of its nodes are pending, and it is still open. */
-kedge_status kedge_nccl_close(kedge_nccl *nccl, kedge_error *error);
+kedge_status kedge_nccl_close(kedge_nccl *, kedge_error *error);
 
 /* Returns the device on which the nodes run, or 0 for NULL. Anywhere. */
-kedge_place kedge_nccl_device(const kedge_nccl *nccl);
+kedge_place kedge_nccl_device(const kedge_nccl *);
 
 /* A view's bytes are taken row after row, so the ranks' views may differ in shape and pitch. No view may follow a size.
  * A reduction needs a buffer with a `type` other than KEDGE_U16 and KEDGE_I16. */

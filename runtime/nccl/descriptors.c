@@ -33,7 +33,6 @@ static kedge_status check_list(const void *items, size_t count, size_t most, con
 }
 
 static kedge_status check_request(const kedge_nccl *group, const request_t *request, kedge_error *error) {
-  if (!group) return INVALID("its kedge_nccl is NULL");
   if (check_list(request->sends.items, request->sends.count, MOST_MESSAGES, "sends", error) ||
       check_list(request->receives.items, request->receives.count, MOST_MESSAGES, "receives", error) ||
       check_list(request->after.items, request->after.count, INT32_MAX, "after", error))
@@ -169,7 +168,8 @@ static kedge_node add_request(kedge_graph *graph, kedge_nccl *group, const reque
   DEFER_CANCELLATION();
   const char *name = request->name && *request->name ? request->name : NAMES[request->kind];
   kedge_error cause;
-  if (check_request(group, request, &cause)) return refuse_node(graph, name, &cause);
+  if (!group) error_set(&cause, KEDGE_ERROR_INVALID, "its kedge_nccl is NULL");
+  if (!group || check_request(group, request, &cause)) return refuse_node(graph, name, &cause);
   const size_t count = request->sends.count + request->receives.count;
   if (!count) return KEDGE_ADD_CALLBACK(graph, .name = name, .after = request->after);
 

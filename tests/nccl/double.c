@@ -117,12 +117,14 @@ static void receive_from(ncclComm_t self, int peer, const call_t *call, char *by
 
 /* The kernel ------------------------------------------------------------------------------------------------------- */
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type. */
 #define FOLD(type)                                                                     \
   for (size_t i = 0; i < call->signature.count; i++) {                                 \
     type *into = (type *)call->to + i, other = ((const type *)theirs)[i];              \
     if (call->signature.reduction == ncclSum) *into += other;                          \
     else if ((other > *into) == (call->signature.reduction == ncclMax)) *into = other; \
   }
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static void fold(const call_t *call, const void *theirs) {
   /* An absent rank's bytes may be anything, so sums of integers must be allowed to wrap around. */
@@ -136,13 +138,14 @@ static void run_collective(ncclComm_t self, const call_t *call) {
   const size_t bytes = bytes_of(call);
   for (int peer = 0; peer < self->ranks; peer++)
     send_to(self, peer, call, call->from + (kind == REDUCE_SCATTER ? peer * bytes : 0));
+  const bool is_root_in_place = self->rank == call->signature.root && call->from == call->to;
   char *theirs = calloc(1, bytes);
   require(theirs, "there is no memory");
   for (int peer = 0; peer < self->ranks; peer++) {
     receive_from(self, peer, call, theirs);
     if (kind == ALLGATHER) memcpy(call->to + peer * bytes, theirs, bytes);
     else if (kind != BROADCAST && peer) fold(call, theirs);
-    else if (kind != BROADCAST || peer == call->signature.root) memcpy(call->to, theirs, bytes);
+    else if (kind != BROADCAST || (peer == call->signature.root && !is_root_in_place)) memcpy(call->to, theirs, bytes);
   }
   free(theirs);
 }

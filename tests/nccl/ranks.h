@@ -50,7 +50,7 @@ typedef struct {
 } sheet_t;
 
 void sheet_declare(sheet_t *, kedge_graph *);
-kedge_node sheet_add_operation(const sheet_t *, kedge_graph *, kedge_node after);
+kedge_node sheet_add_operation(const sheet_t *, kedge_graph *, kedge_node earlier);
 void sheet_fill(sheet_t *, int round);
 bool sheet_is(const sheet_t *, int round, bool is_done); /* It has the result if `is_done`, or else is as filled. */
 
