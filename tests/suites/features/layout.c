@@ -49,9 +49,9 @@ Test(layout, of_the_public_structs) {
       AT(user, 40), AT(args, 48), AT(after, 64), AT(on_loop, 80), AT(rendezvous, 81), AT(cost_us, 88), AT(tickets, 96));
   PIN(kedge_buffer_info, 136, AT(struct_size, 0), AT(type, 4), AT(element_size, 8), AT(label, 16), AT(varies, 128));
   PIN(kedge_stream_state, 24, AT(open, 0), AT(close, 8), AT(user, 16));
-  PIN(kedge_enqueue_desc, 104, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
+  PIN(kedge_enqueue_desc, 120, AT(struct_size, 0), AT(name, 8), AT(state, 16), AT(call, 24), AT(cpu_call, 32),
       AT(user, 40), AT(args, 48), AT(after, 64), AT(place, 80), AT(replayable, 84), AT(cost_us, 88),
-      AT(shares_state, 96));
+      AT(shares_state, 96), AT(rendezvous, 97), AT(on_skip, 104), AT(tickets, 112));
   PIN(kedge_condition, 120, AT(view, 0), AT(size, 40), AT(is, 48), AT(than, 56));
   PIN(kedge_loop_desc, 176, AT(struct_size, 0), AT(name, 8), AT(count, 16), AT(run_count, 24), AT(condition, 32),
       AT(at_least_once, 152), AT(must_converge, 153), AT(after, 160));
