@@ -98,6 +98,7 @@ Test(loops_on_device, windows_and_sizes_reach_the_fields_of_a_struct) {
 /* A body of such kernels is unrolled, so these counts end a loop after each of its copies. The inner loop's grid is
  * fixed, and must come back each time that the loop is entered. */
 Test(loops_on_device, unrolled_loop_does_nothing_after_its_last_iteration) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   enum { MOST = 20 };
   kedge_view count = add_number("count", 0), sum = add_number("sum", 0), marks = INTS("marks", .count = MOST + 1);
   kedge_size outer = KEDGE_BEGIN_LOOP(graph, .name = "outer", .run_count = size_in(count, MOST));
@@ -163,6 +164,7 @@ Test(loops_on_device, unrolled_loop_hands_back_a_bad_size_from_any_copy) {
 }
 
 Test(loops_on_device, submit_launches_a_loop_while_no_worker_is_free) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   NEED_CUDA();
   use_runtime(KEDGE_DESC(kedge_runtime_desc, .workers = 1));
   new_graph();

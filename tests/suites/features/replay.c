@@ -170,6 +170,7 @@ Test(replay, each_run_uses_its_own_pitched_bindings) {
 /* These copies go on the stream, around the graph. A kernel does the small ones that have whole words, and a copy
  * engine the rest. No byte beside the binding may change. */
 Test(replay, request_of_any_size_goes_up_and_down_around_its_replay) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
   enum { MOST = 600000, MARGIN = 8 };
   static const int SIZES[] = {4, 4, 1000, 1001, 1027, 512 << 10, (512 << 10) + 4, MOST, 12};
   unsigned char *pinned = allocate(KEDGE_PINNED, MOST + 2 * MARGIN);
