@@ -65,10 +65,6 @@ bool eviction_try_harder(planner_t *planner, memory_id_t memory) {
   return true;
 }
 
-static size_t times_saturating(size_t bytes, size_t count) {
-  return bytes > SIZE_MAX / count ? SIZE_MAX : bytes * count;
-}
-
 /* The figures are for all the runs in flight, as the user's limits are. */
 void limit_refuse(planner_t *planner, uint32_t node, memory_id_t memory, size_t bytes, const char *what,
                   const char *cure) {

@@ -64,4 +64,6 @@ static inline double typical_size(typical_size_t typical) {
 
 static inline size_t add_saturating(size_t a, size_t b) { return a + MIN(b, SIZE_MAX - a); }
 
+static inline size_t times_saturating(size_t a, size_t b) { return b && a > SIZE_MAX / b ? SIZE_MAX : a * b; }
+
 #endif

@@ -2,6 +2,7 @@
 #include "plan/scopes/scopes.h"
 
 #include "plan/lower/lower.h"
+#include "plan/memory/limits.h"
 #include "plan/order/order.h"
 #include "plan/place/place.h"
 
@@ -94,6 +95,31 @@ static control_plan_t *control_around(const splitter_t *splitter, uint32_t node)
   return body == NONE ? NULL : &splitter->controls[declared->bodies.items[body].control];
 }
 
+static size_t padded_bytes(const buffer_decl_t *buffer, size_t rows) {
+  const size_t row = MAX(buffer->pitch, buffer->count * buffer->element_size) + REPLICA_ALIGNMENT;
+  return add_saturating(times_saturating(rows, row), 2 * (size_t)REPLICA_ALIGNMENT);
+}
+
+/* A body may stream only because of the host's limit, and its workspace must not then take all that a device has free.
+ * This counts every buffer, and two more copies of the rows that the widest node uses. It then allows for each level of
+ * nesting to get half of the level around it. */
+static size_t find_ample_bytes(const splitter_t *splitter) {
+  const declaration_t *declared = splitter->planner->declared;
+  size_t bytes = 0;
+  FOR_EACH (node, declared->nodes) {
+    size_t used = 0;
+    FOR_RANGE (i, node->uses) {
+      const use_decl_t *use = &declared->uses.items[i];
+      used = add_saturating(used, padded_bytes(&declared->buffers.items[use->buffer], rect_height(use->area)));
+    }
+    bytes = MAX(bytes, times_saturating(used, 2));
+  }
+  FOR_EACH (buffer, declared->buffers) bytes = add_saturating(bytes, padded_bytes(buffer, buffer->rows));
+  unsigned deepest = 0;
+  for (uint32_t i = 0; i < declared->controls.count; i++) deepest = MAX(deepest, splitter->controls[i].depth);
+  return times_saturating(bytes, (size_t)1 << deepest);
+}
+
 /* A control comes after those around it. So facts are gathered from the last to the first, and choices made the other
  * way. */
 static void survey(builder_t *builder) {
@@ -120,6 +146,7 @@ static void survey(builder_t *builder) {
   }
   for (uint32_t i = 0; i < declared->controls.count; i++)
     choose_memories(splitter, i, control_around(splitter, declared->controls.items[i].node));
+  splitter->ample_bytes = find_ample_bytes(splitter);
   for (uint32_t i = declared->edges.count; i--;) {
     uint32_t body = declared_body_of(declared, declared->edges.items[i].after);
     uint32_t *list = &builder->edges_of[MIN(body, declared->bodies.count)];

@@ -46,6 +46,7 @@ typedef struct {
   ARRAY(buffer_decl_t) buffers; /* the declared ones, and then the workspaces of control nodes */
   ARRAY(buffer_traits_t) traits;
   control_plan_t *controls;
+  size_t ample_bytes; /* So much memory on one device is enough for the whole graph, with its workspaces. */
 
   /* For loans.c. Each call leaves them empty. */
   aliases_t aliases;
@@ -56,7 +57,7 @@ typedef struct {
 static inline size_t scope_limit(const splitter_t *splitter, memory_id_t device, unsigned depth) {
   const machine_t *machine = splitter->planner->machine;
   size_t limit = machine->devices[device].memory_limit - machine->devices[device].headroom;
-  limit /= (size_t)machine->max_in_flight;
+  limit = MIN(limit / (size_t)machine->max_in_flight, splitter->ample_bytes);
   if (splitter->lending == LENDING_SOME) limit >>= depth;
   return limit - limit % REPLICA_ALIGNMENT;
 }

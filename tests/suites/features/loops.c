@@ -385,6 +385,22 @@ Test(loops, body_larger_than_the_memory_limit_streams_its_data) {
   }
 }
 
+/* The host cannot keep all that the callbacks use between iterations. */
+Test(loops, body_that_streams_for_the_hosts_limit_takes_little_of_the_device) {
+  enum { PARTS = 16, PART = 4096 };
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), .count = (size_t)PARTS * PART);
+  KEDGE_BEGIN_LOOP(graph, .count = 3);
+  FOR_RANGE (i, PARTS) STEP("part", KEDGE_HOST, .updates = kedge_slice(x, (size_t)i * PART, PART), .digit = 7);
+  STEP("whole", KEDGE_DEVICE(0), .updates = kedge_slice(x, 0, 1), .digit = 0);
+  kedge_end(graph);
+  kedge_plan *plan = PLAN(.host_memory_limit = 2 * sizeof(int[PART]));
+  expect(describe(plan).device_memory <= 8 * sizeof(int[PARTS][PART]));
+  set_all(x, 1);
+  run_once(plan);
+  expect_all(kedge_slice(x, 0, 1), 1707070);
+  expect_all(kedge_slice(x, 1, (size_t)PARTS * PART - 1), 1777);
+}
+
 /* Order -------------------------------------------------------------------------------------------------------------
  */
 
