@@ -1,8 +1,8 @@
 """Measures kedge beside CUDA Graphs, CUDASTF and Taskflow, in one run.
 
 Without --built or --load it first builds what it can: KEDGE_BUILD names the
-build folder, and KEDGE_BENCH_PEERS a prefix that holds the peers. It fails if a
-result is wrong or a program is lost, but not for a target that is missed.
+build folder, and KEDGE_BENCH_PEERS a prefix that holds the peers. It fails if
+a result is wrong or a program is lost, but not for a target that is missed.
 """
 import argparse
 import sys

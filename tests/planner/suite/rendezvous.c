@@ -219,6 +219,7 @@ Test(rendezvous, enqueue_nodes_are_kept_apart_as_callbacks_are) {
     scene_t *scene = nvlink_scene(1);
     for (int i = 0; i < 2; i++) add_enqueue(scene, rendezvous, true, kedge_write(scene_add_scratch(scene, "x", COUNT)));
     cr_expect_eq(plan_within(scene, BYTES), rendezvous ? KEDGE_ERROR_NO_MEMORY : KEDGE_OK);
+    scene_destroy(scene);
   }
 }
 
@@ -234,4 +235,5 @@ Test(rendezvous, enqueue_node_holds_up_no_stream_of_other_work) {
     cr_expect_eq(program->segments.items[launch->segment].origin == program->segments.items[waiting->segment].origin,
                  launch == waiting);
   }
+  scene_destroy(scene);
 }

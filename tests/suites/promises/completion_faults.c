@@ -51,9 +51,15 @@ Test(completion, fault_on_one_device_stops_a_download_from_another_in_a_replay) 
   expect_no_late_download(2);
 }
 
+/* The thread that finds the fault waits for the kernel. That must not be this one, which opens the gate, so it may not
+ * poll. */
 Test(completion, fault_on_one_device_waits_for_a_kernel_that_writes_a_pinned_home_on_another) {
   NEED_CUDA();
   use_devices(2);
+  const int ordinals[] = {describe_device(0).ordinal, describe_device(1).ordinal};
+  use_runtime(
+      KEDGE_DESC(kedge_runtime_desc, .ordinals = ordinals, .device_count = 2, .workers = WORKERS, .spin_us = -1));
+  new_graph();
   gate_t *held = new_gate();
   kedge_view x = INTS("x", KEDGE_PINNED);
   STEP("in place", KEDGE_DEVICE(0), .also = KEDGE_ARGS(kedge_implicit(kedge_write(x))), .gate = held);
