@@ -76,9 +76,18 @@ static void try_script(campaign_state_t *shared, trial_t *trial, uint64_t seed) 
   uv_mutex_unlock(&shared->lock);
 }
 
+static bool is_dynamic(const recipe_t *recipe) {
+  FOR_RANGE (i, recipe->node_count) {
+    const int kind = recipe->nodes[i].kind;
+    if (kind == LOOP || kind == BRANCH || recipe->nodes[i].late.source != NO_SOURCE) return true;
+  }
+  return false;
+}
+
 static void try_plan(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
   campaign_t *campaign = shared->campaign;
   recipe_t recipe = recipe_generate(seed);
+  if (campaign->selection == TRY_DYNAMIC && !is_dynamic(&recipe)) return;
   verdict_t found = judge(trial, &recipe);
   uv_mutex_lock(&shared->lock);
   tally_add(&campaign->tally, &recipe, &trial->record, &found);
@@ -91,8 +100,9 @@ static void try_plan(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
 
 static void try_seed(campaign_state_t *shared, trial_t *trial, uint64_t seed) {
   campaign_t *campaign = shared->campaign;
-  if (!campaign->is_only_live) try_plan(shared, trial, seed);
-  if (campaign->is_only_live || seed % SEEDS_PER_SCRIPT == 0) try_script(shared, trial, seed);
+  if (campaign->selection != TRY_LIVE) try_plan(shared, trial, seed);
+  if (campaign->selection == TRY_LIVE || (campaign->selection == TRY_ALL && seed % SEEDS_PER_SCRIPT == 0))
+    try_script(shared, trial, seed);
   uv_mutex_lock(&shared->lock);
   campaign->ended++;
   if (campaign->report_every && campaign->ended % campaign->report_every == 0) {

@@ -19,10 +19,16 @@ void tally_add(tally_t *, const recipe_t *, const record_t *, const verdict_t *)
 void tally_add_script(tally_t *, const script_t *, const played_t *);
 void tally_print(const tally_t *, FILE *);
 
+typedef enum {
+  TRY_ALL,    /* Each seed gives a plan, and a few give a script too. */
+  TRY_LIVE,   /* Each seed gives a script and no plan. */
+  TRY_DYNAMIC /* Only the plans that have a loop, a branch or a late size are run. */
+} selection_t;
+
 typedef struct {
   uint64_t first_seed, count;
   int threads;
-  bool is_only_live; /* Each seed gives a script and no plan. Otherwise each gives a plan, and a few a script too. */
+  selection_t selection;
   uint64_t report_every; /* how many graphs lie between lines of progress; 0 for no such lines */
   atomic_uint_fast64_t begun;
   uint64_t ended, failures;

@@ -30,13 +30,14 @@ static bool parse(const char *text, uint64_t *number) {
 
 int main(int count, char **arguments) {
   uint64_t threads = 1, *numbers[] = {&wanted.first_seed, &wanted.count, &threads};
-  wanted.is_only_live = count > 1 && strcmp(arguments[1], "--live") == 0;
-  const int first = 1 + wanted.is_only_live;
+  if (count > 1 && strcmp(arguments[1], "--live") == 0) wanted.selection = TRY_LIVE;
+  if (count > 1 && strcmp(arguments[1], "--dynamic") == 0) wanted.selection = TRY_DYNAMIC;
+  const int first = wanted.selection == TRY_ALL ? 1 : 2;
   bool understood = count <= first + 3;
   for (int i = first; understood && i < count; i++) understood = parse(arguments[i], numbers[i - first]);
   if (!understood || !threads || threads > MOST_THREADS) {
-    fprintf(stderr, "usage: %s [--live] [FIRST_SEED [COUNT [THREADS]]], with 1 to %d threads\n", arguments[0],
-            MOST_THREADS);
+    fprintf(stderr, "usage: %s [--live | --dynamic] [FIRST_SEED [COUNT [THREADS]]], with 1 to %d threads\n",
+            arguments[0], MOST_THREADS);
     return 2;
   }
   wanted.threads = (int)threads;
