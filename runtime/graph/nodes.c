@@ -89,7 +89,7 @@ kedge_node graph_complete_node(kedge_graph *graph, uint32_t index) {
 }
 
 static kedge_node add_node(kedge_graph *graph, void (*add)(kedge_graph *, const void *), const void *desc) {
-  if (!graph_extend(graph, add, desc)) return (kedge_node){0};
+  if (!graph || !graph_extend(graph, add, desc)) return (kedge_node){0};
   if (graph->declared->has_late_sizes && !graph_extend(graph, finish_node, NULL)) return (kedge_node){0};
   return graph_complete_node(graph, graph->declared->nodes.count - 1);
 }
