@@ -527,6 +527,11 @@ int kedge_task_fail(kedge_task *task, const char *message);
  * task or its views afterwards. It does not wait. Anywhere, even before the callback has returned KEDGE_PENDING. */
 void kedge_task_finish(kedge_task *task, int result);
 
+/* For a `replayable` enqueue node's function that cannot do its work under a capture. If this call of it is being
+ * captured, that capture is thrown away and the result is true: whatever the function then returns, it is called again
+ * on a stream. Otherwise this does nothing, and returns false. Only that function may call it. */
+bool kedge_task_abandon_capture(kedge_task *task);
+
 /* Returns whether the task's run has been cancelled, so that long work can stop early. Anywhere, while the task is
  * valid. */
 bool kedge_task_cancelled(const kedge_task *task);

@@ -77,8 +77,9 @@ typedef struct {
   bool (*admit)(void *run, uint32_t op);      /* Returns false if the operation is skipped. It keeps its turn. */
   rescue_t (*rescue)(void *run, uint32_t op); /* Gives the copies that a skipped operation must make in its turn. */
   void (*fail)(void *run, uint32_t op, const kedge_error *);
-  /* Calls an enqueue node's function, or its on_skip if `admit` has returned false. */
-  kedge_status (*enqueue)(void *run, uint32_t op, void *stream, void *state, kedge_error *);
+  /* Calls an enqueue node's function, or its on_skip if `admit` has returned false. KEDGE_ERROR_UNSUPPORTED means that
+   * the function has abandoned its capture. */
+  kedge_status (*enqueue)(void *run, uint32_t op, void *stream, void *state, bool is_captured, kedge_error *);
   void (*replay_failed)(void *run, uint32_t segment, const char *reason); /* The segment then goes on streams. */
 } launch_request_t;
 

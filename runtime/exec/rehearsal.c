@@ -12,9 +12,10 @@ typedef struct {
   void *stream, *state;
 } call_t;
 
+/* No call on a stream follows a rehearsal, so the function cannot abandon this capture. */
 static kedge_status call_again(void *context, kedge_error *error) {
   const call_t *call = context;
-  return task_enqueue(call->run, call->op, call->stream, call->state, error);
+  return task_enqueue(call->run, call->op, call->stream, call->state, false, error);
 }
 
 /* The replicas still have the node's inputs, since only its inspection copies the results back. */
@@ -29,11 +30,12 @@ static kedge_status rehearse_in_new_sandboxes(const check_context_t *check, call
   return status;
 }
 
-kedge_status enqueue_and_rehearse(void *run, uint32_t index, void *stream, void *state, kedge_error *error) {
+kedge_status enqueue_and_rehearse(void *run, uint32_t index, void *stream, void *state, bool is_captured,
+                                  kedge_error *error) {
   call_t call = {run, index, stream, state};
   const check_context_t check = run_check_context(run, NO_WORKER);
   const operation_t *op = &check.program->ops.items[index];
-  kedge_status status = task_enqueue(run, index, stream, state, error);
+  kedge_status status = task_enqueue(run, index, stream, state, is_captured, error);
   /* A rehearsal waits for the device, and so would hold up other nodes until a rendezvous has met its peers. */
   const node_decl_t *node = op_node(check.program, op);
   if (status || call.run->slot->outcomes[index] || !node->replayable || node->rendezvous) return status;

@@ -12,6 +12,7 @@
 #include "exec/run.h"
 
 /* Takes the place of task_enqueue in check mode. */
-kedge_status enqueue_and_rehearse(void *run, uint32_t index, void *stream, void *state, kedge_error *);
+kedge_status enqueue_and_rehearse(void *run, uint32_t index, void *stream, void *state, bool is_captured,
+                                  kedge_error *);
 
 #endif

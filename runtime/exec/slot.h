@@ -40,6 +40,8 @@ typedef struct task {
   uint32_t op;
   bool skipped;            /* it is the node's on_skip that was called */
   bool spans_are_constant; /* the handle's `args` are right for any run that does not skip the node */
+  bool is_captured;        /* this call of an enqueue node is captured for a replay */
+  bool abandons_capture;   /* it has called kedge_task_abandon_capture */
   char *record;            /* the values among its arguments */
   char *message;           /* from kedge_task_fail, or NULL */
 

@@ -101,19 +101,23 @@ task_t *task_call(kedge_run *run, uint32_t op, bool skipped, thread_context_t *t
   return NULL;
 }
 
-kedge_status task_enqueue(void *run_context, uint32_t op, void *stream, void *state, kedge_error *error) {
+kedge_status task_enqueue(void *run_context, uint32_t op, void *stream, void *state, bool is_captured,
+                          kedge_error *error) {
   kedge_run *run = run_context;
   const uint8_t outcome = run->slot->outcomes[op];
   if (outcome == OUTCOME_FAILED) return KEDGE_OK; /* Its call has failed under a capture, which is no skip. */
   task_t *task = prepare_task(run, op, outcome != OUTCOME_FINE);
   task->handle->visible.stream = stream;
   task->handle->visible.state = state;
+  task->is_captured = is_captured;
+  task->abandons_capture = false;
   atomic_store(&task->finished, true); /* An enqueue node cannot be pending, so kedge_task_finish must do nothing. */
   thread_context_t *outer =
       workers_enter_callback(&run->plan->runtime->workers, &(thread_context_t){.role = THREAD_SUBMITTER});
   int result = (task->skipped ? task_node(task)->on_skip : task_node(task)->call)(&task->handle->visible);
   workers_leave_callback(&run->plan->runtime->workers, outer);
-  return error_of_result(task, result, error);
+  kedge_status status = error_of_result(task, result, error);
+  return task->abandons_capture ? error_set(error, KEDGE_ERROR_UNSUPPORTED, "abandoned its capture") : status;
 }
 
 int kedge_task_fail(kedge_task *public_task, const char *message) {
@@ -122,6 +126,13 @@ int kedge_task_fail(kedge_task *public_task, const char *message) {
   free(task->message);
   task->message = message ? strndup(message, sizeof((kedge_error *)0)->message) : NULL;
   return 1;
+}
+
+bool kedge_task_abandon_capture(kedge_task *public_task) {
+  task_t *task = task_of_handle(public_task);
+  if (!task || !task->is_captured) return false;
+  task->abandons_capture = true;
+  return true;
 }
 
 bool kedge_task_cancelled(const kedge_task *public_task) {

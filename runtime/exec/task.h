@@ -10,7 +10,7 @@ task_t *task_call(kedge_run *, uint32_t op, bool skipped, thread_context_t *);
 /* Notes the outcome that a function's result, or that of kedge_task_finish, stands for. */
 void task_note_result(task_t *, int result);
 /* Calls an enqueue node with its stream. The backend calls this while it launches a segment. */
-kedge_status task_enqueue(void *run, uint32_t op, void *stream, void *state, kedge_error *);
+kedge_status task_enqueue(void *run, uint32_t op, void *stream, void *state, bool is_captured, kedge_error *);
 
 static inline task_handle_t *handle_of(const kedge_task *visible) {
   return CONTAINER_OF(visible, task_handle_t, visible);

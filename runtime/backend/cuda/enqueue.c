@@ -38,7 +38,7 @@ void enqueue_on_stream(issuer_t *issuer, const launch_t *launch) {
   void *state;
   if (!open_state(issuer, launch, &state)) return;
   kedge_error error;
-  if (request->enqueue(request->run, op, issuer->slot->lanes[launch->lane].stream->handle, state, &error))
+  if (request->enqueue(request->run, op, issuer->slot->lanes[launch->lane].stream->handle, state, false, &error))
     request->fail(request->run, op, &error);
   cuda_restore_context(&issuer->scope);
 }
@@ -52,7 +52,7 @@ CUgraph enqueue_capture(issuer_t *issuer, const launch_t *launch) {
   if (scope->result || !open_state(issuer, launch, &state)) return NULL;
   if (!CUDA(scope, cuStreamBeginCapture, stream, CU_STREAM_CAPTURE_MODE_RELAXED)) return NULL;
   kedge_error error;
-  kedge_status status = request->enqueue(request->run, op, stream, state, &error);
+  kedge_status status = request->enqueue(request->run, op, stream, state, true, &error);
   cuda_restore_context(scope);
 
   /* A call that a capture forbids also fails the function, but is not the node's failure: it may work on a stream. */
@@ -62,7 +62,8 @@ CUgraph enqueue_capture(issuer_t *issuer, const launch_t *launch) {
     return NULL;
   }
   if (!status) return graph;
-  request->fail(request->run, op, &error);
+  if (status == KEDGE_ERROR_UNSUPPORTED) issuer->obstacle = "abandoned its capture: clear its `replayable`";
+  else request->fail(request->run, op, &error);
   CUDA_ANYWAY(scope, cuGraphDestroy, graph);
   return NULL;
 }

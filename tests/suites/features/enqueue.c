@@ -166,6 +166,31 @@ Test(enqueue, skipped_node_is_not_called) {
   }
 }
 
+/* Its capture has work in it by the time that it is abandoned, and that work must never run. */
+static int fill_unless_captured(kedge_task *task) {
+  int *abandoned = task->user;
+  if (fill_ints(task->args[0].data, -1, COUNT, task->stream)) return 1;
+  if (!kedge_task_abandon_capture(task))
+    return fill_ints(task->args[0].data, (int)task->run_index, COUNT, task->stream);
+  ++*abandoned;
+  return kedge_task_fail(task, "this is not the node's failure");
+}
+
+Test(enqueue, function_that_abandons_its_capture_is_called_again_on_a_stream) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
+  int abandoned = 0;
+  kedge_view x = INTS("x");
+  KEDGE_ADD_ENQUEUE(graph, .call = fill_unless_captured, .cpu_call = fill_unless_captured, .user = &abandoned,
+                    .args = KEDGE_ARGS(kedge_write(x)), .replayable = true);
+  kedge_plan *plan = PLAN();
+  FOR_RANGE (k, 4) {
+    finish(submit(plan));
+    expect_all(x, k);
+  }
+  expect_eq(abandoned > 0, on_cuda());
+  expect_eq(kedge_task_abandon_capture(NULL), false);
+}
+
 static int return_result(kedge_task *task) { return *(const int *)task->user; }
 
 Test(enqueue, cannot_be_pending_or_skip) {
