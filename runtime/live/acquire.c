@@ -36,6 +36,7 @@ static void refuse_stale(const access_t *access, kedge_error *error) {
     error_set(error, KEDGE_ERROR_CANCELLED, "the node that was to write %s %s was skipped%s%s",
               access->buffer->claim.label.text, rect_label(access->area).text, cause->status ? ", after " : "",
               cause->message);
+  error->code = cause->code;
 }
 
 static void hand_over(live_t *live, acquiring_t *acquiring) {

@@ -27,6 +27,7 @@ Test(live_failure, failed_or_skipped_bytes_are_never_handed_out_until_they_are_o
     expect_status(await_access(kedge_update(y)), KEDGE_ERROR_CANCELLED);
     expect_named("y");
     if (fails) expect_named("source");
+    expect_eq(last_error.code, fails ? 7 : 0);
     expect_status(await_access(kedge_read(z)), KEDGE_ERROR_CANCELLED);
     expect_acquired(apart, 5);
     expect_eq(reader->arrivals, 0);
