@@ -23,8 +23,8 @@
 #define KEDGE_EXTERN_SHARED(type, name) static_assert(true, "")
 #elif defined(__cplusplus)
 
-#if __cplusplus < 202002L
-#error "kedge/cuda_on_cpu.h needs C++20: compile with -std=c++20"
+#if __cplusplus < 201703L
+#error "kedge/cuda_on_cpu.h needs C++17: compile with -std=c++17 or later"
 #endif
 #ifdef __VECTOR_TYPES_H__
 #error "kedge/cuda_on_cpu.h takes the place of CUDA's headers: include those only under #ifdef __CUDACC__"
@@ -62,12 +62,19 @@
 #pragma clang diagnostic pop
 #endif
 
+/* These are how each compiler spells `constinit` in C++17 too. */
+#ifdef __clang__
+#define KEDGE_CONSTINIT_ __attribute__((require_constant_initialization))
+#else
+#define KEDGE_CONSTINIT_ __constinit
+#endif
+
 /* A kernel's own declaration of the name takes its symbol from the one here, so all such arrays begin at the same byte.
  * The function and the thread-local flag are for g++, which would otherwise call an initializer that does not exist:
  * if the name's first use is in a template, or if it is in an unnamed namespace.
  * NOLINTBEGIN(bugprone-macro-parentheses): this declares a name. */
 #define KEDGE_EXTERN_SHARED(type, name)                                                                 \
-  extern "C" constinit thread_local type name[] __asm__("kedge_shared_memory_");                        \
+  extern "C" KEDGE_CONSTINIT_ thread_local type name[] __asm__("kedge_shared_memory_");                 \
   KEDGE_UNUSED_ static const volatile void *name##_kedge_first_use() {                                  \
     extern thread_local type name[];                                                                    \
     return name;                                                                                        \

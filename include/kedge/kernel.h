@@ -38,7 +38,7 @@
 #include <kedge/atomic.h>
 
 /* The rest of this file is private. These types and constants are compiled into programs, so they are fixed, except
- * that kedge_generated_ may gain fields at its end. */
+ * that kedge_generated_ and kedge_block_ may gain fields at their ends. */
 
 typedef struct {
   uint32_t size, alignment;
@@ -80,8 +80,9 @@ typedef struct kedge_block_ {
   const void *record;
   kedge_dim index, size, first_thread;
   bool has_met;
-  uint32_t votes;      /* After a barrier: how many threads brought a value other than 0. */
-  uint64_t values[32]; /* After a meeting of a warp: the value of each lane that was present. */
+  uint32_t votes;         /* After a barrier: how many threads brought a value other than 0. */
+  uint64_t values[32];    /* After a meeting of a warp: the value of each lane that was present. */
+  void (*function)(void); /* that of the kernel's kedge_generated_ */
 } kedge_block_;
 
 /* The dynamic shared memory of a block entry has room for both of these. */
@@ -98,6 +99,7 @@ typedef struct {
   /* kedge/cuda_on_cpu.h sets these two. The CPU backend then uses them in place of `cpu_entry`. */
   void (*block_entry)(kedge_block_ *);
   void *(*find_shared_memory)(void); /* gives the calling thread's dynamic shared memory, or NULL if none is declared */
+  void (*function)(void); /* the __global__ function to call, where many kernels have the same `block_entry` */
 } kedge_generated_;
 
 /* Lists of parameters: KEDGE_EACH_(f, kernel, (type, name)...) is f(type, name) for each. ------------------------- */
@@ -211,6 +213,9 @@ template <class T> struct kedge_restricted_<T *__restrict__> : std::true_type {}
 #define KEDGE_WITHOUT_CPU_ENTRY_(name) NULL
 
 #ifdef __cplusplus
+/* Through an argument of this type, kedge.hpp finds a function of kedge/cuda_on_cpu.h, whichever was included first. */
+struct kedge_on_cpu_tag_ {};
+
 /* Describes the parameters of a __global__ function, and leaves its entries to the caller. */
 template <class... T> kedge_generated_ kedge_signature_(void (*)(T...)) {
   static const kedge_parameter_ parameters[] = {{sizeof(T), alignof(T), KEDGE_KIND_OF_(T), 0}..., {}};
@@ -312,7 +317,8 @@ template <class... T> kedge_generated_ kedge_generate_(void (*function)(T...)) {
                                              KEDGE_GPU_ENTRIES_(name),                                    \
                                              true KEDGE_EACH_(KEDGE_AND_UNRESTRICTED_, __VA_ARGS__),      \
                                              pointee_types,                                               \
-                                             KEDGE_BLOCK_FIELDS_(name)};                                  \
+                                             KEDGE_BLOCK_FIELDS_(name),                                   \
+                                             NULL};                                                       \
     static const kedge_kernel kernel = {sizeof(kedge_kernel), #name, NULL, 0, NULL, &entries, false};     \
     return &kernel;                                                                                       \
   }                                                                                                       \

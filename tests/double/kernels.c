@@ -217,7 +217,9 @@ static void refuse_meeting(kedge_block_ *block, kedge_meeting_ *meeting) {
 
 static void run_block(const kedge_generated_ *code, const void *record, kedge_dim index, kedge_dim size) {
   if (code->cpu_entry) code->cpu_entry(record, index, size);
-  else code->block_entry(&(kedge_block_){.meet = refuse_meeting, .record = record, .index = index, .size = size});
+  else
+    code->block_entry(&(kedge_block_){
+        .meet = refuse_meeting, .record = record, .index = index, .size = size, .function = code->function});
 }
 
 static void run_record(const kedge_generated_ *code, const void *record, kedge_dim block) {

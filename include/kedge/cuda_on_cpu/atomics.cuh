@@ -34,7 +34,7 @@ inline int wrapping_sum(int a, int b) { return static_cast<int>(static_cast<unsi
 #define KEDGE_CUDA_COMPARE_AND_SWAP_(name)                                                                 \
   template <class T>                                                                                       \
   T name(T *address, kedge_on_cpu_::one_of<T, int, unsigned, unsigned short, unsigned long long> expected, \
-         std::type_identity_t<T> value) {                                                                  \
+         std::remove_cv_t<T> value) {                                                                      \
     return kedge_on_cpu_::update(address, [=](T old) { return old == expected ? value : old; });           \
   }
 #define KEDGE_CUDA_ATOMICS_(name, ...)  \

@@ -68,7 +68,8 @@ template <class... T> struct record_layout {
   }
 };
 
-template <auto kernel, class... T, size_t... I> void run_global(kedge_block_ *block, std::index_sequence<I...>) {
+template <class... T, class Kernel, size_t... I>
+void run_global(kedge_block_ *block, Kernel kernel, std::index_sequence<I...>) {
   KEDGE_UNUSED_ static constexpr record_layout<T...> layout;
   KEDGE_UNUSED_ const char *record = static_cast<const char *>(block->record);
   run_threads(block, [&](kedge_dim) { kernel(*reinterpret_cast<const T *>(record + layout.offsets[I])...); });
@@ -76,12 +77,27 @@ template <auto kernel, class... T, size_t... I> void run_global(kedge_block_ *bl
 
 template <auto kernel, class... T> kedge_generated_ generate(void (*function)(T...)) {
   kedge_generated_ generated = kedge_signature_(function);
-  generated.block_entry = [](kedge_block_ *block) { run_global<kernel, T...>(block, std::index_sequence_for<T...>()); };
+  generated.block_entry = [](kedge_block_ *block) {
+    run_global<T...>(
+        block, [](const T &...arguments) { kernel(arguments...); }, std::index_sequence_for<T...>());
+  };
   generated.find_shared_memory = find_shared_memory;
   return generated;
 }
 
 } // namespace kedge_on_cpu_
+
+/* kedge.hpp knows a kernel only by its address, so all kernels with the same parameters share this entry. */
+template <class... T> kedge_generated_ kedge_generate_on_cpu_(const kedge_on_cpu_tag_ &, void (*function)(T...)) {
+  kedge_generated_ generated = kedge_signature_(function);
+  generated.block_entry = [](kedge_block_ *block) {
+    kedge_on_cpu_::run_global<T...>(block, reinterpret_cast<void (*)(T...)>(block->function),
+                                    std::index_sequence_for<T...>());
+  };
+  generated.find_shared_memory = kedge_on_cpu_::find_shared_memory;
+  generated.function = reinterpret_cast<void (*)()>(function);
+  return generated;
+}
 
 /* Macro-defined kernels get a block entry too. */
 #undef KEDGE_BLOCK_ENTRY_

@@ -204,7 +204,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 #define KEDGE_HINTED_LOAD_(name) \
   template <class T> T name(const T *address) { return *address; }
 #define KEDGE_HINTED_STORE_(name) \
-  template <class T> void name(T *address, std::type_identity_t<T> value) { *address = value; }
+  template <class T> void name(T *address, std::remove_cv_t<T> value) { *address = value; }
 KEDGE_HINTED_LOAD_(__ldg)
 KEDGE_HINTED_LOAD_(__ldca)
 KEDGE_HINTED_LOAD_(__ldcg)

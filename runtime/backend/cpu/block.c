@@ -256,6 +256,7 @@ kedge_status block_runner_run(block_runner_t *runner, const block_launch_t *laun
                               kedge_error *error) {
   kedge_block_ *block = &runner->block;
   *block = (kedge_block_){.meet = meet, .fail = fail_for_kernel, .record = launch->record, .size = launch->block};
+  block->function = launch->code->function;
   runner->launch = launch;
   runner->running = &runner->own_stack;
   runner->thread_count = launch->block.x * launch->block.y * launch->block.z;

@@ -77,13 +77,13 @@ Test(layout, of_what_the_kernel_macros_build_into_user_code) {
   PIN(kedge_parameter_, 12, AT(size, 0), AT(alignment, 4), AT(kind, 8), AT(written, 10));
   PIN(kedge_record_head_, 16, AT(grid, 0), AT(first_block, 12));
   PIN(kedge_batch_, 24, AT(records, 0), AT(stride, 8), AT(count, 12), AT(blocks_each, 16));
-  PIN(kedge_generated_, 80, AT(struct_size, 0), AT(parameter_count, 4), AT(parameters, 8), AT(cpu_entry, 16),
+  PIN(kedge_generated_, 88, AT(struct_size, 0), AT(parameter_count, 4), AT(parameters, 8), AT(cpu_entry, 16),
       AT(find, 24), AT(gpu_entry, 32), AT(batched_entry, 40), AT(may_start_early, 48), AT(pointee_types, 56),
-      AT(block_entry, 64), AT(find_shared_memory, 72));
+      AT(block_entry, 64), AT(find_shared_memory, 72), AT(function, 80));
   PIN(kedge_meeting_, 48, AT(function, 0), AT(file, 8), AT(line, 16), AT(thread, 20), AT(scope, 24), AT(lanes, 28),
       AT(value, 32), AT(present, 40));
-  PIN(kedge_block_, 328, AT(meet, 0), AT(fail, 8), AT(record, 16), AT(index, 24), AT(size, 36), AT(first_thread, 48),
-      AT(has_met, 60), AT(votes, 64), AT(values, 72));
+  PIN(kedge_block_, 336, AT(meet, 0), AT(fail, 8), AT(record, 16), AT(index, 24), AT(size, 36), AT(first_thread, 48),
+      AT(has_met, 60), AT(votes, 64), AT(values, 72), AT(function, 328));
 }
 
 Test(layout, of_the_enums) {
