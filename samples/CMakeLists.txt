@@ -40,6 +40,7 @@ function(add_sample name summary)
 endfunction()
 
 add_sample(first "the README's program" first.c)
+add_sample(first_cpp "the same in C++, with a plain __global__ function" PLAIN first.cpp)
 add_sample(live "kernels that start as they are added, and CPU work beside them" live.cu)
 add_sample(ordering "what overlaps, and what is ordered" ordering.cu)
 add_sample(vector_add "an unmodified __global__ function, timed" PLAIN vector_add.cu)
@@ -65,10 +66,23 @@ add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)
 add_sample(python "ctypes and asyncio; tensors.py, beside it, is for PyTorch" HOSTED)
 add_sample(node "a run as a Promise, on Node's own loop" HOSTED)
 
-# A C compiler would give its kernel a CPU entry alone.
+# A C or C++ compiler would give their kernels a CPU entry alone.
 if(KEDGE_HAVE_CUDA)
-  set_source_files_properties(first.c PROPERTIES LANGUAGE CUDA)
+  set_source_files_properties(first.c first.cpp PROPERTIES LANGUAGE CUDA)
   set_source_files_properties(column_sums.cu PROPERTIES COMPILE_OPTIONS -lineinfo) # so that a finding has its line
+endif()
+
+# kedge.hpp needs only C++17. It is slow to compile, and the tests themselves build this sample for the CPU backend and
+# lint the header. So beside the tests, only nvcc builds the sample by default.
+set_target_properties(first_cpp PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
+if(KEDGE_HAVE_CUDA)
+  get_property(options TARGET first_cpp PROPERTY COMPILE_OPTIONS)
+  string(REPLACE c++20 c++17 options "${options}")
+  set_property(TARGET first_cpp PROPERTY COMPILE_OPTIONS "${options}")
+  set_target_properties(first_cpp_on_cpu PROPERTIES CXX_STANDARD 17 EXCLUDE_FROM_ALL ${KEDGE_TESTS})
+endif()
+if(KEDGE_TESTS AND (KEDGE_SANITIZE OR NOT KEDGE_HAVE_CUDA))
+  set_property(TARGET first_cpp PROPERTY EXCLUDE_FROM_ALL ON)
 endif()
 
 # Without these libraries, the library calls of these samples run on the CPU backend alone.

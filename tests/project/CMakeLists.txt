@@ -69,7 +69,7 @@ if(KEDGE_SAMPLES AND NOT KEDGE_SANITIZE) # a host that was built without a sanit
   set_tests_properties(samples.node PROPERTIES SKIP_REGULAR_EXPRESSION "OK \\(skipped")
 endif()
 if(NOT KEDGE_SANITIZE)
-  foreach(name abi architecture cuda_on_cpu executor header install layout manual scripts symbols)
+  foreach(name abi architecture cpp cuda_on_cpu executor header install layout manual scripts symbols)
     add_script_test(${name} project)
   endforeach()
 endif()

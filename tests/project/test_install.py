@@ -117,6 +117,11 @@ class Installed(Installation, User):
     def test_nvcc_on_the_default_backend(self):
         self.check_pkg_config(NVCC, "-x", "cu", "-std=c++20", KEDGE_BACKEND="")
 
+    def test_the_cpp_sample_builds_as_cpp17(self):
+        self.source = ROOT / "samples" / "first.cpp"
+        self.check_pkg_config(CXX, "-std=c++17", "-Wall", "-Wpedantic",
+                              "-Werror")
+
     @unittest.skipUnless(MPICC, "needs MPI")
     def test_the_mpi_page_builds_its_program_in_both_ways(self):
         page = (ROOT / "docs" / "mpi.md").read_text()
