@@ -40,6 +40,10 @@ add_bench(load load.cpp)
 target_link_libraries(bench-load PRIVATE kedge::static)
 add_test(NAME bench.load COMMAND bench-load "*-x1/*")
 
+add_bench(declaring EXCLUDE_FROM_ALL declaring.cpp)
+target_link_libraries(bench-declaring PRIVATE kedge::static)
+set_property(TARGET bench-declaring PROPERTY EXPORT_COMPILE_COMMANDS OFF) # clang-tidy sees kedge.hpp in tests/cpp
+
 if(KEDGE_HAVE_MPI)
   add_bench(mpi-load mpi_load.cpp)
   target_link_libraries(bench-mpi-load PRIVATE kedge::mpi)

@@ -18,6 +18,7 @@ PROGRAMS = {"bench-kedge": ["kedge", "kedge-prepared", "kedge-batched",
             "bench-taskflow": ["taskflow"],
             "bench-planning": ["kedge"],
             "bench-load": ["kedge"],
+            "bench-declaring": ["kedge-cpp"],
             "bench-mpi": ["kedge", "mpi"],
             "bench-mpi-load": ["kedge"]}
 TWO_RANKS = [str(Path(__file__).parents[2] / "samples/launch"), "2"]

@@ -35,6 +35,7 @@ SECTIONS = [
     Section("Planning overlapping views, µs (bytes) a node", r"growth-.*",
             "bytes"),
     Section("Calls under load, µs of CPU time a call", r"load-.*"),
+    Section("Adding a node from C++, µs of CPU time", r"declare-.*"),
     Section("Others: µs a task for host-only, and otherwise µs", r".*"),
 ]
 VERDICTS = {True: "yes", False: "NO", None: "unknown"}

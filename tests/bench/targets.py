@@ -148,6 +148,10 @@ def limits(rows: list[Row]) -> list[Limit]:
             made.append(Limit(row.case, "µs a node", row.us, 1.5))
             if isinstance(size, (int, float)):
                 made.append(Limit(row.case, "bytes a node", size, 1024))
+        ratio = row.further.get("ratio")
+        if row.case.startswith("declare-") and isinstance(ratio, (int, float)):
+            made.append(Limit(row.case, "time for C++ over that for C", ratio,
+                              1.05))
     for shape in SHAPES:
         small = known.get((f"plan-{shape}-100k", "kedge"))
         large = known.get((f"plan-{shape}-1m", "kedge"))

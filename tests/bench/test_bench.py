@@ -185,6 +185,10 @@ class Figures(unittest.TestCase):
         self.assertEqual((growth.case, growth.value, growth.most),
                          ("load-cancels", 20, 15))
 
+    def test_declaring_from_cpp_is_judged_by_its_ratio_to_c(self):
+        [found] = limits([Row("declare-host", "kedge-cpp", 2, {"ratio": 1.2})])
+        self.assertEqual((found.value, found.most), (1.2, 1.05))
+
     def test_verifying_has_a_growth_of_time_and_one_of_memory(self):
         found = limits([Row("verify-chains-10k", "kedge", 2, {"bytes": 100}),
                         Row("verify-chains-100k", "kedge", 4, {"bytes": 90}),
