@@ -4,6 +4,7 @@ project(kedge VERSION 0.1.0 DESCRIPTION "Asynchronous task graphs for CUDA and t
 option(KEDGE_CUDA "Build the CUDA backend if there is a toolkit" ON)
 option(KEDGE_MPI "Build kedge::mpi if there is an MPI" ${PROJECT_IS_TOP_LEVEL})
 option(KEDGE_NCCL "Build kedge::nccl if there is an NCCL" ${PROJECT_IS_TOP_LEVEL})
+option(KEDGE_PYTHON "Build the Python package if there is a Python" ${PROJECT_IS_TOP_LEVEL})
 option(KEDGE_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(KEDGE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(KEDGE_WERROR "Treat warnings as errors" OFF)

@@ -63,7 +63,7 @@ add_sample(weather_ranks "weather over MPI ranks; also as: weather --ranks N" PL
 add_sample(server "finds motion in frames from a socket, on a libuv loop: server [--listen [PORT]]" server/motion.cu)
 add_sample(selftest "checks copies and order on all devices, and times scaling: selftest [--short]" selftest/checks.cu heat/solver.cu)
 add_sample(mex "an Octave function that keeps its plan between calls" HOSTED)
-add_sample(python "ctypes and asyncio; tensors.py, beside it, is for PyTorch" HOSTED)
+add_sample(python "the Python package with asyncio; tensors.py, beside it, is for PyTorch" HOSTED)
 add_sample(node "a run as a Promise, on Node's own loop" HOSTED)
 
 # A C or C++ compiler would give their kernels a CPU entry alone.

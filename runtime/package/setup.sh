@@ -27,6 +27,8 @@ have() {
     libcriterion-dev) pkg-config --exists criterion ;;
     libnanopb-dev) ! command -v dpkg || dpkg -s "$1" ;; # only makes tests start faster
     python3-numpy) python_has numpy ;;
+    python3-pip) python_has 'numpy, pip' ;; # The tests use the Python that has NumPy.
+    python3-dev) python_has 'os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' ;;
     python3-pil) python_has PIL ;;
     dpkg-dev) ! command -v dpkg || command -v dpkg-shlibdeps ;;
     octave-dev) command -v mkoctfile ;;

@@ -1,14 +1,14 @@
 """The mistake this makes impossible: stalling asyncio's loop to wait for a
-device, or touching the loop's state from another thread. The loop watches one
-descriptor, and callbacks and completions arrive on its own thread.
+device, or touching the loop's state from another thread. Runs are awaited, and
+an async callback runs on the loop's own thread.
 """
 import asyncio
 import math
 import sys
 import threading
 from array import array
+from typing import Any
 
-import abi
 import kedge
 
 COUNT = 4
@@ -17,32 +17,30 @@ COUNT = 4
 async def main() -> bool:
     threads = set()
 
-    def take_roots(values: memoryview, roots: memoryview) -> None:
+    async def take_roots(values: Any, roots: Any) -> None:
         threads.add(threading.current_thread())
-        roots[:] = array("f", map(math.sqrt, values))
+        roots[:] = [math.sqrt(value) for value in values]
 
     # A device rotates the values by one place, and Python takes their roots.
     graph = kedge.Graph()
-    values = graph.buffer("values", COUNT)
-    roots = graph.buffer("roots", COUNT)
-    rotated = graph.buffer("rotated", COUNT, scratch=True,
-                           place=abi.FIRST_DEVICE)
-    graph.copy(kedge.part(values, 1, COUNT - 1),
-               kedge.part(rotated, 0, COUNT - 1))
-    graph.copy(kedge.part(values, 0, 1), kedge.part(rotated, COUNT - 1, 1))
-    graph.callback(take_roots, kedge.read(rotated), kedge.write(roots))
+    values = graph.input(COUNT, "float32", name="values")
+    roots = graph.input(COUNT, "float32", name="roots")
+    rotated = graph.scratch(COUNT, "float32", name="rotated", device=0)
+    graph.copy(values[1:], rotated[:-1])
+    graph.copy(values[:1], rotated[-1:])
+    graph.call(take_roots, rotated.read, roots.write)
 
     async def outcome(plan: kedge.Plan, given: list[int]) -> list[float] | str:
         result = array("f", [0] * COUNT)
         try:
-            await plan.run((values, array("f", given)), (roots, result))
-        except kedge.Failure as failure:
-            return str(failure)
+            await plan.submit({values: array("f", given), roots: result})
+        except ValueError as failure:
+            return f"{failure!r}. {failure.__notes__[0]}"
         return result.tolist()
 
     inputs = [[1, 4, 9, 16], [1, -4, 9, 16], [25, 36, 49, 64]]
-    with kedge.Runtime() as runtime:
-        plan = kedge.Plan(runtime, graph)
+    async with kedge.Runtime() as runtime:
+        plan = graph.plan(runtime)
         first, bad, last = outcomes = await asyncio.gather(
             *(outcome(plan, given) for given in inputs))
 

@@ -2,16 +2,14 @@
 write, or synchronizing the whole device to be safe. A run takes its turn in
 torch's current stream, as one of torch's own operations would.
 
-It needs PyTorch and a GPU. After `samples/run python` has built the library:
-    KEDGE_LIBRARY=build/runtime/libkedge.so python3 samples/python/tensors.py
+It needs PyTorch and a GPU. After `samples/run python` has built the package:
+    PYTHONPATH=build/runtime/python python3 samples/python/tensors.py
 """
-import struct
 import sys
 from pathlib import Path
 
 import torch
 
-import abi
 import kedge
 
 COUNT, BLOCK, CALLS = 100_003, 256, 8
@@ -24,25 +22,18 @@ class Axpy:
 
     def __init__(self, runtime: kedge.Runtime) -> None:
         graph = kedge.Graph()
-        x, y, out = self.views = [
-            graph.buffer(name, COUNT, place=abi.FIRST_DEVICE)
-            for name in ("x", "y", "out")]
-        graph.kernel("axpy", Path(__file__).with_name("axpy.ptx").read_bytes(),
+        self.a = graph.param("float32")
+        self.x, self.y, self.out = (
+            graph.input(COUNT, "float32", name=name, device=0)
+            for name in ("x", "y", "out"))
+        graph.launch(kedge.Kernel(Path(__file__).with_name("axpy.ptx")),
                      (COUNT + BLOCK - 1) // BLOCK, BLOCK,
-                     kedge.read(x), kedge.read(y), kedge.write(out),
-                     kedge.param(0, 4), kedge.param(4, 4))
-        self.plan = kedge.Plan(runtime, graph)
+                     self.x.read, self.y.read, self.out.write, self.a, COUNT)
+        self.plan = graph.plan(runtime)
 
     def __call__(self, a: float, x: torch.Tensor, y: torch.Tensor,
                  out: torch.Tensor) -> None:
-        bindings = []
-        for view, tensor in zip(self.views, (x, y, out)):
-            if tensor.dtype != torch.float32 or not tensor.is_contiguous():
-                raise ValueError("axpy takes contiguous tensors of float32")
-            bindings.append(abi.Binding(view, tensor.data_ptr(),
-                                        tensor.nbytes))
-        self.plan.enqueue(torch.cuda.current_stream().cuda_stream, bindings,
-                          struct.pack("fI", a, COUNT))
+        self.plan.submit({self.a: a, self.x: x, self.y: y, self.out: out})
 
 
 class Chain:
@@ -111,8 +102,7 @@ def main() -> int:
     streams = {"the default stream": torch.cuda.default_stream(),
                "a side stream": torch.cuda.Stream()}
     passed = []
-    with kedge.Runtime(abi.BACKEND_CUDA,
-                       [torch.cuda.current_device()]) as runtime:
+    with kedge.Runtime(devices=[torch.cuda.current_device()]) as runtime:
         axpy = Axpy(runtime)
         for name, stream in streams.items():
             print(f"on {name}:")

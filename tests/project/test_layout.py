@@ -27,6 +27,7 @@ MAY_INCLUDE = {
     "live": {*BELOW_EXEC, "exec"},
     "mpi": {"base"},
     "nccl": {"base"},
+    "python": set(),
     "package": {"base"},
 }
 # The folders of plan/, each after those that it may include.

@@ -1,29 +1,27 @@
-"""The python sample, and the ctypes binding under it."""
-import asyncio
+"""The Python samples, and the package's copy of kedge.h. tests/python has the
+tests of what the package does."""
 import ctypes
-import os
+import re
 import sys
 import unittest
-from array import array
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 from support import BUILD, CC, NVCC, ROOT, InFolder, backends, run, write
 
 FOLDER = ROOT / "samples" / "python"
-os.environ["KEDGE_LIBRARY"] = str(BUILD / "runtime" / "libkedge.so")
-sys.path.insert(0, str(FOLDER))
-abi, kedge = import_module("abi"), import_module("kedge")
-BACKEND_CPU = 2
+PACKAGE = BUILD / "runtime" / "python"
+sys.path.insert(0, str(PACKAGE))
+kedge, abi = import_module("kedge"), import_module("kedge._abi")
 
 
-def script(name, **env):
-    return run(sys.executable, "-B", FOLDER / name, env=env).stdout
+def script(path, backend):
+    return run(sys.executable, "-B", path, env={
+        "PYTHONPATH": str(PACKAGE), "KEDGE_BACKEND": backend}).stdout
 
 
 def layout_checks(name, struct):
-    c_name = "kedge_" + name.replace("Desc", "_desc").lower()
+    c_name = "kedge" + re.sub("([A-Z])", r"_\1", name).lower()
     yield f"sizeof({c_name}) == {ctypes.sizeof(struct)}"
     for field, _ in struct._fields_:
         if field == "(padding)":
@@ -33,80 +31,55 @@ def layout_checks(name, struct):
         yield f"KEDGE_MEMBER_SIZE_({c_name}, {member}) == {place.size}"
 
 
-class Sample(InFolder):
+def constant_checks():
+    for status in kedge.Status:
+        prefix = "KEDGE_ERROR_" if status else "KEDGE_"
+        yield f"{prefix}{status.name} == {status.value}"
+    for value, name in enumerate(abi.OUTCOMES):
+        yield f"KEDGE_NODE_{name.upper().replace(' ', '_')} == {value}"
+    for prefix, values in ("BACKEND", abi.BACKENDS), ("REDUCE",
+                                                      abi.REDUCTIONS):
+        for name, value in values.items():
+            yield f"KEDGE_{prefix}_{(name or 'auto').upper()} == {value}"
+    for name in kedge._elements.KEDGE_TYPES:
+        short = re.sub(r"(b?f|u|i)\D*", r"\1", name).upper()
+        yield f"KEDGE_{short} == {kedge._elements.element_of(name).kedge_type}"
+    for name in "PINNED", "PENDING", "SKIP":
+        yield f"KEDGE_{name} == {getattr(abi, name)}"
+    yield f"KEDGE_DEVICE(0) == {abi.FIRST_DEVICE}"
+    yield f"sizeof(kedge_stream) == {kedge._streams.STREAM.size}"
+    yield f"sizeof(kedge_span) == {kedge._spans.SPAN.size}"
+
+
+class Samples(InFolder):
+    def test_the_first_needs_no_gpu(self):
+        self.assertEqual(script(ROOT / "samples" / "first.py", "cpu"),
+                         "z[999] = 2997\n")
+
     def test_a_failed_callback_costs_only_its_own_run(self):
         for backend in backends():
             self.assertRegex(
-                script("main.py", KEDGE_BACKEND=backend),
-                r"-> \[2.0, 3.0, 4.0, 1.0\]\n.*take_roots.*ValueError.*\n"
+                script(FOLDER / "main.py", backend),
+                r"-> \[2.0, 3.0, 4.0, 1.0\]\n.*ValueError.*take_roots.*\n"
                 r".*-> \[6.0, 7.0, 8.0, 5.0\]\ncallbacks ran on: MainThread\n")
-
-    def test_the_structs_match_the_header(self):
-        checks = [check for name, struct in vars(abi).items()
-                  if isinstance(struct, type) and hasattr(struct, "_fields_")
-                  for check in layout_checks(name, struct)]
-        self.assertGreater(len(checks), 100)
-        source = write(self.folder / "layout.c", "".join(
-            f'_Static_assert({check}, "{check}");\n' for check in checks))
-        run(CC, "-fsyntax-only", "-include", ROOT / "include/kedge.h", source)
 
     @unittest.skipUnless(NVCC, "needs ptxas")
     def test_the_kernel_assembles(self):
         run(Path(NVCC).with_name("ptxas"), "-arch=sm_90", FOLDER / "axpy.ptx",
             "-o", self.folder / "axpy.cubin")
 
-    def test_tensors(self):
-        if "cuda" not in backends() or not find_spec("torch"):
-            self.skipTest("needs PyTorch and a GPU")
-        self.assertEqual(script("tensors.py").count(": yes\n"), 10)
 
+class Binding(InFolder):
+    def test_the_structs_and_constants_match_the_header(self):
+        checks = [check for name, struct in vars(abi).items()
+                  if isinstance(struct, type) and hasattr(struct, "_fields_")
+                  for check in layout_checks(name, struct)]
+        self.assertGreater(len(checks), 300)
+        source = write(self.folder / "layout.c", "".join(
+            f'_Static_assert({check}, "{check}");\n'
+            for check in (*checks, *constant_checks())))
+        run(CC, "-fsyntax-only", "-include", ROOT / "include/kedge.h", source)
 
-class Binding(unittest.IsolatedAsyncioTestCase):
-    async def asyncSetUp(self):
-        self.runtime = kedge.Runtime(BACKEND_CPU)
-        self.addCleanup(self.runtime.__exit__)
-        self.graph = kedge.Graph()
-        self.view = self.graph.buffer("x", 2)
-        self.seen = []
-
-    def reading_plan(self):
-        self.graph.callback(lambda x: self.seen.append(x.tolist()),
-                            kedge.read(self.view))
-        return kedge.Plan(self.runtime, self.graph)
-
-    async def test_an_array_cannot_move_while_a_run_uses_it(self):
-        home = array("f", [1, 2])
-        task = asyncio.create_task(self.reading_plan().run((self.view, home)))
-        await asyncio.sleep(0)  # submitted, but not yet dispatched
-        self.assertRaises(BufferError, home.append, 3)
-        await task
-        home.append(3)
-        self.assertEqual(self.seen, [[1, 2]])
-
-    async def test_cancelling_a_task_cancels_its_run_alone(self):
-        plan = self.reading_plan()
-        first, second, third = [
-            asyncio.create_task(plan.run((self.view, array("f", [i, i]))))
-            for i in range(3)]
-        await asyncio.sleep(0)
-        second.cancel()
-        await asyncio.gather(first, third)
-        self.assertEqual(self.seen, [[0, 0], [2, 2]])
-
-    async def test_a_short_array_is_refused(self):
-        with self.assertRaisesRegex(kedge.Failure, '"x"'):
-            await self.reading_plan().run((self.view, array("f", [1])))
-        self.assertEqual((self.seen, self.runtime.live), ([], {}))
-
-    async def test_an_array_of_another_type_is_refused(self):
-        with self.assertRaisesRegex(TypeError, "float32"):
-            await self.reading_plan().run((self.view, array("d", [1, 2])))
-
-    async def test_enqueue_joins_the_default_stream(self):
-        source, target = (ctypes.c_float * 2)(1, 2), (ctypes.c_float * 2)()
-        to = self.graph.buffer("to", 2)
-        self.graph.copy(self.view, to)
-        kedge.Plan(self.runtime, self.graph).enqueue(0, [
-            abi.Binding(view, ctypes.addressof(home), 8)
-            for view, home in [(self.view, source), (to, target)]])
-        self.assertEqual(list(target), [1, 2])
+    def test_the_package_has_the_librarys_version(self):
+        project = (ROOT / "runtime/python/pyproject.toml").read_text()
+        self.assertIn(f'\nversion = "{kedge.__version__}"\n', project)
