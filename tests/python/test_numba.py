@@ -5,6 +5,8 @@ from numpy.testing import assert_array_equal
 import kedge
 from on_gpu import COUNT, OnGpu, library
 
+# numba-cuda 0.30 compiles nothing without this name, which NumPy 2.5 lacks.
+vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
 cuda = library("numba.cuda")
 RAMP = numpy.arange(COUNT, dtype="float32")
 

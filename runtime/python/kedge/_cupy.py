@@ -92,10 +92,11 @@ def compile_to_ptx(raw: Any) -> bytes | None:
         return None
     if raw.backend != "nvrtc" or not raw.code:
         return None
+    # Some releases of CuPy add the toolkit's headers in a step of its own.
+    headers = getattr(compiler, "_get_extra_include_dir_opts", tuple)()
     options = (*cupy._core.core.assemble_cupy_compiler_options(raw.options),
-               *compiler._get_extra_include_dir_opts(), "-ftz=true",
-               "--device-as-default-execution-space",
-               f"-arch=compute_{compiler._get_arch()}")
+               *headers, "-ftz=true", "--device-as-default-execution-space",
+               f"-arch=compute_{cupy.cuda.Device().compute_capability}")
     program = nvrtc.createProgram(raw.code, "kernel.cu", (), ())
     try:
         nvrtc.compileProgram(program, options)
