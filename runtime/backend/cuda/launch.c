@@ -2,14 +2,35 @@
  * that is traced or skips a node, and a segment whose CUDA Graph cannot be built or patched. */
 #include "backend/cuda/work.h"
 
-void issuer_wait_to_enter(issuer_t *issuer, const cuda_stream_t *stream) {
-  const launch_request_t *request = issuer->request;
-  const cuda_slot_t *previous = (const cuda_slot_t *)request->previous;
-  for (uint32_t i = 0; i < request->after_count; i++)
-    cuda_wait(&issuer->scope, stream, (cuda_event_t *)request->after[i]);
+static void wait_for_previous_run(issuer_t *issuer, const cuda_stream_t *stream) {
+  const cuda_slot_t *previous = (const cuda_slot_t *)issuer->request->previous;
   if (!previous) return;
   FOR_RANGE (i, issuer->planned->cross_run)
     cuda_wait(&issuer->scope, stream, previous->events[linked_launch(issuer->program, i)->event]);
+}
+
+void issuer_wait_to_enter(issuer_t *issuer, const cuda_stream_t *stream) {
+  const launch_request_t *request = issuer->request;
+  for (uint32_t i = 0; i < request->after_count; i++)
+    cuda_wait(&issuer->scope, stream, (cuda_event_t *)request->after[i]);
+  wait_for_previous_run(issuer, stream);
+}
+
+/* An enqueue node that is not replayable is a segment of its own, and is never in a CUDA Graph. So if it is on this
+ * launch's lane, the stream already orders the two, and has already waited for the run's fences. That saves a chain of
+ * library calls two of its three driver calls for each node. */
+static void wait_for_earlier_work(issuer_t *issuer, const launch_t *launch, const cuda_stream_t *stream) {
+  const program_t *program = issuer->program;
+  bool has_entered = false;
+  FOR_RANGE (i, launch->waits) {
+    const launch_t *earlier = linked_launch(program, i);
+    if (earlier->lane == launch->lane && program->segments.items[launch_op(program, earlier)->segment].alone)
+      has_entered = true;
+    else cuda_wait(&issuer->scope, stream, issuer->slot->events[earlier->event]);
+  }
+  if (!launch->opens_lane) return;
+  if (has_entered) wait_for_previous_run(issuer, stream);
+  else issuer_wait_to_enter(issuer, stream);
 }
 
 /* A launch that the driver refuses fails only its own members, and keeps its turn. */
@@ -74,8 +95,7 @@ static void issue_launch(issuer_t *issuer, const launch_t *launch) {
   cuda_slot_t *slot = issuer->slot;
   cuda_lane_t *lane = &slot->lanes[launch->lane];
   cuda_use(scope, launch->device);
-  if (launch->opens_lane) issuer_wait_to_enter(issuer, lane->stream);
-  FOR_RANGE (i, launch->waits) cuda_wait(scope, lane->stream, slot->events[linked_launch(issuer->program, i)->event]);
+  wait_for_earlier_work(issuer, launch, lane->stream);
 
   if (issuer->request->timer) timer_stamp(issuer, launch, false);
   if (launch->progress != NONE) issue_progress(scope, progress_before(slot, launch), lane->stream);

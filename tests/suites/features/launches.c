@@ -223,3 +223,39 @@ Test(launches, what_a_kernel_prints_is_out_when_the_wait_returns) {
   }
   fclose(log);
 }
+
+static int copy_one_int(kedge_task *task) {
+  return driver.copy(task->args[1].data, task->args[0].data, sizeof(int), task->stream);
+}
+
+/* Each chain passes the element that the host's stream writes along a row of its own. */
+Test(launches, chains_of_library_calls_follow_the_hosts_stream_with_one_wait_each) {
+  enum { CHAINS = 2, LINKS = 8 };
+  NOT_IN_CHECK_MODE(NEEDS_WORKERS);
+  NEED_CUDA();
+  driver_enter(0);
+  kedge_stream stream = host_stream(NON_BLOCKING_STREAM);
+  gate_t *hosts = new_gate();
+  kedge_view x = INTS("x", KEDGE_DEVICE(0), .count = 1), y = INTS("y", KEDGE_DEVICE(0), .count = CHAINS * LINKS);
+  FOR_RANGE (i, CHAINS * LINKS)
+    KEDGE_ADD_ENQUEUE(
+        graph, .call = copy_one_int, .place = KEDGE_DEVICE(0),
+        .args = KEDGE_ARGS(kedge_read(i % LINKS ? kedge_slice(y, i - 1, 1) : x), kedge_write(kedge_slice(y, i, 1))));
+  kedge_plan *plan = PLAN();
+  run_once(plan);
+  gate_close(hosts);
+  host_step(stream, x, 7, hosts);
+#ifdef KEDGE_TEST_DOUBLE
+  const uint64_t waits_before = double_calls("cuStreamWaitEvent");
+#endif
+  kedge_run *run = SUBMIT(plan, .after = &stream, .after_count = 1);
+#ifdef KEDGE_TEST_DOUBLE
+  /* The run's fence gathers the chains' streams, which takes one wait for each but the first. */
+  expect_eq(double_calls("cuStreamWaitEvent") - waits_before, 2 * CHAINS - 1);
+#endif
+  await_arrival(hosts);
+  expect_unfinished(run);
+  gate_open(hosts);
+  finish(run);
+  expect_all(y, 7);
+}
