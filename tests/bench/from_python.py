@@ -81,6 +81,19 @@ def plan_of_kernels(runtime: kedge.Runtime, prepared: bool) -> Contender:
     return Contender((plan.prepare() if prepared else plan).run, data)
 
 
+def live_graph(runtime: kedge.Runtime) -> Contender:
+    data, graph = cupy.zeros(COUNT, "float32"), kedge.LiveGraph(runtime)
+    view, stream = graph.buffer(data), cupy.cuda.get_current_stream()
+
+    def call() -> None:
+        for _ in range(KERNELS):
+            graph.launch(ADD_ONE, COUNT // BLOCK, BLOCK, view.update, COUNT)
+        graph.acquire(view.read)
+        stream.synchronize()
+
+    return Contender(call, data)
+
+
 def plan_of_functions(runtime: kedge.Runtime, replayable: bool) -> Contender:
     data, graph = torch.zeros(COUNT, device="cuda"), kedge.Graph()
     view = graph.buffer(data)
@@ -123,6 +136,7 @@ def main() -> int:
             "torch.cuda.graph, PyTorch's kernel": torch_graph(False),
             "prepared plan": plan_of_kernels(runtime, True),
             "plan": plan_of_kernels(runtime, False),
+            "live graph": live_graph(runtime),
             "plan of PyTorch functions": plan_of_functions(runtime, False),
             "the same, replayable": plan_of_functions(runtime, True)})
     for name, rounds in times.items():

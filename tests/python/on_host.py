@@ -11,10 +11,11 @@ PATIENCE = 20  # seconds, for what should happen at once
 
 
 class WithRuntime(unittest.TestCase):
-    backend = None
+    backend, rewrite = None, True
 
     def setUp(self):
-        self.runtime = kedge.Runtime(self.backend, devices=[0])
+        self.runtime = kedge.Runtime(self.backend, devices=[0],
+                                     rewrite=self.rewrite)
         self.addCleanup(self.runtime.close)
         self.graph = kedge.Graph()
 

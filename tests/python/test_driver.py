@@ -58,6 +58,7 @@ def set_to(x, value, stream=None):
 
 class OnCuda(WithRuntime):
     backend = "cuda"
+    rewrite = False  # The double cannot interpret a variant that starts early.
 
 
 class Kernels(OnCuda):
@@ -80,6 +81,17 @@ class Kernels(OnCuda):
             graph.launch(kernel, 1, 1, x.update, step)
             self.assertEqual(graph.acquire(x.read)[0], sum(range(step + 1)))
         self.assertGreater(graph.describe()["replays"], 0)
+
+    def test_a_live_graph_tells_similar_launches_apart(self):
+        graph, kernel = kedge.LiveGraph(self.runtime), kedge.Kernel(ADD)
+        x = graph.buffer(numpy.zeros(3, "int64"))
+        parts = x[0], x[1]
+        for step in range(12):
+            graph.launch(kernel, 1, 1, parts[step % 2].update, step % 4)
+            graph.launch(kernel, [1], 1, x[step % 3].update, 100)
+        self.assertEqual(graph.acquire(x.read).tolist(), [406, 412, 400])
+        with self.assertRaisesRegex(TypeError, "must be an integer"):
+            graph.launch(kernel, 1, 1, parts[1].update, 1.0)
 
     def test_wrong_launches_are_refused(self):
         add, x = kedge.Kernel(ADD), self.graph.scratch((2, 2), "int64")

@@ -1,5 +1,6 @@
 """Element types, whichever library names them."""
 import functools
+import sys
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -58,17 +59,19 @@ def bytes_of_number(value: Any, element: Element, subject: str) -> bytes:
         nearest_even = bits + 0x7FFF + (bits >> 16 & 1) >> 16
         return numpy.uint16(nearest_even if value == value else 0x7FC0
                             ).tobytes()
-    if bits_for(element.name) == dtype.name:
+    if bits_for(element.name):
         raise TypeError(f"{subject} is of type {element.name}, to which a "
                         "number cannot be converted")
     if dtype.kind in "iu":
         if not isinstance(value, (int, numpy.integer, numpy.bool_)):
             raise TypeError(f"{subject} must be an integer, not {value!r}")
-        limits = numpy.iinfo(dtype)
-        if not limits.min <= int(value) <= limits.max:
+        try:
+            return int(value).to_bytes(dtype.itemsize, sys.byteorder,
+                                       signed=dtype.kind == "i")
+        except OverflowError:
             raise OverflowError(f"{subject} is {value}, which {element.name} "
-                                "cannot hold")
-    elif dtype.kind in "fcb" and not isinstance(
+                                "cannot hold") from None
+    if dtype.kind in "fcb" and not isinstance(
             value, (int, float, complex, numpy.number, numpy.bool_)):
         raise TypeError(f"{subject} must be a number, not {value!r}")
     converted = numpy.array(value, dtype)

@@ -80,7 +80,7 @@ def wait_slices(timeout: float | None, subject: str) -> Iterator[int]:
                 f"{subject} has not ended after {timeout} s, and goes on")
 
 
-class Failures:
+class Failures(dict[int, BaseException]):
     """The exceptions of user functions. C knows each by the code that its
     node fails with, and gives that code back in the error."""
 
@@ -88,15 +88,12 @@ class Failures:
     # error has only the exception's text.
     MOST_KEPT = 64
     codes = itertools.count()
-
-    def __init__(self) -> None:
-        self.by_code: dict[int, BaseException] = {}
-        self.interrupt: BaseException | None = None
+    interrupt: BaseException | None = None
 
     def add(self, exception: BaseException) -> int:
         code = 2 + next(self.codes) % 2**30
-        if len(self.by_code) < self.MOST_KEPT:
-            self.by_code[code] = exception
+        if len(self) < self.MOST_KEPT:
+            self[code] = exception
         if isinstance(exception, KeyboardInterrupt):
             self.interrupt = exception
         return code
@@ -109,7 +106,7 @@ class Failures:
             raise interrupt
 
     def explain(self, error: _abi.Error) -> BaseException:
-        found = self.by_code.get(error.code)
+        found = self.get(error.code)
         if found is not None and error.status == Status.CALLBACK:
             return found
         exception = exception_of(error)

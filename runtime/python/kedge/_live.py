@@ -5,6 +5,8 @@ from collections.abc import Hashable, Sequence
 from ctypes import py_object, pythonapi
 from typing import Any
 
+import numpy
+
 from . import _abi, _native, _streams
 from ._abi import lib
 from ._enqueue import Enqueue
@@ -12,12 +14,13 @@ from ._errors import Failures, Status, create, text_from, wait_slices
 from ._functions import Function
 from ._nodes import Node, Nodes, count_of
 from ._runtime import Runtime, live_graphs
-from ._views import Access, Buffer, View
+from ._views import Access, Buffer, Pitch, View
 
 # A replayable node is kept with its pool until the graph is closed. A loop
 # that makes a new function in each round would make ever more of them, so
 # past this many, new ones are simply called each time.
 MOST_REPLAYABLE = 1024
+MOST_LAUNCHES = 4096  # whose descriptors are kept
 
 
 def key_of(argument: object) -> Hashable:
@@ -194,7 +197,7 @@ class LiveGraph(Nodes):
             self._lend_to_stream(view._buffer, view._arg("kedge_update"))
 
     def _start_afresh(self) -> None:
-        self._failures.by_code.clear()
+        self._failures.clear()
         self._has_callbacks = False
         self._streams.clear()
         for view in self._homes.values():
@@ -208,7 +211,7 @@ class LiveGraph(Nodes):
             lib.kedge_graph_destroy(handle)
         live_graphs.pop(self, None)
         self._homes, self._streams = {}, {}
-        self._kept, self._replayable = {}, {}
+        self._kept, self._replayable, self._launches = {}, {}, {}
 
     def _declare(self, buffer: Buffer, name: str | None,
                  **fields: object) -> View:
@@ -227,6 +230,30 @@ class LiveGraph(Nodes):
         else:  # The collector may run at any time, so it only makes a note.
             weakref.finalize(view._buffer, self._unused_scratch.append,
                              view._handle).atexit = False
+
+    def _key_of_launch(self, options: tuple[object, ...],
+                       arguments: tuple[object, ...]) -> object:
+        """A loop repeats its launches, and checking one takes several times
+        as long as adding it."""
+        if callable(options[1]):  # A grid's function may give another grid.
+            return None
+        if len(self._launches) >= MOST_LAUNCHES:
+            self._launches.clear()
+        key = list(options)
+        for argument in arguments:
+            if isinstance(argument, (Access, Pitch)):
+                key.append(id(argument.arg))
+            elif isinstance(argument, (int, float, numpy.integer,
+                                       numpy.floating)):
+                # Equal numbers may differ in their types, or be 0.0 and -0.0.
+                key.append((type(argument), argument or repr(argument)))
+            else:
+                return None
+        try:
+            hash(result := tuple(key))
+        except TypeError:  # The grid or the block is a list.
+            return None
+        return result
 
     def _keep_enqueue(self, user: Enqueue, passed: list[Any]) -> Enqueue:
         """kedge replays a capture for a node with the same `user`."""

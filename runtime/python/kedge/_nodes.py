@@ -114,6 +114,7 @@ class Nodes:
         self._lock = threading.Lock()
         self._buffer_count = 0
         self._has_callbacks = self._has_async_callbacks = False
+        self._launches: dict[object, tuple[object, ...]] = {}
         self._libraries: set[tuple[str, int]] = set()  # and their devices
         self._kept: dict[int, object] = {}  # what C points to, by its id
 
@@ -159,6 +160,12 @@ class Nodes:
         """Adds a launch of a Kernel, a cupy.RawKernel, or a numba.cuda.jit or
         triton.jit function. The last takes None as its block, and keywords
         as in Triton."""
+        key = None if after else self._key_of_launch(
+            (kernel, grid, block, shared_bytes, cooperative, cluster,
+             allow_races, device, name, cost_us, *triton_options),
+            (*arguments, *triton_options.values()))
+        if known := self._launches.get(key):
+            return Node(self._add(lib.kedge_add_kernel, known[0]))
         passed, tokens = split_tokens(arguments)
         launch = launch_of(kernel, grid, block, passed, triton_options)
         desc = _abi.KernelDesc(
@@ -176,6 +183,11 @@ class Nodes:
         note_writes([*passed, *triton_options.values()])
         # An image that stays alive is not compared again for each node.
         self._kept[id(launch.kernel)] = launch.kernel
+        if key is not None:
+            # The key has the id of each argument's `arg`, so those are kept.
+            self._launches[key] = desc, launch.args, [
+                getattr(argument, "arg", None)
+                for argument in (*arguments, *triton_options.values())]
         return Node(self._add(lib.kedge_add_kernel, desc))
 
     def enqueue(self, function: Callable[..., object], /, *arguments: object,
@@ -290,6 +302,12 @@ class Nodes:
     def _keep_buffer(self, view: View) -> None:
         """Keeps a new buffer's home alive for as long as C may use it."""
         raise NotImplementedError
+
+    def _key_of_launch(self, options: tuple[object, ...],
+                       arguments: tuple[object, ...]) -> object:
+        """Returns what tells a launch from all others, or None if its
+        descriptor is not to be kept for the next one like it."""
+        return None
 
     def _keep_enqueue(self, user: Enqueue, passed: list[Any]) -> Enqueue:
         """Returns the object that a new enqueue node should call."""

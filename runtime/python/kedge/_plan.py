@@ -11,11 +11,11 @@ from . import _abi, _cupy, _streams, _torch
 from ._abi import lib
 from ._arrays import memory_of
 from ._elements import bytes_of_number
-from ._errors import check, text_from
+from ._errors import WAIT_SLICE_MS, check, text_from
 from ._memory import Memory, layout_of
 from ._run import Run
 from ._runtime import Runtime
-from ._streams import StreamSource
+from ._streams import STREAM, StreamSource
 from ._views import Param, View
 
 if TYPE_CHECKING:
@@ -73,7 +73,8 @@ class Plan:
         run = Run(self, None, False)
         try:
             self._start(run, given, stream, trace)
-            run.wait()
+            if not run._poll(WAIT_SLICE_MS) or run._error:
+                run.wait()
         except BaseException:
             run.cancel()
             raise
@@ -92,7 +93,8 @@ class Plan:
         """
         loop = asyncio._get_running_loop()
         run = Run(self, loop, self._has_async_callbacks)
-        joined = self._start(run, given, stream, trace)
+        followed = self._start(run, given, stream, trace)
+        joined = [packed for packed, joins in followed.items() if joins]
         if join and joined and not run._loop:
             run._join(joined, self._has_callbacks)
         run._reap_others()
@@ -125,24 +127,25 @@ class Plan:
                 "image/svg+xml": svg[svg.index("<svg"):]}
 
     def _start(self, run: Run, given: Mapping[Any, object] | None,
-               stream: object, trace: bool) -> list[tuple[int, int]]:
-        """Returns the streams whose later work must follow the run."""
+               stream: object, trace: bool) -> dict[bytes, bool]:
+        """Returns each kedge_stream that the run follows, and whether its
+        later work must follow the run."""
         params, bindings, sources = b"", b"", self._sources
         if given or self._inputs or self._params:
             sources = sources.copy()
             params, bindings = self._bind(run, given or {}, sources)
-        followed: dict[tuple[int, int], bool] = {}
+        followed: dict[bytes, bool] = {}
         if stream is None:
             for (source, place), joins in sources.items():
-                key = source()[0], place
-                followed[key] = joins or followed.get(key, False)
+                packed = STREAM.pack(source()[0], place)
+                followed[packed] = joins or followed.get(packed, False)
         else:
             for one in _streams.listed(stream):
-                followed[_streams.handle_of(one), self._runtime._place_of(
-                    _streams.ordinal_of(one), "the stream")] = True
-        run._start(params, bindings, b"".join(
-            [_streams.STREAM.pack(*key) for key in followed]), trace)
-        return [key for key, joins in followed.items() if joins]
+                place = self._runtime._place_of(_streams.ordinal_of(one),
+                                                "the stream")
+                followed[STREAM.pack(_streams.handle_of(one), place)] = True
+        run._start(params, bindings, b"".join(followed), trace)
+        return followed
 
     def _follow_libraries(self, libraries: set[tuple[str, int]]) -> None:
         """An enqueue function may read arrays of its own, such as a model's

@@ -103,15 +103,14 @@ class Run(_native.Run):
         if self._failures.interrupt:
             self._failures.raise_interrupt()
 
-    def _join(self, streams: list[tuple[int, int]],
-              has_callbacks: bool) -> None:
+    def _join(self, streams: list[bytes], has_callbacks: bool) -> None:
         """The run's own failure is left to whoever waits for it."""
         if has_callbacks:  # Unlike C's join, this wait takes Ctrl-C.
             self._wait_for_end(None)
             return
         error = _abi.Error()
-        for stream in streams:
-            if lib.kedge_run_join(self._handle, _abi.Stream(*stream), error):
+        for stream in map(_abi.Stream.from_buffer_copy, streams):
+            if lib.kedge_run_join(self._handle, stream, error):
                 self._wait_for_end(None)
 
     def _poll(self, timeout_ms: int) -> bool:
@@ -124,18 +123,22 @@ class Run(_native.Run):
             if timeout_ms:
                 _callbacks.fail_orphans()
             return False
-        error = _abi.Error.from_buffer_copy(result) if result else None
-        if error and error.status == Status.DEADLOCK:
+        if result:
+            self._note_error(_abi.Error.from_buffer_copy(result))
+        self._has_ended, self._arrays = True, []
+        in_flight.pop(self, None)
+        return True
+
+    def _note_error(self, error: _abi.Error) -> None:
+        if error.status == Status.DEADLOCK:
             raise Error("a node's function cannot wait for a run, which may "
                         "need its thread", Status.DEADLOCK)
-        self._error, self._has_ended, self._arrays = error, True, []
-        was_in_flight = in_flight.pop(self, True) is None
-        if (error and was_in_flight and error.status != Status.CANCELLED
-                and len(failed_unseen) < MOST_FAILED_UNSEEN
-                and not isinstance(self._failures.explain(error),
+        is_news = self._error is None and error.status != Status.CANCELLED
+        self._error = error
+        if (is_news and len(failed_unseen) < MOST_FAILED_UNSEEN
+                and not isinstance(self._failures.get(error.code),
                                    KeyboardInterrupt)):
             failed_unseen[self] = None
-        return True
 
     def _wait_for_end(self, timeout: float | None) -> None:
         if timeout is None and not self._loop and self._poll(WAIT_SLICE_MS):

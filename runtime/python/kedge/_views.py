@@ -29,7 +29,7 @@ class Buffer:
     alignment: int = 1  # that its bindings need, in bytes
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Access:
     """A view or a token, and what a node does with it."""
     view: "View | None"
