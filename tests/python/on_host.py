@@ -1,4 +1,5 @@
 """What the tests that need no GPU share. They use the default backend."""
+import signal
 import subprocess
 import sys
 import textwrap
@@ -8,6 +9,8 @@ import unittest
 import kedge
 
 PATIENCE = 20  # seconds, for what should happen at once
+# A shell starts a background job with this signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class WithRuntime(unittest.TestCase):
@@ -33,6 +36,15 @@ class WithRuntime(unittest.TestCase):
         self.graph.call(lambda array: seen.append(array.copy()), copy.read)
         self.graph.run(self.runtime)
         return seen[-1]
+
+
+def interrupt_main_thread():
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+
+def refuse_negative(x):
+    if x[0] < 0:
+        raise LookupError("it is negative")
 
 
 def python(code):

@@ -1,5 +1,6 @@
 """Kernels, captures and streams, through the driver alone. These run on its
 test double, which interprets the kernel, and on a GPU."""
+import contextlib
 import ctypes
 import os
 import threading
@@ -151,6 +152,13 @@ class Functions(OnCuda):
                            arrays=kedge)
         self.assertRaises(KeyboardInterrupt,
                           self.graph.plan(self.runtime).submit)
+        graph = kedge.LiveGraph(self.runtime)
+        with self.assertRaises(KeyboardInterrupt):
+            graph.enqueue(interrupted, graph.scratch(1, "int8").write,
+                          arrays=kedge)
+            graph.finish()
+        with contextlib.suppress(kedge.Error):  # It is not raised again.
+            graph.close()
 
     def test_a_live_graph_tells_replayable_functions_apart(self):
         graph = kedge.LiveGraph(self.runtime)

@@ -19,12 +19,16 @@ class Exit(unittest.TestCase):
 
     def test_a_node_that_has_started_ends_and_the_rest_are_cancelled(self):
         self.assertEqual(self.assert_ends("""
-    graph.call(lambda x: (began.set(), time.sleep(0.2), print("ended")),
-               x.update)
+    def outlast_the_cancel(x):
+        began.set()
+        while len(runs) < 100 or not runs[-1].done():
+            time.sleep(0.01)
+        time.sleep(0.05)
+        print("ended")
+    graph.call(outlast_the_cancel, x.update)
     graph.call(print, x.read)
-    plan = graph.plan(runtime)
-    for _ in range(100):
-        plan.submit()
+    plan, runs = graph.plan(runtime), []
+    runs.extend(plan.submit() for _ in range(100))
     began.wait()
     sys.exit(3)""", status=3), "ended\n")
 

@@ -2,15 +2,13 @@
 import asyncio
 import gc
 import threading
-import time
 import weakref
 
 import numpy
 from numpy.testing import assert_array_equal
 
 import kedge
-from on_host import WithRuntime
-from test_runs import interrupt_main_thread, refuse_negative
+from on_host import WithRuntime, interrupt_main_thread, refuse_negative
 
 
 class Live(WithRuntime):
@@ -92,13 +90,10 @@ class Live(WithRuntime):
 
     def test_a_second_thread_is_refused(self):
         def intrude(x):
-            gate.wait()
-            while True:  # Sooner or later the main thread is in its acquire.
-                time.sleep(0.005)
+            while not stop.wait(0.005):  # The main thread will be acquiring.
                 self.graph.token()
 
-        gate = self.gate()
+        stop = self.gate()
         self.graph.call(intrude, self.x.write)
-        gate.set()
         with self.assertRaisesRegex(kedge.Error, "in another call"):
             self.graph.acquire(self.x.read)

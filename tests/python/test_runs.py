@@ -4,7 +4,6 @@ import contextlib
 import gc
 import io
 import json
-import signal
 import threading
 import traceback
 import weakref
@@ -15,16 +14,8 @@ import numpy
 from numpy.testing import assert_array_equal
 
 import kedge
-from on_host import PATIENCE, WithRuntime
-
-
-def interrupt_main_thread():
-    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
-
-def refuse_negative(x):
-    if x[0] < 0:
-        raise LookupError("it is negative")
+from on_host import (PATIENCE, WithRuntime, interrupt_main_thread,
+                     refuse_negative)
 
 
 class Results(WithRuntime):

@@ -107,9 +107,13 @@ class Failures(dict[int, BaseException]):
 
     def explain(self, error: _abi.Error) -> BaseException:
         found = self.get(error.code)
-        if found is not None and error.status == Status.CALLBACK:
+        # One Ctrl-C is raised once. After that it is only its node's failure.
+        was_raised = (isinstance(found, KeyboardInterrupt)
+                      and found is not self.interrupt)
+        if (found is not None and not was_raised
+                and error.status == Status.CALLBACK):
             return found
         exception = exception_of(error)
-        if error.status == Status.CANCELLED:  # A failure has caused a skip.
+        if error.status in (Status.CALLBACK, Status.CANCELLED):
             exception.__cause__ = found
         return exception
