@@ -92,8 +92,8 @@ def compile_to_ptx(raw: Any) -> bytes | None:
         return None
     if raw.backend != "nvrtc" or not raw.code:
         return None
-    # Some releases of CuPy add the toolkit's headers in a step of its own.
-    headers = getattr(compiler, "_get_extra_include_dir_opts", tuple)()
+    # Some releases of CuPy add the toolkit's headers in a separate step.
+    headers = getattr(compiler, "_get_extra_include_dir_opts", lambda: ())()
     options = (*cupy._core.core.assemble_cupy_compiler_options(raw.options),
                *headers, "-ftz=true", "--device-as-default-execution-space",
                f"-arch=compute_{cupy.cuda.Device().compute_capability}")
