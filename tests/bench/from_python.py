@@ -113,7 +113,7 @@ def measure(contenders: dict[str, Contender]) -> dict[str, list[float]]:
                 call()
             times[name].append((time.perf_counter() - began) / CALLS * 1e6)
     for name, (_, data) in contenders.items():
-        if not (data == (1 + ROUNDS) * CALLS * KERNELS).all():
+        if set(data.tolist()) != {(1 + ROUNDS) * CALLS * KERNELS}:
             sys.exit(f"{name} has a wrong result")
     return {name: rounds[1:] for name, rounds in times.items()}
 
