@@ -124,21 +124,8 @@ TARGETS = [("prepared plan", "eager CuPy", 4.0),
            ("plan of PyTorch functions", "eager PyTorch", 0.5)]
 
 
-def main() -> int:
-    with kedge.Runtime("cuda", devices=[0]) as runtime:
-        print(f"{runtime.devices[0].name}, CuPy {cupy.__version__}, "
-              f"PyTorch {torch.__version__}")
-        ADD_ONE.compile()
-        times = measure({
-            "eager CuPy": eager_cupy(),
-            "eager PyTorch": eager_torch(),
-            "torch.cuda.graph, same kernel": torch_graph(True),
-            "torch.cuda.graph, PyTorch's kernel": torch_graph(False),
-            "prepared plan": plan_of_kernels(runtime, True),
-            "plan": plan_of_kernels(runtime, False),
-            "live graph": live_graph(runtime),
-            "plan of PyTorch functions": plan_of_functions(runtime, False),
-            "the same, replayable": plan_of_functions(runtime, True)})
+def report(times: dict[str, list[float]]) -> int:
+    """Returns 1 if a target is missed."""
     for name, rounds in times.items():
         print(f"{name:36} {statistics.median(rounds):7.1f} us  "
               f"({min(rounds):.1f} to {max(rounds):.1f})")
@@ -150,6 +137,23 @@ def main() -> int:
         print(f"{ours}: {ratio:.2f} x {peer}; the target is {target}"
               + (", and is MISSED" if ratio < target else ""))
     return int(missed)
+
+
+def main() -> int:
+    with kedge.Runtime("cuda", devices=[0]) as runtime:
+        print(f"{runtime.devices[0].name}, CuPy {cupy.__version__}, "
+              f"PyTorch {torch.__version__}")
+        ADD_ONE.compile()
+        return report(measure({
+            "eager CuPy": eager_cupy(),
+            "eager PyTorch": eager_torch(),
+            "torch.cuda.graph, same kernel": torch_graph(True),
+            "torch.cuda.graph, PyTorch's kernel": torch_graph(False),
+            "prepared plan": plan_of_kernels(runtime, True),
+            "plan": plan_of_kernels(runtime, False),
+            "live graph": live_graph(runtime),
+            "plan of PyTorch functions": plan_of_functions(runtime, False),
+            "the same, replayable": plan_of_functions(runtime, True)}))
 
 
 if __name__ == "__main__":
