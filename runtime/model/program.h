@@ -169,6 +169,7 @@ typedef struct {
 typedef struct program {
   const declaration_t *declared; /* must outlive the program */
   const kernel_facts_t *kernels; /* for each declared kernel */
+  bool runs_overlap;             /* More than one run may be in flight. */
 
   /* [lower] These two begin with the declared buffers and uses, at the same indices, and go on with those that the
    * passes add. So an operation's uses, and the buffers that they name, must be looked up here. */

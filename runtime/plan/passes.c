@@ -48,7 +48,10 @@ static void make_attempts(void *context) {
   do {
     arena_clear(planner->keep);
     planner->machine = machine;
-    *planner->program = (program_t){.declared = planner->declared, .kernels = planner->machine->kernels};
+    *planner->program =
+        (program_t){.declared = planner->declared,
+                    .kernels = planner->machine->kernels,
+                    .runs_overlap = planner->machine->max_in_flight > 1 || planner->machine->body_copies > 1};
     planner->starts_over = false;
     run_passes(planner);
   } while (planner->starts_over);

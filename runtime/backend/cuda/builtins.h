@@ -11,12 +11,10 @@ typedef struct {
   void *pointers[6];
 } builtin_arguments_t;
 
-/* These load the kernels that a fill, a fold, a done flag or builtin_copy may need into its device's context. */
+/* These load the kernels that a fill, a fold, a done flag or a copy batch may need into its device's context. */
 void builtin_prepare(cuda_scope_t *, const program_t *, const operation_t *);
 void builtin_prepare_flag(cuda_scope_t *, int device);
 void builtin_prepare_copy(cuda_scope_t *, int device);
-/* Queues a copy that comes just before or after kernels. A small one to or from pinned memory is itself a kernel. */
-void builtin_copy(cuda_scope_t *, const cuda_stream_t *, region_t to, region_t from);
 /* The result points into the work and the arguments, so both must last until it has been launched. */
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
 /* The one parameter is the flag's address. */

@@ -78,14 +78,6 @@ static void issue_members(issuer_t *issuer, const launch_t *launch, const cuda_s
   }
 }
 
-void issuer_copy_on_stream(issuer_t *issuer, const launch_t *optional, const cuda_stream_t *stream) {
-  if (!optional) return;
-  cuda_work_t work;
-  work_describe(issuer, optional, NULL, &work);
-  builtin_copy(&issuer->scope, stream, work.data.to, work.data.from);
-  if (optional->marked) cuda_record(&issuer->scope, issuer->slot->events[optional->event], stream);
-}
-
 static void issue_progress(cuda_scope_t *scope, memory_operations_t operations, const cuda_stream_t *stream) {
   (void)CUDA(scope, cuStreamBatchMemOp, stream->handle, operations.count, operations.items, 0);
 }

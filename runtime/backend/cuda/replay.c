@@ -116,21 +116,33 @@ static void order_library_lanes(issuer_t *issuer, const cuda_stream_t *origin, b
   }
 }
 
+/* Puts a copy that stays out of the graph on the stream, and its mark if it has one. */
+static void copy_on_stream(issuer_t *issuer, const launch_t *copy, const cuda_stream_t *stream, bool with_tables) {
+  copy_batch_t batch = {stream, issuer->program->runs_overlap ? MOST_BYTES_COPIED_BY_KERNEL : MOST_BYTES_COPIED_ALONE};
+  cuda_work_t work;
+  work_describe(issuer, copy, NULL, &work);
+  copy_batch_add(&issuer->scope, &batch, work.data.to, work.data.from);
+  if (with_tables) tables_upload_varying(issuer, stream, &batch);
+  copy_batch_finish(&issuer->scope, &batch);
+  if (copy->marked) cuda_record(&issuer->scope, issuer->slot->events[copy->event], stream);
+}
+
 static void launch_graph(issuer_t *issuer) {
   const program_t *program = issuer->program;
   cuda_lane_t *origin = &issuer->slot->lanes[issuer->planned->origin];
   bool shares_states = issuer->planned->calls_user && program->declared->states.count && program->segments.count > 1;
   FOR_RANGE (i, issuer->planned->done_flags) atomic_store(slot_word(issuer->slot, i), FLAG_AWAITED);
-  bool uploads_first = !issuer->segment->copy_before; /* Otherwise the table is written while that copy runs. */
-  if (issuer->request->prepared && uploads_first) tables_upload_varying(issuer, origin->stream);
+  const launch_t *before = issuer->segment->copy_before, *after = issuer->segment->copy_after;
+  const bool has_tables = issuer->request->prepared != NULL;
+  /* On an idle stream, the driver's own small copy is quicker than a kernel. */
+  if (has_tables && !before) tables_upload_varying(issuer, origin->stream, NULL);
   issuer_wait_to_enter(issuer, origin->stream);
-  issuer_copy_on_stream(issuer, issuer->segment->copy_before, origin->stream);
-  if (issuer->request->prepared && !uploads_first) tables_upload_varying(issuer, origin->stream);
+  if (before) copy_on_stream(issuer, before, origin->stream, has_tables);
   if (shares_states) order_library_lanes(issuer, origin->stream, false);
   cuda_use(&issuer->scope, origin->stream->device);
   (void)CUDA(&issuer->scope, cuGraphLaunch, issuer->segment->exec, origin->stream->handle);
   if (shares_states) order_library_lanes(issuer, origin->stream, true);
-  issuer_copy_on_stream(issuer, issuer->segment->copy_after, origin->stream);
+  if (after) copy_on_stream(issuer, after, origin->stream, false);
   if (issuer->segment->has_sink) atomic_store_explicit(&origin->unfenced, true, memory_order_relaxed);
 }
 

@@ -3,6 +3,7 @@
 #define KEDGE_BACKEND_CUDA_SLOT_H
 
 #include "backend/cuda/builtins.h"
+#include "backend/cuda/copy_batch.h"
 #include "backend/cuda/kernels.h"
 
 typedef struct {
@@ -114,8 +115,6 @@ kedge_status cuda_build_replay(backend_slot_t *, const launch_request_t *, kedge
 /* These two go around all that is done with a segment. They take and release its lock. */
 issuer_t issuer_begin(cuda_slot_t *, const launch_request_t *);
 kedge_status issuer_end(issuer_t *, kedge_error *);
-/* Puts a copy of a replayed segment on the stream, and its mark if it has one. */
-void issuer_copy_on_stream(issuer_t *, const launch_t *optional, const cuda_stream_t *);
 /* Makes the stream wait for the fences and the earlier run that the whole segment follows. */
 void issuer_wait_to_enter(issuer_t *, const cuda_stream_t *);
 
@@ -162,8 +161,9 @@ bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);
 /* tables.c: the records that batches and indirect variants read from device memory. */
 void tables_upload_batches(cuda_scope_t *, const cuda_slot_t *, const run_inputs_t *, memory_id_t device);
 void tables_upload_fixed(issuer_t *);
-void tables_upload_varying(issuer_t *, const cuda_stream_t *); /* those whose records differ from the last run's */
-void tables_forget_varying(issuer_t *);                        /* A device loop will write to them. */
+/* Uploads those whose records differ from the last run's. If there is a batch for the stream, they join it. */
+void tables_upload_varying(issuer_t *, const cuda_stream_t *, copy_batch_t *optional);
+void tables_forget_varying(issuer_t *); /* A device loop will write to them. */
 /* Where an argument of a kernel lies in the record of its indirect variant. */
 size_t tables_argument_offset(const program_t *, const operation_t *, uint32_t argument);
 

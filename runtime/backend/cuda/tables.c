@@ -108,7 +108,7 @@ void tables_upload_fixed(issuer_t *issuer) {
   }
 }
 
-void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream) {
+void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream, copy_batch_t *optional) {
   const slot_replay_t *prepared = issuer->request->prepared;
   FOR_RANGE (i, replay_segment(issuer)->tables) {
     const replay_table_t *table = &prepared->replay->tables.items[i];
@@ -119,10 +119,10 @@ void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream) {
     char *fresh = copies + next_copy * table->size;
     write_table(issuer, i, fresh);
     if (state->uploaded && memcmp(fresh, copies + state->latest_copy * table->size, table->size) == 0) continue;
-    /* The driver's own small copy is the quicker on an idle stream, and a kernel behind another copy. */
-    (issuer->segment->copy_before ? builtin_copy : cuda_copy_async)(
-        &issuer->scope, stream, region_of_bytes(device_address(issuer, table), table->size, table->device),
-        region_of_bytes(fresh, table->size, MEMORY_PINNED));
+    const region_t to = region_of_bytes(device_address(issuer, table), table->size, table->device),
+                   from = region_of_bytes(fresh, table->size, MEMORY_PINNED);
+    if (optional) copy_batch_add(&issuer->scope, optional, to, from);
+    else cuda_copy_async(&issuer->scope, stream, to, from);
     *state = (table_state_t){.uploaded = !issuer->scope.result, .latest_copy = next_copy};
   }
 }

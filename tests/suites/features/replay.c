@@ -171,8 +171,8 @@ Test(replay, each_run_uses_its_own_pitched_bindings) {
  * engine the rest. No byte beside the binding may change. */
 Test(replay, request_of_any_size_goes_up_and_down_around_its_replay) {
   NOT_IN_CHECK_MODE(NEVER_REPLAYS);
-  enum { MOST = 600000, MARGIN = 8 };
-  static const int SIZES[] = {4, 4, 1000, 1001, 1027, 512 << 10, (512 << 10) + 4, MOST, 12};
+  enum { MOST = 4200000, MARGIN = 8 };
+  static const int SIZES[] = {4, 4, 1000, 1001, 1027, 4 << 20, MOST, 12};
   unsigned char *pinned = allocate(KEDGE_PINNED, MOST + 2 * MARGIN);
   kedge_size size = KEDGE_ADD_SIZE(graph, .from = KEDGE_PARAM(step_params_t, digit), .most = MOST);
   kedge_view bytes = KEDGE_ADD_BUFFER(graph, .external = true, .type = KEDGE_U8, .count = MOST, .place = KEDGE_PINNED,
