@@ -39,20 +39,22 @@ endforeach()
 COMPILERS = [(CC, "-std=c11"), (CXX, "-xc++", "-std=c++20")]
 
 
-def readme_program():
+def readme_program(language="c"):
     readme = (ROOT / "README.md").read_text()
-    return re.search(r"^```c\n(.*?)^```", readme, flags=re.S | re.M)[1]
+    block = rf"^```{language}\n(.*?)^```"
+    return re.search(block, readme, flags=re.S | re.M)[1]
 
 
 def without_opening_comment(program):
-    return re.sub(r"\A/\*.*?\*/\n+", "", program, flags=re.S)
+    return re.sub(r'\A(/\*.*?\*/|""".*?""")\n+', "", program, flags=re.S)
 
 
 class Readme(unittest.TestCase):
-    def test_its_program_is_the_first_sample(self):
-        first = (ROOT / "samples" / "first.c").read_text()
-        self.assertEqual(without_opening_comment(readme_program()),
-                         without_opening_comment(first))
+    def test_its_programs_are_the_first_samples(self):
+        for language, suffix in ("c", "c"), ("cpp", "cpp"), ("python", "py"):
+            first = (ROOT / "samples" / f"first.{suffix}").read_text()
+            self.assertEqual(readme_program(language),
+                             without_opening_comment(first))
 
 
 class User(InFolder):
