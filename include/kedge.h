@@ -808,7 +808,7 @@ kedge_status kedge_graph_run(const kedge_graph *graph, kedge_runtime *runtime, k
 
 typedef struct kedge_live_desc {
   uint32_t struct_size;
-  size_t memory_limit; /* the most bytes to take on each device; default: what is free */
+  size_t memory_limit; /* the most bytes to take on each device; default: 15/16 of what is free */
   size_t max_pending;  /* An add waits while so many nodes have not ended; default: 16,384. */
 } kedge_live_desc;
 
