@@ -67,7 +67,7 @@ KEDGE_DEFINE_KERNEL(kedge_set_flag, (uint32_t *, word)) { __atomic_store_n(word,
 
 KEDGE_DEFINE_KERNEL(kedge_copy, (void *, to), (const void *, from), (uint64_t, bytes), (void *, next_to),
                     (const void *, next_from), (uint64_t, next_bytes)) {
-  memcpy(to, from, bytes);
+  if (bytes) memcpy(to, from, bytes);
   if (next_bytes) memcpy(next_to, next_from, next_bytes);
 }
 

@@ -1,6 +1,8 @@
 /* Conditional nodes and their handles, as CUDA 12.4 has them: an "if" with no "else", and a "while". */
 #include "driver.h"
 
+#include <stdlib.h>
+
 typedef struct {
   object_t object; /* owned by its graph */
   CUcontext context;
@@ -46,6 +48,37 @@ CUresult cuGraphAddNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphN
   return graph_add_node(phGraphNode, hGraph, dependencies, numDependencies, added);
 }
 
+/* Steps come after those that they follow, so one pass in each direction finds all that are ordered with this one. */
+static bool runs_alone(const list_t *steps, size_t index) {
+  bool *is_ordered = calloc(steps->count, sizeof *is_ordered), is_alone = true;
+  REQUIRE(is_ordered, "out of memory");
+  is_ordered[index] = true;
+  for (size_t i = index + 1; i < steps->count; i++) {
+    const step_t *step = steps->items[i];
+    for (size_t j = 0; j < step->after_count; j++) is_ordered[i] |= is_ordered[step->after[j]];
+  }
+  for (size_t i = index + 1; i--;) {
+    const step_t *step = steps->items[i];
+    for (size_t j = 0; is_ordered[i] && j < step->after_count; j++) is_ordered[step->after[j]] = true;
+  }
+  for (size_t i = 0; i < steps->count; i++) is_alone &= is_ordered[i];
+  free(is_ordered);
+  return is_alone;
+}
+
+static bool has_kernel(const list_t *steps) {
+  for (size_t i = 0; i < steps->count; i++)
+    if (((const step_t *)steps->items[i])->work->kind == WORK_KERNEL) return true;
+  return false;
+}
+
+/* CUDA allows both of these, but a real driver has hung or faulted on graphs that had them. */
+static void refuse_risky_shape(const list_t *steps, size_t conditional) {
+  const work_t *does = ((const step_t *)steps->items[conditional])->work;
+  REQUIRE(runs_alone(steps, conditional), "a conditional node may run beside another node of its graph");
+  REQUIRE(has_kernel(&does->conditional.body->child), "a conditional node's body has no kernel");
+}
+
 /* `body_context` is NULL outside any body. */
 static bool steps_are_allowed(const list_t *steps, CUcontext body_context) {
   for (size_t i = 0; i < steps->count; i++) {
@@ -53,8 +86,9 @@ static bool steps_are_allowed(const list_t *steps, CUcontext body_context) {
     bool needs_host = does->kind == WORK_WORDS || does->kind == WORK_RECORD || does->kind == WORK_WAIT;
     if (body_context && (needs_host || (does->context && does->context != body_context))) return false;
     if (does->kind == WORK_CHILD && !steps_are_allowed(&does->child, body_context)) return false;
-    if (does->kind == WORK_CONDITIONAL && !steps_are_allowed(&does->conditional.body->child, does->context))
-      return false;
+    if (does->kind != WORK_CONDITIONAL) continue;
+    if (!steps_are_allowed(&does->conditional.body->child, does->context)) return false;
+    refuse_risky_shape(steps, i);
   }
   return true;
 }

@@ -246,3 +246,9 @@ CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_
 CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *device, void **parameters) {
   return linear_launch(device->builtins[BUILTIN_SET_FLAG], 1, 1, parameters);
 }
+
+CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *device) {
+  static uint64_t zero;
+  static void *no_bytes[] = {&zero, &zero, &zero, &zero, &zero, &zero};
+  return linear_launch(device->builtins[BUILTIN_COPY], 1, 1, no_bytes);
+}

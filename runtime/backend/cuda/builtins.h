@@ -19,5 +19,7 @@ void builtin_prepare_copy(cuda_scope_t *, int device);
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
 /* The one parameter is the flag's address. */
 CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *, void **parameters);
+/* A launch that does nothing. builtin_prepare_copy loads its kernel. */
+CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *);
 
 #endif

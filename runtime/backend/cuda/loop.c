@@ -1,6 +1,8 @@
 /* Makes, launches and frees a device loop. Its graph is built at the first launch, and patched as a replay is. */
 #include "backend/cuda/loop.h"
 
+#include "backend/cuda/builtins.h"
+
 #include <stdlib.h>
 
 static void discard_graph(cuda_loop_t *loop) {
@@ -35,6 +37,7 @@ kedge_status cuda_create_loop(backend_t *base, const device_loop_t *planned, uin
   loop->device_cells = device_cells;
   cuda_scope_t scope = cuda_enter(loop->cuda, planned->device);
   loop_load_decisions(&scope, loop);
+  builtin_prepare_copy(&scope, planned->device);
   loop->stream = cuda_take_stream(&scope, planned->device, false);
   loop->patchables = cuda_calloc(&scope, planned->bodies.count, sizeof(void *));
   for (uint32_t i = 0; i < planned->bodies.count && !scope.result; i++)

@@ -2,7 +2,11 @@
  *
  *   the first stage's work -> decision -> the next stage's work, in a conditional node if it may not run -> ... -> test
  *
- * A branch's `else` has a node of its own, since CUDA 12.4 has no node with two bodies. */
+ * A branch's `else` has a node of its own, since CUDA 12.4 has no node with two bodies.
+ *
+ * A conditional node never runs beside another node, and its body always has a kernel. CUDA asks for neither, but
+ * driver 580 has hung or faulted on graphs with several conditional nodes side by side, some of them empty. */
+#include "backend/cuda/builtins.h"
 #include "backend/cuda/loop.h"
 
 #include <stdlib.h>
@@ -23,6 +27,7 @@ typedef struct {
     bool is_kernel; /* An edge from it can be programmatic. */
   } * items;
   size_t count;
+  bool has_kernel; /* anywhere in the graph, outside its conditional nodes */
 } tails_t;
 
 static bool has_failed(const builder_t *builder) { return builder->status || builder->scope.result; }
@@ -37,21 +42,33 @@ static void set_only_tail(tails_t *tails, CUgraphNode node) {
 
 /* Nodes ------------------------------------------------------------------------------------------------------------ */
 
-/* A decision never releases, and no edge from it is programmatic, since an indirect kernel reads its record early. */
-static void add_decision(builder_t *builder, uint32_t index, tails_t *tails) {
+/* The kernel follows all the tails, and is then the only one. If it `waits` for its predecessor by itself, it may start
+ * early. It never releases, and no edge from it is programmatic, since an indirect kernel reads its record early. */
+static void add_kernel(builder_t *builder, const CUDA_KERNEL_NODE_PARAMS *kernel, bool waits, tails_t *tails) {
   static const CUgraphEdgeData PROGRAMMATIC = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
   cuda_scope_t *scope = &builder->scope;
-  void *parameters[] = {&builder->loop->device_cells};
-  const CUDA_KERNEL_NODE_PARAMS kernel = {builder->loop->decisions[index], 1, 1, 1, 1, 1, 1, 0, parameters};
-  bool starts_early = scope->cuda->base.machine.devices[scope->device].has_early_starts && tails->count == 1 &&
+  bool starts_early = waits && scope->cuda->base.machine.devices[scope->device].has_early_starts && tails->count == 1 &&
                       tails->items[0].is_kernel;
   CUgraphNode node = NULL, *after = cuda_calloc(scope, tails->count, sizeof(CUgraphNode));
   for (size_t i = 0; after && i < tails->count; i++) after[i] = tails->items[i].node;
-  (void)CUDA(scope, cuGraphAddKernelNode, &node, tails->graph, after, starts_early ? 0 : tails->count, &kernel);
+  (void)CUDA(scope, cuGraphAddKernelNode, &node, tails->graph, after, starts_early ? 0 : tails->count, kernel);
   if (starts_early) (void)CUDA(scope, cuGraphAddDependencies, tails->graph, after, &node, &PROGRAMMATIC, 1);
   free(after);
   set_only_tail(tails, node);
+  tails->has_kernel = true;
+}
+
+static void add_decision(builder_t *builder, uint32_t index, tails_t *tails) {
+  void *parameters[] = {&builder->loop->device_cells};
+  const CUDA_KERNEL_NODE_PARAMS kernel = {builder->loop->decisions[index], 1, 1, 1, 1, 1, 1, 0, parameters};
+  add_kernel(builder, &kernel, true, tails);
+}
+
+static void ensure_kernel(builder_t *builder, tails_t *tails) {
+  if (tails->has_kernel || has_failed(builder)) return;
+  const CUDA_KERNEL_NODE_PARAMS idle = builtin_describe_idle(&builder->scope.cuda->devices[builder->scope.device]);
+  add_kernel(builder, &idle, false, tails);
 }
 
 /* Returns the node's own graph. `after` may be NULL. */
@@ -107,7 +124,8 @@ static void add_segment(builder_t *builder, uint32_t body, uint32_t segment, gra
 
 static CUgraphNode add_body(builder_t *, uint32_t index, CUgraph, CUgraphNode after);
 
-/* Adds the work after the one tail, if there is any, and puts the work's own tails in its place. */
+/* Adds the inner bodies in a chain after the one tail, if there is any, and the segments after those. The work's own
+ * tails then take that tail's place. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING deep */
 static void add_work(builder_t *builder, uint32_t body, const stage_t *planned, graph_stage_t *stage, tails_t *tails) {
   const device_loop_t *loop = builder->loop->planned;
@@ -115,21 +133,17 @@ static void add_work(builder_t *builder, uint32_t body, const stage_t *planned, 
   stage->entry = tails->count ? tails->items[0].node : NULL;
   memset(stage->last_stateful, 0, program->lanes.count * sizeof(CUgraphNode));
   tails->count = 0;
+  FOR_RANGE (i, planned->inner) stage->entry = add_body(builder, loop->links.items[i], tails->graph, stage->entry);
   FOR_RANGE (i, planned->segments)
     if (!has_failed(builder)) add_segment(builder, body, loop->links.items[i], stage, tails);
   FOR_RANGE (i, planned->segments)
     FOR_RANGE (launch, program->segments.items[loop->links.items[i]].launches) {
       bool is_kernel = launch_is_simple_kernel(program, &program->launches.items[launch]);
       if (stage->is_sink[launch]) tails->items[tails->count++] = (struct tail){stage->nodes[launch], is_kernel};
+      tails->has_kernel |= launch_op(program, &program->launches.items[launch])->kind == OP_KERNEL;
       stage->nodes[launch] = NULL;
     }
-  FOR_RANGE (i, planned->inner)
-    tails->items[tails->count++] = (struct tail){add_body(builder, loop->links.items[i], tails->graph, stage->entry)};
   if (!tails->count && stage->entry) set_only_tail(tails, stage->entry);
-}
-
-static void fill_if_empty(builder_t *builder, const tails_t *tails) {
-  if (!tails->count) (void)CUDA(&builder->scope, cuGraphAddEmptyNode, &(CUgraphNode){NULL}, tails->graph, NULL, 0);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): likewise */
@@ -146,7 +160,7 @@ static void add_stage(builder_t *builder, uint32_t body, const stage_t *planned,
   within.graph =
       add_conditional(builder, tails->graph, tails->items[0].node, planned->handle, CU_GRAPH_COND_TYPE_IF, &node);
   add_work(builder, body, planned, stage, &within);
-  fill_if_empty(builder, &within);
+  ensure_kernel(builder, &within);
   set_only_tail(tails, node);
 }
 
@@ -163,13 +177,13 @@ static CUgraphNode add_body(builder_t *builder, uint32_t index, CUgraph graph, C
   graph_stage_t stage = {.nodes = cuda_calloc(scope, program->launches.count, sizeof(CUgraphNode))};
   stage.is_sink = cuda_calloc(scope, program->launches.count, sizeof(bool));
   stage.last_stateful = cuda_calloc(scope, program->lanes.count, sizeof(CUgraphNode));
-  tails.items = cuda_calloc(scope, program->launches.count + body->end - index, sizeof *tails.items);
+  tails.items = cuda_calloc(scope, program->launches.count + 1, sizeof *tails.items);
   for (uint32_t copy = 0; copy < body->copies; copy++) {
     FOR_RANGE (i, body->stages)
       if (!has_failed(builder)) add_stage(builder, index, &loop->stages.items[i], &stage, &tails);
     if (!has_failed(builder) && body->test != NONE) add_decision(builder, body->test, &tails);
   }
-  if (!has_failed(builder)) fill_if_empty(builder, &tails);
+  ensure_kernel(builder, &tails);
   free(stage.nodes);
   free(stage.is_sink);
   free(stage.last_stateful);

@@ -82,6 +82,23 @@ Test(conditionals, body_has_no_event_and_no_other_context) {
 VIOLATION(conditionals, handle_that_no_kernel_has_set, "comes before the kernel that sets its handle") {
   graph = new_graph();
   add_conditional(NULL, CU_GRAPH_COND_TYPE_IF);
+  add_countdown(body, NULL, pinned);
+  run();
+}
+
+VIOLATION(conditionals, body_with_no_kernel, "a conditional node's body has no kernel") {
+  graph = new_graph();
+  add_conditional(add_countdown(graph, NULL, pinned), CU_GRAPH_COND_TYPE_IF);
+  OK(driver.cuGraphAddEmptyNode(&(CUgraphNode){0}, body, NULL, 0));
+  run();
+}
+
+VIOLATION(conditionals, node_beside_a_conditional_node, "may run beside another node") {
+  graph = new_graph();
+  CUgraphNode first = add_countdown(graph, NULL, pinned);
+  add_conditional(first, CU_GRAPH_COND_TYPE_IF);
+  add_countdown(body, NULL, pinned);
+  add_countdown(graph, first, pinned + 4);
   run();
 }
 

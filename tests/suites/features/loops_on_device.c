@@ -74,6 +74,43 @@ Test(loops_on_device, inner_loops_branches_and_sizes_run_there_too) {
   }
 }
 
+/* The driver's double refuses conditional nodes that run side by side or have no kernel, as these would. */
+Test(loops_on_device, independent_and_empty_bodies_run_there_too) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
+  NEED_CUDA();
+  kedge_view left = add_number("left", 0), flag = add_number("flag", 1), total = add_number("total", 0);
+  kedge_view copy = INTS("copy", KEDGE_DEVICE(0), .count = 1),
+             source = INTS("source", KEDGE_DEVICE(0), .count = 1, .value = 7);
+  begin_countdown(left);
+  KEDGE_BEGIN_IF(graph, .condition = {.view = flag});
+  KEDGE_BEGIN_LOOP(graph, .count = 2);
+  kedge_end(graph);
+  kedge_end(graph);
+  KEDGE_BEGIN_IF(graph, .condition = {.view = flag});
+  KEDGE_BEGIN_IF(graph, .condition = {.view = flag});
+  kedge_end(graph);
+  kedge_end(graph);
+  KEDGE_BEGIN_IF(graph, .condition = {.view = flag});
+  KEDGE_ADD_COPY(graph, .from = source, .to = copy);
+  kedge_end(graph);
+  KEDGE_BEGIN_LOOP(graph, .count = 3);
+  KEDGE_BEGIN_IF(graph, .condition = {.view = flag});
+  kedge_end(graph);
+  add_increment(KEDGE_DEVICE(0), total, 1);
+  kedge_end(graph);
+  kedge_end(graph);
+  kedge_plan *plan = plan_prepared_if(true);
+  for (int runs = 1; runs <= RUNS; runs++) {
+    set_all(left, 30);
+    set_all(copy, 0);
+    kedge_run *run = submit(plan);
+    finish(run);
+    expect_all(total, 90 * runs);
+    expect_all(copy, 7);
+    expect_report(run, "loop \"solve\": 30 iterations, run by the device.");
+  }
+}
+
 Test(loops_on_device, windows_and_sizes_reach_the_fields_of_a_struct) {
   NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   enum { ROWS = 40 };
