@@ -247,8 +247,8 @@ CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *device, void 
   return linear_launch(device->builtins[BUILTIN_SET_FLAG], 1, 1, parameters);
 }
 
-CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *device) {
-  static uint64_t zero;
-  static void *no_bytes[] = {&zero, &zero, &zero, &zero, &zero, &zero};
-  return linear_launch(device->builtins[BUILTIN_COPY], 1, 1, no_bytes);
+CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *device, builtin_arguments_t *arguments) {
+  *arguments = (builtin_arguments_t){0};
+  for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
+  return linear_launch(device->builtins[BUILTIN_COPY], 1, 1, arguments->pointers);
 }

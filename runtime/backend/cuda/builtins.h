@@ -5,7 +5,7 @@
 #include "backend/cuda/cuda_backend.h"
 #include "backend/host.h"
 
-/* The arguments of a fill or a fold. */
+/* The arguments of a fill, a fold or a copy. */
 typedef struct {
   uint64_t numbers[6];
   void *pointers[6];
@@ -19,7 +19,7 @@ void builtin_prepare_copy(cuda_scope_t *, int device);
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
 /* The one parameter is the flag's address. */
 CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *, void **parameters);
-/* A launch that does nothing. builtin_prepare_copy loads its kernel. */
-CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *);
+/* A launch that does nothing: a copy of no bytes, after builtin_prepare_copy. The result points into the arguments. */
+CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *, builtin_arguments_t *);
 
 #endif

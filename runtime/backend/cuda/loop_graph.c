@@ -67,7 +67,9 @@ static void add_decision(builder_t *builder, uint32_t index, tails_t *tails) {
 
 static void ensure_kernel(builder_t *builder, tails_t *tails) {
   if (tails->has_kernel || has_failed(builder)) return;
-  const CUDA_KERNEL_NODE_PARAMS idle = builtin_describe_idle(&builder->scope.cuda->devices[builder->scope.device]);
+  const cuda_device_t *device = &builder->scope.cuda->devices[builder->scope.device];
+  builtin_arguments_t arguments;
+  const CUDA_KERNEL_NODE_PARAMS idle = builtin_describe_idle(device, &arguments);
   add_kernel(builder, &idle, false, tails);
 }
 
