@@ -1,4 +1,9 @@
 # One program for each system; `run` drives them. The target `bench` builds all that this machine can.
+option(KEDGE_BENCH "Build the benchmark" ON)
+if(NOT KEDGE_BENCH)
+  return()
+endif()
+
 set(KEDGE_BENCH_PEERS "" CACHE PATH "A prefix that holds CUDASTF (include/cccl) and Taskflow (include/taskflow)")
 set(samples "${PROJECT_SOURCE_DIR}/samples")
 add_custom_target(bench)
