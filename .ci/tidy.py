@@ -54,10 +54,11 @@ def write_database(build: Path, folder: Path) -> list[Path]:
 
 def passes(source: Path, database: Path) -> bool:
     # This one check can spend half a minute on the toolkit's own templates.
-    slow = "-performance-unnecessary-value-param" * (source.suffix == ".cu")
+    slow = "-performance-unnecessary-value-param"
+    checks = slow if source.suffix == ".cu" else ""
     done = subprocess.run(
-        ["clang-tidy-14", "--quiet", f"--checks={slow}", "-p", str(database),
-         str(source)],
+        ["clang-tidy-14", "--quiet", f"--checks={checks}",
+         "-p", str(database), str(source)],
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     if done.returncode:
         print(done.stdout, end="", flush=True)

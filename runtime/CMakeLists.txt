@@ -66,6 +66,28 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge-config.cmake" "${CMAKE_CURRENT_
         DESTINATION "${cmake_dir}")
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
+# add_component(NAME DEPENDENCY SOURCE...): the library kedge::NAME, which is installed on its own and is in no package.
+# Its sources include a hidden copy of what it needs of base/, since the core library exports only the public API.
+function(add_component name dependency)
+  set(library kedge_${name})
+  add_library(${library} SHARED ${ARGN})
+  add_library(kedge::${name} ALIAS ${library})
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME kedge-${name} EXPORT_NAME ${name} C_VISIBILITY_PRESET hidden
+                                              INSTALL_RPATH "$ORIGIN")
+  set_shared_library_rules(${library})
+  target_include_directories(${library} PRIVATE "${PROJECT_SOURCE_DIR}/runtime")
+  target_compile_definitions(${library} PRIVATE KEDGE_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${library} PUBLIC kedge ${dependency} PRIVATE PkgConfig::KEDGE_UV Threads::Threads)
+
+  configure_file("${PROJECT_SOURCE_DIR}/runtime/package/kedge-${name}.pc.in" kedge-${name}.pc @ONLY)
+  install(TARGETS ${library} EXPORT kedge-${name}-targets COMPONENT ${name})
+  install(EXPORT kedge-${name}-targets NAMESPACE kedge:: DESTINATION "${cmake_dir}" COMPONENT ${name})
+  install(FILES "${PROJECT_SOURCE_DIR}/include/kedge/${name}.h" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/kedge"
+          COMPONENT ${name})
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/kedge-${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig"
+          COMPONENT ${name})
+endfunction()
+
 if(KEDGE_HAVE_MPI)
   add_subdirectory(mpi)
 endif()

@@ -22,6 +22,19 @@ function(optimize_lightly)
                                                               "$<$<COMPILE_LANG_AND_ID:C,Clang>:-O0>")
 endfunction()
 
+# find_python(CODE COMPLAINT): sets `python` to an interpreter that can run CODE, or stops with COMPLAINT.
+# The first Python on the PATH need not be the one that the system's packages serve.
+function(find_python code complaint)
+  foreach(candidate python3 /usr/bin/python3)
+    execute_process(COMMAND ${candidate} -c "${code}" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
+    if(NOT failed)
+      set(python ${candidate} PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+  message(FATAL_ERROR "${complaint}")
+endfunction()
+
 # Each folder with a CMakeLists.txt registers its own tests with CTest.
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(list IN LISTS lists)

@@ -31,7 +31,7 @@ void group_fail(kedge_nccl *group, const kedge_error *reason) {
 
 kedge_status group_failure(kedge_nccl *group, kedge_error *error) {
   uv_mutex_lock(&group->lock);
-  kedge_status status = group->failure.status ? error_copy(error, &group->failure) : KEDGE_OK;
+  kedge_status status = error_copy(error, &group->failure);
   uv_mutex_unlock(&group->lock);
   return status;
 }
@@ -157,7 +157,7 @@ static waiting_gate_t *pass_turn(kedge_nccl *group) {
 kedge_status group_end_turn(kedge_nccl *group, kedge_error *error) {
   uv_mutex_lock(&group->lock);
   look_for_error(group);
-  kedge_status status = group->failure.status ? error_copy(error, &group->failure) : KEDGE_OK;
+  kedge_status status = error_copy(error, &group->failure);
   waiting_gate_t *next = status ? NULL : pass_turn(group);
   uv_mutex_unlock(&group->lock);
   if (next) kedge_task_finish(next->task, 0);

@@ -1,16 +1,7 @@
 # Tests of the project from outside: its samples, its installed files, and the rules that its sources keep.
 
-# The first Python on the PATH need not be the one that the system's packages serve.
-foreach(candidate python3 /usr/bin/python3)
-  execute_process(COMMAND ${candidate} -c "import numpy, PIL" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
-  if(NOT failed)
-    set(python ${candidate})
-    break()
-  endif()
-endforeach()
-if(NOT python)
-  message(FATAL_ERROR "The tests need Python with NumPy and Pillow: use tests/run, or configure with -DKEDGE_TESTS=OFF")
-endif()
+find_python("import numpy, PIL"
+            "The tests need Python with NumPy and Pillow: use tests/run, or configure with -DKEDGE_TESTS=OFF")
 
 # The label `project` marks tests of the build's products, which a sanitizer would change.
 function(add_script_test name label)

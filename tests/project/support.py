@@ -1,6 +1,7 @@
 """What the project's tests share. CTest sets the environment."""
 import functools
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -63,6 +64,19 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path
+
+
+def make_repository(copy, *folders):
+    """Commits these folders and CMakeLists.txt, as they are now, to a new
+    repository. Returns the commit."""
+    for folder in folders:
+        shutil.copytree(ROOT / folder, copy / folder)
+    shutil.copy(ROOT / "CMakeLists.txt", copy)
+    git = "git", "-c", "user.name=test", "-c", "user.email=test@localhost"
+    for command in "init -b main", "add .", "commit -m kedge", "rev-parse @":
+        done = run(*git, *command.split(), cwd=copy,
+                   env={"GIT_CONFIG_GLOBAL": "/dev/null"})
+    return done.stdout.strip()
 
 
 class InFolder(unittest.TestCase):

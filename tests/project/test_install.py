@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 from support import (BUILD, CC, CMAKE, CXX, LAUNCH, MPICC, NVCC, ROOT,
-                     InFolder, run, write)
+                     InFolder, make_repository, run, write)
 
 CPACK = Path(CMAKE).with_name("cpack")
 PROJECT = """cmake_minimum_required(VERSION 3.22)
@@ -124,46 +124,40 @@ class Installed(Installation, User):
         self.check_pkg_config(CXX, "-std=c++17", "-Wall", "-Wpedantic",
                               "-Werror")
 
-    @unittest.skipUnless(MPICC, "needs MPI")
-    def test_the_mpi_page_builds_its_program_in_both_ways(self):
-        page = (ROOT / "docs" / "mpi.md").read_text()
-        code, output = re.search(r"^```c mpi\n(.*?)^```.*?^```text\n(.*?)^```",
-                                 page, flags=re.S | re.M).groups()
+    def build_page(self, component, compiler):
+        """Builds the program of a component's page with CMake, as C and C++,
+        and with pkg-config. Returns the three, and the output on the page."""
+        page = (ROOT / "docs" / f"{component}.md").read_text()
+        example = rf"^```c {component}\n(.*?)^```.*?^```text\n(.*?)^```"
+        code, output = re.search(example, page, flags=re.S | re.M).groups()
         source = write(self.folder / "ring.c", code)
         write(self.folder / "ring.cpp", code)
-        write(self.folder / "CMakeLists.txt", MPI_PROJECT)
+        write(self.folder / "CMakeLists.txt",
+              MPI_PROJECT.replace("mpi", component))
         run(CMAKE, "-GNinja", "-S", self.folder, "-B", self.build,
             f"-DCMAKE_PREFIX_PATH={self.prefix}")
         run(CMAKE, "--build", self.build)
-        flags = run("pkg-config", "--cflags", "--libs", "kedge-mpi",
+        flags = run("pkg-config", "--cflags", "--libs", f"kedge-{component}",
                     env={"PKG_CONFIG_PATH": str(self.libdir / "pkgconfig")})
-        run(MPICC, "-Wall", "-Werror", source, "-o", self.build / "by_hand",
+        run(compiler, "-Wall", "-Werror", source, "-o", self.build / "by_hand",
             *shlex.split(flags.stdout), f"-Wl,-rpath,{self.libdir}")
-        for program in "c", "cpp", "by_hand":
-            printed = run(LAUNCH, 3, self.build / program,
+        return [self.build / name for name in ("c", "cpp", "by_hand")], output
+
+    @unittest.skipUnless(MPICC, "needs MPI")
+    def test_the_mpi_page_builds_its_program_in_both_ways(self):
+        programs, output = self.build_page("mpi", MPICC)
+        for program in programs:
+            printed = run(LAUNCH, 3, program,
                           env={"KEDGE_BACKEND": "cpu"}).stdout
             self.assertCountEqual(printed.splitlines(), output.splitlines())
 
     @unittest.skipUnless((BUILD / "runtime/nccl/libkedge-nccl.so").exists(),
                          "needs NCCL")
     def test_the_nccl_page_builds_its_program_in_both_ways(self):
-        page = (ROOT / "docs" / "nccl.md").read_text()
-        code, output = re.search(r"^```c nccl\n(.*?)^```.*?^```text\n(.*?)^``",
-                                 page, flags=re.S | re.M).groups()
-        source = write(self.folder / "ring.c", code)
-        write(self.folder / "ring.cpp", code)
-        write(self.folder / "CMakeLists.txt",
-              MPI_PROJECT.replace("mpi", "nccl"))
-        run(CMAKE, "-GNinja", "-S", self.folder, "-B", self.build,
-            f"-DCMAKE_PREFIX_PATH={self.prefix}")
-        run(CMAKE, "--build", self.build)
-        flags = run("pkg-config", "--cflags", "--libs", "kedge-nccl",
-                    env={"PKG_CONFIG_PATH": str(self.libdir / "pkgconfig")})
-        run(CC, "-Wall", "-Werror", source, "-o", self.build / "by_hand",
-            *shlex.split(flags.stdout), f"-Wl,-rpath,{self.libdir}")
+        programs, output = self.build_page("nccl", CC)
         doubles = f"{BUILD}/tests/nccl/library:{BUILD}/tests/double/driver"
-        for program in "c", "cpp", "by_hand":
-            done = run(self.build / program, env={
+        for program in programs:
+            done = run(program, env={
                 "KEDGE_BACKEND": "cuda", "LD_LIBRARY_PATH": doubles,
                 "TMPDIR": str(self.folder)})
             self.assertEqual(done.stdout, output)
@@ -201,20 +195,10 @@ class Deb(Installation, User):
 
 
 class Subproject(User):
-    def repository(self):
-        """Holds the files as they are now, committed or not."""
-        copy = self.folder / "repository"
-        for folder in "include", "runtime", "samples", "tests":
-            shutil.copytree(ROOT / folder, copy / folder)
-        shutil.copy(ROOT / "CMakeLists.txt", copy)
-        git = "git", "-c", "user.name=test", "-c", "user.email=test@localhost"
-        for command in "init -b main", "add .", "commit -m kedge":
-            run(*git, *command.split(), cwd=copy,
-                env={"GIT_CONFIG_GLOBAL": "/dev/null"})
-        return copy.as_uri()
-
     def test_fetched_kedge_adds_no_flags_tests_samples_or_packages(self):
-        self.check_cmake_project(FETCH % self.repository(),
+        repository = self.folder / "repository"
+        make_repository(repository, "include", "runtime", "samples", "tests")
+        self.check_cmake_project(FETCH % repository.as_uri(),
                                  "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
                                  "-DCMAKE_C_FLAGS=", "-DCMAKE_CXX_FLAGS=",
                                  "-DCMAKE_BUILD_TYPE=")

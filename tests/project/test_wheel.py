@@ -5,7 +5,7 @@ import shutil
 import sys
 from importlib.machinery import PathFinder
 
-from support import BUILD, ROOT, InFolder, run
+from support import BUILD, ROOT, InFolder, make_repository, run
 
 TOOLS = os.environ.get("KEDGE_PYTHON_TOOLS") or str(BUILD / "python-tools")
 # This build only runs on the CPU, and optimizing would take twice as long.
@@ -14,18 +14,6 @@ QUICK_BUILD = {"SKBUILD_CMAKE_BUILD_TYPE": "None", "CFLAGS": "-pipe",
 
 
 class Wheel(InFolder):
-    def repository(self):
-        """Holds the files as they are now, committed or not."""
-        copy = self.folder / "repository"
-        for folder in "include", "runtime":
-            shutil.copytree(ROOT / folder, copy / folder)
-        shutil.copy(ROOT / "CMakeLists.txt", copy)
-        git = "git", "-c", "user.name=test", "-c", "user.email=test@localhost"
-        for command in "init", "add .", "commit -m kedge", "rev-parse HEAD":
-            done = run(*git, *command.split(), cwd=copy,
-                       env={"GIT_CONFIG_GLOBAL": "/dev/null"})
-        return copy, done.stdout.strip()
-
     def install(self, target, source):
         """Without the tools from tests/run, pip fetches its own."""
         has_tools = PathFinder.find_spec("scikit_build_core",
@@ -39,7 +27,8 @@ class Wheel(InFolder):
     def test_from_a_git_url_and_from_the_wheel(self):
         """pip keeps the wheel of a URL that names a commit, so one build
         serves both."""
-        repository, commit = self.repository()
+        repository = self.folder / "repository"
+        commit = make_repository(repository, "include", "runtime")
         url = f"git+{repository.as_uri()}@{commit}#subdirectory=runtime/python"
         from_git = self.install("from_git", url)
         shutil.rmtree(repository)

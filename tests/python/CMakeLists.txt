@@ -3,18 +3,8 @@ if(NOT TARGET kedge_python)
   return()
 endif()
 
-# The first Python on the PATH need not be the one that the system's packages serve.
-foreach(candidate python3 /usr/bin/python3)
-  execute_process(COMMAND ${candidate} -c "import numpy, sys; sys.exit(sys.version_info < (3, 11))"
-                  RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
-  if(NOT failed)
-    set(python ${candidate})
-    break()
-  endif()
-endforeach()
-if(NOT python)
-  message(FATAL_ERROR "The Python package's tests need NumPy: use tests/run, or configure with -DKEDGE_PYTHON=OFF")
-endif()
+find_python("import numpy, sys; sys.exit(sys.version_info < (3, 11))"
+            "The Python package's tests need NumPy: use tests/run, or configure with -DKEDGE_PYTHON=OFF")
 
 # add_python_test(NAME MODULES MODULE... [ENVIRONMENT VARIABLE=VALUE...])
 function(add_python_test name)

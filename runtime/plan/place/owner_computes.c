@@ -147,9 +147,8 @@ static memory_id_t best_owner(const ownership_t *ownership, uint32_t index) {
   add_copy_penalty(ownership, index, penalties);
   FOR_LIST (op, ownership->cells, view->writers) {
     uint32_t level = ownership->level[op];
-    double weight = OWNER_IMBALANCE_WEIGHT * cost_of_writer(ownership, op) / ownership->even_load[level];
-    /* This is when the device would end the level, less the writer's own time on the fastest one. */
-    double cost = cost_of_writer(ownership, op);
+    double cost = cost_of_writer(ownership, op), weight = OWNER_IMBALANCE_WEIGHT * cost / ownership->even_load[level];
+    /* A device is penalized for the time of its work so far, and for how much longer this writer would take on it. */
     for (size_t device = 0; device < ownership->device_count; device++)
       penalties[device] +=
           weight * (load_at(ownership, level)[device] / speeds[device] + (cost / speeds[device] - cost));
