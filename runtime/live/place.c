@@ -156,7 +156,7 @@ static double pull_of(const access_t *access, memory_id_t device) {
   return has_room ? pull + 1 : pull;
 }
 
-/* A device earns its speed each time that its turn comes, and takes the turn once it has earned a whole one. */
+/* The devices take turns, in proportion to their speeds: one of speed 0.25 takes every fourth of its turns. */
 static memory_id_t take_turn(live_t *live, uint64_t allowed) {
   for (;;) {
     const uint64_t later = allowed & ~(bit((unsigned)live->next_device) - 1);

@@ -96,7 +96,7 @@ static void end_lease(void *context) {
   group_release(group);
 }
 
-/* The graph has a node by now, by which a live one can be told. */
+/* Only a live graph reports a count of nodes, and this graph has at least the gate. So the count tells its kind. */
 static void begin_lease(kedge_graph *graph, kedge_nccl *group, lease_t *lease) {
   kedge_live_info live = {.struct_size = sizeof live};
   kedge_graph_describe(graph, &live);

@@ -27,8 +27,8 @@ typedef struct {
 
 static inline size_t operand_bytes(const operand_t *operand) { return operand->row_bytes * operand->rows; }
 
-/* What an operation hears. One that only sends hears its own vote, by which the verdict knows that it has taken part.
- */
+/* How many votes an operation receives, and how many ranks' votes are added up in each. One that only sends gets its
+ * own vote back, so that the verdict knows that it has taken part. */
 typedef struct {
   uint32_t votes, ranks_in_each;
 } hearing_t;

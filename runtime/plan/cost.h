@@ -43,7 +43,7 @@ static inline double cost_of_copy_op(const program_t *program, const machine_t *
                       use_bytes(program, from));
 }
 
-/* Where the operation has been put so far. */
+/* The cost on the device that the operation has now, which placement may still change. */
 static inline double cost_of_op(const program_t *program, const machine_t *machine, const operation_t *op) {
   if (op->kind == OP_COPY && cost_follows_links(machine) && op_use(program, op, 0)->replica != NONE &&
       op_use(program, op, 1)->replica != NONE)

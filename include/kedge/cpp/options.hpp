@@ -53,8 +53,8 @@ struct enqueue_options {
   double cost_us = 0;
   bool shares_state = false;
   bool rendezvous = false;
-  bool on_cpu =
-      false; /* The function also serves the CPU backend, where its stream is NULL and it does the work itself. */
+  /* The function also serves the CPU backend, where its stream is NULL and it does the work itself. */
+  bool on_cpu = false;
 };
 
 struct loop_options {

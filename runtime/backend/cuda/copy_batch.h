@@ -1,9 +1,8 @@
 /* The copies that go on a stream just before or after a replay.
  *
  * Passing between a copy engine and the multiprocessors takes microseconds each way, and so does each launch. So a
- * kernel does the small copies to or from pinned memory, and two that follow each other share it, as a request and its
- * table do.
- */
+ * kernel does the small copies to or from pinned memory. One launch does two such copies, such as the upload of a run's
+ * input and that of its table. */
 #ifndef KEDGE_BACKEND_CUDA_COPY_BATCH_H
 #define KEDGE_BACKEND_CUDA_COPY_BATCH_H
 

@@ -17,8 +17,8 @@ void issuer_wait_to_enter(issuer_t *issuer, const cuda_stream_t *stream) {
 }
 
 /* An enqueue node that is not replayable is a segment of its own, and is never in a CUDA Graph. So if it is on this
- * launch's lane, the stream already orders the two, and has already waited for the run's fences. That saves a chain of
- * library calls two of its three driver calls for each node. */
+ * launch's lane, the stream already orders the two, and has already waited for the run's fences. In a chain of library
+ * calls, that saves two of the three driver calls for each node. */
 static void wait_for_earlier_work(issuer_t *issuer, const launch_t *launch, const cuda_stream_t *stream) {
   const program_t *program = issuer->program;
   bool has_entered = false;

@@ -42,8 +42,8 @@ static void set_only_tail(tails_t *tails, CUgraphNode node) {
 
 /* Nodes ------------------------------------------------------------------------------------------------------------ */
 
-/* The kernel follows all the tails, and is then the only one. If it `waits` for its predecessor by itself, it may start
- * early. It never releases, and no edge from it is programmatic, since an indirect kernel reads its record early. */
+/* Adds a kernel after all the tails, and makes it the only tail. A kernel that `waits` for its predecessor by itself
+ * may start early. What follows it never does, since an indirect kernel could then read a record too soon. */
 static void add_kernel(builder_t *builder, const CUDA_KERNEL_NODE_PARAMS *kernel, bool waits, tails_t *tails) {
   static const CUgraphEdgeData PROGRAMMATIC = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                                .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
@@ -126,8 +126,8 @@ static void add_segment(builder_t *builder, uint32_t body, uint32_t segment, gra
 
 static CUgraphNode add_body(builder_t *, uint32_t index, CUgraph, CUgraphNode after);
 
-/* Adds the inner bodies in a chain after the one tail, if there is any, and the segments after those. The work's own
- * tails then take that tail's place. */
+/* Adds a stage's work after the graph's tail, if it has one: first the inner bodies, one after another, and then the
+ * segments. The last nodes of that work become the tails. */
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING deep */
 static void add_work(builder_t *builder, uint32_t body, const stage_t *planned, graph_stage_t *stage, tails_t *tails) {
   const device_loop_t *loop = builder->loop->planned;

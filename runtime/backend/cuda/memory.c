@@ -112,8 +112,8 @@ kedge_status cuda_clear(backend_t *base, int device, void *block, size_t bytes, 
 }
 
 /* Peer access does not cover memory from a pool or virtual memory. A copy on a stream then goes through the host, but a
- * graph's node is refused. So the device gets access to the pool, or to each mapping what its owner has. That is never
- * taken back. */
+ * graph's node is refused. So this gives the device access to the pool, or the same rights to each mapping as its
+ * owner has. That is never taken back. */
 void cuda_grant_access(cuda_scope_t *scope, region_t region) {
   const cuda_device_t *devices = scope->cuda->devices;
   const int device = scope->device;

@@ -51,8 +51,8 @@ Test(completion, fault_on_one_device_stops_a_download_from_another_in_a_replay) 
   expect_no_late_download(2);
 }
 
-/* The thread that finds the fault waits for the kernel. That must not be this one, which opens the gate, so it may not
- * poll. */
+/* The thread that finds the fault waits for the kernel. The test's own thread has to open the gate, so polling is
+ * turned off to keep it from finding the fault. */
 Test(completion, fault_on_one_device_waits_for_a_kernel_that_writes_a_pinned_home_on_another) {
   NEED_CUDA();
   use_devices(2);
