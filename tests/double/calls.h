@@ -97,6 +97,7 @@ enum {
   X(cuGraphChildGraphNodeGetGraph, 10000, 0, 0)              \
   X(cuGraphKernelNodeGetParams, 12000, 0, 0)                 \
   X(cuGraphKernelNodeGetAttribute, 11000, 0, 0)              \
+  X(cuGraphMemcpyNodeGetParams, 10000, 0, 0)                 \
   X(cuLaunchKernel, 4000, 0, 0)                              \
   X(cuGraphCreate, 10000, 0, 0)                              \
   X(cuGraphDestroy, 10000, 0, GIVES_BACK)                    \

@@ -85,6 +85,8 @@ static bool steps_are_allowed(const list_t *steps, CUcontext body_context) {
     const work_t *does = ((const step_t *)steps->items[i])->work;
     bool needs_host = does->kind == WORK_WORDS || does->kind == WORK_RECORD || does->kind == WORK_WAIT;
     if (body_context && (needs_host || (does->context && does->context != body_context))) return false;
+    REQUIRE(!body_context || does->kind != WORK_COPY || !copy_leaves_context(does),
+            "a conditional node copies memory of another context, on which a real driver has hung or faulted");
     if (does->kind == WORK_CHILD && !steps_are_allowed(&does->child, body_context)) return false;
     if (does->kind != WORK_CONDITIONAL) continue;
     if (!steps_are_allowed(&does->conditional.body->child, does->context)) return false;

@@ -56,6 +56,10 @@ static work_t *copy_new(CUcontext owner, side_t source, side_t destination, size
   return copy;
 }
 
+bool copy_leaves_context(const work_t *copy) {
+  return copy->copy.from.context != copy->context || copy->copy.to.context != copy->context;
+}
+
 static void require_flat(size_t depth, size_t source_z, size_t destination_z) {
   REQUIRE(depth == 1 && !source_z && !destination_z, "the double copies only with a depth of 1");
 }

@@ -280,6 +280,7 @@ bool memory_is_barred(const allocation_t *,
 bool memory_has_room_for_context(CUdevice);
 void memory_require_reach(const work_t *, const allocation_t *, const char *what);
 work_t *work_of_words(const CUstreamBatchMemOpParams *, unsigned count, CUcontext);
+bool copy_leaves_context(const work_t *);
 CUresult copy_of_node(const CUDA_MEMCPY3D *, CUcontext, work_t **);
 
 /* streams.c, events.c, kernels.c, builtins.c and graphs.c ----------------------------------------------------- */

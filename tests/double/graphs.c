@@ -275,6 +275,17 @@ CUresult cuGraphKernelNodeGetAttribute(CUgraphNode hNode, CUkernelNodeAttrID att
   return CUDA_SUCCESS;
 }
 
+CUresult cuGraphMemcpyNodeGetParams(CUgraphNode hNode, CUDA_MEMCPY3D *nodeParams) {
+  ENTER(cuGraphMemcpyNodeGetParams);
+  const work_t *copy = work_of_node(hNode);
+  if (copy->kind != WORK_COPY) return CUDA_ERROR_INVALID_VALUE;
+  *nodeParams = (CUDA_MEMCPY3D){.srcMemoryType = CU_MEMORYTYPE_UNIFIED, /* The backend reads only the addresses. */
+                                .srcDevice = (uintptr_t)copy->copy.from.data,
+                                .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .dstDevice = (uintptr_t)copy->copy.to.data};
+  return CUDA_SUCCESS;
+}
+
 /* Execs ------------------------------------------------------------------------------------------------------- */
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *phGraphExec, CUgraph hGraph, unsigned long long flags) {

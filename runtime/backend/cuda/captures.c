@@ -1,4 +1,5 @@
-/* Tells whether a replay can be patched with a new capture of an enqueue node's work. */
+/* Reads the capture of an enqueue node's work, to tell whether a replay can be patched with it, and whether a device
+ * loop can have it. */
 #include "backend/cuda/slot.h"
 
 #include <stdlib.h>
@@ -78,4 +79,25 @@ bool captures_patch_alike(cuda_scope_t *scope, CUgraph built, CUgraph fresh) {
   free(now.nodes);
   free(now.edges);
   return alike && !scope->result;
+}
+
+static bool node_leaves_context(cuda_scope_t *scope, CUgraphNode node) { /* NOLINT(misc-no-recursion): as captured */
+  CUgraphNodeType type;
+  CUgraph child;
+  CUDA_MEMCPY3D copy;
+  if (!CUDA(scope, cuGraphNodeGetType, node, &type)) return false;
+  if (type == CU_GRAPH_NODE_TYPE_GRAPH)
+    return CUDA(scope, cuGraphChildGraphNodeGetGraph, node, &child) && capture_leaves_context(scope, child);
+  return type == CU_GRAPH_NODE_TYPE_MEMCPY && CUDA(scope, cuGraphMemcpyNodeGetParams, node, &copy) &&
+         cuda_copy_leaves_context(scope, &copy);
+}
+
+bool capture_leaves_context(cuda_scope_t *scope, CUgraph captured) { /* NOLINT(misc-no-recursion): likewise */
+  graph_listing_t list = list_graph(scope, captured);
+  bool leaves = false;
+  for (size_t i = 0; list.nodes && !leaves && i < list.node_count; i++)
+    leaves = node_leaves_context(scope, list.nodes[i]);
+  free(list.nodes);
+  free(list.edges);
+  return leaves;
 }

@@ -178,6 +178,8 @@ void cuda_copy_async(cuda_scope_t *, const cuda_stream_t *, region_t to, region_
 /* Lets the current device copy to or from the region in a CUDA Graph, if that lies on another GPU. */
 void cuda_grant_access(cuda_scope_t *, region_t);
 CUDA_MEMCPY3D cuda_copy_node(region_t to, region_t from);
+/* Whether either side of the copy was allocated or registered in a context other than the current device's. */
+bool cuda_copy_leaves_context(cuda_scope_t *, const CUDA_MEMCPY3D *);
 
 /* staging.c */
 void cuda_prepare_staging(cuda_scope_t *);

@@ -81,6 +81,7 @@ enum { OLDEST_DRIVER = 12040 };
   X(cuGraphChildGraphNodeGetGraph, 10000)              \
   X(cuGraphKernelNodeGetParams, 12000)                 \
   X(cuGraphKernelNodeGetAttribute, 11000)              \
+  X(cuGraphMemcpyNodeGetParams, 10000)                 \
   X(cuGraphCreate, 10000)                              \
   X(cuGraphDestroy, 10000)                             \
   X(cuGraphAddKernelNode, 12000)                       \

@@ -68,6 +68,7 @@ static kedge_status visit_segments(const cuda_loop_t *loop, const body_request_t
 
 static bool patch_segment(issuer_t *issuer, const cuda_loop_t *loop, const patchables_t *patchables) {
   issuer->exec = loop->exec;
+  issuer->is_in_loop = true;
   return replay_patch(issuer, patchables);
 }
 

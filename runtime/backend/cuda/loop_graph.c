@@ -118,6 +118,7 @@ static void add_segment(builder_t *builder, uint32_t body, uint32_t segment, gra
   request.segment = segment;
   issuer_t issuer = issuer_begin((cuda_slot_t *)builder->requests[body].slot, &request);
   issuer.graph = tails->graph;
+  issuer.is_in_loop = true;
   if (request.prepared) tables_upload_fixed(&issuer);
   patchables_free(&builder->loop->patchables[body][segment]); /* An earlier copy of an unrolled body left it empty. */
   bool added = graph_add_to_stage(&issuer, stage, &builder->loop->patchables[body][segment]);

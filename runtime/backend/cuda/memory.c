@@ -148,6 +148,17 @@ void cuda_grant_access(cuda_scope_t *scope, region_t region) {
 
 CUDA_MEMCPY3D cuda_copy_node(region_t to, region_t from) { return (CUDA_MEMCPY3D){COPY_FIELDS(to, from), .Depth = 1}; }
 
+static bool is_of_other_context(cuda_scope_t *scope, CUmemorytype type, const void *host, CUdeviceptr device) {
+  if (type == CU_MEMORYTYPE_ARRAY) return false;
+  CUcontext owner = describe_pointer(scope, type == CU_MEMORYTYPE_HOST ? host : (const void *)device).context;
+  return owner && owner != scope->cuda->devices[scope->device].context;
+}
+
+bool cuda_copy_leaves_context(cuda_scope_t *scope, const CUDA_MEMCPY3D *copy) {
+  return is_of_other_context(scope, copy->srcMemoryType, copy->srcHost, copy->srcDevice) ||
+         is_of_other_context(scope, copy->dstMemoryType, copy->dstHost, copy->dstDevice);
+}
+
 void cuda_copy_async(cuda_scope_t *scope, const cuda_stream_t *stream, region_t to, region_t from) {
   const cuda_device_t *devices = scope->cuda->devices;
   bool peers = memory_is_device(to.memory) && memory_is_device(from.memory) && to.memory != from.memory;

@@ -84,6 +84,7 @@ typedef struct {
   cuda_segment_t *segment;
   CUgraph graph;    /* the one that its nodes are added to */
   CUgraphExec exec; /* the one that its nodes are patched in */
+  bool is_in_loop;  /* Those two belong to a device loop. */
 
   /* For the report, if the segment cannot be replayed. */
   uint32_t obstacle_op; /* the operation at fault, or NONE */
@@ -155,8 +156,10 @@ void shared_states_close_all(cuda_backend_t *); /* those of the spare streams no
 void shared_states_close_one(backend_t *, const kedge_stream_state *);
 void stream_state_close(cuda_scope_t *, const cuda_stream_t *, const kedge_stream_state *, const stream_state_t *);
 
-/* captures.c: whether two captures differ in nothing that a patch would leave as it was. */
+/* captures.c */
+/* Whether two captures differ in nothing that a patch would leave as it was. */
 bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);
+bool capture_leaves_context(cuda_scope_t *, CUgraph); /* whether it has a copy that does */
 
 /* tables.c: the records that batches and indirect variants read from device memory. */
 void tables_upload_batches(cuda_scope_t *, const cuda_slot_t *, const run_inputs_t *, memory_id_t device);

@@ -149,10 +149,25 @@ void work_issue(issuer_t *issuer, cuda_work_t *work, const cuda_stream_t *stream
 
 static CUcontext current_context(const cuda_scope_t *scope) { return scope->cuda->devices[scope->device].context; }
 
-static CUDA_MEMCPY3D prepare_copy_node(cuda_scope_t *scope, const data_work_t *data) {
-  cuda_grant_access(scope, data->to);
-  cuda_grant_access(scope, data->from);
-  return cuda_copy_node(data->to, data->from);
+/* Driver 580 accepts such a copy in a conditional node, and then faults or hangs, even if it is of portable pinned
+ * memory. So the host must drive that loop. */
+static const char LEAVES_CONTEXT[] = "copies memory of another device's CUDA context, which a CUDA loop cannot";
+
+static bool prepare_copy_node(issuer_t *issuer, const data_work_t *data, CUDA_MEMCPY3D *copy) {
+  cuda_grant_access(&issuer->scope, data->to);
+  cuda_grant_access(&issuer->scope, data->from);
+  *copy = cuda_copy_node(data->to, data->from);
+  if (!issuer->is_in_loop || !cuda_copy_leaves_context(&issuer->scope, copy)) return true;
+  issuer->obstacle = LEAVES_CONTEXT;
+  return false;
+}
+
+static CUgraph prepare_child_graph(issuer_t *issuer, const launch_t *launch) {
+  CUgraph captured = enqueue_capture(issuer, launch);
+  if (!captured || !issuer->is_in_loop || !capture_leaves_context(&issuer->scope, captured)) return captured;
+  issuer->obstacle = LEAVES_CONTEXT;
+  CUDA_ANYWAY(&issuer->scope, cuGraphDestroy, captured);
+  return NULL;
 }
 
 CUgraphNode work_add_node(issuer_t *issuer, const cuda_work_t *work, const CUgraphNode *after, size_t after_count) {
@@ -167,10 +182,11 @@ CUgraphNode work_add_node(issuer_t *issuer, const cuda_work_t *work, const CUgra
       (void)CUDA(scope, cuGraphKernelNodeSetAttribute, node, work->attributes.items[i].id,
                  &work->attributes.items[i].value);
   } else if (work->kind == WORK_COPY) {
-    const CUDA_MEMCPY3D copy = prepare_copy_node(scope, &work->data);
+    CUDA_MEMCPY3D copy;
+    if (!prepare_copy_node(issuer, &work->data, &copy)) return NULL;
     (void)CUDA(scope, cuGraphAddMemcpyNode, &node, graph, after, after_count, &copy, current_context(scope));
   } else {
-    CUgraph captured = enqueue_capture(issuer, work->launch);
+    CUgraph captured = prepare_child_graph(issuer, work->launch);
     if (!captured) return NULL;
     (void)CUDA(scope, cuGraphAddChildGraphNode, &node, graph, after, after_count, captured);
     CUDA_ANYWAY(scope, cuGraphDestroy, captured);
@@ -180,7 +196,7 @@ CUgraphNode work_add_node(issuer_t *issuer, const cuda_work_t *work, const CUgra
 
 static bool patch_enqueue(issuer_t *issuer, const launch_t *launch, CUgraphNode node) {
   cuda_scope_t *scope = &issuer->scope;
-  CUgraph built, fresh = enqueue_capture(issuer, launch);
+  CUgraph built, fresh = prepare_child_graph(issuer, launch);
   if (!fresh) return false;
   bool patched = CUDA(scope, cuGraphChildGraphNodeGetGraph, node, &built) &&
                  captures_patch_alike(scope, built, fresh) &&
@@ -192,7 +208,8 @@ static bool patch_enqueue(issuer_t *issuer, const launch_t *launch, CUgraphNode 
 
 static bool patch_copy(issuer_t *issuer, const data_work_t *data, CUgraphNode node) {
   cuda_scope_t *scope = &issuer->scope;
-  const CUDA_MEMCPY3D copy = prepare_copy_node(scope, data);
+  CUDA_MEMCPY3D copy;
+  if (!prepare_copy_node(issuer, data, &copy)) return false;
   if (copy.Height == 1)
     return CUDA(scope, cuGraphExecMemcpyNodeSetParams, issuer->exec, node, &copy, current_context(scope));
   issuer->obstacle = "copies rows with gaps, and CUDA cannot patch such a copy: bind the same home, or pack its rows";

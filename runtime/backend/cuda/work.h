@@ -38,7 +38,7 @@ void work_describe_op(issuer_t *, const operation_t *, cuda_work_t *);
 void work_describe(issuer_t *, const launch_t *, const replay_node_t *optional, cuda_work_t *);
 
 void work_issue(issuer_t *, cuda_work_t *, const cuda_stream_t *);
-/* Adds a node to the issuer's graph. Returns NULL if the scope fails, or an enqueue node cannot be captured. */
+/* Adds a node to the issuer's graph. Returns NULL if the scope fails, or the graph cannot have the work. */
 CUgraphNode work_add_node(issuer_t *, const cuda_work_t *, const CUgraphNode *after, size_t after_count);
 bool work_patch_node(issuer_t *, const cuda_work_t *, CUgraphNode);
 

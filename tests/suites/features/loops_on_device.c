@@ -294,6 +294,44 @@ Test(loops_on_device, report_says_why_the_host_drove_a_loop) {
   }
 }
 
+static int upload_on_stream(kedge_task *task) {
+  return driver.copy(task->args[0].data, task->user, sizeof(int), task->stream);
+}
+
+/* Pinned memory is allocated in the first device's context. A real driver hangs or faults if a CUDA loop in another
+ * context uploads it, and the double refuses that. */
+Test(loops_on_device, host_drives_a_loop_that_uploads_memory_of_another_context) {
+  NOT_IN_CHECK_MODE(DRIVES_LOOPS);
+  NEED_CUDA();
+  enum { TOO_MANY_TO_LEND = 1 << 20 }; /* A smaller source would be uploaded once, before the loop. */
+  use_devices(2);
+  FOR_RANGE (device, 2)
+    FOR_RANGE (by_library, 2) {
+      begin_case("device %d, by %s", (int)device, by_library ? "a library" : "a copy node");
+      const kedge_place place = KEDGE_DEVICE(device);
+      kedge_view source = INTS("source", KEDGE_PINNED, .count = TOO_MANY_TO_LEND, .value = 7);
+      kedge_view copy = INTS("copy", place, .count = 1), left = INTS("left", place, .count = 1);
+      kedge_view element = elements_at(source, kedge_constant_size(graph, 5), 1);
+      KEDGE_BEGIN_LOOP(graph, .count = SIZE_MAX, .condition = {.view = left, .is = KEDGE_GREATER});
+      add_increment(place, left, -1);
+      if (by_library)
+        KEDGE_ADD_ENQUEUE(graph, .name = "upload", .call = upload_on_stream, .user = address_of(source),
+                          .replayable = true, .place = place, .args = KEDGE_ARGS(kedge_write(copy)));
+      else KEDGE_ADD_COPY(graph, .name = "upload", .from = element, .to = copy);
+      kedge_end(graph);
+      kedge_plan *plan = plan_prepared_if(true);
+      FOR_RANGE (i, RUNS) {
+        set_all(left, 30);
+        set_all(copy, 0);
+        kedge_run *run = submit(plan);
+        finish(run);
+        expect_all(left, 0);
+        expect_all(copy, 7);
+        expect_report(run, device ? "\"upload\" copies memory of another device's CUDA context" : "run by the device.");
+      }
+    }
+}
+
 Test(loops_on_device, options_of_the_plan_and_the_run_keep_a_loop_on_the_host) {
   NOT_IN_CHECK_MODE(DRIVES_LOOPS);
   kedge_view left = add_number("left", 5);
