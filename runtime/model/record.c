@@ -54,6 +54,10 @@ region_t use_region(const program_t *program, const view_use_t *use, const run_i
   return region_within(program, use, use_area(program, use, inputs->sizes), inputs);
 }
 
+static bool is_window_part(const program_t *program, const operation_t *op) {
+  return op->whole != NONE && op_moves_window(program, op);
+}
+
 /* A part of a node that has a window does what falls within its own two areas in this run. Returns false if nothing
  * does. */
 static bool find_window_part(const program_t *program, const operation_t *part, const size_t *sizes, rect_t *to,
@@ -72,7 +76,7 @@ static bool find_window_part(const program_t *program, const operation_t *part, 
 void op_regions(const program_t *program, const operation_t *op, const run_inputs_t *inputs, region_t *to,
                 region_t *from) {
   const view_use_t *source = op_use(program, op, 0), *target = op_use(program, op, op->uses.count - 1);
-  if (op->whole == NONE || !op_moves_window(program, op)) {
+  if (!is_window_part(program, op)) {
     *to = use_region(program, target, inputs);
     *from = use_region(program, source, inputs);
     return;
@@ -88,9 +92,9 @@ bool op_is_empty(const program_t *program, const operation_t *op, const run_inpu
   if (op->kind == OP_KERNEL)
     return !dim_volume(node_launch_shape(program->declared, op_node(program, op), inputs->sizes).grid);
   if (op->kind != OP_COPY && op->kind != OP_FILL && op->kind != OP_FOLD) return false;
-  region_t to, from;
-  op_regions(program, op, inputs, &to, &from);
-  return !to.row_bytes || !to.rows;
+  rect_t to, from;
+  if (is_window_part(program, op)) return !find_window_part(program, op, inputs->sizes, &to, &from);
+  return rect_empty(use_area(program, op_use(program, op, op->uses.count - 1), inputs->sizes));
 }
 
 /* An origin may lie outside any allocation, so its address is computed as an integer. */
@@ -99,9 +103,10 @@ void *argument_address(const program_t *program, const argument_t *argument, reg
   return (void *)((uintptr_t)view.data - declared_origin(program->declared, argument->source)->distance);
 }
 
-/* A prepared run writes every record that varies, so the commonest argument skips what sizes and check mode need. */
+/* A prepared run writes every record that varies, so the commonest argument skips what windows and check mode need.
+ * A run's shape clips only the end of a view, so it moves the start only by its pitch. */
 static void *view_address(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
-  if (use->window || program->declared->run_shapes.count || inputs->moved || use->replica == NONE)
+  if (use->window || inputs->moved || use->replica == NONE || use_replica(program, use)->pitch_varies)
     return use_region(program, use, inputs).data;
   const replica_t *replica = use_replica(program, use);
   return inputs->bases[use->replica] + (use->area.y0 - replica->area.y0) * replica->pitch +

@@ -38,8 +38,10 @@ buffer_decl_t buffer_in_run(const declaration_t *declared, const buffer_decl_t *
 
 rect_t area_in_run(const declaration_t *declared, const buffer_decl_t *buffer, rect_t area, const size_t *values) {
   if (!buffer->run_shape) return area;
-  const buffer_decl_t shape = buffer_in_run(declared, buffer, values);
-  return (rect_t){area.x0, MAX(area.x0, MIN(area.x1, shape.count)), area.y0, MAX(area.y0, MIN(area.y1, shape.rows))};
+  const run_shape_t *shape = run_shape_of(declared, buffer);
+  const size_t count = value_or(values, shape->count, buffer->count),
+               rows = value_or(values, shape->rows, buffer->rows);
+  return (rect_t){area.x0, MAX(area.x0, MIN(area.x1, count)), area.y0, MAX(area.y0, MIN(area.y1, rows))};
 }
 
 bool buffer_count_varies(const declaration_t *declared, const buffer_decl_t *buffer) {

@@ -121,8 +121,8 @@ static void copy_on_stream(issuer_t *issuer, const launch_t *copy, const cuda_st
   copy_batch_t batch = {stream, issuer->program->runs_overlap ? MOST_BYTES_COPIED_BY_KERNEL : MOST_BYTES_COPIED_ALONE};
   cuda_work_t work;
   work_describe(issuer, copy, NULL, &work);
-  copy_batch_add(&issuer->scope, &batch, work.data.to, work.data.from);
-  if (with_tables) tables_upload_varying(issuer, stream, &batch);
+  copy_batch_begin(&issuer->scope, &batch, work.data.to, work.data.from);
+  if (with_tables) tables_upload_varying(issuer, &batch);
   copy_batch_finish(&issuer->scope, &batch);
   if (copy->marked) cuda_record(&issuer->scope, issuer->slot->events[copy->event], stream);
 }
@@ -134,8 +134,7 @@ static void launch_graph(issuer_t *issuer) {
   FOR_RANGE (i, issuer->planned->done_flags) atomic_store(slot_word(issuer->slot, i), FLAG_AWAITED);
   const launch_t *before = issuer->segment->copy_before, *after = issuer->segment->copy_after;
   const bool has_tables = issuer->request->prepared != NULL;
-  /* On an idle stream, the driver's own small copy is quicker than a kernel. */
-  if (has_tables && !before) tables_upload_varying(issuer, origin->stream, NULL);
+  if (has_tables && !before) tables_upload_varying(issuer, &(copy_batch_t){origin->stream});
   issuer_wait_to_enter(issuer, origin->stream);
   if (before) copy_on_stream(issuer, before, origin->stream, has_tables);
   if (shares_states) order_library_lanes(issuer, origin->stream, false);

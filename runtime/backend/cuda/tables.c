@@ -5,7 +5,7 @@
  * that depend on a run's inputs, and goes up before each replay whose inputs differ. That upload is queued on the
  * stream that replays the segment, so it follows the earlier replays that read the table, and the next replay follows
  * it. Its source is the next in a ring of pinned copies, since earlier uploads may still be queued. */
-#include "backend/cuda/work.h"
+#include "backend/cuda/slot.h"
 
 #include <stdlib.h>
 
@@ -38,14 +38,17 @@ void tables_upload_batches(cuda_scope_t *scope, const cuda_slot_t *slot, const r
 
 /* The variant's record has each argument where the kernel's PTX wants it. */
 static void write_record(issuer_t *issuer, const operation_t *op, char *record) {
-  const node_decl_t *node = op_node(issuer->program, op);
-  const ptx_facts_t *code = &cuda_kernel_of(issuer->program, node)->code;
-  cuda_work_t plain;
-  work_describe_kernel(issuer, op, &plain);
-  const ptx_record_head_t head = {{plain.kernel.gridDimX, plain.kernel.gridDimY, plain.kernel.gridDimZ}};
-  memcpy(record, &head, sizeof head);
-  for (uint32_t i = 0; i < code->parameter_count; i++)
-    memcpy(record + code->parameters[i].record_offset, plain.kernel.kernelParams[i], code->parameters[i].size);
+  const program_t *program = issuer->program;
+  const node_decl_t *node = op_node(program, op);
+  const ptx_parameter_t *parameter = cuda_kernel_of(program, node)->code.parameters;
+  char *plain = issuer->segment->record;
+  record_write(program, node, &issuer->request->inputs, plain);
+  memcpy(record + offsetof(ptx_record_head_t, grid), plain + offsetof(kedge_record_head_, grid), sizeof(kedge_dim));
+  FOR_RANGE (i, node->arguments) {
+    if (program->declared->arguments.items[i].role != ROLE_PARAMETER) continue;
+    memcpy(record + parameter->record_offset, plain + program->arguments[i].offset, parameter->size);
+    parameter++;
+  }
 }
 
 size_t tables_argument_offset(const program_t *program, const operation_t *op, uint32_t argument) {
@@ -108,7 +111,7 @@ void tables_upload_fixed(issuer_t *issuer) {
   }
 }
 
-void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream, copy_batch_t *optional) {
+void tables_upload_varying(issuer_t *issuer, copy_batch_t *batch) {
   const slot_replay_t *prepared = issuer->request->prepared;
   FOR_RANGE (i, replay_segment(issuer)->tables) {
     const replay_table_t *table = &prepared->replay->tables.items[i];
@@ -121,8 +124,7 @@ void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream, copy_b
     if (state->uploaded && memcmp(fresh, copies + state->latest_copy * table->size, table->size) == 0) continue;
     const region_t to = region_of_bytes(device_address(issuer, table), table->size, table->device),
                    from = region_of_bytes(fresh, table->size, MEMORY_PINNED);
-    if (optional) copy_batch_add(&issuer->scope, optional, to, from);
-    else cuda_copy_async(&issuer->scope, stream, to, from);
+    copy_batch_add_table(&issuer->scope, batch, to, from);
     *state = (table_state_t){.uploaded = !issuer->scope.result, .latest_copy = next_copy};
   }
 }

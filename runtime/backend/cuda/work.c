@@ -84,17 +84,15 @@ static void begin_describing(const launch_t *launch, work_kind_t kind, cuda_work
   work->attributes.count = 0;
 }
 
-void work_describe_kernel(issuer_t *issuer, const operation_t *op, cuda_work_t *work) {
-  begin_describing(&issuer->program->launches.items[op->launch], WORK_KERNEL, work);
-  describe_kernel(issuer, op, VARIANT_PLAIN, work);
-}
-
 void work_describe_op(issuer_t *issuer, const operation_t *op, cuda_work_t *work) {
   const launch_t *launch = &issuer->program->launches.items[op->launch];
   switch (op_is_empty(issuer->program, op, &issuer->request->inputs) ? OP_JOIN : op->kind) {
   case OP_JOIN: begin_describing(launch, WORK_NOTHING, work); break;
   case OP_ENQUEUE: begin_describing(launch, WORK_ENQUEUE, work); break;
-  case OP_KERNEL: work_describe_kernel(issuer, op, work); break;
+  case OP_KERNEL:
+    begin_describing(launch, WORK_KERNEL, work);
+    describe_kernel(issuer, op, VARIANT_PLAIN, work);
+    break;
   case OP_COPY:
     begin_describing(launch, WORK_COPY, work);
     data_work_describe(&work->data, issuer->program, op, &issuer->request->inputs);

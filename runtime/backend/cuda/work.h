@@ -30,8 +30,6 @@ typedef struct {
   void *pointers[4];
 } cuda_work_t;
 
-/* Describes a plain kernel, even if its grid is empty. */
-void work_describe_kernel(issuer_t *, const operation_t *, cuda_work_t *);
 /* Describes one member of a launch by itself. */
 void work_describe_op(issuer_t *, const operation_t *, cuda_work_t *);
 /* Describes a whole launch, or the node of a prepared replay that starts with that launch. */
