@@ -55,11 +55,11 @@ figures time_plan(Workload &work, const owned_graph &graph, repeats wanted, Run 
 
 /* The same for a plan that is prepared first. It also gives the time that preparing took. */
 template <class Workload, class Run = plan_runner>
-figures time_prepared_plan(Workload &work, const owned_graph &graph, Run run = run_plan) {
+figures time_prepared_plan(Workload &work, const owned_graph &graph, Run run = run_plan, repeats wanted = REPLAYED) {
   const owned_plan plan = create_plan(runtime(), graph);
   kedge_error error;
   const double prepare_us = elapsed_us([&] { require(kedge_plan_prepare(plan.get(), &error), error); });
-  figures measured = time_runs(work, plan, REPLAYED, run);
+  figures measured = time_runs(work, plan, wanted, run);
   measured.further["prepare_us"] = prepare_us;
   return measured;
 }
@@ -189,7 +189,8 @@ figures requests_prepared(requests_spec spec) {
   requests_work work(spec, device());
   const owned_graph graph = create_graph();
   const kedge_view words = add_request(graph, spec);
-  return time_prepared_plan(work, graph, [&](const owned_plan &plan) { serve_by_plan(work, plan, words); });
+  auto serve = [&](const owned_plan &plan) { serve_by_plan(work, plan, words); };
+  return time_prepared_plan(work, graph, serve, is_simulated() ? REPLAYED : REQUEST_REPEATS);
 }
 
 figures road_prepared(const road_spec &) {

@@ -30,6 +30,9 @@ struct requests_spec {
   unsigned fewest_words = (4 << 10) / sizeof(unsigned), most_words = (16 << 20) / sizeof(unsigned);
 };
 
+/* Checking a sample takes longer than the usual budget, and the bus's speed varies from one to the next. */
+constexpr repeats REQUEST_REPEATS = {.warm_ups = 2, .fewest = 21};
+
 struct request {
   unsigned *words;
   unsigned count;

@@ -96,14 +96,15 @@ public:
 
   /* `process(count)` puts the kernels on the stream. The copies are of just the request's bytes. */
   template <class Process> double time_serving(requests_work &work, Process process) const {
-    return median_time(work, [&] {
+    auto serve = [&] {
       for (const request &next : work.requests) {
         CHECK_CUDA(cudaMemcpyAsync(words.get(), next.words, next.bytes(), cudaMemcpyHostToDevice, stream.get()));
         process(next.count);
         CHECK_CUDA(cudaMemcpyAsync(next.words, words.get(), next.bytes(), cudaMemcpyDeviceToHost, stream.get()));
         CHECK_CUDA(cudaStreamSynchronize(stream.get()));
       }
-    });
+    };
+    return median_time(work, serve, REQUEST_REPEATS);
   }
 
 private:

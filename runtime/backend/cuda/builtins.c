@@ -221,6 +221,10 @@ static CUDA_KERNEL_NODE_PARAMS linear_launch(CUfunction function, unsigned block
                                    .kernelParams = parameters};
 }
 
+static void point_to_numbers(builtin_arguments_t *arguments) {
+  for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
+}
+
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_t *work,
                                          builtin_arguments_t *arguments) {
   bool folds = work->kind == OP_FOLD;
@@ -237,7 +241,7 @@ CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *device, data_work_
   uint64_t fifth = folds ? (uintptr_t)work->from.data : work->pattern_size / size;
   *arguments = (builtin_arguments_t){
       .numbers = {(uintptr_t)work->to.data, work->to.pitch, count, work->to.rows, fifth, work->from.pitch}};
-  for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
+  point_to_numbers(arguments);
   if (!folds) arguments->pointers[5] = work->pattern;
   unsigned blocks = (unsigned)MIN((count * work->to.rows + BUILTIN_THREADS - 1) / BUILTIN_THREADS, MOST_BUILTIN_BLOCKS);
   return linear_launch(device->builtins[index], blocks, BUILTIN_THREADS, arguments->pointers);
@@ -249,6 +253,6 @@ CUDA_KERNEL_NODE_PARAMS builtin_describe_flag(const cuda_device_t *device, void 
 
 CUDA_KERNEL_NODE_PARAMS builtin_describe_idle(const cuda_device_t *device, builtin_arguments_t *arguments) {
   *arguments = (builtin_arguments_t){0};
-  for (size_t i = 0; i < COUNT_OF(arguments->numbers); i++) arguments->pointers[i] = &arguments->numbers[i];
+  point_to_numbers(arguments);
   return linear_launch(device->builtins[BUILTIN_COPY], 1, 1, arguments->pointers);
 }

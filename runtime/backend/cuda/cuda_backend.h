@@ -67,7 +67,7 @@ typedef struct {
   unsigned arch; /* its compute capability, such as 90 */
   int highest_priority;
   size_t max_pitch;
-  bool has_clusters, has_cooperative_launch;
+  bool has_cooperative_launch;
   cuda_event_t *never_recorded; /* see cuda_flush_output */
 
   /* Under the backend's `lock`. */

@@ -12,7 +12,7 @@ int cuda_function_attribute(cuda_scope_t *scope, CUfunction function, CUfunction
 }
 
 kedge_dim cuda_compiled_cluster(cuda_scope_t *scope, CUfunction function) {
-  if (!scope->cuda->devices[scope->device].has_clusters) return (kedge_dim){0};
+  if (scope->cuda->base.machine.devices[scope->device].lacks_clusters) return (kedge_dim){0};
   return (kedge_dim){(unsigned)cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
                      (unsigned)cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
                      (unsigned)cuda_function_attribute(scope, function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};

@@ -69,7 +69,6 @@ static kedge_status allow_shared_memory(cuda_backend_t *cuda, const cuda_functio
 static kedge_status allow_plain_launch(backend_t *base, const kernel_facts_t *kernel, const node_decl_t *node,
                                        int device, kedge_error *error) {
   const cuda_functions_t *functions = &((const cuda_kernel_t *)kernel->loaded)->functions[device];
-  const cuda_device_t *gpu = &cuda_of(base)->devices[device];
   if (node->shared_bytes + kernel->static_shared_bytes > DEFAULT_SHARED_BYTES) {
     kedge_status status = allow_shared_memory(cuda_of(base), functions, device, error);
     if (status) return status;
@@ -78,10 +77,10 @@ static kedge_status allow_plain_launch(backend_t *base, const kernel_facts_t *ke
   kedge_dim cluster = functions->cluster.x ? functions->cluster : node_cluster(node);
   if (!cluster.x && !cooperative) return KEDGE_OK;
   if (functions->cluster.x && check_compiled_cluster(functions->cluster, node, error)) return KEDGE_ERROR_INVALID;
-  if (cluster.x && !gpu->has_clusters)
+  if (cluster.x && base->machine.devices[device].lacks_clusters)
     return error_set(error, KEDGE_ERROR_UNSUPPORTED, "device %d has no clusters, which need compute capability 9.0",
                      device);
-  if (cooperative && !gpu->has_cooperative_launch)
+  if (cooperative && !cuda_of(base)->devices[device].has_cooperative_launch)
     return error_set(error, KEDGE_ERROR_UNSUPPORTED, "device %d cannot launch a cooperative grid", device);
 
   cuda_scope_t scope = cuda_enter(cuda_of(base), device);

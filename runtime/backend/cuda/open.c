@@ -22,8 +22,7 @@ static void learn_device(cuda_scope_t *scope, int device) {
   cuda->devices[device].arch = 10 * cuda_attribute(scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                                cuda_attribute(scope, device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   facts->has_early_starts = cuda->devices[device].arch >= FIRST_ARCH_TO_WAIT;
-  cuda->devices[device].has_clusters = cuda_attribute(scope, device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
-  facts->lacks_clusters = !cuda->devices[device].has_clusters;
+  facts->lacks_clusters = !cuda_attribute(scope, device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH);
   cuda->devices[device].has_cooperative_launch = cuda_attribute(scope, device, CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH);
   cuda->devices[device].never_recorded = cuda_take_event(scope, device);
   (void)CUDA(scope, cuCtxGetStreamPriorityRange, &(int){0}, &cuda->devices[device].highest_priority);

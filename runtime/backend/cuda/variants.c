@@ -271,7 +271,7 @@ kedge_status cuda_allow_checked(cuda_backend_t *cuda, const cuda_kernel_t *kerne
   cuda_scope_t scope = cuda_enter(cuda, device);
   mutex_lock(&cuda->compiling);
   copy_attributes(&scope, checked, plain);
-  if (cuda->devices[device].has_clusters)
+  if (!cuda->base.machine.devices[device].lacks_clusters)
     change_attribute(&scope, checked, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
                      cuda_function_attribute(&scope, plain, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED));
   mutex_unlock(&cuda->compiling);
