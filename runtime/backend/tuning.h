@@ -69,8 +69,8 @@ enum {
   BUILTIN_THREADS = 256,
   MOST_BUILTIN_BLOCKS = 4096,
 
-  /* A copy just before or after a replay is done by a kernel up to this size. With too little, a short run pays for
-   * passing to a copy engine and back. With too much, the kernel keeps other runs from the multiprocessors. */
+  /* A copy just after a replay is done by a kernel up to this size. With too little, a short run pays for
+   * passing to a copy engine. With too much, the kernel keeps other runs from the multiprocessors. */
   MOST_BYTES_COPIED_BY_KERNEL = 512 << 10,
   /* The same for a plan whose runs never overlap. With too much, the kernel is slower than the engine would be. */
   MOST_BYTES_COPIED_ALONE = 4 << 20,

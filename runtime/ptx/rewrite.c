@@ -12,6 +12,10 @@ enum {
   /* A record whose parameters cannot all be preloaded is copied to shared memory instead, up to this size. A larger one
    * would take long to copy, and leave room for fewer blocks. */
   MOST_SHARED_RECORD_BYTES = 1024,
+  /* A block of the indirect variant with this `blockIdx.x` or a later one first looks whether it has any work. If this
+   * is too low, that load delays the release in chains of small kernels. If it is too high, a launch that is far wider
+   * than its run's grid keeps many idle blocks waiting. */
+  FIRST_BLOCK_TO_LEAVE_EARLY = 128,
 };
 
 typedef enum { ROLE_CALLEE, ROLE_EARLY, ROLE_INDIRECT } function_role_t;
@@ -70,8 +74,8 @@ static void begin_body(writer_t *writer) {
   write_text(writer, "\n{\n");
 }
 
-/* Every thread waits before it can return. Otherwise this kernel could end before the one that it follows, and a third
- * kernel that waits only for this one would start too soon. */
+/* Every thread with work waits before it can return, and so do those of the first blocks. Otherwise this kernel could
+ * end before the one that it follows, and a third kernel that waits only for this one would start too soon. */
 static void write_wait(writer_t *writer) {
   if (!writer->kernel->can_wait) return;
   write_text(writer, " .reg .b32 %" RESERVED "flag;\n"
@@ -106,7 +110,7 @@ static void write_early(writer_t *writer) {
 
 /* The indirect variant ----------------------------------------------------------------------------------------- */
 
-/* Finds the block's record and loads its grid. The division is skipped where grids are flat, as most are. */
+/* Finds the block's record. The division is skipped where grids are flat, as most are. */
 static const char FIND_RECORD[] =
     " .reg .b64 %" RESERVED "record;\n"
     " .reg .b32 %" RESERVED "index, %" RESERVED "step, %" RESERVED "layers, %" RESERVED "scratch;\n"
@@ -123,7 +127,9 @@ static const char FIND_RECORD[] =
     " rem.u32 " BLOCK_Z ", %" RESERVED "index, %" RESERVED "layers;\n"
     " div.u32 %" RESERVED "index, %" RESERVED "index, %" RESERVED "layers;\n"
     "$" RESERVED "found:\n"
-    " mad.wide.u32 %" RESERVED "record, %" RESERVED "index, %" RESERVED "step, %" RESERVED "record;\n"
+    " mad.wide.u32 %" RESERVED "record, %" RESERVED "index, %" RESERVED "step, %" RESERVED "record;\n";
+
+static const char LOAD_GRID[] =
     " ld.global.v4.u32 {" GRID_X ", " GRID_Y ", " GRID_Z ", %" RESERVED "scratch}, [%" RESERVED "record];\n";
 
 static const char RETURN_IF_OUTSIDE[] =
@@ -262,6 +268,17 @@ static void write_parameter_addresses(writer_t *writer) {
   }
 }
 
+/* The load is relaxed so that ptxas keeps it apart from that of the grid, for which no block must wait so soon. */
+static void write_leave_early(writer_t *writer) {
+  write_text(writer, " mov.u32 %" RESERVED "scratch, %ctaid.x;\n");
+  write_format(writer, " setp.ge.u32 %%" RESERVED "is_outside, %%" RESERVED "scratch, %d;\n",
+               FIRST_BLOCK_TO_LEAVE_EARLY);
+  write_text(writer, " @%" RESERVED "is_outside ld.relaxed.cta.global.u32 %" RESERVED "step, [%" RESERVED "record];\n"
+                     " setp.ge.and.u32 %" RESERVED "is_outside, %" RESERVED "scratch, %" RESERVED "step, %" RESERVED
+                     "is_outside;\n"
+                     " @%" RESERVED "is_outside ret.uni;\n");
+}
+
 static void write_indirect(writer_t *writer, bool reads_record_late) {
   const function_t *entry = kernel_entry(writer->kernel);
   begin_entry(writer, INDIRECT_SUFFIX);
@@ -270,6 +287,8 @@ static void write_indirect(writer_t *writer, bool reads_record_late) {
   begin_body(writer);
   if (reads_record_late) write_wait(writer);
   write_text(writer, FIND_RECORD);
+  if (!reads_record_late && writer->kernel->can_wait) write_leave_early(writer);
+  write_text(writer, LOAD_GRID);
   writer->record_is_shared = !reads_record_late && gains_from_shared_record(writer->kernel);
   if (writer->record_is_shared) write_record_copy(writer);
   const bool *is_preloaded = write_preloads(writer);

@@ -117,9 +117,9 @@ int main(int argc, char **argv) {
   add_row(rows, road_spec{}, "cuda-graph", road_decided_by_host);
   add_row(rows, road_spec{}, "cuda-graph-while", road_by_while_node);
   add_row(rows, cg_until_spec{}, "cuda-graph-while", cg_by_while_node);
-  add_row(rows, requests_spec{}, "cuda-graph", requests_by_powers_of_two);
+  for (const requests_spec &spec : requests_specs()) add_row(rows, spec, "cuda-graph", requests_by_powers_of_two);
   for (const mixed_spec &spec : mixed_specs()) add_row(rows, spec, "cuda-graph", mixed_replayed);
-  add_row(rows, requests_spec{}, "stream", requests_on_stream);
+  for (const requests_spec &spec : requests_specs()) add_row(rows, spec, "stream", requests_on_stream);
   for (const pattern_spec &spec : changing_pattern_specs()) add_row(rows, spec, "stream", pattern_on_stream);
   add_row(rows, decode_spec{}, "stream", decode_on_stream);
   add_row(rows, irregular_spec{}, "stream", irregular_on_stream);

@@ -391,7 +391,7 @@ int main(int argc, char **argv) {
   add_row(rows, decode_spec{}, "kedge-prepared", decode_prepared);
   add_row(rows, road_spec{}, "kedge-prepared", road_prepared);
   add_row(rows, cg_until_spec{}, "kedge-prepared", cg_until_prepared);
-  add_row(rows, requests_spec{}, "kedge-prepared", requests_prepared);
+  for (const requests_spec &spec : requests_specs()) add_row(rows, spec, "kedge-prepared", requests_prepared);
   for (const pattern_spec &spec : changing_pattern_specs()) add_row(rows, spec, "kedge-live", pattern_live);
   add_row(rows, decode_spec{}, "kedge-live", decode_live);
   add_row(rows, irregular_spec{}, "kedge-live", irregular_live);

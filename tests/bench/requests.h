@@ -28,10 +28,15 @@ static __global__ void scramble(unsigned *words, unsigned count, unsigned step) 
 struct requests_spec {
   std::string name = "requests";
   unsigned fewest_words = (4 << 10) / sizeof(unsigned), most_words = (16 << 20) / sizeof(unsigned);
+  unsigned passes = 4; /* over all the buffers, in one sample */
 };
 
+/* Resetting and checking the data empties the host's caches, so each sample's first request is several times slower
+ * than the rest. The second case has that pause before every pass. */
+inline std::vector<requests_spec> requests_specs() { return {{}, {.name = "requests-cold", .passes = 1}}; }
+
 /* Checking a sample takes longer than the usual budget, and the bus's speed varies from one to the next. */
-constexpr repeats REQUEST_REPEATS = {.warm_ups = 2, .fewest = 21};
+constexpr repeats REQUEST_REPEATS = {.warm_ups = 2, .fewest = 15};
 
 struct request {
   unsigned *words;
@@ -62,9 +67,10 @@ public:
     pinned = place.array<unsigned>(memory::pinned, inputs.size());
     for (unsigned i = 0; i < COUNT; i++) {
       requests[i].words = pinned.get() + starts[i];
-      for (unsigned step = 0; step < REQUEST_KERNELS; step++)
-        scramble_words(&expected[starts[i]], 0, 1, requests[i].count, step);
+      for (unsigned step = 0; step < spec.passes * REQUEST_KERNELS; step++)
+        scramble_words(&expected[starts[i]], 0, 1, requests[i].count, step % REQUEST_KERNELS);
     }
+    for (unsigned i = COUNT; i < spec.passes * COUNT; i++) requests.push_back(requests[i - COUNT]);
   }
 
   double units() const { return requests.size(); }

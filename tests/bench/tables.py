@@ -20,7 +20,7 @@ SECTIONS = [
             r"(cg|decoder|patches|changing|wavefront|elimination)-\d+",
             "launches"),
     Section("Sizes and loops, µs a token, request, level or iteration",
-            r"decode|requests|bfs-road|cg-until"),
+            r"decode|requests.*|bfs-road|cg-until"),
     Section("Kernels that never repeat, µs a kernel", r"irregular"),
     Section("Tasks of a given length, µs a task", r".*-\d+us"),
     Section("METG(50%) in µs (the peak of tasks at once)", r"metg-.*",

@@ -65,10 +65,8 @@ static void *row_of(void *first, uint64_t y, uint64_t pitch) { return (char *)fi
 
 KEDGE_DEFINE_KERNEL(kedge_set_flag, (uint32_t *, word)) { __atomic_store_n(word, 1, __ATOMIC_RELEASE); }
 
-KEDGE_DEFINE_KERNEL(kedge_copy, (void *, to), (const void *, from), (uint64_t, bytes), (void *, next_to),
-                    (const void *, next_from), (uint64_t, next_bytes)) {
+KEDGE_DEFINE_KERNEL(kedge_copy, (void *, to), (const void *, from), (uint64_t, bytes)) {
   if (bytes) memcpy(to, from, bytes);
-  if (next_bytes) memcpy(next_to, next_from, next_bytes);
 }
 
 DEFINE_FILL(u8, uint8_t)

@@ -198,7 +198,7 @@ static bool swap_kernel(CUgraphNode node, variant_kind kind) {
   if (keeps_parameters) {
     arguments.assign(launch.kernelParams, launch.kernelParams + facts.parameter_count);
   } else {
-    launch.gridDimX += padding;
+    launch.gridDimX += 130 * padding; /* Blocks that far out return before they wait. */
     launch.gridDimY += padding;
     launch.gridDimZ = count * depth;
   }

@@ -48,18 +48,14 @@ static const char SET_FLAG[] = ".version 7.0\n.target sm_50\n.address_size 64\n"
                                "}\n";
 _Static_assert(FLAG_SET == 1, "as the kernel stores it");
 
-/* It does two copies, and each thread moves one word of the first or, past that, of the second. The host may have
- * written a source since any earlier kernel read it. */
+/* Each thread copies one word. The host may have written the source since any earlier kernel read it. */
 static const char COPY[] =
     ".version 7.0\n.target sm_50\n.address_size 64\n"
-    ".visible .entry kedge_copy(.param .u64 to, .param .u64 from, .param .u64 bytes,\n"
-    "                           .param .u64 next_to, .param .u64 next_from, .param .u64 next_bytes) {\n"
+    ".visible .entry kedge_copy(.param .u64 to, .param .u64 from, .param .u64 bytes) {\n"
     "  .reg .u64 %to, %from, %bytes, %offset; .reg .u32 %block, %threads, %thread, %word; .reg .pred %p;\n"
     "  ld.param.u64 %to, [to]; ld.param.u64 %from, [from]; ld.param.u64 %bytes, [bytes];\n"
     "  mov.u32 %block, %ctaid.x; mov.u32 %threads, %ntid.x; mov.u32 %thread, %tid.x;\n"
     "  mad.lo.u32 %thread, %block, %threads, %thread; mul.wide.u32 %offset, %thread, 4;\n"
-    "  setp.ge.u64 %p, %offset, %bytes; @%p sub.u64 %offset, %offset, %bytes;\n"
-    "  @%p ld.param.u64 %to, [next_to]; @%p ld.param.u64 %from, [next_from]; @%p ld.param.u64 %bytes, [next_bytes];\n"
     "  setp.ge.u64 %p, %offset, %bytes; @%p ret;\n"
     "  add.u64 %to, %to, %offset; add.u64 %from, %from, %offset;\n"
     "  ld.volatile.global.u32 %word, [%from]; st.global.u32 [%to], %word; ret;\n"
@@ -198,6 +194,30 @@ void builtin_prepare_flag(cuda_scope_t *scope, int device) {
 
 void builtin_prepare_copy(cuda_scope_t *scope, int device) {
   load_once(scope, device, BUILTIN_COPY, COPY, "kedge_copy");
+}
+
+/* Write-combined memory may have another address on the device, and on some machines so may registered memory. */
+static bool has_same_address_on_device(cuda_scope_t *scope, const char *pinned) {
+  CUdeviceptr on_device = 0;
+  (void)CUDA(scope, cuPointerGetAttributes, 1, &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_DEVICE_POINTER},
+             &(void *){&on_device}, (uintptr_t)pinned);
+  return on_device == (uintptr_t)pinned;
+}
+
+void builtin_copy(cuda_scope_t *scope, const cuda_stream_t *stream, region_t to, region_t from, size_t most_bytes) {
+  cuda_use(scope, stream->device);
+  bool crosses_bus = (to.memory == MEMORY_PINNED && from.memory == stream->device) ||
+                     (from.memory == MEMORY_PINNED && to.memory == stream->device);
+  bool has_whole_words = ((uintptr_t)to.data | (uintptr_t)from.data | to.row_bytes) % sizeof(uint32_t) == 0;
+  if (!crosses_bus || !has_whole_words || to.rows > 1 || to.row_bytes > most_bytes ||
+      !has_same_address_on_device(scope, to.memory == MEMORY_PINNED ? to.data : from.data)) {
+    cuda_copy_async(scope, stream, to, from);
+    return;
+  }
+  void *parameters[] = {&to.data, &from.data, &to.row_bytes};
+  unsigned blocks = (unsigned)((to.row_bytes / sizeof(uint32_t) + BUILTIN_THREADS - 1) / BUILTIN_THREADS);
+  (void)CUDA(scope, cuLaunchKernel, scope->cuda->devices[stream->device].builtins[BUILTIN_COPY], blocks, 1, 1,
+             BUILTIN_THREADS, 1, 1, 0, stream->handle, parameters, NULL);
 }
 
 /* Repeats a short pattern to make a whole word of it, and says whether the fill can then go by words. */

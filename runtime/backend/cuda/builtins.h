@@ -11,10 +11,12 @@ typedef struct {
   void *pointers[6];
 } builtin_arguments_t;
 
-/* These load the kernels that a fill, a fold, a done flag or a copy batch may need into its device's context. */
+/* These load the kernels that a fill, a fold, a done flag or a copy may need into its device's context. */
 void builtin_prepare(cuda_scope_t *, const program_t *, const operation_t *);
 void builtin_prepare_flag(cuda_scope_t *, int device);
 void builtin_prepare_copy(cuda_scope_t *, int device);
+/* Puts a copy on the stream. A kernel does it if it is to or from pinned memory, and has at most so many bytes. */
+void builtin_copy(cuda_scope_t *, const cuda_stream_t *, region_t to, region_t from, size_t most_bytes);
 /* The result points into the work and the arguments, so both must last until it has been launched. */
 CUDA_KERNEL_NODE_PARAMS builtin_describe(const cuda_device_t *, data_work_t *, builtin_arguments_t *);
 /* The one parameter is the flag's address. */

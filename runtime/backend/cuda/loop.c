@@ -75,7 +75,7 @@ static bool patch_segment(issuer_t *issuer, const cuda_loop_t *loop, const patch
 static bool upload_tables(issuer_t *issuer, const cuda_loop_t *loop, const patchables_t *patchables) {
   (void)patchables;
   if (!issuer->request->prepared) return true;
-  tables_upload_varying(issuer, &(copy_batch_t){loop->stream});
+  tables_upload_varying(issuer, loop->stream);
   if (issuer->program->declared->late_nodes.count || issuer->request->prepared->replay->copies > 1)
     tables_forget_varying(issuer);
   return true;

@@ -116,14 +116,16 @@ static void order_library_lanes(issuer_t *issuer, const cuda_stream_t *origin, b
   }
 }
 
-/* Puts a copy that stays out of the graph on the stream, and its mark if it has one. */
-static void copy_on_stream(issuer_t *issuer, const launch_t *copy, const cuda_stream_t *stream, bool with_tables) {
-  copy_batch_t batch = {stream, issuer->program->runs_overlap ? MOST_BYTES_COPIED_BY_KERNEL : MOST_BYTES_COPIED_ALONE};
+/* Puts a copy that stays out of the graph on the stream, and its mark if it has one. Passing from the multiprocessors
+ * to a copy engine takes microseconds, so a kernel does a small copy that follows the graph. Before the graph that
+ * gains nothing, since the stream is then idle. */
+static void copy_on_stream(issuer_t *issuer, const launch_t *copy, const cuda_stream_t *stream) {
+  const size_t most_bytes = issuer->program->runs_overlap ? MOST_BYTES_COPIED_BY_KERNEL : MOST_BYTES_COPIED_ALONE;
   cuda_work_t work;
   work_describe(issuer, copy, NULL, &work);
-  copy_batch_begin(&issuer->scope, &batch, work.data.to, work.data.from);
-  if (with_tables) tables_upload_varying(issuer, &batch);
-  copy_batch_finish(&issuer->scope, &batch);
+  if (copy == issuer->segment->copy_after)
+    builtin_copy(&issuer->scope, stream, work.data.to, work.data.from, most_bytes);
+  else work_issue(issuer, &work, stream);
   if (copy->marked) cuda_record(&issuer->scope, issuer->slot->events[copy->event], stream);
 }
 
@@ -134,14 +136,15 @@ static void launch_graph(issuer_t *issuer) {
   FOR_RANGE (i, issuer->planned->done_flags) atomic_store(slot_word(issuer->slot, i), FLAG_AWAITED);
   const launch_t *before = issuer->segment->copy_before, *after = issuer->segment->copy_after;
   const bool has_tables = issuer->request->prepared != NULL;
-  if (has_tables && !before) tables_upload_varying(issuer, &(copy_batch_t){origin->stream});
+  if (has_tables && !before) tables_upload_varying(issuer, origin->stream);
   issuer_wait_to_enter(issuer, origin->stream);
-  if (before) copy_on_stream(issuer, before, origin->stream, has_tables);
+  if (before) copy_on_stream(issuer, before, origin->stream);
+  if (has_tables && before) tables_upload_varying(issuer, origin->stream); /* They are written while that copy runs. */
   if (shares_states) order_library_lanes(issuer, origin->stream, false);
   cuda_use(&issuer->scope, origin->stream->device);
   (void)CUDA(&issuer->scope, cuGraphLaunch, issuer->segment->exec, origin->stream->handle);
   if (shares_states) order_library_lanes(issuer, origin->stream, true);
-  if (after) copy_on_stream(issuer, after, origin->stream, false);
+  if (after) copy_on_stream(issuer, after, origin->stream);
   if (issuer->segment->has_sink) atomic_store_explicit(&origin->unfenced, true, memory_order_relaxed);
 }
 

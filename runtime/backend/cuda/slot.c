@@ -69,8 +69,7 @@ static void prepare_segment(cuda_scope_t *scope, cuda_slot_t *slot, const segmen
     parameter_count = MAX(parameter_count, op_node(program, op)->arguments.count);
   }
   find_outer_copies(scope, program, planned, segment);
-  if (segment->copy_before || segment->copy_after)
-    builtin_prepare_copy(scope, program->lanes.items[planned->origin].device);
+  if (segment->copy_after) builtin_prepare_copy(scope, program->lanes.items[planned->origin].device);
   segment->record = cuda_calloc(scope, record_size, 1);
   segment->parameters = cuda_calloc(scope, parameter_count + 1, sizeof(void *));
 }

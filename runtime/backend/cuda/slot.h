@@ -3,7 +3,6 @@
 #define KEDGE_BACKEND_CUDA_SLOT_H
 
 #include "backend/cuda/builtins.h"
-#include "backend/cuda/copy_batch.h"
 #include "backend/cuda/kernels.h"
 
 typedef struct {
@@ -164,8 +163,8 @@ bool capture_leaves_context(cuda_scope_t *, CUgraph); /* whether it has a copy t
 /* tables.c: the records that batches and indirect variants read from device memory. */
 void tables_upload_batches(cuda_scope_t *, const cuda_slot_t *, const run_inputs_t *, memory_id_t device);
 void tables_upload_fixed(issuer_t *);
-void tables_upload_varying(issuer_t *, copy_batch_t *); /* those whose records differ from the last run's */
-void tables_forget_varying(issuer_t *);                 /* A device loop will write to them. */
+void tables_upload_varying(issuer_t *, const cuda_stream_t *); /* those whose records differ from the last run's */
+void tables_forget_varying(issuer_t *);                        /* A device loop will write to them. */
 /* Where an argument of a kernel lies in the record of its indirect variant. */
 size_t tables_argument_offset(const program_t *, const operation_t *, uint32_t argument);
 

@@ -111,7 +111,7 @@ void tables_upload_fixed(issuer_t *issuer) {
   }
 }
 
-void tables_upload_varying(issuer_t *issuer, copy_batch_t *batch) {
+void tables_upload_varying(issuer_t *issuer, const cuda_stream_t *stream) {
   const slot_replay_t *prepared = issuer->request->prepared;
   FOR_RANGE (i, replay_segment(issuer)->tables) {
     const replay_table_t *table = &prepared->replay->tables.items[i];
@@ -124,7 +124,7 @@ void tables_upload_varying(issuer_t *issuer, copy_batch_t *batch) {
     if (state->uploaded && memcmp(fresh, copies + state->latest_copy * table->size, table->size) == 0) continue;
     const region_t to = region_of_bytes(device_address(issuer, table), table->size, table->device),
                    from = region_of_bytes(fresh, table->size, MEMORY_PINNED);
-    copy_batch_add_table(&issuer->scope, batch, to, from);
+    cuda_copy_async(&issuer->scope, stream, to, from);
     *state = (table_state_t){.uploaded = !issuer->scope.result, .latest_copy = next_copy};
   }
 }

@@ -116,6 +116,12 @@ Test(rewriting, reads_the_record_before_the_wait_unless_a_kernel_writes_it) {
   ptx_close(code);
 }
 
+Test(rewriting, lets_only_far_blocks_with_no_work_return_before_the_wait) {
+  const char *entry = indirect_entry(rewrite_text(SM_90 KERNEL("")));
+  EXPECT_TEXT(entry, "%__kedge_scratch, %ctaid.x;", "setp.ge.u32 %__kedge_is_outside, %__kedge_scratch, 128;",
+              "@%__kedge_is_outside ld.relaxed", RETURN_IF_OUTSIDE, WAIT, RETURN_IF_OUTSIDE);
+}
+
 /* A kernel that loads more of its parameter than is preloaded, and then does `more`. */
 static const char *entry_with_many_loads(unsigned parameter_size, const char *more) {
   return indirect_entry(

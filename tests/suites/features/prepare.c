@@ -172,28 +172,6 @@ Test(prepare, each_queued_run_gets_its_own_params_and_bindings) {
   check_queued_runs(2, DEVICES);
 }
 
-/* Each run has another digit and another home, so it needs both its own table and its own upload. */
-Test(prepare, request_and_its_table_go_up_in_one_launch) {
-  enum { STEPS = 4 };
-  kedge_view x = EXTERNAL("x", KEDGE_PINNED), homes[] = {SPARE(.at = KEDGE_PINNED), SPARE(.at = KEDGE_PINNED)};
-  FOR_RANGE (i, STEPS) STEP("step", KEDGE_DEVICE(0), .updates = x, .digit_of_run = true, .unmodified = true);
-  kedge_plan *plan = prepared(PLAN());
-  FOR_RANGE (run, 4) {
-    const kedge_view home = homes[run % 2];
-    const kedge_binding binding = {x, address_of(home), sizeof(int[COUNT])};
-    set_all(home, 9);
-#ifdef KEDGE_TEST_DOUBLE
-    const uint64_t launches_before = double_calls("cuLaunchKernel");
-#endif
-    finish(SUBMIT(plan, .params = &(step_params_t){run + 1}, .params_size = sizeof(step_params_t), .bindings = &binding,
-                  .binding_count = 1));
-#ifdef KEDGE_TEST_DOUBLE
-    expect_eq(double_calls("cuLaunchKernel") - launches_before, 1); /* With several GPUs, the graph downloads. */
-#endif
-    expect_all(home, 90000 + 1111 * (run + 1));
-  }
-}
-
 /* The two kernels are alike, and at one level. A step with a gate has a block of its own shape, so both get one. */
 Test(prepare, callback_does_not_wait_for_a_kernel_that_it_does_not_follow) {
   FOR_RANGE (follows_both, 2) {
