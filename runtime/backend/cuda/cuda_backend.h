@@ -21,7 +21,11 @@ enum { FIRST_ARCH_TO_WAIT = 90 };
 
 /* Polling an event takes a lock in the driver that launches need too. So where only the host waits for a kernel, a
  * replay follows the kernel with a tiny one that sets a flag in pinned memory, and the host polls the flag. The thread
- * that launches a segment resets its flags first, and the mark is polled only after that launch. */
+ * that launches a segment resets its flags first, and the mark is polled only after that launch.
+ *
+ * A poll of an event also takes a microsecond or more, by which a short run ends late. So a run's fence has a flag too,
+ * if the backend's one `fence_flag` is unused. One is enough for a caller that waits for each run, and runs that are
+ * queued behind each other seldom pay for setting it. */
 enum {
   FLAG_AWAITED,
   FLAG_SET,
@@ -35,8 +39,8 @@ typedef struct cuda_event {
   bool timed;
   atomic_bool recorded;        /* Only a run whose launch failed leaves a mark unrecorded. */
   _Atomic uint64_t not_before; /* for a timed event: a lower bound of when it was reached, on the host's clock */
-  atomic_uint *done_flag;      /* NULL unless a replay sets a flag in its place */
-  CUstream replay_stream;      /* the stream on which that replay runs */
+  atomic_uint *done_flag;      /* NULL unless a flag may be set in its place */
+  CUstream flag_stream;        /* the stream that sets it */
   struct cuda_event *next;
 } cuda_event_t;
 
@@ -87,6 +91,7 @@ typedef struct {
   bool checks_accesses;
   atomic_int fault;                   /* the first fatal result; once it is set, every scope starts as failed */
   _Atomic uint64_t faults_checked_at; /* whoever advances it asks the driver; see cuda_poll */
+  atomic_uint *fence_flag;            /* in pinned memory; whoever changes it from unused to awaited has it */
 
   mutex_t lock; /* No driver call is made under this one. */
   tree_t kernels;
@@ -150,6 +155,7 @@ kedge_status cuda_enable_peers(backend_t *, int device, int peer, kedge_error *)
 /* streams.c: pools of streams and events. Each function that returns one returns NULL if the scope fails. */
 cuda_event_t *cuda_take_event(cuda_scope_t *, int device);
 cuda_event_t *cuda_new_fence(cuda_scope_t *, const cuda_stream_t *, bool timed); /* recorded, with one reference */
+cuda_event_t *cuda_new_polled_fence(cuda_scope_t *, const cuda_stream_t *);      /* for one that the host will poll */
 cuda_stream_t *cuda_take_stream(cuda_scope_t *, int device, bool high_priority);
 void cuda_give_event(cuda_backend_t *, cuda_event_t *);
 void cuda_give_stream(cuda_backend_t *, cuda_stream_t *);

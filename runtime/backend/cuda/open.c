@@ -32,6 +32,8 @@ static kedge_status learn_machine(cuda_backend_t *cuda, bool no_peers, kedge_err
   cuda_scope_t scope = cuda_enter(cuda, 0);
   for (int device = 0; device < cuda->base.machine.device_count; device++) learn_device(&scope, device);
   cuda_learn_links(&scope, no_peers);
+  if (CUDA(&scope, cuMemHostAlloc, (void **)&cuda->fence_flag, sizeof *cuda->fence_flag, CU_MEMHOSTALLOC_PORTABLE))
+    atomic_store(cuda->fence_flag, FLAG_UNUSED);
   return cuda_leave(&scope, error);
 }
 
@@ -50,6 +52,7 @@ static void cuda_close(backend_t *base) {
   while (opened < MAX_DEVICES && cuda->devices[opened].context) opened++;
   if (opened) {
     cuda_scope_t scope = cuda_enter(cuda, 0);
+    if (cuda->fence_flag) CUDA_ANYWAY(&scope, cuMemFreeHost, cuda->fence_flag);
     cuda_destroy_staging(&scope);
     cuda_destroy_kernels(cuda);
     cuda_close_code(cuda);

@@ -8,7 +8,7 @@ static cuda_slot_t *slot_of(backend_slot_t *slot) { return (cuda_slot_t *)slot; 
 static void prepare_flag(cuda_scope_t *scope, const cuda_slot_t *slot, const segment_t *planned,
                          const launch_t *marked) {
   slot->events[marked->event]->done_flag = slot_word(slot, marked->done_flag);
-  slot->events[marked->event]->replay_stream = slot->lanes[planned->origin].stream->handle;
+  slot->events[marked->event]->flag_stream = slot->lanes[planned->origin].stream->handle;
   builtin_prepare_flag(scope, marked->device);
 }
 
@@ -183,7 +183,7 @@ kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_
   cuda_scope_t scope = cuda_enter(slot->cuda, gathering->device);
   for (uint32_t i = first + 1; i < lane_count; i++)
     if (atomic_exchange(&slot->lanes[i].unfenced, false)) cuda_follow(&scope, gathering, slot->lanes[i].stream);
-  *result = (backend_event_t *)cuda_new_fence(&scope, gathering, false);
+  *result = (backend_event_t *)cuda_new_polled_fence(&scope, gathering);
   return cuda_leave(&scope, error);
 }
 

@@ -110,6 +110,21 @@ cuda_event_t *cuda_new_fence(cuda_scope_t *scope, const cuda_stream_t *stream, b
   return NULL;
 }
 
+cuda_event_t *cuda_new_polled_fence(cuda_scope_t *scope, const cuda_stream_t *stream) {
+  atomic_uint *flag = scope->cuda->fence_flag;
+  cuda_event_t *fence = cuda_new_fence(scope, stream, false);
+  if (!fence || !atomic_compare_exchange_strong(flag, &(unsigned){FLAG_UNUSED}, FLAG_AWAITED)) return fence;
+  CUstreamBatchMemOpParams set = {.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, (uintptr_t)flag, .value = FLAG_SET}};
+  if (CUDA(scope, cuStreamBatchMemOp, stream->handle, 1, &set, 0)) {
+    fence->done_flag = flag;
+    fence->flag_stream = stream->handle;
+  }
+  cuda_clear_error(scope, NULL); /* The event alone will do. */
+  if (!scope->result) return fence;
+  cuda_give_event(scope->cuda, fence);
+  return NULL;
+}
+
 /* A mark is unrecorded only if its run's launch failed, and that run has waited for its work in cuda_synchronize. */
 void cuda_wait(cuda_scope_t *scope, const cuda_stream_t *stream, cuda_event_t *event) {
   cuda_use(scope, stream->device);
@@ -138,7 +153,7 @@ kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *er
 
   cuda_scope_t scope = cuda_enter(cuda_of(base), event->device);
   bool reached = false;
-  if (done_flag == FLAG_AWAITED) (void)CUDA(&scope, cuStreamQuery, event->replay_stream);
+  if (done_flag == FLAG_AWAITED) (void)CUDA(&scope, cuStreamQuery, event->flag_stream);
   else reached = CUDA(&scope, cuEventQuery, event->handle);
   if (scope.result == CUDA_ERROR_NOT_READY) scope.result = CUDA_SUCCESS;
   kedge_status status = cuda_leave(&scope, error);
@@ -146,4 +161,10 @@ kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *er
   return reached ? KEDGE_OK : KEDGE_ERROR_TIMEOUT;
 }
 
-void cuda_recycle(backend_t *base, backend_event_t *fence) { cuda_give_event(cuda_of(base), (cuda_event_t *)fence); }
+/* After a failure, a flag may be left that is not set yet. That one is never used again, since it would be set too
+ * soon. */
+void cuda_recycle(backend_t *base, backend_event_t *recycled) {
+  cuda_event_t *fence = (cuda_event_t *)recycled;
+  if (fence->done_flag) atomic_compare_exchange_strong(fence->done_flag, &(unsigned){FLAG_SET}, FLAG_UNUSED);
+  cuda_give_event(cuda_of(base), fence);
+}

@@ -31,6 +31,23 @@ Test(requests, need_no_patch_and_come_back_by_a_kernel) {
 #endif
 }
 
+#ifdef KEDGE_TEST_DOUBLE
+Test(requests, end_is_told_by_a_flag_or_else_by_an_event) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
+  enum { NOT_SUPPORTED = 801 };
+  kedge_view x = INTS("x", KEDGE_PINNED);
+  STEP("step", KEDGE_DEVICE(0), .updates = x, .digit = 1);
+  kedge_plan *plan = plan_prepared_if(true);
+  FOR_RANGE (run, 3) finish(submit(plan));
+  expect_all(x, 111);
+  expect_eq(double_calls("cuEventQuery"), 0);
+  double_fail_named_call("cuStreamBatchMemOp", 1, NOT_SUPPORTED);
+  FOR_RANGE (run, 2) finish(submit(plan));
+  expect_all(x, 11111);
+  expect(double_calls("cuEventQuery") > 0);
+}
+#endif
+
 /* Every launch has the blocks of the widest run. From the 128th on, those with no work return without waiting. */
 Test(requests, of_any_width_run_just_their_own_blocks) {
   enum { MOST = 250 };
