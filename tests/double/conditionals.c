@@ -72,7 +72,7 @@ static bool has_kernel(const list_t *steps) {
   return false;
 }
 
-/* CUDA allows both of these, but a real driver has hung or faulted on graphs that had them. */
+/* CUDA allows both of these, but a real driver has hung on a graph that had both. */
 static void refuse_risky_shape(const list_t *steps, size_t conditional) {
   const work_t *does = ((const step_t *)steps->items[conditional])->work;
   REQUIRE(runs_alone(steps, conditional), "a conditional node may run beside another node of its graph");

@@ -155,7 +155,8 @@ kedge_status cuda_enable_peers(backend_t *, int device, int peer, kedge_error *)
 /* streams.c: pools of streams and events. Each function that returns one returns NULL if the scope fails. */
 cuda_event_t *cuda_take_event(cuda_scope_t *, int device);
 cuda_event_t *cuda_new_fence(cuda_scope_t *, const cuda_stream_t *, bool timed); /* recorded, with one reference */
-cuda_event_t *cuda_new_polled_fence(cuda_scope_t *, const cuda_stream_t *);      /* for one that the host will poll */
+/* The same for one that the host will poll. It is not timed, and has the backend's flag if that is unused. */
+cuda_event_t *cuda_new_flagged_fence(cuda_scope_t *, const cuda_stream_t *);
 cuda_stream_t *cuda_take_stream(cuda_scope_t *, int device, bool high_priority);
 void cuda_give_event(cuda_backend_t *, cuda_event_t *);
 void cuda_give_stream(cuda_backend_t *, cuda_stream_t *);

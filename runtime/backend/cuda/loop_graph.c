@@ -5,7 +5,8 @@
  * A branch's `else` has a node of its own, since CUDA 12.4 has no node with two bodies.
  *
  * A conditional node never runs beside another node, and its body always has a kernel. CUDA asks for neither, but
- * driver 580 has hung or faulted on graphs with several conditional nodes side by side, some of them empty. */
+ * driver 580 hung on a graph with several conditional nodes side by side, some of them empty. Either rule alone cured
+ * that one graph. */
 #include "backend/cuda/builtins.h"
 #include "backend/cuda/loop.h"
 

@@ -183,7 +183,10 @@ kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_
   cuda_scope_t scope = cuda_enter(slot->cuda, gathering->device);
   for (uint32_t i = first + 1; i < lane_count; i++)
     if (atomic_exchange(&slot->lanes[i].unfenced, false)) cuda_follow(&scope, gathering, slot->lanes[i].stream);
-  *result = (backend_event_t *)cuda_new_polled_fence(&scope, gathering);
+  /* Timed events seem to be read far more slowly unless the driver itself has seen the work end. */
+  bool is_timed = atomic_exchange_explicit(&slot->is_timed, false, memory_order_relaxed);
+  *result = (backend_event_t *)(is_timed ? cuda_new_fence(&scope, gathering, false)
+                                         : cuda_new_flagged_fence(&scope, gathering));
   return cuda_leave(&scope, error);
 }
 

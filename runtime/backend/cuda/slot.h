@@ -66,6 +66,7 @@ typedef struct {
   cuda_lane_t *lanes;
   cuda_event_t **events;
   cuda_segment_t *segments;
+  atomic_bool is_timed;  /* A launch has been timed since the last fence. */
   uint64_t printing;     /* bit i: device i runs a kernel that may call printf */
   void *const *tables;   /* in each memory */
   mutex_t library_lanes; /* held by whoever uses those lanes, so that a capture takes in nothing else */

@@ -110,7 +110,7 @@ cuda_event_t *cuda_new_fence(cuda_scope_t *scope, const cuda_stream_t *stream, b
   return NULL;
 }
 
-cuda_event_t *cuda_new_polled_fence(cuda_scope_t *scope, const cuda_stream_t *stream) {
+cuda_event_t *cuda_new_flagged_fence(cuda_scope_t *scope, const cuda_stream_t *stream) {
   atomic_uint *flag = scope->cuda->fence_flag;
   cuda_event_t *fence = cuda_new_fence(scope, stream, false);
   if (!fence || !atomic_compare_exchange_strong(flag, &(unsigned){FLAG_UNUSED}, FLAG_AWAITED)) return fence;

@@ -41,10 +41,13 @@ Test(requests, end_is_told_by_a_flag_or_else_by_an_event) {
   FOR_RANGE (run, 3) finish(submit(plan));
   expect_all(x, 111);
   expect_eq(double_calls("cuEventQuery"), 0);
+  finish(SUBMIT(plan, .trace = true));
+  const uint64_t queries = double_calls("cuEventQuery");
+  expect(queries > 0);
   double_fail_named_call("cuStreamBatchMemOp", 1, NOT_SUPPORTED);
   FOR_RANGE (run, 2) finish(submit(plan));
-  expect_all(x, 11111);
-  expect(double_calls("cuEventQuery") > 0);
+  expect_all(x, 111111);
+  expect(double_calls("cuEventQuery") > queries);
 }
 #endif
 
