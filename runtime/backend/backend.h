@@ -148,8 +148,9 @@ typedef struct {
   /* Issues a segment. The failure of one operation goes to the request's `fail`. After a failure of `launch` or `fence`
    * itself, the slot's events cannot be trusted, and only `synchronize` restores the order. */
   kedge_status (*launch)(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
-  /* Gives a fence after all that was launched on the slot and that no mark covers, or NULL if there is no such work. */
-  kedge_status (*fence)(backend_slot_t *, backend_event_t **, kedge_error *);
+  /* Gives a fence after all that was launched on the slot and that no mark covers, or NULL if there is no such work.
+   * `is_timed` says that the run's timer will be read once the fence is reached. */
+  kedge_status (*fence)(backend_slot_t *, bool is_timed, backend_event_t **, kedge_error *);
   backend_event_t *(*mark)(backend_slot_t *, uint32_t event);
   kedge_status (*poll)(backend_t *, backend_event_t *, kedge_error *); /* KEDGE_ERROR_TIMEOUT means "not yet". */
   void (*recycle)(backend_t *, backend_event_t *fence);

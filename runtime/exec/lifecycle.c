@@ -237,7 +237,7 @@ void run_steps_done(kedge_run *run, thread_context_t *thread) {
   backend_event_t *fence = NULL;
   kedge_error error;
   if (run->slot->backend_slot && run->plan->program.segments.count &&
-      backend->ops->fence(run->slot->backend_slot, &fence, &error)) {
+      backend->ops->fence(run->slot->backend_slot, run->timer != NULL, &fence, &error)) {
     run_fail_backend(run, &error, thread);
     steps_wait_for_device(run, NONE, thread);
   }

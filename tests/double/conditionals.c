@@ -1,8 +1,6 @@
 /* Conditional nodes and their handles, as CUDA 12.4 has them: an "if" with no "else", and a "while". */
 #include "driver.h"
 
-#include <stdlib.h>
-
 typedef struct {
   object_t object; /* owned by its graph */
   CUcontext context;
@@ -50,8 +48,7 @@ CUresult cuGraphAddNode(CUgraphNode *phGraphNode, CUgraph hGraph, const CUgraphN
 
 /* Steps come after those that they follow, so one pass in each direction finds all that are ordered with this one. */
 static bool runs_alone(const list_t *steps, size_t index) {
-  bool *is_ordered = calloc(steps->count, sizeof *is_ordered), is_alone = true;
-  REQUIRE(is_ordered, "out of memory");
+  bool *is_ordered = zeroed(steps->count * sizeof *is_ordered), is_alone = true;
   is_ordered[index] = true;
   for (size_t i = index + 1; i < steps->count; i++) {
     const step_t *step = steps->items[i];

@@ -26,7 +26,7 @@ static inline cpu_backend_t *cpu_of(backend_t *base) { return (cpu_backend_t *)b
 kedge_status cpu_create_slot(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
 void cpu_destroy_slot(backend_slot_t *);
 kedge_status cpu_launch(backend_slot_t *, const launch_request_t *, bool *replayed, kedge_error *);
-kedge_status cpu_fence(backend_slot_t *, backend_event_t **, kedge_error *);
+kedge_status cpu_fence(backend_slot_t *, bool is_timed, backend_event_t **, kedge_error *);
 backend_event_t *cpu_mark(backend_slot_t *, uint32_t event);
 kedge_status cpu_poll(backend_t *, backend_event_t *, kedge_error *);
 void cpu_recycle(backend_t *, backend_event_t *);

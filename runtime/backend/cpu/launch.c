@@ -226,7 +226,8 @@ kedge_status cpu_launch(backend_slot_t *given, const launch_request_t *request, 
   return issuer.failed ? error_no_memory(error) : KEDGE_OK;
 }
 
-kedge_status cpu_fence(backend_slot_t *given, backend_event_t **result, kedge_error *error) {
+kedge_status cpu_fence(backend_slot_t *given, bool is_timed, backend_event_t **result, kedge_error *error) {
+  (void)is_timed;
   cpu_slot_t *slot = slot_of(given);
   cpu_backend_t *cpu = slot->cpu;
   kedge_status status = KEDGE_OK;

@@ -67,6 +67,11 @@ static graph_listing_t list_graph(cuda_scope_t *scope, CUgraph graph) {
   return list;
 }
 
+static void free_listing(graph_listing_t list) {
+  free(list.nodes);
+  free(list.edges);
+}
+
 /* The driver refuses a patch with another topology. It accepts one with other launch attributes, and keeps the old. */
 bool captures_patch_alike(cuda_scope_t *scope, CUgraph built, CUgraph fresh) {
   graph_listing_t before = list_graph(scope, built), now = list_graph(scope, fresh);
@@ -74,10 +79,8 @@ bool captures_patch_alike(cuda_scope_t *scope, CUgraph built, CUgraph fresh) {
                before.edge_count == now.edge_count &&
                memcmp(before.edges, now.edges, now.edge_count * sizeof(CUgraphEdgeData)) == 0;
   for (size_t i = 0; alike && i < now.node_count; i++) alike = nodes_alike(scope, before.nodes[i], now.nodes[i]);
-  free(before.nodes);
-  free(before.edges);
-  free(now.nodes);
-  free(now.edges);
+  free_listing(before);
+  free_listing(now);
   return alike && !scope->result;
 }
 
@@ -97,7 +100,6 @@ bool capture_leaves_context(cuda_scope_t *scope, CUgraph captured) { /* NOLINT(m
   bool leaves = false;
   for (size_t i = 0; list.nodes && !leaves && i < list.node_count; i++)
     leaves = node_leaves_context(scope, list.nodes[i]);
-  free(list.nodes);
-  free(list.edges);
+  free_listing(list);
   return leaves;
 }

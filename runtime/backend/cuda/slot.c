@@ -172,7 +172,7 @@ void cuda_destroy_slot(backend_slot_t *released) {
 
 /* The first lane with a sink waits for the others that have one, and the fence is recorded on that lane. Each
  * `unfenced` is cleared before its lane is followed, so a sink that is issued meanwhile is left for the next fence. */
-kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_error *error) {
+kedge_status cuda_fence(backend_slot_t *fenced, bool is_timed, backend_event_t **result, kedge_error *error) {
   cuda_slot_t *slot = slot_of(fenced);
   uint32_t lane_count = slot->program->lanes.count, first = 0;
   *result = NULL;
@@ -183,8 +183,7 @@ kedge_status cuda_fence(backend_slot_t *fenced, backend_event_t **result, kedge_
   cuda_scope_t scope = cuda_enter(slot->cuda, gathering->device);
   for (uint32_t i = first + 1; i < lane_count; i++)
     if (atomic_exchange(&slot->lanes[i].unfenced, false)) cuda_follow(&scope, gathering, slot->lanes[i].stream);
-  /* Timed events seem to be read far more slowly unless the driver itself has seen the work end. */
-  bool is_timed = atomic_exchange_explicit(&slot->is_timed, false, memory_order_relaxed);
+  /* A timed run gets no flag. The driver seems to read timed events far more slowly if the fence was never polled. */
   *result = (backend_event_t *)(is_timed ? cuda_new_fence(&scope, gathering, false)
                                          : cuda_new_flagged_fence(&scope, gathering));
   return cuda_leave(&scope, error);

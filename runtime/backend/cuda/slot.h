@@ -66,7 +66,6 @@ typedef struct {
   cuda_lane_t *lanes;
   cuda_event_t **events;
   cuda_segment_t *segments;
-  atomic_bool is_timed;  /* A launch has been timed since the last fence. */
   uint64_t printing;     /* bit i: device i runs a kernel that may call printf */
   void *const *tables;   /* in each memory */
   mutex_t library_lanes; /* held by whoever uses those lanes, so that a capture takes in nothing else */
@@ -102,7 +101,7 @@ static inline atomic_uint *slot_word(const cuda_slot_t *slot, uint32_t index) {
 /* slot.c */
 kedge_status cuda_create_slot(backend_t *, const program_t *, const slot_memory_t *, backend_slot_t **, kedge_error *);
 void cuda_destroy_slot(backend_slot_t *);
-kedge_status cuda_fence(backend_slot_t *, backend_event_t **, kedge_error *);
+kedge_status cuda_fence(backend_slot_t *, bool is_timed, backend_event_t **, kedge_error *);
 backend_event_t *cuda_mark(backend_slot_t *, uint32_t event);
 void cuda_flush_output(backend_slot_t *);
 

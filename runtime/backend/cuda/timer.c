@@ -64,7 +64,6 @@ void timer_stamp(issuer_t *issuer, const launch_t *launch, bool ends) {
   launch_timing_t *timing =
       &((cuda_timer_t *)issuer->request->timer)->launches[launch - issuer->program->launches.items];
   if (scope->result) return;
-  atomic_store_explicit(&issuer->slot->is_timed, true, memory_order_relaxed);
   if (!ends) timing->reference = take_reference(scope, launch->device);
   cuda_event_t *stamp = cuda_new_fence(scope, issuer->slot->lanes[launch->lane].stream, true);
   if (ends) timing->end = stamp;

@@ -93,6 +93,25 @@ VIOLATION(conditionals, body_with_no_kernel, "a conditional node's body has no k
   run();
 }
 
+VIOLATION(conditionals, copy_from_another_context, "copies memory of another context") {
+  void *source;
+  use_device(1);
+  OK(driver.cuMemHostAlloc(&source, sizeof(int), CU_MEMHOSTALLOC_PORTABLE));
+  use_device(0);
+  graph = new_graph();
+  add_conditional(add_countdown(graph, NULL, pinned), CU_GRAPH_COND_TYPE_IF);
+  const CUDA_MEMCPY3D upload = {.srcMemoryType = CU_MEMORYTYPE_HOST,
+                                .srcHost = source,
+                                .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                                .dstDevice = ADDRESS(devices[0].cells),
+                                .WidthInBytes = sizeof(int),
+                                .Height = 1,
+                                .Depth = 1};
+  OK(driver.cuGraphAddMemcpyNode(&(CUgraphNode){0}, body, NULL, 0, &upload, devices[0].context));
+  add_countdown(body, NULL, pinned);
+  run();
+}
+
 VIOLATION(conditionals, node_beside_a_conditional_node, "may run beside another node") {
   graph = new_graph();
   CUgraphNode first = add_countdown(graph, NULL, pinned);
