@@ -66,7 +66,7 @@ static void check_node(void *context) {
   bool is_empty = node->kind == NODE_KERNEL && check_launch(checker, node);
   FOR_RANGE (i, node->uses) {
     const use_decl_t *use = &declared->uses.items[i];
-    if (!use->window && !is_empty) continue;
+    if (!use->window && !is_empty) continue; /* Only a window, or an empty launch, can be refused. */
     const buffer_decl_t *buffer = &declared->buffers.items[use->buffer];
     bool has_bytes = !rect_empty(check_view(checker, use)) && buffer->kind != BUFFER_TOKEN && !buffer->is_workspace;
     if (is_empty && has_bytes && use->mode == MODE_WRITE)

@@ -104,7 +104,7 @@ void *argument_address(const program_t *program, const argument_t *argument, reg
 }
 
 /* A prepared run writes every record that varies, so the commonest argument skips what windows and check mode need.
- * A run's shape clips only the end of a view, so it moves the start only by its pitch. */
+ * A run's shape cuts a view short, but moves its start only where the pitch varies. */
 static void *view_address(const program_t *program, const view_use_t *use, const run_inputs_t *inputs) {
   if (use->window || inputs->moved || use->replica == NONE || use_replica(program, use)->pitch_varies)
     return use_region(program, use, inputs).data;

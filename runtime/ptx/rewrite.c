@@ -268,7 +268,9 @@ static void write_parameter_addresses(writer_t *writer) {
   }
 }
 
-/* The load is relaxed so that ptxas keeps it apart from that of the grid, for which no block must wait so soon. */
+/* Lets a block with a high `blockIdx.x` return before the wait if it lies outside its record's grid. Only such blocks
+ * do this load. It is relaxed so that ptxas cannot merge it with LOAD_GRID, which would hold up every block's release.
+ */
 static void write_leave_early(writer_t *writer) {
   write_text(writer, " mov.u32 %" RESERVED "scratch, %ctaid.x;\n");
   write_format(writer, " setp.ge.u32 %%" RESERVED "is_outside, %%" RESERVED "scratch, %d;\n",

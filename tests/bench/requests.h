@@ -32,10 +32,10 @@ struct requests_spec {
 };
 
 /* Resetting and checking the data empties the host's caches, so each sample's first request is several times slower
- * than the rest. The second case has that pause before every pass. */
+ * than the rest. `requests-cold` pays that in every pass. */
 inline std::vector<requests_spec> requests_specs() { return {{}, {.name = "requests-cold", .passes = 1}}; }
 
-/* Checking a sample takes longer than the usual budget, and the bus's speed varies from one to the next. */
+/* The usual budget of time would allow only three samples, which is too few where the speed of PCIe varies. */
 constexpr repeats REQUEST_REPEATS = {.warm_ups = 2, .fewest = 15};
 
 struct request {

@@ -23,9 +23,9 @@ enum { FIRST_ARCH_TO_WAIT = 90 };
  * replay follows the kernel with a tiny one that sets a flag in pinned memory, and the host polls the flag. The thread
  * that launches a segment resets its flags first, and the mark is polled only after that launch.
  *
- * A poll of an event also takes a microsecond or more, by which a short run ends late. So a run's fence has a flag too,
- * if the backend's one `fence_flag` is unused. One is enough for a caller that waits for each run, and runs that are
- * queued behind each other seldom pay for setting it. */
+ * Each poll of an event also takes a microsecond or more, which delays the end of a short run. So a run's fence gets a
+ * flag too. The backend has only one for that, which is enough for a caller that waits for each run. A fence that finds
+ * it taken goes without, so runs that are queued behind each other seldom pay for setting it. */
 enum {
   FLAG_AWAITED,
   FLAG_SET,
@@ -91,7 +91,7 @@ typedef struct {
   bool checks_accesses;
   atomic_int fault;                   /* the first fatal result; once it is set, every scope starts as failed */
   _Atomic uint64_t faults_checked_at; /* whoever advances it asks the driver; see cuda_poll */
-  atomic_uint *fence_flag;            /* in pinned memory; whoever changes it from unused to awaited has it */
+  atomic_uint *fence_flag;            /* in pinned memory; a fence takes it by making it FLAG_AWAITED */
 
   mutex_t lock; /* No driver call is made under this one. */
   tree_t kernels;

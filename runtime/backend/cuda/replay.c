@@ -117,8 +117,8 @@ static void order_library_lanes(issuer_t *issuer, const cuda_stream_t *origin, b
 }
 
 /* Puts a copy that stays out of the graph on the stream, and its mark if it has one. Passing from the multiprocessors
- * to a copy engine takes microseconds, so a kernel does a small copy that follows the graph. Before the graph that
- * gains nothing, since the stream is then idle. */
+ * to a copy engine takes microseconds, so a kernel does a small copy that follows the graph. A copy before the graph is
+ * left to the driver, which is as fast there. */
 static void copy_on_stream(issuer_t *issuer, const launch_t *copy, const cuda_stream_t *stream) {
   const size_t most_bytes = issuer->program->runs_overlap ? MOST_BYTES_COPIED_BY_KERNEL : MOST_BYTES_COPIED_ALONE;
   cuda_work_t work;

@@ -83,7 +83,7 @@ typedef struct {
   cuda_segment_t *segment;
   CUgraph graph;    /* the one that its nodes are added to */
   CUgraphExec exec; /* the one that its nodes are patched in */
-  bool is_in_loop;  /* Those two belong to a device loop. */
+  bool is_in_loop;  /* `graph` and `exec` are those of a device loop. */
 
   /* For the report, if the segment cannot be replayed. */
   uint32_t obstacle_op; /* the operation at fault, or NONE */
@@ -158,7 +158,8 @@ void stream_state_close(cuda_scope_t *, const cuda_stream_t *, const kedge_strea
 /* captures.c */
 /* Whether two captures differ in nothing that a patch would leave as it was. */
 bool captures_patch_alike(cuda_scope_t *, CUgraph built, CUgraph fresh);
-bool capture_leaves_context(cuda_scope_t *, CUgraph); /* whether it has a copy that does */
+/* Whether the capture copies memory of a context other than the current device's. */
+bool capture_leaves_context(cuda_scope_t *, CUgraph);
 
 /* tables.c: the records that batches and indirect variants read from device memory. */
 void tables_upload_batches(cuda_scope_t *, const cuda_slot_t *, const run_inputs_t *, memory_id_t device);

@@ -161,8 +161,8 @@ kedge_status cuda_poll(backend_t *base, backend_event_t *polled, kedge_error *er
   return reached ? KEDGE_OK : KEDGE_ERROR_TIMEOUT;
 }
 
-/* After a failure, a flag may be left that is not set yet. That one is never used again, since it would be set too
- * soon. */
+/* After a failure, the stream may not have set the flag yet. The flag then stays taken for good, since that late write
+ * would end another run too soon. */
 void cuda_recycle(backend_t *base, backend_event_t *recycled) {
   cuda_event_t *fence = (cuda_event_t *)recycled;
   if (fence->done_flag) atomic_compare_exchange_strong(fence->done_flag, &(unsigned){FLAG_SET}, FLAG_UNUSED);

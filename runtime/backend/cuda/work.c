@@ -147,8 +147,8 @@ void work_issue(issuer_t *issuer, cuda_work_t *work, const cuda_stream_t *stream
 
 static CUcontext current_context(const cuda_scope_t *scope) { return scope->cuda->devices[scope->device].context; }
 
-/* Driver 580 accepts such a copy in a conditional node, and then faults or hangs, even if it is of portable pinned
- * memory. So the host must drive that loop. */
+/* Driver 580 lets a conditional node copy memory of another context, and then faults or hangs. That goes for portable
+ * pinned memory too. So the host must drive such a loop. */
 static const char LEAVES_CONTEXT[] = "copies memory of another device's CUDA context, which a CUDA loop cannot";
 
 static bool prepare_copy_node(issuer_t *issuer, const data_work_t *data, CUDA_MEMCPY3D *copy) {

@@ -47,7 +47,7 @@ static kedge_status repeat_chore(void *argument) {
   while (!failed && !neighbour->stop) {
     failed = neighbour->chore();
     neighbour->rounds++;
-    usleep(200); /* The driver's lock is not fair, so a thread that never rests can starve the others' calls. */
+    usleep(200); /* A thread that never rests seems to starve the others of the driver's lock. */
   }
   driver.set_context(NULL);
   return failed ? KEDGE_ERROR_DRIVER : KEDGE_OK;

@@ -51,7 +51,7 @@ Test(requests, end_is_told_by_a_flag_or_else_by_an_event) {
 }
 #endif
 
-/* Every launch has the blocks of the widest run. From the 128th on, those with no work return without waiting. */
+/* Every launch has the blocks of the widest run. From block 128 on, those with no work return without waiting. */
 Test(requests, of_any_width_run_just_their_own_blocks) {
   enum { MOST = 250 };
   static const int WIDTHS[] = {MOST, 1, 129, 127, 128, MOST - 1, 2};
