@@ -12,7 +12,9 @@ ON_CPU = {"KEDGE_BACKEND": "cpu"}
 
 # Its argument says which mistake the kernel makes.
 SANITIZED = HEADER + """
-__device__ int arrived, last_block;
+#include <atomic>
+std::atomic<unsigned> writes;
+__device__ int last_block;
 __global__ void wide(int *sum, int mistake) {
   __shared__ int tile[1024];
   int own[4] = {1, 1, 1, 1};
@@ -22,9 +24,13 @@ __global__ void wide(int *sum, int mistake) {
   if (mistake == 1 && threadIdx.x == 700) cells[4] = 0;
   if (mistake == 2 && threadIdx.x == 700) __trap();
   if (mistake == 3 && threadIdx.x == 700) {
-    // The two blocks wait for each other, so they are on two host threads.
-    for (atomicAdd(&arrived, 1); atomicAdd(&arrived, 0) < 2;) continue;
+    // ThreadSanitizer can miss two writes at the same moment, so the blocks
+    // take turns, with relaxed atomics that it does not count as an order.
+    // They wait for each other, so they are on two host threads.
+    while (writes.load(std::memory_order_relaxed) < blockIdx.x) continue;
     last_block = blockIdx.x;
+    writes.fetch_add(1, std::memory_order_relaxed);
+    while (writes.load(std::memory_order_relaxed) < 2) continue;
   }
   atomicAdd(sum, __shfl_xor_sync(~0U, cells[3], 1) * tile[1023 - threadIdx.x]);
 }
