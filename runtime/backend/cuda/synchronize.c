@@ -124,7 +124,11 @@ kedge_status cuda_synchronize(backend_t *base, backend_slot_t *given, const laun
     if (slot) stop_after_fault(slot);
     return error_copy(error, &cause);
   }
-  if (slot) poll_lanes(slot);
+  if (slot) {
+    mutex_lock(&slot->library_lanes); /* A stream that is being captured cannot be queried. */
+    poll_lanes(slot);
+    mutex_unlock(&slot->library_lanes);
+  }
   error_set(error, KEDGE_ERROR_DEVICE_LOST, "the device is given up, since its work cannot be waited for: %s",
             cause.message);
   if (error) error->code = cause.code;

@@ -93,6 +93,44 @@ Test(loops_beside, library_call_has_its_state_in_each_iteration_and_it_is_closed
   }
 }
 
+#ifdef KEDGE_TEST_DOUBLE
+static uint64_t count_polls(void) { return double_calls("cuStreamQuery") + double_calls("cuEventQuery"); }
+
+static struct {
+  gate_t *first_iteration;
+  int calls;
+  uint64_t polls;
+} held_capture;
+
+/* The second call is captured. It lasts until the first iteration has been polled, and only then lets that end. */
+static int copy_in_long_capture(kedge_task *task) {
+  if (++held_capture.calls == 2) {
+    const uint64_t before = count_polls();
+    for (int ms = 0; ms < PATIENCE_MS && count_polls() < before + 2; ms++) uv_sleep(1);
+    held_capture.polls = count_polls() - before;
+    gate_open(held_capture.first_iteration);
+  }
+  return copy_ints(task, task->args[1].data, task->args[0].data);
+}
+
+/* A query of a stream would spoil its capture, and the double aborts on one. */
+Test(loops_beside, polling_one_iteration_leaves_the_capture_of_the_next_alone) {
+  NOT_IN_CHECK_MODE(NEVER_REPLAYS);
+  unsetenv("KEDGE_REWRITE"); /* Only a plan that is not prepared has its first iteration on streams. */
+  USE_RUNTIME(.workers = WORKERS);
+  held_capture.first_iteration = gate_closed();
+  kedge_view x = INTS("x", KEDGE_PINNED), between = SCRATCH("between");
+  KEDGE_BEGIN_LOOP(graph, .count = 3);
+  STEP("append", KEDGE_DEVICE(0), .reads = x, .writes = between, .digit = 1, .gate = held_capture.first_iteration);
+  KEDGE_ADD_ENQUEUE(graph, .call = copy_in_long_capture, .args = KEDGE_ARGS(kedge_read(between), kedge_write(x)),
+                    .place = KEDGE_DEVICE(0), .replayable = true);
+  kedge_end(graph);
+  finish(submit(PLAN()));
+  expect(held_capture.polls >= 2);
+  expect_all(x, 111);
+}
+#endif
+
 static int fill_with_iteration(kedge_task *task) {
   int *to = task->args[0].data, value = (int)*(const size_t *)task->args[1].data;
   if (task->stream) return driver.set_ints(to, value, 1, task->stream);
