@@ -54,7 +54,7 @@ static void run_timer(void *context) {
 }
 
 void threads_wake_timer(live_t *live) {
-  if (live->timer_sleeps) uv_cond_signal(&live->wake_timer);
+  if (live->timer_sleeps) uv_cond_broadcast(&live->wake_timer);
   live->timer_sleeps = false;
 }
 
@@ -82,7 +82,7 @@ static void run_preparer(void *context) {
 bool threads_start_preparer(live_t *live) {
   if (live->is_stopping) return false;
   if (!live->has_preparer) live->has_preparer = thread_start(&live->preparer, run_preparer, live) == 0;
-  uv_cond_signal(&live->wake_preparer);
+  uv_cond_broadcast(&live->wake_preparer);
   return live->has_preparer;
 }
 
@@ -100,8 +100,8 @@ void threads_stop(live_t *live) {
   live_lock(live, NULL);
   const bool was_stopping = live->is_stopping;
   live->is_stopping = true;
-  uv_cond_signal(&live->wake_timer);
-  uv_cond_signal(&live->wake_preparer);
+  uv_cond_broadcast(&live->wake_timer);
+  uv_cond_broadcast(&live->wake_preparer);
   live_unlock(live);
   if (was_stopping) return;
   if (live->has_timer) uv_thread_join(&live->timer);

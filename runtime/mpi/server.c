@@ -22,7 +22,7 @@ static int compare_tasks(const void *a, const void *b) {
 /* The caller holds the lock. */
 static void wake_server(kedge_mpi *group) {
   atomic_store(&group->has_news, true);
-  uv_cond_signal(&group->wake);
+  uv_cond_broadcast(&group->wake);
 }
 
 /* The caller holds the lock. */

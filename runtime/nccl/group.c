@@ -20,7 +20,7 @@ static void fail_locked(kedge_nccl *group, const kedge_error *reason) {
   if (group->failure.status) return;
   error_set(&group->failure, KEDGE_ERROR_IO, "rank %d has aborted its communicator: %s", group->rank, reason->message);
   group->failure.code = reason->code;
-  uv_cond_signal(&group->changed);
+  uv_cond_broadcast(&group->changed);
 }
 
 void group_fail(kedge_nccl *group, const kedge_error *reason) {
@@ -98,7 +98,7 @@ kedge_status group_begin_call(kedge_nccl *group, kedge_error *error) {
 void group_end_call(kedge_nccl *group) {
   uv_mutex_lock(&group->lock);
   group->in_call = false;
-  if (group->failure.status) uv_cond_signal(&group->changed);
+  if (group->failure.status) uv_cond_broadcast(&group->changed);
   uv_mutex_unlock(&group->lock);
 }
 
@@ -114,7 +114,7 @@ static void begin_turn(kedge_nccl *group, const kedge_task *gate) {
   votes->absent = (vote_t){stamp, 1, (uint32_t)group->rank};
   votes->heard[0].absences = UNHEARD;
   group->turn_began_ns = uv_hrtime();
-  if (group->watcher_is_idle) uv_cond_signal(&group->changed);
+  if (group->watcher_is_idle) uv_cond_broadcast(&group->changed);
 }
 
 /* Returns false if memory runs out. No later ticket could then get its turn, so the group fails. */
@@ -236,7 +236,7 @@ kedge_status kedge_nccl_close(kedge_nccl *group, kedge_error *error) {
   if (!status && !pending) {
     group->is_closed = true;
     error_set(&group->failure, KEDGE_ERROR_INVALID, "its kedge_nccl has been closed");
-    uv_cond_signal(&group->changed);
+    uv_cond_broadcast(&group->changed);
   }
   uv_mutex_unlock(&group->lock);
   if (!status && pending)

@@ -175,7 +175,7 @@ void poller_wake(void *poller_context) {
   if (others_are_polling(poller) && !atomic_load(&poller->parked)) return;
   mutex_lock(&poller->lock);
   poller->woken = true;
-  uv_cond_signal(&poller->wake);
+  uv_cond_broadcast(&poller->wake);
   mutex_unlock(&poller->lock);
 }
 
@@ -231,7 +231,7 @@ kedge_status poller_start(poller_t *poller, int list_count, kedge_error *error) 
 void poller_stop(poller_t *poller) {
   mutex_lock(&poller->lock);
   poller->stopping = true;
-  uv_cond_signal(&poller->wake);
+  uv_cond_broadcast(&poller->wake);
   mutex_unlock(&poller->lock);
   if (poller->started) uv_thread_join(&poller->thread);
 }

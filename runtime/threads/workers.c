@@ -79,13 +79,13 @@ static void wake_a_searcher(workers_t *workers) {
    * signal cannot come too early. It is sent after unlocking, since the worker would wake only to block on the lock. */
   mutex_lock(&workers->sleep_lock);
   mutex_unlock(&workers->sleep_lock);
-  uv_cond_signal(&workers->wake);
+  wait_set_wake_one(&workers->wake);
 }
 
 static void sleep_until_woken(workers_t *workers) {
   mutex_lock(&workers->sleep_lock);
   atomic_fetch_add(&workers->sleeping, 1);
-  if (!any_queued(workers) && !atomic_load(&workers->stopping)) condition_wait(&workers->wake, &workers->sleep_lock);
+  if (!any_queued(workers) && !atomic_load(&workers->stopping)) wait_set_wait(&workers->wake, &workers->sleep_lock);
   atomic_fetch_sub(&workers->sleeping, 1);
   mutex_unlock(&workers->sleep_lock);
 }
@@ -267,7 +267,7 @@ bool workers_take_back(workers_t *workers, group_queue_t *queues, job_t *job, bo
 void workers_init(workers_t *workers, poller_t *poller) {
   *workers = (workers_t){.poller = poller};
   mutex_init(&workers->sleep_lock);
-  uv_cond_init(&workers->wake);
+  wait_set_init(&workers->wake);
 }
 
 kedge_status workers_start(workers_t *workers, workers_config_t config, kedge_error *error) {
@@ -301,7 +301,7 @@ kedge_status workers_start(workers_t *workers, workers_config_t config, kedge_er
 void workers_stop(workers_t *workers) {
   mutex_lock(&workers->sleep_lock);
   atomic_store(&workers->stopping, true);
-  uv_cond_broadcast(&workers->wake);
+  wait_set_dismiss(&workers->wake);
   mutex_unlock(&workers->sleep_lock);
   for (int i = 0; i < workers->started; i++) uv_thread_join(&workers->all[i].thread);
 }
@@ -310,6 +310,6 @@ void workers_destroy(workers_t *workers) {
   for (int i = 0; i < workers->count; i++) mutex_destroy(&workers->all[i].queue_lock);
   free(workers->all);
   if (workers->has_key) uv_key_delete(&workers->callback_key);
-  uv_cond_destroy(&workers->wake);
+  wait_set_destroy(&workers->wake);
   mutex_destroy(&workers->sleep_lock);
 }

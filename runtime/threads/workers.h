@@ -3,6 +3,7 @@
 #ifndef KEDGE_THREADS_WORKERS_H
 #define KEDGE_THREADS_WORKERS_H
 
+#include "base/wait_set.h"
 #include "threads/fair_queue.h"
 #include "threads/poller.h"
 
@@ -47,7 +48,7 @@ typedef struct {
   /* Spreads the posts of other threads over the queues. Any value is right. */
   _Alignas(CACHE_LINE) atomic_uint turn;
   mutex_t sleep_lock;
-  uv_cond_t wake;
+  wait_set_t wake;
 } workers_t;
 
 void workers_init(workers_t *, poller_t *);

@@ -24,7 +24,10 @@ typedef struct {
   uv_thread_t threads[THREADS];
   bool watching; /* one of them is waiting for `next_start` */
   bool dismissed;
-  uv_cond_t wake;
+  uv_cond_t dismissal;
+  /* Idle threads wait on a semaphore, since glibc's condition variable can lose a signal when several wait. */
+  uv_sem_t wake_ups;
+  size_t asleep; /* those for which no wake-up has been posted yet */
   uv_sem_t running;
 } crew_t;
 
@@ -101,9 +104,14 @@ void engine_stall(void) {
 
 /* Threads ----------------------------------------------------------------------------------------------------- */
 
+static void wake_one(crew_t *team) {
+  team->asleep--;
+  uv_sem_post(&team->wake_ups);
+}
+
 /* While an op is ready, some thread must be watching the clock for it. */
 static void post_watch(crew_t *team) {
-  if (ready.count && !team->watching) uv_cond_signal(&team->wake);
+  if (ready.count && !team->watching && team->asleep) wake_one(team);
 }
 
 /* Often the newest, so that one chain can run far ahead of another. */
@@ -155,10 +163,13 @@ static void serve(void *argument) {
       execute_one(team);
     } else if (wanted && !team->watching) {
       team->watching = true;
-      (void)uv_cond_timedwait(&team->wake, &driver_mutex, next_start - now);
+      (void)uv_cond_timedwait(&team->dismissal, &driver_mutex, next_start - now);
       team->watching = false;
     } else {
-      uv_cond_wait(&team->wake, &driver_mutex);
+      team->asleep++;
+      driver_unlock();
+      uv_sem_wait(&team->wake_ups);
+      driver_lock();
     }
   }
   driver_unlock();
@@ -167,7 +178,8 @@ static void serve(void *argument) {
 /* A test that is skipped exits at once, and a leak checker would report any thread that is then half started. */
 void engine_start(void) {
   on_duty = zeroed(sizeof *on_duty);
-  if (uv_cond_init(&on_duty->wake) || uv_sem_init(&on_duty->running, 0)) abort();
+  if (uv_cond_init(&on_duty->dismissal) || uv_sem_init(&on_duty->wake_ups, 0) || uv_sem_init(&on_duty->running, 0))
+    abort();
   for (size_t i = 0; i < THREADS; i++)
     if (uv_thread_create(&on_duty->threads[i], serve, on_duty)) abort();
   for (size_t i = 0; i < THREADS; i++) uv_sem_wait(&on_duty->running);
@@ -177,11 +189,13 @@ void engine_stop(void) {
   crew_t *team = on_duty;
   on_duty = NULL;
   team->dismissed = true;
-  uv_cond_broadcast(&team->wake);
+  uv_cond_broadcast(&team->dismissal);
+  while (team->asleep) wake_one(team);
   driver_unlock();
   for (size_t i = 0; i < THREADS; i++) uv_thread_join(&team->threads[i]);
   driver_lock();
-  uv_cond_destroy(&team->wake);
+  uv_cond_destroy(&team->dismissal);
+  uv_sem_destroy(&team->wake_ups);
   uv_sem_destroy(&team->running);
   free(team);
 }

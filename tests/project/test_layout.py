@@ -85,6 +85,12 @@ class Layout(unittest.TestCase):
             with self.subTest(file=str(path)):
                 self.assertFalse(impure.intersection(includes(code)))
 
+    def test_no_condition_variable_is_signalled(self):
+        """base/wait_set.h says why."""
+        for path, code in sources():
+            with self.subTest(file=str(path)):
+                self.assertNotIn("cond_signal", code)
+
     def test_only_the_cuda_backend_and_nccl_name_cuda(self):
         cuda = r"<cuda\w*\.h>|\bCU[a-z]\w+|\bcu(?:da)?[A-Z]\w+"
         for path, code in sources():

@@ -15,7 +15,7 @@ byte queued[WORKERS];
 byte searching_workers, sleeping;
 bool stopping;
 bool sleep_lock;
-bool waits[WORKERS]; /* the condition variable: which workers wait on it */
+bool waits[WORKERS]; /* the wait set: which workers wait in it */
 byte unmade_jobs = JOBS;
 byte busy_or_gone; /* workers that are blocked in a job, or have ended */
 

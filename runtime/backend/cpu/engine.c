@@ -24,7 +24,7 @@ static bool add_thread(cpu_engine_t *engine) {
 
 /* Each thread that takes work calls this again if more is left. A thread that cannot start only costs speed. */
 static void wake_or_add_thread(cpu_engine_t *engine) {
-  if (engine->idle_threads) uv_cond_signal(&engine->has_work);
+  if (engine->idle_threads) wait_set_wake_one(&engine->has_work);
   else if (!engine->stopping) add_thread(engine);
 }
 
@@ -95,7 +95,7 @@ static void run_thread(void *context) {
   while (engine->ready || !engine->stopping) {
     if (!engine->ready) {
       engine->idle_threads++;
-      condition_wait(&engine->has_work, &engine->lock);
+      wait_set_wait(&engine->has_work, &engine->lock);
       engine->idle_threads--;
       continue;
     }
@@ -116,7 +116,7 @@ kedge_status engine_start(cpu_engine_t *engine, const backend_config_t *config, 
                            .notify = config->notify,
                            .context = config->context};
   mutex_init(&engine->lock);
-  uv_cond_init(&engine->has_work);
+  wait_set_init(&engine->has_work);
   uv_cond_init(&engine->all_done);
   engine->threads = calloc((size_t)engine->thread_limit, sizeof *engine->threads);
   if (engine->threads && add_thread(engine)) return KEDGE_OK;
@@ -127,7 +127,7 @@ kedge_status engine_start(cpu_engine_t *engine, const backend_config_t *config, 
 void engine_stop(cpu_engine_t *engine) {
   mutex_lock(&engine->lock);
   engine->stopping = true;
-  uv_cond_broadcast(&engine->has_work);
+  wait_set_dismiss(&engine->has_work);
   mutex_unlock(&engine->lock);
   for (int i = 0; i < engine->thread_count; i++) uv_thread_join(&engine->threads[i]);
 }
@@ -146,7 +146,7 @@ void engine_destroy(cpu_engine_t *engine) {
   }
   free(engine->threads);
   uv_cond_destroy(&engine->all_done);
-  uv_cond_destroy(&engine->has_work);
+  wait_set_destroy(&engine->has_work);
   mutex_destroy(&engine->lock);
 }
 

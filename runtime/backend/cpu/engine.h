@@ -7,7 +7,7 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/block.h"
-#include "base/mutex.h"
+#include "base/wait_set.h"
 
 typedef struct cpu_work cpu_work_t;
 
@@ -48,7 +48,8 @@ typedef struct {
 
   /* The lock guards the rest, all work, and every work_ref_t. It is not held while a work's `run` is called. */
   mutex_t lock;
-  uv_cond_t has_work, all_done;
+  wait_set_t has_work;
+  uv_cond_t all_done;
   uv_thread_t *threads; /* They are started as they are needed, and never once `stopping` is set. */
   int thread_count, idle_threads;
   bool stopping;
