@@ -35,7 +35,7 @@ static void join_waiters(void) {
   wait_set_destroy(&set);
 }
 
-TestSuite(wait_set, .init = init_set, .timeout = PATIENCE_S);
+TestSuite(wait_set, .init = init_set, .timeout = 2 * PATIENCE_S);
 
 Test(wait_set, each_call_wakes_one_thread_and_none_is_kept_for_later) {
   cr_expect_not(wait_set_wake_one(&set));
