@@ -1,6 +1,7 @@
-/* A condition variable for threads of which any one will do. In Debian 12's glibc, among others, pthread_cond_signal
- * can lose a wake-up if several threads wait (glibc's bug 25847), and that hangs a run. So the library never calls it.
- * A plain condition variable is always broadcast, and where that would wake too many threads, this takes its place. */
+/* A place where idle threads sleep, and from which one can be woken at a time.
+ *
+ * It replaces pthread_cond_signal, which the library never calls. In some versions of glibc, such as Debian 12's, that
+ * can lose a wake-up if several threads wait (glibc's bug 25847). A broadcast is safe, but wakes them all. */
 #ifndef KEDGE_BASE_WAIT_SET_H
 #define KEDGE_BASE_WAIT_SET_H
 
@@ -37,7 +38,7 @@ static inline bool wait_set_wake_one(wait_set_t *set) {
   return true;
 }
 
-/* No thread may begin to wait after this, since it could take another's wake-up. */
+/* Wakes all the threads. None may begin to wait after this, since it could take another's wake-up. */
 static inline void wait_set_dismiss(wait_set_t *set) {
   while (wait_set_wake_one(set)) continue;
 }

@@ -12,7 +12,7 @@ enum {
   /* A record whose parameters cannot all be preloaded is copied to shared memory instead, up to this size. A larger one
    * would take long to copy, and leave room for fewer blocks. */
   MOST_SHARED_RECORD_BYTES = 1024,
-  /* A block of the indirect variant with this `blockIdx.x` or a later one first looks whether it has any work. If this
+  /* A block of the indirect variant with this `blockIdx.x` or a later one first checks that it has work. If this
    * is too low, that load delays the release in chains of small kernels. If it is too high, a launch that is far wider
    * than its run's grid keeps many idle blocks waiting. */
   FIRST_BLOCK_TO_LEAVE_EARLY = 128,

@@ -40,7 +40,7 @@ typedef struct cuda_event {
   atomic_bool recorded;        /* Only a run whose launch failed leaves a mark unrecorded. */
   _Atomic uint64_t not_before; /* for a timed event: a lower bound of when it was reached, on the host's clock */
   atomic_uint *done_flag;      /* NULL unless a flag may be set in its place */
-  CUstream flag_stream;        /* the stream that sets it; a poll queries it, so it is never captured */
+  CUstream flag_stream;        /* The stream that sets the flag. Polls query it, so it must never be captured. */
   struct cuda_event *next;
 } cuda_event_t;
 

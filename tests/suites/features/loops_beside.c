@@ -102,7 +102,7 @@ static struct {
   uint64_t polls;
 } held_capture;
 
-/* The second call is captured. It lasts until the first iteration has been polled, and only then lets that end. */
+/* The second call is captured. It waits until the first iteration has been polled, and then opens its gate. */
 static int copy_in_long_capture(kedge_task *task) {
   if (++held_capture.calls == 2) {
     const uint64_t before = count_polls();
