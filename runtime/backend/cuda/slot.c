@@ -183,9 +183,9 @@ kedge_status cuda_fence(backend_slot_t *fenced, bool is_timed, backend_event_t *
   cuda_scope_t scope = cuda_enter(slot->cuda, gathering->device);
   for (uint32_t i = first + 1; i < lane_count; i++)
     if (atomic_exchange(&slot->lanes[i].unfenced, false)) cuda_follow(&scope, gathering, slot->lanes[i].stream);
-  /* Two kinds of fence get no flag. One is a timed run's, since the driver seems to read timed events far more slowly
-   * if the fence's event was never queried. The other is on a lane for enqueue nodes: polling a flag may query its
-   * stream, and the slot's next run may be capturing that stream. */
+  /* Two kinds of fence get no flag. One is a timed run's: with a flag, a traced run of empty kernels takes about twice
+   * as long, probably because the driver reads timed events slowly if the fence's event was never queried. The other is
+   * on a lane for enqueue nodes: polling a flag may query its stream, and the slot's next run may be capturing that. */
   const bool has_flag = !is_timed && slot->program->lanes.items[first].kind != LANE_LIBRARY;
   *result = (backend_event_t *)(has_flag ? cuda_new_flagged_fence(&scope, gathering)
                                          : cuda_new_fence(&scope, gathering, false));
