@@ -24,4 +24,12 @@ enum { TIMEOUT_S = 120 };
 #define FINDS_THIS_FAULT "finds the fault that this test commits on purpose"
 #define DUMPS_SECOND_PROGRAM "dumps only its second program"
 
+/* For a test that launches the kernel `fault`. On a GPU that stores to NULL, which check mode catches before the device
+ * does. The double raises the fault by itself. */
+#define NEED_DEVICE_FAULTS()                                \
+  do {                                                      \
+    if (!on_cuda()) cr_skip("only CUDA has device faults"); \
+    if (!ON_DOUBLE) NOT_IN_CHECK_MODE(FINDS_THIS_FAULT);    \
+  } while (0)
+
 #endif

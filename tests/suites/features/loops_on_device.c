@@ -348,7 +348,7 @@ Test(loops_on_device, options_of_the_plan_and_the_run_keep_a_loop_on_the_host) {
 }
 
 Test(loops_on_device, fault_in_the_loop_ends_the_run) {
-  NEED_CUDA();
+  NEED_DEVICE_FAULTS();
   kedge_view left = add_number("left", MANY);
   begin_countdown(left);
   KEDGE_BEGIN_IF(graph, .condition = {.view = left, .is = KEDGE_EQUAL, .than = KEDGE_VALUE(MANY - 10)});

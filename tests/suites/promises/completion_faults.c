@@ -42,19 +42,19 @@ static void expect_no_late_download(int earlier_runs) {
 }
 
 Test(completion, fault_on_one_device_stops_a_download_from_another_on_streams) {
-  NEED_CUDA();
+  NEED_DEVICE_FAULTS();
   expect_no_late_download(0);
 }
 
 Test(completion, fault_on_one_device_stops_a_download_from_another_in_a_replay) {
-  NEED_CUDA();
+  NEED_DEVICE_FAULTS();
   expect_no_late_download(2);
 }
 
 /* The thread that finds the fault waits for the kernel. The test's own thread has to open the gate, so polling is
  * turned off to keep it from finding the fault. */
 Test(completion, fault_on_one_device_waits_for_a_kernel_that_writes_a_pinned_home_on_another) {
-  NEED_CUDA();
+  NEED_DEVICE_FAULTS();
   use_devices(2);
   const int ordinals[] = {describe_device(0).ordinal, describe_device(1).ordinal};
   use_runtime(

@@ -304,7 +304,7 @@ Test(failure, failure_does_not_cross_runs_in_flight) {
 }
 
 Test(failure, device_fault_ends_every_run_and_refuses_later_ones) {
-  if (!on_cuda()) cr_skip("only CUDA has device faults");
+  NEED_DEVICE_FAULTS();
   /* A fault takes pinned memory with it. */
   static gate_t pending = {.result = KEDGE_PENDING};
   kedge_view x = INTS("x");

@@ -280,7 +280,7 @@ Test(results, a_cancel_does_not_drop_a_rescue_that_waits_for_a_worker) {
 
 Test(results, a_device_fault_ends_a_run_whose_rescue_waits_for_a_worker) {
   NOT_IN_CHECK_MODE(NEEDS_WORKERS);
-  NEED_CUDA();
+  NEED_DEVICE_FAULTS();
   USE_RUNTIME(.workers = 1);
   static gate_t busy = {.closed = true}; /* A fault takes pinned memory with it. */
   KEDGE_ADD_KERNEL(graph, .kernel = KERNEL(fault), .grid = {1}, .block = {1},

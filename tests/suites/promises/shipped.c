@@ -35,7 +35,7 @@ static int pass_gate(kedge_task *task) {
 /* A run must outlast a callback that has started, and an on_skip or an on_done needs a worker. No other run does. */
 Test(shipped, device_fault_ends_runs_while_every_worker_is_busy) {
   NOT_IN_CHECK_MODE(NEEDS_WORKERS);
-  if (!on_cuda()) cr_skip("only CUDA has device faults");
+  NEED_DEVICE_FAULTS();
   static gate_t busy = {.closed = 1}, unreached; /* a fault takes pinned memory with it */
   USE_RUNTIME(.workers = WORKERS);
   FOR_RANGE (i, WORKERS) KEDGE_ADD_CALLBACK(graph, .call = pass_gate, .user = &busy);
