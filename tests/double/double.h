@@ -59,8 +59,8 @@ void double_refuse_unsafe_calls(void);
 void double_fail_call(uint64_t nth, int error);
 /* The same, counting only calls of this name, such as "cuMemAlloc". */
 void double_fail_named_call(const char *name, uint64_t nth, int error);
-/* Once the failure that is due has happened, the next call of this name fails too. */
-void double_then_fail_named_call(const char *name, int error);
+/* Once the failure that is due has happened, the next `times` calls of this name fail too. */
+void double_then_fail_named_call(const char *name, unsigned times, int error);
 /* The name of the call that was failed since the last of the first two, or NULL if none was yet. */
 const char *double_failed_call(void);
 

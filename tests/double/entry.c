@@ -25,7 +25,8 @@ static struct {
   CUresult error;
   const char *fired;
   call_id_t next;
-  CUresult next_error; /* 0: no failure follows this one */
+  CUresult next_error;
+  unsigned next_times; /* the failures that follow this one */
 } failure;
 
 /* Claims have a lock of their own, so that a call still waiting for the driver's lock counts as concurrent. */
@@ -110,10 +111,10 @@ static CUresult admit(call_id_t id) {
   if (!failure_is_due(id)) return CUDA_SUCCESS;
   failure.fired = ENTRIES[id].name;
   CUresult error = failure.error;
-  failure.countdown = failure.next_error ? 1 : 0;
+  failure.countdown = failure.next_times ? 1 : 0;
   failure.only = failure.next;
   failure.error = failure.next_error;
-  failure.next_error = CUDA_SUCCESS;
+  if (failure.next_times) failure.next_times--;
   return error;
 }
 
@@ -201,10 +202,11 @@ void double_fail_named_call(const char *name, uint64_t nth, int error) {
   driver_unlock();
 }
 
-void double_then_fail_named_call(const char *name, int error) {
+void double_then_fail_named_call(const char *name, unsigned times, int error) {
   driver_lock();
   failure.next = known_call(name);
   failure.next_error = (CUresult)error;
+  failure.next_times = times;
   driver_unlock();
 }
 

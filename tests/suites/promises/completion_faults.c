@@ -1,6 +1,7 @@
 /* Completion when the driver fails: a run still ends only when nothing can touch its homes. */
 #include "suite.h"
 
+#include <limits.h>
 #include <uv.h>
 
 static int *fault_address; /* where the second device writes: NULL in the run that faults */
@@ -76,12 +77,17 @@ enum { UNKNOWN_ERROR = 999 };
 
 /* Submits a kernel that stops at its gate, and whose fence cannot be recorded, so the run must wait for it by other
  * means. A callback holds it back until the submit has returned, or the submit might be the one to wait. */
-static kedge_run *submit_and_break(kedge_plan *plan, gate_t *start, const char *second_failure) {
+static kedge_run *submit_and_break(kedge_plan *plan, gate_t *start, unsigned failing_waits) {
   kedge_run *run = submit(plan);
   double_fail_named_call("cuEventRecord", 1, UNKNOWN_ERROR);
-  if (second_failure) double_then_fail_named_call(second_failure, UNKNOWN_ERROR);
+  double_then_fail_named_call("cuStreamSynchronize", failing_waits, UNKNOWN_ERROR);
   gate_open(start);
   return run;
+}
+
+static void await_calls(const char *name, uint64_t count) {
+  for (int waited = 0; double_calls(name) < count && waited < PATIENCE_MS; waited++) uv_sleep(1);
+  expect(double_calls(name) >= count);
 }
 
 static kedge_plan *plan_held_kernel(gate_t *start, gate_t *held) {
@@ -98,7 +104,7 @@ Test(completion, broken_run_waits_for_its_own_work_and_not_for_the_hosts) {
   kedge_stream stream = host_stream(NON_BLOCKING_STREAM);
   host_step(stream, SPARE(.at = KEDGE_PINNED), 1, hosts);
 
-  kedge_run *run = submit_and_break(plan, start, NULL);
+  kedge_run *run = submit_and_break(plan, start, 0);
   await_arrival(held);
   expect_unfinished(run);
   gate_open(held);
@@ -113,12 +119,27 @@ Test(completion, wait_that_fails_is_made_again) {
   gate_t *start = gate_closed(), *held = gate_closed();
   kedge_plan *plan = plan_held_kernel(start, held);
   uint64_t waits = double_calls("cuStreamSynchronize");
-  kedge_run *run = submit_and_break(plan, start, "cuStreamSynchronize");
+  kedge_run *run = submit_and_break(plan, start, 1);
   await_arrival(held);
-  while (double_calls("cuStreamSynchronize") == waits) expect_unfinished(run);
+  await_calls("cuStreamSynchronize", waits + 1);
   expect_unfinished(run);
   gate_open(held);
   expect_end(run, KEDGE_ERROR_DRIVER);
   expect(!strcmp(double_failed_call(), "cuStreamSynchronize"));
+}
+
+Test(completion, device_is_given_up_if_every_wait_fails_but_only_after_polling_its_work) {
+  NOT_IN_CHECK_MODE(ADDS_OPERATIONS);
+  gate_t *start = gate_closed(), *held = gate_closed();
+  kedge_plan *plan = plan_held_kernel(start, held);
+  uint64_t polls = double_calls("cuStreamQuery");
+  kedge_run *run = submit_and_break(plan, start, UINT_MAX);
+  await_arrival(held);
+  await_calls("cuStreamQuery", polls + 2);
+  expect_unfinished(run);
+  gate_open(held);
+  expect_end(run, KEDGE_ERROR_DEVICE_LOST);
+  expect(strstr(last_error.message, "the device is given up") != NULL);
+  expect_eq(last_error.code, UNKNOWN_ERROR);
 }
 #endif
